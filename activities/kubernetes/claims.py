@@ -1,0 +1,102 @@
+"""Steps 1 and 2 of an install: a valid class, and a server of the machine's own."""
+
+import asyncio
+from uuid import uuid4
+
+from activities.definition import Scope, defn
+from activities.jobs import load_task
+from activities.kubernetes.classes import usable_class
+from temper.api.base import now
+from temper.api.fields import seconds
+from temper.api.host import Host
+from temper.api.machine import MetalMachine
+from temper.api.machine_class import MachineClassSpec
+from temper.api.problems import Reason, Superseded, Waiting
+from temper.api.record import Claim, HostFacts, HostRecord, Install, InstallState, MachineRecord, Operation
+from temper.api.work import Job, Task
+from temper.rules.booting import is_ours
+from temper.rules.host_choice import Candidate, Demand, choose_host, is_offered_to
+from temper.rules.identity import holds_claim, own_facts
+
+
+@defn
+async def await_class(scope: Scope, task: Task) -> None:
+    machine, record = await load_task(scope, task)
+    if not record.spec.bound:  # an install that has begun goes on whatever becomes of its class
+        await usable_class(scope, machine)
+
+
+@defn
+async def claim_server(scope: Scope, task: Task) -> Job:
+    """Finds the claim that an earlier attempt made, or makes one."""
+    machine, record = await load_task(scope, task)
+    host_record = await claimed_record(scope, record)
+    if host_record is None:
+        async with scope.locks[f"claims in {task.namespace}"]:
+            record, host_record = await _claim(scope, machine, record)
+    host = await scope.kube.get(Host, task.namespace, host_record.spec.name)
+    if host is None or not own_facts(host, host_record.spec):
+        raise Waiting(Reason.HOST_LOST, f"Host {host_record.spec.name} is gone.", "Apply it again.")
+    if host_record.spec.adoption:
+        record = await _choose(scope, record, host.name, record.spec.recipe, bound=True)
+    host_record = await scope.records.update(host_record, lambda latest: _go_on(task, latest.spec))
+    return job_for(task, record, host.spec.site, host_record.spec)
+
+
+async def claimed_record(scope: Scope, record: MachineRecord) -> HostRecord | None:
+    chosen = record.spec.host
+    host_record = await scope.records.get(HostRecord, record.namespace, chosen) if chosen else None
+    return host_record if host_record and holds_claim(record.spec, host_record.spec) else None
+
+
+def job_for(task: Task, record: MachineRecord, site: str, host: HostFacts) -> Job:
+    assert record.spec.recipe, "it is stored before the claim"
+    timeout = seconds(record.spec.recipe.health.join_timeout)
+    touched = is_ours(host) or bool(host.operation and host.operation.media)
+    return Job(**task.model_dump(), host=host.name, site=site, epoch=host.epoch, timeout=timeout, touched=touched)
+
+
+async def _claim(scope: Scope, machine: MetalMachine, record: MachineRecord) -> tuple[MachineRecord, HostRecord]:
+    (recipe, verdict), hosts, host_records, machines = await asyncio.gather(
+        usable_class(scope, machine),
+        scope.kube.list_all(Host, machine.namespace),
+        scope.records.list_all(HostRecord, machine.namespace),
+        scope.kube.list_all(MetalMachine, machine.namespace),
+    )
+    by_name = {each.spec.name: each for each in host_records}
+    if raced := next((each for each in host_records if holds_claim(record.spec, each.spec)), None):
+        # By an earlier attempt, after this one first looked.
+        return await _choose(scope, record, raced.spec.name, recipe), raced
+    found = {name: each.spec for name, each in by_name.items()}
+    pool = [Candidate(host, own_facts(host, found.get(host.name))) for host in hosts]
+    chosen = next((each for each in pool if is_offered_to(machine, each.facts) and not each.host.deleting), None)
+    if chosen is None and record.spec.bound:
+        raise Superseded("The machine has lost its server, and takes no other.")
+    if chosen is None:
+        reserved = frozenset(each.spec.host for each in machines if each.spec.host and not each.deleting)
+        chosen = choose_host(Demand(machine, recipe, frozenset(verdict.images), reserved), pool, record.spec.host)
+
+    # The choice first, so that whoever comes after a crash finds this claim instead of making a second.
+    record = await _choose(scope, record, chosen.host.name, recipe)
+    claimed = by_name[chosen.host.name]
+    claimed.spec.claim = Claim(machine=machine.name, id=record.spec.id, machine_class=machine.spec.machine_class)
+    claimed.spec.epoch += 1
+    claimed.spec.operation = Operation(type="Provision", id=str(uuid4()))
+    return record, await scope.kube.replace(claimed)
+
+
+async def _choose(
+    scope: Scope, record: MachineRecord, host: str, recipe: MachineClassSpec | None, *, bound: bool = False
+) -> MachineRecord:
+    facts = record.spec.model_copy(update={"host": host, "recipe": recipe, "bound": bound or record.spec.bound})
+    return await scope.kube.replace(record.model_copy(update={"spec": facts}))
+
+
+def _go_on(task: Task, facts: HostFacts) -> None:
+    operation = facts.operation
+    if operation is None or operation.type != "Provision" or facts.claim is None or facts.claim.id != task.id:
+        raise Superseded("There is no install to go on with.")
+    operation.failure = None
+    if facts.adoption:
+        facts.install = Install(id=str(uuid4()), state=InstallState.INSTALLED, since=now(), adopted=True)
+        facts.adoption = operation.order = operation.result = None

@@ -1,0 +1,108 @@
+"""Checks a class's Secrets, and keeps the verdict that machines go by."""
+
+import asyncio
+from uuid import uuid4
+
+from activities.definition import Scope, defn
+from activities.kubernetes.clusters import workload_cluster
+from temper.api.base import digest
+from temper.api.core import Secret
+from temper.api.host import Host
+from temper.api.machine import MetalMachine
+from temper.api.machine_class import MachineClass, MachineClassSpec
+from temper.api.problems import Polling, Problem, Reason, Superseded, Waiting
+from temper.api.record import ClassFacts, ClassRecord, MachineRecord, Verdict
+from temper.api.work import ClassCheck, Ref
+from temper.clients.secrets import read_value
+from temper.rules import classes
+
+
+@defn
+async def check_class(scope: Scope, ref: Ref) -> ClassCheck | None:
+    """All that can be checked from here, and the sites that must be asked about the image."""
+    machine_class, record = await _load(scope, ref.namespace, ref.name)
+    if machine_class is None:
+        if record:
+            await scope.kube.delete(record)  # nothing in it needs keeping: machines have their own copy
+        return None
+    if machine_class.paused:
+        return None
+    if record is None:
+        await scope.records.create(ClassRecord, ref.namespace, ClassFacts(name=ref.name, id=str(uuid4())))
+    spec = machine_class.spec
+    secrets = await _secrets_version(scope, machine_class)  # first, so that a change in between shows
+    verdict = Verdict(spec=digest(spec), secrets=secrets, faults=await secret_faults(scope, ref.namespace, spec))
+    sites = classes.sites_of(spec, await scope.kube.list_all(Host, ref.namespace))
+    return ClassCheck(ref=ref, image=spec.image, sites=sites, verdict=verdict)
+
+
+@defn
+async def record_verdict(scope: Scope, check: ClassCheck) -> None:
+    verdict, unfinished = classes.conclude(check.verdict, check.answers)
+    record = await scope.records.get(ClassRecord, check.ref.namespace, check.ref.name)
+    if record is None:
+        raise Superseded("The class is gone.")
+
+    def write(record: ClassRecord) -> None:
+        record.spec.verdict = verdict
+
+    await scope.records.update(record, write)
+    if unfinished:
+        raise Polling.of(unfinished)
+    if verdict.faults:
+        raise Waiting.of(verdict.faults[0])
+
+
+async def secret_faults(scope: Scope, namespace: str, spec: MachineClassSpec) -> list[Problem]:
+    async def ssh_keys() -> None:
+        if spec.ssh_key_secret:
+            await read_value(scope.kube, namespace, spec.ssh_key_secret, classes.SSH_KEYS, classes.public_keys)
+
+    async def user_data() -> None:
+        if spec.user_data_secret:
+            await read_value(scope.kube, namespace, spec.user_data_secret, classes.VALUE, classes.user_data)
+
+    async def cluster() -> None:
+        if spec.kubernetes:
+            async with workload_cluster(scope, namespace, spec.kubernetes.cluster):
+                pass
+
+    faults = []
+    for check in (ssh_keys, user_data, cluster):
+        try:
+            await check()
+        except Waiting as fault:
+            faults.append(fault.problem)
+    return faults
+
+
+async def usable_class(scope: Scope, machine: MetalMachine) -> tuple[MachineClassSpec, Verdict]:
+    name = machine.spec.machine_class
+    machine_class, record = await _load(scope, machine.namespace, name)
+    if machine_class is None:
+        raise Waiting(Reason.CLASS_MISSING, f"MachineClass {name} does not exist in {machine.namespace}.", "Create it.")
+    secrets = await _secrets_version(scope, machine_class)
+    return machine_class.spec, classes.usable_verdict(machine_class, record.spec if record else None, secrets)
+
+
+async def refresh_recipe(scope: Scope, machine: MetalMachine, record: MachineRecord) -> MachineRecord:
+    machine_class = await scope.kube.get(MachineClass, machine.namespace, machine.spec.machine_class)
+    if machine_class is None or not record.spec.bound:
+        return record
+
+    def write(record: MachineRecord) -> None:
+        record.spec.recipe = classes.recipe_after_edit(record.spec, machine_class.spec)
+
+    return await scope.records.update(record, write)
+
+
+async def _load(scope: Scope, namespace: str, name: str) -> tuple[MachineClass | None, ClassRecord | None]:
+    return await asyncio.gather(
+        scope.kube.get(MachineClass, namespace, name), scope.records.get(ClassRecord, namespace, name)
+    )
+
+
+async def _secrets_version(scope: Scope, machine_class: MachineClass) -> str:
+    refs = classes.secrets_of(machine_class.spec)
+    secrets = await asyncio.gather(*(scope.kube.get(Secret, machine_class.namespace, ref.name) for ref in refs))
+    return digest([secret and secret.version for secret in secrets])

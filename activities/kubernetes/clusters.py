@@ -1,0 +1,39 @@
+"""The way to the cluster that a class's Nodes are in."""
+
+import contextlib
+from collections.abc import AsyncIterator
+
+from activities.definition import Scope
+from temper.api.machine_class import Cluster
+from temper.api.problems import Reason, Transient, Waiting
+from temper.clients.kubeconfig import connect_with
+from temper.clients.kubernetes import Conflict, Kube, KubeError
+from temper.clients.secrets import read_value
+from temper.rules.classes import VALUE
+
+
+@contextlib.asynccontextmanager
+async def workload_cluster(scope: Scope, namespace: str, cluster: Cluster) -> AsyncIterator[Kube]:
+    ref = cluster.kubeconfig_secret
+    if ref is None:
+        if not scope.settings.allow_local_cluster:
+            raise Waiting(
+                Reason.LOCAL_CLUSTER_FORBIDDEN,
+                "This Temper does not allow `cluster: {local: true}`.",
+                "Give a kubeconfigSecret, or start the workers with --allow-local-cluster.",
+            )
+        yield scope.kube
+        return
+    async with await read_value(scope.kube, namespace, ref, VALUE, connect_with) as kube:
+        try:
+            yield kube
+        except Conflict:
+            raise
+        except KubeError as error:
+            # Its own words would name the server and the user, and those come from the Secret.
+            cause = f"answers HTTP {error.status}" if error.status else "cannot be reached"
+            raise Transient(
+                Reason.CLUSTER_UNREACHABLE,
+                f"The cluster of the kubeconfig in Secret {ref.name} {cause}.",
+                "Check that cluster, and that the kubeconfig may list, patch and delete Nodes.",
+            ) from None

@@ -1,0 +1,54 @@
+"""A Host's arrival and departure. Neither touches its server."""
+
+import asyncio
+from uuid import uuid4
+
+from activities.definition import Scope, defn
+from activities.kubernetes.marks import let_go, mark
+from activities.kubernetes.ownership import claimant_exists, forget_claimant, own_lock
+from temper.api.base import now
+from temper.api.host import Host
+from temper.api.record import Hold, HostFacts, HostRecord
+from temper.api.work import Ref
+from temper.rules.identity import own_facts, record_missing
+from temper.rules.registration import hold_after_edit, released
+
+
+@defn
+async def enrol_host(scope: Scope, ref: Ref) -> str | None:
+    """Gives the Host its Record, or takes it away. Returns the site if its BMC is to be looked at."""
+    host, record = await asyncio.gather(
+        scope.kube.get(Host, ref.namespace, ref.name), scope.records.get(HostRecord, ref.namespace, ref.name)
+    )
+    if host is None or host.paused:
+        return None
+    if record is None or not own_facts(host, record.spec):
+        if host.deleting:
+            await let_go(scope.kube, host)
+            return None
+        if record or (host.id and not host.request):
+            return None  # in the middle of a restore
+        hold = Hold(problem=record_missing(host, None), since=now()) if host.id else None
+        facts = HostFacts(name=host.name, id=host.id or str(uuid4()), hold=hold)
+        record = await scope.records.create(HostRecord, host.namespace, facts)
+
+    in_use = await claimant_exists(scope, record)
+    if host.deleting and not in_use:
+        await _retire(scope, host, record)
+        return None
+    await mark(scope.kube, host, record.spec.id)
+
+    facts = record.spec.model_copy(update={"hold": hold_after_edit(host, record.spec)})
+    if facts.claim and not in_use and facts.install is None:
+        facts = released(facts)  # made by an attempt that had been given up, and never acted on
+    if facts != record.spec:
+        await scope.kube.replace(record.model_copy(update={"spec": facts}))
+    return host.spec.site
+
+
+async def _retire(scope: Scope, host: Host, record: HostRecord) -> None:
+    await forget_claimant(scope, record)
+    if lock := await own_lock(scope, record):
+        await scope.kube.delete(lock)
+    await scope.kube.delete(record)  # only if unchanged, so a machine that claims it just now wins
+    await let_go(scope.kube, host)

@@ -1,0 +1,18 @@
+"""The only things that Temper writes on a user's object, other than status: its id and the finalizer."""
+
+from temper.api.base import FINALIZER, ID, Resource
+from temper.clients.kubernetes import Kube
+
+
+async def mark(kube: Kube, resource: Resource, id_: str) -> None:
+    """Call it after the Record exists: an id without a Record means "in the middle of a restore"."""
+    finalizers = resource.metadata.finalizers
+    if not resource.deleting and (resource.id != id_ or FINALIZER not in finalizers):
+        marks = {"annotations": {ID: id_}, "finalizers": list(dict.fromkeys([*finalizers, FINALIZER]))}
+        await kube.patch(resource, {"metadata": marks})
+
+
+async def let_go(kube: Kube, resource: Resource) -> None:
+    others = [finalizer for finalizer in resource.metadata.finalizers if finalizer != FINALIZER]
+    if others != resource.metadata.finalizers:
+        await kube.patch(resource, {"metadata": {"finalizers": others}})

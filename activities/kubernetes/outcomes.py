@@ -1,0 +1,55 @@
+"""How an install ends: proof that it booted, or a failure."""
+
+from activities.definition import Scope, defn
+from activities.jobs import holding, install_of
+from temper.api.base import now
+from temper.api.machine import Address
+from temper.api.problems import Expecting, Reason
+from temper.api.record import Failure, HostFacts, InstallState, MachineRecord, Operation
+from temper.api.work import Job, Setback
+
+
+@defn
+async def await_first_boot(scope: Scope, job: Job) -> None:
+    async with holding(scope, job) as server:
+        if server.install.adopted:
+            return
+        call = server.install.first_boot
+        if call is None:
+            raise Expecting(
+                Reason.AWAITING_FIRST_BOOT,
+                "The server is starting from disk, and has not made its first-boot call yet.",
+                "If this lasts, look at its console: the image must run cloud-init, and reach the gateway.",
+            )
+
+        def remember(record: MachineRecord) -> None:
+            addresses = [Address(type="InternalIP", address=str(each)) for each in call.addresses]
+            record.spec.addresses = [*addresses, Address(type="Hostname", address=job.name)]
+
+        await scope.records.update(server.machine_record, remember)
+
+
+@defn
+async def mark_running(scope: Scope, job: Job) -> None:
+    """Ends the operation, and with it every token of this install."""
+
+    def finish(facts: HostFacts, _: Operation) -> None:
+        install = install_of(facts)
+        install.state, install.since = InstallState.RUNNING, now()
+        facts.operation = facts.take_over = None
+
+    async with holding(scope, job) as server:
+        await server.update(finish)
+
+
+@defn
+async def mark_failed(scope: Scope, setback: Setback) -> None:
+    """The server is left as it is, for a person to look at."""
+    problem = setback.problem.model_copy()
+    problem.remedy += " To start over, delete the machine and create it again."
+
+    def fail(_: HostFacts, operation: Operation) -> None:
+        operation.failure = operation.failure or Failure(step=setback.step, problem=problem, since=now())
+
+    async with holding(scope, setback.job) as server:
+        await server.update(fail)

@@ -1,0 +1,61 @@
+"""One server has one owner: the lock on its identity, and the machine behind a claim."""
+
+import asyncio
+
+from activities.definition import Scope
+from temper.api.host import Host
+from temper.api.machine import MetalMachine
+from temper.api.problems import Reason, Waiting
+from temper.api.record import HostRecord, MachineRecord, ServerFacts, ServerRecord
+from temper.rules.identity import has_claimant, lock_is_abandoned, owns_lock
+
+
+async def lock_server(scope: Scope, record: HostRecord) -> None:
+    """Takes the lock on the server that the Host seeks. It is in Temper's namespace, so it binds all others."""
+    facts, home = record.spec, scope.settings.namespace
+    assert facts.sought
+    ours = ServerFacts(name=facts.sought, id=facts.id, host=facts.name, host_namespace=record.namespace)
+    lock = await scope.records.get(ServerRecord, home, facts.sought)
+    if lock is None:
+        await scope.records.create(ServerRecord, home, ours)
+    elif not owns_lock(lock.spec, record.namespace, facts):
+        namespace, name = lock.spec.host_namespace, lock.spec.host
+        owner, owner_record = await asyncio.gather(
+            scope.kube.get(Host, namespace, name), scope.records.get(HostRecord, namespace, name)
+        )
+        if not lock_is_abandoned(lock.spec, owner, owner_record.spec if owner_record else None):
+            raise Waiting(
+                Reason.DUPLICATE_SERVER,
+                f"The server {facts.sought} already belongs to Host {name} in the namespace {namespace}.",
+                "Delete one of the two Hosts, or correct spec.bmc.address."
+                if owner
+                else "That Host is gone but left a machine on it. Apply that Host again, then delete it.",
+            )
+        await scope.kube.replace(lock.model_copy(update={"spec": ours}))
+
+
+async def own_lock(scope: Scope, record: HostRecord) -> ServerRecord | None:
+    sought = record.spec.sought
+    lock = await scope.records.get(ServerRecord, scope.settings.namespace, sought) if sought else None
+    return lock if lock and owns_lock(lock.spec, record.namespace, record.spec) else None
+
+
+async def claimant_exists(scope: Scope, record: HostRecord) -> bool:
+    if record.spec.claim is None:
+        return False
+    machine, machine_record = await _claimant(scope, record.namespace, record.spec.claim.machine)
+    return has_claimant(record.spec, machine, machine_record.spec if machine_record else None)
+
+
+async def forget_claimant(scope: Scope, record: HostRecord) -> None:
+    """Removes the Record of a claimant that is gone, or the next machine of that name would inherit it."""
+    if claim := record.spec.claim:
+        machine, orphan = await _claimant(scope, record.namespace, claim.machine)
+        if machine is None and orphan and orphan.spec.id == claim.id:
+            await scope.kube.delete(orphan)
+
+
+async def _claimant(scope: Scope, namespace: str, name: str) -> tuple[MetalMachine | None, MachineRecord | None]:
+    return await asyncio.gather(
+        scope.kube.get(MetalMachine, namespace, name), scope.records.get(MachineRecord, namespace, name)
+    )

@@ -1,0 +1,42 @@
+"""The progress note, from which status is computed."""
+
+from activities.definition import Scope, defn
+from activities.jobs import load_task
+from temper.api.base import now
+from temper.api.problems import Superseded
+from temper.api.record import RECORD_OF, Note, Record
+from temper.api.work import Look, Progress
+
+
+@defn
+async def note_progress(scope: Scope, progress: Progress) -> None:
+    record: Record | None
+    if progress.task:
+        _, record = await load_task(scope, progress.task)
+    else:
+        ref = progress.ref
+        record = await scope.records.get(RECORD_OF[ref.kind], ref.namespace, ref.name)
+    if record is None:
+        raise Superseded("There is no Record to write to.")
+
+    def write(record: Record) -> None:
+        facts, note = record.spec, Note(step=progress.step, problem=progress.problem, since=now())
+        if facts.note and _subject(facts.note) == _subject(note):
+            note.since = facts.note.since
+        facts.note, facts.handled = note, None
+        facts.generation = progress.generation or facts.generation
+
+    await scope.records.update(record, write)
+
+
+def _subject(note: Note) -> tuple[str | None, str | None]:
+    return note.step, note.problem.reason if note.problem else None
+
+
+@defn
+async def settle(scope: Scope, look: Look) -> None:
+    def write(record: Record) -> None:
+        record.spec.note, record.spec.handled, record.spec.generation = None, look.inputs, look.generation
+
+    if record := await scope.records.get(RECORD_OF[look.ref.kind], look.ref.namespace, look.ref.name):
+        await scope.records.update(record, write)

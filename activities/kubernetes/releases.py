@@ -1,0 +1,75 @@
+"""The start and the end of a deletion."""
+
+from uuid import uuid4
+
+from activities.definition import Scope, defn
+from activities.jobs import holding, load_task
+from activities.kubernetes.claims import claimed_record, job_for
+from activities.kubernetes.marks import let_go
+from temper.api.base import now
+from temper.api.host import Host
+from temper.api.problems import Problem, Reason, Waiting
+from temper.api.record import Hold, HostFacts, HostRecord, Operation
+from temper.api.work import Job, Setback, Task
+from temper.rules import lifecycle
+from temper.rules.booting import is_ours
+from temper.rules.identity import own_facts
+from temper.rules.registration import released
+
+HOST_WAS_GONE = Problem(
+    reason=Reason.NOT_ERASED,
+    message="Its machine was deleted while this Host was gone, so the server was left as it was.",
+    remedy="Use `temper host take-over` or `temper host adopt`.",
+)
+
+
+@defn
+async def take_server(scope: Scope, task: Task) -> Job | None:
+    """Opens a new epoch, which ends any install. None if there is no server that may be touched."""
+    machine, record = await load_task(scope, task)
+    host_record = await claimed_record(scope, record)
+    if host_record is None:
+        return None
+    facts = host_record.spec
+    host = await scope.kube.get(Host, task.namespace, facts.name)
+    if host is None or not own_facts(host, facts):
+        hold = Hold(problem=HOST_WAS_GONE, since=now()) if is_ours(facts) else None
+        await _store(scope, host_record, released(facts).model_copy(update={"hold": facts.hold or hold}))
+        return None
+    if problem := lifecycle.restraint(machine, host, destructive=False):
+        raise Waiting.of(problem)
+
+    taken = facts.model_copy()
+    if facts.operation is None or facts.operation.type != "Deprovision":
+        taken.epoch += 1
+        taken.operation = Operation(
+            type="Deprovision", id=str(uuid4()), media=bool(facts.operation and facts.operation.media)
+        )
+    if taken.hold is None and (problem := lifecycle.reason_to_keep(machine, host, facts)):
+        taken.hold = Hold(problem=problem, since=now())
+    await _store(scope, host_record, taken)
+    return job_for(task, record, host.spec.site, taken)
+
+
+@defn
+async def hold_unerased(scope: Scope, setback: Setback) -> None:
+    async with holding(scope, setback.job, even_if_held=True) as server:
+        await server.hold(lifecycle.not_erased(server.host, setback.problem.message))
+
+
+@defn
+async def release_server(scope: Scope, job: Job) -> None:
+    async with holding(scope, job, even_if_held=True) as server:
+        await _store(scope, server.record, lifecycle.after_deletion(server.host, server.facts, server.recipe, now()))
+
+
+@defn
+async def forget_machine(scope: Scope, task: Task) -> None:
+    """The Record goes first: a machine that is being deleted and has none is simply let go."""
+    machine, record = await load_task(scope, task)
+    await scope.kube.delete(record)
+    await let_go(scope.kube, machine)
+
+
+async def _store(scope: Scope, record: HostRecord, facts: HostFacts) -> None:
+    await scope.kube.replace(record.model_copy(update={"spec": facts}))

@@ -1,0 +1,147 @@
+"""Commands to a server that an operation holds. Each is authorised afresh, and read back."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable
+
+from activities.definition import Scope
+from activities.jobs import Server, holding, host_not_ready, load_server
+from activities.kubernetes.ownership import own_lock
+from activities.redfish.session import read_credentials, visit
+from temper.api.host import Power
+from temper.api.problems import Held, Reason, Superseded, Transient
+from temper.api.record import Boot, BootSource, HostFacts, Operation
+from temper.api.work import Job
+from temper.clients.redfish import Bmc
+from temper.rules.booting import Move, next_move
+from temper.rules.registration import wrong_server
+
+POWER_SECONDS = 30
+
+
+class Control:
+    def __init__(self, server: Server, bmc: Bmc) -> None:
+        self._server = server
+        self._bmc = bmc
+        self._boot = server.operation.boot
+        self._held = server.facts.hold is not None
+
+    @property
+    def power(self) -> Power:
+        return self._bmc.power
+
+    async def run_from(self, source: BootSource) -> None:
+        """Has the server running from `source`. If it already is, nothing is sent."""
+        server = self._server
+        move = next_move(server.host, server.facts, server.operation, source, self.power)
+        if move == Move.RESTART:
+            await self.power_off()
+        if move in (Move.START, Move.RESTART):
+            await (self._insert_agent() if source == BootSource.AGENT else self.eject())
+        if move != Move.NOTHING:
+            await self._command(lambda: self._bmc.boot_once_from(source))
+            if move != Move.FINISH_START:
+                await self._record_start(source)
+            await self._command(self._bmc.power_on)
+            await self._observe(Power.ON, Power.POWERING_ON)
+
+        def seen_on(facts: HostFacts, operation: Operation) -> None:
+            facts.power = Power.ON
+            if operation.boot:
+                operation.boot.seen_on = True
+
+        await self._record(seen_on)
+
+    async def power_off(self) -> None:
+        if self.power != Power.OFF:
+            await self._command(self._bmc.power_off)
+            await self._observe(Power.OFF)
+
+        def seen_off(facts: HostFacts, operation: Operation) -> None:
+            facts.power, operation.fenced = Power.OFF, True
+            if facts.take_over:
+                facts.take_over.running = False
+
+        await self._record(seen_off)
+
+    async def eject(self) -> None:
+        def ejected(_: HostFacts, operation: Operation) -> None:
+            operation.media = False
+
+        if self._server.operation.media:
+            await self._command(self._bmc.eject)
+            await self._record(ejected)
+
+    async def _insert_agent(self) -> None:
+        def inserting(_: HostFacts, operation: Operation) -> None:
+            operation.media = True
+
+        scope, job = self._server.scope, self._server.job
+        token = scope.gateway.agent_token(job.namespace, job.host, self._server.operation.id)
+        scope.conceal(token.encode())
+        await self._record(inserting)
+        await self._command(lambda: self._bmc.insert(scope.gateway.iso_url(token)))
+
+    async def _record_start(self, source: BootSource) -> None:
+        def starting(facts: HostFacts, operation: Operation) -> None:
+            assert facts.claim
+            facts.claim.started = True
+            operation.boot = Boot(source=source, number=operation.boot.number + 1 if operation.boot else 1)
+            operation.agent = operation.order = operation.result = None
+
+        await self._record(starting)
+
+    async def _record(self, change: Callable[[HostFacts, Operation], None]) -> None:
+        def unless_overtaken(facts: HostFacts, operation: Operation) -> None:
+            self._check(operation)
+            change(facts, operation)
+
+        await self._server.update(unless_overtaken)
+        self._boot = self._server.operation.boot
+
+    async def _command(self, send: Callable[[], None]) -> None:
+        latest = await load_server(self._server.scope, self._server.job, even_if_held=self._held)
+        self._check(latest.operation)
+        await asyncio.to_thread(send)
+
+    def _check(self, operation: Operation) -> None:
+        # An attempt that hung and woke up must not power off what its retry has started since.
+        if operation.boot != self._boot:
+            raise Superseded("Another attempt has started the server.")
+
+    async def _observe(self, *wanted: Power) -> None:
+        deadline, pause = time.monotonic() + POWER_SECONDS, 0.25
+        while await asyncio.to_thread(self._bmc.read_power) not in wanted:
+            if time.monotonic() > deadline:
+                raise Transient(
+                    Reason.BMC_ERROR,
+                    f"The BMC accepted a command for power {wanted[0]}, and still reports {self.power}.",
+                    "If this lasts, read the BMC's event log.",
+                )
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, 4)
+
+
+@contextlib.asynccontextmanager
+async def control(server: Server) -> AsyncIterator[Control]:
+    """Only by a way that the Host's own workflow has checked, so a wrong password is never tried twice."""
+    scope, host, facts = server.scope, server.host, server.facts
+    credentials = await read_credentials(scope, host)
+    if facts.access != credentials.version or facts.hardware is None or not await own_lock(scope, server.record):
+        raise host_not_ready(host, facts)
+    async with visit(scope, host, server.record, credentials) as bmc:
+        if bmc.uuid != facts.hardware.uuid:
+            await server.update(lambda facts, _: setattr(facts, "access", None))
+            raise Held.of(wrong_server(host, facts.hardware, bmc.uuid))
+        yield Control(server, bmc)
+
+
+@contextlib.asynccontextmanager
+async def turn(scope: Scope, job: Job, *, even_if_held: bool = False) -> AsyncIterator[Server]:
+    """The job's server, once no other attempt in this process is commanding it."""
+    async with (
+        scope.locks[f"BMC of {job.namespace}/{job.host}"],
+        holding(scope, job, even_if_held=even_if_held) as server,
+    ):
+        yield server

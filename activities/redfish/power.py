@@ -1,0 +1,90 @@
+"""The steps that start and stop a server."""
+
+from uuid import uuid4
+
+from activities.definition import Scope, defn
+from activities.kubernetes.classes import usable_class
+from activities.redfish.control import control, turn
+from temper.api.base import now
+from temper.api.host import Power
+from temper.api.problems import Held, Reason, Waiting
+from temper.api.record import BootSource, HostFacts, Install, InstallState, MachineRecord, Operation
+from temper.api.work import Job
+from temper.rules.booting import is_ours
+from temper.rules.lifecycle import needs_erase
+from temper.rules.registration import may_power_off_stranger, powered_on
+
+
+@defn
+async def begin_install(scope: Scope, job: Job) -> bool:
+    """Records the install, which authorises its boots. Returns whether the image is still to be written."""
+    async with turn(scope, job) as server:
+        if server.facts.install:
+            return server.install.state == InstallState.WRITING
+        recipe, verdict = await usable_class(scope, server.machine)
+        if job.site not in verdict.images:
+            raise Waiting(Reason.CLASS_UNCHECKED, f"The image is not cached at the site {job.site} yet.")
+        async with control(server) as bmc:
+            power = bmc.power
+        if power != Power.OFF and not may_power_off_stranger(server.host, server.facts):
+            await server.update(lambda facts, _: setattr(facts, "power", power))
+            raise Held.of(powered_on(server.host, power))
+
+        def bind(record: MachineRecord) -> None:
+            record.spec.bound, record.spec.recipe = True, recipe
+
+        def begin(facts: HostFacts, _: Operation) -> None:
+            install = Install(id=str(uuid4()), state=InstallState.WRITING, since=now(), image=verdict.images[job.site])
+            facts.install = facts.install or install
+
+        await scope.records.update(server.machine_record, bind)
+        await server.update(begin)
+        return True
+
+
+@defn
+async def boot_agent(scope: Scope, job: Job) -> None:
+    """Also the cure for a power cut: it starts the server again if it finds it off."""
+    async with turn(scope, job) as server:
+        state = server.install.state
+        if state == InstallState.WRITING if job.type == "Provision" else state != InstallState.ERASED:
+            await scope.gateway.check()
+            async with control(server) as bmc:
+                await bmc.run_from(BootSource.AGENT)
+
+
+@defn
+async def boot_from_disk(scope: Scope, job: Job) -> None:
+    async with turn(scope, job) as server:
+        install = server.install
+        if install.state != InstallState.INSTALLED:
+            return
+        async with control(server) as bmc:
+            await bmc.run_from(BootSource.DISK)
+        if not install.adopted and install.first_boot is None:
+            await scope.gateway.check()  # with no gateway to call, the server's silence is not its fault
+
+
+@defn
+async def fence(scope: Scope, job: Job) -> bool:
+    """Powers off what this machine started or adopted, and nothing else. Returns whether to erase."""
+    async with turn(scope, job) as server:
+        if not is_ours(server.facts):
+            return False
+        if not server.operation.fenced:
+            async with control(server) as bmc:
+                await bmc.power_off()
+        return needs_erase(server.facts, server.recipe)
+
+
+@defn
+async def put_away_agent(scope: Scope, job: Job) -> None:
+    """Takes back only what Temper brought: the boot that it made for the erase, and its ISO."""
+    async with turn(scope, job, even_if_held=True) as server:
+        hold, operation = server.facts.hold, server.operation
+        if (hold and hold.problem.reason == Reason.WRONG_SERVER) or not (operation.boot or operation.media):
+            return
+        async with control(server) as bmc:
+            if operation.boot:
+                await bmc.power_off()
+            await bmc.eject()

@@ -1,0 +1,78 @@
+"""Logs in, pins the server's identity, and reads its hardware. Nothing is booted."""
+
+import asyncio
+
+from activities.definition import Scope, defn
+from activities.kubernetes.ownership import claimant_exists, forget_claimant, lock_server
+from activities.redfish.session import Credentials, read_credentials, visit
+from temper.api.base import REQUEST, now
+from temper.api.host import Host
+from temper.api.problems import Blocked, Polling, Reason, Superseded, Waiting
+from temper.api.record import HostRecord
+from temper.api.work import Ref
+from temper.rules.identity import own_facts
+from temper.rules.registration import grant, hold_after_sighting, new_request, wrong_server
+
+
+@defn
+async def register_host(scope: Scope, ref: Ref) -> None:
+    """Visits the BMC only if the way to it has changed, or a person has decided something."""
+    host, record = await asyncio.gather(
+        scope.kube.get(Host, ref.namespace, ref.name), scope.records.get(HostRecord, ref.namespace, ref.name)
+    )
+    if host is None or record is None or not own_facts(host, record.spec) or host.paused:
+        raise Superseded("The Host has changed.")
+    try:
+        credentials = await read_credentials(scope, host)
+        if record.spec.hardware:
+            await lock_server(scope, record)
+    except Blocked:
+        await scope.records.update(record, _distrust)
+        raise
+    if record.spec.access != credentials.version:
+        record = await scope.records.update(record, _distrust)
+    if record.spec.access is None or new_request(host, record.spec):
+        record = await _look_at_server(scope, host, record, credentials)
+    if REQUEST in host.metadata.annotations:
+        await _acknowledge(scope, host)
+    if host.deleting and record.spec.claim:
+        machine = record.spec.claim.machine
+        raise Waiting(Reason.HOST_IN_USE, f"Machine {machine} still has this Host.", "Delete that machine.")
+
+
+def _distrust(record: HostRecord) -> None:
+    """No machine claims or commands the server until the way to it has been checked again."""
+    record.spec.access = None
+
+
+async def _look_at_server(scope: Scope, host: Host, record: HostRecord, credentials: Credentials) -> HostRecord:
+    epoch, pinned = record.spec.epoch, record.spec.hardware
+    async with visit(scope, host, record, credentials) as bmc:
+        if pinned and bmc.uuid != pinned.uuid:
+            raise Polling.of(wrong_server(host, pinned, bmc.uuid))
+        hardware, power = await asyncio.to_thread(bmc.hardware), bmc.power
+
+    def seek(record: HostRecord) -> None:
+        if record.spec.hardware is None:
+            record.spec.sought = hardware.uuid
+
+    record = await scope.records.update(record, seek)
+    if record.spec.epoch != epoch or record.spec.sought != hardware.uuid:
+        raise Superseded("The Record changed while the BMC was being read.")
+    await lock_server(scope, record)
+
+    facts = record.spec.model_copy(
+        update={"hardware": hardware, "power": power, "access": credentials.version, "refused_login": None}
+    )
+    if request := new_request(host, facts):
+        await forget_claimant(scope, record)
+        facts = grant(request, facts, power, claimant_exists=await claimant_exists(scope, record))
+    facts.hold = hold_after_sighting(host, facts, power, now())
+    return await scope.kube.replace(record.model_copy(update={"spec": facts}))
+
+
+async def _acknowledge(scope: Scope, host: Host) -> None:
+    """Removes the request, unless a newer one has taken its place."""
+    latest = await scope.kube.get(Host, host.namespace, host.name)
+    if latest and latest.metadata.annotations.get(REQUEST) == host.metadata.annotations[REQUEST]:
+        await scope.kube.patch(latest, {"metadata": {"annotations": {REQUEST: None}}})

@@ -1,0 +1,283 @@
+# Generated from temper/api by `make crds`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: hosts.temper.metal
+spec:
+  group: temper.metal
+  scope: Namespaced
+  names:
+    kind: Host
+    plural: hosts
+    singular: host
+    shortNames:
+    - th
+    categories:
+    - temper
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: State
+      type: string
+      jsonPath: .status.state
+      priority: 0
+    - name: Machine
+      type: string
+      jsonPath: .status.machine
+      priority: 0
+    - name: Power
+      type: string
+      jsonPath: .status.power
+      priority: 0
+    - name: Site
+      type: string
+      jsonPath: .spec.site
+      priority: 0
+    - name: BMC
+      type: string
+      jsonPath: .spec.bmc.address
+      priority: 1
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: 'A server: its BMC, its interfaces, its root disk and its site.'
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          status:
+            properties:
+              observedGeneration:
+                type: integer
+                description: The generation of the spec that this status speaks of.
+              conditions:
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      default: ''
+                      type: string
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              waiting:
+                description: What an object waits for, since when, and what would help.
+                properties:
+                  step:
+                    type: string
+                  reason:
+                    type: string
+                  message:
+                    type: string
+                  remedy:
+                    type: string
+                  since:
+                    format: date-time
+                    type: string
+                required:
+                - reason
+                - message
+                - since
+                type: object
+              state:
+                enum:
+                - Registering
+                - Available
+                - Claimed
+                - Cleaning
+                - Maintenance
+                - Held
+                type: string
+              machine:
+                type: string
+              power:
+                enum:
+                - 'On'
+                - 'Off'
+                - PoweringOn
+                - PoweringOff
+                - Unknown
+                type: string
+                description: As Temper last saw it.
+              hardware:
+                description: What Redfish tells of a server.
+                properties:
+                  uuid:
+                    type: string
+                  manufacturer:
+                    type: string
+                  model:
+                    type: string
+                  serial:
+                    type: string
+                  cpus:
+                    type: integer
+                    description: Logical processors, or sockets where the BMC counts only those.
+                  memory:
+                    type: string
+                  macs:
+                    items:
+                      type: string
+                    type: array
+                required:
+                - uuid
+                type: object
+            type: object
+          spec:
+            properties:
+              bmc:
+                description: How to reach the server's Redfish service.
+                properties:
+                  address:
+                    description: The system's URL. The path may be left out on a BMC with one system.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an http:// or https:// URL with no spaces, user or password
+                      rule: self.matches(r'^(https?://([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[!-~]*)?)$')
+                  credentialsSecret:
+                    description: 'Keys: username, password.'
+                    properties:
+                      name:
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be the name of an object, such as r1-u07
+                          rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                    required:
+                    - name
+                    type: object
+                  caSecret:
+                    description: 'The CA of the BMC''s certificate (key: ca.crt). Left out: the system''s CAs.'
+                    properties:
+                      name:
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be the name of an object, such as r1-u07
+                          rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                      key:
+                        maxLength: 253
+                        type: string
+                        description: 'Left out: the usual key for this field.'
+                    required:
+                    - name
+                    type: object
+                  insecureSkipVerify:
+                    default: false
+                    description: Accept any certificate.
+                    type: boolean
+                required:
+                - address
+                - credentialsSecret
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .insecureSkipVerify
+                  message: give either caSecret or insecureSkipVerify, not both
+                  rule: '!(has(self.caSecret) && self.insecureSkipVerify)'
+              bootMAC:
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a MAC address such as 00:00:5e:00:53:07
+                  rule: self.matches(r'^(([0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2})$')
+                description: The interface that the installed system brings up. The server must have it.
+              nics:
+                additionalProperties:
+                  properties:
+                    mac:
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a MAC address such as 00:00:5e:00:53:07
+                        rule: self.matches(r'^(([0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2})$')
+                  required:
+                  - mac
+                  type: object
+                description: Names for a class's interfaces to use.
+                maxProperties: 64
+                type: object
+              rootDisk:
+                description: Which disk to install on. Exactly one must match all that is given.
+                properties:
+                  serial:
+                    type: string
+                  wwn:
+                    type: string
+                  path:
+                    type: string
+                  hctl:
+                    type: string
+                  model:
+                    type: string
+                  vendor:
+                    type: string
+                  minSize:
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a size such as 64Gi or 480G
+                      rule: self.matches(r'^([0-9]{1,19}(\.[0-9]{1,9})?([KMGTP]i|[kMGTP])?)$')
+                  rotational:
+                    type: boolean
+                type: object
+              site:
+                default: default
+                description: Whose worker and gateway serve this server.
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: must be lower-case letters, digits and dashes, such as fra-1
+                  rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
+              maintenance:
+                default: false
+                description: Keeps new machines off this Host.
+                type: boolean
+            required:
+            - bmc
+            type: object
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 240
+          message: metadata.name may have at most 240 characters

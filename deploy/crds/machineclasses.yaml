@@ -1,0 +1,415 @@
+# Generated from temper/api by `make crds`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: machineclasses.temper.metal
+spec:
+  group: temper.metal
+  scope: Namespaced
+  names:
+    kind: MachineClass
+    plural: machineclasses
+    singular: machineclass
+    shortNames:
+    - mcl
+    categories:
+    - temper
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Valid
+      type: boolean
+      jsonPath: .status.specValid
+      priority: 0
+    - name: Image
+      type: string
+      jsonPath: .spec.image.url
+      priority: 1
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: 'A recipe for machines: the image, the first-boot data, which Hosts will do, and the policies.'
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          status:
+            properties:
+              observedGeneration:
+                type: integer
+                description: The generation of the spec that this status speaks of.
+              conditions:
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      default: ''
+                      type: string
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              waiting:
+                description: What an object waits for, since when, and what would help.
+                properties:
+                  step:
+                    type: string
+                  reason:
+                    type: string
+                  message:
+                    type: string
+                  remedy:
+                    type: string
+                  since:
+                    format: date-time
+                    type: string
+                required:
+                - reason
+                - message
+                - since
+                type: object
+              specValid:
+                type: boolean
+                description: Absent until the spec has been checked.
+              failureMessage:
+                type: string
+                description: Every fault, each with its site or Secret.
+            type: object
+          spec:
+            properties:
+              image:
+                description: A raw disk image with a GPT.
+                properties:
+                  url:
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an http:// or https:// URL with no spaces, user or password
+                      rule: self.matches(r'^(https?://([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[!-~]*)?)$')
+                  checksum:
+                    description: sha256:<hex>, sha512:<hex>, or the URL of a SHA256SUMS or SHA512SUMS file.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be sha256:<64 hex digits>, sha512:<128 hex digits>, or the URL of a checksum
+                        file
+                      rule: self.matches(r'^(sha256:[0-9A-Fa-f]{64}|sha512:[0-9A-Fa-f]{128}|https?://([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[!-~]*)?)$')
+                required:
+                - url
+                - checksum
+                type: object
+              sshKeySecret:
+                description: 'Public keys that may log in (key: authorized_keys).'
+                properties:
+                  name:
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be the name of an object, such as r1-u07
+                      rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                  key:
+                    maxLength: 253
+                    type: string
+                    description: 'Left out: the usual key for this field.'
+                required:
+                - name
+                type: object
+              userDataSecret:
+                description: 'Handed to cloud-init untouched (key: value).'
+                properties:
+                  name:
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be the name of an object, such as r1-u07
+                      rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                  key:
+                    maxLength: 253
+                    type: string
+                    description: 'Left out: the usual key for this field.'
+                required:
+                - name
+                type: object
+              hostSelector:
+                description: A Kubernetes label selector.
+                properties:
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .values
+                        message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                type: object
+              hardware:
+                description: The least hardware that a Host must report.
+                properties:
+                  minCPUs:
+                    minimum: 1
+                    type: integer
+                  minMemory:
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a size such as 64Gi or 480G
+                      rule: self.matches(r'^([0-9]{1,19}(\.[0-9]{1,9})?([KMGTP]i|[kMGTP])?)$')
+                type: object
+              interfaces:
+                items:
+                  properties:
+                    name:
+                      type: string
+                    bond:
+                      properties:
+                        mode:
+                          enum:
+                          - 802.3ad
+                          - active-backup
+                          - balance-alb
+                          - balance-rr
+                          - balance-tlb
+                          - balance-xor
+                          - broadcast
+                          type: string
+                        members:
+                          items:
+                            type: string
+                          minItems: 1
+                          type: array
+                      required:
+                      - mode
+                      - members
+                      type: object
+                  required:
+                  - name
+                  type: object
+                type: array
+              networks:
+                description: 'Left out: DHCP on the boot interface.'
+                items:
+                  properties:
+                    network:
+                      type: string
+                    interface:
+                      type: string
+                    defaultRoute:
+                      default: false
+                      type: boolean
+                  required:
+                  - network
+                  type: object
+                type: array
+              kubernetes:
+                properties:
+                  cluster:
+                    description: The cluster that the machines' Nodes appear in.
+                    properties:
+                      kubeconfigSecret:
+                        description: 'Key: value.'
+                        properties:
+                          name:
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be the name of an object, such as r1-u07
+                              rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                          key:
+                            maxLength: 253
+                            type: string
+                            description: 'Left out: the usual key for this field.'
+                        required:
+                        - name
+                        type: object
+                      local:
+                        default: false
+                        description: The cluster that Temper runs in, where its operator allows that.
+                        type: boolean
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'give either kubeconfigSecret or local: true'
+                      rule: has(self.kubeconfigSecret) != self.local
+                  bootstrapToken:
+                    default: false
+                    type: boolean
+                  nodeTemplate:
+                    properties:
+                      labels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      taints:
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            value:
+                              type: string
+                            effect:
+                              enum:
+                              - NoSchedule
+                              - PreferNoSchedule
+                              - NoExecute
+                              type: string
+                          required:
+                          - key
+                          - effect
+                          type: object
+                        type: array
+                    type: object
+                required:
+                - cluster
+                type: object
+                description: 'Left out: the machines are not Kubernetes nodes.'
+              health:
+                properties:
+                  joinTimeout:
+                    default: 20m
+                    description: 'How long a server has for each boot of an install: to write the image, and then
+                      to come up from it.'
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 10m or 1h30m
+                      rule: self.matches(r'^((0[hm])*[1-9][0-9]{0,5}[hms]([0-9]{1,6}[ms]){0,2})$')
+                  unhealthyTimeout:
+                    default: 10m
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 10m or 1h30m
+                      rule: self.matches(r'^((0[hm])*[1-9][0-9]{0,5}[hms]([0-9]{1,6}[ms]){0,2})$')
+                  repair:
+                    default: Reboot
+                    enum:
+                    - None
+                    - Reboot
+                    - Reimage
+                    type: string
+                type: object
+                default:
+                  joinTimeout: 20m
+                  unhealthyTimeout: 10m
+                  repair: Reboot
+              drain:
+                properties:
+                  timeout:
+                    default: 2h
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 10m or 1h30m
+                      rule: self.matches(r'^((0[hm])*[1-9][0-9]{0,5}[hms]([0-9]{1,6}[ms]){0,2})$')
+                  volumeDetachTimeout:
+                    default: 2m
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 10m or 1h30m
+                      rule: self.matches(r'^((0[hm])*[1-9][0-9]{0,5}[hms]([0-9]{1,6}[ms]){0,2})$')
+                  onTimeout:
+                    default: Wait
+                    enum:
+                    - Wait
+                    - Force
+                    type: string
+                type: object
+                default:
+                  timeout: 2h
+                  volumeDetachTimeout: 2m
+                  onTimeout: Wait
+              erase:
+                properties:
+                  onRelease:
+                    default: RootDisk
+                    description: What is erased when a machine is deleted.
+                    enum:
+                    - None
+                    - RootDisk
+                    - AllDisks
+                    - Secure
+                    type: string
+                  onReimage:
+                    default: RootDisk
+                    enum:
+                    - RootDisk
+                    - AllDisks
+                    - Secure
+                    type: string
+                type: object
+                default:
+                  onRelease: RootDisk
+                  onReimage: RootDisk
+            required:
+            - image
+            type: object
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 240
+          message: metadata.name may have at most 240 characters

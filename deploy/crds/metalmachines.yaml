@@ -1,0 +1,247 @@
+# Generated from temper/api by `make crds`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: metalmachines.temper.metal
+spec:
+  group: temper.metal
+  scope: Namespaced
+  names:
+    kind: MetalMachine
+    plural: metalmachines
+    singular: metalmachine
+    shortNames:
+    - mm
+    categories:
+    - temper
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: Host
+      type: string
+      jsonPath: .status.host
+      priority: 0
+    - name: Node
+      type: string
+      jsonPath: .status.node
+      priority: 0
+    - name: Address
+      type: string
+      jsonPath: .status.addresses[?(@.type=="InternalIP")].address
+      priority: 0
+    - name: Class
+      type: string
+      jsonPath: .spec.machineClass
+      priority: 1
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: 'A machine: one installed operating system on one Host.'
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          status:
+            properties:
+              observedGeneration:
+                type: integer
+                description: The generation of the spec that this status speaks of.
+              conditions:
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      default: ''
+                      type: string
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              waiting:
+                description: What an object waits for, since when, and what would help.
+                properties:
+                  step:
+                    type: string
+                  reason:
+                    type: string
+                  message:
+                    type: string
+                  remedy:
+                    type: string
+                  since:
+                    format: date-time
+                    type: string
+                required:
+                - reason
+                - message
+                - since
+                type: object
+              phase:
+                enum:
+                - Pending
+                - Provisioning
+                - Joining
+                - Running
+                - Unknown
+                - Failed
+                - Draining
+                - Deprovisioning
+                type: string
+              host:
+                type: string
+              providerID:
+                type: string
+              node:
+                type: string
+              addresses:
+                items:
+                  properties:
+                    type:
+                      enum:
+                      - Hostname
+                      - InternalIP
+                      type: string
+                    address:
+                      type: string
+                  required:
+                  - type
+                  - address
+                  type: object
+                type: array
+              lastOperation:
+                properties:
+                  type:
+                    type: string
+                  state:
+                    enum:
+                    - Processing
+                    - Successful
+                    - Failed
+                    type: string
+                  description:
+                    type: string
+                  time:
+                    format: date-time
+                    type: string
+                required:
+                - type
+                - state
+                - description
+                - time
+                type: object
+            type: object
+          spec:
+            properties:
+              machineClass:
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: must be the name of an object, such as r1-u07
+                  rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+              host:
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: must be the name of an object, such as r1-u07
+                  rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                description: 'Left out: any free Host that fits.'
+              hostSelector:
+                description: Narrows the class's selector. It matters only while a Host is being chosen.
+                properties:
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .values
+                        message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                type: object
+              site:
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: must be lower-case letters, digits and dashes, such as fra-1
+                  rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
+                description: 'Left out: any site. It matters only while a Host is being chosen.'
+            required:
+            - machineClass
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .machineClass
+              message: cannot be changed; delete the machine and create another
+              rule: has(self.machineClass) == has(oldSelf.machineClass) && (!has(self.machineClass) || self.machineClass
+                == oldSelf.machineClass)
+            - fieldPath: .host
+              message: cannot be changed; delete the machine and create another
+              rule: has(self.host) == has(oldSelf.host) && (!has(self.host) || self.host == oldSelf.host)
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 63
+          message: metadata.name may have at most 63 characters

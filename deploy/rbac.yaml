@@ -1,0 +1,85 @@
+# What each of Temper's three processes may do. The lab runs them under exactly these rules.
+apiVersion: v1
+kind: Namespace
+metadata: {name: temper-system}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: temper-worker, namespace: temper-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: temper-worker}
+rules:
+  - apiGroups: [temper.metal]
+    resources: [hosts, metalmachines]
+    verbs: [get, list, patch]  # patch: the id annotation and the finalizer
+  - apiGroups: [temper.metal]
+    resources: [machineclasses]
+    verbs: [get]
+  - apiGroups: [temper.metal]
+    resources: [records]
+    verbs: [get, list, create, update, delete]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [nodes]  # only for classes with `cluster: {local: true}`
+    verbs: [list, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: temper-worker}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: temper-worker}
+subjects: [{kind: ServiceAccount, name: temper-worker, namespace: temper-system}]
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: temper-watcher, namespace: temper-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: temper-watcher}
+rules:
+  - apiGroups: [temper.metal]
+    resources: [hosts, machineclasses, metalmachines, records]
+    verbs: [list, watch]
+  - apiGroups: [temper.metal]
+    resources: [hosts/status, machineclasses/status, metalmachines/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [secrets, nodes]  # of Secrets it asks for the metadata alone
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: temper-watcher}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: temper-watcher}
+subjects: [{kind: ServiceAccount, name: temper-watcher, namespace: temper-system}]
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: temper-gateway, namespace: temper-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: temper-gateway}
+rules:
+  - apiGroups: [temper.metal]
+    resources: [hosts, metalmachines]
+    verbs: [get]
+  - apiGroups: [temper.metal]
+    resources: [records]
+    verbs: [get, watch, update]
+  - apiGroups: [""]
+    resources: [secrets]  # SSH keys and user data, for the first-boot partition
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: temper-gateway}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: temper-gateway}
+subjects: [{kind: ServiceAccount, name: temper-gateway, namespace: temper-system}]

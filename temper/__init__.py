@@ -1,0 +1,1 @@
+"""What people import or type, and what the three processes share."""

@@ -1,0 +1,70 @@
+"""The agent's line to the gateway. It outlasts any outage, and stops only when told to."""
+
+import contextlib
+import http.client
+import json
+import ssl
+import time
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+from temper.agent.disks import Refused
+from temper.agent.stamp import MIB
+
+TIMEOUT = 60
+RETRY_SECONDS = 2
+_NETWORK = (OSError, http.client.HTTPException)
+
+
+class Dismissed(Exception):
+    """The operation that this boot was for is over."""
+
+
+class OutOfStep(Exception):
+    """The gateway does not know of this boot or this order, so the agent must report afresh."""
+
+
+class Link:
+    def __init__(self, settings: dict[str, str]) -> None:
+        self._url = urlsplit(settings["url"])
+        self._token = settings["token"]
+        self._tls = ssl.create_default_context(cadata=settings["ca"] or None)
+
+    def call(self, method: str, path: str, body: Any = None) -> bytes:
+        while True:
+            with contextlib.suppress(*_NETWORK), self.open(method, path, body) as response:
+                return response.read()
+            time.sleep(RETRY_SECONDS)
+
+    def image(self, size: int) -> Iterator[bytes]:
+        """In pieces of 1 MiB. After a break it goes on where it was."""
+        offset = 0
+        while offset < size:
+            try:
+                with self.open("GET", "/v1/agent/image", start=offset) as response:
+                    while offset < size:
+                        wanted = min(MIB, size - offset)
+                        if len(chunk := response.read(wanted)) < wanted:
+                            raise http.client.IncompleteRead(b"")
+                        offset += wanted
+                        yield chunk
+            except _NETWORK:
+                time.sleep(RETRY_SECONDS)
+
+    @contextlib.contextmanager
+    def open(self, method: str, path: str, body: Any = None, start: int = 0) -> Iterator[http.client.HTTPResponse]:
+        headers = {"Authorization": f"Bearer {self._token}"} | ({"Range": f"bytes={start}-"} if start else {})
+        connection = http.client.HTTPSConnection(self._url.netloc, timeout=TIMEOUT, context=self._tls)
+        with contextlib.closing(connection):
+            connection.request(method, self._url.path + path, None if body is None else json.dumps(body), headers)
+            response = connection.getresponse()
+            if response.status in (401, 410):
+                raise Dismissed
+            if response.status == 409:
+                raise OutOfStep
+            if response.status >= 500 or response.status == 429:
+                raise http.client.HTTPException(response.status)
+            if response.status >= 300 or (start and response.status != 206):
+                raise Refused(f"the gateway answered {response.status}: {response.read(1000).decode(errors='replace')}")
+            yield response

@@ -1,0 +1,30 @@
+"""All that the agent needs of the machine that it runs on."""
+
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+
+class Device(Protocol):
+    size: int
+
+    def read(self, offset: int, length: int) -> bytes: ...
+
+    def write(self, offset: int, data: bytes) -> None: ...
+
+    def sync(self) -> None: ...
+
+
+class Platform(Protocol):
+    def identity(self) -> dict[str, Any]:
+        """`bootId`, `systemUuid` and `macs`."""
+
+    def disks(self) -> list[dict[str, Any]]:
+        """Each with `path` and `size`, and if known `serial`, `wwn`, `hctl`, `model`, `vendor`, `rotational`."""
+
+    def open(self, path: str) -> AbstractContextManager[Device]: ...
+
+    def run(self, *command: str, stdin: str = "") -> str:
+        """Runs a program and returns its output. Raises CalledProcessError."""
+
+    def add_boot_entry(self, path: str, partition: int) -> None:
+        """Has the firmware start from this EFI system partition."""

@@ -1,0 +1,62 @@
+"""The stamp that names a disk's install, and what else can be told by looking at a disk.
+
+The stamp is the last block of the first-boot partition, which ends 1 MiB before the disk does. So it can be
+found with no partition table, and a root partition that grows stops short of it.
+"""
+
+import hashlib
+import json
+import uuid
+from typing import Any
+
+from temper.agent.platform import Device
+
+MIB = 2**20
+EDGE = 4 * MIB
+"""Partition tables and the signatures of file systems, RAID and volume managers lie this close to an end."""
+FIRST_BOOT_BYTES = 8 * MIB
+STAMP_BYTES = 4096
+MAGIC = b"TEMPER STAMP\n"
+FORMAT = 1
+GPT = b"EFI PART"
+
+
+def first_boot_offset(size: int) -> int:
+    return (size // MIB - 1) * MIB - FIRST_BOOT_BYTES
+
+
+def stamp_offset(size: int) -> int:
+    return first_boot_offset(size) + FIRST_BOOT_BYTES - STAMP_BYTES
+
+
+def write_stamp(device: Device, install: str, state: str) -> None:
+    """All before it is on the disk first, and so is the stamp before anything after it."""
+    stamp = MAGIC + json.dumps({"format": FORMAT, "install": install, "state": state}).encode()
+    device.sync()
+    device.write(stamp_offset(device.size), stamp.ljust(STAMP_BYTES, b"\0"))
+    device.sync()
+
+
+def examine(device: Device) -> dict[str, Any]:
+    edge = min(EDGE, device.size)
+    head, tail = device.read(0, edge), device.read(device.size - edge, edge)
+    content = {"state": "Unknown", "fingerprint": hashlib.sha256(head + tail).hexdigest()}
+    if head == tail == bytes(edge):
+        return content | {"state": "Blank"}
+    return content | _read_stamp(device, head)
+
+
+def _read_stamp(device: Device, head: bytes) -> dict[str, str]:
+    if first_boot_offset(device.size) <= 0:
+        return {}
+    block = device.read(stamp_offset(device.size), STAMP_BYTES)
+    try:
+        stamp = json.loads(block.removeprefix(MAGIC).rstrip(b"\0"))
+        install, state = uuid.UUID(stamp["install"]), stamp["state"]
+        known = block.startswith(MAGIC) and stamp["format"] == FORMAT and state in ("Writing", "Installed", "Erasing")
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return {}
+    # Another installer may leave the end of the disk alone. It will not leave the GPT's id, which is the install's.
+    if not known or (state == "Installed" and head[512 + 56 : 512 + 72] != install.bytes_le):
+        return {}
+    return {"install": str(install), "state": state}

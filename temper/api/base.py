@@ -1,0 +1,142 @@
+"""What all Kubernetes objects have in common."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+from pydantic_core import to_jsonable_python
+
+GROUP = "temper.metal"
+VERSION = "v1alpha1"
+
+FINALIZER = f"{GROUP}/finalizer"
+ID = f"{GROUP}/id"
+PAUSED = f"{GROUP}/paused"
+PROTECT = f"{GROUP}/protect"
+REQUEST = f"{GROUP}/request"
+ZONE = "topology.kubernetes.io/zone"
+
+Json = dict[str, Any]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        populate_by_name=True,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+        hide_input_in_errors=True,  # the input may be a Secret
+    )
+
+    def to_json(self) -> Json:
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+def digest(*parts: object) -> str:
+    """A short name for some values, the same in every process."""
+    text = json.dumps(to_jsonable_python(parts, exclude_none=True), sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    plural: str
+    api_version: str = f"{GROUP}/{VERSION}"
+
+
+class Metadata(Model):
+    name: str
+    namespace: str = ""
+    uid: str | None = None
+    resource_version: str | None = None
+    generation: int | None = None
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+    finalizers: list[str] = Field(default_factory=list)
+    owner_references: list[Json] | None = None
+
+
+class Object(Model):
+    KIND: ClassVar[Kind]
+
+    metadata: Metadata
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.namespace
+
+    @property
+    def deleting(self) -> bool:
+        return self.metadata.deletion_timestamp is not None
+
+    def manifest(self) -> Json:
+        return {"apiVersion": self.KIND.api_version, "kind": self.KIND.name, **self.to_json()}
+
+
+class Condition(Model):
+    type: str
+    status: Literal["True", "False", "Unknown"]
+    reason: str
+    message: str = ""
+    last_transition_time: datetime
+    observed_generation: int | None = None
+
+
+class Wait(Model):
+    """What an object waits for, since when, and what would help."""
+
+    step: str | None = None
+    reason: str
+    message: str
+    remedy: str | None = None
+    since: datetime
+
+
+class Status(Model):
+    observed_generation: int | None = None
+    """The generation of the spec that this status speaks of."""
+    conditions: list[Condition] = Field(
+        default_factory=list,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
+    )
+    waiting: Wait | None = None
+
+    def condition(self, type_: str) -> Condition | None:
+        return next((each for each in self.conditions if each.type == type_), None)
+
+
+class Resource(Object):
+    """An object that a user writes. It holds intent; what must be remembered is in its Record."""
+
+    status: Status | None = None
+
+    @property
+    def id(self) -> str | None:
+        return self.metadata.annotations.get(ID)
+
+    @property
+    def paused(self) -> bool:
+        return self._flag(PAUSED)
+
+    @property
+    def protected(self) -> bool:
+        return self._flag(PROTECT)
+
+    def _flag(self, annotation: str) -> bool:
+        # Both flags make Temper do less, so any value but a clear no counts as yes.
+        return self.metadata.annotations.get(annotation, "false").lower() != "false"

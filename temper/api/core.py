@@ -1,0 +1,56 @@
+"""The little that Temper reads of Kubernetes' own kinds."""
+
+import base64
+
+from pydantic import Field
+
+from temper.api.base import Kind, Model, Object
+
+
+class Secret(Object):
+    KIND = Kind("Secret", "secrets", "v1")
+
+    data: dict[str, str] = Field(default_factory=dict, repr=False)
+
+    @property
+    def version(self) -> str:
+        return f"{self.metadata.uid}/{self.metadata.resource_version}"
+
+    def value(self, key: str) -> bytes:
+        return base64.b64decode(self.data.get(key) or "")
+
+
+class NodeSpec(Model):
+    provider_id: str = Field("", alias="providerID")
+
+
+class NodeInfo(Model):
+    boot_id: str = Field("", alias="bootID")
+    system_uuid: str = Field("", alias="systemUUID")
+
+
+class NodeCondition(Model):
+    type: str
+    status: str
+
+
+class NodeAddress(Model):
+    type: str
+    address: str
+
+
+class NodeStatus(Model):
+    node_info: NodeInfo = Field(default_factory=NodeInfo)
+    conditions: list[NodeCondition] = Field(default_factory=list)
+    addresses: list[NodeAddress] = Field(default_factory=list)
+
+
+class Node(Object):
+    KIND = Kind("Node", "nodes", "v1")
+
+    spec: NodeSpec = Field(default_factory=NodeSpec)
+    status: NodeStatus = Field(default_factory=NodeStatus)
+
+    @property
+    def ready(self) -> bool:
+        return NodeCondition(type="Ready", status="True") in self.status.conditions

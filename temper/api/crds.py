@@ -1,0 +1,149 @@
+"""Generates the CustomResourceDefinitions from the models: `make crds`."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jsonref
+import yaml
+
+from temper.api.base import GROUP, VERSION, Json, Object
+from temper.api.fields import VALIDATIONS, rule
+from temper.api.host import Host
+from temper.api.machine import MetalMachine
+from temper.api.machine_class import MachineClass
+from temper.api.record import Record
+
+HEADER = "# Generated from temper/api by `make crds`. Do not edit.\n"
+READY = '.status.conditions[?(@.type=="Ready")]'
+
+
+def column(name: str, path: str, type_: str = "string", *, wide: bool = False) -> Json:
+    return {"name": name, "type": type_, "jsonPath": path, "priority": int(wide)}
+
+
+AGE = column("Age", ".metadata.creationTimestamp", "date")
+WHY = [column("Reason", f"{READY}.reason"), AGE, column("Message", f"{READY}.message", wide=True)]
+
+
+@dataclass(frozen=True)
+class Definition:
+    model: type[Object]
+    short_name: str
+    columns: list[Json]
+    max_name: int = 240  # leaves room for the prefix of its Record's name
+
+
+DEFINITIONS = [
+    Definition(
+        Host,
+        "th",
+        [
+            column("State", ".status.state"),
+            column("Machine", ".status.machine"),
+            column("Power", ".status.power"),
+            column("Site", ".spec.site"),
+            column("BMC", ".spec.bmc.address", wide=True),
+            *WHY,
+        ],
+    ),
+    Definition(
+        MachineClass,
+        "mcl",
+        [column("Valid", ".status.specValid", "boolean"), column("Image", ".spec.image.url", wide=True), *WHY],
+    ),
+    Definition(
+        MetalMachine,
+        "mm",
+        [
+            column("Phase", ".status.phase"),
+            column("Host", ".status.host"),
+            column("Node", ".status.node"),
+            column("Address", '.status.addresses[?(@.type=="InternalIP")].address'),
+            column("Class", ".spec.machineClass", wide=True),
+            *WHY,
+        ],
+        max_name=63,  # it becomes the host name
+    ),
+    Definition(Record, "rec", [column("Kind", ".spec.kind"), column("Step", ".spec.note.step"), AGE], 253),
+]
+
+
+def structural(schema: Json) -> Json:
+    """Rewrites pydantic's JSON Schema in the subset that Kubernetes takes."""
+    schema = {key: value for key, value in schema.items() if key != "title" and value is not None}
+    if options := schema.pop("anyOf", None):
+        (only,) = (option for option in options if option.get("type") != "null")
+        return structural(only | schema)
+    if "const" in schema:
+        schema["enum"] = [schema.pop("const")]
+    if schema.get("additionalProperties") is True:
+        # A Record's facts: pruning them would lose data whenever the CRDs lag behind the code.
+        return {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    for key in ("items", "additionalProperties"):
+        if key in schema:
+            schema[key] = structural(schema[key])
+    if "properties" in schema:
+        schema["properties"] = {name: structural(value) for name, value in schema["properties"].items()}
+    return schema
+
+
+def crd(definition: Definition) -> Json:
+    kind = definition.model.KIND
+    source: Any = jsonref.replace_refs(definition.model.model_json_schema(), merge_props=True, proxies=False)
+    parts = {name: structural(part) for name, part in source["properties"].items() if name != "metadata"}
+    limit = definition.max_name
+    schema = {
+        "description": source["description"],
+        "type": "object",
+        "required": ["spec"],
+        "properties": {
+            "apiVersion": {"type": "string"},
+            "kind": {"type": "string"},
+            "metadata": {"type": "object"},
+            **parts,
+        },
+        VALIDATIONS: [
+            rule(f"size(self.metadata.name) <= {limit}", f"metadata.name may have at most {limit} characters")
+        ],
+    }
+    version = {
+        "name": VERSION,
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}} if "status" in parts else {},
+        "additionalPrinterColumns": definition.columns,
+        "schema": {"openAPIV3Schema": schema},
+    }
+    names = {
+        "kind": kind.name,
+        "plural": kind.plural,
+        "singular": kind.name.lower(),
+        "shortNames": [definition.short_name],
+        "categories": ["temper"],
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{kind.plural}.{GROUP}"},
+        "spec": {"group": GROUP, "scope": "Namespaced", "names": names, "versions": [version]},
+    }
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def render() -> dict[str, str]:
+    """The text of each file in deploy/crds."""
+    return {
+        f"{each.model.KIND.plural}.yaml": HEADER + yaml.dump(crd(each), Dumper=_Dumper, sort_keys=False, width=110)
+        for each in DEFINITIONS
+    }
+
+
+if __name__ == "__main__":
+    for file_name, text in render().items():
+        Path(sys.argv[1], file_name).write_text(text)

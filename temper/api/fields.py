@@ -1,0 +1,131 @@
+"""Field types that the API server checks just as pydantic does."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+import durationpy
+from pydantic import ConfigDict, Field, GetCoreSchemaHandler, GetJsonSchemaHandler
+from pydantic_core import CoreSchema, core_schema
+
+from temper.api.base import Json, Model
+
+VALIDATIONS = "x-kubernetes-validations"
+
+
+def rule(expression: str, message: str, field: str | None = None) -> Json:
+    """A CEL rule for the API server. `field` is the one that its error names."""
+    return {"rule": expression, "message": message} | ({"fieldPath": f".{field}"} if field else {})
+
+
+def checked_by(*rules: Json) -> ConfigDict:
+    return ConfigDict(json_schema_extra={VALIDATIONS: list(rules)})
+
+
+def immutable(field: str, cure: str) -> Json:
+    # On the parent, because a rule on the field itself does not see it being added or removed.
+    same = f"has(self.{field}) == has(oldSelf.{field}) && (!has(self.{field}) || self.{field} == oldSelf.{field})"
+    return rule(same, f"cannot be changed; {cure}", field)
+
+
+@dataclass(frozen=True)
+class Shaped:
+    """Text of a certain shape. A CEL rule rather than `pattern`, whose error is the bare expression."""
+
+    pattern: str
+    message: str
+    max_length: int
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_after_validator_function(self._check, handler(source))
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> Json:
+        matches = rule(f"self.matches(r'^({self.pattern})$')", self.message)
+        return {**handler(schema), "maxLength": self.max_length, VALIDATIONS: [matches]}
+
+    def _check(self, value: str) -> str:
+        if len(value) > self.max_length or not re.fullmatch(self.pattern, value):
+            raise ValueError(self.message)
+        return value
+
+
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_PORT = r"([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])"
+_URL = rf"https?://([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\])(:{_PORT})?(/[!-~]*)?"
+
+Name = Annotated[str, Shaped(rf"{_LABEL}(\.{_LABEL})*", "must be the name of an object, such as r1-u07", 253)]
+Site = Annotated[str, Shaped(_LABEL, "must be lower-case letters, digits and dashes, such as fra-1", 63)]
+Mac = Annotated[
+    str, Shaped(r"([0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2}", "must be a MAC address such as 00:00:5e:00:53:07", 64)
+]
+Url = Annotated[str, Shaped(_URL, "must be an http:// or https:// URL with no spaces, user or password", 2048)]
+Checksum = Annotated[
+    str,
+    Shaped(
+        rf"sha256:[0-9A-Fa-f]{{64}}|sha512:[0-9A-Fa-f]{{128}}|{_URL}",
+        "must be sha256:<64 hex digits>, sha512:<128 hex digits>, or the URL of a checksum file",
+        2048,
+    ),
+]
+Duration = Annotated[
+    str,
+    Shaped(r"(0[hm])*[1-9][0-9]{0,5}[hms]([0-9]{1,6}[ms]){0,2}", "must be a duration such as 90s, 10m or 1h30m", 32),
+]
+Quantity = Annotated[
+    str, Shaped(r"[0-9]{1,19}(\.[0-9]{1,9})?([KMGTP]i|[kMGTP])?", "must be a size such as 64Gi or 480G", 32)
+]
+
+
+def seconds(duration: str) -> float:
+    return float(durationpy.from_str(duration).total_seconds())
+
+
+def size_in_bytes(quantity: str) -> int:
+    number = quantity.rstrip("kKMGTPi")
+    unit = quantity.removeprefix(number)
+    power = "KMGTP".index(unit[0].upper()) + 1 if unit else 0
+    return int(Decimal(number) * (1024 if unit.endswith("i") else 1000) ** power)
+
+
+class SecretRef(Model):
+    """A Secret in the same namespace."""
+
+    name: Name
+
+
+class SecretKeyRef(SecretRef):
+    """One value of a Secret in the same namespace."""
+
+    key: str | None = Field(None, max_length=253)
+    """Left out: the usual key for this field."""
+
+
+class Requirement(Model):
+    model_config = checked_by(
+        rule(
+            "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
+            "In and NotIn need values; Exists and DoesNotExist take none",
+            "values",
+        )
+    )
+
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: list[str] = Field(default_factory=list)
+
+    def matches(self, labels: dict[str, str]) -> bool:
+        found = labels.get(self.key) in self.values if self.values else self.key in labels
+        return found == (self.operator in ("In", "Exists"))
+
+
+class Selector(Model):
+    """A Kubernetes label selector."""
+
+    match_labels: dict[str, str] = Field(default_factory=dict)
+    match_expressions: list[Requirement] = Field(default_factory=list, max_length=64)
+
+    def matches(self, labels: dict[str, str]) -> bool:
+        return self.match_labels.items() <= labels.items() and all(
+            requirement.matches(labels) for requirement in self.match_expressions
+        )

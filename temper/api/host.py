@@ -1,0 +1,127 @@
+"""Host: one server."""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import Field, ValidationError
+
+from temper.api.base import REQUEST, Kind, Model, Resource, Status
+from temper.api.fields import Mac, Quantity, SecretKeyRef, SecretRef, Site, Url, checked_by, rule
+
+DEFAULT_SITE = "default"
+
+
+class BmcSpec(Model):
+    """How to reach the server's Redfish service."""
+
+    model_config = checked_by(
+        rule(
+            "!(has(self.caSecret) && self.insecureSkipVerify)",
+            "give either caSecret or insecureSkipVerify, not both",
+            "insecureSkipVerify",
+        )
+    )
+
+    address: Url
+    """The system's URL. The path may be left out on a BMC with one system."""
+    credentials_secret: SecretRef
+    """Keys: username, password."""
+    ca_secret: SecretKeyRef | None = None
+    """The CA of the BMC's certificate (key: ca.crt). Left out: the system's CAs."""
+    insecure_skip_verify: bool = False
+    """Accept any certificate."""
+
+
+class Nic(Model):
+    mac: Mac
+
+
+class RootDisk(Model):
+    """Which disk to install on. Exactly one must match all that is given."""
+
+    serial: str | None = None
+    wwn: str | None = None
+    path: str | None = None
+    hctl: str | None = None
+    model: str | None = None
+    vendor: str | None = None
+    min_size: Quantity | None = None
+    rotational: bool | None = None
+
+
+class HostSpec(Model):
+    bmc: BmcSpec
+    boot_mac: Mac | None = Field(None, alias="bootMAC")
+    """The interface that the installed system brings up. The server must have it."""
+    nics: dict[str, Nic] = Field(default_factory=dict, max_length=64)
+    """Names for a class's interfaces to use."""
+    root_disk: RootDisk = Field(default_factory=RootDisk)
+    site: Site = DEFAULT_SITE
+    """Whose worker and gateway serve this server."""
+    maintenance: bool = False
+    """Keeps new machines off this Host."""
+
+
+class HostState(StrEnum):
+    REGISTERING = "Registering"
+    AVAILABLE = "Available"
+    CLAIMED = "Claimed"
+    CLEANING = "Cleaning"
+    MAINTENANCE = "Maintenance"
+    HELD = "Held"
+
+
+class Power(StrEnum):
+    ON = "On"
+    OFF = "Off"
+    POWERING_ON = "PoweringOn"
+    POWERING_OFF = "PoweringOff"
+    UNKNOWN = "Unknown"
+
+
+class Hardware(Model):
+    """What Redfish tells of a server."""
+
+    uuid: str
+    manufacturer: str | None = None
+    model: str | None = None
+    serial: str | None = None
+    cpus: int | None = None
+    """Logical processors, or sockets where the BMC counts only those."""
+    memory: str | None = None
+    macs: list[str] = Field(default_factory=list)
+
+
+class HostStatus(Status):
+    state: HostState | None = None
+    machine: str | None = None
+    power: Power | None = None
+    """As Temper last saw it."""
+    hardware: Hardware | None = None
+
+
+class Request(Model):
+    """A person's decision about a Host, on its way from the CLI to the Record."""
+
+    id: str
+    action: Literal["take-over", "adopt"]
+    uid: str
+    """The Host that the person looked at. A restore or a move gives it another, which voids the request."""
+    machine: str | None = None
+
+
+class Host(Resource):
+    """A server: its BMC, its interfaces, its root disk and its site."""
+
+    KIND = Kind("Host", "hosts")
+
+    spec: HostSpec
+    status: HostStatus | None = None
+
+    @property
+    def request(self) -> Request | None:
+        try:
+            request = Request.model_validate_json(self.metadata.annotations.get(REQUEST, ""))
+        except ValidationError:
+            return None
+        return request if request.uid == self.metadata.uid else None

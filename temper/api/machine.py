@@ -1,0 +1,66 @@
+"""MetalMachine: one installed system on one Host."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import Field
+
+from temper.api.base import Kind, Model, Resource, Status
+from temper.api.fields import Name, Selector, Site, checked_by, immutable
+
+
+class MetalMachineSpec(Model):
+    model_config = checked_by(
+        immutable("machineClass", "delete the machine and create another"),
+        immutable("host", "delete the machine and create another"),
+    )
+
+    machine_class: Name
+    host: Name | None = None
+    """Left out: any free Host that fits."""
+    host_selector: Selector = Field(default_factory=Selector)
+    """Narrows the class's selector. It matters only while a Host is being chosen."""
+    site: Site | None = None
+    """Left out: any site. It matters only while a Host is being chosen."""
+
+
+class Phase(StrEnum):
+    PENDING = "Pending"
+    PROVISIONING = "Provisioning"
+    JOINING = "Joining"
+    RUNNING = "Running"
+    UNKNOWN = "Unknown"
+    FAILED = "Failed"
+    DRAINING = "Draining"
+    DEPROVISIONING = "Deprovisioning"
+
+
+class Address(Model):
+    type: Literal["Hostname", "InternalIP"]
+    address: str
+
+
+class LastOperation(Model):
+    type: str
+    state: Literal["Processing", "Successful", "Failed"]
+    description: str
+    time: datetime
+
+
+class MetalMachineStatus(Status):
+    phase: Phase | None = None
+    host: str | None = None
+    provider_id: str | None = Field(None, alias="providerID")
+    node: str | None = None
+    addresses: list[Address] | None = None
+    last_operation: LastOperation | None = None
+
+
+class MetalMachine(Resource):
+    """A machine: one installed operating system on one Host."""
+
+    KIND = Kind("MetalMachine", "metalmachines")
+
+    spec: MetalMachineSpec
+    status: MetalMachineStatus | None = None

@@ -1,0 +1,123 @@
+"""MachineClass: a recipe for machines."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from temper.api.base import Kind, Model, Resource, Status
+from temper.api.fields import Checksum, Duration, Quantity, SecretKeyRef, Selector, Url, checked_by, rule
+
+
+class Image(Model):
+    """A raw disk image with a GPT."""
+
+    url: Url
+    checksum: Checksum
+    """sha256:<hex>, sha512:<hex>, or the URL of a SHA256SUMS or SHA512SUMS file."""
+
+
+class Minimums(Model):
+    """The least hardware that a Host must report."""
+
+    min_cpus: int | None = Field(None, alias="minCPUs", ge=1)
+    min_memory: Quantity | None = None
+
+
+class Bond(Model):
+    mode: Literal["802.3ad", "active-backup", "balance-alb", "balance-rr", "balance-tlb", "balance-xor", "broadcast"]
+    members: list[str] = Field(min_length=1)
+
+
+class Interface(Model):
+    name: str
+    bond: Bond | None = None
+
+
+class Network(Model):
+    network: str
+    interface: str | None = None
+    default_route: bool = False
+
+
+class Cluster(Model):
+    """The cluster that the machines' Nodes appear in."""
+
+    model_config = checked_by(
+        rule("has(self.kubeconfigSecret) != self.local", "give either kubeconfigSecret or local: true")
+    )
+
+    kubeconfig_secret: SecretKeyRef | None = None
+    """Key: value."""
+    local: bool = False
+    """The cluster that Temper runs in, where its operator allows that."""
+
+
+class Taint(Model):
+    key: str
+    value: str | None = None
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+
+
+class NodeTemplate(Model):
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+    taints: list[Taint] = Field(default_factory=list)
+
+
+class Kubernetes(Model):
+    cluster: Cluster
+    bootstrap_token: bool = False
+    node_template: NodeTemplate | None = None
+
+
+class Health(Model):
+    join_timeout: Duration = "20m"
+    """How long a server has for each boot of an install: to write the image, and then to come up from it."""
+    unhealthy_timeout: Duration = "10m"
+    repair: Literal["None", "Reboot", "Reimage"] = "Reboot"
+
+
+class Drain(Model):
+    timeout: Duration = "2h"
+    volume_detach_timeout: Duration = "2m"
+    on_timeout: Literal["Wait", "Force"] = "Wait"
+
+
+class Erase(Model):
+    on_release: Literal["None", "RootDisk", "AllDisks", "Secure"] = "RootDisk"
+    """What is erased when a machine is deleted."""
+    on_reimage: Literal["RootDisk", "AllDisks", "Secure"] = "RootDisk"
+
+
+class MachineClassSpec(Model):
+    image: Image
+    ssh_key_secret: SecretKeyRef | None = None
+    """Public keys that may log in (key: authorized_keys)."""
+    user_data_secret: SecretKeyRef | None = None
+    """Handed to cloud-init untouched (key: value)."""
+    host_selector: Selector = Field(default_factory=Selector)
+    hardware: Minimums = Field(default_factory=Minimums)
+    interfaces: list[Interface] = Field(default_factory=list)
+    networks: list[Network] = Field(default_factory=list)
+    """Left out: DHCP on the boot interface."""
+    kubernetes: Kubernetes | None = None
+    """Left out: the machines are not Kubernetes nodes."""
+    health: Health = Health()
+    drain: Drain = Drain()
+    erase: Erase = Erase()
+
+
+class MachineClassStatus(Status):
+    spec_valid: bool | None = None
+    """Absent until the spec has been checked."""
+    failure_message: str | None = None
+    """Every fault, each with its site or Secret."""
+
+
+class MachineClass(Resource):
+    """A recipe for machines: the image, the first-boot data, which Hosts will do, and the policies."""
+
+    KIND = Kind("MachineClass", "machineclasses")
+
+    spec: MachineClassSpec
+    status: MachineClassStatus | None = None

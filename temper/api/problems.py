@@ -1,0 +1,171 @@
+"""Why work does not go on: the reason codes, and the ways in which a step can stop."""
+
+from enum import StrEnum
+from typing import Annotated, ClassVar, Self
+
+from pydantic import AfterValidator
+
+from temper.api.base import Model
+
+MAX_MESSAGE = 4000
+
+
+class Reason(StrEnum):
+    """Programs may depend on these. They may not depend on the wording of a message."""
+
+    # Any object
+    QUEUED = "Queued"
+    IN_PROGRESS = "InProgress"
+    PAUSED = "Paused"
+    RECORD_MISSING = "RecordMissing"
+    RECORD_UNREADABLE = "RecordUnreadable"
+    SECRET_MISSING = "SecretMissing"
+    SECRET_INVALID = "SecretInvalid"
+    NO_WORKER = "NoWorker"
+    TEMPORAL_UNREACHABLE = "TemporalUnreachable"
+    CLUSTER_UNREACHABLE = "ClusterUnreachable"
+    GATEWAY_UNREACHABLE = "GatewayUnreachable"
+    INTERNAL_ERROR = "InternalError"
+    # A Host
+    BMC_UNREACHABLE = "BMCUnreachable"
+    BMC_UNTRUSTED = "BMCUntrusted"
+    BMC_ERROR = "BMCError"
+    BMC_UNSUPPORTED = "BMCUnsupported"
+    LOGIN_REFUSED = "LoginRefused"
+    DUPLICATE_SERVER = "DuplicateServer"
+    WRONG_SERVER = "WrongServer"
+    POWERED_ON = "PoweredOn"
+    UNKNOWN_DISK_CONTENT = "UnknownDiskContent"
+    ROOT_DISK_UNCLEAR = "RootDiskUnclear"
+    BOOT_MAC_MISSING = "BootMACMissing"
+    NOT_ERASED = "NotErased"
+    PROTECTED = "Protected"
+    MAINTENANCE = "Maintenance"
+    MACHINE_MISSING = "MachineMissing"
+    AWAITING_ADOPTER = "AwaitingAdopter"
+    HOST_IN_USE = "HostInUse"
+    # A class
+    IMAGE_FETCHING = "ImageFetching"
+    IMAGE_UNREACHABLE = "ImageUnreachable"
+    IMAGE_UNSUPPORTED = "ImageUnsupported"
+    CHECKSUM_MISMATCH = "ChecksumMismatch"
+    CHECKSUM_UNKNOWN = "ChecksumUnknown"
+    LOCAL_CLUSTER_FORBIDDEN = "LocalClusterForbidden"
+    # A machine
+    CLASS_MISSING = "ClassMissing"
+    CLASS_INVALID = "ClassInvalid"
+    CLASS_UNCHECKED = "ClassUnchecked"
+    NO_HOST_FITS = "NoHostFits"
+    HOST_NOT_READY = "HostNotReady"
+    HOST_HELD = "HostHeld"
+    HOST_LOST = "HostLost"
+    AWAITING_AGENT = "AwaitingAgent"
+    AWAITING_DISK = "AwaitingDisk"
+    AWAITING_FIRST_BOOT = "AwaitingFirstBoot"
+    AWAITING_NODE = "AwaitingNode"
+    NODE_CONFLICT = "NodeConflict"
+    JOIN_TIMEOUT = "JoinTimeout"
+    TOO_MANY_BOOTS = "TooManyBoots"
+    WRITE_FAILED = "WriteFailed"
+    SUPERSEDED = "Superseded"
+
+
+# Waits that are part of any install. Every other one is reported as a warning.
+ROUTINE = frozenset(
+    {
+        Reason.QUEUED,
+        Reason.IN_PROGRESS,
+        Reason.IMAGE_FETCHING,
+        Reason.CLASS_UNCHECKED,
+        Reason.AWAITING_AGENT,
+        Reason.AWAITING_DISK,
+        Reason.AWAITING_FIRST_BOOT,
+        Reason.AWAITING_NODE,
+    }
+)
+
+
+def one_line(text: str) -> str:
+    """Messages quote servers and BMCs, whose text must not steer a terminal or swell an object."""
+    printable = "".join(char if char.isprintable() else " " for char in text[: MAX_MESSAGE + 1])
+    line = " ".join(printable.split())
+    return line if len(text) <= MAX_MESSAGE else line[: MAX_MESSAGE - 1] + "…"
+
+
+class Problem(Model):
+    reason: str
+    message: Annotated[str, AfterValidator(one_line)]
+    remedy: Annotated[str, AfterValidator(one_line)] = ""
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.remedy}".strip()
+
+
+class Stop(StrEnum):
+    WAIT = "Wait"
+    POLL = "Poll"
+    EXPECT = "Expect"
+    HOLD = "Hold"
+    FAIL = "Fail"
+    SUPERSEDE = "Supersede"
+
+
+class Blocked(Exception):
+    """A step cannot finish now. The subclass says what its workflow should do about that."""
+
+    stop: ClassVar[Stop]
+
+    def __init__(self, reason: str, message: str, remedy: str = "") -> None:
+        self.problem = Problem(reason=reason, message=message, remedy=remedy)
+        super().__init__(str(self.problem))
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        return cls(problem.reason, problem.message, problem.remedy)
+
+
+class Waiting(Blocked):
+    """For a change in Kubernetes, which the watcher will signal."""
+
+    stop = Stop.WAIT
+
+
+class Polling(Blocked):
+    """For a change that nobody will signal."""
+
+    stop = Stop.POLL
+
+
+class Transient(Polling):
+    """An error that may pass. It is retried, and becomes a reported wait when it lasts."""
+
+
+class Expecting(Blocked):
+    """For the server to do its part. Only this kind of wait runs down a deadline."""
+
+    stop = Stop.EXPECT
+
+
+class Held(Blocked):
+    """A person must decide."""
+
+    stop = Stop.HOLD
+
+
+class Failed(Blocked):
+    """Trying again would not help."""
+
+    stop = Stop.FAIL
+
+
+class Superseded(Blocked):
+    """This work is no longer wanted, or another attempt has overtaken it."""
+
+    stop = Stop.SUPERSEDE
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Reason.SUPERSEDED, message)
+
+
+class UserError(Exception):
+    """Ends a command with one line that names the cause and the cure."""

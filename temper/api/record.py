@@ -1,0 +1,226 @@
+"""Record: every fact that must not be forgotten. Written by Temper alone."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import ClassVar, Literal
+
+from pydantic import ConfigDict, Field
+
+from temper.api.base import Kind, Model, Object
+from temper.api.host import Hardware, Power
+from temper.api.machine import Address
+from temper.api.machine_class import MachineClassSpec
+from temper.api.problems import Problem
+from temper.api.reports import AgentReport, CachedImage, FirstBoot, Order, OrderResult
+
+
+class Fact(Model):
+    # During an upgrade two releases write the same Records. Neither may drop what the other added.
+    model_config = ConfigDict(extra="allow")
+
+
+class Note(Fact):
+    """Where an object's workflow stands. It feeds status, and no decision."""
+
+    step: str | None = None
+    problem: Problem | None = None
+    since: datetime
+
+
+class Facts(Fact):
+    format: Literal[1] = 1
+    """A release leaves a Record of a newer format untouched."""
+    kind: str
+    name: str
+    """Of the object that this is the Record of."""
+    id: str
+    note: Note | None = None
+    handled: str | None = None
+    """The digest of the inputs on which the object settled. Absent while work is unfinished."""
+    generation: int | None = None
+    """Of the spec that was last looked at."""
+
+
+class Claim(Fact):
+    machine: str
+    id: str
+    machine_class: str
+    started: bool = False
+    """Whether Temper has ever powered the server on for this machine."""
+
+
+class Hold(Fact):
+    problem: Problem
+    since: datetime
+    generation: int | None = None
+    """Set where an edit of the Host is the cure: the generation that was at fault."""
+
+
+class TakeOver(Fact):
+    """A person's word that what was on the server at the time may go."""
+
+    uid: str
+    running: bool
+    """Whether it was running then. If not, whoever powers it on later has not agreed to anything."""
+
+
+class Adoption(Fact):
+    machine: str | None = None
+    """Left out: the machine whose `host` names this Host."""
+
+
+class InstallState(StrEnum):
+    WRITING = "Writing"
+    INSTALLED = "Installed"
+    RUNNING = "Running"
+    ERASED = "Erased"
+
+
+class Install(Fact):
+    id: str
+    state: InstallState
+    since: datetime
+    adopted: bool = False
+    image: CachedImage | None = None
+    disk: str | None = None
+    """The root disk's serial, WWN or path. It is set before the first byte may be written."""
+    replaces: str | None = None
+    """The fingerprint of what the root disk held then."""
+    first_boot: FirstBoot | None = None
+
+
+class BootSource(StrEnum):
+    AGENT = "Agent"
+    DISK = "Disk"
+
+
+class Boot(Fact):
+    """Written before the power-on command, so a server is never on without a Record of why."""
+
+    source: BootSource
+    number: int
+    seen_on: bool = False
+
+
+class Failure(Fact):
+    step: str
+    problem: Problem
+    since: datetime
+
+
+class Operation(Fact):
+    """The one piece of work that may command the server."""
+
+    type: Literal["Provision", "Deprovision"]
+    id: str
+    boot: Boot | None = None
+    media: bool = False
+    """Whether Temper's ISO may be in the virtual drive."""
+    fenced: bool = False
+    """Whether the machine's system has been seen powered off."""
+    agent: AgentReport | None = None
+    order: Order | None = None
+    result: OrderResult | None = None
+    failure: Failure | None = None
+
+
+class HostFacts(Facts):
+    kind: Literal["Host"] = "Host"
+    hardware: Hardware | None = None
+    """Its UUID is the pinned identity."""
+    sought: str | None = None
+    """The UUID of the server whose lock this Host holds, or waits for."""
+    power: Power | None = None
+    access: str | None = None
+    """The version of the address, CA and credentials that last led to the pinned server."""
+    refused_login: str | None = None
+    """The version of the address and credentials that the BMC refused. They are not tried again."""
+    requests: list[str] = Field(default_factory=list)
+    """The ids of the latest requests, so that none counts twice."""
+    hold: Hold | None = None
+    take_over: TakeOver | None = None
+    adoption: Adoption | None = None
+    claim: Claim | None = None
+    install: Install | None = None
+    leftover: str | None = None
+    """An install that was released without an erase. Its stamp may be written over."""
+    epoch: int = 0
+    operation: Operation | None = None
+
+
+class MachineFacts(Facts):
+    kind: Literal["MetalMachine"] = "MetalMachine"
+    provider_id: str = Field(alias="providerID")
+    host: str | None = None
+    """The chosen Host. The Host's own Record says whether the claim succeeded."""
+    bound: bool = False
+    """Once its install has begun a machine never takes another server, whatever is lost."""
+    recipe: MachineClassSpec | None = None
+    """The class as last seen, so that the machine outlives it."""
+    node: str | None = None
+    addresses: list[Address] = Field(default_factory=list)
+
+
+class Verdict(Fact):
+    spec: str
+    secrets: str
+    """Digests of what was checked."""
+    faults: list[Problem] = Field(default_factory=list)
+    images: dict[str, CachedImage] = Field(default_factory=dict)
+    """By site."""
+    complete: bool = True
+    """False while a site is still fetching."""
+
+
+class ClassFacts(Facts):
+    kind: Literal["MachineClass"] = "MachineClass"
+    verdict: Verdict | None = None
+
+
+class ServerFacts(Facts):
+    """The lock on a server: `name` is its UUID, and `id` that of the Host that owns it."""
+
+    kind: Literal["Server"] = "Server"
+    host: str
+    host_namespace: str
+
+
+class Record(Object):
+    """What Temper must remember of one object. Back it up with the rest, and never edit it."""
+
+    KIND = Kind("Record", "records")
+    PREFIX: ClassVar[str]
+
+    spec: Facts
+
+    @classmethod
+    def name_for(cls, subject: str) -> str:
+        return f"{cls.PREFIX}.{subject}"
+
+
+class HostRecord(Record):
+    PREFIX = "host"
+    spec: HostFacts
+
+
+class MachineRecord(Record):
+    PREFIX = "machine"
+    spec: MachineFacts
+
+
+class ClassRecord(Record):
+    PREFIX = "class"
+    spec: ClassFacts
+
+
+class ServerRecord(Record):
+    PREFIX = "server"
+    spec: ServerFacts
+
+
+RECORD_OF: dict[str, type[Record]] = {
+    "Host": HostRecord,
+    "MetalMachine": MachineRecord,
+    "MachineClass": ClassRecord,
+    "Server": ServerRecord,
+}

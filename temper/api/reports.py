@@ -1,0 +1,79 @@
+"""What servers and the gateway tell each other. Servers are not trusted, so every field has a limit."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, IPvAnyAddress
+
+from temper.api.base import Model
+from temper.api.problems import Problem
+
+Word = Annotated[str, Field(max_length=256)]
+
+
+class Content(Model):
+    """What the agent found on a disk."""
+
+    state: Literal["Blank", "Unknown", "Writing", "Installed", "Erasing"]
+    install: Word | None = None
+    """The install that the disk's stamp names."""
+    fingerprint: Word
+    """Of both ends of the disk. An order quotes it, and is refused if the disk has changed since."""
+
+
+class Disk(Model):
+    path: Word
+    size: int = Field(ge=0, lt=2**63)
+    serial: Word = ""
+    wwn: Word = ""
+    hctl: Word = ""
+    model: Word = ""
+    vendor: Word = ""
+    rotational: bool = False
+    content: Content
+
+
+class AgentReport(Model):
+    protocol: Literal[1]
+    boot_id: Word
+    system_uuid: Word
+    macs: list[Word] = Field(max_length=256)
+    disks: list[Disk] = Field(max_length=256)
+
+
+class CachedImage(Model):
+    url: str
+    digest: str
+    """sha256:<hex> or sha512:<hex>."""
+    size: int
+
+
+class ImageState(Model):
+    """The gateway's answer when it is asked to cache an image: one of the two."""
+
+    image: CachedImage | None = None
+    problem: Problem | None = None
+
+
+class Order(Model):
+    id: str
+    action: Literal["Write", "Erase"]
+    disk: str
+    expect: str
+    """The fingerprint that the disk must still have."""
+    install: str
+    image: CachedImage | None = None
+
+
+class OrderResult(Model):
+    order: Word
+    error: str | None = Field(None, max_length=2000)
+
+
+class FirstBoot(Model):
+    """The call by which an installed system proves that it has booted."""
+
+    boot_id: Word
+    system_uuid: Word
+    addresses: list[IPvAnyAddress] = Field(max_length=256)
+    ssh_port: int = Field(22, ge=1, le=65535)
+    ssh_host_keys: list[Annotated[str, Field(max_length=4096)]] = Field(max_length=16)

@@ -1,0 +1,123 @@
+"""What workflows and activities hand each other: references, never secrets.
+
+These shapes live in workflow histories. Change them only by adding fields that have defaults.
+"""
+
+from enum import StrEnum
+from typing import Generic, Literal, TypeVar
+
+from pydantic import Field
+
+from temper.api.base import Model
+from temper.api.machine_class import Image
+from temper.api.problems import Problem, Stop
+from temper.api.record import Verdict
+from temper.api.reports import ImageState
+
+MAIN_QUEUE = "temper"
+LOOK_AGAIN = "look_again"
+
+T = TypeVar("T")
+
+
+def site_queue(site: str) -> str:
+    return f"temper-redfish-{site}"
+
+
+class Step(StrEnum):
+    """The steps of the operations, as status and the Temporal UI show them."""
+
+    CHECK_CLASS = "Checking the class"
+    CLAIM = "Claiming a server"
+    CHECK_SERVER = "Checking the server"
+    BOOT_AGENT = "Booting the agent"
+    CHECK_DISKS = "Checking the disks"
+    WRITE = "Writing the image"
+    BOOT_DISK = "Booting from disk"
+    FIRST_BOOT = "Starting the system"
+    JOIN = "Joining the cluster"
+    TAKE_SERVER = "Stopping other work"
+    POWER_OFF = "Powering off"
+    ERASE = "Erasing the root disk"
+    TIDY_UP = "Ejecting the agent"
+    REMOVE_NODE = "Removing the Node"
+    RELEASE = "Releasing the Host"
+
+
+class Ref(Model, frozen=True):
+    kind: Literal["Host", "MachineClass", "MetalMachine"]
+    namespace: str
+    name: str
+
+    @property
+    def workflow_id(self) -> str:
+        return f"{self.kind.lower()}/{self.namespace}/{self.name}"
+
+
+class Look(Model):
+    """Start and signal of an object's workflow. It means only "look again"."""
+
+    ref: Ref
+    inputs: str
+    """The watcher's digest of what it saw. The workflow stores it on settling, and never reads it."""
+    generation: int | None = None
+
+
+class Task(Model):
+    """An operation on one machine. The id tells it from a later machine of the same name."""
+
+    type: Literal["Provision", "Deprovision"]
+    namespace: str
+    name: str
+    id: str
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(kind="MetalMachine", namespace=self.namespace, name=self.name)
+
+
+class Job(Task):
+    """A task that holds a server, for as long as the server's Record shows this epoch."""
+
+    host: str
+    site: str
+    epoch: int
+    timeout: float
+    """Seconds that the server has for each boot."""
+    touched: bool = True
+    """Whether the server had been started, adopted or given an ISO when the job took it."""
+
+
+class Outcome(Model, Generic[T]):
+    """How an activity ended: with a value, or stopped by a problem."""
+
+    value: T | None = None
+    stop: Stop | None = None
+    problem: Problem | None = None
+
+
+class Progress(Model):
+    ref: Ref
+    task: Task | None = None
+    generation: int | None = None
+    step: str | None = None
+    problem: Problem | None = None
+
+
+class Setback(Model):
+    job: Job
+    step: str
+    problem: Problem
+
+
+class SiteImage(ImageState):
+    site: str
+
+
+class ClassCheck(Model):
+    ref: Ref
+    image: Image
+    sites: list[str]
+    verdict: Verdict
+    """So far: what can be told without asking the sites."""
+    answers: list[SiteImage] = Field(default_factory=list)

@@ -1,0 +1,66 @@
+"""The root of the command, and the one place where errors become a line of text."""
+
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from temper.cli import demo, host, lab
+
+app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, add_completion=False, no_args_is_help=True)
+app.add_typer(host.app, name="host")
+app.add_typer(lab.app, name="lab")
+app.command()(demo.demo)
+
+LAB_MODULES = {"asyncssh", "filelock", "platformdirs", "psutil", "rattler", "sushy_tools"}
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"temper {version('temper-metal')}")
+        raise typer.Exit
+
+
+@app.callback()
+def root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Takes bare-metal servers from powered off to running."""
+
+
+def main() -> None:
+    try:
+        sys.exit(app(prog_name="temper", standalone_mode=False))
+    except typer.Abort:
+        _fail("Stopped.", 130)
+    except typer.TyperException as error:
+        message = error.format_message()
+        if message.startswith("Usage:"):  # no command was given, so this is the help
+            sys.exit(message)
+        _fail(f"{message} See --help.", 2)
+    except ModuleNotFoundError as error:
+        if error.name not in LAB_MODULES:
+            raise
+        _fail("The lab is not installed. Install Temper with the extra `lab`, such as by `pip install '.[lab]'`.")
+    except Exception as error:
+        from temper.api.problems import UserError
+        from temper.clients.kubernetes import KubeError, Unreadable
+
+        if isinstance(error, KubeError):
+            _fail(f"Kubernetes: {error}. Check KUBECONFIG, and that Temper's CRDs are installed there.")
+        if isinstance(error, Unreadable):
+            _fail(str(error.problem))
+        if isinstance(error, UserError | OSError):
+            _fail(str(error))
+        raise
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    from temper.api.problems import one_line
+
+    print(f"temper: {one_line(message)}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,1 @@
+"""The outside systems. Each library's traps are handled here, once."""

@@ -1,0 +1,72 @@
+"""Lists one kind and follows its changes, through any outage."""
+
+import asyncio
+from collections.abc import Callable
+
+import structlog
+
+from temper.api.base import Json, Kind
+from temper.clients.kubernetes import Kube, KubeError
+
+log = structlog.get_logger()
+
+MAX_PAUSE = 4.0
+
+Key = tuple[str, str]
+
+
+class Informer:
+    """Calls `on_change` with each object's namespace and name, and its content or None once it is gone."""
+
+    def __init__(
+        self, kube: Kube, kind: Kind, on_change: Callable[[Key, Json | None], None], *, only_metadata: bool = False
+    ) -> None:
+        self._kube = kube
+        self._kind = kind
+        self._on_change = on_change
+        self._only_metadata = only_metadata
+        self._known: set[Key] = set()
+        self.current = asyncio.Event()
+        """Set while what was reported is whole and being kept up to date."""
+
+    async def run(self) -> None:
+        pause = 0.25
+        while True:
+            try:
+                version = await self._list()
+                self.current.set()
+                while True:
+                    version = await self._follow(version)
+                    pause = 0.25
+            except KubeError as error:
+                # Always list again: after a restore of etcd, an old version can look valid and yield nothing.
+                self.current.clear()
+                if error.status != 410:
+                    log.warning("cannot watch", kind=self._kind.name, error=str(error))
+                await asyncio.sleep(pause)
+                pause = min(pause * 2, MAX_PAUSE)
+
+    async def _list(self) -> str:
+        items, version = await self._kube.list_raw(self._kind, only_metadata=self._only_metadata)
+        listed = {_key(item): item for item in items}
+        for key in self._known | listed.keys():
+            self._report(key, listed.get(key))
+        return version
+
+    async def _follow(self, version: str) -> str:
+        async for change, raw in self._kube.watch(self._kind, version, only_metadata=self._only_metadata):
+            version = raw["metadata"]["resourceVersion"]
+            if change != "BOOKMARK":
+                self._report(_key(raw), None if change == "DELETED" else raw)
+        return version
+
+    def _report(self, key: Key, raw: Json | None) -> None:
+        if raw is None:
+            self._known.discard(key)
+        else:
+            self._known.add(key)
+        self._on_change(key, raw)
+
+
+def _key(raw: Json) -> Key:
+    return raw["metadata"].get("namespace", ""), raw["metadata"]["name"]

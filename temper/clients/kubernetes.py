@@ -1,0 +1,247 @@
+"""The Kubernetes API, in Temper's own models.
+
+The library supplies configuration, credentials and the connection. Its models are left out: parsing
+into them costs many times what the request does.
+"""
+
+import json
+import os
+from collections.abc import AsyncGenerator
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import aiohttp
+import yaml
+from kubernetes.aio import config
+from kubernetes.aio.client.api_client import ApiClient
+from kubernetes.aio.client.configuration import Configuration
+from pydantic import ValidationError
+
+from temper.api.base import Json, Kind, Object
+from temper.api.problems import Problem, Reason, UserError
+
+T = TypeVar("T", bound=Object)
+
+TIMEOUT = 15
+WATCH_SECONDS = 60
+PAGE = 500
+_ONLY_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+
+
+class KubeError(Exception):
+    """The API server could not be reached (no status), or refused."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Conflict(KubeError):
+    """Someone else wrote first."""
+
+
+class Unreadable(Exception):
+    """An object that this release cannot understand, and so must not touch."""
+
+    @property
+    def problem(self) -> Problem:
+        remedy = "A newer release of Temper may have written it; run that release."
+        return Problem(reason=Reason.RECORD_UNREADABLE, message=f"Cannot read {self}.", remedy=remedy)
+
+
+def parse(model: type[T], raw: Json) -> T:
+    try:
+        return model.model_validate(raw)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        raise Unreadable(f"{model.KIND.name} {raw['metadata']['name']}: {field}: {first['msg']}") from None
+
+
+def path_of(kind: Kind, namespace: str | None = None, name: str | None = None) -> str:
+    root = "/apis" if "/" in kind.api_version else "/api"
+    scope = f"/namespaces/{namespace}" if namespace else ""
+    return f"{root}/{kind.api_version}{scope}/{kind.plural}" + (f"/{name}" if name else "")
+
+
+class Kube:
+    def __init__(self, configuration: Configuration, namespace: str = "default") -> None:
+        configuration.connection_pool_maxsize = 0  # no limit: open watches must not starve other requests
+        self._client = ApiClient(configuration)
+        self.address: str = configuration.host
+        self.default_namespace = namespace
+
+    @classmethod
+    async def connect(cls, kubeconfig: Path | None = None) -> Self:
+        """Finds its cluster as kubectl does."""
+        configuration = Configuration()
+        file = str(kubeconfig or os.environ.get("KUBECONFIG") or "")
+        try:
+            if not file and "KUBERNETES_SERVICE_HOST" in os.environ:
+                config.load_incluster_config(configuration)
+                return cls(configuration)
+            file = file or str(Path.home() / ".kube/config")
+            loader = await config.load_kube_config(file, client_configuration=configuration, persist_config=False)
+            return cls(configuration, loader.current_context["context"].get("namespace", "default"))
+        except (config.ConfigException, yaml.YAMLError, OSError, TypeError, ValueError, AttributeError) as error:
+            # A YAML error quotes the file, which holds credentials.
+            cause = error if isinstance(error, config.ConfigException | OSError) else "it is not a kubeconfig"
+            raise UserError(
+                f"Cannot use the kubeconfig {file}: {str(cause).rstrip('.')}. Set KUBECONFIG to your cluster's."
+            ) from None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._client.close()
+
+    async def get(self, model: type[T], namespace: str, name: str) -> T | None:
+        raw = await self._unless_gone("GET", path_of(model.KIND, namespace, name))
+        return None if raw is None else parse(model, raw)
+
+    async def list_all(self, model: type[T], namespace: str | None = None, labels: str = "") -> list[T]:
+        items, _ = await self.list_raw(model.KIND, namespace, labels=labels)
+        return [parse(model, item) for item in items]
+
+    async def list_raw(
+        self, kind: Kind, namespace: str | None = None, *, labels: str = "", only_metadata: bool = False
+    ) -> tuple[list[Json], str]:
+        """The objects, and the version to watch from."""
+        items: list[Json] = []
+        query = {"limit": str(PAGE), "labelSelector": labels}
+        accept = _ONLY_METADATA.format("List") if only_metadata else None
+        while True:
+            page = await self.request("GET", path_of(kind, namespace), query=query, accept=accept)
+            items += page["items"] or []
+            if not page["metadata"].get("continue"):
+                return items, page["metadata"]["resourceVersion"]
+            query["continue"] = page["metadata"]["continue"]
+
+    async def create(self, obj: T) -> T:
+        return parse(type(obj), await self.request("POST", path_of(obj.KIND, obj.namespace), obj.manifest()))
+
+    async def replace(self, obj: T) -> T:
+        """Compare-and-swap on the version that `obj` was read at."""
+        raw = await self._unless_gone("PUT", path_of(obj.KIND, obj.namespace, obj.name), obj.manifest())
+        if raw is None:
+            raise Conflict(f"{obj.KIND.name} {obj.name} was deleted", 404)
+        return parse(type(obj), raw)
+
+    async def patch(self, obj: Object, changes: Json) -> None:
+        """A merge patch that applies only to the version that `obj` was read at."""
+        metadata = changes.get("metadata", {}) | {"resourceVersion": obj.metadata.resource_version}
+        path = path_of(obj.KIND, obj.namespace, obj.name)
+        await self._unless_gone("PATCH", path, changes | {"metadata": metadata}, "application/merge-patch+json")
+
+    async def replace_status(self, obj: Object, status: Json) -> None:
+        steps = [
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": obj.metadata.resource_version},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        path = path_of(obj.KIND, obj.namespace, obj.name) + "/status"
+        await self._unless_gone("PATCH", path, steps, "application/json-patch+json")
+
+    async def delete(self, obj: Object, *, if_unchanged: bool = True) -> None:
+        """Deletes this very object, and never a later one of its name."""
+        preconditions = {"uid": obj.metadata.uid}
+        if if_unchanged:
+            preconditions["resourceVersion"] = obj.metadata.resource_version
+        await self._unless_gone("DELETE", path_of(obj.KIND, obj.namespace, obj.name), {"preconditions": preconditions})
+
+    async def watch(
+        self,
+        kind: Kind,
+        version: str,
+        *,
+        namespace: str | None = None,
+        fields: str = "",
+        seconds: int = WATCH_SECONDS,
+        only_metadata: bool = False,
+    ) -> AsyncGenerator[tuple[str, Json], None]:
+        """Events, bookmarks too, for about `seconds`. A version that is too old is a KubeError."""
+        query = {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(seconds),
+            "fieldSelector": fields,
+        }
+        accept = _ONLY_METADATA.format("") if only_metadata else None
+        try:
+            async with await self._send("GET", path_of(kind, namespace), query, accept, seconds + TIMEOUT) as stream:
+                async for line in stream.content:
+                    event = json.loads(line)
+                    if event["type"] == "ERROR":
+                        raise KubeError(event["object"].get("message", ""), event["object"].get("code"))
+                    yield event["type"], event["object"]
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise self._unreachable(error) from error
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        content_type: str = "application/json",
+        *,
+        query: dict[str, str] | None = None,
+        accept: str | None = None,
+    ) -> Json:
+        try:
+            async with await self._send(method, path, query, accept, TIMEOUT, body, content_type) as response:
+                answer: Json = json.loads(await response.read())
+                return answer
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise self._unreachable(error) from error
+
+    async def _unless_gone(
+        self, method: str, path: str, body: Any = None, content_type: str = "application/json"
+    ) -> Json | None:
+        try:
+            return await self.request(method, path, body, content_type)
+        except _Gone:
+            return None
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        query: dict[str, str] | None,
+        accept: str | None,
+        seconds: int,
+        body: Any = None,
+        content_type: str = "application/json",
+    ) -> aiohttp.ClientResponse:
+        prepared = await self._client.param_serialize(
+            method,
+            path,
+            query_params=[(key, value) for key, value in (query or {}).items() if value],
+            header_params={"Accept": accept or "application/json", "Content-Type": content_type},
+            body=body,
+            auth_settings=["BearerToken"],
+        )
+        response: aiohttp.ClientResponse = (await self._client.call_api(*prepared, _request_timeout=seconds)).response
+        if response.status >= 400:
+            async with response:
+                raise _refusal(response.status, await response.read())
+        return response
+
+    def _unreachable(self, error: Exception) -> KubeError:
+        return KubeError(f"no answer from the Kubernetes API at {self.address} ({error or type(error).__name__})")
+
+
+class _Gone(KubeError):
+    """The API server itself says that the object does not exist."""
+
+
+def _refusal(status: int, body: bytes) -> KubeError:
+    try:
+        answer = json.loads(body)
+        message, named = answer["message"], "name" in (answer.get("details") or {})
+    except (ValueError, KeyError, TypeError):
+        message, named = f"HTTP {status}", False
+    # A proxy, or a server that has not loaded the CRDs yet, answers 404 too. That is no proof of absence.
+    if status == 404 and named:
+        return _Gone(message, status)
+    return (Conflict if status == 409 else KubeError)(message, status)

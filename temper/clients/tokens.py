@@ -1,0 +1,47 @@
+"""Signed tokens: all that a server ever holds of Temper's authority."""
+
+import base64
+import binascii
+import hmac
+from dataclasses import astuple, dataclass
+from enum import StrEnum
+
+
+class Purpose(StrEnum):
+    AGENT = "a"
+    FIRST_BOOT = "f"
+    WORKER = "w"
+
+
+@dataclass(frozen=True)
+class Grant:
+    """A token has no expiry. It is good while the Host's Record shows the operation or install `subject`."""
+
+    purpose: Purpose
+    namespace: str = ""
+    host: str = ""
+    subject: str = ""
+
+
+class Signer:
+    def __init__(self, key: bytes) -> None:
+        self._key = key
+
+    def sign(self, grant: Grant) -> str:
+        # Short, and with no "=": it goes into a URL, and BMCs are particular about those.
+        payload = "/".join(astuple(grant)).encode()
+        return base64.urlsafe_b64encode(self._mac(payload) + payload).decode().rstrip("=")
+
+    def verify(self, token: str, purpose: Purpose) -> Grant | None:
+        try:
+            raw = base64.urlsafe_b64decode(token.encode() + b"==")
+        except (binascii.Error, UnicodeError):
+            return None
+        mac, payload = raw[:18], raw[18:]
+        if not hmac.compare_digest(mac, self._mac(payload)):
+            return None
+        signed_for, *rest = payload.decode().split("/")
+        return Grant(purpose, *rest) if signed_for == purpose else None
+
+    def _mac(self, payload: bytes) -> bytes:
+        return hmac.digest(self._key, payload, "sha256")[:18]

@@ -1,0 +1,1 @@
+"""The lab: Kubernetes, Temporal and Temper on loopback, with a rack of simulated servers."""

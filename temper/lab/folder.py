@@ -1,0 +1,87 @@
+"""A lab's folder, which holds all of its state."""
+
+import os
+import random
+import shutil
+import socket
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import platformdirs
+
+from temper.api.base import Model
+from temper.api.problems import UserError
+
+LOOPBACK = "127.0.0.1"
+SERVICES = ("etcd", "etcd-peer", "kubernetes", "temporal", "temporal-ui", "gateway", "rack")
+_CONTENTS = ("bin", "data", "disks", "images", "logs", "pids", "pki", "kubeconfig", "hosts.yaml", "class.yaml")
+
+
+class Plan(Model):
+    servers: int
+    workers: int
+    ports: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Folder:
+    root: Path
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        return cls(Path(os.environ.get("TEMPER_LAB_DIR") or platformdirs.user_state_path("temper") / "lab").absolute())
+
+    def __truediv__(self, name: str) -> Path:
+        return self.root / name
+
+    @property
+    def exists(self) -> bool:
+        return (self / "lab.json").exists()
+
+    @cached_property
+    def plan(self) -> Plan:
+        if not self.exists:
+            raise UserError(f"There is no lab in {self.root}. Run `temper lab up`, or set TEMPER_LAB_DIR.")
+        return Plan.model_validate_json((self / "lab.json").read_text())
+
+    def address(self, service: str) -> str:
+        return f"{LOOPBACK}:{self.plan.ports[service]}"
+
+    def start_afresh(self, servers: int, workers: int) -> None:
+        present = [self / name for name in _CONTENTS if (self / name).exists()]
+        if present and not self.exists:
+            raise UserError(
+                f"{present[0]} is not a lab's, and would be overwritten. Set TEMPER_LAB_DIR to another folder."
+            )
+        for path in present:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        self.root.mkdir(parents=True, exist_ok=True)
+        plan = Plan(
+            servers=servers, workers=workers, ports=dict(zip(SERVICES, _free_ports(len(SERVICES)), strict=True))
+        )
+        (self / "lab.json").write_text(plan.model_dump_json(indent=2))
+        vars(self).pop("plan", None)
+        for name in _CONTENTS:
+            if name != "kubeconfig" and "." not in name:
+                (self / name).mkdir(mode=0o700)
+
+    def write_private(self, name: str, content: str | bytes) -> None:
+        (self / name).touch(mode=0o600)
+        (self / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def _free_ports(count: int) -> list[int]:
+    # Below the range that Linux hands to outgoing connections, one of which could take a stopped part's port.
+    ports: list[int] = []
+    for port in random.SystemRandom().sample(range(10_300, 32_000), 1000):
+        with socket.socket() as probe:
+            try:
+                probe.bind((LOOPBACK, port))
+            except OSError:
+                continue
+        ports.append(port)
+        if len(ports) == count:
+            return ports
+    raise UserError("There are no free ports on the loopback interface.")

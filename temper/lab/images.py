@@ -1,0 +1,54 @@
+"""The lab's boot ISO and disk image. They hold no kernel: a simulated server checks them, and acts the part."""
+
+import hashlib
+import io
+import random
+import subprocess
+from collections.abc import Callable
+
+import pycdlib
+
+from temper.agent.disks import EFI_SYSTEM, LINUX_DATA, SECTOR, Partition
+from temper.agent.stamp import MIB
+from temper.lab import tools
+from temper.lab.folder import Folder
+from temper.ramdisk.slot import SLOT_BYTES, SLOT_PATH
+
+IMAGE = "lab.raw"
+_IMAGE_BYTES = 16 * MIB
+_PARTITIONS = [Partition(1, MIB, 2 * MIB, EFI_SYSTEM, "efi"), Partition(2, 3 * MIB, 12 * MIB, LINUX_DATA, "root")]
+_DIGEST_BYTES = 32
+
+
+def build(folder: Folder) -> None:
+    iso = pycdlib.PyCdlib()
+    iso.new(vol_ident="TEMPER")
+    iso.add_fp(io.BytesIO(b" " * SLOT_BYTES), SLOT_BYTES, SLOT_PATH)
+    iso.write(str(folder / "images/agent.iso"))
+
+    path = folder / f"images/{IMAGE}"
+    with path.open("wb") as image:
+        image.truncate(_IMAGE_BYTES)
+        for each in _PARTITIONS:
+            filling = random.Random(each.name).randbytes(each.size - _DIGEST_BYTES)
+            image.seek(each.offset)
+            image.write(hashlib.sha256(filling).digest() + filling)
+    table = "label: gpt\n" + "".join(
+        f"start={each.offset // SECTOR},size={each.size // SECTOR},type={each.type},name={each.name}\n"
+        for each in _PARTITIONS
+    )
+    subprocess.run(
+        [tools.program("sfdisk"), "--quiet", "--no-reread", "--no-tell-kernel", path],
+        input=table,
+        text=True,
+        check=True,
+    )
+    (folder / "images/SHA256SUMS").write_text(f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {IMAGE}\n")
+
+
+def is_intact(found: list[Partition], read: Callable[[int, int], bytes]) -> bool:
+    """Whether a disk holds the image's partitions, right to the last byte."""
+    contents = [read(each.offset, each.size) for each in found if each in _PARTITIONS]
+    return len(contents) == len(_PARTITIONS) and all(
+        hashlib.sha256(content[_DIGEST_BYTES:]).digest() == content[:_DIGEST_BYTES] for content in contents
+    )

@@ -1,0 +1,104 @@
+"""Starts, stops and drives one lab."""
+
+import contextlib
+import http.client
+import json
+import shutil
+from typing import Any
+from urllib.parse import quote
+
+from filelock import FileLock, Timeout
+from rich.console import Console
+
+from temper.api.base import Json
+from temper.api.problems import UserError
+from temper.lab import credentials, images, tools
+from temper.lab.folder import Folder
+from temper.lab.parts import parts_of
+
+
+class Lab:
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+
+    @property
+    def is_up(self) -> bool:
+        parts = parts_of(self.folder).values() if self.folder.exists else ()
+        return any(process.find() for part in parts for process in part.processes)
+
+    @property
+    def ui_url(self) -> str:
+        return f"http://{self.folder.address('temporal-ui')}"
+
+    def up(self, console: Console, servers: int, workers: int = 1) -> None:
+        self.folder.root.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(self.folder / "lab.lock", blocking=False):
+                if self.is_up:
+                    raise UserError(f"A lab is up in {self.folder.root}. Run `temper lab down`, or set TEMPER_LAB_DIR.")
+                tools.fetch(console)
+                self.folder.start_afresh(servers, workers)
+                with contextlib.ExitStack() as on_failure:
+                    on_failure.callback(self.down)
+                    self._start_all()
+                    on_failure.pop_all()
+        except Timeout:
+            raise UserError(f"Another command is starting a lab in {self.folder.root}. Wait for it.") from None
+
+    def _start_all(self) -> None:
+        credentials.create(self.folder)
+        for name in ("kubectl", "temporal"):
+            (self.folder / f"bin/{name}").symlink_to(tools.program(name))
+        images.build(self.folder)
+        parts = list(parts_of(self.folder).values())
+        for wave in (parts[:4], parts[4:]):
+            for part in wave:
+                part.launch()
+            for part in wave:
+                part.wait()
+
+    def down(self) -> None:
+        """Logs and disks stay, until the next `up`."""
+        for part in reversed(parts_of(self.folder).values()):
+            part.stop(kill=True)
+
+    def stop(self, name: str, *, kill: bool = False, wipe: bool = False) -> None:
+        part = parts_of(self.folder)[name]
+        part.stop(kill=kill)
+        if wipe and part.data.exists():
+            shutil.rmtree(part.data)
+
+    def start(self, name: str) -> None:
+        parts = parts_of(self.folder)
+        if not parts["rack"].running:
+            raise self._not_up()
+        if not parts[name].running:
+            parts[name].launch()
+            parts[name].wait()
+
+    def environment(self) -> dict[str, str]:
+        return {"KUBECONFIG": str(self.folder / "kubeconfig"), "TEMPORAL_ADDRESS": self.folder.address("temporal")}
+
+    def servers(self) -> list[Json]:
+        return list(self._ask_rack("GET", "/servers"))
+
+    def power(self, server: str, state: str) -> None:
+        self._ask_rack("PUT", f"/servers/{quote(server, safe='')}/power/{state}")
+
+    def fault(self, server: str, name: str, *, clear: bool = False) -> None:
+        self._ask_rack("DELETE" if clear else "PUT", f"/servers/{quote(server, safe='')}/faults/{quote(name, safe='')}")
+
+    def _ask_rack(self, method: str, path: str) -> Any:
+        with contextlib.closing(http.client.HTTPConnection(self.folder.address("rack"), timeout=60)) as connection:
+            try:
+                connection.request(method, path)
+                response = connection.getresponse()
+                body = response.read().decode()
+            except (OSError, http.client.HTTPException):
+                raise self._not_up() from None
+        if response.status != 200:
+            raise UserError(body)
+        return json.loads(body)
+
+    def _not_up(self) -> UserError:
+        return UserError(f"The lab in {self.folder.root} is not up. Run `temper lab up`.")

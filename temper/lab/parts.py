@@ -1,0 +1,214 @@
+"""The parts of a lab: how each is started, and how to tell that it is ready."""
+
+import functools
+import http.client
+import ssl
+import subprocess
+import sys
+import sysconfig
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+
+import temper
+from temper.api.problems import UserError
+from temper.lab import tools
+from temper.lab.folder import LOOPBACK, Folder
+from temper.lab.processes import Process
+
+
+class Part(ABC):
+    def __init__(self, folder: Folder, name: str) -> None:
+        self.folder = folder
+        self.data = folder / f"data/{name}"
+        """All that it stores."""
+        self.name = name
+        self.processes = self.describe()
+
+    @abstractmethod
+    def describe(self) -> list[Process]: ...
+
+    @abstractmethod
+    def wait(self) -> None: ...
+
+    @property
+    def running(self) -> bool:
+        return all(process.find() for process in self.processes)
+
+    def launch(self) -> None:
+        self.data.mkdir(mode=0o700, exist_ok=True)
+        for process in self.processes:
+            process.start()
+
+    def stop(self, *, kill: bool) -> None:
+        for process in reversed(self.processes):
+            process.stop(kill=kill)
+
+    def _tool(self, name: str, *flags: str) -> Process:
+        return Process(self.folder, name, [str(tools.program(name)), *flags])
+
+
+class Kubernetes(Part):
+    def describe(self) -> list[Process]:
+        folder, pki = self.folder, self.folder / "pki"
+        etcd, peer = f"http://{folder.address('etcd')}", f"http://{folder.address('etcd-peer')}"
+        controller = (f"--kubeconfig={folder / 'kubeconfig'}", "--secure-port=0", "--leader-elect=false")
+        return [
+            self._tool(
+                "etcd",
+                f"--data-dir={self.data}",
+                f"--listen-client-urls={etcd}",
+                f"--advertise-client-urls={etcd}",
+                f"--listen-peer-urls={peer}",
+                f"--initial-advertise-peer-urls={peer}",
+                f"--initial-cluster=default={peer}",
+            ),
+            self._tool(
+                "kube-apiserver",
+                f"--etcd-servers={etcd}",
+                f"--bind-address={LOOPBACK}",
+                f"--advertise-address={LOOPBACK}",
+                f"--secure-port={folder.plan.ports['kubernetes']}",
+                "--endpoint-reconciler-type=none",  # it refuses to advertise a loopback address
+                f"--tls-cert-file={pki}/server.crt",
+                f"--tls-private-key-file={pki}/server.key",
+                f"--token-auth-file={pki}/tokens.csv",
+                "--authorization-mode=RBAC",
+                "--service-account-issuer=https://kubernetes.default.svc",
+                f"--service-account-key-file={pki}/service-accounts.key",
+                f"--service-account-signing-key-file={pki}/service-accounts.key",
+                "--service-cluster-ip-range=10.96.0.0/16",
+                "--shutdown-watch-termination-grace-period=1s",
+            ),
+            self._tool(
+                "kube-controller-manager",
+                *controller,
+                f"--service-account-private-key-file={pki}/service-accounts.key",
+                f"--root-ca-file={pki}/ca.crt",
+                f"--flex-volume-plugin-dir={self.data.parent}/flex-volume",
+            ),
+            self._tool("kube-scheduler", *controller),
+        ]
+
+    def launch(self) -> None:
+        self.data.mkdir(mode=0o700, exist_ok=True)
+        for process in self.processes[:2]:
+            process.start()
+
+    def wait(self) -> None:
+        etcd, api_server, *controllers = self.processes
+        etcd.wait_until(lambda: _answers(self.folder, "etcd", "/health"))
+        api_server.wait_until(lambda: _answers(self.folder, "kubernetes", "/readyz", tls=True))
+        deploy = _deploy_folder()
+        kubectl(
+            self.folder, "apply", "--server-side", "--force-conflicts", f"-f={deploy}/crds", f"-f={deploy}/rbac.yaml"
+        )
+        for controller in controllers:  # they give up if the API server is slow to come
+            controller.start()
+        kubectl(self.folder, "wait", "--for=condition=Established", f"-f={deploy}/crds")
+
+
+class Temporal(Part):
+    def describe(self) -> list[Process]:
+        ports = self.folder.plan.ports
+        server = self._tool(
+            "temporal",
+            "server",
+            "start-dev",
+            f"--ip={LOOPBACK}",
+            f"--port={ports['temporal']}",
+            f"--ui-port={ports['temporal-ui']}",
+            f"--db-filename={self.data}/temporal.db",
+            "--sqlite-pragma=journal_mode=WAL",
+            "--sqlite-pragma=synchronous=NORMAL",
+        )
+        server.environment = {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}
+        return [server]
+
+    def wait(self) -> None:
+        self.processes[0].wait_until(lambda: _answers(self.folder, "temporal-ui", "/api/v1/namespaces/default"))
+
+
+class Rack(Part):
+    def describe(self) -> list[Process]:
+        command = [sys.executable, "-m", "temper.lab.rack.main", str(self.folder.root)]
+        return [Process(self.folder, "rack", command, {"TMPDIR": str(self.data), "PYTHONWARNINGS": "ignore"})]
+
+    def wait(self) -> None:
+        self.processes[0].wait_until(lambda: _answers(self.folder, "rack", "/servers"))
+
+
+class TemperProcess(Part):
+    """The product, started as anyone would start it."""
+
+    def describe(self) -> list[Process]:
+        folder, pki = self.folder, self.folder / "pki"
+        site = [
+            f"--gateway-url=https://{folder.address('gateway')}",
+            f"--gateway-ca-file={pki}/ca.crt",
+            f"--signing-key-file={pki}/signing.key",
+        ]
+        flags = {
+            "watcher": [],
+            "worker": [*site, "--allow-local-cluster"],
+            "gateway": [
+                *site,
+                f"--listen-host={LOOPBACK}",
+                f"--listen-port={folder.plan.ports['gateway']}",
+                f"--tls-cert-file={pki}/server.crt",
+                f"--tls-key-file={pki}/server.key",
+                f"--boot-iso={folder / 'images/agent.iso'}",
+                f"--cache-dir={self.data}",
+            ],
+        }[self.name]
+        command = [f"{sysconfig.get_path('scripts')}/temper-{self.name}", *flags]
+        environment = {"KUBECONFIG": f"{pki}/{self.name}.kubeconfig", "TEMPORAL_ADDRESS": folder.address("temporal")}
+        copies = range(1, folder.plan.workers if self.name == "worker" else 1)
+        return [
+            Process(folder, name, command, environment) for name in (self.name, *(f"worker-{n + 1}" for n in copies))
+        ]
+
+    def wait(self) -> None:
+        # While something that it needs is stopped, saying so is as far as it can get.
+        needs_met = Kubernetes(self.folder, "kubernetes").running and Temporal(self.folder, "temporal").running
+        signs = ['"event": "ready"'] if needs_met else ['"event": "ready"', '"event": "cannot ']
+        for process in self.processes:
+            process.wait_until(functools.partial(process.has_logged, *signs))
+
+
+def parts_of(folder: Folder) -> dict[str, Part]:
+    """In the order in which they need each other."""
+    kinds: dict[str, Callable[[Folder, str], Part]] = {"kubernetes": Kubernetes, "temporal": Temporal, "rack": Rack}
+    kinds |= dict.fromkeys(("gateway", "worker", "watcher"), TemperProcess)
+    return {name: kind(folder, name) for name, kind in kinds.items()}
+
+
+def kubectl(folder: Folder, *arguments: str, stdin: str | None = None) -> str:
+    flags = [f"--kubeconfig={folder / 'kubeconfig'}", f"--cache-dir={folder / 'data/kubectl'}"]
+    done = subprocess.run([tools.program("kubectl"), *flags, *arguments], input=stdin, capture_output=True, text=True)
+    if done.returncode:
+        raise UserError(f"kubectl {arguments[0]} failed: {done.stderr.strip()}")
+    return done.stdout
+
+
+def _deploy_folder() -> Path:
+    package = Path(temper.__file__).parent
+    return package / "deploy" if (package / "deploy").is_dir() else package.parent / "deploy"  # a wheel, or a checkout
+
+
+def _answers(folder: Folder, service: str, path: str, *, tls: bool = False) -> bool:
+    address = folder.address(service)
+    connection = (
+        http.client.HTTPSConnection(
+            address, timeout=5, context=ssl.create_default_context(cafile=folder / "pki/ca.crt")
+        )
+        if tls
+        else http.client.HTTPConnection(address, timeout=5)
+    )
+    try:
+        connection.request("GET", path)
+        return connection.getresponse().status == 200
+    except (OSError, http.client.HTTPException):
+        return False
+    finally:
+        connection.close()

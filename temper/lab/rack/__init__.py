@@ -1,0 +1,1 @@
+"""The simulated metal. One process holds every server and its BMC."""

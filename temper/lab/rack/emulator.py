@@ -1,0 +1,95 @@
+"""The sushy-tools Redfish emulator, with a driver for the rack's servers."""
+
+import asyncio
+import contextlib
+from pathlib import Path
+from typing import Any
+
+import flask
+from sushy_tools import error
+from sushy_tools.emulator import main as sushy_emulator
+from sushy_tools.emulator.resources.systems import fakedriver
+from sushy_tools.emulator.resources.systems.base import AbstractSystemsDriver
+
+from temper.lab.rack.server import CPUS, MEMORY_GIB, Server
+
+SERVER = "temper.lab.server"
+LOOP = "temper.lab.loop"
+"""Keys in a request's WSGI environment. Each BMC sees only the server that it belongs to."""
+
+
+def create_app(state: Path) -> flask.Flask:
+    fakedriver.FakeDriver = Driver  # it has no other way to take a driver
+    app: flask.Flask = sushy_emulator.app
+    app.config.update(SUSHY_EMULATOR_FAKE_DRIVER=True, SUSHY_EMULATOR_STATE_DIR=str(state))
+    for lazy in ("systems", "managers", "indicators", "vmedia"):  # not safe to set up from two threads
+        getattr(app, lazy)
+    return app
+
+
+def _server(identity: str | None = None) -> Server:
+    server: Server = flask.request.environ[SERVER]
+    if identity not in (None, server.uuid):
+        raise error.NotFound
+    return server
+
+
+class Driver(AbstractSystemsDriver):  # type: ignore[misc]
+    driver = "<temper lab>"
+
+    @classmethod
+    def initialize(cls, *_: Any) -> type["Driver"]:
+        return cls
+
+    @property
+    def systems(self) -> list[str]:
+        return [_server().uuid]
+
+    def uuid(self, identity: str) -> str:
+        return _server(identity).uuid
+
+    def name(self, identity: str) -> str:
+        return _server(identity).name
+
+    def get_total_cpus(self, identity: str) -> int:
+        return CPUS
+
+    def get_total_memory(self, identity: str) -> int:
+        return MEMORY_GIB
+
+    def get_nics(self, identity: str) -> list[dict[str, str]]:
+        return [{"id": "1", "mac": _server(identity).mac}]
+
+    def get_power_state(self, identity: str) -> str:
+        return _server(identity).power
+
+    def set_power_state(self, identity: str, state: str) -> None:
+        server = _server(identity)
+        off, on = server.power_off, server.power_on
+        presses = {"On": [on], "ForceOn": [on], "ForceOff": [off], "GracefulShutdown": [off]}
+        presses |= {"ForceRestart": [off, on], "GracefulRestart": [off, on]}
+        if state not in presses:
+            raise error.BadRequest(f"Cannot reset by {state}")
+        for press in presses[state]:
+            asyncio.run_coroutine_threadsafe(press(), flask.request.environ[LOOP]).result()
+
+    def get_boot_mode(self, identity: str) -> str:
+        return "UEFI"
+
+    def get_boot_device(self, identity: str) -> str:
+        return _server(identity).boot_override
+
+    def set_boot_device(self, identity: str, boot_source: str) -> None:
+        server = _server(identity)
+        server.boot_override = boot_source
+        server.boot_once = (
+            flask.request.json["Boot"].get("BootSourceOverrideEnabled") == "Once"
+        )  # the emulator drops it
+
+    def set_boot_image(self, identity: str, device: str, boot_image: str | None = None, **_: Any) -> None:
+        server = _server(identity)
+        if device == "Cd":
+            if server.media:
+                with contextlib.suppress(OSError):
+                    server.media.parent.rmdir()  # the emulator removes its download, but not the folder
+            server.media = Path(boot_image) if boot_image else None

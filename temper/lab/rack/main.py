@@ -1,0 +1,89 @@
+"""The rack's process: the servers, their BMCs, the image's origin, and the controls that `temper lab` uses."""
+
+import asyncio
+import resource
+import ssl
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from aiohttp import web
+
+from temper.agent.stamp import MIB
+from temper.clients.kubernetes import Kube
+from temper.lab.folder import LOOPBACK, Folder
+from temper.lab.rack import manifests
+from temper.lab.rack.bmc import Bmc
+from temper.lab.rack.emulator import create_app
+from temper.lab.rack.kubelet import Cluster
+from temper.lab.rack.server import DISK_MIB, FAULTS, Server
+from temper.lab.rack.system import Firmware
+
+
+class Controls:
+    def __init__(self, servers: list[Server]) -> None:
+        self._servers = {server.name: server for server in servers}
+
+    async def accounts(self, _: web.Request) -> web.Response:
+        return web.json_response([server.account() for server in self._servers.values()])
+
+    async def power(self, request: web.Request) -> web.Response:
+        server = self._server(request)
+        await (server.power_on() if request.match_info["state"] == "on" else server.power_off())
+        return web.json_response(server.account())
+
+    async def fault(self, request: web.Request) -> web.Response:
+        server, name = self._server(request), request.match_info["fault"]
+        if name not in FAULTS:
+            raise web.HTTPNotFound(text=f"There is no fault {name}. Choose from: {', '.join(FAULTS)}.")
+        server.set_fault(name, present=request.method == "PUT")
+        return web.json_response(server.account())
+
+    def _server(self, request: web.Request) -> Server:
+        name = request.match_info["server"]
+        if name not in self._servers:
+            raise web.HTTPNotFound(text=f"There is no server {name}. `temper lab servers` lists them.")
+        return self._servers[name]
+
+
+def _blank_disks(folder: Folder, number: int) -> list[Path]:
+    disks = [folder / f"disks/lab-{number}-{index}.raw" for index in range(len(DISK_MIB))]
+    for disk, size in zip(disks, DISK_MIB, strict=True):
+        with disk.open("wb") as file:
+            file.truncate(size * MIB)
+    return disks
+
+
+async def serve(folder: Folder) -> None:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(32))
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(folder / "pki/server.crt", folder / "pki/server.key")
+    emulator = create_app(folder / "data/rack")
+    async with await Kube.connect(folder / "kubeconfig") as kube:
+        cluster = Cluster(kube)
+        firmware = Firmware(folder, cluster)
+        servers = [Server(number, _blank_disks(folder, number), firmware.boot) for number in range(folder.plan.servers)]
+        for server in servers:
+            await Bmc(server, emulator).listen(tls)
+        manifests.write(folder, servers)
+
+        controls, app = Controls(servers), web.Application()
+        app.add_routes(
+            [
+                web.get("/servers", controls.accounts),
+                web.put("/servers/{server}/power/{state:on|off}", controls.power),
+                web.put("/servers/{server}/faults/{fault}", controls.fault),
+                web.delete("/servers/{server}/faults/{fault}", controls.fault),
+                web.static("/images", folder / "images"),
+            ]
+        )
+        runner = web.AppRunner(app, access_log=None)
+        await runner.setup()
+        await web.TCPSite(runner, LOOPBACK, folder.plan.ports["rack"]).start()
+        await cluster.run_pods()
+
+
+if __name__ == "__main__":
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # two listening sockets a server
+    asyncio.run(serve(Folder(Path(sys.argv[1]))))

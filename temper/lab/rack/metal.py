@@ -1,0 +1,105 @@
+"""What the real agent finds when it runs on a simulated server."""
+
+import contextlib
+import http.client
+import os
+import subprocess
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from temper.agent.link import Link
+from temper.agent.stamp import MIB, STAMP_BYTES, stamp_offset
+from temper.lab import tools
+from temper.lab.rack.server import Server
+
+BYTES_PER_SECOND = 48 * MIB  # slow enough that a write can be watched, and interrupted
+
+
+class PowerCut(BaseException):
+    """Ends the agent's thread. No `except` in the agent can catch it, as none could on real metal."""
+
+
+class Metal:
+    """The agent's `Platform`, for one boot."""
+
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.boot_id = str(uuid.uuid4())
+        self._powered = True
+        self._lock = threading.Lock()
+
+    def cut_power(self) -> None:
+        """Once this returns, nothing more reaches a disk."""
+        with self._lock:
+            self._powered = False
+
+    @contextlib.contextmanager
+    def powered(self) -> Iterator[None]:
+        with self._lock:
+            if not self._powered:
+                raise PowerCut
+            yield
+
+    def identity(self) -> dict[str, Any]:
+        return {"bootId": self.boot_id, "systemUuid": self.server.uuid, "macs": [self.server.mac]}
+
+    def disks(self) -> list[dict[str, Any]]:
+        return [
+            {"path": str(disk), "size": disk.stat().st_size, "serial": self.server.serial_of(disk), "model": "Lab disk"}
+            for disk in self.server.disks
+        ]
+
+    @contextlib.contextmanager
+    def open(self, path: str) -> Iterator["Disk"]:
+        with Path(path).open("r+b", buffering=0) as file:
+            yield Disk(self, file.fileno())
+
+    def run(self, *command: str, stdin: str = "") -> str:
+        with self.powered():
+            arguments = [str(tools.program(command[0])), *command[1:]]
+            return subprocess.run(arguments, input=stdin, capture_output=True, text=True, check=True).stdout
+
+    def add_boot_entry(self, path: str, partition: int) -> None:
+        with self.powered():
+            self.server.boot_entry = Path(path)
+
+
+class Disk:
+    def __init__(self, metal: Metal, descriptor: int) -> None:
+        self._metal = metal
+        self._descriptor = descriptor
+        self.size = os.fstat(descriptor).st_size
+
+    def read(self, offset: int, length: int) -> bytes:
+        return os.pread(self._descriptor, length, offset)
+
+    def write(self, offset: int, data: bytes) -> None:
+        time.sleep(len(data) / BYTES_PER_SECOND)
+        with self._metal.powered():
+            if data.strip(b"\0") or self.read(offset, len(data)) != data:  # keeps the file sparse
+                os.pwrite(self._descriptor, data, offset)
+            # An install and an erase both end with this block, so here the rack sees them complete.
+            if offset == stamp_offset(self.size):
+                self._metal.server.counts.update(installs=b'"Installed"' in data, erases=data == bytes(STAMP_BYTES))
+
+    def sync(self) -> None:
+        """A simulated power cut loses no cached write, so there is nothing to flush."""
+
+
+class Cable(Link):
+    """The real link, dead once the power is."""
+
+    def __init__(self, settings: dict[str, str], metal: Metal) -> None:
+        super().__init__(settings)
+        self._metal = metal
+
+    @contextlib.contextmanager
+    def open(self, method: str, path: str, body: Any = None, start: int = 0) -> Iterator[http.client.HTTPResponse]:
+        with self._metal.powered():
+            pass
+        with super().open(method, path, body, start) as response:
+            yield response

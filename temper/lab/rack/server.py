@@ -1,0 +1,100 @@
+"""One simulated server: its power, its firmware, and the rack's own account of what was done to it."""
+
+import asyncio
+import secrets
+import uuid
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from temper.api.base import Json
+
+FAULTS = ("bmc-down", "bmc-slow", "bmc-flaky", "bad-password", "no-boot", "node-not-ready", "ssh-down")
+COUNTS = ("boots", "installs", "erases", "requests", "failedLogins")
+ZONES = 3
+CPUS = 32
+MEMORY_GIB = 128
+DISK_MIB = (256, 128)
+
+
+@dataclass
+class Server:
+    number: int
+    disks: list[Path]
+    """The root disk first."""
+    boot: Callable[["Server", Path | None], Awaitable[None]]
+    """Runs what the firmware starts, from an ISO or else from disk, until it is cancelled."""
+    uuid: str = field(default_factory=lambda: str(uuid.uuid4()))
+    username: str = field(default_factory=lambda: f"user-{secrets.token_hex(4)}")
+    password: str = field(default_factory=lambda: secrets.token_urlsafe(12))
+    bmc_url: str = ""
+    ssh_port: int | None = None
+    counts: Counter[str] = field(default_factory=Counter)
+    faults: set[str] = field(default_factory=set)
+    media: Path | None = None
+    boot_override: str = "None"
+    boot_once: bool = False
+    boot_entry: Path | None = None
+    _running: "asyncio.Task[None] | None" = None
+    _switch: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _faults_changed: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def name(self) -> str:
+        return f"lab-{self.number}"
+
+    @property
+    def zone(self) -> str:
+        return f"rack-{self.number % ZONES}"
+
+    @property
+    def mac(self) -> str:
+        return f"02:00:00:00:{self.number >> 8:02x}:{self.number & 0xFF:02x}"
+
+    @property
+    def address(self) -> str:
+        return f"127.1.{self.number // 250}.{self.number % 250 + 1}"
+
+    @property
+    def power(self) -> str:
+        return "On" if self._running else "Off"
+
+    def serial_of(self, disk: Path) -> str:
+        return f"LAB{self.number:04}D{self.disks.index(disk)}"
+
+    async def power_on(self) -> None:
+        async with self._switch:
+            if self._running is None:
+                iso = self.media if self.boot_override == "Cd" else None
+                if self.boot_once:
+                    self.boot_override, self.boot_once = "None", False
+                self.counts["boots"] += 1
+                self._running = asyncio.ensure_future(self.boot(self, iso))
+
+    async def power_off(self) -> None:
+        async with self._switch:
+            if self._running:
+                self._running.cancel()
+                await asyncio.wait([self._running])
+                self._running = None
+
+    def set_fault(self, name: str, *, present: bool) -> None:
+        self.faults = self.faults | {name} if present else self.faults - {name}
+        self._faults_changed.set()
+        self._faults_changed = asyncio.Event()
+
+    async def until_fault(self, name: str, *, present: bool) -> None:
+        while (name in self.faults) != present:
+            await self._faults_changed.wait()
+
+    def account(self) -> Json:
+        return {
+            "name": self.name,
+            "power": self.power,
+            **{name: self.counts[name] for name in COUNTS},
+            "disks": [str(disk) for disk in self.disks],
+            "media": self.media is not None,
+            "faults": sorted(self.faults),
+            "ssh": f"{self.address}:{self.ssh_port}" if self.ssh_port else None,
+        }

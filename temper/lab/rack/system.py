@@ -1,0 +1,109 @@
+"""What a simulated server does when it boots: it runs the real agent, or acts as the system on its disk."""
+
+import asyncio
+import contextlib
+import io
+import json
+import re
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+import asyncssh
+import pycdlib
+import structlog
+from pycdlib.pycdlibexception import PyCdlibException
+
+from temper.agent import first_boot
+from temper.agent import main as agent
+from temper.agent.disks import FIRST_BOOT_NAME, partitions
+from temper.api.base import Json
+from temper.lab import images
+from temper.lab.folder import Folder
+from temper.lab.rack import ssh
+from temper.lab.rack.kubelet import Cluster
+from temper.lab.rack.metal import Cable, Metal, PowerCut
+from temper.lab.rack.server import Server
+from temper.ramdisk.slot import SLOT_PATH
+
+log = structlog.get_logger()
+
+FIRMWARE_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Seed:
+    meta_data: Json
+    call: dict[str, str]
+
+
+class Firmware:
+    def __init__(self, folder: Folder, cluster: Cluster) -> None:
+        self._folder = folder
+        self._cluster = cluster
+        # What a real system would keep on its root file system, by install.
+        self._host_keys: dict[str, asyncssh.SSHKey] = {}
+        self._has_called: set[str] = set()
+
+    async def boot(self, server: Server, iso: Path | None) -> None:
+        metal = Metal(server)
+        try:
+            await asyncio.sleep(FIRMWARE_SECONDS)
+            await server.until_fault("no-boot", present=False)
+            if iso:
+                threading.Thread(target=_run_agent, args=(metal, iso), daemon=True).start()
+            elif seed := await asyncio.to_thread(_find_system, metal):
+                await self._run_system(metal, seed)
+            else:
+                log.info("nothing to boot", server=server.name)
+            await asyncio.Future()
+        except Exception:
+            log.exception("the system crashed", server=server.name)
+        finally:
+            metal.cut_power()
+
+    async def _run_system(self, metal: Metal, seed: Seed) -> None:
+        server, install = metal.server, seed.meta_data["instance-id"]
+        host_key = self._host_keys.setdefault(install, asyncssh.generate_private_key("ssh-ed25519"))
+        home = self._folder / f"data/rack/homes/{server.name}-{install}"
+        async with asyncio.TaskGroup() as services:
+            await ssh.start(services, server, host_key, seed.meta_data["public-keys"], home)
+            # The lab's image stands for one that has a kubelet and its cluster's address built in.
+            if seed.meta_data["kubernetes_node"]:
+                services.create_task(self._cluster.run_kubelet(server, seed.meta_data, metal.boot_id))
+            facts: dict[str, object] = {
+                "bootId": metal.boot_id,
+                "systemUuid": server.uuid,
+                "addresses": [server.address],
+                "sshPort": server.ssh_port,
+                "sshHostKeys": [host_key.export_public_key().decode().strip()],
+            }
+            while install not in self._has_called:
+                if await asyncio.to_thread(first_boot.call, seed.call, facts):
+                    self._has_called.add(install)
+                else:
+                    await asyncio.sleep(1)
+
+
+def _run_agent(metal: Metal, iso: Path) -> None:
+    with contextlib.suppress(PowerCut, FileNotFoundError):  # ejected before it was read
+        agent.run(metal, Cable(json.loads(_read_file(iso.read_bytes(), iso_path=SLOT_PATH)), metal))
+
+
+def _find_system(metal: Metal) -> Seed | None:
+    path = str(metal.server.boot_entry or metal.server.disks[0])
+    with contextlib.suppress(PowerCut, PyCdlibException), metal.open(path) as disk:
+        found = partitions(metal, path)
+        seeds = [disk.read(each.offset, each.size) for each in found if each.name == FIRST_BOOT_NAME]
+        if seeds and images.is_intact(found, disk.read):
+            meta_data, script = (_read_file(seeds[0], rr_path=name) for name in ("/meta-data", "/vendor-data"))
+            encoded = re.findall(r'^main\("(.+)"\)$', script.decode(), re.MULTILINE)[-1]
+            return Seed(json.loads(meta_data), first_boot.decode(encoded))
+    return None
+
+
+def _read_file(image: bytes, **where: str) -> bytes:
+    iso, content = pycdlib.PyCdlib(), io.BytesIO()
+    iso.open_fp(io.BytesIO(image))
+    iso.get_file_from_iso_fp(content, **where)
+    return content.getvalue()

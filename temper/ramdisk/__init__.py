@@ -1,0 +1,1 @@
+"""The boot ISO that carries the agent."""

@@ -1,0 +1,47 @@
+"""Which power commands a Record authorises."""
+
+from enum import Enum, auto
+
+from temper.api.host import Host, Power
+from temper.api.problems import Failed, Held, Reason
+from temper.api.record import BootSource, HostFacts, Operation
+from temper.rules.registration import may_power_off_stranger, powered_on
+
+MAX_BOOTS = 5
+"""For one operation. An install needs two; the rest are for power cuts."""
+
+
+class Move(Enum):
+    NOTHING = auto()
+    FINISH_START = auto()
+    """A start was recorded and never seen to happen. Sending "on" again reboots nothing."""
+    START = auto()
+    RESTART = auto()
+
+
+def is_ours(facts: HostFacts) -> bool:
+    """Whether what may be running on the server was started or adopted for the machine that claims it."""
+    return bool((facts.claim and facts.claim.started) or (facts.install and facts.install.adopted))
+
+
+def next_move(host: Host, facts: HostFacts, operation: Operation, source: BootSource, power: Power) -> Move:
+    """What it takes to have the server running from `source`."""
+    boot = operation.boot
+    running = power != Power.OFF
+    if boot and boot.source == source:
+        if running:
+            return Move.NOTHING
+        if not boot.seen_on:
+            return Move.FINISH_START
+    if boot is None and running:
+        if source == BootSource.DISK:
+            return Move.NOTHING  # adopted as it runs
+        if not is_ours(facts) and not may_power_off_stranger(host, facts):
+            raise Held.of(powered_on(host, power))
+    if boot and boot.number >= MAX_BOOTS:
+        raise Failed(
+            Reason.TOO_MANY_BOOTS,
+            f"The server has been started {boot.number} times, and keeps going off.",
+            "Check its power supply and the BMC's event log.",
+        )
+    return Move.RESTART if running else Move.START

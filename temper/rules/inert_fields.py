@@ -1,0 +1,33 @@
+"""Fields that the API accepts and that this release does not act on. Status says so of each."""
+
+from temper.api.host import HostSpec
+from temper.api.machine_class import MachineClassSpec
+
+
+def of_host(spec: HostSpec) -> list[str]:
+    in_use = {
+        "nics": spec.nics,
+        "maintenance (keeps new machines away, but does not drain or power off)": spec.maintenance,
+    }
+    return [field for field, value in in_use.items() if value]
+
+
+def of_class(spec: MachineClassSpec) -> list[str]:
+    kubernetes, release = spec.kubernetes, spec.erase.on_release
+    in_use = {
+        "interfaces": spec.interfaces,
+        "networks (machines use DHCP)": spec.networks,
+        "kubernetes.bootstrapToken": kubernetes and kubernetes.bootstrap_token,
+        "kubernetes.nodeTemplate": kubernetes and kubernetes.node_template,
+        # These have defaults, which promise as much as a value that someone wrote.
+        "health.unhealthyTimeout": True,
+        "health.repair": spec.health.repair != "None",
+        "drain (deleting a machine does not drain its Node)": kubernetes,
+        f"erase.onRelease: {release} (the root disk is erased and the Host left Held)": erases_too_little(spec),
+        "erase.onReimage": True,
+    }
+    return [field for field, value in in_use.items() if value]
+
+
+def erases_too_little(spec: MachineClassSpec) -> bool:
+    return spec.erase.on_release in ("AllDisks", "Secure")

@@ -1,0 +1,66 @@
+"""Which Node is a machine's."""
+
+from temper.api.core import Node
+from temper.api.problems import Expecting, Reason
+from temper.api.record import HostFacts, MachineFacts
+from temper.rules.identity import same_server
+
+HOSTNAME = "kubernetes.io/hostname"
+
+
+def _on_server(node: Node, host: HostFacts) -> bool:
+    return host.hardware is not None and same_server(host.hardware.uuid, node.status.node_info.system_uuid)
+
+
+def _named(node: Node, hostname: str) -> bool:
+    names = (node.name, node.metadata.labels.get(HOSTNAME, ""))
+    return any(name == hostname or name.startswith(f"{hostname}.") for name in names)
+
+
+def concerns(node: Node, machine: MachineFacts, host: HostFacts) -> bool:
+    return node.spec.provider_id == machine.provider_id or _named(node, machine.name) or _on_server(node, host)
+
+
+def own_node(nodes: list[Node], machine: MachineFacts, host: HostFacts) -> Node | None:
+    """The machine's Node: by providerID, else by host name and system UUID. In any doubt, it raises."""
+    found = [node for node in nodes if node.spec.provider_id == machine.provider_id]
+    adopted = bool(host.install and host.install.adopted)  # then Temper chose neither name nor providerID
+    found = found or [node for node in nodes if _on_server(node, host) and (adopted or _named(node, machine.name))]
+    if len(found) > 1:
+        names = ", ".join(sorted(node.name for node in found))
+        raise _conflict(f"The Nodes {names} all look like this machine's.", "Delete those that are stale.")
+    if found:
+        (node,) = found
+        if not adopted and node.spec.provider_id not in ("", machine.provider_id):
+            raise _conflict(
+                f"Node {node.name} has the providerID {node.spec.provider_id}, so it is another machine's.",
+                "If it is stale, delete it and restart the kubelet.",
+            )
+        return node
+    if namesake := next((node for node in nodes if node.name == machine.name), None):
+        raise _conflict(
+            f"Node {namesake.name} has this machine's name, but is not on its server.",
+            "If it is stale, delete it. Otherwise give the machine another name.",
+        )
+    return None
+
+
+def _conflict(message: str, remedy: str) -> Expecting:
+    return Expecting(Reason.NODE_CONFLICT, f"{message} Temper leaves it alone.", remedy)
+
+
+def joined_node(nodes: list[Node], machine: MachineFacts, host: HostFacts) -> Node:
+    """The machine's Node, once it is Ready from the boot that made the first-boot call."""
+    node = own_node(nodes, machine, host)
+    first_boot = host.install.first_boot if host.install else None
+    if node is None:
+        message = f"No Node {machine.name} has joined the cluster yet."
+    elif first_boot and node.status.node_info.boot_id != first_boot.boot_id:
+        message = f"Node {node.name} has not reported from this boot yet."
+    elif not node.ready:
+        message = f"Node {node.name} is not Ready yet."
+    else:
+        return node
+    raise Expecting(
+        Reason.AWAITING_NODE, message, "If this lasts, read the kubelet's log, and check the class's user data."
+    )

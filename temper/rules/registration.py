@@ -1,0 +1,77 @@
+"""What a look at a server, and a person's request, mean for its Host."""
+
+from datetime import datetime
+
+from temper.api.host import Hardware, Host, Power, Request
+from temper.api.problems import Problem, Reason
+from temper.api.record import Adoption, Hold, HostFacts, TakeOver
+from temper.rules.identity import lifting_commands
+
+REMEMBERED_REQUESTS = 20
+
+
+def powered_on(host: Host, power: Power) -> Problem:
+    return Problem(
+        reason=Reason.POWERED_ON,
+        message=f"The server's power is {power}, and Temper has no Record of starting it.",
+        remedy=lifting_commands(host),
+    )
+
+
+def wrong_server(host: Host, pinned: Hardware, found: str) -> Problem:
+    return Problem(
+        reason=Reason.WRONG_SERVER,
+        message=f"{host.spec.bmc.address} leads to the server {found}, but this Host is the server {pinned.uuid}.",
+        remedy="Correct spec.bmc.address. Another server needs a Host of its own.",
+    )
+
+
+def take_over_of(host: Host, facts: HostFacts) -> TakeOver | None:
+    """A take-over is void once the Host has been restored or moved."""
+    return facts.take_over if facts.take_over and facts.take_over.uid == host.metadata.uid else None
+
+
+def may_power_off_stranger(host: Host, facts: HostFacts) -> bool:
+    take_over = take_over_of(host, facts)
+    return take_over is not None and take_over.running
+
+
+def new_request(host: Host, facts: HostFacts) -> Request | None:
+    request = host.request
+    return request if request and request.id not in facts.requests else None
+
+
+def is_in_use(facts: HostFacts, *, claimant_exists: bool) -> bool:
+    """Whether a machine has already made the server its own, so that there is nothing to decide."""
+    install = facts.install
+    return bool(claimant_exists and not facts.hold and install and (install.disk or install.adopted))
+
+
+def grant(request: Request, facts: HostFacts, power: Power, *, claimant_exists: bool) -> HostFacts:
+    changes: dict[str, object] = {"requests": [*facts.requests, request.id][-REMEMBERED_REQUESTS:]}
+    if is_in_use(facts, claimant_exists=claimant_exists):
+        return facts.model_copy(update=changes)
+    changes |= {"hold": None, "take_over": None, "adoption": None}
+    if request.action == "take-over":
+        changes["take_over"] = TakeOver(uid=request.uid, running=power != Power.OFF)
+    else:
+        changes["adoption"] = Adoption(machine=request.machine)
+    granted = facts.model_copy(update=changes)
+    return released(granted) if facts.claim and not claimant_exists else granted
+
+
+def released(facts: HostFacts) -> HostFacts:
+    return facts.model_copy(update={"claim": None, "install": None, "operation": None, "epoch": facts.epoch + 1})
+
+
+def hold_after_sighting(host: Host, facts: HostFacts, power: Power, now: datetime) -> Hold | None:
+    accounted_for = facts.claim or facts.adoption or may_power_off_stranger(host, facts)
+    if facts.hold or accounted_for or power == Power.OFF:
+        return facts.hold
+    return Hold(problem=powered_on(host, power), since=now)
+
+
+def hold_after_edit(host: Host, facts: HostFacts) -> Hold | None:
+    """A hold that a wrong hint caused ends when the Host is edited. The next look may well renew it."""
+    hold = facts.hold
+    return None if hold and hold.generation not in (None, host.metadata.generation) else hold

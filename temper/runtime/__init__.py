@@ -1,0 +1,1 @@
+"""What the three processes share: settings, logging, and how to start and stop."""

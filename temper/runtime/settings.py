@@ -1,0 +1,98 @@
+"""Settings of the three processes, from flags or the environment."""
+
+import ssl
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, AliasChoices, Field, FilePath
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from temper.api.fields import Name, Shaped, Site, Url
+from temper.api.host import DEFAULT_SITE
+
+MIN_KEY_BYTES = 32
+
+
+def _long_enough(file: Path) -> Path:
+    if len(file.read_bytes().strip()) < MIN_KEY_BYTES:
+        raise ValueError(f"must hold at least {MIN_KEY_BYTES} random bytes, such as from `openssl rand -hex 32`")
+    return file
+
+
+def _holds_certificates(file: Path) -> Path:
+    try:
+        ssl.create_default_context(cafile=file)
+    except ssl.SSLError:
+        raise ValueError("must hold certificates in PEM form") from None
+    return file
+
+
+def _over_tls(url: str) -> str:
+    if not url.startswith("https://"):
+        raise ValueError("must begin with https://")
+    return url.rstrip("/")
+
+
+HostAndPort = Annotated[str, Shaped(r"([-\w.]+|\[[0-9A-Fa-f:.]+\]):[0-9]{1,5}", "must be HOST:PORT", 260)]
+CaFile = Annotated[FilePath, AfterValidator(_holds_certificates)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="TEMPER_",
+        cli_kebab_case=True,
+        cli_implicit_flags=True,
+        cli_hide_none_type=True,
+        cli_exit_on_error=False,
+        use_attribute_docstrings=True,
+    )
+
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+
+class TemporalSettings(Settings):
+    temporal_address: HostAndPort = Field(
+        "localhost:7233", validation_alias=AliasChoices("temporal_address", "temper_temporal_address")
+    )
+    """Also read from TEMPORAL_ADDRESS."""
+    temporal_namespace: str = "default"
+
+
+class SiteSettings(Settings):
+    gateway_url: Annotated[Url, AfterValidator(_over_tls)]
+    """Where this site's servers, BMCs and workers reach its gateway."""
+    gateway_ca_file: CaFile | None = None
+    """The CA of the gateway's certificate. Left out: the system's CAs."""
+    signing_key_file: Annotated[FilePath, AfterValidator(_long_enough)]
+    """Signs boot tokens. A site's workers and its gateway share it."""
+
+    def signing_key(self) -> bytes:
+        return self.signing_key_file.read_bytes().strip()
+
+
+class WatcherSettings(TemporalSettings):
+    """Watches Kubernetes, wakes the workflows, and keeps status."""
+
+    namespace: Name = "temper-system"
+    """Temper's own namespace, which holds the locks on servers."""
+
+
+class WorkerSettings(WatcherSettings, SiteSettings):
+    """Runs the workflows, and talks to one site's BMCs."""
+
+    site: Site = DEFAULT_SITE
+    allow_local_cluster: bool = False
+    """Lets classes of any namespace have Nodes in the cluster that Temper runs in."""
+
+
+class GatewaySettings(SiteSettings):
+    """Serves boot ISOs and images to one site's servers, and takes their reports."""
+
+    listen_host: str = "0.0.0.0"
+    listen_port: int = Field(8443, ge=1, le=65535)
+    tls_cert_file: FilePath
+    tls_key_file: FilePath
+    boot_iso: FilePath
+    """The agent's ISO, with a slot for each boot's settings."""
+    cache_dir: Path
+    """For images. It may be lost at any time."""

@@ -1,0 +1,1 @@
+"""The three processes: temper-worker, temper-watcher and temper-gateway."""

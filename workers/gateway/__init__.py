@@ -1,0 +1,1 @@
+"""temper-gateway: the only thing that servers talk to."""

@@ -1,0 +1,62 @@
+"""Starts the gateway."""
+
+import asyncio
+import ssl
+
+import structlog
+from aiohttp import web
+
+from temper.api.problems import UserError
+from temper.clients.kubernetes import Kube
+from temper.clients.tokens import Signer
+from temper.ramdisk.slot import BootIso
+from temper.runtime import process
+from temper.runtime.settings import GatewaySettings
+from workers.gateway.images import ImageCache, origin_session
+from workers.gateway.routes import Routes
+
+log = structlog.get_logger()
+
+
+async def serve(settings: GatewaySettings) -> None:
+    tls, iso = _tls(settings), BootIso(settings.boot_iso)
+    ca = settings.gateway_ca_file.read_text(errors="ignore") if settings.gateway_ca_file else None
+    if ca and len(ca) > iso.ROOM_FOR_CA:
+        raise UserError("--gateway-ca-file is too large to go into the boot ISO. Give only the gateway's own CA.")
+    async with await Kube.connect() as kube, origin_session() as origin:
+        try:
+            images = ImageCache(settings.cache_dir, origin)
+        except OSError as error:
+            raise UserError(f"Cannot use {settings.cache_dir}: {error.strerror}. Correct --cache-dir.") from None
+        routes = Routes(kube, Signer(settings.signing_key()), images, iso, settings.gateway_url, ca)
+        # No access log: the ISO's path holds a token.
+        runner = web.AppRunner(routes.app(), access_log=None, shutdown_timeout=1, handler_cancellation=True)
+        await runner.setup()
+        try:
+            await _listen(web.TCPSite(runner, settings.listen_host, settings.listen_port, ssl_context=tls))
+            await asyncio.Future()
+        finally:
+            await runner.cleanup()
+
+
+def _tls(settings: GatewaySettings) -> ssl.SSLContext:
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(settings.tls_cert_file, settings.tls_key_file, password=b"")
+    except OSError:
+        raise UserError("--tls-cert-file and --tls-key-file must hold a PEM certificate and its own key.") from None
+    return context
+
+
+async def _listen(site: web.TCPSite) -> None:
+    try:
+        await site.start()
+    except OSError as error:
+        raise UserError(
+            f"Cannot listen on {site.name}: {error.strerror}. Correct --listen-host or --listen-port."
+        ) from None
+    log.info("ready", address=site.name)
+
+
+def main() -> None:
+    process.run("temper-gateway", GatewaySettings, serve)

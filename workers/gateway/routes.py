@@ -1,0 +1,248 @@
+"""What the gateway answers. It keeps nothing: a report is in the Host's Record before it is acknowledged."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+
+import structlog
+from aiohttp import web
+from pydantic import ValidationError
+
+from temper.api.host import Host
+from temper.api.machine import MetalMachine
+from temper.api.machine_class import Image
+from temper.api.problems import Blocked, Reason, Superseded
+from temper.api.record import HostFacts, HostRecord, InstallState, MachineRecord, Operation
+from temper.api.reports import AgentReport, FirstBoot, ImageState, Order, OrderResult
+from temper.clients.kubernetes import Kube, KubeError, Unreadable
+from temper.clients.records import Records
+from temper.clients.secrets import read_value
+from temper.clients.tokens import Grant, Purpose, Signer
+from temper.ramdisk.slot import BootIso
+from temper.rules import classes
+from temper.rules.identity import same_server
+from temper.rules.lifecycle import may_hand_over
+from workers.gateway.images import ImageCache
+from workers.gateway.seed import seed_files, seed_image
+
+log = structlog.get_logger()
+
+MAX_BODY = 256 * 2**10
+LONG_POLL_SECONDS = 20
+
+
+class Routes:
+    def __init__(self, kube: Kube, signer: Signer, images: ImageCache, iso: BootIso, url: str, ca: str | None) -> None:
+        self._kube = kube
+        self._records = Records(kube)
+        self._signer = signer
+        self._images = images
+        self._iso = iso
+        self._way_here = {"url": url, "ca": ca or ""}
+
+    def app(self) -> web.Application:
+        app = web.Application(middlewares=[_answer_errors], client_max_size=MAX_BODY)
+        app.add_routes(
+            [
+                web.get("/v1/check", self.check),
+                web.post("/v1/images", self.cache_image),
+                web.get("/v1/boot/{token}/temper.iso", self.boot_iso),
+                web.post("/v1/agent/report", self.take_report),
+                web.get("/v1/agent/order", self.give_order),
+                web.get("/v1/agent/image", self.give_image),
+                web.get("/v1/agent/seed", self.give_seed),
+                web.post("/v1/agent/result", self.take_result),
+                web.post("/v1/first-boot", self.take_first_boot),
+            ]
+        )
+        return app
+
+    # For workers
+
+    async def check(self, request: web.Request) -> web.Response:
+        self._grant(request, Purpose.WORKER)
+        return web.Response()
+
+    async def cache_image(self, request: web.Request) -> web.Response:
+        self._grant(request, Purpose.WORKER)
+        try:
+            state = ImageState(image=await self._images.cache(Image.model_validate_json(await request.read())))
+        except Blocked as blocked:
+            state = ImageState(problem=blocked.problem)
+        return web.json_response(state.to_json())
+
+    # For BMCs
+
+    async def boot_iso(self, request: web.Request) -> web.StreamResponse:
+        grant, record = await self._agent(request)
+        _operation(grant, record.spec)
+        response = web.StreamResponse(headers={"Content-Type": "application/x-iso9660-image"})
+        response.content_length = self._iso.size
+        await response.prepare(request)
+        if request.method == "GET":
+            chunks = self._iso.with_settings(self._way_here | {"token": request.match_info["token"]})
+            while chunk := await asyncio.to_thread(next, chunks, b""):
+                await response.write(chunk)
+        return response
+
+    # For the agent
+
+    async def take_report(self, request: web.Request) -> web.Response:
+        grant, record = await self._agent(request)
+        report = AgentReport.model_validate_json(await request.read())
+
+        def store(record: HostRecord) -> None:
+            operation = _operation(grant, record.spec)
+            if operation.agent != report:  # an order is good only for the disks as they were reported
+                operation.agent, operation.order, operation.result = report, None, None
+
+        await self._records.update(record, store)
+        return web.Response()
+
+    async def give_order(self, request: web.Request) -> web.Response:
+        grant, record = await self._agent(request)
+        operation = _operation(grant, record.spec)
+        if operation.agent is None or operation.agent.boot_id != request.query.get("boot"):
+            raise web.HTTPConflict(text="report first")
+        if operation.order and operation.result is None and await self._may_hand_over(record):
+            return web.json_response(operation.order.to_json())
+        await self._await_change(record)
+        return web.Response(status=204)
+
+    async def give_image(self, request: web.Request) -> web.StreamResponse:
+        _, order = await self._open_write(request)
+        assert order.image
+        try:
+            return web.FileResponse(await self._images.file(order.image.url, order.image.digest))
+        except Blocked as blocked:
+            if blocked.problem.reason == Reason.CHECKSUM_MISMATCH:
+                raise web.HTTPUnprocessableEntity(text=blocked.problem.message) from None
+            raise
+
+    async def give_seed(self, request: web.Request) -> web.Response:
+        record, order = await self._open_write(request)
+        namespace, claim = record.namespace, record.spec.claim
+        host = await self._kube.get(Host, namespace, record.spec.name)
+        machine = await self._records.get(MachineRecord, namespace, claim.machine) if claim else None
+        if host is None or claim is None or machine is None or machine.spec.id != claim.id or not machine.spec.recipe:
+            raise web.HTTPServiceUnavailable(text="the Host or the machine's Record is missing")
+        recipe, keys, user_data = machine.spec.recipe, [], b""
+        if recipe.ssh_key_secret:
+            keys = await read_value(self._kube, namespace, recipe.ssh_key_secret, classes.SSH_KEYS, classes.public_keys)
+        if recipe.user_data_secret:
+            user_data = await read_value(
+                self._kube, namespace, recipe.user_data_secret, classes.VALUE, classes.user_data
+            )
+        token = self._signer.sign(Grant(Purpose.FIRST_BOOT, namespace, host.name, order.install))
+        files = seed_files(machine.spec, host, order.install, keys, user_data, self._way_here | {"token": token})
+        return web.Response(body=await asyncio.to_thread(seed_image, files))
+
+    async def take_result(self, request: web.Request) -> web.Response:
+        grant, record = await self._agent(request)
+        result = OrderResult.model_validate_json(await request.read())
+
+        def store(record: HostRecord) -> None:
+            operation = _operation(grant, record.spec)
+            if operation.order is None or operation.order.id != result.order:
+                raise web.HTTPConflict(text="no such order")
+            operation.result = operation.result or result
+
+        await self._records.update(record, store)
+        return web.Response()
+
+    # For the installed system
+
+    async def take_first_boot(self, request: web.Request) -> web.Response:
+        grant = self._grant(request, Purpose.FIRST_BOOT)
+        call = FirstBoot.model_validate_json(await request.read())
+
+        def store(record: HostRecord) -> None:
+            facts, install = record.spec, record.spec.install
+            if install is None or install.id != grant.subject or facts.hardware is None:
+                raise web.HTTPGone(text="this install is over")
+            if install.first_boot == call:
+                return  # the answer to it was lost
+            if install.state != InstallState.INSTALLED or not facts.operation or facts.operation.type != "Provision":
+                raise web.HTTPGone(text="this install awaits no call")
+            if not same_server(facts.hardware.uuid, call.system_uuid):
+                raise web.HTTPForbidden(text="this install belongs to another server")
+            if install.first_boot and install.first_boot.ssh_host_keys != call.ssh_host_keys:
+                raise web.HTTPForbidden(text="other SSH host keys are pinned")
+            install.first_boot = call
+
+        await self._records.update(await self._record(grant), store)
+        return web.Response()
+
+    def _grant(self, request: web.Request, purpose: Purpose) -> Grant:
+        token = request.match_info.get("token") or request.headers.get("Authorization", "").removeprefix("Bearer ")
+        if grant := self._signer.verify(token, purpose):
+            return grant
+        raise web.HTTPUnauthorized(text="the token is not valid")
+
+    async def _agent(self, request: web.Request) -> tuple[Grant, HostRecord]:
+        grant = self._grant(request, Purpose.AGENT)
+        return grant, await self._record(grant)
+
+    async def _record(self, grant: Grant) -> HostRecord:
+        if record := await self._records.get(HostRecord, grant.namespace, grant.host):
+            return record
+        raise web.HTTPGone(text="the Host is gone")
+
+    async def _open_write(self, request: web.Request) -> tuple[HostRecord, Order]:
+        """User data and the image go only to an agent that is carrying out a write."""
+        grant, record = await self._agent(request)
+        operation = _operation(grant, record.spec)
+        if operation.order is None or operation.order.action != "Write" or operation.result or record.spec.hold:
+            raise web.HTTPConflict(text="no write is under way")
+        return record, operation.order
+
+    async def _may_hand_over(self, record: HostRecord) -> bool:
+        namespace, facts = record.namespace, record.spec
+        host = await self._kube.get(Host, namespace, facts.name)
+        machine = await self._kube.get(MetalMachine, namespace, facts.claim.machine) if facts.claim else None
+        return may_hand_over(machine, host, facts)
+
+    async def _await_change(self, record: HostRecord) -> None:
+        changes = self._kube.watch(
+            record.KIND,
+            record.metadata.resource_version or "",
+            namespace=record.namespace,
+            fields=f"metadata.name={record.name}",
+            seconds=LONG_POLL_SECONDS,
+        )
+        try:
+            async with contextlib.aclosing(changes):
+                async for change, _ in changes:
+                    if change != "BOOKMARK":
+                        return
+        except KubeError:
+            await asyncio.sleep(2)  # the Record's version may be too old to watch from; then polling will do
+
+
+def _operation(grant: Grant, facts: HostFacts) -> Operation:
+    if facts.operation is None or facts.operation.id != grant.subject:
+        raise web.HTTPGone(text="this operation is over")
+    return facts.operation
+
+
+@web.middleware
+async def _answer_errors(
+    request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+) -> web.StreamResponse:
+    route = request.match_info.route.resource
+    path = route.canonical if route else "unknown"  # never the request's own path, which may hold a token
+    try:
+        return await handler(request)
+    except (web.HTTPException, ConnectionError):
+        raise
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise web.HTTPBadRequest(text=f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}") from None
+    except Superseded:
+        raise web.HTTPGone(text="the Host is gone") from None
+    except (Blocked, KubeError, Unreadable) as error:
+        log.warning("cannot answer yet", route=path, error=str(error))
+        raise web.HTTPServiceUnavailable(text="try again") from None
+    except Exception:
+        log.exception("request failed", route=path)
+        raise web.HTTPInternalServerError from None

@@ -1,0 +1,47 @@
+"""The first-boot partition: a cloud-init NoCloud seed."""
+
+import inspect
+import io
+import json
+
+import pycdlib
+
+from temper.agent import first_boot
+from temper.api.base import ZONE
+from temper.api.host import Host
+from temper.api.record import MachineFacts
+
+
+def seed_files(
+    machine: MachineFacts, host: Host, install: str, ssh_keys: list[str], user_data: bytes, call: dict[str, str]
+) -> dict[str, bytes]:
+    """JSON throughout, which is valid YAML and leaves no value a way to be read as anything but text."""
+    meta_data = {
+        "instance-id": install,
+        "local-hostname": machine.name,
+        "public-keys": ssh_keys,
+        "name": machine.name,
+        "provider_id": machine.provider_id,
+        "zone": host.metadata.labels.get(ZONE, ""),
+        "kubernetes_node": bool(machine.recipe and machine.recipe.kubernetes),
+    }
+    files = {
+        "meta-data": json.dumps(meta_data).encode(),
+        "user-data": user_data,
+        # Vendor data runs beside the user's own, which so stays untouched.
+        "vendor-data": first_boot.script(inspect.getsource(first_boot), call).encode(),
+    }
+    if host.spec.boot_mac:
+        boot = {"match": {"macaddress": host.spec.boot_mac.lower()}, "dhcp4": True}
+        files["network-config"] = json.dumps({"version": 2, "ethernets": {"boot": boot}}).encode()
+    return files
+
+
+def seed_image(files: dict[str, bytes]) -> bytes:
+    iso = pycdlib.PyCdlib()
+    iso.new(vol_ident="CIDATA", joliet=3, rock_ridge="1.09")
+    for number, (name, content) in enumerate(files.items()):
+        iso.add_fp(io.BytesIO(content), len(content), f"/FILE{number}.;1", rr_name=name, joliet_path=f"/{name}")
+    image = io.BytesIO()
+    iso.write_fp(image)
+    return image.getvalue()

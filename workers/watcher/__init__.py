@@ -1,0 +1,1 @@
+"""temper-watcher: follows Kubernetes, wakes the workflows, and keeps status."""

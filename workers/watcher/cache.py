@@ -1,0 +1,152 @@
+"""The watched objects, and an index of who must look again when one changes.
+
+The index builds itself: whatever a reader asks for, present or not, it is told about.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import structlog
+
+from temper.api.base import Json, Object
+from temper.api.core import Node, Secret
+from temper.api.host import Host
+from temper.api.machine import MetalMachine
+from temper.api.machine_class import MachineClass
+from temper.api.problems import Problem
+from temper.api.record import RECORD_OF, HostRecord, MachineRecord, Record
+from temper.api.work import Ref
+from temper.clients.informer import Informer, Key
+from temper.clients.kubernetes import Kube, Unreadable, parse
+from temper.rules.identity import has_claimant
+
+log = structlog.get_logger()
+
+T = TypeVar("T", bound=Object)
+R = TypeVar("R", bound=Record)
+
+RESOURCES: dict[str, type[Host | MachineClass | MetalMachine]] = {
+    "Host": Host,
+    "MachineClass": MachineClass,
+    "MetalMachine": MetalMachine,
+}
+_RECORDS = {model.PREFIX: (kind, model) for kind, model in RECORD_OF.items()}
+
+Topic = tuple[type[Object], str, str | None]
+"""A model, a namespace, and a name or None for all."""
+Reader = tuple[Callable[[Ref], None], Ref]
+
+
+class Cache:
+    def __init__(self, kube: Kube) -> None:
+        self._objects: defaultdict[tuple[type[Object], str], dict[str, Object]] = defaultdict(dict)
+        self._unreadable: dict[Topic, Problem] = {}
+        self._readers: defaultdict[Topic, set[Reader]] = defaultdict(set)
+        self._topics: dict[Reader, set[Topic]] = {}
+        self.listeners: list[Callable[[Ref], None]] = []
+        """Each is told whenever a resource or its own Record changes."""
+        self.informers = [
+            Informer(kube, model.KIND, functools.partial(self._store, model), only_metadata=model is Secret)
+            for model in (*RESOURCES.values(), Record, Secret, Node)
+        ]
+
+    async def until_current(self) -> None:
+        """Half a picture would make present objects look absent."""
+        while stale := [informer for informer in self.informers if not informer.current.is_set()]:
+            await stale[0].current.wait()
+
+    def view(self, on_change: Callable[[Ref], None], ref: Ref) -> "View":
+        reader = (on_change, ref)
+        self.forget(on_change, ref)
+        topics = self._topics[reader] = set()
+
+        def follow(topic: Topic) -> None:
+            topics.add(topic)
+            self._readers[topic].add(reader)
+
+        return View(self._objects, self._unreadable, follow)
+
+    def forget(self, on_change: Callable[[Ref], None], ref: Ref) -> None:
+        for topic in self._topics.pop((on_change, ref), ()):
+            self._readers[topic].discard((on_change, ref))
+            if not self._readers[topic]:
+                del self._readers[topic]
+
+    def _store(self, model: type[Object], key: Key, raw: Json | None) -> None:
+        namespace, name = key
+        kind, subject = model.KIND.name, name
+        if model is Record:
+            prefix, _, subject = name.partition(".")
+            kind, model = _RECORDS.get(prefix, (kind, model))
+        shelf = self._objects[model, namespace]
+        old = shelf.pop(name, None)
+        if new := self._parse((model, namespace, name), raw):
+            shelf[name] = new
+
+        if kind in RESOURCES:
+            for listener in self.listeners:
+                listener(Ref.model_validate({"kind": kind, "namespace": namespace, "name": subject}))
+        if _essence(old) != _essence(new):
+            for topic in ((model, namespace, name), (model, namespace, None)):
+                for on_change, ref in self._readers.get(topic, ()):
+                    on_change(ref)
+
+    def _parse(self, topic: Topic, raw: Json | None) -> Object | None:
+        model = topic[0]
+        self._unreadable.pop(topic, None)
+        if raw is None:
+            return None
+        if model in (Secret, Node):
+            raw["metadata"].pop("annotations", None)  # `kubectl apply` keeps a copy of a Secret's values there
+        try:
+            return parse(model, raw)
+        except Unreadable as error:
+            log.error("cannot read an object", error=str(error))
+            self._unreadable[topic] = error.problem
+            return None
+
+
+def _essence(obj: Object | None) -> object:
+    """What others may depend on. It leaves out heartbeats and echoes of status."""
+    if obj is None or isinstance(obj, Secret):
+        return obj
+    metadata = obj.metadata.model_copy(update={"resource_version": None})
+    return metadata, getattr(obj, "spec", None), obj.status if isinstance(obj, Node) else None
+
+
+class View:
+    def __init__(
+        self,
+        objects: defaultdict[tuple[type[Object], str], dict[str, Object]],
+        unreadable: dict[Topic, Problem],
+        follow: Callable[[Topic], None],
+    ) -> None:
+        self._objects = objects
+        self._unreadable = unreadable
+        self._follow = follow
+
+    def get(self, model: type[T], namespace: str, name: str) -> T | None:
+        self._follow((model, namespace, name))
+        return cast(T | None, self._objects[model, namespace].get(name))
+
+    def all(self, model: type[T], namespace: str = "") -> list[T]:
+        self._follow((model, namespace, None))
+        return [cast(T, obj) for _, obj in sorted(self._objects[model, namespace].items())]
+
+    def record(self, model: type[R], namespace: str, subject: str | None) -> R | None:
+        return self.get(model, namespace, model.name_for(subject)) if subject else None
+
+    def unreadable_record(self, ref: Ref) -> Problem | None:
+        model = RECORD_OF[ref.kind]
+        return self._unreadable.get((model, ref.namespace, model.name_for(ref.name)))
+
+    def claimant_exists(self, record: HostRecord) -> bool:
+        claim = record.spec.claim
+        if claim is None:
+            return False
+        found = self.record(MachineRecord, record.namespace, claim.machine)
+        return has_claimant(
+            record.spec, self.get(MetalMachine, record.namespace, claim.machine), found.spec if found else None
+        )

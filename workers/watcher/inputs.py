@@ -1,0 +1,136 @@
+"""What each kind's workflow depends on. While the digest of that stands still, nothing is sent."""
+
+from temper.api.base import FINALIZER, GROUP, Resource, digest
+from temper.api.core import Node, Secret
+from temper.api.fields import SecretRef
+from temper.api.host import Host
+from temper.api.machine import MetalMachine
+from temper.api.machine_class import MachineClass
+from temper.api.record import (
+    ClassRecord,
+    HostFacts,
+    HostRecord,
+    InstallState,
+    MachineFacts,
+    MachineRecord,
+    ServerRecord,
+)
+from temper.api.work import Look, Ref
+from temper.rules.classes import secrets_of, sites_of
+from temper.rules.host_choice import is_offered_to, obstacle
+from temper.rules.identity import holds_claim, own_facts
+from temper.rules.nodes import concerns
+from workers.watcher.cache import RESOURCES, View
+
+
+def look_at(view: View, ref: Ref, home: str) -> Look | None:
+    """None if a workflow could do nothing for the object, not even note that it has looked."""
+    resource = view.get(RESOURCES[ref.kind], ref.namespace, ref.name)
+    inputs: object
+    match resource:
+        case Host():
+            inputs = _of_host(view, resource, home)
+        case MachineClass():
+            inputs = _of_class(view, resource)
+        case MetalMachine():
+            inputs = _of_machine(view, resource)
+        case _:
+            left_behind = ref.kind == "MachineClass" and view.record(ClassRecord, ref.namespace, ref.name)
+            return Look(ref=ref, inputs="gone") if left_behind else None
+    if inputs is None:
+        return None
+    return Look(ref=ref, inputs=digest(_own(resource), inputs), generation=resource.metadata.generation)
+
+
+def _own(resource: Resource | None) -> object:
+    if resource is None:
+        return None
+    metadata = resource.metadata
+    ours = {key: value for key, value in metadata.annotations.items() if key.startswith(f"{GROUP}/")}
+    return metadata.uid, metadata.generation, resource.deleting, FINALIZER in metadata.finalizers, ours
+
+
+def _secrets(view: View, namespace: str, *refs: SecretRef | None) -> object:
+    secrets = (view.get(Secret, namespace, ref.name) for ref in refs if ref)
+    return [secret and secret.version for secret in secrets]
+
+
+def _without_record(resource: Resource, *, may_get_one: bool) -> object:
+    acts = FINALIZER in resource.metadata.finalizers if resource.deleting else may_get_one
+    return "no Record" if acts and not resource.paused else None
+
+
+def _of_host(view: View, host: Host, home: str) -> object:
+    record = view.record(HostRecord, host.namespace, host.name)
+    if record is None or not own_facts(host, record.spec):
+        return _without_record(host, may_get_one=record is None and (host.id is None or host.request is not None))
+    facts, bmc = record.spec, host.spec.bmc
+    lock = view.record(ServerRecord, home, facts.sought)
+    return (
+        _secrets(view, host.namespace, bmc.credentials_secret, bmc.ca_secret),
+        facts.access is None,
+        lock and (lock.spec.id, view.get(Host, lock.spec.host_namespace, lock.spec.host) is None),
+        # An ordinary claim is no business of the Host's workflow, until the Host is to go.
+        view.claimant_exists(record) if host.deleting else facts.claim is not None and not view.claimant_exists(record),
+        facts.hold and facts.hold.generation,
+    )
+
+
+def _of_class(view: View, machine_class: MachineClass) -> object:
+    namespace, spec = machine_class.namespace, machine_class.spec
+    if machine_class.paused and view.record(ClassRecord, namespace, machine_class.name) is None:
+        return None
+    return _secrets(view, namespace, *secrets_of(spec)), sites_of(spec, view.all(Host, namespace))
+
+
+def _of_machine(view: View, machine: MetalMachine) -> object:
+    namespace = machine.namespace
+    record = view.record(MachineRecord, namespace, machine.name)
+    if record is None or not own_facts(machine, record.spec):
+        return _without_record(
+            machine, may_get_one=record is None and (machine.id is None or _offers(view, machine) != [])
+        )
+    facts = record.spec
+    machine_class = view.get(MachineClass, namespace, machine.spec.machine_class)
+    host_record = view.record(HostRecord, namespace, facts.host)
+    host = host_record.spec if host_record and holds_claim(facts, host_record.spec) else None
+    if host and host.operation is None:
+        return "settled", machine_class and machine_class.spec
+
+    class_record = view.record(ClassRecord, namespace, machine.spec.machine_class)
+    of_class = machine_class and machine_class.spec, class_record and class_record.spec.verdict
+    if host:
+        return of_class, _of_operation(view, namespace, facts, host)
+    return of_class, _offers(view, machine), None if facts.bound else _pool(view, machine)
+
+
+def _offers(view: View, machine: MetalMachine) -> list[str]:
+    return [each.name for each in view.all(HostRecord, machine.namespace) if is_offered_to(machine, each.spec)]
+
+
+def _pool(view: View, machine: MetalMachine) -> object:
+    def standing(host: Host) -> object:
+        record = view.record(HostRecord, host.namespace, host.name)
+        facts = own_facts(host, record.spec if record else None)
+        detail = facts and (facts.hardware, facts.hold, machine.spec.host and facts.note and facts.note.problem)
+        return host.name, host.metadata.generation, host.metadata.labels, obstacle(host, facts), detail
+
+    hosts = [host for host in view.all(Host, machine.namespace) if machine.spec.host in (None, host.name)]
+    reserved = {each.spec.host or "" for each in view.all(MetalMachine, machine.namespace) if not each.deleting}
+    return [standing(host) for host in hosts], sorted(reserved)
+
+
+def _of_operation(view: View, namespace: str, machine: MachineFacts, host: HostFacts) -> object:
+    """What others do to a server in mid-operation. The operation's own writes are left out."""
+    resource = view.get(Host, namespace, host.name)
+    operation, install = host.operation, host.install
+    joining = install is not None and install.state == InstallState.INSTALLED
+    nodes = [node for node in view.all(Node) if concerns(node, machine, host)] if joining else []
+    return (
+        _own(resource),
+        resource and _secrets(view, namespace, resource.spec.bmc.credentials_secret, resource.spec.bmc.ca_secret),
+        (host.access, host.hold, host.adoption, host.requests, host.note and host.note.problem),
+        operation and (operation.agent, operation.result),
+        install and install.first_boot,
+        [(node.metadata.uid, node.spec, node.status.node_info, node.ready) for node in nodes],
+    )

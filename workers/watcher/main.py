@@ -1,0 +1,32 @@
+"""Starts the watcher."""
+
+import asyncio
+
+import structlog
+
+from temper.clients import temporal
+from temper.clients.kubernetes import Kube
+from temper.runtime import process
+from temper.runtime.settings import WatcherSettings
+from workers.watcher.cache import Cache
+from workers.watcher.reporter import Reporter
+from workers.watcher.waker import Waker
+
+log = structlog.get_logger()
+
+
+async def serve(settings: WatcherSettings) -> None:
+    # Lazily, so that status is kept, and can say why nothing moves, while Temporal is down.
+    client = await temporal.connect(settings.temporal_address, settings.temporal_namespace, lazy=True)
+    async with await Kube.connect() as kube, asyncio.TaskGroup() as tasks:
+        cache = Cache(kube)
+        waker = Waker(cache, client, settings.namespace)
+        reporter = Reporter(cache, kube, waker)
+        for loop in (waker.run(), reporter.run(), *(informer.run() for informer in cache.informers)):
+            tasks.create_task(loop)
+        await cache.until_current()
+        log.info("ready")
+
+
+def main() -> None:
+    process.run("temper-watcher", WatcherSettings, serve)

@@ -1,0 +1,102 @@
+"""Keeps each resource's status equal to what its Records say, and posts an Event when its `Ready` changes."""
+
+import contextlib
+import time
+
+from temper.api.base import Condition, Json, Kind, Resource, Status, digest, now
+from temper.api.host import Host
+from temper.api.machine import MetalMachine
+from temper.api.machine_class import MachineClass
+from temper.api.problems import ROUTINE, Reason
+from temper.api.record import ClassRecord, HostRecord, MachineRecord
+from temper.api.work import Ref
+from temper.clients.kubernetes import Conflict, Kube, KubeError, path_of
+from temper.rules.status import Moment, class_status, host_status, machine_status
+from workers.watcher.backlog import Backlog
+from workers.watcher.cache import RESOURCES, Cache, View
+from workers.watcher.waker import Waker
+
+EVENT = Kind("Event", "events", "v1")
+# Each kind has a watch of its own, so for a moment a Record and its object may seem to have lost each other.
+ABSENCES = (Reason.RECORD_MISSING, Reason.MACHINE_MISSING)
+ABSENCE_SECONDS = 1.5
+
+
+class Reporter:
+    def __init__(self, cache: Cache, kube: Kube, waker: Waker) -> None:
+        self._cache = cache
+        self._kube = kube
+        self._waker = waker
+        self._backlog = Backlog(self._report, (KubeError,))
+        self._absent_since: dict[Ref, float] = {}
+        cache.listeners.append(self._backlog.add)
+        waker.on_outage_change = self._backlog.add
+
+    async def run(self) -> None:
+        await self._backlog.run()
+
+    async def _report(self, ref: Ref) -> None:
+        await self._cache.until_current()
+        view = self._cache.view(self._backlog.add, ref)
+        resource = view.get(RESOURCES[ref.kind], ref.namespace, ref.name)
+        if resource is None:
+            self._cache.forget(self._backlog.add, ref)
+            self._absent_since.pop(ref, None)
+            return
+        status = _status_of(view, resource, Moment(now(), view.unreadable_record(ref) or self._waker.outage))
+        if self._too_early_to_say(ref, status):
+            self._backlog.add_later(ref)
+        elif status != resource.status:
+            with contextlib.suppress(Conflict):  # the newer version is on its way here
+                await self._kube.replace_status(resource, status.to_json())
+                await self._announce(resource, status)
+
+    def _too_early_to_say(self, ref: Ref, status: Status) -> bool:
+        if status.waiting is None or status.waiting.reason not in ABSENCES:
+            self._absent_since.pop(ref, None)
+            return False
+        return time.monotonic() - self._absent_since.setdefault(ref, time.monotonic()) < ABSENCE_SECONDS
+
+    async def _announce(self, resource: Resource, status: Status) -> None:
+        ready, before = (status.condition("Ready"), resource.status.condition("Ready") if resource.status else None)
+        assert ready
+        news = before is None or (before.reason, before.message) != (ready.reason, ready.message)
+        progress_only = before is not None and before.reason == ready.reason == Reason.IMAGE_FETCHING
+        if news and not progress_only and ready.reason not in (Reason.QUEUED, Reason.IN_PROGRESS):
+            await self._kube.request("POST", path_of(EVENT, resource.namespace), _event(resource, ready))
+
+
+def _status_of(view: View, resource: Host | MachineClass | MetalMachine, moment: Moment) -> Status:
+    namespace, name = resource.namespace, resource.name
+    match resource:
+        case Host():
+            host = view.record(HostRecord, namespace, name)
+            return host_status(resource, host.spec if host else None, bool(host and view.claimant_exists(host)), moment)
+        case MachineClass():
+            record = view.record(ClassRecord, namespace, name)
+            return class_status(resource, record.spec if record else None, moment)
+        case MetalMachine():
+            machine = view.record(MachineRecord, namespace, name)
+            host = view.record(HostRecord, namespace, machine.spec.host if machine else None)
+            return machine_status(resource, machine.spec if machine else None, host.spec if host else None, moment)
+
+
+def _event(resource: Resource, ready: Condition) -> Json:
+    metadata, timestamp = resource.metadata, now().isoformat()
+    return {
+        "metadata": {"name": f"{resource.name[:200].rstrip('.-')}.{digest(metadata.uid, metadata.resource_version)}"},
+        "involvedObject": {
+            "apiVersion": resource.KIND.api_version,
+            "kind": resource.KIND.name,
+            "namespace": resource.namespace,
+            "name": resource.name,
+            "uid": metadata.uid,
+        },
+        "type": "Normal" if ready.status == "True" or ready.reason in ROUTINE else "Warning",
+        "reason": ready.reason,
+        "message": ready.message,
+        "source": {"component": "temper"},
+        "firstTimestamp": timestamp,
+        "lastTimestamp": timestamp,
+        "count": 1,
+    }

@@ -1,0 +1,108 @@
+"""Signals the workflow of each object whose inputs have changed, and restarts work that has lost its own."""
+
+import asyncio
+from collections.abc import Callable
+from datetime import timedelta
+
+import structlog
+from temporalio.client import Client
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.service import RPCError, RPCStatusCode
+
+from temper.api.problems import Problem, Reason
+from temper.api.record import RECORD_OF
+from temper.api.work import LOOK_AGAIN, MAIN_QUEUE, Look, Ref
+from workers.watcher.backlog import Backlog
+from workers.watcher.cache import RESOURCES, Cache
+from workers.watcher.inputs import look_at
+
+log = structlog.get_logger()
+
+SWEEP_SECONDS = 5
+RPC_TIMEOUT = timedelta(seconds=10)
+RUNNING = f"ExecutionStatus = 'Running' AND TaskQueue = '{MAIN_QUEUE}'"
+# A lazy client that has never connected raises RuntimeError.
+TEMPORAL_ERRORS = (RPCError, RuntimeError)
+
+
+class Waker:
+    def __init__(self, cache: Cache, temporal: Client, home: str) -> None:
+        self._cache = cache
+        self._temporal = temporal
+        self._home = home
+        self._backlog = Backlog(self._wake, TEMPORAL_ERRORS)
+        self._unfinished: dict[Ref, str | None] = {}
+        """The digest that each was last sent, or None if that is still to do."""
+        self.outage: Problem | None = None
+        self.on_outage_change: Callable[[Ref], None] = lambda _: None
+        cache.listeners.append(self._backlog.add)
+
+    async def run(self) -> None:
+        await asyncio.gather(self._backlog.run(), self._sweep())
+
+    async def _wake(self, ref: Ref) -> None:
+        await self._cache.until_current()
+        view = self._cache.view(self._backlog.add, ref)
+        look = None if view.unreadable_record(ref) else look_at(view, ref, self._home)
+        record = view.record(RECORD_OF[ref.kind], ref.namespace, ref.name)
+        if look is None:
+            if ref in self._unfinished:
+                await self._dismiss(ref)
+            if view.get(RESOURCES[ref.kind], ref.namespace, ref.name) is None:
+                self._cache.forget(self._backlog.add, ref)
+        elif record and record.spec.handled == look.inputs:
+            self._unfinished.pop(ref, None)
+        elif self._unfinished.get(ref) != look.inputs:
+            self._unfinished[ref] = None
+            await self._signal(look)
+            self._unfinished[ref] = look.inputs
+
+    async def _signal(self, look: Look) -> None:
+        ref = look.ref
+        await self._temporal.start_workflow(
+            ref.kind,
+            look,
+            id=ref.workflow_id,
+            task_queue=MAIN_QUEUE,
+            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            start_signal=LOOK_AGAIN,
+            start_signal_args=[look],
+            static_summary=f"{ref.kind} {ref.namespace}/{ref.name}",
+            rpc_timeout=RPC_TIMEOUT,
+        )
+
+    async def _dismiss(self, ref: Ref) -> None:
+        """A workflow may still be waiting on behalf of an object that is gone."""
+        try:
+            handle = self._temporal.get_workflow_handle(ref.workflow_id)
+            await handle.signal(LOOK_AGAIN, Look(ref=ref, inputs="gone"), rpc_timeout=RPC_TIMEOUT)
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+        del self._unfinished[ref]
+
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(SWEEP_SECONDS)
+            if not (expected := dict(self._unfinished)) and self.outage is None:
+                continue
+            try:
+                running = {each.id async for each in self._temporal.list_workflows(RUNNING, rpc_timeout=RPC_TIMEOUT)}
+            except TEMPORAL_ERRORS as error:
+                log.warning("cannot reach Temporal", error=str(error))
+                remedy = "Check the Temporal server. The work goes on by itself once it is back."
+                self._set_outage(
+                    Problem(reason=Reason.TEMPORAL_UNREACHABLE, message="Temporal cannot be reached.", remedy=remedy)
+                )
+                continue
+            self._set_outage(None)
+            for ref, sent in expected.items():
+                if ref.workflow_id not in running and sent and self._unfinished.get(ref) == sent:
+                    self._unfinished[ref] = None
+                    self._backlog.add(ref)
+
+    def _set_outage(self, outage: Problem | None) -> None:
+        if outage != self.outage:
+            self.outage = outage
+            for ref in self._unfinished:
+                self.on_outage_change(ref)

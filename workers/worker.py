@@ -1,0 +1,80 @@
+"""temper-worker: runs the workflows and the main queue's activities, and serves one site."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from types import ModuleType
+from typing import Any
+
+import structlog
+from temporalio.worker import Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from activities.definition import SCOPE, Scope
+from activities.gateway import images
+from activities.kubernetes import claims, classes, hosts, machines, nodes, orders, outcomes, progress, releases
+from activities.redfish import power, registration
+from temper.api.work import MAIN_QUEUE, site_queue
+from temper.clients import temporal
+from temper.clients.gateway import Gateway
+from temper.clients.kubernetes import Kube
+from temper.clients.tokens import Signer
+from temper.runtime import process
+from temper.runtime.settings import WorkerSettings
+from workflows.deprovision import Deprovision
+from workflows.host import HostWorkflow
+from workflows.machine import MachineWorkflow
+from workflows.machine_class import MachineClassWorkflow
+from workflows.provision import Provision
+
+log = structlog.get_logger()
+
+WORKFLOWS = [HostWorkflow, MachineClassWorkflow, MachineWorkflow, Provision, Deprovision]
+SANDBOX = SandboxedWorkflowRunner(
+    restrictions=SandboxRestrictions.default.with_passthrough_modules("activities", "temper")
+)
+BMCS_AT_ONCE = 100
+GRACE = timedelta(seconds=5)
+
+
+def _activities(*modules: ModuleType) -> list[Callable[..., Any]]:
+    found = {
+        each for module in modules for each in vars(module).values() if hasattr(each, "__temporal_activity_definition")
+    }
+    return list(found)
+
+
+async def serve(settings: WorkerSettings) -> None:
+    # sushy blocks, so each BMC that is being visited takes a thread. A silent one must not stall the others.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(BMCS_AT_ONCE + 8))
+    signer = Signer(settings.signing_key())
+    async with await Kube.connect() as kube, Gateway(settings.gateway_url, settings.gateway_ca_file, signer) as gateway:
+        SCOPE.set(Scope(settings, kube, gateway))
+        client = await temporal.connect(settings.temporal_address, settings.temporal_namespace)
+        main_queue = Worker(
+            client,
+            task_queue=MAIN_QUEUE,
+            workflows=WORKFLOWS,
+            workflow_runner=SANDBOX,
+            activities=_activities(
+                claims, classes, hosts, images, machines, nodes, orders, outcomes, progress, releases
+            ),
+            # How long a dead worker's workflows wait before another takes them.
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
+            graceful_shutdown_timeout=GRACE,
+        )
+        site = Worker(
+            client,
+            task_queue=site_queue(settings.site),
+            activities=_activities(images, power, registration),
+            max_concurrent_activities=BMCS_AT_ONCE,
+            graceful_shutdown_timeout=GRACE,
+        )
+        async with main_queue, site:
+            log.info("ready", site=settings.site)
+            await asyncio.Future()
+
+
+def main() -> None:
+    process.run("temper-worker", WorkerSettings, serve)

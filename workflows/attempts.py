@@ -1,0 +1,78 @@
+"""How workflows call activities, report, and pause. All timeouts and retry policies are here."""
+
+import contextlib
+from datetime import timedelta
+from typing import TypeVar
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, TimeoutType
+from temporalio.exceptions import TimeoutError as ActivityTimeout
+
+from activities.definition import Activity, internal_error
+from activities.kubernetes.progress import note_progress
+from temper.api.problems import Problem, Reason, Stop
+from temper.api.work import MAIN_QUEUE, Outcome, Progress, site_queue
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+# A few quick retries. After them the error is reported, and tried again as a wait.
+BRIEFLY = RetryPolicy(initial_interval=timedelta(seconds=1), maximum_attempts=3)
+ATTEMPT_TIMEOUT = timedelta(minutes=5)
+HEARTBEAT_TIMEOUT = timedelta(seconds=10)
+SITE_PICKUP_TIMEOUT = timedelta(seconds=20)
+
+
+async def attempt(activity: Activity[A, R], argument: A, summary: str, site: str | None = None) -> Outcome[R]:
+    """One try, with its retries. It never fails: what goes wrong comes back as something to poll."""
+    try:
+        return await workflow.execute_activity(
+            activity,
+            argument,
+            task_queue=site_queue(site) if site else MAIN_QUEUE,
+            summary=summary,
+            retry_policy=BRIEFLY,
+            start_to_close_timeout=ATTEMPT_TIMEOUT,
+            heartbeat_timeout=HEARTBEAT_TIMEOUT,
+            schedule_to_start_timeout=SITE_PICKUP_TIMEOUT if site else None,
+        )
+    except ActivityError as error:
+        if isinstance(error.cause, CancelledError):
+            raise
+        return Outcome(stop=Stop.POLL, problem=_problem_in(error.cause, site))
+
+
+def _problem_in(cause: BaseException | None, site: str | None) -> Problem:
+    if isinstance(cause, ApplicationError) and cause.details:
+        return Problem.model_validate(cause.details[0])
+    if not isinstance(cause, ActivityTimeout):
+        return internal_error(type(cause).__name__)
+    if site and cause.type == TimeoutType.SCHEDULE_TO_START:
+        message = f"No worker is taking work from the queue {site_queue(site)}."
+        remedy = f"Start a temper-worker with --site {site}, or correct the Host's spec.site."
+        return Problem(reason=Reason.NO_WORKER, message=message, remedy=remedy)
+    return Problem(reason=Reason.NO_WORKER, message="Workers keep stopping in this step.", remedy="Read their logs.")
+
+
+class Doorbell:
+    """The signal "look again"."""
+
+    def __init__(self) -> None:
+        self.rung = False
+
+    async def wait(self, seconds: float, summary: str) -> None:
+        with contextlib.suppress(TimeoutError):
+            await workflow.wait_condition(lambda: self.rung, timeout=seconds, timeout_summary=summary)
+
+
+async def report(progress: Progress) -> Outcome[None]:
+    lines = [line for line in (progress.step, progress.problem and str(progress.problem)) if line]
+    # The UI renders details as Markdown, and problems quote servers. An indented block stays text.
+    workflow.set_current_details("\n".join(f"    {line}" for line in lines))
+    return await attempt(note_progress, progress, progress.problem.reason if progress.problem else str(progress.step))
+
+
+def pause_for(stop: Stop, waited: float) -> float:
+    """Seconds until the next look, if no signal comes. The longer a wait has lasted, the rarer the polls."""
+    return 300 if stop == Stop.WAIT else min(max(waited / 4, 2), 60)

@@ -1,0 +1,28 @@
+"""The workflow of a Host."""
+
+from typing import Any
+
+from temporalio import workflow
+
+from activities.kubernetes.hosts import enrol_host
+from activities.redfish.registration import register_host
+from temper.api.work import Look, Outcome
+from workflows.attempts import attempt
+from workflows.objects import ObjectWorkflow
+
+
+@workflow.defn(name="Host")
+class HostWorkflow(ObjectWorkflow):
+    @workflow.init
+    def __init__(self, look: Look) -> None:
+        super().__init__(look)
+
+    @workflow.run
+    async def run(self, look: Look) -> None:
+        await self.until_settled()
+
+    async def look(self, look: Look) -> Outcome[Any]:
+        site = await attempt(enrol_host, look.ref, "Reading the Host")
+        if site.value is None:
+            return site
+        return await attempt(register_host, look.ref, "Checking the BMC", site.value)

@@ -1,0 +1,38 @@
+"""The workflow of a MachineClass."""
+
+import asyncio
+from typing import Any
+
+from temporalio import workflow
+
+from activities.gateway.images import cache_image
+from activities.kubernetes.classes import check_class, record_verdict
+from temper.api.machine_class import Image
+from temper.api.work import Look, Outcome, SiteImage
+from workflows.attempts import attempt
+from workflows.objects import ObjectWorkflow
+
+
+@workflow.defn(name="MachineClass")
+class MachineClassWorkflow(ObjectWorkflow):
+    @workflow.init
+    def __init__(self, look: Look) -> None:
+        super().__init__(look)
+
+    @workflow.run
+    async def run(self, look: Look) -> None:
+        await self.until_settled()
+
+    async def look(self, look: Look) -> Outcome[Any]:
+        outcome = await attempt(check_class, look.ref, "Checking the Secrets")
+        if (check := outcome.value) is None:
+            return outcome
+        # While no Host matches, any site will do to tell whether the image is sound.
+        sites: list[str | None] = [*check.sites] or [None]
+        check.answers = await asyncio.gather(*(_ask(site, check.image) for site in sites))
+        return await attempt(record_verdict, check, "Recording the verdict")
+
+
+async def _ask(site: str | None, image: Image) -> SiteImage:
+    outcome = await attempt(cache_image, image, f"Caching the image at {site or 'any site'}", site)
+    return outcome.value or SiteImage(site=site or "unknown", problem=outcome.problem)

@@ -1,0 +1,87 @@
+"""Runs the steps of an operation, each until it is done, and says meanwhile what it waits for."""
+
+from typing import TypeVar, cast
+
+from temporalio import workflow
+
+from activities.definition import Activity
+from temper.api.problems import Problem, Reason, Stop
+from temper.api.work import Job, Progress, Step, Task
+from workflows.attempts import Doorbell, attempt, pause_for, report
+from workflows.boots import Boot
+
+A = TypeVar("A")
+R = TypeVar("R")
+T = TypeVar("T", bound=Task)
+
+
+class Stopped(Exception):
+    """An operation cannot go on: the Host is Held, the step failed, or the work is no longer wanted."""
+
+    def __init__(self, step: Step, stop: Stop, problem: Problem) -> None:
+        super().__init__(str(problem))
+        self.step = step
+        self.stop = stop
+        self.problem = problem
+
+
+class Steps:
+    """The steps of one operation on a machine."""
+
+    def __init__(self, task: Task) -> None:
+        self.doorbell = Doorbell()
+        self._task = task
+        self._reported: tuple[Step, Problem | None] | None = None
+
+    async def run(self, step: Step, activity: Activity[T, R], task: T, during: Boot | None = None) -> R:
+        """`during`: the boot whose server this step waits for."""
+        return await self._until_done(step, activity, task, None, during)
+
+    async def run_on_site(self, step: Step, activity: Activity[Job, R], job: Job) -> R:
+        return await self._until_done(step, activity, job, job.site, None)
+
+    async def boot(self, step: Step, start: Activity[Job, None], job: Job) -> Boot:
+        await self.run_on_site(step, start, job)
+        return Boot(job, start)
+
+    async def record(self, step: Step, activity: Activity[A, None], argument: A) -> None:
+        """Writes down how `step` ended."""
+        await self._until_done(step, activity, argument, None, None)
+
+    async def _until_done(
+        self, step: Step, activity: Activity[A, R], argument: A, site: str | None, boot: Boot | None
+    ) -> R:
+        if self._reported is None or self._reported[0] != step:
+            await self._report(step, None)
+        began = workflow.time()
+        while True:
+            self.doorbell.rung = False
+            outcome = await attempt(activity, argument, step, site)
+            if outcome.stop is None:
+                return cast(R, outcome.value)
+            if outcome.stop == Stop.EXPECT and boot:
+                outcome = await boot.judge_silence(step, outcome)
+            stop, problem = outcome.stop, outcome.problem
+            assert stop
+            assert problem
+            if stop in (Stop.HOLD, Stop.FAIL, Stop.SUPERSEDE):
+                raise Stopped(step, stop, problem)
+            await self._report(step, problem)
+
+            waited = workflow.time() - began
+            if stop == Stop.EXPECT and boot:
+                await boot.give_time(self.doorbell, waited, problem.reason)
+            else:
+                await self.doorbell.wait(pause_for(stop, waited), problem.reason)
+            # With no worker the step cannot notice a deletion, or a Host's new site. Starting over does.
+            unserved = problem.reason == Reason.NO_WORKER and self.doorbell.rung
+            if unserved or workflow.info().is_continue_as_new_suggested():
+                raise Stopped(step, Stop.SUPERSEDE, problem)
+
+    async def _report(self, step: Step, problem: Problem | None) -> None:
+        if (step, problem) == self._reported:
+            return
+        outcome = await report(Progress(ref=self._task.ref, task=self._task, step=step, problem=problem))
+        if outcome.stop == Stop.SUPERSEDE and outcome.problem:
+            raise Stopped(step, outcome.stop, outcome.problem)
+        self._reported = (step, problem) if outcome.stop is None else None
