@@ -20,6 +20,7 @@ from temper.api.work import Job, Task
 from temper.rules.disks import CURED_BY_EDIT
 from temper.rules.identity import own_facts
 from temper.rules.lifecycle import restraint
+from temper.rules.registration import new_request
 
 
 async def load_task(scope: Scope, task: Task) -> tuple[MetalMachine, MachineRecord]:
@@ -107,6 +108,8 @@ async def load_server(scope: Scope, job: Job, *, even_if_held: bool = False) -> 
         raise Held.of(facts.hold.problem)
     if job.type == "Provision" and facts.adoption:
         raise Superseded("The server is to be adopted.")
+    if job.type == "Provision" and new_request(host, facts):
+        raise host_not_ready(host, facts)
     if job.type == "Deprovision" and (machine.protected or host.protected) and not even_if_held:
         raise Superseded("The server has been protected.")
     writing = job.type == "Provision" and (facts.install is None or facts.install.state == InstallState.WRITING)
@@ -129,5 +132,5 @@ async def holding(scope: Scope, job: Job, *, even_if_held: bool = False) -> Asyn
 def host_not_ready(host: Host, facts: HostFacts) -> Waiting:
     cause = facts.note.problem if facts.note else None
     if cause is None or cause.reason == Reason.HOST_IN_USE:
-        return Waiting(Reason.HOST_NOT_READY, f"Host {host.name} is checking its BMC's address and credentials.")
+        return Waiting(Reason.HOST_NOT_READY, f"Host {host.name} has changed, and its BMC is being checked.")
     return Waiting(cause.reason, f"Host {host.name} is not ready. {cause.message}", cause.remedy)

@@ -48,7 +48,7 @@ async def find(kube: Kube, namespace: str, name: str) -> Target:
     found = await records.get(MachineRecord, namespace, claimant)
     exists = has_claimant(facts, await kube.get(MetalMachine, namespace, claimant), found.spec if found else None)
     if is_in_use(facts, claimant_exists=exists):
-        raise UserError(f"Host {name} is not Held: machine {claimant} is on it. To free it, delete that machine.")
+        raise UserError(f"Host {name} is in use: machine {claimant} is on it. It is free once that machine is gone.")
     return Target(host, facts, claimant if exists else None)
 
 

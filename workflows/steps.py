@@ -38,6 +38,7 @@ class Steps:
         return await self._until_done(step, activity, task, None, during)
 
     async def run_on_site(self, step: Step, activity: Activity[Job, R], job: Job) -> R:
+        await self._report(step, None)  # BMCs are slow. Other steps take an instant, and report only if they wait.
         return await self._until_done(step, activity, job, job.site, None)
 
     async def boot(self, step: Step, start: Activity[Job, None], job: Job) -> Boot:
@@ -51,8 +52,6 @@ class Steps:
     async def _until_done(
         self, step: Step, activity: Activity[A, R], argument: A, site: str | None, boot: Boot | None
     ) -> R:
-        if self._reported is None or self._reported[0] != step:
-            await self._report(step, None)
         began = workflow.time()
         while True:
             self.doorbell.rung = False

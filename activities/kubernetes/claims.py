@@ -71,7 +71,8 @@ async def _claim(scope: Scope, machine: MetalMachine, record: MachineRecord) -> 
     pool = [Candidate(host, own_facts(host, found.get(host.name))) for host in hosts]
     chosen = next((each for each in pool if is_offered_to(machine, each.facts) and not each.host.deleting), None)
     if chosen is None and record.spec.bound:
-        raise Superseded("The machine has lost its server, and takes no other.")
+        message = "The machine has lost its server, and the Host that it was to adopt is gone too."
+        raise Waiting(Reason.HOST_LOST, message, "Apply that Host again, or delete the machine.")
     if chosen is None:
         reserved = frozenset(each.spec.host for each in machines if each.spec.host and not each.deleting)
         chosen = choose_host(Demand(machine, recipe, frozenset(verdict.images), reserved), pool, record.spec.host)
@@ -99,4 +100,5 @@ def _go_on(task: Task, facts: HostFacts) -> None:
     operation.failure = None
     if facts.adoption:
         facts.install = Install(id=str(uuid4()), state=InstallState.INSTALLED, since=now(), adopted=True)
-        facts.adoption = operation.order = operation.result = None
+        facts.epoch += 1  # what was decided before the adoption is void
+        facts.adoption = operation.agent = operation.order = operation.result = None

@@ -4,6 +4,7 @@ import asyncio
 from uuid import uuid4
 
 from activities.definition import Scope, defn
+from activities.jobs import Server
 from activities.kubernetes.clusters import workload_cluster
 from temper.api.base import digest
 from temper.api.core import Secret
@@ -31,7 +32,7 @@ async def check_class(scope: Scope, ref: Ref) -> ClassCheck | None:
         await scope.records.create(ClassRecord, ref.namespace, ClassFacts(name=ref.name, id=str(uuid4())))
     spec = machine_class.spec
     secrets = await _secrets_version(scope, machine_class)  # first, so that a change in between shows
-    verdict = Verdict(spec=digest(spec), secrets=secrets, faults=await secret_faults(scope, ref.namespace, spec))
+    verdict = Verdict(spec=digest(spec), secrets=secrets, faults=await _secret_faults(scope, ref.namespace, spec))
     sites = classes.sites_of(spec, await scope.kube.list_all(Host, ref.namespace))
     return ClassCheck(ref=ref, image=spec.image, sites=sites, verdict=verdict)
 
@@ -53,7 +54,7 @@ async def record_verdict(scope: Scope, check: ClassCheck) -> None:
         raise Waiting.of(verdict.faults[0])
 
 
-async def secret_faults(scope: Scope, namespace: str, spec: MachineClassSpec) -> list[Problem]:
+async def _secret_faults(scope: Scope, namespace: str, spec: MachineClassSpec) -> list[Problem]:
     async def ssh_keys() -> None:
         if spec.ssh_key_secret:
             await read_value(scope.kube, namespace, spec.ssh_key_secret, classes.SSH_KEYS, classes.public_keys)
@@ -94,6 +95,13 @@ async def refresh_recipe(scope: Scope, machine: MetalMachine, record: MachineRec
         record.spec.recipe = classes.recipe_after_edit(record.spec, machine_class.spec)
 
     return await scope.records.update(record, write)
+
+
+async def require_secrets(server: Server) -> None:
+    """Those that the class names now, which the gateway will put into the first-boot partition."""
+    server.machine_record = await refresh_recipe(server.scope, server.machine, server.machine_record)
+    if faults := await _secret_faults(server.scope, server.job.namespace, server.recipe):
+        raise Polling.of(faults[0])
 
 
 async def _load(scope: Scope, namespace: str, name: str) -> tuple[MachineClass | None, ClassRecord | None]:

@@ -35,5 +35,6 @@ async def workload_cluster(scope: Scope, namespace: str, cluster: Cluster) -> As
             raise Transient(
                 Reason.CLUSTER_UNREACHABLE,
                 f"The cluster of the kubeconfig in Secret {ref.name} {cause}.",
-                "Check that cluster, and that the kubeconfig may list, patch and delete Nodes.",
+                "Check that cluster, and that the kubeconfig may list, patch and delete Nodes. "
+                "If it is gone for good, delete the Secret: deletions then leave their Nodes.",
             ) from None

@@ -24,6 +24,9 @@ async def enrol_machine(scope: Scope, look: Look) -> Task | None:
     )
     if machine is None or machine.paused:
         return None
+    if record and record.spec.host is None and machine.id is None and not own_facts(machine, record.spec):
+        await scope.kube.delete(record)  # of an earlier machine of this name, which never chose a server
+        record = None
     if record is None or not own_facts(machine, record.spec):
         if machine.deleting:
             await let_go(scope.kube, machine)
@@ -54,6 +57,8 @@ def _new_facts(machine: MetalMachine) -> MachineFacts:
         name=machine.name,
         id=id_,
         provider_id=f"temper://{machine.namespace}/{id_}",
+        machine_class=machine.spec.machine_class,
+        named_host=machine.spec.host,
         generation=machine.metadata.generation,
         bound=machine.id is not None,  # it has had a server, so it may adopt one but never install on one
     )

@@ -6,7 +6,7 @@ from activities.kubernetes.classes import refresh_recipe
 from activities.kubernetes.clusters import workload_cluster
 from temper.api.core import Node
 from temper.api.machine import Address
-from temper.api.problems import Expecting, Reason, Waiting
+from temper.api.problems import Blocked, Expecting, Reason, Waiting
 from temper.api.record import HostFacts, MachineRecord
 from temper.api.work import Job
 from temper.rules.nodes import joined_node, own_node
@@ -45,7 +45,7 @@ async def has_joined(scope: Scope, record: MachineRecord, host: HostFacts) -> bo
     try:
         async with workload_cluster(scope, record.namespace, recipe.kubernetes.cluster) as cluster:
             joined_node(await cluster.list_all(Node), record.spec, host)
-    except (Expecting, Waiting):
+    except Blocked:
         return False
     return True
 

@@ -2,9 +2,9 @@
 
 from activities.definition import Scope, defn
 from activities.jobs import Server, holding, install_of
-from activities.kubernetes.classes import refresh_recipe, secret_faults
+from activities.kubernetes.classes import require_secrets
 from temper.api.base import digest
-from temper.api.problems import Expecting, Failed, Reason, Waiting
+from temper.api.problems import Expecting, Failed, Reason
 from temper.api.record import HostFacts, InstallState, Operation
 from temper.api.reports import AgentReport, Disk, Order
 from temper.api.work import Job
@@ -17,9 +17,7 @@ async def order_write(scope: Scope, job: Job) -> None:
         if server.install.state != InstallState.WRITING or server.operation.order:
             return
         _report(server.operation)
-        server.machine_record = await refresh_recipe(scope, server.machine, server.machine_record)
-        if faults := await secret_faults(scope, job.namespace, server.recipe):
-            raise Waiting.of(faults[0])
+        await require_secrets(server)
 
         def decide(facts: HostFacts, operation: Operation) -> None:
             install = install_of(facts)

@@ -45,11 +45,9 @@ async def mark_running(scope: Scope, job: Job) -> None:
 @defn
 async def mark_failed(scope: Scope, setback: Setback) -> None:
     """The server is left as it is, for a person to look at."""
-    problem = setback.problem.model_copy()
-    problem.remedy += " To start over, delete the machine and create it again."
 
     def fail(_: HostFacts, operation: Operation) -> None:
-        operation.failure = operation.failure or Failure(step=setback.step, problem=problem, since=now())
+        operation.failure = operation.failure or Failure(step=setback.step, problem=setback.problem, since=now())
 
     async with holding(scope, setback.job) as server:
         await server.update(fail)

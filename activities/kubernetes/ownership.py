@@ -7,7 +7,7 @@ from temper.api.host import Host
 from temper.api.machine import MetalMachine
 from temper.api.problems import Reason, Waiting
 from temper.api.record import HostRecord, MachineRecord, ServerFacts, ServerRecord
-from temper.rules.identity import has_claimant, lock_is_abandoned, owns_lock
+from temper.rules.identity import has_claimant, lock_is_abandoned, own_facts, owns_lock
 
 
 async def lock_server(scope: Scope, record: HostRecord) -> None:
@@ -51,7 +51,7 @@ async def forget_claimant(scope: Scope, record: HostRecord) -> None:
     """Removes the Record of a claimant that is gone, or the next machine of that name would inherit it."""
     if claim := record.spec.claim:
         machine, orphan = await _claimant(scope, record.namespace, claim.machine)
-        if machine is None and orphan and orphan.spec.id == claim.id:
+        if orphan and orphan.spec.id == claim.id and not (machine and own_facts(machine, orphan.spec)):
             await scope.kube.delete(orphan)
 
 

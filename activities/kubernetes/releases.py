@@ -39,7 +39,7 @@ async def take_server(scope: Scope, task: Task) -> Job | None:
     if problem := lifecycle.restraint(machine, host, destructive=False):
         raise Waiting.of(problem)
 
-    taken = facts.model_copy()
+    taken = facts.model_copy(update={"adoption": None})
     if facts.operation is None or facts.operation.type != "Deprovision":
         taken.epoch += 1
         taken.operation = Operation(

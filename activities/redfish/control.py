@@ -10,11 +10,12 @@ from activities.jobs import Server, holding, host_not_ready, load_server
 from activities.kubernetes.ownership import own_lock
 from activities.redfish.session import read_credentials, visit
 from temper.api.host import Power
-from temper.api.problems import Held, Reason, Superseded, Transient
+from temper.api.problems import Held, Reason, Superseded, Transient, Waiting
 from temper.api.record import Boot, BootSource, HostFacts, Operation
 from temper.api.work import Job
 from temper.clients.redfish import Bmc
 from temper.rules.booting import Move, next_move
+from temper.rules.identity import lifting_commands
 from temper.rules.registration import wrong_server
 
 POWER_SECONDS = 30
@@ -37,26 +38,31 @@ class Control:
         move = next_move(server.host, server.facts, server.operation, source, self.power)
         if move == Move.RESTART:
             await self.power_off()
-        if move in (Move.START, Move.RESTART):
-            await (self._insert_agent() if source == BootSource.AGENT else self.eject())
+        if source == BootSource.DISK:
+            await self.eject()
+        elif move in (Move.START, Move.RESTART):
+            await self._insert_agent()
         if move != Move.NOTHING:
             await self._command(lambda: self._bmc.boot_once_from(source))
             if move != Move.FINISH_START:
                 await self._record_start(source)
             await self._command(self._bmc.power_on)
-            await self._observe(Power.ON, Power.POWERING_ON)
+        came_on = move == Move.NOTHING or await self._observe(Power.ON, Power.POWERING_ON)
 
-        def seen_on(facts: HostFacts, operation: Operation) -> None:
-            facts.power = Power.ON
+        def accepted(facts: HostFacts, operation: Operation) -> None:
+            facts.power = Power.ON if came_on else self.power
             if operation.boot:
-                operation.boot.seen_on = True
+                operation.boot.accepted = True
 
-        await self._record(seen_on)
+        await self._record(accepted)
+        if not came_on:
+            raise self._ignored(Power.ON)
 
     async def power_off(self) -> None:
         if self.power != Power.OFF:
             await self._command(self._bmc.power_off)
-            await self._observe(Power.OFF)
+            if not await self._observe(Power.OFF):
+                raise self._ignored(Power.OFF)
 
         def seen_off(facts: HostFacts, operation: Operation) -> None:
             facts.power, operation.fenced = Power.OFF, True
@@ -110,17 +116,18 @@ class Control:
         if operation.boot != self._boot:
             raise Superseded("Another attempt has started the server.")
 
-    async def _observe(self, *wanted: Power) -> None:
+    async def _observe(self, *wanted: Power) -> bool:
         deadline, pause = time.monotonic() + POWER_SECONDS, 0.25
         while await asyncio.to_thread(self._bmc.read_power) not in wanted:
             if time.monotonic() > deadline:
-                raise Transient(
-                    Reason.BMC_ERROR,
-                    f"The BMC accepted a command for power {wanted[0]}, and still reports {self.power}.",
-                    "If this lasts, read the BMC's event log.",
-                )
+                return False
             await asyncio.sleep(pause)
             pause = min(pause * 2, 4)
+        return True
+
+    def _ignored(self, wanted: Power) -> Transient:
+        message = f"The BMC accepted a command for power {wanted}, and still reports {self.power}."
+        return Transient(Reason.BMC_ERROR, message, "If this lasts, read the BMC's event log.")
 
 
 @contextlib.asynccontextmanager
@@ -133,7 +140,11 @@ async def control(server: Server) -> AsyncIterator[Control]:
     async with visit(scope, host, server.record, credentials) as bmc:
         if bmc.uuid != facts.hardware.uuid:
             await server.update(lambda facts, _: setattr(facts, "access", None))
-            raise Held.of(wrong_server(host, facts.hardware, bmc.uuid))
+            # Once the install has begun, a hold would let a deletion leave the machine running. So wait instead.
+            problem = wrong_server(host, facts.hardware, bmc.uuid)
+            if facts.install:
+                raise Waiting.of(problem)
+            raise Held(problem.reason, problem.message, f"{problem.remedy} {lifting_commands(host)}")
         yield Control(server, bmc)
 
 

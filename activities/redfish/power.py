@@ -1,18 +1,23 @@
 """The steps that start and stop a server."""
 
+from datetime import timedelta
 from uuid import uuid4
 
 from activities.definition import Scope, defn
-from activities.kubernetes.classes import usable_class
+from activities.jobs import Server
+from activities.kubernetes.classes import require_secrets, usable_class
 from activities.redfish.control import control, turn
 from temper.api.base import now
 from temper.api.host import Power
-from temper.api.problems import Held, Reason, Waiting
+from temper.api.machine_class import Image
+from temper.api.problems import Held, Polling, Reason, Waiting
 from temper.api.record import BootSource, HostFacts, Install, InstallState, MachineRecord, Operation
 from temper.api.work import Job
-from temper.rules.booting import is_ours
+from temper.rules.booting import agent_is_in_doubt, is_ours
 from temper.rules.lifecycle import needs_erase
 from temper.rules.registration import may_power_off_stranger, powered_on
+
+AGENT_ANSWERS_WITHIN = timedelta(seconds=10)
 
 
 @defn
@@ -48,9 +53,20 @@ async def boot_agent(scope: Scope, job: Job) -> None:
     async with turn(scope, job) as server:
         state = server.install.state
         if state == InstallState.WRITING if job.type == "Provision" else state != InstallState.ERASED:
-            await scope.gateway.check()
+            await _check_supplies(server)
             async with control(server) as bmc:
                 await bmc.run_from(BootSource.AGENT)
+
+
+async def _check_supplies(server: Server) -> None:
+    """That the gateway can give the agent all it needs. If not, the agent's silence is not the server's fault."""
+    scope, order = server.scope, server.operation.order
+    await scope.gateway.check()
+    if order and order.image and server.operation.result is None:
+        await require_secrets(server)
+        state = await scope.gateway.cache_image(Image(url=order.image.url, checksum=order.image.digest))
+        if state.problem:
+            raise Polling.of(state.problem)
 
 
 @defn
@@ -59,6 +75,10 @@ async def boot_from_disk(scope: Scope, job: Job) -> None:
         install = server.install
         if install.state != InstallState.INSTALLED:
             return
+        if agent_is_in_doubt(server.facts, server.operation):
+            await scope.gateway.check()
+            if now() < install.since + AGENT_ANSWERS_WITHIN:
+                raise Polling(Reason.AWAITING_AGENT, "Finding out whether the server still runs Temper's agent.")
         async with control(server) as bmc:
             await bmc.run_from(BootSource.DISK)
         if not install.adopted and install.first_boot is None:

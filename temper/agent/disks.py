@@ -86,6 +86,9 @@ def write_install(
     device.sync()
 
     platform.run("sfdisk", "--relocate", "gpt-bak-std", path)
+    old_backup = int.from_bytes(head[SECTOR + 32 : SECTOR + 40], "little") * SECTOR
+    if 2 * SECTOR < old_backup < offset and device.read(old_backup, len(GPT)) == GPT:
+        device.write(old_backup, bytes(SECTOR))  # sfdisk leaves it, for recovery tools to find after an erase
     platform.run("sfdisk", "--disk-id", path, install)
     entry = f"start={seed_at // SECTOR},size={FIRST_BOOT_BYTES // SECTOR},type={LINUX_DATA},name={FIRST_BOOT_NAME}\n"
     platform.run(

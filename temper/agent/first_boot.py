@@ -41,6 +41,7 @@ def facts() -> "dict[str, object]":
     listing = subprocess.check_output(["ip", "-o", "addr", "show", "scope", "global"]).decode()
     return {
         "bootId": Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
+        "machineId": Path("/etc/machine-id").read_text().strip(),
         "systemUuid": Path("/sys/class/dmi/id/product_uuid").read_text().strip(),
         "addresses": [line.split()[3].partition("/")[0] for line in listing.splitlines()],
         "sshHostKeys": [key.read_text().strip() for key in sorted(Path("/etc/ssh").glob("ssh_host_*_key.pub"))],

@@ -26,6 +26,7 @@ class NodeSpec(Model):
 
 class NodeInfo(Model):
     boot_id: str = Field("", alias="bootID")
+    machine_id: str = Field("", alias="machineID")
     system_uuid: str = Field("", alias="systemUUID")
 
 

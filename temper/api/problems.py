@@ -25,6 +25,7 @@ class Reason(StrEnum):
     TEMPORAL_UNREACHABLE = "TemporalUnreachable"
     CLUSTER_UNREACHABLE = "ClusterUnreachable"
     GATEWAY_UNREACHABLE = "GatewayUnreachable"
+    OTHER_FINALIZERS = "OtherFinalizers"
     INTERNAL_ERROR = "InternalError"
     # A Host
     BMC_UNREACHABLE = "BMCUnreachable"

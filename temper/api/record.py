@@ -99,7 +99,8 @@ class Boot(Fact):
 
     source: BootSource
     number: int
-    seen_on: bool = False
+    accepted: bool = False
+    """The command went through, and had time to act. A server found off after that needs a new boot."""
 
 
 class Failure(Fact):
@@ -151,6 +152,9 @@ class HostFacts(Facts):
 class MachineFacts(Facts):
     kind: Literal["MetalMachine"] = "MetalMachine"
     provider_id: str = Field(alias="providerID")
+    machine_class: str
+    named_host: str | None = None
+    """The spec's two immutable fields. A machine that differs in one is another machine."""
     host: str | None = None
     """The chosen Host. The Host's own Record says whether the claim succeeded."""
     bound: bool = False

@@ -73,6 +73,7 @@ class FirstBoot(Model):
     """The call by which an installed system proves that it has booted."""
 
     boot_id: Word
+    machine_id: Word = ""
     system_uuid: Word
     addresses: list[IPvAnyAddress] = Field(max_length=256)
     ssh_port: int = Field(22, ge=1, le=65535)

@@ -100,8 +100,8 @@ class Kube:
         raw = await self._unless_gone("GET", path_of(model.KIND, namespace, name))
         return None if raw is None else parse(model, raw)
 
-    async def list_all(self, model: type[T], namespace: str | None = None, labels: str = "") -> list[T]:
-        items, _ = await self.list_raw(model.KIND, namespace, labels=labels)
+    async def list_all(self, model: type[T], namespace: str | None = None) -> list[T]:
+        items, _ = await self.list_raw(model.KIND, namespace)
         return [parse(model, item) for item in items]
 
     async def list_raw(

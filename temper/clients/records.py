@@ -1,12 +1,13 @@
 """Reads and writes Records. Every write is a compare-and-swap."""
 
+import contextlib
 from collections.abc import Callable
 from typing import TypeVar
 
 from temper.api.base import GROUP, Metadata
 from temper.api.problems import Superseded
 from temper.api.record import Facts, Record
-from temper.clients.kubernetes import Conflict, Kube
+from temper.clients.kubernetes import Conflict, Kube, Unreadable, parse
 
 R = TypeVar("R", bound=Record)
 
@@ -22,7 +23,13 @@ class Records:
         return await self._kube.get(model, namespace, model.name_for(subject))
 
     async def list_all(self, model: type[R], namespace: str) -> list[R]:
-        return await self._kube.list_all(model, namespace, labels=f"{RECORD_OF}={model.PREFIX}")
+        """Those that can be read. The objects of the others look Held, and hold up no one else."""
+        items, _ = await self._kube.list_raw(model.KIND, namespace, labels=f"{RECORD_OF}={model.PREFIX}")
+        records = []
+        for item in items:
+            with contextlib.suppress(Unreadable):
+                records.append(parse(model, item))
+        return records
 
     async def create(self, model: type[R], namespace: str, facts: Facts) -> R:
         """Conflict if it exists, which makes this a lock too."""

@@ -45,7 +45,8 @@ class Part(ABC):
             process.stop(kill=kill)
 
     def _tool(self, name: str, *flags: str) -> Process:
-        return Process(self.folder, name, [str(tools.program(name)), *flags])
+        # They are all Go programs, and on a few cores collecting garbage less often is worth the memory.
+        return Process(self.folder, name, [str(tools.program(name)), *flags], {"GOGC": "400"})
 
 
 class Kubernetes(Part):
@@ -122,7 +123,7 @@ class Temporal(Part):
             "--sqlite-pragma=journal_mode=WAL",
             "--sqlite-pragma=synchronous=NORMAL",
         )
-        server.environment = {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}
+        server.environment |= {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}
         return [server]
 
     def wait(self) -> None:

@@ -14,7 +14,7 @@ MAX_BOOTS = 5
 class Move(Enum):
     NOTHING = auto()
     FINISH_START = auto()
-    """A start was recorded and never seen to happen. Sending "on" again reboots nothing."""
+    """A start was recorded and the BMC is not known to have accepted it. Sending "on" again reboots nothing."""
     START = auto()
     RESTART = auto()
 
@@ -24,6 +24,12 @@ def is_ours(facts: HostFacts) -> bool:
     return bool((facts.claim and facts.claim.started) or (facts.install and facts.install.adopted))
 
 
+def agent_is_in_doubt(facts: HostFacts, operation: Operation) -> bool:
+    """Temper booted the agent on a server that was then adopted. A person may have started its own system since."""
+    booted_agent = operation.boot is not None and operation.boot.source == BootSource.AGENT
+    return bool(facts.install and facts.install.adopted) and booted_agent and operation.agent is None
+
+
 def next_move(host: Host, facts: HostFacts, operation: Operation, source: BootSource, power: Power) -> Move:
     """What it takes to have the server running from `source`."""
     boot = operation.boot
@@ -31,17 +37,16 @@ def next_move(host: Host, facts: HostFacts, operation: Operation, source: BootSo
     if boot and boot.source == source:
         if running:
             return Move.NOTHING
-        if not boot.seen_on:
+        if not boot.accepted:
             return Move.FINISH_START
-    if boot is None and running:
-        if source == BootSource.DISK:
-            return Move.NOTHING  # adopted as it runs
-        if not is_ours(facts) and not may_power_off_stranger(host, facts):
-            raise Held.of(powered_on(host, power))
+    if running and source == BootSource.DISK and (boot is None or agent_is_in_doubt(facts, operation)):
+        return Move.NOTHING  # adopted as it runs
+    if running and not is_ours(facts) and not may_power_off_stranger(host, facts):
+        raise Held.of(powered_on(host, power))
     if boot and boot.number >= MAX_BOOTS:
         raise Failed(
             Reason.TOO_MANY_BOOTS,
-            f"The server has been started {boot.number} times, and keeps going off.",
+            f"The server has been started {boot.number} times, and does not stay on.",
             "Check its power supply and the BMC's event log.",
         )
     return Move.RESTART if running else Move.START

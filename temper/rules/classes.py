@@ -33,7 +33,7 @@ def sites_of(spec: MachineClassSpec, hosts: Iterable[Host]) -> list[str]:
 
 def recipe_after_edit(machine: MachineFacts, edited: MachineClassSpec) -> MachineClassSpec:
     """A machine follows its class, but does not forget the cluster that its Node is in."""
-    if machine.node and machine.recipe and edited.kubernetes is None:
+    if machine.node and machine.recipe:
         return edited.model_copy(update={"kubernetes": machine.recipe.kubernetes})
     return edited
 

@@ -9,7 +9,7 @@ from temper.rules.identity import lifting_commands, same_server
 from temper.rules.registration import take_over_of
 
 # Holds that an edit of the Host cures. For the others a person must vouch for the server's content.
-CURED_BY_EDIT = frozenset({Reason.ROOT_DISK_UNCLEAR, Reason.BOOT_MAC_MISSING})
+CURED_BY_EDIT = frozenset({Reason.ROOT_DISK_UNCLEAR, Reason.BOOT_MAC_MISSING, Reason.WRONG_SERVER})
 
 
 def disk_name(disk: Disk) -> str:

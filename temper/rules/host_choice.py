@@ -10,6 +10,7 @@ from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClassSpec, Minimums
 from temper.api.problems import Reason, Waiting
 from temper.api.record import HostFacts
+from temper.rules.registration import new_request
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ def obstacle(host: Host, facts: HostFacts | None) -> str | None:
         return "Held"
     if facts is None or facts.hardware is None or facts.access is None:
         return "not registered"
+    if new_request(host, facts):
+        return "being taken over or adopted"
     return None
 
 

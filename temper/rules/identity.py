@@ -35,11 +35,21 @@ def same_server(pinned: str, reported: str) -> bool:
 
 def own_facts(resource: Resource, facts: F | None) -> F | None:
     """The facts filed under the resource's name, unless they are of another object that had that name."""
+    if isinstance(resource, MetalMachine) and isinstance(facts, MachineFacts) and resource.id is None:
+        same = (resource.spec.machine_class, resource.spec.host) == (facts.machine_class, facts.named_host)
+        return facts if same else None
     return facts if facts and resource.id in (None, facts.id) else None
 
 
 def record_missing(resource: Resource, found: Facts | None) -> Problem:
     kind, name = resource.KIND.name, resource.name
+    if isinstance(found, MachineFacts) and resource.id is None:
+        return Problem(
+            reason=Reason.RECORD_MISSING,
+            message=f"The Record of this name is of an earlier machine, of the class {found.machine_class} "
+            f"and on Host {found.host}, which went without being deprovisioned.",
+            remedy="Choose another name, or take over or adopt that Host.",
+        )
     if found:
         return Problem(
             reason=Reason.RECORD_MISSING,

@@ -8,9 +8,10 @@ from temper.api.machine import MetalMachine, Phase
 from temper.api.machine_class import MachineClassSpec
 from temper.api.problems import Problem, Reason
 from temper.api.record import Hold, HostFacts, InstallState, MachineFacts
+from temper.rules.booting import is_ours
 from temper.rules.identity import holds_claim, lifting_commands
 from temper.rules.inert_fields import erases_too_little
-from temper.rules.registration import released
+from temper.rules.registration import new_request, released
 
 
 def phase_of(machine: MetalMachine, facts: MachineFacts, host: HostFacts | None) -> Phase:
@@ -33,12 +34,13 @@ def came_up_late(host: HostFacts, *, node_ready: bool) -> bool:
     install, operation = host.install, host.operation
     if install is None or operation is None:
         return False
+    if operation.failure and operation.failure.problem.reason == Reason.TOO_MANY_BOOTS:
+        return False
     if install.state == InstallState.WRITING:
         if operation.order is None:
             return operation.agent is not None
         return operation.result is not None and operation.result.error is None
-    booted = install.first_boot is not None or (install.adopted and operation.boot is None)
-    return booted and node_ready
+    return node_ready and (install.first_boot is not None or install.adopted)
 
 
 def next_operation(
@@ -76,7 +78,7 @@ def may_hand_over(machine: MetalMachine | None, host: Host | None, facts: HostFa
     if machine is None or host is None or facts.operation is None or facts.hold or facts.adoption:
         return False
     wanted = machine.deleting == (facts.operation.type == "Deprovision")
-    return wanted and restraint(machine, host, destructive=True) is None
+    return wanted and not new_request(host, facts) and restraint(machine, host, destructive=True) is None
 
 
 def needs_erase(host: HostFacts, recipe: MachineClassSpec) -> bool:
@@ -97,8 +99,13 @@ def reason_to_keep(machine: MetalMachine, host: Host, facts: HostFacts) -> Probl
 
 
 def after_deletion(host: Host, facts: HostFacts, recipe: MachineClassSpec, now: datetime) -> HostFacts:
-    after = released(facts).model_copy(update={"adoption": None})
+    after = released(facts)
     install = facts.install
+    if facts.hold and facts.hold.generation and is_ours(facts):
+        # An edit could have cured this for the machine. Now only a person's word on the server's content can.
+        cause = facts.hold.problem
+        lasting = cause.model_copy(update={"remedy": lifting_commands(host)})
+        after.hold = Hold(problem=not_erased(host, cause.message) if needs_erase(facts, recipe) else lasting, since=now)
     if facts.hold or install is None:
         return after
     if needs_erase(facts, recipe) and erases_too_little(recipe):

@@ -3,6 +3,7 @@
 from temper.api.core import Node
 from temper.api.problems import Expecting, Reason
 from temper.api.record import HostFacts, MachineFacts
+from temper.api.reports import FirstBoot
 from temper.rules.identity import same_server
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -49,13 +50,19 @@ def _conflict(message: str, remedy: str) -> Expecting:
     return Expecting(Reason.NODE_CONFLICT, f"{message} Temper leaves it alone.", remedy)
 
 
+def _reports_from(node: Node, call: FirstBoot) -> bool:
+    # The call is made once, and user data or a power cut may reboot the system after it. Its machine id stays.
+    info = node.status.node_info
+    return info.boot_id == call.boot_id or (info.machine_id == call.machine_id != "")
+
+
 def joined_node(nodes: list[Node], machine: MachineFacts, host: HostFacts) -> Node:
-    """The machine's Node, once it is Ready from the boot that made the first-boot call."""
+    """The machine's Node, once it is Ready from the system that made the first-boot call."""
     node = own_node(nodes, machine, host)
     first_boot = host.install.first_boot if host.install else None
     if node is None:
         message = f"No Node {machine.name} has joined the cluster yet."
-    elif first_boot and node.status.node_info.boot_id != first_boot.boot_id:
+    elif first_boot and not _reports_from(node, first_boot):
         message = f"Node {node.name} has not reported from this boot yet."
     elif not node.ready:
         message = f"Node {node.name} is not Ready yet."

@@ -42,9 +42,11 @@ def new_request(host: Host, facts: HostFacts) -> Request | None:
 
 
 def is_in_use(facts: HostFacts, *, claimant_exists: bool) -> bool:
-    """Whether a machine has already made the server its own, so that there is nothing to decide."""
-    install = facts.install
-    return bool(claimant_exists and not facts.hold and install and (install.disk or install.adopted))
+    """Whether a machine has made the server its own, or is still leaving it, so that there is nothing to decide."""
+    install, operation = facts.install, facts.operation
+    leaving = operation is not None and operation.type == "Deprovision"
+    settled_in = not facts.hold and install is not None and (install.disk is not None or install.adopted)
+    return claimant_exists and (leaving or settled_in)
 
 
 def grant(request: Request, facts: HostFacts, power: Power, *, claimant_exists: bool) -> HostFacts:
@@ -52,6 +54,9 @@ def grant(request: Request, facts: HostFacts, power: Power, *, claimant_exists: 
     if is_in_use(facts, claimant_exists=claimant_exists):
         return facts.model_copy(update=changes)
     changes |= {"hold": None, "take_over": None, "adoption": None}
+    if facts.operation and facts.operation.order is None:
+        # Its report may be days old. If the agent still runs, it makes a new one at once.
+        changes["operation"] = facts.operation.model_copy(update={"agent": None})
     if request.action == "take-over":
         changes["take_over"] = TakeOver(uid=request.uid, running=power != Power.OFF)
     else:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from temper.api.base import Condition, Resource, Wait
+from temper.api.base import FINALIZER, Condition, Resource, Wait
 from temper.api.host import Host, HostState, HostStatus
 from temper.api.machine import LastOperation, MetalMachine, MetalMachineStatus, Phase
 from temper.api.machine_class import MachineClass, MachineClassStatus
@@ -160,7 +160,13 @@ def _machine_verdict(
         )
         return NotReady(Problem(reason=Reason.HOST_LOST, message=message, remedy=remedy))
     if phase == Phase.FAILED and host and host.operation and (failure := host.operation.failure):
-        return NotReady(failure.problem, failure.since, failure.step)
+        way_out = (
+            "Deleting this adopted machine would erase its disk, unless it is annotated temper.metal/protect."
+            if host.install and host.install.adopted
+            else "To start over, delete the machine and create it again."
+        )
+        problem = failure.problem.model_copy(update={"remedy": f"{failure.problem.remedy} {way_out}"})
+        return NotReady(problem, failure.since, failure.step)
     if host and host.hold and not machine.deleting:
         cause = host.hold.problem
         held = Problem(
@@ -172,7 +178,10 @@ def _machine_verdict(
 
 def _without_record(resource: Resource, found: Facts | None, moment: Moment) -> NotReady:
     unreadable = moment.outage is not None and moment.outage.reason == Reason.RECORD_UNREADABLE
-    if resource.id and not resource.deleting and not unreadable:
+    if resource.deleting and FINALIZER not in resource.metadata.finalizers:
+        message = f"Temper is done with it. These finalizers remain: {', '.join(resource.metadata.finalizers)}."
+        return NotReady(Problem(reason=Reason.OTHER_FINALIZERS, message=message, remedy="See their controllers."))
+    if (resource.id or found) and not resource.deleting and not unreadable:
         return NotReady(record_missing(resource, found))
     return _unfinished(resource, None, moment)
 

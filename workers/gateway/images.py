@@ -26,6 +26,7 @@ CHUNK = 2**20
 PATIENCE_SECONDS = 5
 # After a fetch has failed, the next waits this many times as long as that one took.
 RETRY_FACTOR = 20
+FORGET_SECONDS = 600
 UNSUPPORTED = {b"QFI\xfb": "qcow2", b"\x1f\x8b\x08": "gzip", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
@@ -34,6 +35,7 @@ class _Fetch:
     task: "asyncio.Task[None] | None" = None
     received: int = 0
     failure: Blocked | None = None
+    earlier_failure: Blocked | None = None
     retry_at: float = float("inf")
 
 
@@ -56,16 +58,20 @@ class ImageCache:
         path = self._folder / f"{digest(url)}-{checksum.replace(':', '-')}"
         if path.exists():
             return path
-        self._fetches = {key: each for key, each in self._fetches.items() if each.retry_at > time.monotonic()}
-        fetch = self._fetches.setdefault(path, _Fetch())
+        clock = time.monotonic()
+        self._fetches = {key: each for key, each in self._fetches.items() if each.retry_at + FORGET_SECONDS > clock}
+        fetch = self._fetches.get(path)
+        if fetch is None or fetch.retry_at <= clock:
+            fetch = self._fetches[path] = _Fetch(earlier_failure=fetch.failure if fetch else None)
         fetch.task = fetch.task or asyncio.create_task(self._fetch(url, checksum, path, fetch))
         await asyncio.wait([fetch.task], timeout=PATIENCE_SECONDS)
-        if fetch.failure:
-            raise type(fetch.failure).of(fetch.failure.problem)
-        if not fetch.task.done():
-            raise Polling(Reason.IMAGE_FETCHING, f"Fetching {url}: {fetch.received // 2**20} MiB so far.")
-        fetch.task.result()
-        return path
+        if fetch.task.done() and fetch.failure is None:
+            fetch.task.result()
+            return path
+        # A silent origin takes longer to fail than anyone waits. Until a retry gets somewhere, the last failure stands.
+        if failure := fetch.failure or (None if fetch.received else fetch.earlier_failure):
+            raise Polling.of(failure.problem)
+        raise Polling(Reason.IMAGE_FETCHING, f"Fetching {url}: {fetch.received // 2**20} MiB so far.")
 
     async def _digest_of(self, image: Image) -> str:
         if image.checksum.startswith("sha"):

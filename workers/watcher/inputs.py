@@ -87,9 +87,9 @@ def _of_machine(view: View, machine: MetalMachine) -> object:
     namespace = machine.namespace
     record = view.record(MachineRecord, namespace, machine.name)
     if record is None or not own_facts(machine, record.spec):
-        return _without_record(
-            machine, may_get_one=record is None and (machine.id is None or _offers(view, machine) != [])
-        )
+        if machine.id is None:
+            return _without_record(machine, may_get_one=record is None or record.spec.host is None)
+        return _without_record(machine, may_get_one=record is None and _offers(view, machine) != [])
     facts = record.spec
     machine_class = view.get(MachineClass, namespace, machine.spec.machine_class)
     host_record = view.record(HostRecord, namespace, facts.host)

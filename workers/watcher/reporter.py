@@ -47,9 +47,9 @@ class Reporter:
         if self._too_early_to_say(ref, status):
             self._backlog.add_later(ref)
         elif status != resource.status:
+            await self._announce(resource, status)  # first: once the status is written, nothing would retry it
             with contextlib.suppress(Conflict):  # the newer version is on its way here
                 await self._kube.replace_status(resource, status.to_json())
-                await self._announce(resource, status)
 
     def _too_early_to_say(self, ref: Ref, status: Status) -> bool:
         if status.waiting is None or status.waiting.reason not in ABSENCES:
@@ -63,7 +63,11 @@ class Reporter:
         news = before is None or (before.reason, before.message) != (ready.reason, ready.message)
         progress_only = before is not None and before.reason == ready.reason == Reason.IMAGE_FETCHING
         if news and not progress_only and ready.reason not in (Reason.QUEUED, Reason.IN_PROGRESS):
-            await self._kube.request("POST", path_of(EVENT, resource.namespace), _event(resource, ready))
+            try:
+                await self._kube.request("POST", path_of(EVENT, resource.namespace), _event(resource, ready))
+            except KubeError as error:
+                if error.status not in (403, 404, 409):  # its namespace is going, or it has been posted
+                    raise
 
 
 def _status_of(view: View, resource: Host | MachineClass | MetalMachine, moment: Moment) -> Status:
@@ -83,8 +87,10 @@ def _status_of(view: View, resource: Host | MachineClass | MetalMachine, moment:
 
 def _event(resource: Resource, ready: Condition) -> Json:
     metadata, timestamp = resource.metadata, now().isoformat()
+    before = resource.status.condition("Ready") if resource.status else None
+    change = digest(metadata.uid, before, ready.reason, ready.message)  # the same however often it is computed
     return {
-        "metadata": {"name": f"{resource.name[:200].rstrip('.-')}.{digest(metadata.uid, metadata.resource_version)}"},
+        "metadata": {"name": f"{resource.name[:200].rstrip('.-')}.{change}"},
         "involvedObject": {
             "apiVersion": resource.KIND.api_version,
             "kind": resource.KIND.name,

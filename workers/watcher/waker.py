@@ -2,13 +2,17 @@
 
 import asyncio
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import UTC, timedelta
 
 import structlog
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
+from temper.api.base import now
 from temper.api.problems import Problem, Reason
 from temper.api.record import RECORD_OF
 from temper.api.work import LOOK_AGAIN, MAIN_QUEUE, Look, Ref
@@ -23,6 +27,17 @@ RPC_TIMEOUT = timedelta(seconds=10)
 RUNNING = f"ExecutionStatus = 'Running' AND TaskQueue = '{MAIN_QUEUE}'"
 # A lazy client that has never connected raises RuntimeError.
 TEMPORAL_ERRORS = (RPCError, RuntimeError)
+UNSERVED_AFTER = timedelta(seconds=10)
+NO_TEMPORAL = Problem(
+    reason=Reason.TEMPORAL_UNREACHABLE,
+    message="Temporal cannot be reached.",
+    remedy="Check the Temporal server. The work goes on by itself once it is back.",
+)
+NO_WORKER = Problem(
+    reason=Reason.NO_WORKER,
+    message=f"No worker is taking work from the queue {MAIN_QUEUE}.",
+    remedy="Start temper-worker. The work goes on by itself once it runs.",
+)
 
 
 class Waker:
@@ -88,18 +103,30 @@ class Waker:
                 continue
             try:
                 running = {each.id async for each in self._temporal.list_workflows(RUNNING, rpc_timeout=RPC_TIMEOUT)}
+                self._set_outage(None if await self._workers_keep_up() else NO_WORKER)
             except TEMPORAL_ERRORS as error:
                 log.warning("cannot reach Temporal", error=str(error))
-                remedy = "Check the Temporal server. The work goes on by itself once it is back."
-                self._set_outage(
-                    Problem(reason=Reason.TEMPORAL_UNREACHABLE, message="Temporal cannot be reached.", remedy=remedy)
-                )
+                self._set_outage(NO_TEMPORAL)
                 continue
-            self._set_outage(None)
             for ref, sent in expected.items():
                 if ref.workflow_id not in running and sent and self._unfinished.get(ref) == sent:
                     self._unfinished[ref] = None
                     self._backlog.add(ref)
+
+    async def _workers_keep_up(self) -> bool:
+        """False if work lies in the main queue, and nobody has come for it lately."""
+        for kind in (TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW, TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY):
+            request = DescribeTaskQueueRequest(
+                namespace=self._temporal.namespace,
+                task_queue=TaskQueue(name=MAIN_QUEUE),
+                task_queue_type=kind,
+                report_stats=True,
+            )
+            queue = await self._temporal.workflow_service.describe_task_queue(request, timeout=RPC_TIMEOUT)
+            polled = any(now() - each.last_access_time.ToDatetime(UTC) < UNSERVED_AFTER for each in queue.pollers)
+            if not polled and queue.stats.approximate_backlog_age.ToTimedelta() > UNSERVED_AFTER:
+                return False
+        return True
 
     def _set_outage(self, outage: Problem | None) -> None:
         if outage != self.outage:

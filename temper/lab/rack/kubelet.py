@@ -24,13 +24,13 @@ class Cluster:
         self._pods_due: dict[Key, Json] = {}
         self._news = asyncio.Event()
 
-    async def run_kubelet(self, server: Server, meta_data: Json, boot_id: str) -> None:
+    async def run_kubelet(self, server: Server, meta_data: Json, info: Json) -> None:
         name, joined = meta_data["local-hostname"], None
         try:
             while True:
                 faulty, pause = "node-not-ready" in server.faults, HEARTBEAT_SECONDS
                 try:
-                    joined = await self._heartbeat(server, meta_data, boot_id, joined, ready=not faulty)
+                    joined = await self._heartbeat(server, meta_data, info, joined, ready=not faulty)
                 except KubeError:
                     pause = 1
                 with contextlib.suppress(TimeoutError):
@@ -39,12 +39,10 @@ class Cluster:
         finally:
             self._healthy.discard(name)
 
-    async def _heartbeat(
-        self, server: Server, meta_data: Json, boot_id: str, joined: str | None, *, ready: bool
-    ) -> str:
+    async def _heartbeat(self, server: Server, meta_data: Json, info: Json, joined: str | None, *, ready: bool) -> str:
         """Returns which cluster it has joined. Like a real kubelet, it does not bring back a Node that was deleted."""
         name, path = meta_data["local-hostname"], path_of(Node.KIND, name=meta_data["local-hostname"])
-        status = _node_status(server, name, boot_id, ready=ready)
+        status = _node_status(server, name, info, ready=ready)
         node = await self._kube.get(Node, "", name)
         if node is None or joined is None:
             cluster: str = (await self._kube.request("GET", "/api/v1/namespaces/kube-system"))["metadata"]["uid"]
@@ -58,7 +56,7 @@ class Cluster:
             joined = cluster
         if node and node.status.node_info.system_uuid != server.uuid:
             raise KubeError(f"Node {name} is another server's", 403)
-        if node and (node.ready, node.status.node_info.boot_id) != (ready, boot_id):
+        if node and (node.ready, node.status.node_info.boot_id) != (ready, info["bootID"]):
             await self._kube.request("PATCH", f"{path}/status", {"status": status}, MERGE)
         await self._renew_lease(name)
         self._healthy = self._healthy | {name} if ready else self._healthy - {name}
@@ -113,7 +111,7 @@ def _ready_condition(ready: bool) -> Json:
     return {"type": "Ready", "status": str(ready), "lastTransitionTime": now().isoformat()}
 
 
-def _node_status(server: Server, name: str, boot_id: str, *, ready: bool) -> Json:
+def _node_status(server: Server, name: str, info: Json, *, ready: bool) -> Json:
     capacity = {"cpu": str(CPUS), "memory": f"{MEMORY_GIB}Gi", "pods": "110"}
     detail = {"reason": "KubeletReady" if ready else "KubeletNotReady", "lastHeartbeatTime": now().isoformat()}
     return {
@@ -121,5 +119,5 @@ def _node_status(server: Server, name: str, boot_id: str, *, ready: bool) -> Jso
         "allocatable": capacity,
         "addresses": [{"type": "InternalIP", "address": server.address}, {"type": "Hostname", "address": name}],
         "conditions": [_ready_condition(ready) | detail],
-        "nodeInfo": {"bootID": boot_id, "systemUUID": server.uuid, "kubeletVersion": "simulated"},
+        "nodeInfo": info | {"kubeletVersion": "simulated"},
     }

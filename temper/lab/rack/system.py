@@ -17,7 +17,7 @@ from pycdlib.pycdlibexception import PyCdlibException
 from temper.agent import first_boot
 from temper.agent import main as agent
 from temper.agent.disks import FIRST_BOOT_NAME, partitions
-from temper.api.base import Json
+from temper.api.base import Json, digest
 from temper.lab import images
 from temper.lab.folder import Folder
 from temper.lab.rack import ssh
@@ -66,13 +66,16 @@ class Firmware:
         server, install = metal.server, seed.meta_data["instance-id"]
         host_key = self._host_keys.setdefault(install, asyncssh.generate_private_key("ssh-ed25519"))
         home = self._folder / f"data/rack/homes/{server.name}-{install}"
+        machine_id = digest(install)
         async with asyncio.TaskGroup() as services:
             await ssh.start(services, server, host_key, seed.meta_data["public-keys"], home)
             # The lab's image stands for one that has a kubelet and its cluster's address built in.
             if seed.meta_data["kubernetes_node"]:
-                services.create_task(self._cluster.run_kubelet(server, seed.meta_data, metal.boot_id))
+                node_info = {"bootID": metal.boot_id, "machineID": machine_id, "systemUUID": server.uuid}
+                services.create_task(self._cluster.run_kubelet(server, seed.meta_data, node_info))
             facts: dict[str, object] = {
                 "bootId": metal.boot_id,
+                "machineId": machine_id,
                 "systemUuid": server.uuid,
                 "addresses": [server.address],
                 "sshPort": server.ssh_port,

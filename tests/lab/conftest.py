@@ -1,0 +1,53 @@
+"""One lab for all of these tests: real Kubernetes, real Temporal, and Temper's own processes."""
+
+import itertools
+
+import pytest
+from rich.console import Console
+
+from temper.lab.folder import Folder
+from temper.lab.lab import Lab
+from tests.lab.world import World
+from tests.support import serving_folder
+
+SERVERS = 120
+PARTS = ("kubernetes", "temporal", "gateway", "worker", "watcher")
+
+
+@pytest.fixture(scope="package")
+def lab(tmp_path_factory):
+    lab = Lab(Folder(tmp_path_factory.mktemp("lab")))
+    lab.up(Console(), SERVERS, workers=2)
+    try:
+        yield lab
+    finally:
+        lab.down()
+
+
+@pytest.fixture(scope="package")
+def new_world(lab):
+    unused, numbers = [f"lab-{number}" for number in range(SERVERS)], itertools.count()
+    return lambda: World(lab, f"t{next(numbers)}", unused)
+
+
+@pytest.fixture
+def world(lab, new_world):
+    logs = {log: log.stat().st_size for name in ("w*", "gateway*", "rack*") for log in (lab.folder / "logs").glob(name)}
+    world = new_world()
+    yield world
+    for part in PARTS:
+        lab.start(part)
+    for kind in ("MetalMachine", "MachineClass", "Host"):  # what is still waiting would burden later tests
+        for each in world.all(kind):
+            paused = '{"metadata": {"annotations": {"temper.metal/paused": "true"}}}'
+            headers = {"Content-Type": "application/merge-patch+json"}
+            world.api.patch(world.url(kind, each["metadata"]["name"]), data=paused, headers=headers)
+    for log, start in logs.items():
+        assert "Traceback" not in log.read_bytes()[start:].decode(), log
+
+
+@pytest.fixture
+def origin(tmp_path):
+    """The URL under which `tmp_path` is published."""
+    with serving_folder(tmp_path) as url:
+        yield url

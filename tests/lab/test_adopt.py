@@ -1,0 +1,110 @@
+"""Lost Records, and servers that Temper did not install: nothing is touched until a person decides."""
+
+from tests.support import assert_one_line_error
+
+INSTALLED = ("On", 2, 1, 0)
+
+
+def lose_records(world):
+    """Returns them, as a backup would have them."""
+    world.until_settled()
+    records = world.all("Record")
+    for record in records:
+        world.delete("Record", record["metadata"]["name"], wait=False)
+        record["metadata"] = {key: record["metadata"][key] for key in ("name", "labels")}
+    return [record for record in records if record["spec"]["kind"] != "MachineClass"]
+
+
+def test_objects_wait_for_their_records_as_in_a_restore(world):
+    host, machine = world.running_machine()
+    spare = world.add_host()
+    backup = lose_records(world)
+    world.until("Host", host, state="Held", reason="RecordMissing")
+    world.until("MetalMachine", machine, phase="Unknown", reason="RecordMissing")
+
+    # The machine's own Record and a free Host come first: it must not take that for a reason to install.
+    world.apply(*(each for each in backup if each["spec"]["name"] != host))
+    world.until("MetalMachine", machine, phase="Unknown", reason="HostLost")
+    world.until("Host", spare, state="Available")
+    world.until_settled()
+    world.apply(*(each for each in backup if each["spec"]["name"] == host))
+    world.until_running(machine)
+    assert (world.account(host), world.account(spare)) == (INSTALLED, ("Off", 0, 0, 0))
+
+
+def test_a_machine_whose_records_are_lost_is_adopted_again_with_no_boot(world):
+    host, machine = world.running_machine()
+    provider_id = world.get("MetalMachine", machine)["status"]["providerID"]
+    lose_records(world)
+    world.until("MetalMachine", machine, reason="RecordMissing")
+
+    assert f"for machine {machine}" in world.decide("adopt", host)
+    assert world.until_running(machine)["status"]["providerID"] == provider_id
+    assert world.account(host) == INSTALLED
+
+
+def test_deleting_a_machine_that_has_no_record_touches_no_server(world):
+    host, machine = world.running_machine()
+    world.delete("Record", f"machine.{machine}")
+    world.delete("MetalMachine", machine)
+    world.until("Host", host, state="Held", reason="MachineMissing")
+    assert world.account(host) == INSTALLED
+    assert world.get("Node", machine)
+
+
+def test_a_running_server_is_adopted_with_its_node_and_erased_when_deleted(world):
+    host, old = world.running_machine()
+    node = world.get("Node", old)
+    world.annotate("MetalMachine", old, "protect", "true")
+    world.delete("MetalMachine", old)
+    assert_one_line_error(world.temper("host", "adopt", host, "-n", world.namespace, "--class", "nope"), "nope")
+
+    world.decide("adopt", host, "--class", "lab")
+    status = world.until_running(host)["status"]
+    assert (status["node"], status["providerID"]) == (old, node["spec"]["providerID"])
+    assert world.account(host) == INSTALLED
+
+    world.delete("MetalMachine", host)
+    assert (world.account(host), world.get("Node", old)) == (("Off", 3, 1, 1), None)
+
+
+def test_an_adopted_server_is_kept_for_the_machine_that_names_it(world):
+    host = world.new_server()
+    world.scribble(host)
+    before = world.disk_digest(host)
+    world.lab.power(host, "on")
+    world.apply(world.manifest("Host", host))
+    world.add_class(kubernetes=None)
+    world.decide("adopt", host)
+    world.until("MetalMachine", world.add_machine("any"), reason="NoHostFits", says="1 Held")
+
+    world.until_running(world.add_machine("named", host=host))
+    assert (world.disk_digest(host), world.account(host)) == (before, ("On", 1, 0, 0))
+
+
+def test_a_disk_that_held_up_an_install_can_be_adopted_instead(world):
+    host = world.add_host()
+    world.scribble(host)
+    before = world.disk_digest(host)
+    world.add_class(kubernetes=None)
+    machine = world.add_machine()
+    world.until("MetalMachine", machine, reason="HostHeld")
+
+    world.decide("adopt", host)
+    world.until_running(machine)
+    assert (world.disk_digest(host), world.account(host)) == (before, ("On", 2, 0, 0))
+    assert not world.server(host)["media"]
+
+
+def test_adopting_does_not_restart_a_server_that_is_no_longer_in_the_agent(world):
+    host = world.add_host()
+    world.scribble(host)
+    world.add_class(kubernetes=None)
+    machine = world.add_machine()
+    world.until("MetalMachine", machine, reason="HostHeld")
+    world.lab.power(host, "off")
+    world.lab.power(host, "on")  # a person starts the old system, to see what it is
+
+    world.decide("adopt", host)
+    world.until_running(machine)
+    assert (world.account(host), world.server(host)["media"]) == (("On", 2, 0, 0), False)

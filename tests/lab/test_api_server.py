@@ -1,0 +1,98 @@
+"""The API server itself refuses a bad value, and names the field."""
+
+import copy
+
+import pytest
+import yaml
+
+from tests.lab.world import resource
+from tests.support import ROOT
+
+GOOD = {
+    "Host": {"bmc": {"address": "https://192.0.2.7", "credentialsSecret": {"name": "a"}, "caSecret": {"name": "ca"}}},
+    "MachineClass": {"image": {"url": "https://example.com/a.raw", "checksum": "sha256:" + "0" * 64}},
+    "MetalMachine": {"machineClass": "a"},
+}
+
+
+@pytest.fixture(scope="module")
+def world(new_world):
+    return new_world()
+
+
+def dry_run(world, kind, field, value, name="x"):
+    spec = inner = copy.deepcopy(GOOD[kind])
+    *parents, last = field.split(".")
+    for parent in parents:
+        inner = inner.setdefault(parent, {})
+    inner[last] = value
+    return world.try_apply(resource(kind, name, **spec), dryRun="All")
+
+
+@pytest.mark.parametrize(
+    ("kind", "field", "value", "cure"),
+    [
+        ("Host", "bootMAC", "00:00:5e:00:53", "such as 00:00:5e:00:53:07"),
+        ("Host", "bootMAC", "00:00:5e:00:53:07\n", "such as 00:00:5e:00:53:07"),
+        ("Host", "nics.uplink0.mac", "zz:00:5e:00:53:07", "must be a MAC"),
+        ("Host", "bmc.address", "192.0.2.7", "https://"),
+        ("Host", "bmc.address", "ipmi://192.0.2.7", "https://"),
+        ("Host", "bmc.address", "https://192.0.2.7:99999", "https://"),
+        ("Host", "bmc.address", "https://root:calvin@192.0.2.7", "password"),
+        ("Host", "bmc.insecureSkipVerify", True, "not both"),
+        ("Host", "bmc.credentialsSecret.name", "../other", "name of an object"),
+        ("Host", "rootDisk.minSize", "lots", "64Gi"),
+        ("Host", "site", "Fra 1", "lower-case"),
+        ("MachineClass", "image.url", "file:///etc/passwd", "https://"),
+        ("MachineClass", "image.checksum", "sha256:abc", "64 hex digits"),
+        ("MachineClass", "image.checksum", "md5:" + "0" * 32, "sha256:"),
+        ("MachineClass", "health.joinTimeout", "20 minutes", "such as 90s"),
+        ("MachineClass", "health.joinTimeout", "0s", "such as 90s"),
+        ("MachineClass", "drain.timeout", "2", "such as 90s"),
+        ("MachineClass", "health.repair", "Pray", "Reboot"),
+        ("MachineClass", "hardware.minCPUs", 0, "1"),
+        ("MachineClass", "kubernetes.cluster", {}, "either kubeconfigSecret or local"),
+        ("MachineClass", "hostSelector.matchExpressions", [{"key": "a", "operator": "In"}], "need values"),
+        ("MetalMachine", "host", "Not A Name", "name of an object"),
+    ],
+)
+def test_a_bad_value_is_refused_with_its_field_and_the_cure(world, kind, field, value, cure):
+    response = dry_run(world, kind, field, value)
+    assert response.status_code == 422
+    assert f"spec.{field}" in response.json()["message"].replace("[uplink0]", ".uplink0")
+    assert cure in response.json()["message"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "field", "value"),
+    [
+        ("Host", "bootMAC", "00:00:5E:00:53:07"),
+        ("Host", "bmc.address", "https://[2001:db8::7]:8443/redfish/v1/Systems/System.Embedded.1"),
+        ("MachineClass", "image.url", "http://example.com/a%20b.raw?signature=x&y=1"),
+        ("MachineClass", "health.joinTimeout", "1h30m0s"),
+        ("MachineClass", "hardware.minMemory", "1.5Ti"),
+    ],
+)
+def test_a_good_value_is_taken(world, kind, field, value):
+    assert dry_run(world, kind, field, value).ok
+
+
+def test_a_machine_cannot_change_its_class_or_host(world):
+    name = world.add_machine()
+    for field, spec in {"machineClass": {"machineClass": "b"}, "host": {"machineClass": "lab", "host": "h"}}.items():
+        response = world.try_apply(resource("MetalMachine", name, **spec))
+        assert f"spec.{field}: Invalid value" in response.json()["message"]
+        assert "cannot be changed" in response.json()["message"]
+    world.delete("MetalMachine", name)
+
+
+def test_a_machine_name_must_fit_a_host_name(world):
+    assert "at most 63" in dry_run(world, "MetalMachine", "site", "a", name="m" * 64).json()["message"]
+
+
+def test_the_example_is_taken_and_defaults_are_filled_in(world):
+    example = yaml.safe_load_all((ROOT / "deploy/examples/machine.yaml").read_text())
+    stored = {each["kind"]: world.try_apply(each, dryRun="All", fieldValidation="Strict").json() for each in example}
+    assert set(stored) == {each["kind"] for each in stored.values()}
+    assert stored["Host"]["spec"]["site"] == "default"
+    assert stored["MachineClass"]["spec"]["erase"]["onRelease"] == "RootDisk"

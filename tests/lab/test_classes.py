@@ -1,0 +1,71 @@
+"""A class is checked before any server is touched."""
+
+import hashlib
+
+from tests.lab.world import secret
+
+
+def test_all_faults_come_at_once_and_each_heals(world, origin, tmp_path):
+    host, content = world.add_host(), (world.lab.folder / "images/lab.raw").read_bytes()
+    machine = world.add_machine()
+    world.until_warned("MetalMachine", machine, "ClassMissing", "MachineClass lab does not exist")
+
+    (tmp_path / "SHA512SUMS").write_text(f"{hashlib.sha512(content).hexdigest()} *disk.raw\r\n")
+    world.apply(secret("keys", authorized_keys="not a key"))
+    image = {"url": f"{origin}/disk.raw", "checksum": f"{origin}/SHA512SUMS"}
+    world.add_class(image=image, sshKeySecret={"name": "keys"}, userDataSecret={"name": "join", "key": "data"})
+    faults = world.until_warned("MachineClass", "lab", "SecretInvalid")["status"]["failureMessage"]
+    assert "Secret keys: the key authorized_keys has no OpenSSH public key on line 1" in faults
+    assert "Secret join does not exist" in faults
+    assert f"Site default: Cannot fetch {origin}/disk.raw: HTTP 404" in faults
+    world.until_warned("MetalMachine", machine, "ClassInvalid", "HTTP 404")
+
+    keys = world.manifest("Secret", "lab-ssh") | {"metadata": {"name": "keys"}}
+    world.apply(keys, secret("join", data="#cloud-config\n"))
+    world.until_warned("MachineClass", "lab", "ImageUnreachable", "HTTP 404")
+
+    (tmp_path / "disk.raw").write_bytes(content[:4096])
+    status = world.until_warned("MachineClass", "lab", "ChecksumMismatch", "Correct spec.image.checksum")["status"]
+    assert status["specValid"] is False
+    assert world.account(host) == ("Off", 0, 0, 0)
+
+    (tmp_path / "disk.raw").write_bytes(content)
+    assert "failureMessage" not in world.until("MachineClass", "lab", specValid=True)["status"]
+    world.until_running(machine)
+
+
+def test_a_url_is_checked_even_if_its_content_is_cached_and_no_host_matches(world, origin):
+    digest = hashlib.sha256((world.lab.folder / "images/lab.raw").read_bytes()).hexdigest()
+    world.add_class()
+    world.until("MachineClass", "lab", specValid=True)
+    world.add_class("moved", image={"url": f"{origin}/gone.raw", "checksum": f"sha256:{digest}"})
+    world.until("MachineClass", "moved", specValid=False, says="HTTP 404")
+
+    world.delete("MachineClass", "moved")
+    world.until_gone("Record", "class.moved")
+    world.until_settled()
+
+
+def test_a_format_that_cannot_be_installed_is_named(world, origin, tmp_path):
+    (tmp_path / "disk.img").write_bytes(content := b"QFI\xfb" + bytes(100))
+    world.add_class(image={"url": f"{origin}/disk.img", "checksum": f"sha256:{hashlib.sha256(content).hexdigest()}"})
+    world.until("MachineClass", "lab", specValid=False, says="is a qcow2 file")
+
+
+def test_a_new_site_is_checked_and_running_machines_are_left_alone(world):
+    host, machine = world.running_machine()
+    far = world.new_server()
+    manifest = world.manifest("Host", far)
+    manifest["spec"]["site"] = "far"
+    world.apply(manifest)
+    world.until_warned("Host", far, "NoWorker", "--site far")
+    world.until("MachineClass", "lab", specValid=False, says="Site far: No worker")
+
+    world.patch("Host", far, {"spec": {"site": "default"}})
+    world.until("Host", far, state="Available")
+    world.until("MachineClass", "lab", specValid=True)
+
+    world.delete("Secret", "lab-ssh")
+    world.until("MachineClass", "lab", specValid=False, says="Secret lab-ssh")
+    assert world.get("MetalMachine", machine)["status"]["phase"] == "Running"
+    assert world.account(host) == ("On", 2, 1, 0)

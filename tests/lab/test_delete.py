@@ -1,0 +1,154 @@
+"""Deleting a machine undoes what that machine did, and nothing else."""
+
+import pytest
+
+from tests.lab.world import secret
+from tests.support import eventually
+
+
+def assert_nothing_left(world, host, machine):
+    assert world.get("Record", f"machine.{machine}") is None
+    assert world.get("Node", machine) is None
+    assert not world.server(host)["media"]
+    world.until_settled()
+
+
+def test_a_running_machine_is_powered_off_and_erased_though_its_class_is_gone(world):
+    world.apply(secret("join", value="#!/bin/sh\njoin --token only-for-this-tenant\n"))
+    host, machine = world.running_machine(userDataSecret={"name": "join"})
+    world.scribble(host, 1)
+    data_disk = world.disk_digest(host, 1)
+    world.delete("MachineClass", "lab")
+
+    world.delete("MetalMachine", machine)
+    assert "machine" not in world.until("Host", host, state="Available", power="Off")["status"]
+    assert world.account(host) == ("Off", 3, 1, 1)
+    root = world.disk(host).read_bytes()
+    assert b"EFI PART" not in root
+    assert b"only-for-this-tenant" not in root
+    assert world.disk_digest(host, 1) == data_disk
+    assert_nothing_left(world, host, machine)
+
+
+@pytest.mark.parametrize(
+    ("fault", "wait", "account"),
+    [
+        ("bmc-down", "BMCUnreachable", ("Off", 0, 0, 0)),
+        ("no-boot", "AwaitingAgent", ("Off", 1, 0, 0)),
+        ("no-boot", "JoinTimeout", ("Off", 1, 0, 0)),
+        ("node-not-ready", "AwaitingNode", ("Off", 3, 1, 1)),
+    ],
+)
+def test_a_machine_can_be_deleted_wherever_it_is_stuck(world, fault, wait, account):
+    host = world.add_host()
+    world.lab.fault(host, fault)
+    world.add_class(health={"joinTimeout": "2s" if wait == "JoinTimeout" else "20m"})
+    machine = world.add_machine()
+    world.until("MetalMachine", machine, reason=wait)
+
+    world.delete("MetalMachine", machine)
+    world.until("Host", host, state="Available")
+    assert world.account(host) == account
+    assert_nothing_left(world, host, machine)
+
+
+def test_a_machine_can_be_deleted_as_its_disk_is_being_written(world):
+    host = world.add_host()
+    world.add_class()
+    blank, machine = world.disk_digest(host), world.add_machine()
+    eventually(lambda: world.get("Record", f"host.{host}")["spec"]["operation"]["order"], every=0.02)
+
+    world.delete("MetalMachine", machine)
+    world.until("Host", host, state="Available")
+    assert world.server(host)["power"] == "Off"
+    assert world.server(host)["erases"] == 1 or world.disk_digest(host) == blank
+    assert_nothing_left(world, host, machine)
+
+
+def test_a_pending_machine_just_goes(world):
+    machine = world.add_machine()
+    world.until("MetalMachine", machine, reason="ClassMissing")
+    world.delete("MetalMachine", machine)
+    assert world.all("Record") == []
+    world.until_settled()
+
+
+def test_a_held_host_stays_held_and_untouched(world):
+    host = world.add_host()
+    world.scribble(host)
+    before = world.disk_digest(host)
+    world.add_class()
+    machine = world.add_machine()
+    world.until("MetalMachine", machine, reason="HostHeld")
+
+    world.delete("MetalMachine", machine)
+    world.until("Host", host, state="Held", reason="UnknownDiskContent", machine=None)
+    assert (world.disk_digest(host), world.account(host)) == (before, ("On", 1, 0, 0))
+    assert_nothing_left(world, host, machine)
+
+
+def test_the_node_stays_until_the_server_is_seen_off(world):
+    host, machine = world.running_machine()
+    world.lab.fault(host, "bmc-down")
+    world.delete("MetalMachine", machine, wait=False)
+    world.until("MetalMachine", machine, phase="Deprovisioning", reason="BMCUnreachable")
+    world.until("Host", host, state="Cleaning")
+    assert world.get("Node", machine)
+
+    world.lab.fault(host, "bmc-down", clear=True)
+    world.until_gone("MetalMachine", machine)
+    assert_nothing_left(world, host, machine)
+
+
+def test_a_disk_that_no_longer_holds_the_install_is_not_erased(world):
+    host, machine = world.running_machine()
+    world.scribble(host, text=b"another installer was here")
+    before = world.disk_digest(host)
+
+    world.delete("MetalMachine", machine)
+    world.until("Host", host, state="Held", reason="UnknownDiskContent")
+    assert (world.disk_digest(host), world.account(host)) == (before, ("Off", 3, 1, 0))
+    assert_nothing_left(world, host, machine)
+
+
+def test_a_server_that_cannot_be_erased_is_left_off_and_held(world):
+    host, machine = world.running_machine()
+    world.add_class(health={"joinTimeout": "2s"})
+    world.lab.fault(host, "no-boot")
+    world.delete("MetalMachine", machine)
+    world.until_warned("Host", host, "NotErased", "may still hold the last machine's data")
+    assert world.account(host) == ("Off", 3, 1, 0)
+
+
+def test_a_protected_machine_leaves_its_server_running(world):
+    host, machine = world.running_machine()
+    world.annotate("MetalMachine", machine, "protect", "true")
+    world.delete("MetalMachine", machine)
+    world.until("Host", host, state="Held", reason="Protected")
+    assert world.account(host) == ("On", 2, 1, 0)
+    assert world.get("Node", machine)
+
+
+def test_without_an_erase_the_next_machine_may_write_over_the_old_install(world):
+    host, machine = world.running_machine(erase={"onRelease": "None"})
+    world.delete("MetalMachine", machine)
+    assert world.account(host) == ("Off", 2, 1, 0)
+    world.until_running(world.add_machine())
+    assert world.account(host) == ("On", 4, 2, 0)
+
+
+def test_an_erase_that_does_less_than_was_asked_leaves_the_host_held(world):
+    host, machine = world.running_machine(erase={"onRelease": "Secure"})
+    world.delete("MetalMachine", machine)
+    world.until("Host", host, state="Held", reason="NotErased", says="only the root disk")
+
+
+def test_protecting_a_machine_ends_a_deletion_that_its_dead_bmc_holds_up(world):
+    host, machine = world.running_machine()
+    world.lab.fault(host, "bmc-down")
+    world.delete("MetalMachine", machine, wait=False)
+    world.until("MetalMachine", machine, reason="BMCUnreachable")
+    world.annotate("MetalMachine", machine, "protect", "true")
+    world.until_gone("MetalMachine", machine)
+    world.until("Host", host, state="Held", reason="Protected")
+    assert world.get("Node", machine)

@@ -1,0 +1,162 @@
+"""Registering a Host, and deleting one. Neither ever boots a server."""
+
+from tests.lab.world import condition, secret
+from tests.support import eventually
+
+UNTOUCHED = ("Off", 0, 0, 0)
+
+
+def test_a_server_that_is_off_becomes_available_with_its_hardware(world):
+    name = world.add_host()
+    host = world.get("Host", name)
+    hardware = host["status"]["hardware"]
+    assert (hardware["cpus"], hardware["memory"], hardware["macs"]) == (32, "128Gi", [host["spec"]["bootMAC"]])
+    assert host["spec"]["bmc"]["address"].endswith(hardware["uuid"])
+    assert (host["status"]["power"], condition(host)["status"]) == ("Off", "True")
+    assert world.account(name) == UNTOUCHED
+    assert world.kubectl("get", "temper").split()[:4] == ["NAME", "STATE", "MACHINE", "POWER"]
+
+    world.delete("Host", name)
+    assert world.all("Record") == []
+    assert hardware["uuid"] not in world.kubectl("get", "records", "-A")
+    assert world.account(name) == UNTOUCHED
+
+
+def test_a_server_that_is_on_is_held_until_it_is_taken_over(world):
+    name = world.new_server()
+    world.lab.power(name, "on")
+    world.apply(world.manifest("Host", name))
+    host = world.until_warned("Host", name, "PoweredOn", f"`temper host take-over {name} -n {world.namespace}`")
+    assert host["status"]["state"] == "Held"
+    assert f"`temper host adopt {name} -n {world.namespace}`" in condition(host)["message"]
+    world.until_settled()
+
+    world.add_class()
+    machine = world.add_machine()
+    world.until("MetalMachine", machine, reason="NoHostFits", says="1 Held")
+    assert world.account(name) == ("On", 1, 0, 0)
+    world.decide("take-over", name)
+    world.until_running(machine)
+    assert world.account(name) == ("On", 3, 1, 0)
+
+
+def test_two_hosts_never_both_own_a_server(world, new_world):
+    name, other = world.new_server(), new_world()
+    other.apply(world.manifest("Secret", "lab-bmc-ca"), world.manifest("Secret", f"{name}-bmc"))
+    twin = world.manifest("Host", name)
+    twin["spec"]["bmc"]["address"] = twin["spec"]["bmc"]["address"].replace("127.0.0.1", "localhost")
+    world.apply(world.manifest("Host", name))
+    other.apply(twin)
+
+    def decided():
+        by_reason = {condition(each.get("Host", name))["reason"]: each for each in (world, other)}
+        return by_reason["Available"], by_reason["DuplicateServer"]
+
+    owner, loser = eventually(decided)
+    assert loser.until("Host", name, says=f"in the namespace {owner.namespace}")["status"]["state"] != "Available"
+    owner.delete("Host", name)
+    loser.until("Host", name, state="Available")
+
+
+def test_a_new_address_is_accepted_only_if_it_shows_the_same_server(world):
+    name, stranger = world.add_host(), world.new_server()
+    own = world.manifest("Host", name)["spec"]["bmc"]
+    pinned = world.get("Host", name)["status"]["hardware"]["uuid"]
+
+    world.patch("Host", name, {"spec": {"bmc": world.manifest("Host", stranger)["spec"]["bmc"]}})
+    host = world.until_warned("Host", name, "WrongServer", pinned)
+    assert (host["status"]["state"], host["status"]["hardware"]["uuid"]) == ("Registering", pinned)
+
+    without_path = own["address"].replace("127.0.0.1", "localhost").partition("/redfish")[0]
+    world.patch("Host", name, {"spec": {"bmc": own | {"address": without_path}}})
+    world.until("Host", name, state="Available", observedGeneration=3)
+
+
+def test_a_wrong_password_costs_one_failed_login_until_the_secret_changes(world):
+    name = world.new_server()
+    login = world.login(name)
+    world.apply(secret(f"{name}-bmc", **login | {"password": "wrong"}), world.manifest("Host", name))
+    world.until_warned("Host", name, "LoginRefused", f"Secret {name}-bmc")
+
+    # Neither another look nor the loss of every workflow may try it again.
+    world.lab.stop("temporal", kill=True, wipe=True)
+    world.lab.start("temporal")
+    world.patch("Host", name, {"spec": {"rootDisk": {"minSize": "1Mi"}}})
+    world.until("Host", name, reason="LoginRefused", observedGeneration=2)
+    assert world.server(name)["failedLogins"] == 1
+
+    world.apply(secret(f"{name}-bmc", username=login["username"] + "\r\n", password=login["password"] + "\n"))
+    world.until("Host", name, state="Available")
+    assert world.server(name)["failedLogins"] == 1
+
+
+def test_a_password_that_stops_working_costs_one_failed_login_too(world):
+    name = world.add_host()
+    world.add_class()
+    world.lab.fault(name, "bad-password")
+    machine = world.add_machine()
+    world.until_warned("Host", name, "LoginRefused")
+    world.until_warned("MetalMachine", machine, "LoginRefused", f"Secret {name}-bmc")
+
+    world.lab.fault(name, "bad-password", clear=True)
+    world.patch("Secret", f"{name}-bmc", {"metadata": {"labels": {"checked": "yes"}}})
+    world.until_running(machine)
+    assert world.server(name)["failedLogins"] == 1
+
+
+def test_certificates_are_verified_unless_the_host_says_otherwise(world):
+    name = world.new_server()
+    host = world.manifest("Host", name)
+    del host["spec"]["bmc"]["caSecret"]
+    world.apply(host)
+    world.until_warned("Host", name, "BMCUntrusted", "caSecret")
+    assert world.server(name)["requests"] == 0
+
+    world.patch("Host", name, {"spec": {"bmc": {"insecureSkipVerify": True}}})
+    world.until("Host", name, state="Available")
+
+
+def test_each_fault_of_a_host_is_reported_and_heals(world):
+    name = world.new_server()
+    world.delete("Secret", f"{name}-bmc")
+    world.lab.fault(name, "bmc-down")
+    world.apply(world.manifest("Host", name))
+    world.until_warned("Host", name, "SecretMissing", f"Secret {name}-bmc does not exist")
+
+    world.apply(secret(f"{name}-bmc", username="root"))
+    world.until_warned("Host", name, "SecretInvalid", "the key password")
+
+    world.apply(secret("lab-bmc-ca", **{"ca.crt": "not one"}), world.manifest("Secret", f"{name}-bmc"))
+    world.until_warned("Host", name, "SecretInvalid", "no certificate")
+
+    world.apply(world.manifest("Secret", "lab-bmc-ca"))
+    waiting = world.until_warned("Host", name, "BMCUnreachable", "spec.bmc.address")["status"]["waiting"]
+    assert waiting["since"]
+
+    world.lab.fault(name, "bmc-down", clear=True)
+    world.until("Host", name, state="Available")
+    assert world.account(name) == UNTOUCHED
+
+
+def test_deleting_a_host_waits_for_its_machine(world):
+    host, machine = world.running_machine()
+    world.delete("Host", host, wait=False)
+    world.until_warned("Host", host, "HostInUse", machine)
+    assert world.account(host) == ("On", 2, 1, 0)
+
+    world.delete("MetalMachine", machine)
+    world.until_gone("Host", host)
+    assert world.account(host) == ("Off", 3, 1, 1)
+    world.until_settled()
+
+
+def test_fields_that_do_nothing_yet_say_so(world):
+    name = world.add_host()
+    world.patch("Host", name, {"spec": {"maintenance": True, "nics": {"a": {"mac": "00:00:5e:00:53:07"}}}})
+    world.add_class(networks=[{"network": "ctlplane"}], erase={"onRelease": "Secure"})
+
+    of_host = condition(world.until("Host", name, state="Maintenance"), "FieldsSupported")
+    of_class = condition(world.until("MachineClass", "lab", specValid=True), "FieldsSupported")
+    assert of_host["status"] == of_class["status"] == "False"
+    assert "nics, maintenance" in of_host["message"]
+    assert all(field in of_class["message"] for field in ("networks", "drain", "health.repair", "Secure"))

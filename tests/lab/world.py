@@ -1,0 +1,267 @@
+"""One test's share of the lab: a namespace, and servers that no other test has used."""
+
+import asyncio
+import base64
+import copy
+import hashlib
+import json
+import subprocess
+from pathlib import Path
+
+import asyncssh
+import requests
+import yaml
+from temporalio.client import Client
+
+from temper.lab.parts import kubectl
+from tests.support import eventually, run
+
+API_VERSION = "temper.metal/v1alpha1"
+PLURALS = {"Host": "hosts", "MachineClass": "machineclasses", "MetalMachine": "metalmachines", "Record": "records"}
+
+
+def resource(kind, name, **spec):
+    return {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def secret(name, **values):
+    data = {key: base64.b64encode(v if isinstance(v, bytes) else v.encode()).decode() for key, v in values.items()}
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data}
+
+
+def condition(obj, type_="Ready"):
+    return {each["type"]: each for each in obj["status"]["conditions"]}[type_]
+
+
+class World:
+    def __init__(self, lab, namespace, unused_servers):
+        self.lab = lab
+        self.namespace = namespace
+        self._unused = unused_servers
+        self._manifests = {
+            (each["kind"], each["metadata"]["name"]): each
+            for file in ("hosts.yaml", "class.yaml")
+            for each in yaml.load_all((lab.folder / file).read_text(), yaml.CSafeLoader)
+        }
+        self.applied = {}
+        self.api = requests.Session()
+        self.api.trust_env = False
+        self.api.verify = str(lab.folder / "pki/ca.crt")
+        token = yaml.safe_load((lab.folder / "kubeconfig").read_text())["users"][0]["user"]["token"]
+        self.api.headers["Authorization"] = f"Bearer {token}"
+        self.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
+
+    # Kubernetes
+
+    def url(self, kind, name=""):
+        scope = "" if kind in ("Node", "Namespace") else f"/namespaces/{self.namespace}"
+        path = f"apis/{API_VERSION}{scope}/{PLURALS[kind]}" if kind in PLURALS else f"api/v1{scope}/{kind.lower()}s"
+        return f"https://{self.lab.folder.address('kubernetes')}/{path}/{name}".rstrip("/")
+
+    def try_apply(self, obj, **query):
+        return self.api.patch(
+            self.url(obj["kind"], obj["metadata"]["name"]),
+            data=json.dumps(obj),
+            params={"fieldManager": "test", "force": "true", **query},
+            headers={"Content-Type": "application/apply-patch+yaml"},
+        )
+
+    def apply(self, *objects):
+        for obj in objects:
+            response = self.try_apply(obj)
+            assert response.ok, response.text
+            self.applied[obj["kind"], obj["metadata"]["name"]] = obj
+
+    def get(self, kind, name):
+        response = self.api.get(self.url(kind, name))
+        assert response.status_code in (200, 404), response.text
+        return response.json() if response.ok else None
+
+    def all(self, kind):
+        return self.api.get(self.url(kind)).json()["items"]
+
+    def patch(self, kind, name, changes):
+        headers = {"Content-Type": "application/merge-patch+json"}
+        response = self.api.patch(self.url(kind, name), data=json.dumps(changes), headers=headers)
+        assert response.ok, response.text
+
+    def annotate(self, kind, name, key, value):
+        self.patch(kind, name, {"metadata": {"annotations": {f"temper.metal/{key}": value}}})
+
+    def delete(self, kind, name, *, wait=True):
+        assert self.api.delete(self.url(kind, name)).ok
+        if wait:
+            self.until_gone(kind, name)
+
+    def kubectl(self, *arguments, stdin=None):
+        return kubectl(self.lab.folder, "-n", self.namespace, *arguments, stdin=stdin)
+
+    # Waiting
+
+    def until(self, kind, name, **wanted):
+        """Until the status has these fields; `reason` and `says` are about its Ready condition."""
+        says = wanted.pop("says", "")
+
+        def reached():
+            obj = self.get(kind, name)
+            found = obj["status"] | {"reason": condition(obj)["reason"]}
+            assert {key: found.get(key) for key in wanted} == wanted, obj["status"]
+            assert says in condition(obj)["message"]
+            return obj
+
+        return eventually(reached)
+
+    def until_running(self, name):
+        return self.until("MetalMachine", name, phase="Running")
+
+    def until_gone(self, kind, name):
+        def gone():
+            obj = self.get(kind, name)
+            assert obj is None, obj.get("status")
+            return True
+
+        eventually(gone)
+
+    def until_warned(self, kind, name, reason, says=""):
+        """A fault shows both in the Ready condition and in an Event."""
+        obj = self.until(kind, name, reason=reason, says=says)
+        assert condition(obj)["status"] == "False"
+        expected = (kind, name, "Warning", reason)
+        eventually(
+            lambda: any(
+                (each["involvedObject"]["kind"], each["involvedObject"]["name"], each["type"], each["reason"])
+                == expected
+                and says in each["message"]
+                for each in self.all("Event")
+            )
+        )
+        return obj
+
+    def until_settled(self):
+        def idle():
+            records = self.all("Record")
+            assert [each["metadata"]["name"] for each in records if not each["spec"].get("handled")] == []
+            assert self.workflows(running=True) == []
+            return True
+
+        eventually(idle, every=0.3)
+
+    # The lab's manifests
+
+    def manifest(self, kind, name):
+        obj = copy.deepcopy(self._manifests[kind, name])
+        del obj["metadata"]["namespace"]
+        if values := obj.pop("stringData", None):
+            return secret(name, **values)
+        return obj
+
+    def login(self, server):
+        return dict(self._manifests["Secret", f"{server}-bmc"]["stringData"])
+
+    def new_server(self):
+        """With its Secrets, but no Host yet."""
+        name = self._unused.pop(0)
+        self.apply(self.manifest("Secret", "lab-bmc-ca"), self.manifest("Secret", f"{name}-bmc"))
+        return name
+
+    def add_hosts(self, count):
+        names = [self.new_server() for _ in range(count)]
+        self.apply(*(self.manifest("Host", name) for name in names))
+        for name in names:
+            self.until("Host", name, state="Available")
+        return names
+
+    def add_host(self):
+        return self.add_hosts(1)[0]
+
+    def add_class(self, name="lab", **changes):
+        spec = self.manifest("MachineClass", "lab")["spec"] | changes
+        kept = {key: value for key, value in spec.items() if value is not None}
+        self.apply(self.manifest("Secret", "lab-ssh"), resource("MachineClass", name, **kept))
+
+    def add_machine(self, suffix="web", machineClass="lab", **spec):
+        name = f"{self.namespace}-{suffix}"  # Nodes have no namespace
+        self.apply(resource("MetalMachine", name, machineClass=machineClass, **spec))
+        return name
+
+    def running_machine(self, **class_changes):
+        self.add_class(**class_changes)
+        host = self.add_host()
+        machine = self.add_machine()
+        self.until_running(machine)
+        return host, machine
+
+    def machine_awaiting_agent(self, **class_changes):
+        """Its server is on, and hangs until the fault `no-boot` is cleared."""
+        self.add_class(**class_changes)
+        host = self.add_host()
+        self.lab.fault(host, "no-boot")
+        machine = self.add_machine()
+        self.until("MetalMachine", machine, reason="AwaitingAgent")
+        return host, machine
+
+    # The rack
+
+    def server(self, name):
+        return next(each for each in self.lab.servers() if each["name"] == name)
+
+    def account(self, name):
+        """Power, boots, installs and erases."""
+        return tuple(self.server(name)[key] for key in ("power", "boots", "installs", "erases"))
+
+    def disk(self, server, index=0):
+        return Path(self.server(server)["disks"][index])
+
+    def scribble(self, server, index=0, text=b"somebody's data"):
+        with self.disk(server, index).open("r+b") as disk:
+            disk.write(text * 1000)
+
+    def disk_digest(self, server, index=0):
+        with self.disk(server, index).open("rb") as disk:
+            return hashlib.file_digest(disk, "md5").hexdigest()
+
+    def boot_token(self, server):
+        """From the URL of the ISO that its BMC holds."""
+        drive = self.manifest("Host", server)["spec"]["bmc"]["address"] + "/VirtualMedia/Cd"
+        return self.api.get(drive, auth=tuple(self.login(server).values())).json()["Image"].split("/")[-2]
+
+    def ssh(self, server, command, host_keys):
+        address, port = self.server(server)["ssh"].split(":")
+        known = ([asyncssh.import_public_key(key) for key in host_keys], [], [])
+        options = {"client_keys": [self.lab.folder / "pki/ssh.key"], "config": None, "agent_path": None}
+
+        async def connected():
+            async with asyncssh.connect(address, int(port), username="root", known_hosts=known, **options) as ssh:
+                return await ssh.run(command, input="from outside")
+
+        return asyncio.run(connected())
+
+    # Temper and Temporal
+
+    def temper(self, *arguments):
+        env = self.lab.environment() | {"TEMPER_LAB_DIR": str(self.lab.folder.root)}
+        return run("temper", *arguments, env=env)
+
+    def decide(self, action, host, *flags):
+        done = self.temper("host", action, host, "-n", self.namespace, *flags)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def temporal(self, act):
+        async def connected():
+            return await act(await Client.connect(self.lab.folder.address("temporal")))
+
+        return asyncio.run(connected())
+
+    def workflows(self, *, running=False):
+        """Of this namespace, as (id, run id)."""
+
+        async def listed(client):
+            query = "ExecutionStatus = 'Running'" if running else ""
+            return [(each.id, each.run_id) async for each in client.list_workflows(query)]
+
+        return [each for each in self.temporal(listed) if f"/{self.namespace}/" in each[0]]
+
+    def temporal_cli(self, *arguments):
+        command = [self.lab.folder / "bin/temporal", *arguments, "--address", self.lab.folder.address("temporal")]
+        return subprocess.check_output(command, text=True, timeout=120)

@@ -1,0 +1,91 @@
+"""The four programs, run as their users run them."""
+
+import re
+import signal
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support import ROOT, assert_one_line_error, eventually, run
+
+
+def processes_of(folder):
+    return [
+        each.info["cmdline"] for each in psutil.process_iter(["cmdline"]) if str(folder) in str(each.info["cmdline"])
+    ]
+
+
+def test_the_demo_ends_with_three_running_machines_and_keeps_its_lab_if_asked(tmp_path):
+    env = {"TEMPER_LAB_DIR": str(tmp_path)}
+    try:
+        done = run("temper", "demo", "--keep", env=env)
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert len(re.findall(r"^web-\d +Running +lab-\d +\S+ +Ready +2 +1 *$", done.stdout, re.MULTILINE)) == 3
+        assert all(each in done.stdout for each in ("SIGKILL", "Temporal UI: http://127.0.0.1:", "lab down"))
+        assert run("temper", "lab", "servers", env=env).stdout.count(" On ") == 3
+    finally:
+        assert run("temper", "lab", "down", env=env).returncode == 0
+    assert processes_of(tmp_path) == []
+
+
+def test_the_demo_cleans_up_on_ctrl_c(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.delenv("TEMPER_LAB_DIR", raising=False)
+    with subprocess.Popen(
+        [Path(sys.executable).with_name("temper"), "demo"], stderr=subprocess.PIPE, text=True
+    ) as demo:
+        eventually(lambda: len(processes_of(tmp_path)) >= 5)
+        demo.send_signal(signal.SIGINT)
+        assert "Traceback" not in demo.stderr.read()
+    assert demo.returncode == 130
+    assert (processes_of(tmp_path), list(tmp_path.iterdir())) == ([], [])
+
+
+def test_the_wheel_carries_what_the_lab_applies(tmp_path):
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, ROOT], check=True)
+    (wheel,) = tmp_path.iterdir()
+    wanted = {"temper/deploy/rbac.yaml", "temper/deploy/crds/hosts.yaml", "workflows/provision.py"}
+    assert wanted <= set(zipfile.ZipFile(wheel).namelist())
+
+
+def test_version():
+    assert re.fullmatch(r"temper \d+\.\d+\.\d+\n", run("temper", "--version").stdout)
+
+
+@pytest.mark.parametrize(
+    ("command", "says"),
+    [
+        ("temper lab servers", "temper lab up"),
+        ("temper lab stop rack", "gateway"),
+        ("temper lab up --servers 0", "--servers"),
+        ("temper lab up --vm", "simulated"),
+        ("temper hots", "host"),
+        ("temper host take-over a", "KUBECONFIG"),
+        ("temper-watcher", "KUBECONFIG"),
+        ("temper-watcher --temporal-address nowhere", "HOST:PORT"),
+        ("temper-watcher --colour", "--colour"),
+        ("temper-worker", "--gateway-url (TEMPER_GATEWAY_URL): is required"),
+        ("temper-worker --gateway-url http://localhost --signing-key-file {short}", "https://"),
+        ("temper-worker --gateway-url https://localhost --signing-key-file {short}", "32 random bytes"),
+        (
+            "temper-gateway --gateway-url https://localhost --signing-key-file {long} --tls-cert-file {long} "
+            "--tls-key-file {long} --boot-iso {long} --cache-dir {long}",
+            "--tls-cert-file",
+        ),
+    ],
+)
+def test_bad_input_gets_one_line(tmp_path, command, says):
+    (tmp_path / "short").write_text("x")
+    (tmp_path / "long").write_text("x" * 64)
+    env = {"TEMPER_LAB_DIR": str(tmp_path / "lab"), "KUBECONFIG": str(tmp_path / "none")}
+    assert_one_line_error(run(*command.format(short=tmp_path / "short", long=tmp_path / "long").split(), env=env), says)
+
+
+def test_a_lab_overwrites_nothing_that_is_not_a_lab_s(tmp_path):
+    (tmp_path / "hosts.yaml").write_text("my real servers")
+    assert_one_line_error(run("temper", "lab", "up", env={"TEMPER_LAB_DIR": str(tmp_path)}), "hosts.yaml")
+    assert (tmp_path / "hosts.yaml").read_text() == "my real servers"

@@ -1,0 +1,110 @@
+"""Checksum files, keys, user data and kubeconfigs, as people really save them."""
+
+import asyncio
+import base64
+
+import pytest
+import yaml
+
+from temper.clients.kubeconfig import connect_with
+from temper.rules.checksums import digest_for
+from temper.rules.classes import public_keys, user_data
+
+URL = "https://example.com/amd64/my%20disk.raw?signature=1"
+A, B = "a" * 64, "b" * 64
+KEY = "ssh-ed25519 " + base64.b64encode(b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + bytes(32)).decode()
+SAVERS = [
+    str.encode,
+    lambda text: text.rstrip("\n").encode(),
+    lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    lambda text: text.replace("\n", " \r\n\r\n").encode("utf-16"),
+]
+
+
+@pytest.mark.parametrize("save", SAVERS)
+@pytest.mark.parametrize(
+    "sums",
+    [
+        f"{B}  other.raw\n{A}  my disk.raw\n{B}  my disk.raw.xz\n",
+        f"{A.upper()} *./my disk.raw\n",
+        f"-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n# 1 GiB\nSHA256 (my disk.raw) = {A}\n",
+        f"{B}  arm64/my disk.raw\n{A}  amd64/my disk.raw\n",
+        f"{A}\n",
+    ],
+)
+def test_the_image_is_found_in_a_checksum_file(sums, save):
+    assert digest_for(URL, save(sums)) == f"sha256:{A}"
+
+
+@pytest.mark.parametrize(
+    ("sums", "says"),
+    [
+        ("<html>Sign in</html>", "holds no SHA-256"),
+        (f"{'c' * 32}  my disk.raw", "holds no SHA-256"),
+        (f"{A}  other.raw", "does not list my disk.raw"),
+        (f"{A}  my disk.raw\n{B}  my disk.raw", "different checksums"),
+    ],
+)
+def test_a_checksum_is_never_guessed(sums, says):
+    with pytest.raises(ValueError, match=says):
+        digest_for(URL, sums.encode())
+
+
+@pytest.mark.parametrize("save", SAVERS)
+def test_keys_are_read_with_their_options_and_comments(save):
+    assert public_keys(save(f'# team\n{KEY} me@home\nfrom="192.0.2.1" {KEY}\n')) == [
+        f"{KEY} me@home",
+        f'from="192.0.2.1" {KEY}',
+    ]
+
+
+@pytest.mark.parametrize(
+    ("saved", "says"),
+    [
+        ("-----BEGIN OPENSSH PRIVATE KEY-----", "private key"),
+        ("# none", "no public key"),
+        (f"{KEY}\nssh-rsa AAAA", "line 2"),
+    ],
+)
+def test_what_is_not_a_public_key_is_refused(saved, says):
+    with pytest.raises(ValueError, match=says):
+        public_keys(saved.encode())
+
+
+def test_user_data_is_untouched_but_for_a_byte_order_mark():
+    for saved in (b"#!/bin/sh\r\n", b"\x1f\x8b\xff", b"## template: jinja\n#cloud-config\n{% if a %}"):
+        assert user_data(saved) == saved
+    assert user_data("#cloud-config\n".encode("utf-16")) == b"#cloud-config\n"
+    with pytest.raises(ValueError, match=r"^is not valid YAML at line 3$"):
+        user_data(b"#cloud-config\na: 1\n\tsecret: 2\n")
+
+
+def kubeconfig(**user):
+    entries = {"cluster": {"server": "https://192.0.2.1/"}, "user": user, "context": {"cluster": "x", "user": "x"}}
+    return yaml.safe_dump({f"{kind}s": [{"name": "x", kind: entry}] for kind, entry in entries.items()})
+
+
+@pytest.mark.parametrize("save", SAVERS)
+def test_a_kubeconfig_is_read(save):
+    async def address():
+        async with connect_with(save(kubeconfig(token="t"))) as kube:
+            return kube.address
+
+    assert asyncio.run(address()) == "https://192.0.2.1"
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        (kubeconfig(exec={"command": "true"}), "uses `exec`"),
+        (kubeconfig(tokenFile="token"), "uses `tokenFile`"),
+        (kubeconfig(**{"client-key": "key.pem"}), "uses `client-key`"),
+        (kubeconfig(**{"client-certificate-data": "AAAA"}), "cannot be read"),
+        ("just text", "not a kubeconfig"),
+        ("[" * 2000, "not a kubeconfig"),
+    ],
+    ids=range(6),
+)
+def test_a_kubeconfig_can_neither_run_programs_nor_read_files(text, says):
+    with pytest.raises(ValueError, match=says):
+        connect_with(text.encode())
