@@ -12,13 +12,13 @@ kind: ClusterRole
 metadata: {name: temper-worker}
 rules:
   - apiGroups: [temper.metal]
-    resources: [hosts, metalmachines]
+    resources: [hosts, metalmachines, subnets]
     verbs: [get, list, patch]  # patch: the id annotation and the finalizer
   - apiGroups: [temper.metal]
     resources: [machineclasses]
     verbs: [get]
   - apiGroups: [temper.metal]
-    resources: [records]
+    resources: [records, addressleases]
     verbs: [get, list, create, update, delete]
   - apiGroups: [""]
     resources: [secrets]
@@ -42,10 +42,10 @@ kind: ClusterRole
 metadata: {name: temper-watcher}
 rules:
   - apiGroups: [temper.metal]
-    resources: [hosts, machineclasses, metalmachines, records]
+    resources: [hosts, machineclasses, metalmachines, subnets, addressleases, records]
     verbs: [list, watch]
   - apiGroups: [temper.metal]
-    resources: [hosts/status, machineclasses/status, metalmachines/status]
+    resources: [hosts/status, machineclasses/status, metalmachines/status, subnets/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [secrets, nodes]  # of Secrets it asks for the metadata alone

@@ -13,7 +13,19 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 
 from activities.definition import SCOPE, Scope
 from activities.gateway import images
-from activities.kubernetes import claims, classes, hosts, machines, nodes, orders, outcomes, progress, releases
+from activities.kubernetes import (
+    addresses,
+    claims,
+    classes,
+    hosts,
+    machines,
+    nodes,
+    orders,
+    outcomes,
+    progress,
+    releases,
+    subnets,
+)
 from activities.redfish import power, registration
 from temper.api.work import MAIN_QUEUE, site_queue
 from temper.clients import temporal
@@ -27,10 +39,26 @@ from workflows.host import HostWorkflow
 from workflows.machine import MachineWorkflow
 from workflows.machine_class import MachineClassWorkflow
 from workflows.provision import Provision
+from workflows.subnet import SubnetWorkflow
 
 log = structlog.get_logger()
 
-WORKFLOWS = [HostWorkflow, MachineClassWorkflow, MachineWorkflow, Provision, Deprovision]
+WORKFLOWS = [HostWorkflow, MachineClassWorkflow, MachineWorkflow, SubnetWorkflow, Provision, Deprovision]
+MAIN_MODULES = (
+    addresses,
+    claims,
+    classes,
+    hosts,
+    images,
+    machines,
+    nodes,
+    orders,
+    outcomes,
+    progress,
+    releases,
+    subnets,
+)
+SITE_MODULES = (images, power, registration)
 SANDBOX = SandboxedWorkflowRunner(
     restrictions=SandboxRestrictions.default.with_passthrough_modules("activities", "temper")
 )
@@ -57,9 +85,7 @@ async def serve(settings: WorkerSettings) -> None:
             task_queue=MAIN_QUEUE,
             workflows=WORKFLOWS,
             workflow_runner=SANDBOX,
-            activities=_activities(
-                claims, classes, hosts, images, machines, nodes, orders, outcomes, progress, releases
-            ),
+            activities=_activities(*MAIN_MODULES),
             # How long a dead worker's workflows wait before another takes them.
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
             graceful_shutdown_timeout=GRACE,
@@ -67,7 +93,7 @@ async def serve(settings: WorkerSettings) -> None:
         site = Worker(
             client,
             task_queue=site_queue(settings.site),
-            activities=_activities(images, power, registration),
+            activities=_activities(*SITE_MODULES),
             max_concurrent_activities=BMCS_AT_ONCE,
             graceful_shutdown_timeout=GRACE,
         )

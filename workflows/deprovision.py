@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from temporalio import workflow
 
+from activities.kubernetes.addresses import release_addresses
 from activities.kubernetes.nodes import remove_node
 from activities.kubernetes.orders import await_result, order_erase
 from activities.kubernetes.releases import forget_machine, hold_unerased, release_server, take_server
@@ -39,6 +40,7 @@ class Deprovision:
                     with _unless_held():
                         await self.steps.run_on_site(Step.TIDY_UP, put_away_agent, job)
                 await self.steps.run(Step.REMOVE_NODE, remove_node, job)
+                await self.steps.run(Step.RELEASE_ADDRESSES, release_addresses, job)
                 await self.steps.run(Step.RELEASE, release_server, job)
             await self.steps.run(Step.RELEASE, forget_machine, task)
         except Stopped as stopped:

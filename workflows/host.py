@@ -13,13 +13,9 @@ from workflows.objects import ObjectWorkflow
 
 @workflow.defn(name="Host")
 class HostWorkflow(ObjectWorkflow):
-    @workflow.init
-    def __init__(self, look: Look) -> None:
-        super().__init__(look)
-
     @workflow.run
     async def run(self, look: Look) -> None:
-        await self.until_settled()
+        await self.until_settled(look)
 
     async def look(self, look: Look) -> Outcome[Any]:
         site = await attempt(enrol_host, look.ref, "Reading the Host")

@@ -17,13 +17,9 @@ from workflows.provision import Provision
 
 @workflow.defn(name="MetalMachine")
 class MachineWorkflow(ObjectWorkflow):
-    @workflow.init
-    def __init__(self, look: Look) -> None:
-        super().__init__(look)
-
     @workflow.run
     async def run(self, look: Look) -> None:
-        await self.until_settled()
+        await self.until_settled(look)
 
     async def look(self, look: Look) -> Outcome[Any]:
         due = await attempt(enrol_machine, look, "Reading the machine")

@@ -15,13 +15,9 @@ from workflows.objects import ObjectWorkflow
 
 @workflow.defn(name="MachineClass")
 class MachineClassWorkflow(ObjectWorkflow):
-    @workflow.init
-    def __init__(self, look: Look) -> None:
-        super().__init__(look)
-
     @workflow.run
     async def run(self, look: Look) -> None:
-        await self.until_settled()
+        await self.until_settled(look)
 
     async def look(self, look: Look) -> Outcome[Any]:
         outcome = await attempt(check_class, look.ref, "Checking the Secrets")

@@ -1,4 +1,4 @@
-"""What the workflows of Hosts, classes and machines share: look, until nothing is left to do."""
+"""What the workflows of all resources share: look, until nothing is left to do."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -12,8 +12,8 @@ from workflows.attempts import Doorbell, attempt, pause_for, report
 
 
 class ObjectWorkflow(ABC):
-    def __init__(self, look: Look) -> None:
-        self.latest = look
+    def __init__(self) -> None:
+        self.latest: Look | None = None
         self.doorbell = Doorbell()
 
     @workflow.signal(name=LOOK_AGAIN)
@@ -25,7 +25,8 @@ class ObjectWorkflow(ABC):
     async def look(self, look: Look) -> Outcome[Any]:
         """One pass over the object. An outcome that was not stopped means that all is done."""
 
-    async def until_settled(self) -> None:
+    async def until_settled(self, first: Look) -> None:
+        self.latest = self.latest or first  # a signal may have come before the run began
         began = workflow.time()
         while not workflow.info().is_continue_as_new_suggested():
             self.doorbell.rung = False

@@ -7,6 +7,7 @@ import contextlib
 
 from temporalio import workflow
 
+from activities.kubernetes.addresses import lease_addresses
 from activities.kubernetes.claims import await_class, claim_server
 from activities.kubernetes.nodes import await_node
 from activities.kubernetes.orders import await_result, order_write
@@ -34,6 +35,7 @@ class Provision:
             # No server is touched before the class is valid and its image is cached and verified.
             await self.steps.run(Step.CHECK_CLASS, await_class, task)
             job = await self.steps.run(Step.CLAIM, claim_server, task)
+            await self.steps.run(Step.LEASE, lease_addresses, job)
 
             # The BMC must show the pinned identity, and power Off. If not, the Host is Held.
             if await self.steps.run_on_site(Step.CHECK_SERVER, begin_install, job):

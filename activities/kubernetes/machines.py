@@ -4,6 +4,7 @@ import asyncio
 from uuid import uuid4
 
 from activities.definition import Scope, defn
+from activities.kubernetes.addresses import leave_leases
 from activities.kubernetes.classes import refresh_recipe
 from activities.kubernetes.marks import let_go, mark
 from activities.kubernetes.nodes import has_joined
@@ -29,6 +30,7 @@ async def enrol_machine(scope: Scope, look: Look) -> Task | None:
         record = None
     if record is None or not own_facts(machine, record.spec):
         if machine.deleting:
+            await leave_leases(scope, namespace, machine.id or "", in_use=True)
             await let_go(scope.kube, machine)
             return None
         if record or (machine.id and not await _offered(scope, machine)):

@@ -4,8 +4,8 @@ from temper.api.base import FINALIZER, ID, Resource
 from temper.clients.kubernetes import Kube
 
 
-async def mark(kube: Kube, resource: Resource, id_: str) -> None:
-    """Call it after the Record exists: an id without a Record means "in the middle of a restore"."""
+async def mark(kube: Kube, resource: Resource, id_: str | None) -> None:
+    """Give an id only after the Record exists: an id without a Record means "in the middle of a restore"."""
     finalizers = resource.metadata.finalizers
     if not resource.deleting and (resource.id != id_ or FINALIZER not in finalizers):
         marks = {"annotations": {ID: id_}, "finalizers": list(dict.fromkeys([*finalizers, FINALIZER]))}

@@ -23,7 +23,8 @@ async def await_first_boot(scope: Scope, job: Job) -> None:
             )
 
         def remember(record: MachineRecord) -> None:
-            addresses = [Address(type="InternalIP", address=str(each)) for each in call.addresses]
+            known = dict.fromkeys([*record.spec.leased, *map(str, call.addresses)])
+            addresses = [Address(type="InternalIP", address=each) for each in known]
             record.spec.addresses = [*addresses, Address(type="Hostname", address=job.name)]
 
         await scope.records.update(server.machine_record, remember)

@@ -4,6 +4,7 @@ from uuid import uuid4
 
 from activities.definition import Scope, defn
 from activities.jobs import holding, load_task
+from activities.kubernetes.addresses import leave_leases
 from activities.kubernetes.claims import claimed_record, job_for
 from activities.kubernetes.marks import let_go
 from temper.api.base import now
@@ -67,6 +68,7 @@ async def release_server(scope: Scope, job: Job) -> None:
 async def forget_machine(scope: Scope, task: Task) -> None:
     """The Record goes first: a machine that is being deleted and has none is simply let go."""
     machine, record = await load_task(scope, task)
+    await leave_leases(scope, task.namespace, task.id, in_use=record.spec.bound)  # any that could not be released
     await scope.kube.delete(record)
     await let_go(scope.kube, machine)
 

@@ -222,7 +222,11 @@ spec:
                 items:
                   properties:
                     name:
+                      maxLength: 15
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be an interface's name, such as bond0
+                        rule: self.matches(r'^([A-Za-z][-A-Za-z0-9_]*)$')
                     bond:
                       properties:
                         mode:
@@ -236,8 +240,14 @@ spec:
                           - broadcast
                           type: string
                         members:
+                          description: Names from the Host's `nics`.
                           items:
+                            maxLength: 15
                             type: string
+                            x-kubernetes-validations:
+                            - message: must be an interface's name, such as bond0
+                              rule: self.matches(r'^([A-Za-z][-A-Za-z0-9_]*)$')
+                          maxItems: 16
                           minItems: 1
                           type: array
                       required:
@@ -247,22 +257,42 @@ spec:
                   required:
                   - name
                   type: object
+                maxItems: 32
                 type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               networks:
                 description: 'Left out: DHCP on the boot interface.'
                 items:
                   properties:
                     network:
+                      description: Its addresses come from the Subnets of this network that select the Host.
+                      maxLength: 63
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be a lower-case word, such as ctlplane
+                        rule: self.matches(r'^([a-z][-a-z0-9_]*)$')
                     interface:
+                      maxLength: 15
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be an interface's name, such as bond0
+                        rule: self.matches(r'^([A-Za-z][-A-Za-z0-9_]*)$')
+                      description: 'One of the class''s `interfaces`, or of the Host''s `nics`. Left out: the boot
+                        interface.'
                     defaultRoute:
                       default: false
+                      description: Through the Subnet's gateway.
                       type: boolean
                   required:
                   - network
                   type: object
+                maxItems: 32
                 type: array
+                x-kubernetes-list-map-keys:
+                - network
+                x-kubernetes-list-type: map
               kubernetes:
                 properties:
                   cluster:
@@ -410,6 +440,10 @@ spec:
             required:
             - image
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .networks
+              message: only one may have defaultRoute
+              rule: '!has(self.networks) || size(self.networks.filter(each, each.defaultRoute)) <= 1'
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 240
           message: metadata.name may have at most 240 characters

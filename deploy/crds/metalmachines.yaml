@@ -231,6 +231,19 @@ spec:
                 - message: must be lower-case letters, digits and dashes, such as fra-1
                   rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
                 description: 'Left out: any site. It matters only while a Host is being chosen.'
+              addresses:
+                additionalProperties:
+                  items:
+                    maxLength: 45
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an IP address
+                      rule: isIP(self)
+                  maxItems: 16
+                  type: array
+                description: Fixed addresses, by network. They matter only until the install begins.
+                maxProperties: 32
+                type: object
             required:
             - machineClass
             type: object

@@ -14,6 +14,7 @@ from temper.api.host import Host
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass
 from temper.api.record import Record
+from temper.api.subnet import AddressLease, Subnet
 
 HEADER = "# Generated from temper/api by `make crds`. Do not edit.\n"
 READY = '.status.conditions[?(@.type=="Ready")]'
@@ -65,6 +66,22 @@ DEFINITIONS = [
             *WHY,
         ],
         max_name=63,  # it becomes the host name
+    ),
+    Definition(
+        Subnet,
+        "sn",
+        [
+            column("Network", ".spec.network"),
+            column("CIDR", ".spec.cidr"),
+            column("Leased", ".status.leased", "integer"),
+            column("Free", ".status.free", "integer"),
+            *WHY,
+        ],
+    ),
+    Definition(
+        AddressLease,
+        "al",
+        [column("Subnet", ".spec.subnet"), column("Machine", ".spec.machine"), column("State", ".spec.state"), AGE],
     ),
     Definition(Record, "rec", [column("Kind", ".spec.kind"), column("Step", ".spec.note.step"), AGE], 253),
 ]

@@ -1,8 +1,11 @@
 """Field types that the API server checks just as pydantic does."""
 
+import functools
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
+from ipaddress import ip_address, ip_network
 from typing import Annotated, Any, Literal
 
 import durationpy
@@ -41,13 +44,35 @@ class Shaped:
         return core_schema.no_info_after_validator_function(self._check, handler(source))
 
     def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> Json:
-        matches = rule(f"self.matches(r'^({self.pattern})$')", self.message)
+        matches = rule(self._expression(), self.message)
         return {**handler(schema), "maxLength": self.max_length, VALIDATIONS: [matches]}
 
+    def _expression(self) -> str:
+        return f"self.matches(r'^({self.pattern})$')"
+
+    def _accepts(self, value: str) -> bool:
+        return re.fullmatch(self.pattern, value) is not None
+
     def _check(self, value: str) -> str:
-        if len(value) > self.max_length or not re.fullmatch(self.pattern, value):
+        if len(value) > self.max_length or not self._accepts(value):
             raise ValueError(self.message)
         return value
+
+
+@dataclass(frozen=True)
+class Parsed(Shaped):
+    """Text that no pattern describes well: here `pattern` is a CEL expression, and `parse` is its twin."""
+
+    parse: Callable[[str], object]
+
+    def _expression(self) -> str:
+        return self.pattern
+
+    def _accepts(self, value: str) -> bool:
+        try:
+            return self.parse(value) is not None
+        except ValueError:
+            return False
 
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
@@ -75,6 +100,12 @@ Duration = Annotated[
 Quantity = Annotated[
     str, Shaped(r"[0-9]{1,19}(\.[0-9]{1,9})?([KMGTP]i|[kMGTP])?", "must be a size such as 64Gi or 480G", 32)
 ]
+NetworkName = Annotated[str, Shaped(r"[a-z][-a-z0-9_]*", "must be a lower-case word, such as ctlplane", 63)]
+InterfaceName = Annotated[str, Shaped(r"[A-Za-z][-A-Za-z0-9_]*", "must be an interface's name, such as bond0", 15)]
+_network = functools.partial(ip_network, strict=False)
+Ip = Annotated[str, Parsed("isIP(self)", "must be an IP address", 45, ip_address)]
+Cidr = Annotated[str, Parsed("isCIDR(self)", "must be a CIDR such as 198.51.100.0/24", 49, _network)]
+IpOrCidr = Annotated[str, Parsed("isIP(self) || isCIDR(self)", "must be an IP address or a CIDR", 49, _network)]
 
 
 def seconds(duration: str) -> float:

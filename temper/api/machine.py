@@ -2,12 +2,12 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from temper.api.base import Kind, Model, Resource, Status
-from temper.api.fields import Name, Selector, Site, checked_by, immutable
+from temper.api.fields import Ip, Name, Selector, Site, checked_by, immutable
 
 
 class MetalMachineSpec(Model):
@@ -23,6 +23,8 @@ class MetalMachineSpec(Model):
     """Narrows the class's selector. It matters only while a Host is being chosen."""
     site: Site | None = None
     """Left out: any site. It matters only while a Host is being chosen."""
+    addresses: dict[str, Annotated[list[Ip], Field(max_length=16)]] = Field(default_factory=dict, max_length=32)
+    """Fixed addresses, by network. They matter only until the install begins."""
 
 
 class Phase(StrEnum):

@@ -4,8 +4,19 @@ from typing import Literal
 
 from pydantic import Field
 
-from temper.api.base import Kind, Model, Resource, Status
-from temper.api.fields import Checksum, Duration, Quantity, SecretKeyRef, Selector, Url, checked_by, rule
+from temper.api.base import Kind, Model, Resource, Status, keyed_by
+from temper.api.fields import (
+    Checksum,
+    Duration,
+    InterfaceName,
+    NetworkName,
+    Quantity,
+    SecretKeyRef,
+    Selector,
+    Url,
+    checked_by,
+    rule,
+)
 
 
 class Image(Model):
@@ -25,18 +36,22 @@ class Minimums(Model):
 
 class Bond(Model):
     mode: Literal["802.3ad", "active-backup", "balance-alb", "balance-rr", "balance-tlb", "balance-xor", "broadcast"]
-    members: list[str] = Field(min_length=1)
+    members: list[InterfaceName] = Field(min_length=1, max_length=16)
+    """Names from the Host's `nics`."""
 
 
 class Interface(Model):
-    name: str
+    name: InterfaceName
     bond: Bond | None = None
 
 
 class Network(Model):
-    network: str
-    interface: str | None = None
+    network: NetworkName
+    """Its addresses come from the Subnets of this network that select the Host."""
+    interface: InterfaceName | None = None
+    """One of the class's `interfaces`, or of the Host's `nics`. Left out: the boot interface."""
     default_route: bool = False
+    """Through the Subnet's gateway."""
 
 
 class Cluster(Model):
@@ -90,6 +105,14 @@ class Erase(Model):
 
 
 class MachineClassSpec(Model):
+    model_config = checked_by(
+        rule(
+            "!has(self.networks) || size(self.networks.filter(each, each.defaultRoute)) <= 1",
+            "only one may have defaultRoute",
+            "networks",
+        )
+    )
+
     image: Image
     ssh_key_secret: SecretKeyRef | None = None
     """Public keys that may log in (key: authorized_keys)."""
@@ -97,8 +120,8 @@ class MachineClassSpec(Model):
     """Handed to cloud-init untouched (key: value)."""
     host_selector: Selector = Field(default_factory=Selector)
     hardware: Minimums = Field(default_factory=Minimums)
-    interfaces: list[Interface] = Field(default_factory=list)
-    networks: list[Network] = Field(default_factory=list)
+    interfaces: list[Interface] = Field(default_factory=list, max_length=32, json_schema_extra=keyed_by("name"))
+    networks: list[Network] = Field(default_factory=list, max_length=32, json_schema_extra=keyed_by("network"))
     """Left out: DHCP on the boot interface."""
     kubernetes: Kubernetes | None = None
     """Left out: the machines are not Kubernetes nodes."""

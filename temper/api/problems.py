@@ -52,6 +52,10 @@ class Reason(StrEnum):
     CHECKSUM_MISMATCH = "ChecksumMismatch"
     CHECKSUM_UNKNOWN = "ChecksumUnknown"
     LOCAL_CLUSTER_FORBIDDEN = "LocalClusterForbidden"
+    # A Subnet
+    SUBNET_INVALID = "SubnetInvalid"
+    SUBNET_OVERLAPS = "SubnetOverlaps"
+    SUBNET_IN_USE = "SubnetInUse"
     # A machine
     CLASS_MISSING = "ClassMissing"
     CLASS_INVALID = "ClassInvalid"
@@ -60,6 +64,11 @@ class Reason(StrEnum):
     HOST_NOT_READY = "HostNotReady"
     HOST_HELD = "HostHeld"
     HOST_LOST = "HostLost"
+    NO_SUBNET = "NoSubnet"
+    SUBNET_FULL = "SubnetFull"
+    ADDRESS_TAKEN = "AddressTaken"
+    ADDRESS_UNUSABLE = "AddressUnusable"
+    INTERFACE_MISSING = "InterfaceMissing"
     AWAITING_AGENT = "AwaitingAgent"
     AWAITING_DISK = "AwaitingDisk"
     AWAITING_FIRST_BOOT = "AwaitingFirstBoot"

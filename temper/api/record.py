@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 
 from pydantic import ConfigDict, Field
 
-from temper.api.base import Kind, Model, Object
+from temper.api.base import Json, Kind, Model, Object
 from temper.api.host import Hardware, Power
 from temper.api.machine import Address
 from temper.api.machine_class import MachineClassSpec
@@ -161,6 +161,10 @@ class MachineFacts(Facts):
     """Once its install has begun a machine never takes another server, whatever is lost."""
     recipe: MachineClassSpec | None = None
     """The class as last seen, so that the machine outlives it."""
+    leased: dict[str, str] = Field(default_factory=dict)
+    """The network of each of its addresses."""
+    network: Json | None = None
+    """The configuration that the install gets."""
     node: str | None = None
     addresses: list[Address] = Field(default_factory=list)
 
@@ -179,6 +183,13 @@ class Verdict(Fact):
 class ClassFacts(Facts):
     kind: Literal["MachineClass"] = "MachineClass"
     verdict: Verdict | None = None
+
+
+class SubnetFacts(Facts):
+    kind: Literal["Subnet"] = "Subnet"
+    cidr: str | None = None
+    since: datetime | None = None
+    """When it got that CIDR."""
 
 
 class ServerFacts(Facts):
@@ -217,6 +228,11 @@ class ClassRecord(Record):
     spec: ClassFacts
 
 
+class SubnetRecord(Record):
+    PREFIX = "subnet"
+    spec: SubnetFacts
+
+
 class ServerRecord(Record):
     PREFIX = "server"
     spec: ServerFacts
@@ -226,5 +242,6 @@ RECORD_OF: dict[str, type[Record]] = {
     "Host": HostRecord,
     "MetalMachine": MachineRecord,
     "MachineClass": ClassRecord,
+    "Subnet": SubnetRecord,
     "Server": ServerRecord,
 }

@@ -29,6 +29,7 @@ class Step(StrEnum):
 
     CHECK_CLASS = "Checking the class"
     CLAIM = "Claiming a server"
+    LEASE = "Leasing addresses"
     CHECK_SERVER = "Checking the server"
     BOOT_AGENT = "Booting the agent"
     CHECK_DISKS = "Checking the disks"
@@ -41,11 +42,12 @@ class Step(StrEnum):
     ERASE = "Erasing the root disk"
     TIDY_UP = "Ejecting the agent"
     REMOVE_NODE = "Removing the Node"
+    RELEASE_ADDRESSES = "Releasing the addresses"
     RELEASE = "Releasing the Host"
 
 
 class Ref(Model, frozen=True):
-    kind: Literal["Host", "MachineClass", "MetalMachine"]
+    kind: Literal["Host", "MachineClass", "MetalMachine", "Subnet"]
     namespace: str
     name: str
 

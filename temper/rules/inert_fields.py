@@ -5,18 +5,12 @@ from temper.api.machine_class import MachineClassSpec
 
 
 def of_host(spec: HostSpec) -> list[str]:
-    in_use = {
-        "nics": spec.nics,
-        "maintenance (keeps new machines away, but does not drain or power off)": spec.maintenance,
-    }
-    return [field for field, value in in_use.items() if value]
+    return ["maintenance (keeps new machines away, but does not drain or power off)"] if spec.maintenance else []
 
 
 def of_class(spec: MachineClassSpec) -> list[str]:
     kubernetes, release = spec.kubernetes, spec.erase.on_release
     in_use = {
-        "interfaces": spec.interfaces,
-        "networks (machines use DHCP)": spec.networks,
         "kubernetes.bootstrapToken": kubernetes and kubernetes.bootstrap_token,
         "kubernetes.nodeTemplate": kubernetes and kubernetes.node_template,
         # These have defaults, which promise as much as a value that someone wrote.

@@ -10,10 +10,13 @@ from temper.api.machine import LastOperation, MetalMachine, MetalMachineStatus, 
 from temper.api.machine_class import MachineClass, MachineClassStatus
 from temper.api.problems import Problem, Reason, one_line
 from temper.api.record import ClassFacts, Facts, HostFacts, MachineFacts, Note
+from temper.api.subnet import LeaseState, Subnet, SubnetStatus
 from temper.rules import inert_fields
+from temper.rules.addresses import AddressBook
 from temper.rules.classes import current_verdict, failure_message
 from temper.rules.identity import holds_claim, lifting_commands, namespace_flag, own_facts, record_missing
 from temper.rules.lifecycle import phase_of
+from temper.rules.subnets import fault_of, free_spans, is_checked
 
 QUEUED = Problem(
     reason=Reason.QUEUED,
@@ -110,6 +113,22 @@ def class_status(machine_class: MachineClass, facts: ClassFacts | None, moment: 
         verdict = _unfinished(machine_class, note, moment)
     common = _common(machine_class, facts, verdict, moment, inert_fields.of_class(machine_class.spec))
     return MachineClassStatus(spec_valid=valid, failure_message=failures, **common)
+
+
+def subnet_status(subnet: Subnet, book: AddressBook, moment: Moment) -> SubnetStatus:
+    facts = book.subnet_facts.get(subnet.name)
+    states = [lease.spec.state for lease in book.leases if lease.spec.subnet == subnet.name]
+    free = None
+    verdict: Ready | NotReady
+    if subnet.deleting or subnet.paused or not is_checked(subnet, facts):
+        verdict = _unfinished(subnet, facts.note if facts else None, moment)
+    elif fault := fault_of(subnet, book.subnets, book.subnet_facts):
+        verdict = NotReady(fault)
+    else:
+        free = min(sum(end - start + 1 for start, end in free_spans(subnet.spec, book.spoken_for)), 2**53)
+        verdict = Ready("Valid", "It has addresses to give.") if free else Ready("Full", "No address is free.")
+    common = _common(subnet, facts, verdict, moment)
+    return SubnetStatus(leased=len(states), retained=states.count(LeaseState.RETAINED), free=free, **common)
 
 
 def machine_status(

@@ -12,6 +12,7 @@ GOOD = {
     "Host": {"bmc": {"address": "https://192.0.2.7", "credentialsSecret": {"name": "a"}, "caSecret": {"name": "ca"}}},
     "MachineClass": {"image": {"url": "https://example.com/a.raw", "checksum": "sha256:" + "0" * 64}},
     "MetalMachine": {"machineClass": "a"},
+    "Subnet": {"network": "a", "cidr": "198.51.100.0/24"},
 }
 
 
@@ -53,6 +54,10 @@ def dry_run(world, kind, field, value, name="x"):
         ("MachineClass", "hardware.minCPUs", 0, "1"),
         ("MachineClass", "kubernetes.cluster", {}, "either kubeconfigSecret or local"),
         ("MachineClass", "hostSelector.matchExpressions", [{"key": "a", "operator": "In"}], "need values"),
+        ("MachineClass", "networks", [{"network": name, "defaultRoute": True} for name in "ab"], "only one"),
+        ("MetalMachine", "addresses", {"a": ["198.51.100.256"]}, "IP address"),
+        ("Subnet", "cidr", "198.51.100.0", "such as 198.51.100.0/24"),
+        ("Subnet", "gateway", "198.51.100.01", "IP address"),
         ("MetalMachine", "host", "Not A Name", "name of an object"),
     ],
 )

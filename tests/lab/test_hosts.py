@@ -152,11 +152,11 @@ def test_deleting_a_host_waits_for_its_machine(world):
 
 def test_fields_that_do_nothing_yet_say_so(world):
     name = world.add_host()
-    world.patch("Host", name, {"spec": {"maintenance": True, "nics": {"a": {"mac": "00:00:5e:00:53:07"}}}})
-    world.add_class(networks=[{"network": "ctlplane"}], erase={"onRelease": "Secure"})
+    world.patch("Host", name, {"spec": {"maintenance": True}})
+    world.add_class(kubernetes={"cluster": {"local": True}, "bootstrapToken": True}, erase={"onRelease": "Secure"})
 
     of_host = condition(world.until("Host", name, state="Maintenance"), "FieldsSupported")
     of_class = condition(world.until("MachineClass", "lab", specValid=True), "FieldsSupported")
     assert of_host["status"] == of_class["status"] == "False"
-    assert "nics, maintenance" in of_host["message"]
-    assert all(field in of_class["message"] for field in ("networks", "drain", "health.repair", "Secure"))
+    assert "maintenance" in of_host["message"]
+    assert all(field in of_class["message"] for field in ("bootstrapToken", "drain", "health.repair", "Secure"))

@@ -17,7 +17,14 @@ from temper.lab.parts import kubectl
 from tests.support import eventually, run
 
 API_VERSION = "temper.metal/v1alpha1"
-PLURALS = {"Host": "hosts", "MachineClass": "machineclasses", "MetalMachine": "metalmachines", "Record": "records"}
+PLURALS = {
+    "Host": "hosts",
+    "MachineClass": "machineclasses",
+    "MetalMachine": "metalmachines",
+    "Record": "records",
+    "Subnet": "subnets",
+    "AddressLease": "addressleases",
+}
 
 
 def resource(kind, name, **spec):

@@ -23,6 +23,10 @@ def seed_files(
         "name": machine.name,
         "provider_id": machine.provider_id,
         "zone": host.metadata.labels.get(ZONE, ""),
+        "addresses": {
+            network: [address for address, on in machine.leased.items() if on == network]
+            for network in machine.leased.values()
+        },
         "kubernetes_node": bool(machine.recipe and machine.recipe.kubernetes),
     }
     files = {
@@ -31,9 +35,8 @@ def seed_files(
         # Vendor data runs beside the user's own, which so stays untouched.
         "vendor-data": first_boot.script(inspect.getsource(first_boot), call).encode(),
     }
-    if host.spec.boot_mac:
-        boot = {"match": {"macaddress": host.spec.boot_mac.lower()}, "dhcp4": True}
-        files["network-config"] = json.dumps({"version": 2, "ethernets": {"boot": boot}}).encode()
+    if machine.network:
+        files["network-config"] = json.dumps(machine.network).encode()
     return files
 
 

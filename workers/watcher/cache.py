@@ -16,10 +16,12 @@ from temper.api.host import Host
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass
 from temper.api.problems import Problem
-from temper.api.record import RECORD_OF, HostRecord, MachineRecord, Record
+from temper.api.record import RECORD_OF, HostRecord, MachineRecord, Record, SubnetRecord
+from temper.api.subnet import AddressLease, Subnet
 from temper.api.work import Ref
 from temper.clients.informer import Informer, Key
 from temper.clients.kubernetes import Kube, Unreadable, parse
+from temper.rules.addresses import AddressBook
 from temper.rules.identity import has_claimant
 
 log = structlog.get_logger()
@@ -27,10 +29,11 @@ log = structlog.get_logger()
 T = TypeVar("T", bound=Object)
 R = TypeVar("R", bound=Record)
 
-RESOURCES: dict[str, type[Host | MachineClass | MetalMachine]] = {
+RESOURCES: dict[str, type[Host | MachineClass | MetalMachine | Subnet]] = {
     "Host": Host,
     "MachineClass": MachineClass,
     "MetalMachine": MetalMachine,
+    "Subnet": Subnet,
 }
 _RECORDS = {model.PREFIX: (kind, model) for kind, model in RECORD_OF.items()}
 
@@ -49,7 +52,7 @@ class Cache:
         """Each is told whenever a resource or its own Record changes."""
         self.informers = [
             Informer(kube, model.KIND, functools.partial(self._store, model), only_metadata=model is Secret)
-            for model in (*RESOURCES.values(), Record, Secret, Node)
+            for model in (*RESOURCES.values(), Record, AddressLease, Secret, Node)
         ]
 
     async def until_current(self) -> None:
@@ -141,6 +144,15 @@ class View:
     def unreadable_record(self, ref: Ref) -> Problem | None:
         model = RECORD_OF[ref.kind]
         return self._unreadable.get((model, ref.namespace, model.name_for(ref.name)))
+
+    def address_book(self, namespace: str) -> AddressBook:
+        return AddressBook(
+            self.all(Subnet, namespace),
+            {each.spec.name: each.spec for each in self.all(SubnetRecord, namespace)},
+            self.all(AddressLease, namespace),
+            self.all(MetalMachine, namespace),
+            [each.spec for each in self.all(MachineRecord, namespace)],
+        )
 
     def claimant_exists(self, record: HostRecord) -> bool:
         claim = record.spec.claim

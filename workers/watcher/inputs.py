@@ -5,8 +5,10 @@ from temper.api.core import Node, Secret
 from temper.api.fields import SecretRef
 from temper.api.host import Host
 from temper.api.machine import MetalMachine
-from temper.api.machine_class import MachineClass
+from temper.api.machine_class import MachineClass, MachineClassSpec
+from temper.api.problems import Waiting
 from temper.api.record import (
+    RECORD_OF,
     ClassRecord,
     HostFacts,
     HostRecord,
@@ -14,8 +16,11 @@ from temper.api.record import (
     MachineFacts,
     MachineRecord,
     ServerRecord,
+    SubnetRecord,
 )
+from temper.api.subnet import AddressLease, Subnet
 from temper.api.work import Look, Ref
+from temper.rules.addresses import assign, is_stray
 from temper.rules.classes import secrets_of, sites_of
 from temper.rules.host_choice import is_offered_to, obstacle
 from temper.rules.identity import holds_claim, own_facts
@@ -34,8 +39,11 @@ def look_at(view: View, ref: Ref, home: str) -> Look | None:
             inputs = _of_class(view, resource)
         case MetalMachine():
             inputs = _of_machine(view, resource)
+        case Subnet():
+            inputs = _of_subnet(view, resource)
         case _:
-            left_behind = ref.kind == "MachineClass" and view.record(ClassRecord, ref.namespace, ref.name)
+            disposable = ref.kind in ("MachineClass", "Subnet")  # the others' Records may be waiting for a restore
+            left_behind = disposable and view.record(RECORD_OF[ref.kind], ref.namespace, ref.name)
             return Look(ref=ref, inputs="gone") if left_behind else None
     if inputs is None:
         return None
@@ -83,6 +91,30 @@ def _of_class(view: View, machine_class: MachineClass) -> object:
     return _secrets(view, namespace, *secrets_of(spec)), sites_of(spec, view.all(Host, namespace))
 
 
+def _of_subnet(view: View, subnet: Subnet) -> object:
+    namespace = subnet.namespace
+    if subnet.paused and view.record(SubnetRecord, namespace, subnet.name) is None:
+        return None
+
+    def strays(lease: AddressLease) -> bool:
+        holder = view.record(MachineRecord, namespace, lease.spec.machine)
+        return is_stray(lease, holder.spec if holder else None)
+
+    leases = [each for each in view.all(AddressLease, namespace) if each.spec.subnet == subnet.name]
+    return [each.name for each in leases if subnet.deleting or strays(each)]
+
+
+def _address_wait(view: View, machine: MetalMachine, facts: MachineFacts, recipe: MachineClassSpec) -> object:
+    """Only whether it would have to wait, so that each lease does not wake every machine that has none."""
+    host = view.get(Host, machine.namespace, facts.host or "")
+    try:
+        if host and recipe.networks:
+            assign(view.address_book(machine.namespace), machine, facts.id, host, recipe)
+    except Waiting as waiting:
+        return waiting.problem
+    return None
+
+
 def _of_machine(view: View, machine: MetalMachine) -> object:
     namespace = machine.namespace
     record = view.record(MachineRecord, namespace, machine.name)
@@ -100,7 +132,8 @@ def _of_machine(view: View, machine: MetalMachine) -> object:
     class_record = view.record(ClassRecord, namespace, machine.spec.machine_class)
     of_class = machine_class and machine_class.spec, class_record and class_record.spec.verdict
     if host:
-        return of_class, _of_operation(view, namespace, facts, host)
+        leasing = machine_class and host.install is None and _address_wait(view, machine, facts, machine_class.spec)
+        return of_class, leasing or None, _of_operation(view, namespace, facts, host)
     return of_class, _offers(view, machine), None if facts.bound else _pool(view, machine)
 
 

@@ -9,9 +9,10 @@ from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass
 from temper.api.problems import ROUTINE, Reason
 from temper.api.record import ClassRecord, HostRecord, MachineRecord
+from temper.api.subnet import Subnet
 from temper.api.work import Ref
 from temper.clients.kubernetes import Conflict, Kube, KubeError, path_of
-from temper.rules.status import Moment, class_status, host_status, machine_status
+from temper.rules.status import Moment, class_status, host_status, machine_status, subnet_status
 from workers.watcher.backlog import Backlog
 from workers.watcher.cache import RESOURCES, Cache, View
 from workers.watcher.waker import Waker
@@ -70,7 +71,7 @@ class Reporter:
                     raise
 
 
-def _status_of(view: View, resource: Host | MachineClass | MetalMachine, moment: Moment) -> Status:
+def _status_of(view: View, resource: Host | MachineClass | MetalMachine | Subnet, moment: Moment) -> Status:
     namespace, name = resource.namespace, resource.name
     match resource:
         case Host():
@@ -79,6 +80,8 @@ def _status_of(view: View, resource: Host | MachineClass | MetalMachine, moment:
         case MachineClass():
             record = view.record(ClassRecord, namespace, name)
             return class_status(resource, record.spec if record else None, moment)
+        case Subnet():
+            return subnet_status(resource, view.address_book(namespace), moment)
         case MetalMachine():
             machine = view.record(MachineRecord, namespace, name)
             host = view.record(HostRecord, namespace, machine.spec.host if machine else None)

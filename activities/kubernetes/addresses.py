@@ -1,0 +1,98 @@
+"""Leases a machine's addresses, and gives them back."""
+
+import asyncio
+
+from activities.definition import Scope, defn
+from activities.jobs import holding
+from activities.kubernetes.classes import usable_class
+from temper.api.base import Metadata
+from temper.api.machine import Address, MetalMachine
+from temper.api.problems import Superseded
+from temper.api.record import MachineRecord, SubnetRecord
+from temper.api.subnet import AddressLease, AddressLeaseSpec, LeaseState, Subnet
+from temper.api.work import Job
+from temper.rules.addresses import AddressBook, Assignment, assign, may_release
+from temper.rules.network_config import network_config
+
+
+@defn
+async def lease_addresses(scope: Scope, job: Job) -> None:
+    """Reserve, record, bind. A lease that is only Reserved is on no server, so a stray one is safe to remove."""
+    async with scope.locks[f"leases in {job.namespace}"], holding(scope, job) as server:
+        if server.facts.install:
+            return  # from then on the machine keeps what it has
+        recipe, _ = await usable_class(scope, server.machine)
+        record = server.machine_record
+        concerned = recipe.networks or server.machine.spec.addresses or record.spec.leased
+        book = await _address_book(scope, job.namespace) if concerned else AddressBook([], {}, [], [], [])
+        assignments = assign(book, server.machine, job.id, server.host, recipe)
+        network = network_config(server.host, recipe, assignments)
+
+        own = {lease.name: lease for lease in book.leases if lease.spec.machine_id == job.id}
+        leases = []
+        for each in assignments:
+            name = AddressLease.name_for(str(each.address))
+            leases.append(own.pop(name) if name in own else await _reserve(scope, job, each))
+        facts = record.spec.model_copy(update={"network": network})
+        facts.leased = {lease.spec.address: lease.spec.network for lease in leases}
+        facts.addresses = [Address(type="InternalIP", address=address) for address in facts.leased]
+        await scope.kube.replace(record.model_copy(update={"spec": facts}))
+        for lease in leases:
+            await _set_state(scope, lease, LeaseState.BOUND)
+        for unwanted in own.values():
+            await scope.kube.delete(unwanted)
+
+
+async def _reserve(scope: Scope, job: Job, assignment: Assignment) -> AddressLease:
+    address, subnet = str(assignment.address), assignment.subnet
+    spec = AddressLeaseSpec(
+        address=address,
+        subnet=subnet.name,
+        network=subnet.spec.network,
+        machine=job.name,
+        machine_id=job.id,
+        state=LeaseState.RESERVED,
+    )
+    metadata = Metadata(name=AddressLease.name_for(address), namespace=job.namespace)
+    lease = await scope.kube.create(AddressLease(metadata=metadata, spec=spec))
+    # A Subnet counts its leases after it is marked for deletion. So either it sees this one, or this sees the mark.
+    latest = await scope.kube.get(Subnet, job.namespace, subnet.name)
+    if latest is None or latest.deleting:
+        await scope.kube.delete(lease)
+        raise Superseded(f"Subnet {subnet.name} is being deleted.")
+    return lease
+
+
+async def _address_book(scope: Scope, namespace: str) -> AddressBook:
+    subnets, subnet_records, leases, machines, machine_records = await asyncio.gather(
+        scope.kube.list_all(Subnet, namespace),
+        scope.records.list_all(SubnetRecord, namespace),
+        scope.kube.list_all(AddressLease, namespace),
+        scope.kube.list_all(MetalMachine, namespace),
+        scope.records.list_all(MachineRecord, namespace),
+    )
+    subnet_facts = {each.spec.name: each.spec for each in subnet_records}
+    return AddressBook(subnets, subnet_facts, leases, machines, [each.spec for each in machine_records])
+
+
+@defn
+async def release_addresses(scope: Scope, job: Job) -> None:
+    async with holding(scope, job, even_if_held=True) as server:
+        if may_release(server.facts):
+            await leave_leases(scope, job.namespace, job.id, in_use=False)
+
+
+async def leave_leases(scope: Scope, namespace: str, machine_id: str, *, in_use: bool) -> None:
+    """`in_use`: a server that may be running could have these addresses, so that they must be Retained."""
+    for lease in await scope.kube.list_all(AddressLease, namespace):
+        if lease.spec.machine_id != machine_id:
+            continue
+        if in_use and lease.spec.state != LeaseState.RESERVED:
+            await _set_state(scope, lease, LeaseState.RETAINED)
+        else:
+            await scope.kube.delete(lease)
+
+
+async def _set_state(scope: Scope, lease: AddressLease, state: LeaseState) -> None:
+    if lease.spec.state != state:
+        await scope.kube.replace(lease.model_copy(update={"spec": lease.spec.model_copy(update={"state": state})}))

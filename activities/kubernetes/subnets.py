@@ -1,0 +1,55 @@
+"""A Subnet's arrival and departure."""
+
+import asyncio
+from datetime import UTC, datetime
+from uuid import uuid4
+
+from activities.definition import Scope, defn
+from activities.kubernetes.marks import let_go, mark
+from temper.api.problems import Reason, Waiting
+from temper.api.record import MachineRecord, SubnetFacts, SubnetRecord
+from temper.api.subnet import AddressLease, LeaseState, Subnet
+from temper.api.work import Ref
+from temper.rules.addresses import is_stray
+
+
+@defn
+async def tend_subnet(scope: Scope, ref: Ref) -> None:
+    subnet, record = await asyncio.gather(
+        scope.kube.get(Subnet, ref.namespace, ref.name), scope.records.get(SubnetRecord, ref.namespace, ref.name)
+    )
+    if subnet is None:
+        if record:
+            await scope.kube.delete(record)
+        return
+    if subnet.paused:
+        return
+    await mark(scope.kube, subnet, None)  # before the Record, without which nothing is leased from it
+    record = record or await scope.records.create(
+        SubnetRecord, ref.namespace, SubnetFacts(name=ref.name, id=str(uuid4()))
+    )
+
+    def note_cidr(record: SubnetRecord) -> None:
+        if record.spec.cidr != subnet.spec.cidr:
+            record.spec.cidr, record.spec.since = subnet.spec.cidr, datetime.now(UTC)
+
+    await scope.records.update(record, note_cidr)
+    leases = [each for each in await scope.kube.list_all(AddressLease, ref.namespace) if each.spec.subnet == ref.name]
+    leases = [lease for lease in leases if not await _remove_if_stray(scope, lease)]
+    if subnet.deleting and leases:
+        raise Waiting(
+            Reason.SUBNET_IN_USE,
+            f"It still has {len(leases)} leases, such as {leases[0].name} of the machine {leases[0].spec.machine}.",
+            "Delete their machines. Delete a Retained AddressLease yourself, once its server is off.",
+        )
+    if subnet.deleting:
+        await let_go(scope.kube, subnet)
+
+
+async def _remove_if_stray(scope: Scope, lease: AddressLease) -> bool:
+    if lease.spec.state != LeaseState.RESERVED:
+        return False
+    holder = await scope.records.get(MachineRecord, lease.namespace, lease.spec.machine)
+    if stray := is_stray(lease, holder.spec if holder else None):
+        await scope.kube.delete(lease)
+    return stray

@@ -1,0 +1,271 @@
+# Generated from temper/api by `make crds`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: subnets.temper.metal
+spec:
+  group: temper.metal
+  scope: Namespaced
+  names:
+    kind: Subnet
+    plural: subnets
+    singular: subnet
+    shortNames:
+    - sn
+    categories:
+    - temper
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Network
+      type: string
+      jsonPath: .spec.network
+      priority: 0
+    - name: CIDR
+      type: string
+      jsonPath: .spec.cidr
+      priority: 0
+    - name: Leased
+      type: integer
+      jsonPath: .status.leased
+      priority: 0
+    - name: Free
+      type: integer
+      jsonPath: .status.free
+      priority: 0
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: An address range of one network, for all Hosts or for some.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          status:
+            properties:
+              observedGeneration:
+                type: integer
+                description: The generation of the spec that this status speaks of.
+              conditions:
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      default: ''
+                      type: string
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              waiting:
+                description: What an object waits for, since when, and what would help.
+                properties:
+                  step:
+                    type: string
+                  reason:
+                    type: string
+                  message:
+                    type: string
+                  remedy:
+                    type: string
+                  since:
+                    format: date-time
+                    type: string
+                required:
+                - reason
+                - message
+                - since
+                type: object
+              leased:
+                type: integer
+              retained:
+                type: integer
+                description: Of those leased, how many outlived their machine.
+              free:
+                type: integer
+                description: Counted up to 2^53.
+            type: object
+          spec:
+            properties:
+              network:
+                description: The name by which classes ask for it.
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: must be a lower-case word, such as ctlplane
+                  rule: self.matches(r'^([a-z][-a-z0-9_]*)$')
+              hostSelector:
+                description: 'Left out: every Host.'
+                properties:
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .values
+                        message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                type: object
+              cidr:
+                maxLength: 49
+                type: string
+                x-kubernetes-validations:
+                - message: must be a CIDR such as 198.51.100.0/24
+                  rule: isCIDR(self)
+              ranges:
+                description: 'Where addresses are chosen from. Left out: all of the CIDR. A fixed address may lie
+                  outside them.'
+                items:
+                  properties:
+                    start:
+                      maxLength: 45
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an IP address
+                        rule: isIP(self)
+                    end:
+                      maxLength: 45
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an IP address
+                        rule: isIP(self)
+                  required:
+                  - start
+                  - end
+                  type: object
+                maxItems: 256
+                type: array
+              exclude:
+                description: Never chosen. Nor are the gateway, the routers and the name servers.
+                items:
+                  maxLength: 49
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be an IP address or a CIDR
+                    rule: isIP(self) || isCIDR(self)
+                maxItems: 1024
+                type: array
+              gateway:
+                maxLength: 45
+                type: string
+                x-kubernetes-validations:
+                - message: must be an IP address
+                  rule: isIP(self)
+              routes:
+                items:
+                  properties:
+                    to:
+                      maxLength: 49
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a CIDR such as 198.51.100.0/24
+                        rule: isCIDR(self)
+                    via:
+                      maxLength: 45
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an IP address
+                        rule: isIP(self)
+                  required:
+                  - to
+                  - via
+                  type: object
+                maxItems: 256
+                type: array
+              nameservers:
+                items:
+                  maxLength: 45
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be an IP address
+                    rule: isIP(self)
+                maxItems: 16
+                type: array
+              domain:
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: must be the name of an object, such as r1-u07
+                  rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+              vlan:
+                maximum: 4094
+                minimum: 1
+                type: integer
+              mtu:
+                maximum: 65535
+                minimum: 576
+                type: integer
+            required:
+            - network
+            - cidr
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .network
+              message: cannot be changed; create another Subnet
+              rule: has(self.network) == has(oldSelf.network) && (!has(self.network) || self.network == oldSelf.network)
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 240
+          message: metadata.name may have at most 240 characters

@@ -1,0 +1,101 @@
+"""One address has one holder, and is released only once its server is off."""
+
+from collections import Counter
+
+from tests.lab.world import condition, resource
+from tests.support import eventually
+
+NETWORKS = [{"network": "net", "defaultRoute": True}]
+
+
+def subnet(name="main", last=11, **spec):
+    ranges = [{"start": "198.51.100.10", "end": f"198.51.100.{last}"}]
+    return resource("Subnet", name, **{"network": "net", "cidr": "198.51.100.0/24", "ranges": ranges} | spec)
+
+
+def leases(world):
+    return {
+        each["spec"]["address"]: (each["spec"]["machine"], each["spec"]["state"]) for each in world.all("AddressLease")
+    }
+
+
+def test_a_machine_gets_its_addresses_and_gives_them_back_once_it_is_off(world):
+    host = world.add_host()
+    world.add_class(networks=NETWORKS)
+    machine = world.add_machine()
+    world.until_warned("MetalMachine", machine, "NoSubnet", "network net")
+    world.lab.stop("watcher", kill=True)  # so that it sees both at once
+    world.apply(subnet(gateway="198.51.100.1"), subnet("six", cidr="2001:db8::/64", ranges=[], vlan=6))
+    world.lab.start("watcher")
+
+    addresses = [each["address"] for each in world.until_running(machine)["status"]["addresses"]]
+    assert addresses[:2] == ["198.51.100.10", "2001:db8::1"]
+    assert leases(world) == dict.fromkeys(addresses[:2], (machine, "Bound"))
+    root = world.disk(host).read_bytes()
+    assert all(each in root for each in (b'"198.51.100.10/24"', b'"2001:db8::1/64"', b'"via": "198.51.100.1"'))
+    world.until("Subnet", "main", leased=1, free=1)
+    world.until("Subnet", "six", leased=1, free=2**53)
+
+    world.lab.fault(host, "bmc-down")
+    world.delete("Subnet", "main", wait=False)
+    world.delete("MetalMachine", machine, wait=False)
+    world.until_warned("Subnet", "main", "SubnetInUse", machine)
+    world.until("MetalMachine", machine, reason="BMCUnreachable")
+    assert len(leases(world)) == 2
+
+    world.lab.fault(host, "bmc-down", clear=True)
+    world.until_gone("Subnet", "main")
+    world.until_gone("MetalMachine", machine)
+    assert leases(world) == {}
+    world.until_settled()
+
+
+def test_machines_race_for_too_few_addresses_while_the_workers_are_killed(world):
+    for host in world.add_hosts(6):
+        world.lab.fault(host, "no-boot")
+    world.apply(subnet())
+    world.add_class(networks=NETWORKS)
+    machines = [world.add_machine(str(number)) for number in range(6)]
+    eventually(lambda: world.all("AddressLease"), every=0.01)
+    world.lab.stop("worker", kill=True)
+    world.lab.start("worker")
+
+    def standing():
+        return Counter(condition(each)["reason"] for each in world.all("MetalMachine"))
+
+    eventually(lambda: standing() == {"AwaitingAgent": 2, "SubnetFull": 4})
+    world.until("Subnet", "main", leased=2, free=0, reason="Full")
+    world.apply(subnet(last=13))
+    eventually(lambda: standing() == {"AwaitingAgent": 4, "SubnetFull": 2})
+    assert len(set(leases(world).values())) == len(leases(world)) == 4
+
+    for machine in machines:
+        world.delete("MetalMachine", machine, wait=False)
+    eventually(lambda: not world.all("MetalMachine"))
+    world.until("Subnet", "main", leased=0, free=4)
+    world.until_settled()
+
+
+def test_the_address_of_a_server_left_running_is_retained(world):
+    world.apply(subnet())
+    _, old = world.running_machine(networks=NETWORKS)
+    world.annotate("MetalMachine", old, "protect", "true")
+    world.delete("MetalMachine", old)
+    assert leases(world) == {"198.51.100.10": (old, "Retained")}
+
+    host = world.add_host()
+    world.apply(subnet("late", cidr="198.51.0.0/16"))
+    world.until_warned("Subnet", "late", "SubnetOverlaps", "Subnet main")
+    machine = world.add_machine("new", addresses={"net": ["198.51.100.10"]})
+    world.until_warned("MetalMachine", machine, "AddressTaken", old)
+    world.until("Subnet", "main", reason="Valid", retained=1)
+    assert world.account(host) == ("Off", 0, 0, 0)
+
+    world.delete("AddressLease", "198.51.100.10", wait=False)
+    eventually(lambda: leases(world) == {"198.51.100.10": (machine, "Bound")})
+
+
+def test_a_lease_that_was_reserved_for_nobody_is_removed(world):
+    stray = {"address": "198.51.100.10", "subnet": "main", "network": "net", "machine": "gone", "machineId": "x"}
+    world.apply(subnet(), resource("AddressLease", "198.51.100.10", state="Reserved", **stray))
+    world.until_gone("AddressLease", "198.51.100.10")

@@ -1,0 +1,20 @@
+"""The workflow of a Subnet."""
+
+from typing import Any
+
+from temporalio import workflow
+
+from activities.kubernetes.subnets import tend_subnet
+from temper.api.work import Look, Outcome
+from workflows.attempts import attempt
+from workflows.objects import ObjectWorkflow
+
+
+@workflow.defn(name="Subnet")
+class SubnetWorkflow(ObjectWorkflow):
+    @workflow.run
+    async def run(self, look: Look) -> None:
+        await self.until_settled(look)
+
+    async def look(self, look: Look) -> Outcome[Any]:
+        return await attempt(tend_subnet, look.ref, "Reading the Subnet")
