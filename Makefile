@@ -8,6 +8,9 @@ demo: $(INSTALLED)
 	@$(BIN)/temper demo
 
 test: $(INSTALLED)
+	@# conda-forge has no qemu-img. Where it cannot be installed, the tests that need it are skipped.
+	@command -v qemu-img >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-get >/dev/null \
+		|| { apt-get update -qq && apt-get install -qq --yes --no-install-recommends qemu-utils; } || true
 	$(BIN)/temper lab fetch
 	$(BIN)/pytest $(ARGS)
 

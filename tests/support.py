@@ -3,6 +3,7 @@
 import functools
 import http.server
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -10,8 +11,21 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parent.parent
 PATIENCE = 120
+
+
+needs_qemu_img = pytest.mark.skipif(
+    not shutil.which("qemu-img") and not os.environ.get("CI"), reason="needs qemu-img, from Debian's qemu-utils"
+)
+
+
+def to_qcow2(raw, folder):
+    (folder / "plain").write_bytes(raw)
+    subprocess.run(["qemu-img", "convert", "-c", "-f", "raw", "-O", "qcow2", "plain", "qcow2"], cwd=folder, check=True)
+    return (folder / "qcow2").read_bytes()
 
 
 def eventually(check, *, every=0.1, patience=PATIENCE):
@@ -44,11 +58,13 @@ def assert_one_line_error(done, *words):
 
 
 @contextmanager
-def serving(handler):
+def serving(handler, tls=None):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
 

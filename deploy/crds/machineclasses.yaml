@@ -119,7 +119,7 @@ spec:
           spec:
             properties:
               image:
-                description: A raw disk image with a GPT.
+                description: 'A disk image with a GPT: raw or qcow2, plain or compressed with gzip, xz or zstd.'
                 properties:
                   url:
                     maxLength: 2048

@@ -1,12 +1,12 @@
 """Writes an install to a disk, and erases one. Either may be cut short at any byte and done again."""
 
-import hashlib
 import json
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from temper.agent import stream
 from temper.agent.platform import Device, Platform
 from temper.agent.stamp import (
     EDGE,
@@ -57,7 +57,7 @@ def partitions(platform: Platform, path: str) -> list[Partition]:
 
 
 def write_install(
-    platform: Platform, device: Device, order: dict[str, Any], seed: bytes, image: Iterator[bytes]
+    platform: Platform, device: Device, order: dict[str, Any], seed: bytes, read: Callable[[int], bytes]
 ) -> None:
     path, install, expected = order["disk"], order["install"], order["image"]
     seed_at = first_boot_offset(device.size)
@@ -67,27 +67,26 @@ def write_install(
         )
     if len(seed) > FIRST_BOOT_BYTES - STAMP_BYTES:
         raise Refused("the first-boot data is too large")
-    head = next(image, b"")
+    blocks = stream.blocks(read, expected["size"], expected["content"])
+    _, head = next(blocks, (0, b""))
     if head[SECTOR : SECTOR + len(GPT)] != GPT:
-        raise Refused("the image is not a raw disk image with a GPT of 512-byte sectors")
+        raise Refused("the image has no GPT of 512-byte sectors")
 
     write_stamp(device, install, "Writing")  # from here on, whatever the disk holds is known to be this install's
     _clear_signatures(platform, device, path)
-    algorithm, _, checksum = expected["digest"].partition(":")
-    hasher, offset = hashlib.new(algorithm, head), len(head)
-    for chunk in image:
-        hasher.update(chunk)
-        device.write(offset, chunk)
-        offset += len(chunk)
-    if hasher.hexdigest() != checksum:
-        raise Refused("the image did not arrive with its checksum")
+    reached = len(head)
+    for offset, data in blocks:
+        device.zero(reached, offset - reached)  # a hole is not sent, but the old content must not show through it
+        device.write(offset, data)
+        reached = offset + len(data)
+    device.zero(reached, expected["size"] - reached)
     device.write(0, head)  # its partition table comes last, so that half an image never boots
     device.write(seed_at, seed)
     device.sync()
 
     platform.run("sfdisk", "--relocate", "gpt-bak-std", path)
     old_backup = int.from_bytes(head[SECTOR + 32 : SECTOR + 40], "little") * SECTOR
-    if 2 * SECTOR < old_backup < offset and device.read(old_backup, len(GPT)) == GPT:
+    if 2 * SECTOR < old_backup < reached and device.read(old_backup, len(GPT)) == GPT:
         device.write(old_backup, bytes(SECTOR))  # sfdisk leaves it, for recovery tools to find after an erase
     platform.run("sfdisk", "--disk-id", path, install)
     entry = f"start={seed_at // SECTOR},size={FIRST_BOOT_BYTES // SECTOR},type={LINUX_DATA},name={FIRST_BOOT_NAME}\n"
@@ -126,4 +125,4 @@ def _zero(device: Device, start: int, end: int) -> None:
     stamp, end = stamp_offset(device.size), min(end, device.size)
     for low, high in ((start, min(end, stamp)), (max(start, stamp + STAMP_BYTES), end)):
         if low < high:
-            device.write(low, bytes(high - low))
+            device.zero(low, high - low)

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from temper.agent.disks import Refused
-from temper.agent.stamp import MIB
+from temper.agent.stream import Damaged
 
 TIMEOUT = 60
 RETRY_SECONDS = 2
@@ -37,21 +37,6 @@ class Link:
                 return response.read()
             time.sleep(RETRY_SECONDS)
 
-    def image(self, size: int) -> Iterator[bytes]:
-        """In pieces of 1 MiB. After a break it goes on where it was."""
-        offset = 0
-        while offset < size:
-            try:
-                with self.open("GET", "/v1/agent/image", start=offset) as response:
-                    while offset < size:
-                        wanted = min(MIB, size - offset)
-                        if len(chunk := response.read(wanted)) < wanted:
-                            raise http.client.IncompleteRead(b"")
-                        offset += wanted
-                        yield chunk
-            except _NETWORK:
-                time.sleep(RETRY_SECONDS)
-
     @contextlib.contextmanager
     def open(self, method: str, path: str, body: Any = None, start: int = 0) -> Iterator[http.client.HTTPResponse]:
         headers = {"Authorization": f"Bearer {self._token}"} | ({"Range": f"bytes={start}-"} if start else {})
@@ -68,3 +53,31 @@ class Link:
             if response.status >= 300 or (start and response.status != 206):
                 raise Refused(f"the gateway answered {response.status}: {response.read(1000).decode(errors='replace')}")
             yield response
+
+
+class Download:
+    """The image's stream. After a break it goes on where it was."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._connection = contextlib.ExitStack()
+        self._response: http.client.HTTPResponse | None = None
+        self._offset = 0
+
+    def read(self, length: int) -> bytes:
+        while True:
+            with contextlib.suppress(*_NETWORK):
+                if self._response is None:
+                    opened = self._link.open("GET", "/v1/agent/image", start=self._offset)
+                    self._response = self._connection.enter_context(opened)
+                if len(data := self._response.read(length)) == length:
+                    self._offset += length
+                    return data
+                if self._response.length == 0:  # it has ended, and not for want of a connection
+                    raise Damaged
+            self.close()
+            time.sleep(RETRY_SECONDS)
+
+    def close(self) -> None:
+        self._response = None
+        self._connection.close()

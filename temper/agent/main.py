@@ -8,9 +8,10 @@ from typing import Any
 from urllib.parse import quote
 
 from temper.agent.disks import Refused, erase_install, write_install
-from temper.agent.link import Dismissed, Link, OutOfStep
+from temper.agent.link import Dismissed, Download, Link, OutOfStep
 from temper.agent.platform import Platform
 from temper.agent.stamp import examine
+from temper.agent.stream import Damaged
 
 PROTOCOL = 1
 
@@ -51,11 +52,14 @@ def _carry_out(platform: Platform, link: Link, order: dict[str, Any]) -> str | N
                 raise OutOfStep
             if order["action"] == "Write":
                 seed = link.call("GET", "/v1/agent/seed")
-                write_install(platform, device, order, seed, link.image(order["image"]["size"]))
+                with contextlib.closing(Download(link)) as image:
+                    write_install(platform, device, order, seed, image.read)
             elif order["action"] == "Erase":
                 erase_install(platform, device, order)
             else:
                 raise Refused(f"this agent does not know the order {order['action']}")
+    except Damaged:
+        return "the image did not arrive as the gateway had verified it"
     except (Refused, OSError) as error:
         return str(error)[:2000]
     except subprocess.CalledProcessError as error:

@@ -11,6 +11,9 @@ class Device(Protocol):
 
     def write(self, offset: int, data: bytes) -> None: ...
 
+    def zero(self, offset: int, length: int) -> None:
+        """Afterwards the range reads as zeros. A disk can often do that without being sent them."""
+
     def sync(self) -> None: ...
 
 

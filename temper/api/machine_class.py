@@ -20,7 +20,7 @@ from temper.api.fields import (
 
 
 class Image(Model):
-    """A raw disk image with a GPT."""
+    """A disk image with a GPT: raw or qcow2, plain or compressed with gzip, xz or zstd."""
 
     url: Url
     checksum: Checksum

@@ -49,6 +49,7 @@ class Reason(StrEnum):
     IMAGE_FETCHING = "ImageFetching"
     IMAGE_UNREACHABLE = "ImageUnreachable"
     IMAGE_UNSUPPORTED = "ImageUnsupported"
+    CACHE_FULL = "CacheFull"
     CHECKSUM_MISMATCH = "ChecksumMismatch"
     CHECKSUM_UNKNOWN = "ChecksumUnknown"
     LOCAL_CLUSTER_FORBIDDEN = "LocalClusterForbidden"

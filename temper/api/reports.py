@@ -43,8 +43,11 @@ class AgentReport(Model):
 class CachedImage(Model):
     url: str
     digest: str
-    """sha256:<hex> or sha512:<hex>."""
+    """Of the file as published: sha256:<hex> or sha512:<hex>."""
     size: int
+    """Of the disk that it describes."""
+    content: str
+    """The digest of its blocks, which the agent checks."""
 
 
 class ImageState(Model):

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, AliasChoices, Field, FilePath
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from temper.api.fields import Name, Shaped, Site, Url
+from temper.api.fields import Name, Quantity, Shaped, Site, Url
 from temper.api.host import DEFAULT_SITE
 
 MIN_KEY_BYTES = 32
@@ -96,3 +96,7 @@ class GatewaySettings(SiteSettings):
     """The agent's ISO, with a slot for each boot's settings."""
     cache_dir: Path
     """For images. It may be lost at any time."""
+    cache_size: Quantity = "100Gi"
+    """Converted images are kept up to this size. Each fetch needs more room while it lasts."""
+    image_ca_file: CaFile | None = None
+    """A CA of image servers, trusted beside the system's."""

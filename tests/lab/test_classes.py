@@ -47,9 +47,9 @@ def test_a_url_is_checked_even_if_its_content_is_cached_and_no_host_matches(worl
 
 
 def test_a_format_that_cannot_be_installed_is_named(world, origin, tmp_path):
-    (tmp_path / "disk.img").write_bytes(content := b"QFI\xfb" + bytes(100))
+    (tmp_path / "disk.img").write_bytes(content := b"KDMV" + bytes(100))
     world.add_class(image={"url": f"{origin}/disk.img", "checksum": f"sha256:{hashlib.sha256(content).hexdigest()}"})
-    world.until("MachineClass", "lab", specValid=False, says="is a qcow2 file")
+    world.until("MachineClass", "lab", specValid=False, says="is a VMDK file")
 
 
 def test_a_new_site_is_checked_and_running_machines_are_left_alone(world):

@@ -1,7 +1,7 @@
 """The agent's work on a disk, with the real sfdisk, cut short at every point."""
 
 import contextlib
-import hashlib
+import io
 import itertools
 import os
 import subprocess
@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
+from temper.agent import stream
 from temper.agent.disks import Refused, erase_install, partitions, write_install
 from temper.agent.link import OutOfStep
 from temper.agent.main import _carry_out
@@ -48,6 +49,10 @@ class Machine:
         with Path(self.path).open("r+b") as file:
             os.pwrite(file.fileno(), data, offset)
 
+    def zero(self, offset, length):
+        if length:
+            self.write(offset, bytes(length))
+
     def sync(self):
         pass
 
@@ -67,7 +72,9 @@ def image(tmp_path_factory):
     folder = Folder(tmp_path_factory.mktemp("image"))
     (folder / "images").mkdir()
     images.build(folder)
-    return (folder / "images/lab.raw").read_bytes()
+    content = bytearray((folder / "images/lab.raw").read_bytes())
+    content[4 * MIB : 14 * MIB] = bytes(10 * MIB)  # a hole, over which the old data must not survive
+    return bytes(content)
 
 
 @pytest.fixture
@@ -77,9 +84,13 @@ def disk(tmp_path):
 
 
 def write(machine, image, arrives=None):
-    expected = {"size": len(image), "digest": f"sha256:{hashlib.sha256(image).hexdigest()}"}
-    chunks = ((arrives or image)[at : at + 4 * MIB] for at in range(0, len(image), 4 * MIB))
-    write_install(machine, machine, {"disk": machine.path, "install": INSTALL, "image": expected}, b"a secret", chunks)
+    def streamed(content):
+        digest, offsets = stream.Digest(), range(0, len(content), MIB)
+        return b"".join(stream.frames(((at, content[at : at + MIB]) for at in offsets), digest)), str(digest)
+
+    sent, digest = streamed(image)
+    order = {"disk": machine.path, "install": INSTALL, "image": {"size": len(image), "content": digest}}
+    write_install(machine, machine, order, b"a secret", io.BytesIO(streamed(arrives)[0] if arrives else sent).read)
 
 
 def erase(machine):
@@ -101,7 +112,7 @@ def test_a_write_cut_short_anywhere_is_known_for_this_install_s_own_and_can_be_r
     assert lasts > 10
     assert (stamp(disk), machine.boot_entry) == (("Installed", INSTALL), 1)
     found = partitions(Machine(disk), str(disk))
-    assert images.is_intact(found, machine.read)
+    assert machine.read(MIB, 14 * MIB) == image[MIB : 15 * MIB]
     assert machine.read(found[2].offset, 8) == b"a secret"
 
 
@@ -128,7 +139,7 @@ def test_an_unfit_image_is_refused_before_the_old_content_is_touched(disk, image
 
 
 def test_an_image_that_arrives_damaged_gets_no_partition_table(disk, image):
-    with pytest.raises(Refused, match="checksum"):
+    with pytest.raises(stream.Damaged):
         write(Machine(disk), image, arrives=image[:-1] + b"x")
     assert stamp(disk) == ("Writing", INSTALL)
     assert partitions(Machine(disk), str(disk)) == []

@@ -1,74 +1,180 @@
+"""The gateway's image cache, from an origin's bytes to what the agent unpacks."""
+
 import asyncio
 import contextlib
+import gzip
 import hashlib
 import http.server
+import lzma
+import os
+import random
+import subprocess
 import threading
 
 import pytest
 
+from temper.agent import stream
 from temper.api.machine_class import Image
 from temper.api.problems import Blocked
-from tests.support import serving
-from workers.gateway import images
-from workers.gateway.images import ImageCache, origin_session
+from tests.support import needs_qemu_img, serving, to_qcow2
+from workers.gateway import convert, images
+from workers.gateway.convert import zstd
+from workers.gateway.images import ImageCache
+from workers.gateway.origin import Origin
 
-CONTENT = b"an image" * 1000
-CHECKSUM = f"sha256:{hashlib.sha256(CONTENT).hexdigest()}"
+MIB = 2**20
+DISK = random.Random(0).randbytes(5000).ljust(9 * MIB, b"\0") + b"middle".ljust(7 * MIB + 512, b"\0")
+PACKERS = {"plain": bytes, "gz": gzip.compress, "xz": lzma.compress, "zst": zstd.compress}
 
 
-def with_cache(folder, answer, act):
-    class Origin(http.server.BaseHTTPRequestHandler):
+def ok(content):
+    return 200, content, {"Content-Length": len(content)}
+
+
+def image_of(url, content=DISK):
+    return Image(url=url, checksum=f"sha256:{hashlib.sha256(content).hexdigest()}")
+
+
+def origin(answer, tls=None):
+    class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            status, body, length = answer()
+            status, body, headers = answer(self.path)
             with contextlib.suppress(ConnectionError):
                 self.send_response(status)
-                self.send_header("Content-Length", str(length))
+                for name, value in headers.items():
+                    self.send_header(name, str(value))
                 self.end_headers()
                 self.wfile.write(body)
 
-    async def acted(url):
-        async with origin_session() as session:
-            return await act(ImageCache(folder, session), Image(url=f"{url}/a.raw", checksum=CHECKSUM))
+    return serving(Handler, tls)
 
-    with serving(Origin) as url:
-        return asyncio.run(acted(url))
+
+def with_cache(folder, act, limit=2**30, ca_file=None):
+    async def acted():
+        async with Origin(ca_file) as source:
+            return await act(ImageCache(folder / "cache", limit, source))
+
+    return asyncio.run(acted())
+
+
+def fetched(folder, image, **options):
+    """The disk as the agent would write it, and the offsets of the blocks that travelled."""
+
+    async def unpacked(cache):
+        cached = await cache.cache(image)
+        with cache.reading(cached) as path, path.open("rb") as file:
+            return cached.size, list(stream.blocks(file.read, cached.size, cached.content))
+
+    size, blocks = with_cache(folder, unpacked, **options)
+    disk = bytearray(size)
+    for offset, data in blocks:
+        disk[offset : offset + len(data)] = data
+    return disk, [offset for offset, _ in blocks]
+
+
+def published(folder, content):
+    with origin(lambda _: ok(content)) as url:
+        return fetched(folder, image_of(f"{url}/misleading.iso", content))
+
+
+@pytest.mark.parametrize("packer", PACKERS)
+@pytest.mark.parametrize("form", ["raw", pytest.param("qcow2", marks=needs_qemu_img)])
+def test_each_format_gives_the_same_disk_and_its_holes_do_not_travel(tmp_path, form, packer):
+    content = PACKERS[packer](DISK if form == "raw" else to_qcow2(DISK, tmp_path))
+    assert published(tmp_path, content) == (DISK, [0, 9 * MIB])
+
+
+@needs_qemu_img
+@pytest.mark.parametrize("option", ["backing_file={0},backing_fmt=raw", "data_file={0}"])
+def test_a_qcow2_that_names_another_file_is_refused(tmp_path, option):
+    (other := tmp_path / "other").write_bytes(bytes(MIB))
+    subprocess.run(["qemu-img", "create", "-qf", "qcow2", "-o", option.format(other), tmp_path / "a", "1M"], check=True)
+    with pytest.raises(Blocked, match="names a backing or data file"):
+        published(tmp_path, gzip.compress((tmp_path / "a").read_bytes()))
+
+
+@pytest.mark.parametrize("packer", ["gz", "xz", "zst"])
+def test_an_archive_that_was_published_half_written_is_refused(tmp_path, packer):
+    with pytest.raises(Blocked, match="cannot be decompressed"):
+        published(tmp_path, PACKERS[packer](DISK)[:-20])
+
+
+def test_an_archive_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(convert, "MAX_IMAGE_BYTES", 4 * MIB)
+    with pytest.raises(Blocked, match="larger than"):
+        published(tmp_path, gzip.compress(DISK))
 
 
 def test_an_image_is_fetched_once_however_many_ask(tmp_path):
-    answers = [(200, CONTENT, len(CONTENT))]
-    cached = with_cache(tmp_path, answers.pop, lambda cache, image: asyncio.gather(*map(cache.cache, [image] * 20)))
-    assert {each.size for each in cached} == {len(CONTENT)}
-    assert [file.read_bytes() for file in tmp_path.iterdir()] == [CONTENT]
+    answers = [ok(DISK)]
+    with origin(lambda _: answers.pop()) as url:
+        cached = with_cache(tmp_path, lambda cache: asyncio.gather(*map(cache.cache, [image_of(url)] * 20)))
+    assert {each.size for each in cached} == {len(DISK)}
+    assert fetched(tmp_path, image_of(url))[0] == DISK  # after a restart, and with the origin gone
 
 
 @pytest.mark.parametrize(
     ("answer", "says"),
     [
-        ((200, CONTENT[:9], 8000), "cut short"),
-        ((200, b"other", 5), "has the checksum"),
-        ((200, b"x" * 9, 2**50), "larger"),
+        ((200, b"some", {"Content-Length": 8000}), "cut short"),
+        (ok(b"other"), "has the checksum"),
+        ((200, b"some", {"Content-Length": 2**50}), "larger"),
     ],
 )
 def test_a_bad_download_leaves_nothing_in_the_cache(tmp_path, answer, says):
-    with pytest.raises(Blocked, match=says):
-        with_cache(tmp_path, lambda: answer, lambda cache, image: cache.cache(image))
-    assert list(tmp_path.iterdir()) == []
+    with origin(lambda _: answer) as url, pytest.raises(Blocked, match=says):
+        fetched(tmp_path, image_of(url))
+    assert list((tmp_path / "cache").iterdir()) == []
+
+
+def test_a_redirect_to_a_server_with_a_private_ca(tmp_path, certificate):
+    ca_file, tls = certificate
+    with origin(lambda _: ok(DISK), tls) as mirror, origin(lambda _: (302, b"", {"Location": mirror})) as url:
+        with pytest.raises(Blocked, match="--image-ca-file"):
+            fetched(tmp_path, image_of(url))
+        assert fetched(tmp_path, image_of(url), ca_file=ca_file)[0] == DISK
+
+
+def test_a_proxy_is_used(tmp_path, monkeypatch):
+    with origin(lambda _: (404, b"", {})) as url, origin(lambda path: ok(DISK * (path == f"{url}/a"))) as proxy:
+        monkeypatch.setenv("http_proxy", proxy)
+        monkeypatch.setenv("no_proxy", "")
+        assert fetched(tmp_path, image_of(f"{url}/a"))[0] == DISK
+
+
+def test_the_cache_evicts_only_what_is_not_in_use(tmp_path):
+    async def crowd(cache):
+        with cache.reading(await cache.cache(image_of(f"{url}/sent"))) as sent:
+            with cache.reading(await cache.cache(image_of(f"{url}/idle"))) as idle:
+                pass
+            with pytest.raises(Blocked, match="the rest of the cache is in use"):
+                await cache.cache(image_of(f"{url}/too-soon"))
+            os.utime(sent.parent, (1, 1))
+            os.utime(idle.parent, (2, 2))
+            await cache.cache(image_of(f"{url}/later"))
+            return sent.exists(), idle.exists()
+
+    with origin(lambda _: ok(DISK)) as url:
+        fetched(tmp_path / "one", image_of(url))
+        (one,) = tmp_path.glob("one/cache/*/stream")
+        assert with_cache(tmp_path, crowd, limit=2 * one.stat().st_size) == (True, False)
 
 
 def test_a_failure_that_comes_after_the_asker_has_left_is_reported_to_the_next(tmp_path, monkeypatch):
     monkeypatch.setattr(images, "PATIENCE_SECONDS", 0.01)
     may_answer = threading.Semaphore(0)
 
-    def slow_refusal():
+    def slow_refusal(_):
         may_answer.acquire(timeout=30)
-        return 503, b"", 0
+        return 503, b"", {}
 
-    async def ask_twice(cache, image):
+    async def ask_twice(cache):
         with pytest.raises(Blocked, match="Fetching"):
-            await cache.cache(image)
+            await cache.cache(image_of(url))
         may_answer.release()
         await asyncio.wait(asyncio.all_tasks() - {asyncio.current_task()})
         with pytest.raises(Blocked, match="HTTP 503"):
-            await cache.cache(image)
+            await cache.cache(image_of(url))
 
-    with_cache(tmp_path, slow_refusal, ask_twice)
+    with origin(slow_refusal) as url:
+        with_cache(tmp_path, ask_twice)

@@ -1,170 +1,146 @@
-"""The image cache. A file is in it only once it has matched its checksum, and it can always be rebuilt."""
+"""The image cache. An image is in it only once it is verified and converted, and it can always be rebuilt."""
 
 import asyncio
 import contextlib
-import hashlib
 import os
 import shutil
 import tempfile
 import time
-from collections.abc import AsyncIterator
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import aiohttp
-from yarl import URL
-
 from temper.api.base import digest
 from temper.api.machine_class import Image
-from temper.api.problems import Blocked, Polling, Reason
+from temper.api.problems import Blocked, Polling, Problem, Reason
 from temper.api.reports import CachedImage
-from temper.rules.checksums import digest_for
+from workers.gateway.convert import Unsupported, check_size, convert
+from workers.gateway.origin import Origin
 
-MAX_IMAGE_BYTES = 256 * 2**30
-MAX_SUMS_BYTES = 4 * 2**20
-CHUNK = 2**20
 PATIENCE_SECONDS = 5
 # After a fetch has failed, the next waits this many times as long as that one took.
 RETRY_FACTOR = 20
 FORGET_SECONDS = 600
-UNSUPPORTED = {b"QFI\xfb": "qcow2", b"\x1f\x8b\x08": "gzip", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
+# An image counts as in use for this long after it was asked about: a server may be booting to fetch it.
+IN_USE_SECONDS = 1800
+_STREAM, _DESCRIPTION = "stream", "image.json"
 
 
 @dataclass
 class _Fetch:
+    earlier_failure: Problem | None
     task: "asyncio.Task[None] | None" = None
     received: int = 0
-    failure: Blocked | None = None
-    earlier_failure: Blocked | None = None
+    converting: bool = False
+    failure: Problem | None = None
     retry_at: float = float("inf")
 
 
 class ImageCache:
-    def __init__(self, folder: Path, session: aiohttp.ClientSession) -> None:
+    def __init__(self, folder: Path, limit: int, origin: Origin) -> None:
         self._folder = folder
-        self._session = session
+        self._limit = limit
+        self._origin = origin
         self._fetches: dict[Path, _Fetch] = {}
+        self._readers: Counter[Path] = Counter()
         folder.mkdir(parents=True, exist_ok=True)
         for abandoned in folder.glob("*.partial"):
             shutil.rmtree(abandoned)
 
     async def cache(self, image: Image) -> CachedImage:
-        checksum = await self._digest_of(image)
-        file = await self.file(image.url, checksum)
-        return CachedImage(url=image.url, digest=checksum, size=file.stat().st_size)
-
-    async def file(self, url: str, checksum: str) -> Path:
         """Fetches once, however many ask. If that takes long, it raises and goes on in the background."""
-        path = self._folder / f"{digest(url)}-{checksum.replace(':', '-')}"
-        if path.exists():
-            return path
+        checksum = await self._origin.checksum_of(image)
+        entry = self._entry(image.url, checksum)
+        if not entry.exists():
+            await self._await_fetch(image.url, checksum, entry)
+        os.utime(entry)
+        return CachedImage.model_validate_json((entry / _DESCRIPTION).read_bytes())
+
+    @contextlib.contextmanager
+    def reading(self, image: CachedImage) -> Iterator[Path]:
+        """The stream of an image that `cache` has just returned."""
+        entry = self._entry(image.url, image.digest)
+        self._readers[entry] += 1
+        try:
+            yield entry / _STREAM
+        finally:
+            self._readers -= Counter([entry])
+
+    def _entry(self, url: str, checksum: str) -> Path:
+        return self._folder / f"{digest(url, checksum)}.image"
+
+    async def _await_fetch(self, url: str, checksum: str, entry: Path) -> None:
         clock = time.monotonic()
         self._fetches = {key: each for key, each in self._fetches.items() if each.retry_at + FORGET_SECONDS > clock}
-        fetch = self._fetches.get(path)
+        fetch = self._fetches.get(entry)
         if fetch is None or fetch.retry_at <= clock:
-            fetch = self._fetches[path] = _Fetch(earlier_failure=fetch.failure if fetch else None)
-        fetch.task = fetch.task or asyncio.create_task(self._fetch(url, checksum, path, fetch))
+            fetch = self._fetches[entry] = _Fetch(fetch.failure if fetch else None)
+        fetch.task = fetch.task or asyncio.create_task(self._fetch(url, checksum, entry, fetch))
         await asyncio.wait([fetch.task], timeout=PATIENCE_SECONDS)
         if fetch.task.done() and fetch.failure is None:
-            fetch.task.result()
-            return path
+            return fetch.task.result()
         # A silent origin takes longer to fail than anyone waits. Until a retry gets somewhere, the last failure stands.
         if failure := fetch.failure or (None if fetch.received else fetch.earlier_failure):
-            raise Polling.of(failure.problem)
-        raise Polling(Reason.IMAGE_FETCHING, f"Fetching {url}: {fetch.received // 2**20} MiB so far.")
+            raise Polling.of(failure)
+        doing = f"Converting {url}." if fetch.converting else f"Fetching {url}: {fetch.received // 2**20} MiB so far."
+        raise Polling(Reason.IMAGE_FETCHING, doing)
 
-    async def _digest_of(self, image: Image) -> str:
-        if image.checksum.startswith("sha"):
-            return image.checksum.lower()
-        try:
-            async with asyncio.timeout(15), self._get(image.checksum) as response:
-                sums = bytearray()
-                async for chunk in response.content.iter_any():
-                    sums += chunk
-                    if len(sums) > MAX_SUMS_BYTES:
-                        raise ValueError(f"is larger than {MAX_SUMS_BYTES // 2**20} MiB")
-            return digest_for(image.url, bytes(sums))
-        except TimeoutError:
-            raise _unreachable(image.checksum, "no answer in time") from None
-        except ValueError as error:
-            message = f"The checksum file {image.checksum} {error}."
-            raise Polling(Reason.CHECKSUM_UNKNOWN, message, "Correct spec.image.checksum, or that file.") from None
-
-    async def _fetch(self, url: str, checksum: str, path: Path, fetch: _Fetch) -> None:
+    async def _fetch(self, url: str, checksum: str, entry: Path, fetch: _Fetch) -> None:
         began = time.monotonic()
         try:
-            with tempfile.TemporaryDirectory(dir=self._folder, suffix=".partial") as scratch:
-                await self._download(url, checksum, Path(scratch, "image"), fetch)
-                await asyncio.to_thread(Path(scratch, "image").rename, path)
+            await self._build(url, checksum, entry, fetch)
         except Blocked as error:
-            fetch.failure = error
+            fetch.failure = error.problem
+        except Unsupported as error:
+            remedy = "Use a self-contained raw or qcow2 image, plain or compressed with gzip, xz or zstd."
+            fetch.failure = Problem(reason=Reason.IMAGE_UNSUPPORTED, message=f"The image {url} {error}.", remedy=remedy)
         except OSError as error:
-            message = f"The gateway cannot store {url}: {error.strerror}."
-            fetch.failure = Polling(Reason.IMAGE_UNREACHABLE, message, "Make room in its --cache-dir.")
+            fetch.failure = _no_room(url, error.strerror or str(error)).problem
         finally:
             costly = fetch.failure is not None and fetch.received > 0
             took = time.monotonic() - began
             fetch.retry_at = time.monotonic() + (min(took * RETRY_FACTOR, 3600) if costly else 0)
 
-    async def _download(self, url: str, checksum: str, target: Path, fetch: _Fetch) -> None:
-        algorithm = checksum.partition(":")[0]
-        hasher, head = hashlib.new(algorithm), b""
-        with target.open("wb") as file:
+    async def _build(self, url: str, checksum: str, entry: Path, fetch: _Fetch) -> None:
+        def on_progress(received: int, total: int) -> None:
+            fetch.received = received
+            check_size(total)
 
-            def keep(chunk: bytes) -> None:
-                hasher.update(chunk)
-                file.write(chunk)
+        with tempfile.TemporaryDirectory(dir=self._folder, suffix=".partial") as scratch:
+            download, built = Path(scratch, "download"), Path(scratch, "built")
+            await self._origin.download(url, checksum, download, on_progress)
+            fetch.converting = True
+            await asyncio.to_thread(built.mkdir)
+            size, content = await asyncio.to_thread(convert, download, built / _STREAM)
+            self._admit(built, entry, CachedImage(url=url, digest=checksum, size=size, content=content))
 
-            async with self._get(url) as response:
-                async for chunk in response.content.iter_chunked(CHUNK):
-                    fetch.received += len(chunk)
-                    head = head if len(head) >= 8 else (head + chunk)[:8]
-                    _check_supported(url, head, max(fetch.received, response.content_length or 0))
-                    await asyncio.to_thread(keep, chunk)
-            file.flush()
-            await asyncio.to_thread(os.fsync, file.fileno())
-        if (found := f"{algorithm}:{hasher.hexdigest()}") != checksum:
-            raise Polling(
-                Reason.CHECKSUM_MISMATCH,
-                f"The image {url} has the checksum {found}, not {checksum}.",
-                "Correct spec.image.checksum, or the image.",
-            )
-
-    @contextlib.asynccontextmanager
-    async def _get(self, url: str) -> AsyncIterator[aiohttp.ClientResponse]:
-        # aiohttp's own errors quote the URL after redirects, which may be a signed one.
-        try:
-            async with self._session.get(URL(url, encoded=True)) as response:
-                if response.status != 200:
-                    raise _unreachable(url, f"HTTP {response.status}")
-                yield response
-        except aiohttp.ClientConnectorError as error:
-            raise _unreachable(url, str(error)) from None
-        except aiohttp.ClientPayloadError:
-            raise _unreachable(url, "the download was cut short") from None
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise _unreachable(url, type(error).__name__) from None
+    def _admit(self, built: Path, entry: Path, image: CachedImage) -> None:
+        """Evicts those that were asked about longest ago, but only if that makes enough room."""
+        entries = sorted(self._folder.glob("*.image"), key=lambda each: each.stat().st_mtime)
+        idle = [
+            each
+            for each in entries
+            if each not in self._readers and each.stat().st_mtime < time.time() - IN_USE_SECONDS
+        ]
+        excess = sum(map(_size, [*entries, built])) - self._limit
+        if excess > sum(map(_size, idle)):
+            raise _no_room(image.url, f"it needs {_size(built) / 2**20:.0f} MiB, and the rest of the cache is in use")
+        for each in idle:
+            if excess > 0:
+                excess -= _size(each)
+                shutil.rmtree(each.rename(each.with_suffix(".partial")))
+        with (built / _DESCRIPTION).open("w") as description:
+            description.write(image.model_dump_json())
+            description.flush()
+            os.fsync(description.fileno())
+        built.rename(entry)
 
 
-def origin_session() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=60),
-        headers={"Accept-Encoding": "identity"},
-        auto_decompress=False,  # the checksum is of the file as published
-        trust_env=True,
-        read_bufsize=CHUNK,
-    )
+def _size(entry: Path) -> int:
+    return (entry / _STREAM).stat().st_size
 
 
-def _check_supported(url: str, head: bytes, size: int) -> None:
-    if kind := next((kind for magic, kind in UNSUPPORTED.items() if head.startswith(magic)), None):
-        message = f"The image {url} is a {kind} file, and this release installs only raw images."
-        raise Polling(Reason.IMAGE_UNSUPPORTED, message, "Publish it as an uncompressed raw disk image.")
-    if size > MAX_IMAGE_BYTES:
-        message = f"The image {url} is larger than {MAX_IMAGE_BYTES // 2**30} GiB."
-        raise Polling(Reason.IMAGE_UNSUPPORTED, message, "Use a smaller one.")
-
-
-def _unreachable(url: str, cause: str) -> Polling:
-    remedy = "Correct the URL in spec.image, or publish the file where the gateway can reach it."
-    return Polling(Reason.IMAGE_UNREACHABLE, f"Cannot fetch {url}: {cause}.", remedy)
+def _no_room(url: str, cause: str) -> Polling:
+    remedy = "Make room on the disk of its --cache-dir, or raise its --cache-size."
+    return Polling(Reason.CACHE_FULL, f"The gateway cannot store {url}: {cause}.", remedy)

@@ -6,13 +6,15 @@ import ssl
 import structlog
 from aiohttp import web
 
+from temper.api.fields import size_in_bytes
 from temper.api.problems import UserError
 from temper.clients.kubernetes import Kube
 from temper.clients.tokens import Signer
 from temper.ramdisk.slot import BootIso
 from temper.runtime import process
 from temper.runtime.settings import GatewaySettings
-from workers.gateway.images import ImageCache, origin_session
+from workers.gateway.images import ImageCache
+from workers.gateway.origin import Origin
 from workers.gateway.routes import Routes
 
 log = structlog.get_logger()
@@ -23,9 +25,9 @@ async def serve(settings: GatewaySettings) -> None:
     ca = settings.gateway_ca_file.read_text(errors="ignore") if settings.gateway_ca_file else None
     if ca and len(ca) > iso.ROOM_FOR_CA:
         raise UserError("--gateway-ca-file is too large to go into the boot ISO. Give only the gateway's own CA.")
-    async with await Kube.connect() as kube, origin_session() as origin:
+    async with await Kube.connect() as kube, Origin(settings.image_ca_file) as origin:
         try:
-            images = ImageCache(settings.cache_dir, origin)
+            images = ImageCache(settings.cache_dir, size_in_bytes(settings.cache_size), origin)
         except OSError as error:
             raise UserError(f"Cannot use {settings.cache_dir}: {error.strerror}. Correct --cache-dir.") from None
         routes = Routes(kube, Signer(settings.signing_key()), images, iso, settings.gateway_url, ca)

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 
 import structlog
 from aiohttp import web
@@ -28,6 +30,7 @@ from workers.gateway.seed import seed_files, seed_image
 log = structlog.get_logger()
 
 MAX_BODY = 256 * 2**10
+CHUNK = 2**18
 LONG_POLL_SECONDS = 20
 
 
@@ -49,7 +52,7 @@ class Routes:
                 web.get("/v1/boot/{token}/temper.iso", self.boot_iso),
                 web.post("/v1/agent/report", self.take_report),
                 web.get("/v1/agent/order", self.give_order),
-                web.get("/v1/agent/image", self.give_image),
+                web.get("/v1/agent/image", self.give_image, allow_head=False),
                 web.get("/v1/agent/seed", self.give_seed),
                 web.post("/v1/agent/result", self.take_result),
                 web.post("/v1/first-boot", self.take_first_boot),
@@ -113,11 +116,13 @@ class Routes:
         _, order = await self._open_write(request)
         assert order.image
         try:
-            return web.FileResponse(await self._images.file(order.image.url, order.image.digest))
+            image = await self._images.cache(Image(url=order.image.url, checksum=order.image.digest))
         except Blocked as blocked:
             if blocked.problem.reason == Reason.CHECKSUM_MISMATCH:
                 raise web.HTTPUnprocessableEntity(text=blocked.problem.message) from None
             raise
+        with self._images.reading(image) as stream:
+            return await _send_from(request, stream)
 
     async def give_seed(self, request: web.Request) -> web.Response:
         record, order = await self._open_write(request)
@@ -217,6 +222,25 @@ class Routes:
                         return
         except KubeError:
             await asyncio.sleep(2)  # the Record's version may be too old to watch from; then polling will do
+
+
+async def _send_from(request: web.Request, file: Path) -> web.StreamResponse:
+    """Unlike aiohttp's FileResponse, it has sent everything when it returns."""
+    try:
+        start = max(request.http_range.start or 0, 0)
+    except ValueError:
+        raise web.HTTPRequestRangeNotSatisfiable from None
+    with await asyncio.to_thread(file.open, "rb") as opened:
+        size = os.fstat(opened.fileno()).st_size
+        if start >= size:
+            raise web.HTTPRequestRangeNotSatisfiable
+        headers = {"Content-Range": f"bytes {start}-{size - 1}/{size}"} if start else {}
+        response = web.StreamResponse(status=206 if start else 200, headers=headers)
+        response.content_length = size - opened.seek(start)
+        await response.prepare(request)
+        while chunk := await asyncio.to_thread(opened.read, CHUNK):
+            await response.write(chunk)
+    return response
 
 
 def _operation(grant: Grant, facts: HostFacts) -> Operation:

@@ -16,7 +16,7 @@ from temper.agent.stamp import MIB, STAMP_BYTES, stamp_offset
 from temper.lab import tools
 from temper.lab.rack.server import Server
 
-BYTES_PER_SECOND = 48 * MIB  # slow enough that a write can be watched, and interrupted
+BYTES_PER_SECOND = 16 * MIB  # slow enough that a write can be watched, and interrupted
 
 
 class PowerCut(BaseException):
@@ -80,11 +80,17 @@ class Disk:
     def write(self, offset: int, data: bytes) -> None:
         time.sleep(len(data) / BYTES_PER_SECOND)
         with self._metal.powered():
-            if data.strip(b"\0") or self.read(offset, len(data)) != data:  # keeps the file sparse
-                os.pwrite(self._descriptor, data, offset)
+            os.pwrite(self._descriptor, data, offset)
             # An install and an erase both end with this block, so here the rack sees them complete.
             if offset == stamp_offset(self.size):
                 self._metal.server.counts.update(installs=b'"Installed"' in data, erases=data == bytes(STAMP_BYTES))
+
+    def zero(self, offset: int, length: int) -> None:
+        for at in range(offset, offset + length, MIB):
+            zeros = bytes(min(MIB, offset + length - at))
+            with self._metal.powered():
+                if self.read(at, len(zeros)) != zeros:  # keeps the file sparse
+                    os.pwrite(self._descriptor, zeros, at)
 
     def sync(self) -> None:
         """A simulated power cut loses no cached write, so there is nothing to flush."""

@@ -1,0 +1,64 @@
+"""The form in which an image travels to the agent: its blocks that are not all zero, each compressed on its own.
+
+A frame is a header (the block's offset, and the length of what follows) and zlib data. The first block is
+always there, and a frame of length zero ends the stream.
+"""
+
+import hashlib
+import struct
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+
+BLOCK = 2**20
+_HEADER = struct.Struct(">QI")
+
+Block = tuple[int, bytes]
+
+
+class Damaged(Exception):
+    pass
+
+
+class Digest:
+    """Of the blocks themselves, so it stays the same when the stream is rebuilt with another zlib."""
+
+    def __init__(self) -> None:
+        self._hash = hashlib.sha256()
+
+    def add(self, offset: int, data: bytes) -> None:
+        self._hash.update(_HEADER.pack(offset, len(data)))
+        self._hash.update(data)
+
+    def __str__(self) -> str:
+        return self._hash.hexdigest()
+
+
+def frames(blocks: Iterable[Block], digest: Digest) -> Iterator[bytes]:
+    for offset, data in blocks:
+        if offset == 0 or data != bytes(len(data)):
+            digest.add(offset, data)
+            packed = zlib.compress(data, 1)
+            yield _HEADER.pack(offset, len(packed)) + packed
+    yield _HEADER.pack(0, 0)
+
+
+def blocks(read: Callable[[int], bytes], size: int, digest: str) -> Iterator[Block]:
+    """In order, and within `size`. They are known to be the right ones only once the last has been taken."""
+    found, reached = Digest(), 0
+    while True:
+        offset, length = _HEADER.unpack(read(_HEADER.size))
+        if length == 0:
+            break
+        if length > 2 * BLOCK:
+            raise Damaged
+        try:
+            data = zlib.decompressobj().decompress(read(length), BLOCK)
+        except zlib.error:
+            raise Damaged from None
+        if offset < reached or offset + len(data) > size:
+            raise Damaged
+        found.add(offset, data)
+        reached = offset + len(data)
+        yield offset, data
+    if str(found) != digest:
+        raise Damaged

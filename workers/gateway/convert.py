@@ -1,0 +1,126 @@
+"""Turns an image, as its distribution publishes it, into the agent's stream. The format is told from the content."""
+
+import errno
+import gzip
+import lzma
+import os
+import shutil
+import struct
+import subprocess
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from io import BufferedIOBase
+from pathlib import Path
+
+from temper.agent.stream import BLOCK, Block, Digest, frames
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+MAX_IMAGE_BYTES = 256 * 2**30
+QEMU_SECONDS = 3600
+
+_QCOW2 = b"QFI\xfb"
+_QCOW2_HEADER = struct.Struct(">4sIQ8xQI36xQ")  # version, backing file, size, encryption, incompatible features
+_EXTERNAL_DATA_FILE = 1 << 2
+_COMPRESSIONS: dict[bytes, Callable[[Path], BufferedIOBase]] = {
+    b"\x1f\x8b\x08": gzip.GzipFile,
+    b"\xfd7zXZ\0": lzma.LZMAFile,
+    b"\x28\xb5\x2f\xfd": zstd.ZstdFile,
+    b"\x50\x2a\x4d\x18": zstd.ZstdFile,  # pzstd begins with a frame that is to be skipped
+}
+_OTHER_FORMATS = {b"BZh9": "bzip2", b"PK\3\4": "zip", b"KDMV": "VMDK", b"vhdxfile": "VHDX", b"conectix": "VHD"}
+
+
+class Unsupported(Exception):
+    """Its text completes "The image ..."."""
+
+
+def check_size(size: int) -> None:
+    if size > MAX_IMAGE_BYTES:
+        raise Unsupported(f"is larger than {MAX_IMAGE_BYTES // 2**30} GiB")
+
+
+def convert(source: Path, target: Path) -> tuple[int, str]:
+    """Returns the disk's size and the stream's digest. It works in the folder of `source`, which it uses up."""
+    head = _head(source)
+    if unpack := next((unpack for magic, unpack in _COMPRESSIONS.items() if head.startswith(magic)), None):
+        _replace(source, lambda unpacked: _decompress(unpack, source, unpacked))
+        head = _head(source)
+    if kind := next((kind for magic, kind in _OTHER_FORMATS.items() if head.startswith(magic)), None):
+        raise Unsupported(f"is a {kind} file")
+    if head[257:262] == b"ustar":
+        raise Unsupported("is a tar archive")
+    if head.startswith(_QCOW2):
+        _check_qcow2(head)
+        _replace(source, lambda raw: _qcow2_to_raw(source, raw))
+    size, digest = source.stat().st_size, Digest()
+    with target.open("wb") as stream:
+        stream.writelines(frames(_blocks(source, size), digest))
+        stream.flush()
+        os.fsync(stream.fileno())
+    source.unlink()
+    return size, str(digest)
+
+
+def _head(file: Path) -> bytes:
+    with file.open("rb") as opened:
+        return opened.read(512).ljust(512, b"\0")
+
+
+def _replace(source: Path, make: Callable[[Path], None]) -> None:
+    make(successor := source.with_suffix(".next"))
+    successor.replace(source)
+
+
+def _decompress(unpack: Callable[[Path], BufferedIOBase], source: Path, target: Path) -> None:
+    try:
+        with unpack(source) as packed, target.open("wb") as plain:
+            while data := packed.read(BLOCK):
+                if data == bytes(len(data)):
+                    plain.seek(len(data), os.SEEK_CUR)
+                else:
+                    plain.write(data)
+                check_size(plain.tell())
+            plain.truncate()
+    except (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+        raise Unsupported(f"cannot be decompressed: {error}") from None
+
+
+def _check_qcow2(head: bytes) -> None:
+    # Before qemu-img sees it: it would open the named file on this machine, and copy it into the image.
+    _, version, backing_file, size, encryption, features = _QCOW2_HEADER.unpack_from(head)
+    if version not in (2, 3):
+        raise Unsupported(f"is a qcow file of version {version}")
+    if backing_file or (version == 3 and features & _EXTERNAL_DATA_FILE):
+        raise Unsupported("names a backing or data file")
+    if encryption:
+        raise Unsupported("is encrypted")
+    check_size(size)
+
+
+def _qcow2_to_raw(source: Path, target: Path) -> None:
+    if shutil.which("qemu-img") is None:
+        raise Unsupported("is a qcow2 file, and the gateway has no qemu-img to read it with")
+    command = ["qemu-img", "convert", "-f", "qcow2", "-O", "raw", source.name, target.name]
+    try:
+        subprocess.run(command, cwd=source.parent, capture_output=True, text=True, timeout=QEMU_SECONDS, check=True)
+    except subprocess.SubprocessError as error:
+        raise Unsupported(f"cannot be converted: {getattr(error, 'stderr', None) or 'it takes too long'}") from None
+
+
+def _blocks(file: Path, size: int) -> Iterator[Block]:
+    """All but those that the file system knows to be holes."""
+    with file.open("rb", buffering=0) as raw:
+        offset = 0
+        while offset < size:
+            yield offset, os.pread(raw.fileno(), BLOCK, offset)
+            try:
+                offset = os.lseek(raw.fileno(), offset + BLOCK, os.SEEK_DATA) // BLOCK * BLOCK
+            except OSError as error:
+                if error.errno != errno.ENXIO:  # no more data
+                    raise
+                return
