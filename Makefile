@@ -30,9 +30,15 @@ crds: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Temper needs Python 3.11 or newer; name one with PYTHON=...")'
 	@echo "Installing Temper into .venv"
-	@# Debian and Ubuntu leave pip out of their python3. Where venv cannot supply it, borrow the system's.
-	@$(PYTHON) -m venv .venv >/dev/null 2>&1 \
-		|| { $(PYTHON) -m venv --without-pip .venv && $(PYTHON) -m pip --python $(BIN)/python install --quiet pip; } \
-		|| { echo "This Python has neither venv nor pip. On Debian or Ubuntu: apt install python3-venv" >&2; exit 1; }
+	@$(PYTHON) -m venv .venv >/dev/null 2>&1 || $(MAKE) --no-print-directory venv-without-ensurepip
 	@$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[lab,dev]'
 	@touch $@
+
+# Debian and Ubuntu leave pip out of their python3. They have it as a wheel, which it takes no root to fetch.
+.PHONY: venv-without-ensurepip
+venv-without-ensurepip:
+	@$(PYTHON) -m venv --without-pip .venv
+	@cd .venv && { apt-get download -qq python3-pip-whl || { apt-get update -qq && apt-get download -qq python3-pip-whl; }; } \
+		|| { echo "This Python has no pip. Install the package python3-venv, and try again." >&2; exit 1; }
+	@cd .venv && dpkg-deb -x python3-pip-whl*.deb pip-whl && wheel=$$(ls pip-whl/usr/share/python-wheels/pip-*.whl) \
+		&& bin/python $$wheel/pip install --quiet --no-index $$wheel

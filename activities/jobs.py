@@ -36,6 +36,8 @@ async def load_task(scope: Scope, task: Task) -> tuple[MetalMachine, MachineReco
         raise Superseded("The machine is being deleted." if machine.deleting else "The machine is wanted.")
     if not machine.deleting and (machine.id is None or FINALIZER not in machine.metadata.finalizers):
         raise Superseded("The machine was replaced, and needs its id and finalizer back.")
+    if machine.metadata.generation != record.spec.generation:
+        raise Superseded("The machine has been edited.")
     return machine, record
 
 
@@ -110,7 +112,7 @@ async def load_server(scope: Scope, job: Job, *, even_if_held: bool = False) -> 
         raise Superseded("The server is to be adopted.")
     if job.type == "Provision" and new_request(host, facts):
         raise host_not_ready(host, facts)
-    if job.type == "Deprovision" and (machine.protected or host.protected) and not even_if_held:
+    if job.type == "Deprovision" and (machine.protected or host.protected) and job.touched:
         raise Superseded("The server has been protected.")
     writing = job.type == "Provision" and (facts.install is None or facts.install.state == InstallState.WRITING)
     if problem := restraint(machine, host, destructive=writing):

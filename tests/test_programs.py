@@ -9,7 +9,9 @@ from pathlib import Path
 
 import psutil
 import pytest
+from rich.console import Console
 
+from temper.lab import tools
 from tests.support import ROOT, assert_one_line_error, eventually, run
 
 
@@ -20,7 +22,9 @@ def processes_of(folder):
 
 
 def test_the_demo_ends_with_three_running_machines_and_keeps_its_lab_if_asked(tmp_path):
-    env = {"TEMPER_LAB_DIR": str(tmp_path)}
+    tools.fetch(Console())
+    env = {"TEMPER_LAB_DIR": str(tmp_path / "a lab"), "TEMPER_CACHE_DIR": str(tools.cache_folder())}
+    env |= {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
     try:
         done = run("temper", "demo", "--keep", env=env)
         assert done.returncode == 0, done.stdout + done.stderr
@@ -43,6 +47,17 @@ def test_the_demo_cleans_up_on_ctrl_c(tmp_path, monkeypatch):
         assert "Traceback" not in demo.stderr.read()
     assert demo.returncode == 130
     assert (processes_of(tmp_path), list(tmp_path.iterdir())) == ([], [])
+
+
+def test_the_demo_cleans_up_when_nobody_reads_it_any_more(tmp_path, monkeypatch):
+    tools.fetch(Console())
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.delenv("TEMPER_LAB_DIR", raising=False)
+    with subprocess.Popen([Path(sys.executable).with_name("temper"), "demo"], stdout=subprocess.PIPE) as demo:
+        demo.stdout.readline()
+        demo.stdout.close()
+    assert demo.returncode != 0
+    assert processes_of(tmp_path) == []
 
 
 def test_the_wheel_carries_what_the_lab_applies(tmp_path):

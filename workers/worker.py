@@ -79,7 +79,7 @@ async def serve(settings: WorkerSettings) -> None:
     signer = Signer(settings.signing_key())
     async with await Kube.connect() as kube, Gateway(settings.gateway_url, settings.gateway_ca_file, signer) as gateway:
         SCOPE.set(Scope(settings, kube, gateway))
-        client = await temporal.connect(settings.temporal_address, settings.temporal_namespace)
+        client = await temporal.connect(settings.temporal_address, settings.temporal_namespace, patient=True)
         main_queue = Worker(
             client,
             task_queue=MAIN_QUEUE,

@@ -22,7 +22,7 @@ class MachineWorkflow(ObjectWorkflow):
         await self.until_settled(look)
 
     async def look(self, look: Look) -> Outcome[Any]:
-        due = await attempt(enrol_machine, look, "Reading the machine")
+        due = await attempt(enrol_machine, look.ref, "Reading the machine")
         if due.value is None:
             return due
         # However the operation ends, even if a person terminates it, the Records say what is left to do.

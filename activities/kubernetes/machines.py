@@ -10,16 +10,16 @@ from activities.kubernetes.marks import let_go, mark
 from activities.kubernetes.nodes import has_joined
 from temper.api.machine import MetalMachine, Phase
 from temper.api.record import HostRecord, MachineFacts, MachineRecord
-from temper.api.work import Look, Task
+from temper.api.work import Ref, Task
 from temper.rules.host_choice import is_offered_to
 from temper.rules.identity import own_facts
 from temper.rules.lifecycle import came_up_late, next_operation, phase_of
 
 
 @defn
-async def enrol_machine(scope: Scope, look: Look) -> Task | None:
+async def enrol_machine(scope: Scope, ref: Ref) -> Task | None:
     """Gives the machine its Record, and returns the operation that it needs, if any."""
-    namespace, name = look.ref.namespace, look.ref.name
+    namespace, name = ref.namespace, ref.name
     machine, record = await asyncio.gather(
         scope.kube.get(MetalMachine, namespace, name), scope.records.get(MachineRecord, namespace, name)
     )
@@ -39,7 +39,7 @@ async def enrol_machine(scope: Scope, look: Look) -> Task | None:
     await mark(scope.kube, machine, record.spec.id)
 
     def looked_at(record: MachineRecord) -> None:
-        record.spec.generation = look.generation
+        record.spec.generation = machine.metadata.generation
 
     record = await scope.records.update(await refresh_recipe(scope, machine, record), looked_at)
     facts = record.spec
@@ -61,7 +61,6 @@ def _new_facts(machine: MetalMachine) -> MachineFacts:
         provider_id=f"temper://{machine.namespace}/{id_}",
         machine_class=machine.spec.machine_class,
         named_host=machine.spec.host,
-        generation=machine.metadata.generation,
         bound=machine.id is not None,  # it has had a server, so it may adopt one but never install on one
     )
 

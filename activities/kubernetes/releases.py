@@ -49,7 +49,10 @@ async def take_server(scope: Scope, task: Task) -> Job | None:
     if taken.hold is None and (problem := lifecycle.reason_to_keep(machine, host, facts)):
         taken.hold = Hold(problem=problem, since=now())
     await _store(scope, host_record, taken)
-    return job_for(task, record, host.spec.site, taken)
+    job = job_for(task, record, host.spec.site, taken)
+    # A protected server is left just as it is, so that this deletion needs neither its BMC nor its site.
+    job.touched &= not (machine.protected or host.protected)
+    return job
 
 
 @defn

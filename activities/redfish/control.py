@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from activities.definition import Scope
 from activities.jobs import Server, holding, host_not_ready, load_server
 from activities.kubernetes.ownership import own_lock
-from activities.redfish.session import read_credentials, visit
+from activities.redfish.session import distrust, read_credentials, visit
 from temper.api.host import Power
 from temper.api.problems import Held, Reason, Superseded, Transient, Waiting
 from temper.api.record import Boot, BootSource, HostFacts, Operation
@@ -139,7 +139,7 @@ async def control(server: Server) -> AsyncIterator[Control]:
         raise host_not_ready(host, facts)
     async with visit(scope, host, server.record, credentials) as bmc:
         if bmc.uuid != facts.hardware.uuid:
-            await server.update(lambda facts, _: setattr(facts, "access", None))
+            server.record = await scope.records.update(server.record, distrust)
             # Once the install has begun, a hold would let a deletion leave the machine running. So wait instead.
             problem = wrong_server(host, facts.hardware, bmc.uuid)
             if facts.install:

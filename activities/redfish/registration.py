@@ -4,7 +4,7 @@ import asyncio
 
 from activities.definition import Scope, defn
 from activities.kubernetes.ownership import claimant_exists, forget_claimant, lock_server
-from activities.redfish.session import Credentials, read_credentials, visit
+from activities.redfish.session import Credentials, distrust, read_credentials, visit
 from temper.api.base import REQUEST, now
 from temper.api.host import Host
 from temper.api.problems import Blocked, Polling, Reason, Superseded, Waiting
@@ -27,10 +27,10 @@ async def register_host(scope: Scope, ref: Ref) -> None:
         if record.spec.hardware:
             await lock_server(scope, record)
     except Blocked:
-        await scope.records.update(record, _distrust)
+        await scope.records.update(record, distrust)
         raise
     if record.spec.access != credentials.version:
-        record = await scope.records.update(record, _distrust)
+        record = await scope.records.update(record, distrust)
     if record.spec.access is None or new_request(host, record.spec):
         record = await _look_at_server(scope, host, record, credentials)
     if REQUEST in host.metadata.annotations:
@@ -38,11 +38,6 @@ async def register_host(scope: Scope, ref: Ref) -> None:
     if host.deleting and record.spec.claim:
         machine = record.spec.claim.machine
         raise Waiting(Reason.HOST_IN_USE, f"Machine {machine} still has this Host.", "Delete that machine.")
-
-
-def _distrust(record: HostRecord) -> None:
-    """No machine claims or commands the server until the way to it has been checked again."""
-    record.spec.access = None
 
 
 async def _look_at_server(scope: Scope, host: Host, record: HostRecord, credentials: Credentials) -> HostRecord:

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from activities.definition import Scope
 from temper.api.base import digest
 from temper.api.host import Host
-from temper.api.problems import Reason, Waiting
+from temper.api.problems import Reason, Transient, Waiting
 from temper.api.record import HostRecord
 from temper.clients.redfish import Access, Bmc, LoginRefused
 from temper.clients.secrets import get_secret, value_of
@@ -54,6 +54,11 @@ def _certificates(saved: bytes) -> bytes:
     return text
 
 
+def distrust(record: HostRecord) -> None:
+    """No machine claims or commands the server until the way to it has been checked again."""
+    record.spec.access = None
+
+
 @contextlib.asynccontextmanager
 async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Credentials) -> AsyncIterator[Bmc]:
     refused = Waiting(
@@ -77,5 +82,9 @@ async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Crede
     except LoginRefused:
         await scope.records.update(record, remember_refusal)
         raise refused from None
+    except Transient as error:
+        if error.problem.reason == Reason.BMC_UNREACHABLE:
+            await scope.records.update(record, distrust)  # the Host's workflow reports it, and alone keeps trying
+        raise
     finally:
         bmc.close()

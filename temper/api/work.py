@@ -32,7 +32,7 @@ class Step(StrEnum):
     LEASE = "Leasing addresses"
     CHECK_SERVER = "Checking the server"
     BOOT_AGENT = "Booting the agent"
-    CHECK_DISKS = "Checking the disks"
+    AWAIT_AGENT = "Awaiting the agent"
     WRITE = "Writing the image"
     BOOT_DISK = "Booting from disk"
     FIRST_BOOT = "Starting the system"
@@ -87,7 +87,7 @@ class Job(Task):
     timeout: float
     """Seconds that the server has for each boot."""
     touched: bool = True
-    """Whether the server had been started, adopted or given an ISO when the job took it."""
+    """Whether there is anything to undo on the server: a start, an adoption, or an ISO."""
 
 
 class Outcome(Model, Generic[T]):

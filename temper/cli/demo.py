@@ -14,6 +14,7 @@ import typer
 
 from temper.cli.output import console
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 NEXT = """
 The lab is still up. To try next:
 
@@ -33,7 +34,7 @@ def demo(keep: Annotated[bool, typer.Option("--keep", help="Leave the lab up aft
     from temper.lab.folder import Folder
     from temper.lab.lab import Lab
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in STOP_SIGNALS:
         signal.signal(number, _interrupt)
     scratch = not keep and "TEMPER_LAB_DIR" not in os.environ
     lab = Lab(Folder(Path(tempfile.mkdtemp(prefix="temper-demo-"))) if scratch else Folder.from_environment())
@@ -45,6 +46,7 @@ def demo(keep: Annotated[bool, typer.Option("--keep", help="Leave the lab up aft
         try:
             show.start_lab()
             cleanup.callback(lab.down)
+            cleanup.callback(_ignore_signals)
             show.run()
         except UserError:
             removal.pop_all()  # the message points at its logs
@@ -54,7 +56,12 @@ def demo(keep: Annotated[bool, typer.Option("--keep", help="Leave the lab up aft
             print(NEXT.format(temper="temper" if shutil.which("temper") else shlex.quote(sys.argv[0]), ui=lab.ui_url))
 
 
+def _ignore_signals() -> None:
+    """So that no Ctrl-C cuts the clean-up short."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
 def _interrupt(*_: object) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)  # a second Ctrl-C must not cut the clean-up short
+    _ignore_signals()
     raise KeyboardInterrupt

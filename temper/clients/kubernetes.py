@@ -9,6 +9,7 @@ import os
 from collections.abc import AsyncGenerator
 from pathlib import Path
 from typing import Any, Self, TypeVar
+from urllib.parse import urlsplit
 
 import aiohttp
 import yaml
@@ -67,6 +68,8 @@ def path_of(kind: Kind, namespace: str | None = None, name: str | None = None) -
 class Kube:
     def __init__(self, configuration: Configuration, namespace: str = "default") -> None:
         configuration.connection_pool_maxsize = 0  # no limit: open watches must not starve other requests
+        if urlsplit(configuration.host).hostname in ("localhost", "127.0.0.1", "::1"):
+            configuration.client_session_kwargs = {"trust_env": False}  # like kubectl: no proxy leads to loopback
         self._client = ApiClient(configuration)
         self.address: str = configuration.host
         self.default_namespace = namespace
@@ -81,7 +84,9 @@ class Kube:
                 config.load_incluster_config(configuration)
                 return cls(configuration)
             file = file or str(Path.home() / ".kube/config")
-            loader = await config.load_kube_config(file, client_configuration=configuration, persist_config=False)
+            loader = await config.load_kube_config(
+                _present(file), client_configuration=configuration, persist_config=False
+            )
             return cls(configuration, loader.current_context["context"].get("namespace", "default"))
         except (config.ConfigException, yaml.YAMLError, OSError, TypeError, ValueError, AttributeError) as error:
             # A YAML error quotes the file, which holds credentials.
@@ -229,6 +234,13 @@ class Kube:
 
     def _unreachable(self, error: Exception) -> KubeError:
         return KubeError(f"no answer from the Kubernetes API at {self.address} ({error or type(error).__name__})")
+
+
+def _present(files: str) -> str:
+    """KUBECONFIG is a list. For each file that is missing the library logs a line, and then blames the content."""
+    if present := [file for file in files.split(os.pathsep) if Path(file).is_file()]:
+        return os.pathsep.join(present)
+    raise FileNotFoundError("there is no such file")
 
 
 class _Gone(KubeError):

@@ -32,10 +32,10 @@ class Demo:
     def start_lab(self) -> None:
         self._say("Starting a lab: Kubernetes, Temporal, Temper, and three simulated servers, all Off")
         self._lab.up(self._console, servers=len(MACHINES))
-        self._say(f"Temporal UI: {self._lab.ui_url}")
 
     def run(self) -> None:
         """Raises a UserError if anything falls short."""
+        self._say(f"Temporal UI: {self._lab.ui_url}")
         folder = self._lab.folder
         machines = [
             {"apiVersion": MetalMachine.KIND.api_version, "kind": "MetalMachine"}

@@ -133,7 +133,12 @@ class Temporal(Part):
 class Rack(Part):
     def describe(self) -> list[Process]:
         command = [sys.executable, "-m", "temper.lab.rack.main", str(self.folder.root)]
-        return [Process(self.folder, "rack", command, {"TMPDIR": str(self.data), "PYTHONWARNINGS": "ignore"})]
+        environment = {
+            "TMPDIR": str(self.data),
+            "TEMPER_CACHE_DIR": str(tools.cache_folder()),
+            "PYTHONWARNINGS": "ignore",
+        }
+        return [Process(self.folder, "rack", command, environment)]
 
     def wait(self) -> None:
         self.processes[0].wait_until(lambda: _answers(self.folder, "rack", "/servers"))

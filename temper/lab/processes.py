@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -44,8 +45,12 @@ class Process:
         return None
 
     def start(self) -> None:
-        if self.find():
-            return
+        if not self.find():
+            # Only the main thread can be interrupted, so on another there is never a child without its pid file.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(self._spawn).result()
+
+    def _spawn(self) -> None:
         inherited = {key: value for key, value in os.environ.items() if not key.startswith(("TEMPER_", "TEMPORAL_"))}
         direct = ",".join(
             filter(None, [LOOPBACK, "localhost", os.environ.get("no_proxy") or os.environ.get("NO_PROXY")])

@@ -41,6 +41,11 @@ def test_a_url_is_checked_even_if_its_content_is_cached_and_no_host_matches(worl
     world.add_class("moved", image={"url": f"{origin}/gone.raw", "checksum": f"sha256:{digest}"})
     world.until("MachineClass", "moved", specValid=False, says="HTTP 404")
 
+    image = world.manifest("MachineClass", "lab")["spec"]["image"]
+    world.add_class("moved", image=image | {"url": f"{origin}/unlisted.raw"})
+    status = world.until("MachineClass", "moved", reason="ImageUnreachable", says="unlisted.raw: HTTP 404")["status"]
+    assert "does not list unlisted.raw" in status["failureMessage"]
+
     world.delete("MachineClass", "moved")
     world.until_gone("Record", "class.moved")
     world.until_settled()

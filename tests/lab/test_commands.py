@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support import assert_one_line_error
+from tests.support import assert_one_line_error, run
 
 
 def test_the_rack_can_be_read_and_driven(world):
@@ -43,3 +43,18 @@ def test_env_points_kubectl_and_temporal_at_the_lab(world):
 )
 def test_a_mistake_gets_one_line(world, arguments, says):
     assert_one_line_error(world.temper(*arguments.split()), says)
+
+
+@pytest.mark.parametrize("program", ["temper-worker", "temper-watcher"])
+def test_a_temporal_namespace_that_does_not_exist_gets_one_line(world, program):
+    site = {
+        "TEMPER_GATEWAY_URL": "https://localhost",
+        "TEMPER_SIGNING_KEY_FILE": str(world.lab.folder / "pki/signing.key"),
+    }
+    done = run(program, "--temporal-namespace=typo", "--log-level=error", env=world.lab.environment() | site)
+    assert_one_line_error(done, "typo", "--temporal-namespace")
+
+
+def test_a_proxy_is_not_asked_for_a_cluster_on_loopback(world, origin):
+    proxy = {"https_proxy": origin, "HTTPS_PROXY": origin, "no_proxy": "", "NO_PROXY": ""}
+    assert_one_line_error(run("temper", "host", "adopt", "nobody", env=world.lab.environment() | proxy), "no Host")

@@ -11,19 +11,17 @@ from tests.support import eventually
 INSTALLED = ("On", 2, 1, 0)
 
 
-def operation(world, host):
-    return world.get("Record", f"host.{host}")["spec"]["operation"]
-
-
 @pytest.mark.parametrize("part", ["worker", "watcher", "gateway", "temporal", "kubernetes"])
 def test_installs_finish_unaided_after_sigkill(world, part):
     hosts = world.add_hosts(3)
     world.add_class()
     world.lab.fault(hosts[2], "no-boot")  # so that the second kill finds work under way too
+    world.lab.fault(hosts[0], "disk-hangs")
     machines = [world.add_machine(host, host=host) for host in hosts]
 
-    eventually(lambda: operation(world, hosts[0])["order"], every=0.02)
+    world.until_writing(hosts[0])
     world.lab.stop(part, kill=True)
+    world.lab.fault(hosts[0], "disk-hangs", clear=True)
     world.lab.start(part)
     world.lab.fault(hosts[2], "no-boot", clear=True)
     eventually(lambda: world.server(hosts[2])["installs"], every=0.02)
@@ -105,14 +103,14 @@ def test_a_restarted_watcher_sends_only_what_changed_while_it_was_down(world):
 
 
 def test_join_timeout_does_not_run_while_the_gateway_is_down(world):
-    host, machine = world.machine_awaiting_agent(health={"joinTimeout": "6s"})
+    host, machine = world.machine_awaiting_agent(health={"joinTimeout": "15s"})
     world.lab.stop("gateway", kill=True, wipe=True)
     world.lab.fault(host, "no-boot", clear=True)
     world.until_warned("MetalMachine", machine, "GatewayUnreachable")
 
     async def has_outlasted_the_timeout(client):
         events = (await client.get_workflow_handle(provision).fetch_history()).events
-        return events[-1].event_time.ToDatetime() - events[0].event_time.ToDatetime() > timedelta(seconds=16)
+        return events[-1].event_time.ToDatetime() - events[0].event_time.ToDatetime() > timedelta(seconds=28)
 
     provision = f"metalmachine/{world.namespace}/{machine}/provision"
     eventually(lambda: world.temporal(has_outlasted_the_timeout), every=1)

@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.lab.world import secret
-from tests.support import eventually
+from tests.lab.world import World, secret
 
 
 def assert_nothing_left(world, host, machine):
@@ -55,13 +54,13 @@ def test_a_machine_can_be_deleted_wherever_it_is_stuck(world, fault, wait, accou
 def test_a_machine_can_be_deleted_as_its_disk_is_being_written(world):
     host = world.add_host()
     world.add_class()
-    blank, machine = world.disk_digest(host), world.add_machine()
-    eventually(lambda: world.get("Record", f"host.{host}")["spec"]["operation"]["order"], every=0.02)
+    world.lab.fault(host, "disk-hangs")
+    machine = world.add_machine()
+    world.until_writing(host)
 
     world.delete("MetalMachine", machine)
     world.until("Host", host, state="Available")
-    assert world.server(host)["power"] == "Off"
-    assert world.server(host)["erases"] == 1 or world.disk_digest(host) == blank
+    assert world.account(host) == ("Off", 2, 0, 1)
     assert_nothing_left(world, host, machine)
 
 
@@ -143,12 +142,14 @@ def test_an_erase_that_does_less_than_was_asked_leaves_the_host_held(world):
     world.until("Host", host, state="Held", reason="NotErased", says="only the root disk")
 
 
-def test_protecting_a_machine_ends_a_deletion_that_its_dead_bmc_holds_up(world):
-    host, machine = world.running_machine()
+@pytest.mark.parametrize("start", [World.running_machine, World.machine_awaiting_agent])
+def test_protecting_a_machine_ends_a_deletion_that_its_dead_bmc_holds_up(world, start):
+    host, machine = start(world)
+    node = world.get("Node", machine)
     world.lab.fault(host, "bmc-down")
     world.delete("MetalMachine", machine, wait=False)
     world.until("MetalMachine", machine, reason="BMCUnreachable")
     world.annotate("MetalMachine", machine, "protect", "true")
     world.until_gone("MetalMachine", machine)
-    world.until("Host", host, state="Held", reason="Protected")
-    assert world.get("Node", machine)
+    world.until("Host", host, state="Held", machine=None)
+    assert bool(world.get("Node", machine)) == bool(node)

@@ -138,6 +138,17 @@ def test_each_fault_of_a_host_is_reported_and_heals(world):
     assert world.account(name) == UNTOUCHED
 
 
+def test_a_bmc_that_a_machine_finds_unreachable_shows_on_its_host(world):
+    host = world.add_host()
+    world.lab.fault(host, "bmc-down")
+    world.add_class()
+    machine = world.add_machine()
+    world.until_warned("Host", host, "BMCUnreachable")
+    world.until_warned("MetalMachine", machine, "BMCUnreachable")
+    world.lab.fault(host, "bmc-down", clear=True)
+    world.until_running(machine)
+
+
 def test_deleting_a_host_waits_for_its_machine(world):
     host, machine = world.running_machine()
     world.delete("Host", host, wait=False)

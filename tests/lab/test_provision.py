@@ -10,7 +10,6 @@ from collections import Counter
 import asyncssh
 import pytest
 
-from temper.agent.stamp import MAGIC, stamp_offset
 from temper.lab import tools
 from tests.lab.world import condition, secret
 from tests.support import eventually, needs_qemu_img, to_qcow2
@@ -96,6 +95,8 @@ def test_a_machine_says_why_no_host_fits_and_goes_on_when_one_does(world):
     machine = world.add_machine()
     tally = "0 of 2 Hosts fit: 1 not matched by the class's hostSelector, 1 short of minMemory (1Ti)."
     assert world.until_warned("MetalMachine", machine, "NoHostFits", tally)["status"]["phase"] == "Pending"
+    world.patch("MetalMachine", machine, {"spec": {"site": "default"}})
+    world.until("MetalMachine", machine, reason="NoHostFits", observedGeneration=2)
 
     world.add_class(hostSelector={"matchLabels": {"role": "compute"}}, hardware={"minMemory": "64Gi"})
     assert world.until_running(machine)["status"]["host"] == first
@@ -157,7 +158,7 @@ def test_an_unclear_root_disk_is_held_until_the_hint_is_mended(world):
 
 
 @pytest.mark.parametrize(
-    ("fault", "step"), [("no-boot", "Checking the disks"), ("node-not-ready", "Joining the cluster")]
+    ("fault", "step"), [("no-boot", "Awaiting the agent"), ("node-not-ready", "Joining the cluster")]
 )
 def test_a_machine_that_does_not_come_up_fails_and_recovers_if_it_does(world, fault, step):
     host = world.add_host()
@@ -212,16 +213,11 @@ def test_another_s_node_is_reported_and_never_touched(world):
 def test_a_power_cut_in_mid_write_costs_one_more_boot(world):
     host = world.add_host()
     world.add_class()
-    path, machine = world.disk(host), world.add_machine()
-
-    def stamped():
-        with path.open("rb") as disk:
-            disk.seek(stamp_offset(path.stat().st_size))
-            return disk.read(len(MAGIC)) == MAGIC
-
-    eventually(stamped, every=0.005)
+    world.lab.fault(host, "disk-hangs")
+    machine = world.add_machine()
+    world.until_writing(host)
     world.lab.power(host, "off")
-    assert world.account(host) == ("Off", 1, 0, 0)
+    world.lab.fault(host, "disk-hangs", clear=True)
     world.until_running(machine)
     assert world.account(host) == ("On", 3, 1, 0)
 

@@ -13,6 +13,7 @@ import requests
 import yaml
 from temporalio.client import Client
 
+from temper.agent.stamp import STAMP_BYTES, stamp_offset
 from temper.lab.parts import kubectl
 from tests.support import eventually, run
 
@@ -222,6 +223,16 @@ class World:
     def scribble(self, server, index=0, text=b"somebody's data"):
         with self.disk(server, index).open("r+b") as disk:
             disk.write(text * 1000)
+
+    def until_writing(self, server):
+        """With the fault `disk-hangs`, it then stays that way."""
+
+        def stamped():
+            with self.disk(server).open("rb") as disk:
+                disk.seek(stamp_offset(disk.seek(0, 2)))
+                return b'"Writing"' in disk.read(STAMP_BYTES)
+
+        eventually(stamped)
 
     def disk_digest(self, server, index=0):
         with self.disk(server, index).open("rb") as disk:

@@ -17,6 +17,7 @@ from temper.rules.checksums import digest_for
 
 MAX_SUMS_BYTES = 4 * 2**20
 SUMS_SECONDS = 15
+PROBE_SECONDS = 5
 CHUNK = 2**20
 
 
@@ -44,6 +45,21 @@ class Origin:
     async def checksum_of(self, image: Image) -> str:
         if image.checksum.startswith("sha"):
             return image.checksum.lower()
+        try:
+            return await self._look_up(image)
+        except Polling as fault:
+            # A mistyped image is not in its checksum file either. Then that is the lesser half of the news.
+            try:
+                async with asyncio.timeout(PROBE_SECONDS), self._get(image.url):
+                    pass
+            except Polling as gone:
+                both = f"{gone.problem.message} {fault.problem.message}"
+                raise Polling(gone.problem.reason, both, gone.problem.remedy) from None
+            except TimeoutError:
+                pass
+            raise
+
+    async def _look_up(self, image: Image) -> str:
         try:
             async with asyncio.timeout(SUMS_SECONDS), self._get(image.checksum) as response:
                 sums = bytearray()

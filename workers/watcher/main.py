@@ -16,16 +16,17 @@ log = structlog.get_logger()
 
 
 async def serve(settings: WatcherSettings) -> None:
-    # Lazily, so that status is kept, and can say why nothing moves, while Temporal is down.
-    client = await temporal.connect(settings.temporal_address, settings.temporal_namespace, lazy=True)
-    async with await Kube.connect() as kube, asyncio.TaskGroup() as tasks:
+    async with await Kube.connect() as kube:
+        # Status is kept, and can say why nothing moves, while Temporal is down.
+        client = await temporal.connect(settings.temporal_address, settings.temporal_namespace, patient=False)
         cache = Cache(kube)
         waker = Waker(cache, client, settings.namespace)
         reporter = Reporter(cache, kube, waker)
-        for loop in (waker.run(), reporter.run(), *(informer.run() for informer in cache.informers)):
-            tasks.create_task(loop)
-        await cache.until_current()
-        log.info("ready")
+        async with asyncio.TaskGroup() as tasks:
+            for loop in (waker.run(), reporter.run(), *(informer.run() for informer in cache.informers)):
+                tasks.create_task(loop)
+            await cache.until_current()
+            log.info("ready")
 
 
 def main() -> None:

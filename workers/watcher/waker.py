@@ -16,6 +16,7 @@ from temper.api.base import now
 from temper.api.problems import Problem, Reason
 from temper.api.record import RECORD_OF
 from temper.api.work import LOOK_AGAIN, MAIN_QUEUE, Look, Ref
+from temper.clients.temporal import TEMPORAL_ERRORS
 from workers.watcher.backlog import Backlog
 from workers.watcher.cache import RESOURCES, Cache
 from workers.watcher.inputs import look_at
@@ -25,8 +26,6 @@ log = structlog.get_logger()
 SWEEP_SECONDS = 5
 RPC_TIMEOUT = timedelta(seconds=10)
 RUNNING = f"ExecutionStatus = 'Running' AND TaskQueue = '{MAIN_QUEUE}'"
-# A lazy client that has never connected raises RuntimeError.
-TEMPORAL_ERRORS = (RPCError, RuntimeError)
 UNSERVED_AFTER = timedelta(seconds=10)
 NO_TEMPORAL = Problem(
     reason=Reason.TEMPORAL_UNREACHABLE,

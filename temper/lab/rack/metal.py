@@ -79,6 +79,10 @@ class Disk:
 
     def write(self, offset: int, data: bytes) -> None:
         time.sleep(len(data) / BYTES_PER_SECOND)
+        while "disk-hangs" in self._metal.server.faults and len(data) > STAMP_BYTES:
+            with self._metal.powered():
+                pass
+            time.sleep(0.05)
         with self._metal.powered():
             os.pwrite(self._descriptor, data, offset)
             # An install and an erase both end with this block, so here the rack sees them complete.

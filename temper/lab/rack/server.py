@@ -10,7 +10,7 @@ from pathlib import Path
 
 from temper.api.base import Json
 
-FAULTS = ("bmc-down", "bmc-slow", "bmc-flaky", "bad-password", "no-boot", "node-not-ready", "ssh-down")
+FAULTS = ("bmc-down", "bmc-slow", "bmc-flaky", "bad-password", "no-boot", "disk-hangs", "node-not-ready", "ssh-down")
 COUNTS = ("boots", "installs", "erases", "requests", "failedLogins")
 ZONES = 3
 CPUS = 32
