@@ -87,7 +87,9 @@ async def serve(settings: WorkerSettings) -> None:
             workflow_runner=SANDBOX,
             activities=_activities(*MAIN_MODULES),
             # How long a dead worker's workflows wait before another takes them.
-            sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=8),
+            # They all share one interpreter. More at once would only time out together, and be replayed.
+            max_concurrent_workflow_tasks=10,
             graceful_shutdown_timeout=GRACE,
         )
         site = Worker(

@@ -34,7 +34,7 @@ class Provision:
         try:
             # No server is touched before the class is valid and its image is cached and verified.
             await self.steps.run(Step.CHECK_CLASS, await_class, task)
-            job = await self.steps.run(Step.CLAIM, claim_server, task)
+            job = await self.steps.run_in_turn(Step.CLAIM, claim_server, task)
             await self.steps.run(Step.LEASE, lease_addresses, job)
 
             # The BMC must show the pinned identity, and power Off. If not, the Host is Held.

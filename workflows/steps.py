@@ -37,8 +37,13 @@ class Steps:
         """`during`: the boot whose server this step waits for."""
         return await self._until_done(step, activity, task, None, during)
 
+    async def run_in_turn(self, step: Step, activity: Activity[T, R], task: T) -> R:
+        """A step that machines take one after another, so that in a burst it takes a while."""
+        await self._report(step, None)
+        return await self.run(step, activity, task)
+
     async def run_on_site(self, step: Step, activity: Activity[Job, R], job: Job) -> R:
-        await self._report(step, None)  # BMCs are slow. Other steps take an instant, and report only if they wait.
+        await self._report(step, None)  # BMCs are slow. A step that takes an instant reports only if it waits.
         return await self._until_done(step, activity, job, job.site, None)
 
     async def boot(self, step: Step, start: Activity[Job, None], job: Job) -> Boot:
