@@ -3,10 +3,11 @@
 import asyncio
 
 from activities.definition import Scope, defn
-from activities.jobs import holding
+from activities.jobs import Server, holding
 from activities.kubernetes.classes import usable_class
-from temper.api.base import Metadata
+from temper.api.base import Json, Metadata
 from temper.api.machine import Address, MetalMachine
+from temper.api.machine_class import MachineClassSpec
 from temper.api.problems import Superseded
 from temper.api.record import MachineRecord, SubnetRecord
 from temper.api.subnet import AddressLease, AddressLeaseSpec, LeaseState, Subnet
@@ -23,11 +24,7 @@ async def lease_addresses(scope: Scope, job: Job) -> None:
             return  # from then on the machine keeps what it has
         recipe, _ = await usable_class(scope, server.machine)
         record = server.machine_record
-        concerned = recipe.networks or server.machine.spec.addresses or record.spec.leased
-        book = await _address_book(scope, job.namespace) if concerned else AddressBook([], {}, [], [], [])
-        assignments = assign(book, server.machine, job.id, server.host, recipe)
-        network = network_config(server.host, recipe, assignments)
-
+        book, assignments, network = await _plan(server, recipe)
         own = {lease.name: lease for lease in book.leases if lease.spec.machine_id == job.id}
         leases = []
         for each in assignments:
@@ -41,6 +38,20 @@ async def lease_addresses(scope: Scope, job: Job) -> None:
             await _set_state(scope, lease, LeaseState.BOUND)
         for unwanted in own.values():
             await scope.kube.delete(unwanted)
+
+
+async def check_network_is_current(server: Server, recipe: MachineClassSpec) -> None:
+    """The class, a Subnet or the Host may have been edited while the machine waited for its BMC."""
+    *_, network = await _plan(server, recipe)
+    if network != server.machine_record.spec.network:
+        raise Superseded("The machine's network has changed since its addresses were leased.")
+
+
+async def _plan(server: Server, recipe: MachineClassSpec) -> tuple[AddressBook, list[Assignment], Json | None]:
+    concerned = recipe.networks or server.machine_record.spec.leased
+    book = await _address_book(server.scope, server.job.namespace) if concerned else AddressBook([], {}, [], [], [])
+    assignments = assign(book, server.machine, server.job.id, server.host, recipe)
+    return book, assignments, network_config(server.host, recipe, assignments)
 
 
 async def _reserve(scope: Scope, job: Job, assignment: Assignment) -> AddressLease:
@@ -78,7 +89,7 @@ async def _address_book(scope: Scope, namespace: str) -> AddressBook:
 @defn
 async def release_addresses(scope: Scope, job: Job) -> None:
     async with holding(scope, job, even_if_held=True) as server:
-        if may_release(server.facts):
+        if may_release(server.facts, bound=server.machine_record.spec.bound):
             await leave_leases(scope, job.namespace, job.id, in_use=False)
 
 

@@ -9,6 +9,7 @@ from temper.api.machine import Address
 from temper.api.problems import Blocked, Expecting, Reason, Waiting
 from temper.api.record import HostFacts, MachineRecord
 from temper.api.work import Job
+from temper.rules.booting import is_fenced
 from temper.rules.nodes import joined_node, own_node
 
 
@@ -28,11 +29,9 @@ async def await_node(scope: Scope, job: Job) -> None:
         def remember(record: MachineRecord) -> None:
             facts = record.spec
             facts.node, facts.provider_id = node.name, node.spec.provider_id or facts.provider_id
-            facts.addresses = facts.addresses or [  # an adopted system makes no first-boot call
-                Address(type="InternalIP", address=each.address)
-                for each in node.status.addresses
-                if each.type == "InternalIP"
-            ]
+            if server.install.adopted:  # it makes no first-boot call
+                internal = [each.address for each in node.status.addresses if each.type == "InternalIP"]
+                facts.addresses = [Address(type="InternalIP", address=each) for each in internal]
 
         await scope.records.update(record, remember)
 
@@ -54,7 +53,7 @@ async def has_joined(scope: Scope, record: MachineRecord, host: HostFacts) -> bo
 async def remove_node(scope: Scope, job: Job) -> None:
     async with holding(scope, job, even_if_held=True) as server:
         # Deleting a Node releases its pods and volumes, which is safe only once its system is off.
-        if not server.operation.fenced or server.recipe.kubernetes is None:
+        if not is_fenced(server.facts) or server.recipe.kubernetes is None:
             return
         try:
             async with workload_cluster(scope, job.namespace, server.recipe.kubernetes.cluster) as cluster:

@@ -3,6 +3,7 @@
 import asyncio
 
 from activities.definition import Scope
+from activities.kubernetes.addresses import leave_leases
 from temper.api.host import Host
 from temper.api.machine import MetalMachine
 from temper.api.problems import Reason, Waiting
@@ -52,6 +53,7 @@ async def forget_claimant(scope: Scope, record: HostRecord) -> None:
     if claim := record.spec.claim:
         machine, orphan = await _claimant(scope, record.namespace, claim.machine)
         if orphan and orphan.spec.id == claim.id and not (machine and own_facts(machine, orphan.spec)):
+            await leave_leases(scope, record.namespace, claim.id, in_use=orphan.spec.bound)
             await scope.kube.delete(orphan)
 
 

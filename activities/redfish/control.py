@@ -92,7 +92,7 @@ class Control:
     async def _record_start(self, source: BootSource) -> None:
         def starting(facts: HostFacts, operation: Operation) -> None:
             assert facts.claim
-            facts.claim.started = True
+            facts.claim.started, facts.power = True, Power.POWERING_ON
             operation.boot = Boot(source=source, number=operation.boot.number + 1 if operation.boot else 1)
             operation.agent = operation.order = operation.result = None
 

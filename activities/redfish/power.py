@@ -5,6 +5,7 @@ from uuid import uuid4
 
 from activities.definition import Scope, defn
 from activities.jobs import Server
+from activities.kubernetes.addresses import check_network_is_current
 from activities.kubernetes.classes import require_secrets, usable_class
 from activities.redfish.control import control, turn
 from temper.api.base import now
@@ -12,6 +13,7 @@ from temper.api.host import Power
 from temper.api.machine_class import Image
 from temper.api.problems import Held, Polling, Reason, Waiting
 from temper.api.record import BootSource, HostFacts, Install, InstallState, MachineRecord, Operation
+from temper.api.reports import CachedImage
 from temper.api.work import Job
 from temper.rules.booting import agent_is_in_doubt, is_ours
 from temper.rules.lifecycle import needs_erase
@@ -34,6 +36,8 @@ async def begin_install(scope: Scope, job: Job) -> bool:
         if power != Power.OFF and not may_power_off_stranger(server.host, server.facts):
             await server.update(lambda facts, _: setattr(facts, "power", power))
             raise Held.of(powered_on(server.host, power))
+        await check_network_is_current(server, recipe)
+        await _require_image(scope, verdict.images[job.site])  # the verdict outlives the gateway's cache
 
         def bind(record: MachineRecord) -> None:
             record.spec.bound, record.spec.recipe = True, recipe
@@ -64,9 +68,12 @@ async def _check_supplies(server: Server) -> None:
     await scope.gateway.check()
     if order and order.image and server.operation.result is None:
         await require_secrets(server)
-        state = await scope.gateway.cache_image(Image(url=order.image.url, checksum=order.image.digest))
-        if state.problem:
-            raise Polling.of(state.problem)
+        await _require_image(scope, order.image)
+
+
+async def _require_image(scope: Scope, image: CachedImage) -> None:
+    if problem := (await scope.gateway.cache_image(Image(url=image.url, checksum=image.digest))).problem:
+        raise Polling.of(problem)
 
 
 @defn

@@ -77,14 +77,19 @@ async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Crede
         scope.conceal(secret)
     bmc = Bmc(access, scope.redact)
     try:
-        await asyncio.to_thread(bmc.connect)
+        await _connect(scope, bmc, record)
         yield bmc
     except LoginRefused:
         await scope.records.update(record, remember_refusal)
         raise refused from None
+    finally:
+        bmc.close()
+
+
+async def _connect(scope: Scope, bmc: Bmc, record: HostRecord) -> None:
+    try:
+        await asyncio.to_thread(bmc.connect)
     except Transient as error:
         if error.problem.reason == Reason.BMC_UNREACHABLE:
             await scope.records.update(record, distrust)  # the Host's workflow reports it, and alone keeps trying
         raise
-    finally:
-        bmc.close()

@@ -10,7 +10,8 @@ from temper.api.machine_class import MachineClassSpec
 from temper.api.problems import Problem, Reason, Waiting
 from temper.api.record import HostFacts, MachineFacts, SubnetFacts
 from temper.api.subnet import AddressLease, LeaseState, Subnet
-from temper.rules.subnets import IpAddress, can_be_fixed, fault_of, first_free, is_checked, network_of
+from temper.rules.booting import is_fenced
+from temper.rules.subnets import IpAddress, can_be_chosen, can_be_fixed, fault_of, first_free, is_checked, network_of
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def _chosen(book: AddressBook, offered: list[Subnet], id_: str) -> Assignment:
     usable = _usable(book, offered)
     held = [address for address, (holder, _) in book.holders.items() if holder == id_]
     for subnet in usable:
-        if kept := [address for address in held if can_be_fixed(subnet.spec, address)]:
+        if kept := [address for address in held if can_be_chosen(subnet.spec, address)]:
             return Assignment(subnet, min(kept, key=int))
     for subnet in usable:
         if address := first_free(subnet.spec, book.spoken_for):
@@ -119,7 +120,8 @@ def is_stray(lease: AddressLease, holder: MachineFacts | None) -> bool:
     return holder.bound and lease.spec.address not in holder.leased
 
 
-def may_release(host: HostFacts) -> bool:
-    """The addresses are on no disk, or the system that has them has been seen off."""
-    written = host.install is not None and (host.install.disk is not None or host.install.adopted)
-    return not written or (host.operation is not None and host.operation.fenced)
+def may_release(host: HostFacts, *, bound: bool) -> bool:
+    """The addresses are on no disk, or the server is off. `bound`: the machine has begun an install."""
+    install = host.install
+    written = bound if install is None else install.disk is not None or install.adopted
+    return not written or is_fenced(host)

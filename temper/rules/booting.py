@@ -24,6 +24,11 @@ def is_ours(facts: HostFacts) -> bool:
     return bool((facts.claim and facts.claim.started) or (facts.install and facts.install.adopted))
 
 
+def is_fenced(facts: HostFacts) -> bool:
+    """Seen off, and not started since: a boot that was meant for the agent may have come up from disk."""
+    return facts.operation is not None and facts.operation.fenced and facts.power == Power.OFF
+
+
 def agent_is_in_doubt(facts: HostFacts, operation: Operation) -> bool:
     """Temper booted the agent on a server that was then adopted. A person may have started its own system since."""
     booted_agent = operation.boot is not None and operation.boot.source == BootSource.AGENT

@@ -10,6 +10,7 @@ from temper.rules.addresses import Assignment
 from temper.rules.subnets import network_of
 
 BOOT = "boot"
+USUAL_MTU = 1500
 MAX_NAME = 15  # the kernel's limit
 
 
@@ -17,7 +18,7 @@ def network_config(host: Host, recipe: MachineClassSpec, assignments: list[Assig
     """None where nothing is asked for or known: cloud-init then runs DHCP on the first interface that has a link."""
     if not (recipe.networks or recipe.interfaces or host.spec.boot_mac):
         return None
-    devices = _Devices(host)
+    devices = _Devices(host, recipe)
     for interface in recipe.interfaces:
         if interface.bond:
             devices.add_bond(interface.name, interface.bond.mode, interface.bond.members)
@@ -30,6 +31,7 @@ def network_config(host: Host, recipe: MachineClassSpec, assignments: list[Assig
     if not recipe.networks:
         carrier = devices.carrier_of(None)
         devices.all[carrier]["dhcp4"] = True
+    devices.settle_mtus()
     sections = {"ethernets": devices.ethernets, "bonds": devices.bonds, "vlans": devices.vlans}
     return {"version": 2} | {name: section for name, section in sections.items() if section}
 
@@ -40,7 +42,7 @@ def _configure(devices: "_Devices", network: Network, assignment: Assignment) ->
     if spec.vlan:
         name = devices.vlan_on(name, spec.vlan)
     if spec.mtu:
-        devices.raise_mtu(name, spec.mtu)
+        devices.all[name]["mtu"] = min(spec.mtu, devices.all[name].get("mtu", spec.mtu))
     device = devices.all[name]
     _extend(device, "addresses", [f"{assignment.address}/{network_of(spec).prefixlen}"])
     routes = [{"to": str(ip_network(route.to, strict=False)), "via": route.via} for route in spec.routes]
@@ -59,8 +61,9 @@ def _extend(section: Json, key: str, values: list[str] | list[dict[str, str]]) -
 
 
 class _Devices:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, recipe: MachineClassSpec) -> None:
         self._host = host
+        self._names = {*host.spec.nics, *(each.name for each in recipe.interfaces)}
         self.ethernets: dict[str, Json] = {}
         self.bonds: dict[str, Json] = {}
         self.vlans: dict[str, Json] = {}
@@ -71,6 +74,12 @@ class _Devices:
 
     def add_bond(self, name: str, mode: str, members: list[str]) -> None:
         interfaces = [self._ethernet(member) for member in members]
+        bonded = [each for bond in self.bonds.values() for each in bond["interfaces"]] + interfaces
+        if name in self._host.spec.nics or len(set(bonded)) < len(bonded):
+            message = (
+                f"On Host {self._host.name}, the bond {name} has the name of a NIC, or a NIC that is bonded twice."
+            )
+            raise Waiting(Reason.INTERFACE_MISSING, message, "Correct the class's interfaces, or the Host's nics.")
         self.bonds[name] = {"interfaces": interfaces, "parameters": {"mode": mode, "mii-monitor-interval": 100}}
 
     def carrier_of(self, name: str | None) -> str:
@@ -89,13 +98,16 @@ class _Devices:
         self.vlans[name] = wanted
         return name
 
-    def raise_mtu(self, name: str, mtu: int) -> None:
-        """Of all that carries the device too, which a small MTU leaves as it is."""
-        device = self.all[name]
-        device["mtu"] = max(mtu, device.get("mtu", 0))
-        for carrier in [device["link"]] if "link" in device else device.get("interfaces", []):
-            if mtu > self.all[carrier].get("mtu", 1500):
-                self.raise_mtu(carrier, mtu)
+    def settle_mtus(self) -> None:
+        """Each carrier is as large as what it carries. A VLAN would inherit that, so it is told its own."""
+        for device in (*self.vlans.values(), *self.bonds.values()):
+            for name in [device["link"]] if "link" in device else device["interfaces"]:
+                carrier = self.all[name]
+                if device.get("mtu", 0) > carrier.get("mtu", USUAL_MTU):
+                    carrier["mtu"] = device["mtu"]
+        for vlan in self.vlans.values():
+            if link_mtu := self.all[vlan["link"]].get("mtu"):
+                vlan.setdefault("mtu", min(link_mtu, USUAL_MTU))
 
     def _ethernet(self, name: str | None) -> str:
         spec = self._host.spec
@@ -107,6 +119,7 @@ class _Devices:
         match = {"macaddress": mac.lower()}
         if known := next((each for each, settings in self.ethernets.items() if settings["match"] == match), None):
             return known
-        name = name or next((each for each, nic in spec.nics.items() if nic.mac.lower() == mac.lower()), None)
-        self.ethernets[name or BOOT] = {"match": match} | ({"set-name": name} if name else {})
-        return name or BOOT
+        # The boot interface keeps the kernel's name, and gets a key that is none of the user's.
+        key = name or next(key for key in (BOOT, mac.lower().replace(":", "")) if key not in self._names)
+        self.ethernets[key] = {"match": match} | ({"set-name": name} if name else {})
+        return key

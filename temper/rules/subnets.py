@@ -29,10 +29,16 @@ def fault_of(subnet: Subnet, neighbours: Iterable[Subnet], facts: dict[str, Subn
         known = facts.get(each.name)
         return known.since.timestamp() if known and known.since and is_checked(each, known) else float("inf"), each.name
 
-    for other in sorted(neighbours, key=seniority):
-        if seniority(other) < seniority(subnet) and network_of(other.spec).overlaps(network_of(subnet.spec)):
-            message = f"Subnet {subnet.name} ({subnet.spec.cidr}) overlaps Subnet {other.name} ({other.spec.cidr})."
-            return Problem(reason=Reason.SUBNET_OVERLAPS, message=message, remedy="Change its cidr, or delete it.")
+    def first_overlap(each: Subnet) -> Subnet | None:
+        return next((other for other in standing if network_of(other.spec).overlaps(network_of(each.spec))), None)
+
+    standing: list[Subnet] = []  # one that is itself at fault takes no other with it
+    for senior in sorted((each for each in neighbours if seniority(each) < seniority(subnet)), key=seniority):
+        if first_overlap(senior) is None:
+            standing.append(senior)
+    if other := first_overlap(subnet):
+        message = f"Subnet {subnet.name} ({subnet.spec.cidr}) overlaps Subnet {other.name} ({other.spec.cidr})."
+        return Problem(reason=Reason.SUBNET_OVERLAPS, message=message, remedy="Change its cidr, or delete it.")
     return None
 
 
@@ -92,6 +98,10 @@ def free_spans(spec: SubnetSpec, taken: Iterable[IpAddress]) -> list[Span]:
                 free.append((at, until))
                 at = until + 1
     return free
+
+
+def can_be_chosen(spec: SubnetSpec, address: IpAddress) -> bool:
+    return address in network_of(spec) and any(start <= int(address) <= end for start, end in free_spans(spec, []))
 
 
 def first_free(spec: SubnetSpec, taken: Iterable[IpAddress]) -> IpAddress | None:

@@ -1,5 +1,7 @@
 """One address has one holder, and is released only once its server is off."""
 
+import hashlib
+import shutil
 from collections import Counter
 
 from tests.lab.world import condition, resource
@@ -99,3 +101,26 @@ def test_a_lease_that_was_reserved_for_nobody_is_removed(world):
     stray = {"address": "198.51.100.10", "subnet": "main", "network": "net", "machine": "gone", "machineId": "x"}
     world.apply(subnet(), resource("AddressLease", "198.51.100.10", state="Reserved", **stray))
     world.until_gone("AddressLease", "198.51.100.10")
+
+
+def test_what_changes_while_a_machine_waits_for_its_bmc_still_reaches_its_install(world, origin, tmp_path):
+    (tmp_path / "disk.raw").write_bytes(content := (world.lab.folder / "images/lab.raw").read_bytes())
+    image = {"url": f"{origin}/disk.raw", "checksum": f"sha256:{hashlib.sha256(content).hexdigest()}"}
+    host = world.add_host()
+    world.lab.fault(host, "bmc-down")
+    world.add_class(image=image)
+    machine = world.add_machine()
+    world.until("MetalMachine", machine, reason="BMCUnreachable")
+
+    world.apply(subnet())
+    world.add_class(image=image, networks=NETWORKS)
+    world.until("MachineClass", "lab", specValid=True, observedGeneration=2)
+    (tmp_path / "disk.raw").rename(tmp_path / "away")
+    for evicted in (world.lab.folder / "data/gateway").iterdir():
+        shutil.rmtree(evicted)
+    world.lab.fault(host, "bmc-down", clear=True)
+    world.until("MetalMachine", machine, reason="ImageUnreachable")
+    assert world.account(host) == ("Off", 0, 0, 0)
+
+    (tmp_path / "away").rename(tmp_path / "disk.raw")
+    assert world.until_running(machine)["status"]["addresses"][0]["address"] == "198.51.100.10"

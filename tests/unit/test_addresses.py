@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from temper.api.base import ZONE, now
 from temper.api.problems import Waiting
-from temper.api.record import SubnetFacts
+from temper.api.record import Operation, SubnetFacts
 from temper.api.subnet import AddressLease, Subnet
-from temper.rules.addresses import AddressBook, assign, is_stray
+from temper.rules.addresses import AddressBook, assign, is_stray, may_release
 from temper.rules.network_config import network_config
 from temper.rules.subnets import fault_of, first_free, free_spans
-from tests.unit.builders import MACHINE, host, machine, recipe
+from tests.unit.builders import MACHINE, facts, host, install, machine, recipe
 
 V4, V6 = "198.51.100.0/24", "2001:db8::/64"
 NICS = {"left": {"mac": "00:00:5E:00:53:0A"}, "right": {"mac": "00:00:5e:00:53:0b"}}
@@ -29,11 +29,11 @@ def lease(address, holder="other", state="Bound"):
 
 def book(*subnets, leases=(), machines=(), recorded=()):
     """The Subnets are in the order in which they arrived."""
-    facts = {
+    known = {
         each.name: SubnetFacts(name=each.name, id="", cidr=each.spec.cidr, since=now() + timedelta(hours=number))
         for number, each in enumerate(subnets)
     }
-    return AddressBook(list(subnets), facts, list(leases), list(machines), list(recorded))
+    return AddressBook(list(subnets), known, list(leases), list(machines), list(recorded))
 
 
 def addresses(known, **spec):
@@ -158,3 +158,60 @@ def test_without_networks_the_boot_interface_runs_dhcp():
 def test_an_interface_that_the_host_lacks_is_named():
     with pytest.raises(Waiting, match=r"spec\.nics\.third"):
         configured(host(nics=NICS), [subnet()], networks=[{"network": "net", "interface": "third"}])
+
+
+def test_a_faulty_subnet_takes_no_other_with_it():
+    known = book(subnet("a"), subnet("typo", "198.0.0.0/8"), subnet("c", "198.18.0.0/24"))
+    assert [fault_of(each, known.subnets, known.subnet_facts) is None for each in known.subnets] == [True, False, True]
+
+
+def test_an_address_that_was_excluded_before_the_install_is_not_kept():
+    known = book(subnet(exclude=["198.51.100.9"]), leases=[lease("198.51.100.9", "machine")])
+    assert addresses(known) == ["198.51.100.1"]
+
+
+@pytest.mark.parametrize(
+    ("plain", "one", "two", "expected"),
+    [
+        (None, 9000, None, [9000, 9000, 1500]),
+        (1400, 1500, None, [1500, 1500, 1500]),
+        (None, 1400, None, [None, 1400, None]),
+    ],
+)
+def test_a_link_carries_its_largest_vlan_and_the_others_do_not_grow_with_it(plain, one, two, expected):
+    subnets = [subnet("1", V6, "a", vlan=1, mtu=one), subnet("2", "203.0.113.0/24", "b", vlan=2, mtu=two)]
+    networks = [{"network": name} for name in ("a", "b", "net")]
+    config = configured(host(bootMAC="00:00:5e:00:53:0a"), [*subnets, subnet(mtu=plain)], networks=networks)
+    assert [each.get("mtu") for each in (*config["ethernets"].values(), *config["vlans"].values())] == expected
+
+
+def test_a_host_s_names_for_its_nics_cannot_spoil_the_configuration():
+    server = host(nics={"NIC.Integrated.1-1-1": NICS["left"], "boot": NICS["right"]}, bootMAC=NICS["left"]["mac"])
+    networks = [{"network": "net"}, {"network": "six", "interface": "boot"}]
+    ethernets = configured(server, [subnet(), subnet("6", V6, "six")], networks=networks)["ethernets"]
+    assert [(each.get("set-name"), each["addresses"]) for each in ethernets.values()] == [
+        (None, ["198.51.100.1/24"]),
+        ("boot", ["2001:db8::1/64"]),
+    ]
+
+
+@pytest.mark.parametrize("bonds", [{"left": ["right"]}, {"a": ["left"], "b": ["left", "right"]}])
+def test_bonds_that_clash_are_reported(bonds):
+    interfaces = [{"name": name, "bond": {"mode": "802.3ad", "members": members}} for name, members in bonds.items()]
+    with pytest.raises(Waiting, match="bond"):
+        configured(host(nics=NICS, bootMAC=NICS["left"]["mac"]), [], interfaces=interfaces)
+
+
+@pytest.mark.parametrize(
+    ("fenced", "power", "installed", "expected"),
+    [
+        (True, "Off", install(disk="S1"), True),
+        (False, "On", install(), True),
+        (False, "Off", install(disk="S1"), False),
+        (True, "On", install(disk="S1"), False),  # started again for the erase, and it may have booted its disk
+        (False, "On", None, False),  # its Host's Record was lost, so anything may run there
+    ],
+)
+def test_addresses_are_released_only_if_no_running_system_can_have_them(fenced, power, installed, expected):
+    leaving = facts(power=power, install=installed, operation=Operation(type="Deprovision", id="o", fenced=fenced))
+    assert may_release(leaving, bound=True) == expected

@@ -178,3 +178,12 @@ def test_a_failure_that_comes_after_the_asker_has_left_is_reported_to_the_next(t
 
     with origin(slow_refusal) as url:
         with_cache(tmp_path, ask_twice)
+
+
+def test_an_xz_of_several_padded_streams_is_read_to_its_end(tmp_path):
+    assert published(tmp_path, lzma.compress(DISK[:MIB]) + bytes(8) + lzma.compress(DISK[MIB:]) + bytes(4))[0] == DISK
+
+
+def test_an_image_larger_than_the_whole_cache_says_so(tmp_path):
+    with origin(lambda _: ok(DISK)) as url, pytest.raises(Blocked, match="more than the whole cache"):
+        fetched(tmp_path, image_of(url), limit=1000)

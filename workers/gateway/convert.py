@@ -26,12 +26,6 @@ QEMU_SECONDS = 3600
 _QCOW2 = b"QFI\xfb"
 _QCOW2_HEADER = struct.Struct(">4sIQ8xQI36xQ")  # version, backing file, size, encryption, incompatible features
 _EXTERNAL_DATA_FILE = 1 << 2
-_COMPRESSIONS: dict[bytes, Callable[[Path], BufferedIOBase]] = {
-    b"\x1f\x8b\x08": gzip.GzipFile,
-    b"\xfd7zXZ\0": lzma.LZMAFile,
-    b"\x28\xb5\x2f\xfd": zstd.ZstdFile,
-    b"\x50\x2a\x4d\x18": zstd.ZstdFile,  # pzstd begins with a frame that is to be skipped
-}
 _OTHER_FORMATS = {b"BZh9": "bzip2", b"PK\3\4": "zip", b"KDMV": "VMDK", b"vhdxfile": "VHDX", b"conectix": "VHD"}
 
 
@@ -47,8 +41,8 @@ def check_size(size: int) -> None:
 def convert(source: Path, target: Path) -> tuple[int, str]:
     """Returns the disk's size and the stream's digest. It works in the folder of `source`, which it uses up."""
     head = _head(source)
-    if unpack := next((unpack for magic, unpack in _COMPRESSIONS.items() if head.startswith(magic)), None):
-        _replace(source, lambda unpacked: _decompress(unpack, source, unpacked))
+    if pieces := _unpacked(source, head):
+        _replace(source, lambda plain: _write_sparse(pieces, plain))
         head = _head(source)
     if kind := next((kind for magic, kind in _OTHER_FORMATS.items() if head.startswith(magic)), None):
         raise Unsupported(f"is a {kind} file")
@@ -76,10 +70,39 @@ def _replace(source: Path, make: Callable[[Path], None]) -> None:
     successor.replace(source)
 
 
-def _decompress(unpack: Callable[[Path], BufferedIOBase], source: Path, target: Path) -> None:
+def _unpacked(source: Path, head: bytes) -> Iterator[bytes] | None:
+    if head.startswith(b"\x1f\x8b\x08"):
+        return _pieces(gzip.GzipFile(source))
+    if head.startswith((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")):  # pzstd begins with a frame to be skipped
+        return _pieces(zstd.ZstdFile(source))
+    return _xz_pieces(source) if head.startswith(b"\xfd7zXZ\0") else None
+
+
+def _pieces(packed: BufferedIOBase) -> Iterator[bytes]:
+    with packed:
+        yield from iter(lambda: packed.read(BLOCK), b"")
+
+
+def _xz_pieces(source: Path) -> Iterator[bytes]:
+    """LZMAFile takes the padding between two streams for the end of the file, and says nothing."""
+    with source.open("rb") as packed:
+        rest = b""
+        while rest := rest or packed.read(BLOCK):
+            if rest := rest.lstrip(b"\0"):
+                stream = lzma.LZMADecompressor()
+                yield stream.decompress(rest, BLOCK)
+                while not stream.eof:
+                    more = packed.read(BLOCK) if stream.needs_input else b""
+                    if stream.needs_input and not more:
+                        raise EOFError("it ends too soon")
+                    yield stream.decompress(more, BLOCK)
+                rest = stream.unused_data
+
+
+def _write_sparse(pieces: Iterator[bytes], target: Path) -> None:
     try:
-        with unpack(source) as packed, target.open("wb") as plain:
-            while data := packed.read(BLOCK):
+        with target.open("wb") as plain:
+            for data in pieces:
                 if data == bytes(len(data)):
                     plain.seek(len(data), os.SEEK_CUR)
                 else:
@@ -108,8 +131,12 @@ def _qcow2_to_raw(source: Path, target: Path) -> None:
     command = ["qemu-img", "convert", "-f", "qcow2", "-O", "raw", source.name, target.name]
     try:
         subprocess.run(command, cwd=source.parent, capture_output=True, text=True, timeout=QEMU_SECONDS, check=True)
-    except subprocess.SubprocessError as error:
-        raise Unsupported(f"cannot be converted: {getattr(error, 'stderr', None) or 'it takes too long'}") from None
+    except subprocess.TimeoutExpired:
+        raise Unsupported("takes too long to convert") from None
+    except subprocess.CalledProcessError as error:
+        if (no_space := os.strerror(errno.ENOSPC)) in error.stderr:
+            raise OSError(errno.ENOSPC, no_space) from None
+        raise Unsupported(f"cannot be converted: {error.stderr}") from None
 
 
 def _blocks(file: Path, size: int) -> Iterator[Block]:

@@ -125,7 +125,8 @@ class ImageCache:
         ]
         excess = sum(map(_size, [*entries, built])) - self._limit
         if excess > sum(map(_size, idle)):
-            raise _no_room(image.url, f"it needs {_size(built) / 2**20:.0f} MiB, and the rest of the cache is in use")
+            why = "more than the whole cache" if _size(built) > self._limit else "and the rest of the cache is in use"
+            raise _no_room(image.url, f"it needs {_size(built) / 2**20:.0f} MiB, {why}")
         for each in idle:
             if excess > 0:
                 excess -= _size(each)
