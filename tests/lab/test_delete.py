@@ -46,6 +46,7 @@ def test_a_machine_can_be_deleted_wherever_it_is_stuck(world, fault, wait, accou
     world.until("MetalMachine", machine, reason=wait)
 
     world.delete("MetalMachine", machine)
+    world.lab.fault(host, fault, clear=True)  # a Host is not Available while its BMC is known to be down
     world.until("Host", host, state="Available")
     assert world.account(host) == account
     assert_nothing_left(world, host, machine)
