@@ -8,7 +8,7 @@ from activities.definition import Scope, defn
 from activities.jobs import load_server
 from activities.kubernetes.batches import fail_machine, members_in_play
 from activities.kubernetes.budgets import change_slot, find_slot
-from activities.kubernetes.progress import note_on
+from activities.kubernetes.progress import note_end_of_pause, note_on
 from activities.kubernetes.rollouts import Run, load_run
 from temper.api.base import digest
 from temper.api.fleet_record import RolloutFacts, Slot
@@ -38,7 +38,9 @@ async def prepare_for_batch(scope: Scope, job: BatchJob) -> None:
     run, waiting = await load_run(scope, job), Progress(ref=job.ref, lane=job, step=Step.PREPARE)
     if not progress.is_at_work(run.facts, job.number):
         return
-    for member in await members_in_play(run, job):
+    members = await members_in_play(run, job)
+    await note_end_of_pause(scope, waiting)
+    for member in members:
         assert member.facts
         budget, id_ = member.facts.budget, member.facts.id
         try:
@@ -68,6 +70,7 @@ async def verify_and_close(scope: Scope, chore: Chore) -> None:
             raise Superseded("Other work has come for the machine.")
 
     waiting = Progress(ref=chore.ref)
+    await note_end_of_pause(scope, waiting)
     await _run_hooks(scope, waiting, chore.name, chore.budget, chore.subject, require_wanted, "verify", "after")
 
 

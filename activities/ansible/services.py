@@ -5,7 +5,7 @@ import asyncio
 from activities.ansible.plays import Order, change_facts, executor, playing, record_applied
 from activities.definition import Scope, defn
 from activities.kubernetes.batches import forget_cut_off_play, members_in_play
-from activities.kubernetes.progress import note_on
+from activities.kubernetes.progress import note_end_of_pause, note_on
 from activities.kubernetes.rollouts import Run, load_run
 from temper.api.base import digest
 from temper.api.fleet_record import Playing, RolloutFacts
@@ -33,6 +33,10 @@ async def run_service(scope: Scope, job: BatchJob) -> None:
     if job.service in batch.done or not progress.is_at_work(run.facts, job.number):
         return
     order = await _order(run, job, _play_id(job, job.service, batch.tries))
+    batch = run.plan.batches[job.number]  # that may have read the Record afresh
+    if job.service in batch.done:
+        return
+    cut_off = batch.playing.machines if batch.playing else []
     # A machine that is still in play is either played on again, or has the earlier attempt's result in its Record.
     await forget_cut_off_play(run, job, sparing=progress.in_play(run.facts, job.number))
     if order is None:
@@ -51,12 +55,15 @@ async def run_service(scope: Scope, job: BatchJob) -> None:
             service=job.service, machines=[] if order.check else [each.name for each in order.limit]
         )
 
+    waiting = Progress(ref=job.ref, lane=job, step=job.step)
+
     async def on_wait(problem: Problem) -> None:
-        await note_on(scope, Progress(ref=job.ref, lane=job, step=job.step, problem=problem))
+        await note_on(scope, waiting.model_copy(update={"problem": problem}))
 
     await run.update(begin)
+    await note_end_of_pause(scope, waiting)
     async with playing(scope, order, require_wanted, on_wait) as result:
-        await _record(run, job, order, result)
+        await _record(run, job, order, result, cut_off)
     if again := run.plan.batches[job.number].unreachable:
         raise Polling(Reason.SSH_UNREACHABLE, f"Trying again, since Ansible could not reach {listing(again)}.")
 
@@ -100,7 +107,8 @@ async def _order(run: Run, job: BatchJob, play_id: str) -> Order | None:
     return Order(play_id, job.namespace, service, frozen, everyone, limit, *options) if limit else None
 
 
-async def _record(run: Run, job: BatchJob, order: Order, result: PlayResult) -> None:
+async def _record(run: Run, job: BatchJob, order: Order, result: PlayResult, cut_off: list[str]) -> None:
+    """`cut_off`: the machines that an earlier attempt may have changed."""
     scope, tries, turns = run.scope, run.plan.batches[job.number].tries, asyncio.Semaphore(RECORDS_AT_ONCE)
     shares = len(job.services) * (run.facts.spec.unreachable_retries + 1)
     title = f"{job.services.index(job.service):02}.{tries:03}.{job.service}"[:253].rstrip(".")
@@ -108,7 +116,9 @@ async def _record(run: Run, job: BatchJob, order: Order, result: PlayResult) -> 
 
     async def record(member: Member) -> None:
         async with turns:
-            await record_applied(scope, order, member, result.hosts[member.name])
+            own = result.hosts[member.name]
+            changed = own.changed or int(member.name in cut_off)
+            await record_applied(scope, order, member, own.model_copy(update={"changed": changed}))
             if member.facts and member.facts.fresh and not order.check:
                 await _note_setback(scope, member, job.service, result)
 
@@ -175,6 +185,7 @@ async def configure_member(scope: Scope, chore: Chore) -> None:
     play_id = digest(member.install, set_facts.revision.name, Step.CONFIGURE, service.name)
     order = Order(play_id, chore.namespace, service, {revision.node_set: revision}, everyone, [member])
     await change_facts(scope, member, begin)
+    await note_end_of_pause(scope, Progress(ref=chore.ref))
     async with playing(scope, order, require_wanted, on_wait) as result:
         await keep_own_output(scope, member, service.name, result)
         await record_applied(scope, order, member, result.hosts[member.name])

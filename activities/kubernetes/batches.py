@@ -55,7 +55,8 @@ async def forget_cut_off_play(run: Run, job: BatchJob, *, sparing: Container[str
         record.spec.applied.pop(playing.service, None)
 
     for name in playing.machines:
-        if name not in sparing and (record := await run.scope.records.get(MachineRecord, job.namespace, name)):
+        record = None if name in sparing else await run.scope.records.get(MachineRecord, job.namespace, name)
+        if record and record.spec.id == run.plan.targets[name].id:
             await run.scope.records.update(record, forget)
 
 

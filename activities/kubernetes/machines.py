@@ -14,7 +14,7 @@ from activities.kubernetes.sets import leave_set
 from temper.api.base import REQUEST, now
 from temper.api.host import Host
 from temper.api.machine import Address, MachineRequest, MetalMachine, Phase
-from temper.api.problems import Failed
+from temper.api.problems import Failed, Superseded
 from temper.api.record import HostFacts, HostRecord, MachineFacts, MachineRecord, Refusal
 from temper.api.work import Ask, Ref, Task
 from temper.clients.machines import kind_of, read_machine
@@ -86,14 +86,26 @@ async def enrol_machine(scope: Scope, ref: Ref) -> Task | None:
 
 async def _follow_host(scope: Scope, record: MachineRecord, host_record: HostRecord) -> HostRecord:
     host = await scope.kube.get(Host, record.namespace, host_record.spec.name)
-    if host is None or not own_facts(host, host_record.spec) or record.spec.recipe is None:
-        return host_record
-    facts = host_record.spec.model_copy(deep=True)
-    operations.follow_host(facts, host, record.spec.recipe, now())
-    if facts == host_record.spec:
-        return host_record
-    wait_for_pause_of(host)
-    return await scope.kube.replace(host_record.model_copy(update={"spec": facts}))
+    if host and not host.paused and (facts := _called_for(host, host_record.spec, record.spec)):
+        return await scope.kube.replace(host_record.model_copy(update={"spec": facts}))
+    return host_record
+
+
+async def require_host_followed(scope: Scope, record: MachineRecord, host_record: HostRecord) -> None:
+    """The last thing before a machine settles, so that its Host's pause holds up nothing else."""
+    host = await scope.kube.get(Host, record.namespace, host_record.spec.name)
+    if host and _called_for(host, host_record.spec, record.spec):
+        wait_for_pause_of(host)
+        raise Superseded("The Host calls for something more.")
+
+
+def _called_for(host: Host, server: HostFacts, machine: MachineFacts) -> HostFacts | None:
+    """The server's facts once the Host has been followed, or None if that changes nothing."""
+    if not own_facts(host, server) or machine.recipe is None:
+        return None
+    facts = server.model_copy(deep=True)
+    operations.follow_host(facts, host, machine.recipe, now())
+    return None if facts == server else facts
 
 
 async def _answer_request(

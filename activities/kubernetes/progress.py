@@ -5,7 +5,7 @@ from activities.jobs import load_task
 from temper.api.base import now
 from temper.api.fleet_record import RolloutFacts
 from temper.api.kinds import RECORD_OF
-from temper.api.problems import Superseded
+from temper.api.problems import Reason, Superseded
 from temper.api.record import Note, Record
 from temper.api.work import Progress, Ref
 
@@ -35,6 +35,24 @@ async def note_on(scope: Scope, progress: Progress) -> None:
         facts.generation = progress.generation or facts.generation
 
     await scope.records.update(record, write)
+
+
+async def note_end_of_pause(scope: Scope, waiting: Progress) -> None:
+    """For a play that begins: it may take long, and writes no note unless it waits."""
+
+    def write(record: Record) -> None:
+        facts, strand = record.spec, waiting.lane.strand if waiting.lane else ""
+        if _names_a_pause(facts.note):
+            facts.note = None
+        if isinstance(facts, RolloutFacts) and _names_a_pause(facts.notes.get(strand)):
+            facts.notes[strand] = Note(step=waiting.step, since=now())
+
+    if record := await record_of(scope, waiting.ref):
+        await scope.records.update(record, write)
+
+
+def _names_a_pause(note: Note | None) -> bool:
+    return note is not None and note.problem is not None and note.problem.reason == Reason.PAUSED
 
 
 async def record_of(scope: Scope, ref: Ref) -> Record | None:

@@ -26,6 +26,10 @@ def noting(name, text="", **spec):
     return service(name, f"echo {name} {text} >> runs", **spec)
 
 
+def held_until(gate):
+    return f"until test -e {gate}; do echo; sleep 0.2; done"
+
+
 def named(*names):
     return [{"name": name} for name in names]
 
