@@ -106,6 +106,8 @@ class Steps:
             if stop in (Stop.HOLD, Stop.FAIL, Stop.SUPERSEDE):
                 self.display.show(step, problem, self._task.strand if isinstance(self._task, Lane) else "")
                 raise Stopped(step, stop, problem)
+            if plays and workflow.patched("plays-write-notes"):
+                self._reported = None  # the play may have written over the last report
             await self._report(step, problem)
             if boot and problem.reason == Reason.CLUSTER_UNREACHABLE:
                 boot.start_afresh()

@@ -30,6 +30,7 @@ async def prepare_for_operation(scope: Scope, job: Job) -> None:
     await require_wanted()
     budget = (await load_server(scope, job)).machine_record.spec.budget
     waiting = Progress(ref=job.ref, task=job, step=Step.PREPARE)
+    await note_end_of_pause(scope, waiting)
     await _run_hooks(scope, waiting, job.name, budget, job.id, require_wanted, "before")
 
 
@@ -70,7 +71,6 @@ async def verify_and_close(scope: Scope, chore: Chore) -> None:
             raise Superseded("Other work has come for the machine.")
 
     waiting = Progress(ref=chore.ref)
-    await note_end_of_pause(scope, waiting)
     await _run_hooks(scope, waiting, chore.name, chore.budget, chore.subject, require_wanted, "verify", "after")
 
 

@@ -185,7 +185,6 @@ async def configure_member(scope: Scope, chore: Chore) -> None:
     play_id = digest(member.install, set_facts.revision.name, Step.CONFIGURE, service.name)
     order = Order(play_id, chore.namespace, service, {revision.node_set: revision}, everyone, [member])
     await change_facts(scope, member, begin)
-    await note_end_of_pause(scope, Progress(ref=chore.ref))
     async with playing(scope, order, require_wanted, on_wait) as result:
         await keep_own_output(scope, member, service.name, result)
         await record_applied(scope, order, member, result.hosts[member.name])

@@ -3,9 +3,10 @@
 from activities.definition import Scope, defn
 from activities.kubernetes.budgets import change_slot, find_slot
 from activities.kubernetes.marks import stop_if_paused, wait_for_pause_of
+from activities.kubernetes.progress import note_end_of_pause
 from temper.api.problems import Superseded, Waiting
 from temper.api.record import MachineRecord
-from temper.api.work import Chore, Ref, Step
+from temper.api.work import Chore, Progress, Ref, Step
 from temper.clients import revisions
 from temper.clients.sets import read_member, read_set
 from temper.rules.budget import is_down, is_free_for_chores, next_hook
@@ -15,6 +16,12 @@ from temper.rules.lifecycle import awaits_rollout
 
 @defn
 async def next_chore(scope: Scope, ref: Ref) -> Chore | None:
+    if chore := await _due(scope, ref):
+        await note_end_of_pause(scope, Progress(ref=ref))
+    return chore
+
+
+async def _due(scope: Scope, ref: Ref) -> Chore | None:
     record = await scope.records.get(MachineRecord, ref.namespace, ref.name)
     member = await read_member(scope.kube, ref.namespace, ref.name)
     if record is None or member is None:

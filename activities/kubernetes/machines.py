@@ -64,8 +64,9 @@ async def enrol_machine(scope: Scope, ref: Ref) -> Task | None:
     record = await scope.records.update(await refresh_recipe(scope, machine, record), looked_at)
     facts = record.spec
     host_record = await scope.records.get(HostRecord, namespace, facts.host) if facts.host else None
+    held_up_by = None
     if host_record and holds_claim(facts, host_record.spec) and not machine.deleting:
-        host_record = await _follow_host(scope, record, host_record)
+        host_record, held_up_by = await _follow_host(scope, record, host_record)
         host_record = await _answer_request(scope, machine, record, host_record)
     host = host_record.spec if host_record else None
     phase = phase_of(machine, facts, host)
@@ -78,17 +79,22 @@ async def enrol_machine(scope: Scope, ref: Ref) -> Task | None:
     await shield(scope, machine, operation)
     if due is None:
         return None
+    if held_up_by:  # what the Host calls for may replace this operation
+        wait_for_pause_of(held_up_by)
     task = Task(type=due, kind=facts.kind, namespace=namespace, name=name, id=facts.id)
     if operation and operation.type == due and due not in ("Provision", "Deprovision"):
         task.operation, task.runner, task.asked_by = operation.id, operation.runner, operation.asked_by
     return task
 
 
-async def _follow_host(scope: Scope, record: MachineRecord, host_record: HostRecord) -> HostRecord:
+async def _follow_host(scope: Scope, record: MachineRecord, host_record: HostRecord) -> tuple[HostRecord, Host | None]:
+    """Also returns the Host, if its pause keeps it from being followed."""
     host = await scope.kube.get(Host, record.namespace, host_record.spec.name)
-    if host and not host.paused and (facts := _called_for(host, host_record.spec, record.spec)):
-        return await scope.kube.replace(host_record.model_copy(update={"spec": facts}))
-    return host_record
+    if host is None or (facts := _called_for(host, host_record.spec, record.spec)) is None:
+        return host_record, None
+    if host.paused:
+        return host_record, host
+    return await scope.kube.replace(host_record.model_copy(update={"spec": facts})), None
 
 
 async def require_host_followed(scope: Scope, record: MachineRecord, host_record: HostRecord) -> None:

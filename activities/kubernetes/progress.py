@@ -42,10 +42,11 @@ async def note_end_of_pause(scope: Scope, waiting: Progress) -> None:
 
     def write(record: Record) -> None:
         facts, strand = record.spec, waiting.lane.strand if waiting.lane else ""
+        going_on = Note(step=waiting.step, since=now())
         if _names_a_pause(facts.note):
-            facts.note = None
+            facts.note = going_on if waiting.task else None
         if isinstance(facts, RolloutFacts) and _names_a_pause(facts.notes.get(strand)):
-            facts.notes[strand] = Note(step=waiting.step, since=now())
+            facts.notes[strand] = going_on
 
     if record := await record_of(scope, waiting.ref):
         await scope.records.update(record, write)

@@ -66,6 +66,24 @@ def test_a_replaced_server_with_other_content_is_held_until_it_is_taken_over(wor
     assert world.account(host) == ("On", 5, 2, 0)
 
 
+def test_a_take_over_outlasts_a_pause_of_the_host(world):
+    host, machine = world.running_machine()
+    swap_board(world, host)
+    world.scribble(host)
+    world.decide("replace", host)
+    world.until("MetalMachine", machine, reason="HostHeld")
+    world.annotate("MetalMachine", machine, "paused", "true")  # so that it learns of both at once
+    world.decide("take-over", host)
+    world.until("Host", host, state="Claimed")
+    world.annotate("Host", host, "paused", "true")
+    world.annotate("MetalMachine", machine, "paused", None)
+    world.until("MetalMachine", machine, reason="Paused", says=f"Host {host} is paused")
+
+    world.annotate("Host", host, "paused", None)
+    world.until_done(machine, "Reprovision")
+    assert world.account(host) == ("On", 5, 2, 0)
+
+
 def test_a_replaced_server_whose_agent_never_comes_is_booted_once_and_left_to_a_person(world):
     host, machine = world.running_machine()
     swap_board(world, host)

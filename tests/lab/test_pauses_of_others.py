@@ -71,3 +71,19 @@ def test_a_rollout_that_is_playing_no_longer_names_its_set_s_pause(world, tmp_pa
     world.until("NodeRollout", rollout, reason="Paused")
     world.lab.fault(fleet.hosts[0], "ssh-down", clear=True)
     end_pause_and_see_the_play(fleet, tmp_path, "NodeRollout", rollout)
+
+
+def test_an_operation_s_hook_names_each_pause_of_the_host_while_it_lasts(world, tmp_path):
+    fleet = slow_fleet(world, tmp_path, disruption={"hooks": {"before": named("slow")}})
+    host, machine = fleet.hosts[0], fleet[0]
+    (tmp_path / "gate").unlink()
+    world.command("reboot", machine)
+    for _ in range(2):
+        eventually((tmp_path / "begun").exists)
+        world.until("MetalMachine", machine, reason="InProgress")
+        world.annotate("Host", host, "paused", "true")
+        world.until("MetalMachine", machine, reason="Paused")
+        (tmp_path / "begun").unlink()
+        world.annotate("Host", host, "paused", None)
+    (tmp_path / "gate").touch()
+    world.until_done(machine, "Reboot")

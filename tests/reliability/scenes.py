@@ -264,9 +264,9 @@ def rollout(world):
 
 @scene
 def mid_play(world):
-    """After its rollout the machine is installed again, and so configured again, between its set's hooks."""
+    """After its rollout the machine is installed again, and so configured again, between hooks that fail once."""
     fleet, gate = Fleet(world, 1), Gate(world)
-    world.apply(noting("hook"))
+    world.apply(service("hook", "test -e tried || { touch tried; exit 1; }"))
     hooks = {"before": named("hook"), "after": named("hook")}
     fleet.apply(replicas=1, services=named("gate"), disruption={"hooks": hooks})
     name = fleet.start()
