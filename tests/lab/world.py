@@ -231,8 +231,8 @@ class World:
     def add_hosts(self, count):
         names = [self.new_server() for _ in range(count)]
         self.apply(*(self.manifest("Host", name) for name in names))
-        for name in names:
-            self.until("Host", name, state="Available")
+        for name in names:  # a machine that is waiting may claim it between two looks
+            eventually(lambda name=name: self.get("Host", name)["status"]["state"] in ("Available", "Claimed"))
         return names
 
     def add_host(self):
