@@ -18,7 +18,7 @@ import pytest
 from temper.cli.main import main
 
 ROOT = Path(__file__).parent.parent
-PATIENCE = 120
+PATIENCE = float(os.environ.get("TEMPER_TEST_PATIENCE", 120))
 
 
 needs_qemu_img = pytest.mark.skipif(
