@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from temper.agent import stream
-from temper.agent.erase import erase
+from temper.agent.erase import Depth, erase
 from temper.agent.partitions import GPT, SECTOR, partitions, sector_size_of
 from temper.agent.platform import Device, Platform
 from temper.agent.stamp import FIRST_BOOT_BYTES, MIB, STAMP_BYTES, first_boot_offset, stamp_offset, write_stamp
@@ -82,11 +82,12 @@ def erase_install(platform: Platform, device: Device, order: dict[str, Any]) -> 
 
 def _erase_all(platform: Platform, root: Device, order: dict[str, Any]) -> dict[str, str]:
     """The root disk comes last, since its stamp is what allows all this to be done again."""
-    erased, secure = {}, order.get("secure", False)
+    erased = {}
+    depth: Depth = "secure" if order.get("secure") else "whole" if order.get("whole") else "signatures"
     for path in order.get("others", {}):
         try:
             with platform.open(path) as device:
-                erased[path] = erase(platform, device, path, secure=secure)
+                erased[path] = erase(platform, device, path, depth)
         except OSError as error:
             raise Refused(f"{path} could not be erased: {error.strerror or error}") from None
-    return erased | {order["disk"]: erase(platform, root, order["disk"], secure=secure, spare_stamp=True)}
+    return erased | {order["disk"]: erase(platform, root, order["disk"], depth, spare_stamp=True)}

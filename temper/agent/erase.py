@@ -1,13 +1,16 @@
 """The ways to erase a disk. Each may be cut short and done again."""
 
+import errno
 import json
 import re
 import subprocess
 import time
+import zlib
+from typing import Literal
 
 from temper.agent.partitions import partitions
 from temper.agent.platform import Device, Platform
-from temper.agent.stamp import EDGE, MIB, STAMP_BYTES, first_boot_offset, stamp_offset
+from temper.agent.stamp import EDGE, MIB, SAMPLE_BYTES, STAMP_BYTES, first_boot_offset, is_zero, samples, stamp_offset
 
 ATA_PASSWORD = "temper"
 """A drive erases itself only under a password, and forgets it afterwards. It guards nothing."""
@@ -18,20 +21,34 @@ _SANITIZE_ACTIONS = {1 << 0: 4, 1 << 1: 2}  # from a bit of SANICAP to its actio
 _SANITIZING, _SANITIZED = 2, (1, 4)
 
 
-def erase(platform: Platform, device: Device, path: str, *, secure: bool, spare_stamp: bool = False) -> str:
+Depth = Literal["signatures", "whole", "secure"]
+
+
+def erase(platform: Platform, device: Device, path: str, depth: Depth, *, spare_stamp: bool = False) -> str:
     """Returns the method. No drive spares the stamp when it erases itself."""
     spared = stamp_offset(device.size) if spare_stamp else device.size
-    if not secure:
+    if depth == "signatures":
         _clear_signatures(platform, device, path, spared)
         return "Signatures"
-    if method := _have_it_erase_itself(platform, path):
+    before = _data_on(device)
+    method = _have_it_erase_itself(platform, path, depth)
+    if method and not before & _data_on(device):  # some firmware reports success, and erases nothing
         # After a crypto erase a drive reads as noise, and the kernel may still have old blocks in its cache.
+        for offset in [offset for offset, data in samples(device) if not is_zero(data)]:
+            _zero(device, offset, offset + SAMPLE_BYTES, spared)  # so that it is found blank
         _clear_ends(device, spared)
         return method
     for start in range(0, device.size, PIECE):
         _zero(device, start, start + PIECE, spared)
     device.sync()
+    if left := [offset for offset, _ in _data_on(device) if not offset <= spared < offset + SAMPLE_BYTES]:
+        raise OSError(errno.EIO, f"the disk still holds data at byte {min(left)} after it was overwritten")
     return "Overwrite"
+
+
+def _data_on(device: Device) -> set[tuple[int, int]]:
+    """The offset and checksum of each sample that holds something. Erased flash may read as all ones."""
+    return {(offset, zlib.crc32(data)) for offset, data in samples(device) if not is_zero(data) and data.strip(b"\xff")}
 
 
 def _clear_signatures(platform: Platform, device: Device, path: str, spared: int) -> None:
@@ -57,8 +74,10 @@ def _zero(device: Device, start: int, end: int, spared: int) -> None:
             device.zero(low, high - low)
 
 
-def _have_it_erase_itself(platform: Platform, path: str) -> str | None:
+def _have_it_erase_itself(platform: Platform, path: str, depth: Depth) -> str | None:
     """Firmware offers more than it does: a frozen drive, or one behind a RAID controller, refuses."""
+    if depth == "whole" and not _is_worth_asking(platform, path):
+        return None
     methods = (_nvme_sanitize, _nvme_format) if path.startswith("/dev/nvme") else (_ata_secure_erase,)
     for method in methods:
         try:
@@ -67,6 +86,16 @@ def _have_it_erase_itself(platform: Platform, path: str) -> str | None:
         except (subprocess.CalledProcessError, ValueError, LookupError):
             continue
     return None
+
+
+def _is_worth_asking(platform: Platform, path: str) -> bool:
+    """An NVMe drive may erase all of its namespaces, and the others are disks to be kept.
+
+    A spinning drive is no faster by itself, and a power cut in those hours would leave it locked.
+    """
+    if drive := re.match(r"/dev/nvme\d+n", path):
+        return [disk["path"] for disk in platform.disks() if disk["path"].startswith(drive[0])] == [path]
+    return not any(disk["path"] == path and disk.get("rotational") for disk in platform.disks())
 
 
 def _nvme(platform: Platform, command: str, path: str) -> dict[str, object]:

@@ -7,6 +7,7 @@ found with no partition table, and a root partition that grows stops short of it
 import hashlib
 import json
 import uuid
+from collections.abc import Iterator
 from typing import Any
 
 from temper.agent.partitions import partition_ids
@@ -15,6 +16,8 @@ from temper.agent.platform import Device
 MIB = 2**20
 EDGE = 4 * MIB
 """Partition tables and the signatures of file systems, RAID and volume managers lie this close to an end."""
+SAMPLES, SAMPLE_BYTES = 1024, 256 * 1024
+"""Reading all of a disk would take hours. So many seeks take a spinning one some seconds."""
 FIRST_BOOT_BYTES = 8 * MIB
 STAMP_BYTES = 4096
 MAGIC = b"TEMPER STAMP\n"
@@ -37,12 +40,24 @@ def write_stamp(device: Device, install: str, state: str) -> None:
     device.sync()
 
 
+def samples(device: Device) -> Iterator[tuple[int, bytes]]:
+    """Pieces from all over the disk, each with its offset. Of a small disk that is all of it."""
+    stride = max(device.size // SAMPLES // SAMPLE_BYTES, 1) * SAMPLE_BYTES
+    for offset in range(0, device.size, stride):
+        yield offset, device.read(offset, min(SAMPLE_BYTES, device.size - offset))
+
+
+def is_zero(data: bytes) -> bool:
+    return data == bytes(len(data))
+
+
 def examine(device: Device) -> dict[str, Any]:
     edge = min(EDGE, device.size)
     head, tail = device.read(0, edge), device.read(device.size - edge, edge)
     content: dict[str, Any] = {"state": "Unknown", "fingerprint": hashlib.sha256(head + tail).hexdigest()}
-    if head == tail == bytes(edge):
-        return content | {"state": "Blank"}
+    if is_zero(head) and is_zero(tail):
+        blank = all(is_zero(data) for _, data in samples(device))
+        return content | ({"state": "Blank"} if blank else {"blankEnds": True})
     return content | {"partitions": partition_ids(head)} | _read_stamp(device, head)
 
 

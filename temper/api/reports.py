@@ -24,6 +24,8 @@ class Content(Model):
     """Of both ends of the disk. An order quotes it, and is refused if the disk has changed since."""
     partitions: list[Word] = Field(default_factory=list, max_length=128)
     """The ids in its GPT."""
+    blank_ends: bool = False
+    """It has data only between its ends, as after an erase of its signatures. Its state is then Unknown."""
 
 
 class Disk(Model):
@@ -41,6 +43,11 @@ class Disk(Model):
     """Virtual is a drive that the BMC offers."""
     sector_size: int = Field(512, ge=512, le=2**20)
     content: Content
+
+    @property
+    def name(self) -> str:
+        """The steadiest that it has: paths change from boot to boot."""
+        return self.serial or self.wwn or self.path
 
 
 class AgentReport(Model):
@@ -81,6 +88,8 @@ class Order(Model):
     others: dict[str, str] = Field(default_factory=dict)
     """More disks to erase, each with the fingerprint that it must still have."""
     secure: bool = False
+    whole: bool = False
+    """All of each disk is to become unreadable, by the fastest way. With neither, only the signatures go."""
 
 
 class OrderResult(Model):

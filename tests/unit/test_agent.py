@@ -54,11 +54,16 @@ class Machine:
         if length:
             self.write(offset, bytes(length))
 
+    def disks(self):
+        return [{"path": self.path}]
+
     def sync(self):
         pass
 
     def run(self, *command, stdin=""):
         self._spend()
+        if command[0] == "hdparm":
+            return ""
         arguments = [tools.program(command[0]), *command[1:]]
         return subprocess.run(arguments, input=stdin, capture_output=True, text=True, check=True).stdout
 
@@ -95,7 +100,7 @@ def write(machine, image, arrives=None):
 
 
 def erase(machine):
-    erase_install(machine, machine, {"disk": machine.path, "install": INSTALL})
+    erase_install(machine, machine, {"disk": machine.path, "install": INSTALL, "whole": True})
 
 
 def stamp(disk):
@@ -126,7 +131,7 @@ def test_an_erase_cut_short_anywhere_can_be_repeated(disk, image):
         assert stamp(disk) == ("Erasing", INSTALL)
     assert lasts > 3
     assert stamp(disk) == ("Blank", None)
-    assert b"a secret" not in disk.read_bytes()
+    assert not any(disk.read_bytes())
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,17 @@ class Disk:
         self.size = os.fstat(descriptor).st_size
 
     def read(self, offset: int, length: int) -> bytes:
-        return os.pread(self._descriptor, length, offset)
+        length = min(length, self.size - offset)
+        return (
+            bytes(length) if self._next_data(offset) >= offset + length else os.pread(self._descriptor, length, offset)
+        )
+
+    def _next_data(self, offset: int) -> int:
+        """Reading a file's holes would fill the page cache with zeros."""
+        try:
+            return os.lseek(self._descriptor, offset, os.SEEK_DATA)
+        except OSError:  # there is none
+            return self.size
 
     def write(self, offset: int, data: bytes) -> None:
         if not self._metal.instant:
