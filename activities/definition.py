@@ -25,6 +25,7 @@ from temper.clients.machines import of_both_kinds
 from temper.clients.mirror import Mirror
 from temper.clients.records import Records
 from temper.clients.redfish import Sessions
+from temper.clients.store import Store
 from temper.runtime.logs import subject_of
 from temper.runtime.settings import WorkerSettings
 
@@ -51,6 +52,7 @@ class Scope:
     kube: Kube
     gateway: Gateway
     bmc_sessions: Sessions = field(default_factory=Sessions)
+    store: Store | None = None
     mirror: Mirror = field(default_factory=Mirror)
     locks: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
     """Shared by the whole process. They spare others needless races; no promise rests on them."""

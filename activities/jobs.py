@@ -19,6 +19,7 @@ from temper.api.problems import Held, Problem, Reason, Superseded, Waiting
 from temper.api.record import Hold, HostFacts, HostRecord, Install, InstallState, MachineRecord
 from temper.api.work import Job, Task
 from temper.clients.machines import read_machine
+from temper.rules.arrival import is_in_doubt
 from temper.rules.booting import is_ours
 from temper.rules.disks import CURED_BY_EDIT
 from temper.rules.identity import own_facts
@@ -88,6 +89,8 @@ class Server:
 def operation_of(job: Job, facts: HostFacts) -> Operation:
     if facts.epoch != job.epoch or facts.operation is None or facts.claim is None or facts.claim.id != job.id:
         raise Superseded("This operation no longer holds the server.")
+    if facts.operation.type != job.type:  # after a restore an epoch can come round again
+        raise Superseded("Another operation holds the server.")
     return facts.operation
 
 
@@ -109,6 +112,9 @@ async def load_server(scope: Scope, job: Job, *, even_if_held: bool = False) -> 
     operation = operation_of(job, facts)
     if facts.hold and not even_if_held:
         raise Held.of(facts.hold.problem)
+    is_being_checked = facts.access is None and not (facts.note and facts.note.problem)
+    if is_in_doubt(facts) and is_being_checked and not even_if_held:
+        raise host_not_ready(host, facts)  # its check may find another install, whose Node must not be drained
     if job.type == "Deprovision":
         if (machine.protected or host.protected) and job.touched:
             raise Superseded("The server has been protected.")

@@ -41,11 +41,14 @@ from activities.kubernetes import (
     subnets,
 )
 from activities.redfish import examination, fencing, polling, power, registration
+from temper.api.ledger import LEDGER_QUEUE
 from temper.api.work import MAIN_QUEUE, ansible_queue, site_queue
 from temper.clients import search, temporal
 from temper.clients.gateway import Gateway
 from temper.clients.kubernetes import Kube
+from temper.clients.ledger import LedgerClient
 from temper.clients.redfish import Sessions
+from temper.clients.store import GuardedKube, Store
 from temper.runtime import process, traces
 from temper.runtime.health import HEALTH, vital
 from temper.runtime.settings import WorkerSettings
@@ -55,6 +58,7 @@ from workflows.deprovision import Deprovision
 from workflows.doctor import Doctor
 from workflows.drain import Drain
 from workflows.host import HostWorkflow
+from workflows.ledger import LedgerWorkflow
 from workflows.machine import MachineWorkflow, TemperMachineWorkflow
 from workflows.machine_class import MachineClassWorkflow
 from workflows.node_set import NodeSetWorkflow
@@ -99,10 +103,12 @@ async def serve(settings: WorkerSettings) -> None:
     tracing, pulse = traces.interceptors("temper-worker", settings.otlp_endpoint), Pulse()
     sessions = Sessions(settings.destinations())
     gateway = Gateway(settings.gateway_url, settings.gateway_ca_file, settings.signer(), settings.replicas_of_gateway)
-    async with gateway, await Kube.connect() as kube:
-        kube.keep_to(settings.served_namespaces and [*settings.served_namespaces, settings.own_namespace])
-        SCOPE.set(Scope(settings, kube, gateway, sessions))
+    async with gateway, await GuardedKube.connect() as kube, await Kube.connect() as unguarded:
+        home, served = settings.own_namespace, settings.served_namespaces
+        kube.keep_to(served and [*served, home])
         connection = await temporal.connect(settings, patient=True, interceptors=tracing)
+        kube.store = store = Store(unguarded, LedgerClient(connection, home), home, served)
+        SCOPE.set(Scope(settings, kube, gateway, sessions, store))
         client = connection.client
         await search.register(client)
         workers = _workers(client, settings.site, sessions, pulse)
@@ -112,7 +118,7 @@ async def serve(settings: WorkerSettings) -> None:
                     await running.enter_async_context(worker)
                 HEALTH.ready = True
                 log.info("ready", site=settings.site)
-                await _attend(connection, workers, pulse, sessions)
+                await _attend(connection, workers, pulse, sessions, store)
         finally:
             await asyncio.to_thread(sessions.close)
 
@@ -149,10 +155,18 @@ def _workers(client: Client, site: str, sessions: Sessions, pulse: Pulse) -> lis
             tuner=slots.SiteSlots(sessions.stalled).tuner(),
         ),
         new_worker(task_queue=ansible_queue(site), activities=[*_activities(hooks, services), examination.answer]),
+        new_worker(
+            task_queue=LEDGER_QUEUE,
+            workflows=[LedgerWorkflow],
+            workflow_runner=SANDBOX,
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+        ),
     ]
 
 
-async def _attend(connection: temporal.Connection, workers: list[Worker], pulse: Pulse, sessions: Sessions) -> None:
+async def _attend(
+    connection: temporal.Connection, workers: list[Worker], pulse: Pulse, sessions: Sessions, store: Store
+) -> None:
     def hand_over(client: Client) -> None:
         for worker in workers:
             worker.client = client
@@ -161,6 +175,7 @@ async def _attend(connection: temporal.Connection, workers: list[Worker], pulse:
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(vital(connection.keep_renewed(hand_over)))
         tasks.create_task(vital(pulse.run(connection)))
+        tasks.create_task(vital(store.run()))
         while True:
             await asyncio.sleep(SWEEP_SECONDS)
             sessions.close_unused()

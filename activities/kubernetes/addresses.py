@@ -85,6 +85,17 @@ async def lease_present_addresses(server: Server, seen: list[str]) -> None:
         record.spec.addresses = [Address(type="InternalIP", address=each) for each in known] or record.spec.addresses
 
     server.machine_record = await scope.records.update(server.machine_record, remember)
+    await enter_in_ledger(server)
+
+
+async def enter_in_ledger(server: Server) -> None:
+    """So that the machine's addresses are not given again, should etcd be put back to before it had them."""
+    scope, job = server.scope, server.job
+    if scope.store and server.machine_record.spec.leased:
+        names = map(AddressLease.name_for, server.machine_record.spec.leased)
+        leases = await asyncio.gather(*(scope.kube.get(AddressLease, job.namespace, name) for name in names))
+        own = [lease.spec for lease in leases if lease and lease.spec.machine_id == job.id]
+        await scope.store.note_given(job.namespace, own)
 
 
 async def planned(server: Server, recipe: MachineClassSpec) -> Plan:
@@ -148,6 +159,8 @@ async def release_addresses(scope: Scope, job: Job) -> None:
         if may_release(server.facts, bound=server.machine_record.spec.bound):
             await leave_leases(scope, job.namespace, job.id, in_use=False)
             await release_claims(scope, job.kind, job.namespace, job.id)
+            if scope.store and server.machine_record.spec.leased:
+                await scope.store.note_released(job.id)
 
 
 async def leave_leases(scope: Scope, namespace: str, machine_id: str, *, in_use: bool) -> None:

@@ -31,7 +31,10 @@ async def require_proof(server: Server, power: Power) -> None:
 async def _node_confirms(server: Server) -> bool:
     with unless_cluster_is_gone():
         async with machine_node(server.scope, server.machine_record, server.facts) as (_, node):
-            return arrival.node_confirms(node, server.machine_record.spec, server.facts)
+            confirms = arrival.node_confirms(node, server.machine_record.spec, server.facts)
+        if confirms and (too_early := arrival.node_may_be_stale(server.facts, now())):
+            raise Polling.of(too_early)
+        return confirms
     return False
 
 
@@ -56,6 +59,8 @@ async def judge_by_node(
     if not arrival.is_in_doubt(facts) or cluster is None:
         return host_record
     if arrival.node_confirms(node, record.spec, facts):
+        if too_early := arrival.node_may_be_stale(facts, now()):
+            raise Polling.of(too_early)
         arrival.dispel_doubt(facts)
     elif facts.hold:
         return host_record

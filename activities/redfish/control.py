@@ -59,6 +59,8 @@ class Control:
             await renew_power_turn(server)  # all that may have taken longer than the turn
             if move != Move.FINISH_START:
                 await self._record_start(source)
+            if store := server.scope.store:
+                await store.note_writes()  # no snapshot from before this boot may pass for the present
             await self._command(self._bmc.power_on)
         came_on = move == Move.NOTHING or await self._observe(Power.ON, Power.POWERING_ON)
 

@@ -1,7 +1,16 @@
 """Which Record belongs to which kind."""
 
 from temper.api.fleet_record import BudgetRecord, RolloutRecord, SetRecord
-from temper.api.record import ClassRecord, HostRecord, MachineRecord, Record, ServerRecord, SiteRecord, SubnetRecord
+from temper.api.record import (
+    ClassRecord,
+    HostRecord,
+    MachineRecord,
+    Record,
+    ServerRecord,
+    SiteRecord,
+    StoreRecord,
+    SubnetRecord,
+)
 
 RECORD_OF: dict[str, type[Record]] = {
     "Host": HostRecord,
@@ -13,5 +22,6 @@ RECORD_OF: dict[str, type[Record]] = {
     "NodeRollout": RolloutRecord,
     "Server": ServerRecord,
     "Site": SiteRecord,
+    "Store": StoreRecord,
     "Budget": BudgetRecord,
 }

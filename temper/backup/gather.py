@@ -53,6 +53,8 @@ async def _own_objects(kube: Kube, namespace: str | None) -> tuple[list[Json], l
     objects, notes = [], []
     for model in READ_IN_ORDER:
         for raw in (await kube.list_raw(model.KIND, namespace))[0]:
+            if model is Record and raw["spec"].get("kind") == "Store":
+                continue  # it is about this cluster's etcd
             objects.append(portable(model, raw))
             if raw["metadata"].get("deletionTimestamp"):
                 notes.append(f"{label(typed(objects[-1]))} is being deleted. After a restore, delete it again.")

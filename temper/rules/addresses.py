@@ -11,6 +11,7 @@ from temper.api.machine_class import MachineClassSpec
 from temper.api.problems import Polling, Problem, Reason, Waiting
 from temper.api.record import HostFacts, MachineFacts, SubnetFacts
 from temper.api.subnet import AddressLease, LeaseState, Subnet
+from temper.rules.arrival import is_in_doubt
 from temper.rules.booting import is_fenced
 from temper.rules.subnets import IpAddress, can_be_chosen, can_be_fixed, fault_of, first_free, is_checked, network_of
 
@@ -164,5 +165,5 @@ def is_stray(lease: AddressLease, holder: MachineFacts | None) -> bool:
 def may_release(host: HostFacts, *, bound: bool) -> bool:
     """The addresses are on no disk, or the server is off. `bound`: the machine has begun an install."""
     install = host.install
-    written = bound if install is None else install.on_disk
+    written = bound if install is None else install.on_disk or is_in_doubt(host)
     return not written or is_fenced(host)

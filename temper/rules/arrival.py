@@ -1,6 +1,6 @@
 """What a Record still authorises after a restore or a move. It may be out of date, and nothing can tell."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from temper.api.base import now
 from temper.api.core import Node
@@ -8,12 +8,26 @@ from temper.api.fleet_record import RolloutFacts, SetFacts
 from temper.api.host import Host, Power
 from temper.api.operation import Operation
 from temper.api.problems import Problem, Reason
-from temper.api.record import HostFacts, InstallState, MachineFacts, Record
+from temper.api.record import Hold, HostFacts, InstallState, KeptData, MachineFacts, Record
+from temper.api.subnet import AddressLeaseSpec, LeaseState
 from temper.rules import operations
 from temper.rules.identity import lifting_commands
 from temper.rules.nodes import on_server, reports_from
+from temper.rules.registration import released
 
 CALLED_OFF = "A restore or a move called it off."
+ROLLED_BACK = "etcd went back at "
+STALE_NODE_SECONDS = 120
+"""Well past the time in which Kubernetes finds that a Node's kubelet is silent."""
+
+
+def rollback_mark(now: datetime) -> str:
+    """A snapshot keeps UIDs. This takes the place of the one that a Record has noted."""
+    return f"{ROLLED_BACK}{now.isoformat()}"
+
+
+def rolled_back_at(uid: str | None) -> datetime | None:
+    return datetime.fromisoformat(uid.removeprefix(ROLLED_BACK)) if uid and uid.startswith(ROLLED_BACK) else None
 
 
 def take_in(record: Record) -> None:
@@ -22,13 +36,15 @@ def take_in(record: Record) -> None:
     The outcome is the same for every reader, and the first write makes it last.
     """
     facts, uid = record.spec, record.metadata.uid
-    arrived, facts.uid = facts.uid not in (None, uid), uid
-    if not arrived:
+    noted, facts.uid = facts.uid, uid
+    if noted in (None, uid):
         return
     facts.handled = facts.note = None
     match facts:
         case HostFacts():
-            _doubt(facts, record.metadata.creation_timestamp or now())
+            _doubt(facts, rolled_back_at(noted) or record.metadata.creation_timestamp or now())
+            if facts.claim:
+                facts.claim.rolled_back = rolled_back_at(noted)
         case SetFacts():
             facts.approved, facts.restored = [], bool(facts.unwanted)
         case RolloutFacts() if facts.outcome is None:
@@ -39,6 +55,7 @@ def _doubt(facts: HostFacts, arrived: datetime) -> None:
     facts.access = facts.take_over = facts.adoption = None
     facts.epoch += 1
     if facts.claim is None:
+        facts.kept = facts.kept or KeptData()  # a machine may have come and gone since
         return
     facts.claim.in_doubt = True
     if facts.claim.sickness:
@@ -54,6 +71,29 @@ def _doubt(facts: HostFacts, arrived: datetime) -> None:
         operations.end(facts, "Failed", CALLED_OFF, arrived)
     elif not operation.installs:
         operation.cleared = True  # clearing the Node begins with another power-off
+
+
+def retained(lease: AddressLeaseSpec) -> AddressLeaseSpec:
+    """Of an install that the snapshot lacks. Not even its own machine may put the address on another server."""
+    return lease.model_copy(update={"machine_id": f"lost-{lease.machine_id}", "state": LeaseState.RETAINED})
+
+
+def outlived(facts: HostFacts, host: Host, now: datetime) -> HostFacts:
+    """The machine's address went to another in the time that is lost, so it had left this server by then."""
+    assert facts.claim
+    problem = unconfirmed(host, f"Machine {facts.claim.machine} has since given up an address that it had there.")
+    return released(facts).model_copy(update={"hold": Hold(problem=problem, since=now)})
+
+
+def node_may_be_stale(facts: HostFacts, now: datetime) -> Problem | None:
+    """A Node that came back with the snapshot looks Ready for a while, whatever has become of its system."""
+    noticed = facts.claim.rolled_back if facts.claim else None
+    if noticed is None or now >= (trusted := noticed + timedelta(seconds=STALE_NODE_SECONDS)):
+        return None
+    message = (
+        f"etcd was restored, so the Node confirms the install only if it is still Ready at {trusted:%H:%M:%S} UTC."
+    )
+    return Problem(reason=Reason.AWAITING_NODE, message=message)
 
 
 def is_in_doubt(facts: HostFacts) -> bool:

@@ -1,0 +1,160 @@
+"""A worker's way to Kubernetes. It hands out no Record until it knows that etcd has not been put back to a snapshot.
+
+A snapshot keeps every UID, and its revisions soon pass the lost ones. So the store has a serial number of Temper's own,
+in a Record, which workers raise after they have written. The ledger remembers it. A lower one means a restore.
+"""
+
+import asyncio
+import contextlib
+import contextvars
+import time
+from typing import Any
+from uuid import uuid4
+
+import structlog
+
+from temper.api.base import Json
+from temper.api.ledger import GivenAddress, Ledger
+from temper.api.problems import Blocked
+from temper.api.record import Record, StoreFacts, StoreRecord
+from temper.api.subnet import AddressLeaseSpec
+from temper.clients.kubernetes import Conflict, Kube, KubeError, Unreadable
+from temper.clients.ledger import LedgerClient
+from temper.clients.records import Records
+from temper.clients.rollback import mark_as_restored
+
+log = structlog.get_logger()
+
+NAME = "temper"
+SHORTEST_RESTORE = 0.5
+"""Seconds. While answers come more often than that, they all come from the same store."""
+RAISE_EVERY = 2
+CHECK_EVERY = 10
+
+
+class Store:
+    def __init__(self, kube: Kube, ledger: LedgerClient, home: str, namespaces: list[str]) -> None:
+        """`kube` is not guarded. `namespaces`: those that Temper serves, or none for all."""
+        self._kube = kube
+        self._records = Records(kube)
+        self._ledger = ledger
+        self._home = home
+        self._namespaces = namespaces
+        self._good_at = -SHORTEST_RESTORE
+        self._checking: asyncio.Task[StoreRecord | None] | None = None
+        self._written = asyncio.Event()
+        self._raising = asyncio.Lock()
+
+    async def run(self) -> None:
+        """Over a settled fleet no step would ever ask, so it also looks by itself."""
+        while True:
+            try:
+                await (self.note_writes() if self._written.is_set() else self.check())
+            except (KubeError, Blocked, Unreadable) as error:
+                log.warning("the store is not checked", error=str(error))
+            await asyncio.sleep(RAISE_EVERY)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._written.wait(), CHECK_EVERY)
+
+    def note_answer(self, *, to_write: bool) -> None:
+        if self._is_known_good():
+            self._good_at = time.monotonic()
+        if to_write:
+            self._written.set()
+
+    def _is_known_good(self) -> bool:
+        return time.monotonic() - self._good_at < SHORTEST_RESTORE
+
+    async def check(self) -> None:
+        if not self._is_known_good():
+            await self._checked_record()
+
+    async def note_given(self, namespace: str, leases: list[AddressLeaseSpec]) -> None:
+        """Once their install is recorded, and before it boots anything."""
+        await self.note_writes()
+        given = [GivenAddress(namespace=namespace, lease=lease, serial=self._ledger.known_serial) for lease in leases]
+        await self._ledger.remember(Ledger(given=given))
+
+    async def note_released(self, machine_id: str) -> None:
+        await self._ledger.remember(Ledger(released=[machine_id]))
+
+    async def note_writes(self) -> None:
+        """From here on, a snapshot that lacks any of this process's writes is known to be old."""
+        async with self._raising:  # in a burst, one raise serves all who waited for it
+            if not self._written.is_set():
+                return
+            self._written.clear()
+            try:
+                if record := await self._checked_record():
+                    with contextlib.suppress(Conflict):  # another worker has just raised it
+                        await self._kube.replace(_with_serial(record, record.spec.serial + 1))
+                    await self._ledger.remember(Ledger(serial=record.spec.serial + 1))
+            except BaseException:
+                self._written.set()
+                raise
+
+    async def _checked_record(self) -> StoreRecord | None:
+        """Those who ask meanwhile share one check, and it outlives a step that times out."""
+        if self._checking is None or self._checking.done():
+            self._checking = asyncio.create_task(self._check(), context=contextvars.Context())
+        return await asyncio.shield(self._checking)
+
+    async def _check(self) -> StoreRecord | None:
+        while True:
+            remembered = await self._ledger.serial()  # first: a serial that is raised in between must not look lost
+            record = await self._records.get(StoreRecord, self._home, NAME)
+            if record and record.spec.serial >= remembered:
+                self._ledger.note_serial(record.spec.serial)
+                self._good_at = time.monotonic()
+                return record
+            self._good_at = -SHORTEST_RESTORE
+            try:
+                await self._recover(record, remembered)
+            except Conflict:
+                continue
+            except KubeError as error:
+                if error.status not in (403, 405) or record or await self._all_records():
+                    raise
+                return None  # Temper is being removed, and no Record is left that could be out of date
+
+    async def _recover(self, record: StoreRecord | None, remembered: int) -> None:
+        """The serial is raised last. So no worker goes on before all is marked, and any can finish this."""
+        if remembered and (records := await self._all_records()):
+            given = (await self._ledger.recall()).given
+            if await self._records.get(StoreRecord, self._home, NAME) != record:
+                return  # another worker has finished, so these Records may be newer than the restore
+            serial = record.spec.serial if record else 0
+            log.warning("etcd has gone back, so all Records count as restored", serial=serial, remembered=remembered)
+            lost = [entry for entry in given if entry.serial >= serial]
+            await mark_as_restored(self._kube, records, lost)
+        if record:
+            await self._kube.replace(_with_serial(record, remembered + 1))
+        else:
+            facts = StoreFacts(name=NAME, id=str(uuid4()), serial=remembered + 1)
+            await self._records.create(StoreRecord, self._home, facts)
+        await self._ledger.remember(Ledger(serial=remembered + 1))
+
+    async def _all_records(self) -> list[Json]:
+        found: list[Json] = []
+        for namespace in self._namespaces or [""]:
+            try:
+                found += (await self._kube.list_raw(Record.KIND, namespace))[0]
+            except KubeError as error:
+                if not (namespace and error.status == 403):  # it is gone, and Temper's rights there with it
+                    raise
+        return [raw for raw in found if raw["metadata"]["name"] != StoreRecord.name_for(NAME)]
+
+
+def _with_serial(record: StoreRecord, serial: int) -> StoreRecord:
+    return record.model_copy(update={"spec": record.spec.model_copy(update={"serial": serial})})
+
+
+class GuardedKube(Kube):
+    store: Store
+
+    async def request(self, method: str, path: str, *arguments: Any, **options: Any) -> Json:
+        if f"/{Record.KIND.plural}" in path:
+            await self.store.check()
+        answer = await super().request(method, path, *arguments, **options)
+        self.store.note_answer(to_write=method != "GET")
+        return answer

@@ -1,0 +1,120 @@
+"""etcd goes back to a snapshot, and the rack does not."""
+
+import contextlib
+
+import pytest
+
+from tests.lab.snapshots import PROCESSES, restore_snapshot, take_snapshot
+from tests.lab.world import World, condition, resource
+from tests.support import eventually
+
+RECIPE = {"networks": [{"network": "net"}], "drain": {"shutdownTimeout": "5s"}}
+REMEMBERS = {
+    "Temporal": {"restart": PROCESSES},
+    "a process": {"wipe_temporal": True},
+    "nothing": {"restart": PROCESSES, "wipe_temporal": True},
+}
+
+
+@contextlib.contextmanager
+def own_world(own_lab, servers):
+    with own_lab(servers) as lab:
+        world = World(lab, "back", [server["name"] for server in lab.servers()])
+        world.apply(resource("Subnet", "main", network="net", cidr="198.51.100.0/24"))
+        world.add_class(**RECIPE)
+        yield world
+
+
+def disks_of(world, hosts):
+    return {(host, index): world.disk_digest(host, index) for host in hosts for index in (0, 1)}
+
+
+def running_addresses(world):
+    """Of each system that runs, by the rack's own account."""
+    systems = {}
+    for deed in world.lab.rack_log():
+        if deed["what"] == "system":
+            systems[deed["server"]] = deed["addresses"]
+        elif deed["what"] == "off":
+            systems.pop(deed["server"], None)
+    return [address for addresses in systems.values() for address in addresses]
+
+
+@pytest.mark.parametrize("remembers", REMEMBERS)
+def test_old_records_harm_no_live_system(own_lab, remembers):
+    with own_world(own_lab, 6) as world:
+        world.add_class("plain", kubernetes=None)
+        taken, adopted, deleted, reinstalled, untouched, spare = hosts = world.add_hosts(6)
+        for host in (taken, adopted):
+            world.scribble(host)
+        assert world.ask("host", "take-over", taken, "--yes").returncode == 0
+        assert world.ask("host", "adopt", adopted, "--machine", "legacy", "--class", "plain").returncode == 0
+        old = {host: world.add_machine(f"old-{host}", host=host) for host in (deleted, reinstalled, untouched)}
+        for machine in ("legacy", *old.values()):
+            world.until_running(machine)
+        for host in (deleted, reinstalled):
+            world.lab.fault(host, "bmc-down")
+        world.delete("MetalMachine", old[deleted], wait=False)
+        assert world.ask("machine", "reprovision", old[reinstalled], "--yes").returncode == 0
+        for host in (deleted, reinstalled):
+            world.until("MetalMachine", old[host], reason="BMCUnreachable")
+        snapshot = take_snapshot(world.lab)
+
+        for host in (deleted, reinstalled):
+            world.lab.fault(host, "bmc-down", clear=True)
+        world.delete("MetalMachine", "legacy", wait=False)
+        world.until_gone("MetalMachine", old[deleted])
+        world.until("Host", adopted, state="Available")
+        for machine in [world.add_machine(f"new-{host}", host=host) for host in (taken, adopted, deleted)]:
+            world.until_running(machine)
+        world.until_done(old[reinstalled], "Reprovision")
+        live = [host for host in hosts if host != spare]
+        disks, commands = disks_of(world, live), [world.server(host)["powerCommands"] for host in live]
+        restore_snapshot(world.lab, snapshot, **REMEMBERS[remembers])
+
+        again, newcomer = world.add_machine("again", host=taken), world.add_machine("newcomer", host=spare)
+        world.delete("MetalMachine", "legacy")
+        world.until_gone("MetalMachine", old[deleted])
+        for host in (taken, adopted, deleted, reinstalled):
+            world.until("Host", host, state="Held")
+        world.until_running(newcomer)
+        assert disks_of(world, live) == disks
+        assert world.get("MetalMachine", again)["status"]["phase"] != "Running"
+        if remembers != "nothing":
+            assert [world.server(host)["powerCommands"] for host in live] == commands
+            addresses = running_addresses(world)
+            assert len(addresses) == len(set(addresses)) == 6
+
+        assert world.ask("machine", "reboot", old[untouched]).returncode == 0  # it is what its Record says
+        world.until_done(old[untouched], "Reboot")
+
+
+def test_a_request_in_the_snapshot_does_not_count_again_and_a_restart_alone_is_no_restore(own_lab):
+    with own_world(own_lab, 2) as world:
+        stranger, own = world.add_hosts(2)
+        machine = world.add_machine(host=own)
+        world.until_running(machine)
+        world.scribble(stranger)
+        assert world.ask("host", "take-over", stranger, "--yes").returncode == 0
+        for part in (*PROCESSES, "kubernetes"):
+            world.lab.stop(part, kill=True)
+        for part in ("kubernetes", *PROCESSES):
+            world.lab.start(part)
+        first = world.add_machine("first", host=stranger)
+        world.until_running(first)  # so the take-over was not void
+
+        world.lab.stop("worker")
+        assert world.ask("machine", "reprovision", machine, "--yes").returncode == 0
+        snapshot = take_snapshot(world.lab)
+        world.lab.start("worker")
+        world.until_done(machine, "Reprovision")
+        account = world.account(own)
+        restore_snapshot(world.lab, snapshot, restart=PROCESSES)
+
+        host = world.until("Host", own, state="Held", reason="InstallUnconfirmed")
+        eventually(lambda: "temper.metal/request" not in world.get("MetalMachine", machine)["metadata"]["annotations"])
+        assert "restored" in condition(host)["message"]
+        assert world.ask("host", "adopt", own).returncode == 0
+        world.until("Host", own, state="Claimed")
+        world.until_running(machine)
+        assert world.account(own) == account
