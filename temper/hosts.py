@@ -3,11 +3,12 @@
 import asyncio
 import time
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from uuid import uuid4
 
 from temper.api.base import REQUEST, Metadata
 from temper.api.fields import checked_name
-from temper.api.host import Host, HostAction, Request
+from temper.api.host import DataDisks, Host, HostAction, Request
 from temper.api.machine import MetalMachine, MetalMachineSpec
 from temper.api.machine_class import MachineClass
 from temper.api.problems import UserError
@@ -91,13 +92,18 @@ async def _check_is_free_for(kube: Kube, machine: MetalMachine, host: Host) -> N
         raise UserError(f"Machine {machine.name} belongs on Host {elsewhere}. Choose another with --machine.")
 
 
-async def ask(kube: Kube, host: Host, action: HostAction, machine: str | None = None) -> bool:
+async def ask(
+    kube: Kube, host: Host, action: HostAction, machine: str | None = None, data_disks: DataDisks | None = None
+) -> bool:
     """Returns whether Temper has acted on the request by now. If not, it will."""
-    return await _granted(kube, host, await request(kube, host, action, machine))
+    return await _granted(kube, host, await request(kube, host, action, machine, data_disks))
 
 
-async def request(kube: Kube, host: Host, action: HostAction, machine: str | None) -> Request:
-    request = Request(id=str(uuid4()), action=action, uid=host.metadata.uid or "", machine=machine)
+async def request(
+    kube: Kube, host: Host, action: HostAction, machine: str | None, data_disks: DataDisks | None = None
+) -> Request:
+    uid, time_ = host.metadata.uid or "", datetime.now(UTC)
+    request = Request(id=str(uuid4()), action=action, uid=uid, machine=machine, time=time_, data_disks=data_disks)
     annotation = {"metadata": {"annotations": {REQUEST: request.model_dump_json(exclude_none=True)}}}
     for _ in range(RACES):
         latest = await kube.get(Host, host.namespace, host.name)

@@ -18,8 +18,10 @@ from temper.api.record import Claim, HostFacts, HostRecord, Install, InstallStat
 from temper.api.work import Job, Task
 from temper.clients.kubernetes import Conflict
 from temper.rules.booting import is_ours
+from temper.rules.data_disks import owner_of
 from temper.rules.host_choice import Candidate, Demand, choose_host, is_offered_to
 from temper.rules.identity import holds_claim, own_facts
+from temper.rules.install_ids import new_install_id
 
 
 @defn
@@ -93,7 +95,9 @@ async def _claim_best(scope: Scope, demand: Demand, record: MachineRecord) -> tu
 
     # The choice first, so that whoever comes after a crash finds this claim instead of making a second.
     record = await _choose(scope, record, host.name, demand.recipe)
-    claimed.spec.claim = Claim(machine=machine.name, id=record.spec.id, machine_class=machine.spec.machine_class)
+    claimed.spec.claim = Claim(
+        machine=machine.name, id=record.spec.id, machine_class=machine.spec.machine_class, owner=owner_of(machine)
+    )
     claimed.spec.epoch += 1
     claimed.spec.operation = Operation(type="Provision", id=str(uuid4()), since=now())
     return record, await scope.kube.replace(claimed)
@@ -133,6 +137,6 @@ def _go_on(task: Task, facts: HostFacts) -> None:
         raise Superseded("There is no install to go on with.")
     operation.failure = None
     if facts.adoption:
-        facts.install = Install(id=str(uuid4()), state=InstallState.INSTALLED, since=now(), adopted=True)
+        facts.install = Install(id=new_install_id(), state=InstallState.INSTALLED, since=now(), adopted=True)
         facts.epoch += 1  # what was decided before the adoption is void
-        facts.adoption = operation.agent = operation.order = operation.result = None
+        facts.adoption = facts.kept = operation.agent = operation.order = operation.result = None

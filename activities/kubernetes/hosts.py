@@ -6,7 +6,7 @@ from uuid import uuid4
 from activities.definition import Scope, defn
 from activities.kubernetes.marks import let_go, mark, stop_if_paused
 from activities.kubernetes.nodes import release_remains
-from activities.kubernetes.ownership import claimant_exists, forget_claimant, own_lock
+from activities.kubernetes.ownership import claimant_exists, forget_claimant, unlock_server
 from temper.api.base import now
 from temper.api.host import Host
 from temper.api.record import Hold, HostFacts, HostRecord
@@ -55,7 +55,6 @@ async def enrol_host(scope: Scope, ref: Ref) -> str | None:
 
 async def _retire(scope: Scope, host: Host, record: HostRecord) -> None:
     await forget_claimant(scope, record)
-    if lock := await own_lock(scope, record):
-        await scope.kube.delete(lock)
+    await unlock_server(scope, record)
     await scope.kube.delete(record)  # only if unchanged, so a machine that claims it just now wins
     await let_go(scope.kube, host)

@@ -1,7 +1,5 @@
 """Decides what the agent may do to a disk, and waits for it. The gateway carries orders and results."""
 
-from dataclasses import replace
-
 from activities.definition import Scope, defn
 from activities.jobs import holding, install_of
 from activities.kubernetes.classes import refresh_recipe, require_secrets
@@ -40,12 +38,14 @@ async def order_write(scope: Scope, job: Job) -> float:
             disk = disks.disk_to_write(server.host, facts, install, report)
             if (disk.content.state, disk.content.install) == ("Installed", install.id):
                 install.state = InstallState.INSTALLED  # an earlier boot finished, and its result was lost
+                install.sanitizing, facts.kept = False, None
             else:
                 disks.check_fit(install, disk)
-                targets = disks.targets(report, disk, server.recipe.erase.on_reimage if install.earlier else "RootDisk")
-                twins = disks.twins_to_erase(server.host, facts, install, report, targets)
-                install.twins = [disks.disk_name(each) for each in twins]
-                _order(facts, operation, "Write", replace(targets, others=[*targets.others, *twins]))
+                targets = disks.write_targets(server.host, facts, install, report, disk, server.recipe.erase.on_reimage)
+                install.twins = [other.name for other in targets.others if targets.whole]
+                if facts.take_over and facts.take_over.data_disks == "Keep":
+                    facts.kept = None
+                _order(facts, operation, "Write", targets)
             facts.take_over = facts.leftover = None
 
         await server.update(decide)
@@ -63,11 +63,11 @@ async def order_erase(scope: Scope, job: Job) -> float:
             install = install_of(facts)
             if install.state == InstallState.ERASED or operation.order:
                 return
-            report = _report(operation)
-            disk = disks.disk_to_erase(server.host, facts, install, report)
-            targets = disks.targets(report, disk, server.recipe.erase.on_release)
-            if disk.content.state == "Blank" and not targets.others and not targets.secure:
-                install.state = InstallState.ERASED
+            targets = disks.erase_targets(
+                server.host, facts, install, _report(operation), server.recipe.erase.on_release
+            )
+            if targets.root.content.state == "Blank" and not targets.others and not targets.secure:
+                install.state, facts.erased = InstallState.ERASED, []
             else:
                 _order(facts, operation, "Erase", targets)
 
@@ -96,7 +96,7 @@ async def order_boot_entry(scope: Scope, job: Job) -> None:
 
 
 def _extra_seconds(operation: Operation) -> float:
-    return disks.extra_seconds(operation.agent) if operation.agent and operation.order and operation.order.secure else 0
+    return disks.extra_seconds(operation.agent, operation.order) if operation.agent and operation.order else 0
 
 
 @defn
@@ -122,7 +122,7 @@ async def await_result(scope: Scope, job: Job) -> bool:
             )
 
         erased = [
-            Erasure(disk=disks.disk_name(disk), method=result.erased[disk.path], time=now())
+            Erasure(disk=disk.name, method=result.erased[disk.path], time=now())
             for disk in _report(server.operation).disks
             if disk.path in result.erased
         ]
@@ -134,6 +134,7 @@ async def await_result(scope: Scope, job: Job) -> bool:
             elif install.id == order.install:
                 install.state = InstallState.INSTALLED if order.action == "Write" else InstallState.ERASED
                 install.sanitizing, facts.erased = False, erased
+                facts.kept = None if order.action == "Write" else facts.kept
 
         await server.update(finish)
         return True
@@ -151,8 +152,8 @@ def _report(operation: Operation) -> AgentReport:
 
 def _order(facts: HostFacts, operation: Operation, action: OrderAction, targets: disks.Targets) -> None:
     install, root = install_of(facts), targets.root
-    install.disk, install.replaces = disks.disk_name(root), root.content.fingerprint
-    install.sanitizing |= targets.secure
+    install.disk, install.replaces = root.name, root.content.fingerprint
+    install.sanitizing |= targets.secure or targets.whole
     operation.result = None
     operation.order = Order(
         id=digest(operation.id, operation.agent),
@@ -163,4 +164,5 @@ def _order(facts: HostFacts, operation: Operation, action: OrderAction, targets:
         image=install.image if action == "Write" else None,
         others={disk.path: disk.content.fingerprint for disk in targets.others},
         secure=targets.secure,
+        whole=targets.whole,
     )

@@ -7,20 +7,22 @@ from activities.kubernetes.addresses import leave_leases
 from temper.api.core import Secret
 from temper.api.host import Host
 from temper.api.problems import Reason, Waiting
-from temper.api.record import HostRecord, ServerFacts, ServerRecord
+from temper.api.record import HostRecord, KeptData, ServerFacts, ServerRecord
 from temper.clients.kubernetes import KubeError
 from temper.clients.machines import read_machine
+from temper.rules.data_disks import kept_on
 from temper.rules.identity import has_claimant, lock_is_abandoned, own_facts, owns_lock
+from temper.rules.registration import released
 
 
-async def lock_server(scope: Scope, record: HostRecord) -> None:
+async def lock_server(scope: Scope, record: HostRecord) -> ServerFacts:
     """Takes the lock on the server that the Host seeks. It is in Temper's namespace, so it binds all others."""
     facts, home = record.spec, scope.settings.own_namespace
     assert facts.sought
     ours = ServerFacts(name=facts.sought, id=facts.id, host=facts.name, host_namespace=record.namespace)
     lock = await scope.records.get(ServerRecord, home, facts.sought)
     if lock is None:
-        await scope.records.create(ServerRecord, home, ours)
+        lock = await scope.records.create(ServerRecord, home, ours)
     elif not owns_lock(lock.spec, record.namespace, facts):
         namespace, name = lock.spec.host_namespace, lock.spec.host
         owner, owner_record = await _owner_of(scope, lock)
@@ -38,7 +40,17 @@ async def lock_server(scope: Scope, record: HostRecord) -> None:
                 if owner
                 else "That Host is gone but left a machine on it. Apply that Host again, then delete it.",
             )
-        await scope.kube.replace(lock.model_copy(update={"spec": ours}))
+        # A Host that went with its namespace has said nothing of what it left.
+        ours.kept = kept_on(owner_record.spec) if owner_record else lock.spec.kept or KeptData()
+        lock = await scope.kube.replace(lock.model_copy(update={"spec": ours}))
+    return lock.spec
+
+
+async def unlock_server(scope: Scope, record: HostRecord) -> None:
+    """The lock stays, for any Host to take, if the next one must know of data on the server."""
+    if lock := await own_lock(scope, record):
+        lock.spec.kept = kept_on(released(record.spec))
+        await (scope.kube.replace(lock) if lock.spec.kept else scope.kube.delete(lock))
 
 
 async def _owner_of(scope: Scope, lock: ServerRecord) -> tuple[Host | None, HostRecord | None]:

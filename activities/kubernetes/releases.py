@@ -15,6 +15,7 @@ from temper.api.record import Hold, HostFacts, HostRecord
 from temper.api.work import Job, Setback, Task
 from temper.rules import lifecycle, operations
 from temper.rules.booting import is_fenced, is_ours
+from temper.rules.data_disks import owner_of
 from temper.rules.identity import own_facts
 from temper.rules.registration import released
 
@@ -43,6 +44,8 @@ async def take_server(scope: Scope, task: Task) -> Job | None:
         raise Waiting.of(problem)
 
     taken = facts.model_copy(deep=True, update={"adoption": None})
+    assert taken.claim
+    taken.claim.owner = owner_of(machine)  # it may have joined a set since it claimed the server
     operation = taken.operation
     if operation is None or operation.type != "Deprovision":
         operation = operations.begin(taken, "Deprovision", "its deletion", now())

@@ -1,11 +1,10 @@
 """The steps that start and stop a server."""
 
 from datetime import timedelta
-from uuid import uuid4
 
 from activities.definition import Scope, defn
 from activities.jobs import Server
-from activities.kubernetes.addresses import Plan, planned
+from activities.kubernetes.addresses import Plan, enter_in_ledger, planned
 from activities.kubernetes.classes import require_meta_data, require_secrets, usable_class
 from activities.kubernetes.join_tokens import keep_join_token
 from activities.redfish.control import control, turn
@@ -20,6 +19,7 @@ from temper.api.reports import CachedImage
 from temper.api.work import Job
 from temper.rules.booting import agent_is_in_doubt, needs_agent
 from temper.rules.drift import class_parts, require_as_planned
+from temper.rules.install_ids import new_install_id
 from temper.rules.lifecycle import next_install
 from temper.rules.registration import may_power_off_stranger, powered_on
 
@@ -53,6 +53,7 @@ async def begin_install(scope: Scope, job: Job) -> bool:
         if server.facts.awaits_install or server.install.state == InstallState.WRITING:
             await take_install_turn(server)
         if not server.facts.awaits_install:
+            await enter_in_ledger(server)
             return server.install.state == InstallState.WRITING
         if server.facts.install is None:
             async with control(server) as bmc:
@@ -70,13 +71,14 @@ async def begin_install(scope: Scope, job: Job) -> bool:
 
         def begin(facts: HostFacts, _: Operation) -> None:
             if facts.awaits_install:
-                facts.install = next_install(facts.install, str(uuid4()), image, now())
+                facts.install = next_install(facts.install, new_install_id(), image, now())
                 facts.install.recipe = class_parts(recipe)
                 facts.install.signing_key = scope.gateway.signer.key_id
 
         await take_install_turn(server)  # a slow BMC may have cost it the first
         await scope.records.update(server.machine_record, bind)
         await server.update(begin)
+        await enter_in_ledger(server)
         return True
 
 

@@ -1,6 +1,7 @@
 """Logs in, pins the server's identity, and reads its hardware. Nothing is booted."""
 
 import asyncio
+from datetime import UTC, datetime
 
 from activities.definition import Scope, defn
 from activities.kubernetes.marks import acknowledge
@@ -61,14 +62,15 @@ async def _look_at_server(scope: Scope, host: Host, record: HostRecord, credenti
     record = await scope.records.update(record, seek)
     if record.spec.epoch != epoch or record.spec.sought != hardware.uuid:
         raise Superseded("The Record changed while the BMC was being read.")
-    await lock_server(scope, record)
+    lock = await lock_server(scope, record)
 
     facts = record.spec.model_copy(
         update={"hardware": hardware, "power": power, "access": credentials.version, "refused_login": None}
     )
+    facts.kept = facts.kept if pinned else lock.kept
     if request := new_request(host, facts):
         await forget_claimant(scope, record)
-        facts = grant(request, facts, power, claimant_exists=await claimant_exists(scope, record))
+        facts = grant(request, facts, power, datetime.now(UTC), claimant_exists=await claimant_exists(scope, record))
     facts.hold = hold_after_sighting(host, facts, power, now())
     await judge_by_keys(host, facts)
     return await scope.kube.replace(record.model_copy(update={"spec": facts}))

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import Field, ValidationError
+from pydantic import AwareDatetime, Field, ValidationError
 
 from temper.api.base import REQUEST, Kind, Model, Resource, Status
 from temper.api.fields import Mac, Quantity, SecretKeyRef, SecretRef, Site, Url, checked_by, rule
@@ -12,6 +12,8 @@ DEFAULT_SITE = "default"
 
 CdBootTarget = Literal["Cd", "UsbCd"]
 HostAction = Literal["take-over", "adopt", "replace", "confirm-off"]
+DataDisks = Literal["Erase", "Keep"]
+"""A person's word on the data that earlier machines have left, should the next machine be another owner's."""
 
 
 class BmcSpec(Model):
@@ -134,6 +136,8 @@ class Request(Model):
     uid: str
     """The Host that the person looked at. A restore or a move gives it another, which voids the request."""
     machine: str | None = None
+    time: AwareDatetime | None = None
+    data_disks: DataDisks | None = None
 
 
 class Host(Resource):

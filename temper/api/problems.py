@@ -40,6 +40,7 @@ class Reason(StrEnum):
     UNKNOWN_DISK_CONTENT = "UnknownDiskContent"
     ROOT_DISK_UNCLEAR = "RootDiskUnclear"
     DUPLICATE_INSTALL = "DuplicateInstall"
+    DATA_DISKS_KEPT = "DataDisksKept"
     BOOT_MAC_MISSING = "BootMACMissing"
     INSTALL_UNCONFIRMED = "InstallUnconfirmed"
     NOT_ERASED = "NotErased"

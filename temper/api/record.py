@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from temper.api.base import BLOCK_MOVE, Fact, FirstFormat, Json, Kind, Object
-from temper.api.host import Hardware, Power
+from temper.api.host import DataDisks, Hardware, Power
 from temper.api.machine import Address, MachineKind
 from temper.api.machine_class import MachineClassSpec
 from temper.api.operation import Operation
@@ -39,7 +39,7 @@ class Facts(Fact):
     generation: int | None = None
     """Of the spec that was last looked at."""
     uid: str | None = None
-    """The Record's own, as it was last written. A restore or a move gives it another."""
+    """The Record's own, as it was last written. A restore or a move gives it another, or marks this one."""
 
     @property
     def under_way(self) -> bool:
@@ -79,14 +79,34 @@ class Refusal(Fact):
     problem: Problem
 
 
+class DataOwner(Fact):
+    namespace: str
+    kind: Literal["NodeSet", "Cluster", "MachineClass"]
+    name: str
+
+
+class KeptData(Fact):
+    """What earlier machines have left on a server's disks, other than the root disk."""
+
+    owner: DataOwner | None = None
+    """Absent if that is not known."""
+    machine: str | None = None
+    disks: dict[str, str] | None = None
+    """The fingerprint of each that holds data. Absent if no agent has seen them since."""
+
+
 class Claim(Fact):
     machine: str
     id: str
     machine_class: str
+    owner: DataOwner | None = None
+    """Whose data the machine puts on the disks."""
     started: bool = False
     """Whether Temper has ever powered the server on for this machine."""
     in_doubt: bool = False
     """The Record was restored or moved, and nothing has confirmed its install since."""
+    rolled_back: datetime | None = None
+    """When etcd was found to have gone back, and with it perhaps the machine's Node."""
     sickness: Sickness | None = None
     repairs: list[RepairAttempt] = Field(default_factory=list)
     last: Conclusion | None = None
@@ -111,6 +131,11 @@ class TakeOver(Fact):
     """Whether it was running then. If not, whoever powers it on later has not agreed to anything."""
     twins: bool = False
     """Given in answer to a hold that named other disks with an install, which may then be erased too."""
+    since: datetime | None = None
+    """It covers no install that was made later."""
+    contents: dict[str, str] = Field(default_factory=dict)
+    """The fingerprint that each disk was known to have then."""
+    data_disks: DataDisks | None = None
 
 
 class Adoption(Fact):
@@ -147,7 +172,7 @@ class Install(Fact):
     twins: list[str] = Field(default_factory=list)
     """Other disks that a take-over gave up to this install."""
     sanitizing: bool = False
-    """The root disk has been told to erase itself, which takes its stamp too."""
+    """An erase of the whole root disk has been ordered. A drive that does that itself loses its stamp too."""
     unconfirmed: bool = False
     """The server has a new identity, and its stamp has not been read since."""
 
@@ -245,6 +270,7 @@ class HostFacts(Facts):
     install: Install | None = None
     leftover: str | None = None
     """An install that was released without an erase. Its stamp may be written over."""
+    kept: KeptData | None = None
     erased: list[Erasure] = Field(default_factory=list)
     """What the latest erase did to each disk."""
     remains: list[MachineFacts] = Field(default_factory=list)
@@ -291,6 +317,8 @@ class ServerFacts(Facts):
     kind: Literal["Server"] = "Server"
     host: str
     host_namespace: str
+    kept: KeptData | None = None
+    """Left by a Host that was deleted, for the next that has this server."""
 
 
 class Turn(Fact):
@@ -309,6 +337,13 @@ class SiteFacts(Facts):
     next_installs: list[Turn] = Field(default_factory=list)
     next_power_ons: list[Turn] = Field(default_factory=list)
     """Machines in service that wait for a turn."""
+
+
+class StoreFacts(Facts):
+    """Shows, with the ledger in Temporal, whether etcd has been put back to a snapshot."""
+
+    kind: Literal["Store"] = "Store"
+    serial: int
 
 
 class Record(Object):
@@ -359,3 +394,8 @@ class ServerRecord(Record):
 class SiteRecord(Record):
     PREFIX = "site"
     spec: SiteFacts
+
+
+class StoreRecord(Record):
+    PREFIX = "store"
+    spec: StoreFacts

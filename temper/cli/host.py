@@ -10,6 +10,7 @@ from temper.cli.options import Namespace, Yes, confirm, pending
 
 if TYPE_CHECKING:
     from temper.adoption import Adoptee
+    from temper.api.host import DataDisks
     from temper.clients.kubernetes import Kube
 
 app = typer.Typer(help="Decide what becomes of a server.", no_args_is_help=True, rich_markup_mode=None)
@@ -19,18 +20,34 @@ PENDING = pending("host")
 
 
 @app.command("take-over")
-def take_over(name: HostName, namespace: Namespace = None, yes: Yes = False) -> None:
+def take_over(
+    name: HostName,
+    namespace: Namespace = None,
+    keep_data_disks: Annotated[
+        bool, typer.Option("--keep-data-disks", help="Let the next machine read the data disks, whoever wrote them.")
+    ] = False,
+    yes: Yes = False,
+) -> None:
     """Let what is on the server now be destroyed by the next install.
 
-    Good once. It may be given in advance, and a restore or a move voids it.
+    Good once, and only for what is there now. It may be given in advance, and a restore or a move voids it.
     """
     from temper import hosts
+    from temper.rules.data_disks import describe
+    from temper.rules.registration import word_on_data
 
     target = with_kube(lambda kube: hosts.find(kube, namespace or kube.default_namespace, name))
     if target.facts and target.facts.hold:
         print(f"Host {name} is Held: {target.facts.hold.problem.message}")
-    confirm(f"Whatever runs on Host {name} will be powered off, and its root disk overwritten.", yes=yes)
-    granted = with_kube(lambda kube: hosts.ask(kube, target.host, "take-over"))
+    loss = f"Whatever runs on Host {name} will be powered off, and its root disk overwritten."
+    word: DataDisks | None = None
+    if keep_data_disks:
+        loss, word = f"{loss} The next machine can read its other disks.", "Keep"
+    elif kept := word_on_data(target.facts):
+        unless = ", unless the next machine is that owner's" if kept.owner else ""
+        loss, word = f"{loss} {describe(kept, target.host.namespace)} They will be ERASED too{unless}.", "Erase"
+    confirm(loss, yes=yes)
+    granted = with_kube(lambda kube: hosts.ask(kube, target.host, "take-over", data_disks=word))
     installer = f"Machine {target.claimant}" if target.claimant else "The next machine"
     print(f"Host {name} is taken over. {installer} may install on it." if granted else PENDING)
 

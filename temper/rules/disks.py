@@ -1,13 +1,15 @@
 """Which disks may be written or erased."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from temper.api.fields import size_in_bytes
 from temper.api.host import Host, RootDisk
 from temper.api.problems import Failed, Held, Reason
-from temper.api.record import HostFacts, Install
-from temper.api.reports import AgentReport, Disk
+from temper.api.record import HostFacts, Install, TakeOver
+from temper.api.reports import AgentReport, Disk, Order
+from temper.rules import data_disks
 from temper.rules.identity import lifting_commands, namespace_flag, same_server
+from temper.rules.install_ids import made_at, predates
 from temper.rules.registration import take_over_of
 
 # Holds that an edit of the Host cures. For the others a person must vouch for the server's content.
@@ -28,11 +30,7 @@ class Targets:
     root: Disk
     others: list[Disk]
     secure: bool
-
-
-def disk_name(disk: Disk) -> str:
-    """The steadiest name that the disk has: paths change from boot to boot."""
-    return disk.serial or disk.wwn or disk.path
+    whole: bool = False
 
 
 def describe(disk: Disk) -> str:
@@ -118,19 +116,42 @@ def disk_to_write(host: Host, facts: HostFacts, install: Install, report: AgentR
         content.state == "Blank"
         or content.install in (install.id, *install.earlier)
         or (content.state == "Installed" and content.install == facts.leftover)
-        or (install.over_adopted and install.disk is None)
+        or (install.over_adopted and install.disk is None and not _is_stranger(install, disk))
         or _is_as_it_was_left(install, disk)
-        or take_over_of(host, facts)
+        or _was_erased_in_part(facts, disk)
+        or _covers(take_over_of(host, facts), disk)
     ):
         return disk
     raise _unknown_content(host, disk)
+
+
+def _covers(take_over: TakeOver | None, disk: Disk) -> bool:
+    """Whether the disk still holds what the take-over was given for, as far as anyone can tell."""
+    if take_over is None:
+        return False
+    if disk.content.state != "Blank" and disk.name in take_over.contents:
+        return disk.content.fingerprint == take_over.contents[disk.name]
+    return disk.content.install is None or predates(disk.content.install, take_over.since)
+
+
+def _is_stranger(install: Install, disk: Disk) -> bool:
+    """It bears the stamp of an install that is not the machine's. One from before an adoption is what was adopted."""
+    stamp, own = disk.content.install, (install.id, *install.earlier)
+    if stamp is None or stamp in own:
+        return disk.content.newer_stamp
+    return not ((install.adopted or install.over_adopted) and predates(stamp, made_at(own[-1])))
+
+
+def _was_erased_in_part(facts: HostFacts, disk: Disk) -> bool:
+    """Temper has erased it, in a way that zeroed only its ends."""
+    return disk.content.blank_ends and any(erasure.disk == disk.name for erasure in facts.erased)
 
 
 def _is_as_it_was_left(install: Install, disk: Disk) -> bool:
     """The root disk has no stamp: the order that names it never began, or the drive has erased itself."""
     content = disk.content
     noise = install.sanitizing and not (content.partitions or content.install or content.newer_stamp)
-    return disk_name(disk) == install.disk and (content.fingerprint == install.replaces or noise)
+    return disk.name == install.disk and (content.fingerprint == install.replaces or noise)
 
 
 def check_fit(install: Install, disk: Disk) -> None:
@@ -159,7 +180,9 @@ def twins_to_erase(
 
     def may_go(disk: Disk) -> bool:
         ours = disk.content.install is not None and disk.content.install in (*install.earlier, facts.leftover)
-        given_up = disk_name(disk) in install.twins or (take_over is not None and take_over.twins)
+        given_up = disk.name in install.twins or (
+            take_over is not None and take_over.twins and _covers(take_over, disk)
+        )
         return disk.attachment == "Local" and (ours or given_up)
 
     if in_the_way := [disk for disk in twins if not may_go(disk)]:
@@ -172,26 +195,75 @@ def twins_to_erase(
     return twins
 
 
+def data_to_erase(host: Host, facts: HostFacts, install: Install, report: AgentReport, root: Disk) -> list[Disk]:
+    """Other disks with data of another owner, which this machine must not be able to read."""
+    found = [disk for disk in data_disks.with_data(report) if not _same(disk, root)]
+    kept, take_over = data_disks.kept_on(facts), take_over_of(host, facts)
+    if kept is None or (kept.owner and facts.claim and kept.owner == facts.claim.owner):
+        return [disk for disk in found if disk.name in install.twins]
+    word = take_over.data_disks if take_over else None
+    if word == "Keep":
+        return []
+
+    def may_go(disk: Disk) -> bool:
+        given_up = disk.name in install.twins or (word == "Erase" and _covers(take_over, disk))
+        return given_up or _was_erased_in_part(facts, disk)
+
+    if in_the_way := [disk for disk in found if not may_go(disk)]:
+        listing, owner = ", ".join(map(describe, in_the_way)), data_disks.whose(kept, host.namespace)
+        message = f"The machine could read the data of {owner} on {listing}."
+        raise Held(Reason.DATA_DISKS_KEPT, message, data_disks.ways_out(host.name + namespace_flag(host)))
+    return found
+
+
+def write_targets(
+    host: Host, facts: HostFacts, install: Install, report: AgentReport, root: Disk, policy: str
+) -> Targets:
+    """`policy` is for what the machine itself has put there. What others have is erased whole."""
+    own = targets(report, root, policy if install.earlier else "RootDisk")
+    _spare_strangers(host, install, [disk for disk in own.others if not _covers(take_over_of(host, facts), disk)])
+    data = [disk for disk in data_to_erase(host, facts, install, report, root) if disk not in own.others]
+    twins = twins_to_erase(host, facts, install, report, replace(own, others=[*own.others, *data]))
+    is_own = root.content.state == "Blank" or root.content.install in (install.id, *install.earlier)
+    whole = bool(data or twins) or install.sanitizing or not (is_own or install.over_adopted)
+    return Targets(root, [*own.others, *data, *twins], own.secure, whole)
+
+
+def erase_targets(host: Host, facts: HostFacts, install: Install, report: AgentReport, policy: str) -> Targets:
+    chosen = targets(report, disk_to_erase(host, facts, install, report), policy)
+    _spare_strangers(host, install, chosen.others)
+    return replace(chosen, whole=True)
+
+
+def _spare_strangers(host: Host, install: Install, others: list[Disk]) -> None:
+    if strangers := [disk for disk in others if _is_stranger(install, disk) and disk.name not in install.twins]:
+        message = f"Nothing was erased, since {', '.join(map(describe, strangers))} holds another Temper install."
+        raise Held(Reason.UNKNOWN_DISK_CONTENT, message, lifting_commands(host))
+
+
 def targets(report: AgentReport, root: Disk, policy: str) -> Targets:
     wide = policy in ("AllDisks", "Secure")
     others = [disk for disk in report.disks if wide and disk.attachment == "Local" and not _same(disk, root)]
     return Targets(root, others, secure=policy == "Secure")
 
 
-def extra_seconds(report: AgentReport) -> float:
-    """What a secure erase may take beyond a boot's usual time."""
-    return sum(disk.size for disk in report.disks if disk.attachment == "Local") / SLOWEST_OVERWRITE
+def extra_seconds(report: AgentReport, order: Order) -> float:
+    """What erasing whole disks may take beyond a boot's usual time."""
+    paths = (order.disk, *order.others) if order.secure or order.whole else ()
+    return sum(disk.size for disk in report.disks if disk.path in paths) / SLOWEST_OVERWRITE
 
 
 def disk_to_erase(host: Host, facts: HostFacts, install: Install, report: AgentReport) -> Disk:
     """The disk that holds the machine's install, or did until it went blank."""
     check_identity(host, facts, report)
     if (install.adopted or install.over_adopted) and install.disk is None:
-        return root_disk(host, report)
+        if _is_stranger(install, disk := root_disk(host, report)):
+            raise _unknown_content(host, disk)
+        return disk
     stamped = _stamped(report, install.id) or _stamped(report, *install.earlier)
     if len(stamped) == 1:
         return stamped[0]
-    recorded = _distinct([disk for disk in report.disks if disk_name(disk) == install.disk])
+    recorded = _distinct([disk for disk in report.disks if disk.name == install.disk])
     if len(recorded) != 1:
         raise Held(
             Reason.NOT_ERASED,

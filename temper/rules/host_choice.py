@@ -10,8 +10,12 @@ from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClassSpec, Minimums
 from temper.api.problems import Reason, Waiting
 from temper.api.record import HostFacts
+from temper.rules import data_disks
 from temper.rules.cluster_api import failure_domain
-from temper.rules.registration import new_request
+from temper.rules.identity import namespace_flag
+from temper.rules.registration import new_request, take_over_of
+
+KEPT_FOR_ANOTHER = "kept for another owner's data"
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,9 @@ def objection(demand: Demand, candidate: Candidate) -> str | None:
     host, wanted = candidate.host, demand.machine.spec
     if ground := mismatch(demand.machine, demand.recipe, candidate) or obstacle(host, candidate.facts):
         return ground
+    take_over = take_over_of(host, candidate.facts) if candidate.facts else None
+    if data_disks.is_kept_from(demand.machine, candidate.facts) and not (take_over and take_over.data_disks):
+        return KEPT_FOR_ANOTHER
     if wanted.host is None and host.name in demand.reserved:
         return "named by another machine"
     if host.spec.site not in demand.sites:
@@ -112,23 +119,30 @@ def objection(demand: Demand, candidate: Candidate) -> str | None:
 
 
 def choose_host(demand: Demand, pool: list[Candidate], earlier_choice: str | None = None) -> Candidate:
-    """Of the Hosts that fit, the first by name in the zone with the fewest machines of the class."""
+    """Of the Hosts that fit, one with its owner's data; then by name, in the zone with the fewest of its class."""
     wanted = demand.machine.spec
     considered = [each for each in pool if wanted.host in (None, each.host.name)]
     grounds = {each.host.name: objection(demand, each) for each in considered}
     fitting = [each for each in considered if grounds[each.host.name] is None]
     if not fitting:
-        raise _nothing_fits(demand.machine, considered, Counter(filter(None, grounds.values())))
+        raise _nothing_fits(demand.machine, considered, grounds)
     neighbours = Counter(
         each.zone
         for each in pool
         if each.facts and each.facts.claim and each.facts.claim.machine_class == wanted.machine_class
     )
-    return min(fitting, key=lambda each: (each.host.name != earlier_choice, neighbours[each.zone], each.host.name))
+
+    def rank(candidate: Candidate) -> tuple[bool, int, int, str]:
+        name, data = candidate.host.name, data_disks.precedence(demand.machine, candidate.facts)
+        return name != earlier_choice, data, neighbours[candidate.zone], name
+
+    return min(fitting, key=rank)
 
 
-def _nothing_fits(machine: MetalMachine, considered: list[Candidate], grounds: Counter[str]) -> Waiting:
-    named = machine.spec.host
+def _nothing_fits(machine: MetalMachine, considered: list[Candidate], by_host: dict[str, str | None]) -> Waiting:
+    named, grounds = machine.spec.host, Counter(filter(None, by_host.values()))
+    kept = next((name for name, ground in by_host.items() if ground == KEPT_FOR_ANOTHER), None)
+    for_data = kept and data_disks.ways_out(kept + namespace_flag(machine))
     if not considered:
         missing = f"There is no Host{f' {named}' if named else ''} in the namespace {machine.namespace}."
         return Waiting(Reason.NO_HOST_FITS, missing, "Create it." if named else "Create one.")
@@ -136,10 +150,12 @@ def _nothing_fits(machine: MetalMachine, considered: list[Candidate], grounds: C
         facts = considered[0].facts
         cause = facts and ((facts.hold and facts.hold.problem) or (facts.note and facts.note.problem))
         message = f"Host {named} does not fit: it is {next(iter(grounds))}. {cause.message if cause else ''}"
-        return Waiting(Reason.NO_HOST_FITS, message, cause.remedy if cause else "It is claimed as soon as it fits.")
+        return Waiting(
+            Reason.NO_HOST_FITS, message, cause.remedy if cause else for_data or "It is claimed as soon as it fits."
+        )
     tally = ", ".join(f"{count} {ground}" for ground, count in sorted(grounds.items()))
     return Waiting(
         Reason.NO_HOST_FITS,
         f"0 of {len(considered)} Hosts fit: {tally}.",
-        "Add or free a Host, or ask for less; the machine goes on as soon as one fits.",
+        f"Add or free a Host, or ask for less; the machine goes on as soon as one fits. {for_data or ''}",
     )

@@ -174,6 +174,8 @@ def after_deletion(host: Host, facts: HostFacts, recipe: MachineClassSpec, now: 
         cause = facts.hold.problem
         lasting = cause.model_copy(update={"remedy": lifting_commands(host)})
         after.hold = Hold(problem=not_erased(host, cause.message) if needs_erase(facts, recipe) else lasting, since=now)
+    if facts.hold and facts.hold.problem.reason == Reason.DATA_DISKS_KEPT and after.kept and after.kept.owner:
+        after.hold = None  # its owner may have the server again
     if after.hold and facts.operation and facts.operation.log:
         after.hold = after.hold.model_copy(update={"agent_log": facts.operation.log})
     if facts.hold or install is None:

@@ -4,7 +4,8 @@ from datetime import datetime
 
 from temper.api.host import Hardware, Host, Power, Request
 from temper.api.problems import Problem, Reason
-from temper.api.record import Adoption, Hold, HostFacts, InstallState, TakeOver
+from temper.api.record import Adoption, Hold, HostFacts, InstallState, KeptData, TakeOver
+from temper.rules import data_disks
 from temper.rules.identity import lifting_commands, namespace_flag
 
 REMEMBERED_REQUESTS = 20
@@ -67,7 +68,7 @@ def replaced(facts: HostFacts, hardware: Hardware) -> HostFacts:
     return after
 
 
-def grant(request: Request, facts: HostFacts, power: Power, *, claimant_exists: bool) -> HostFacts:
+def grant(request: Request, facts: HostFacts, power: Power, now: datetime, *, claimant_exists: bool) -> HostFacts:
     facts = facts.model_copy()
     remember_request(facts, request.id)
     if request.action not in ("take-over", "adopt") or is_in_use(facts, claimant_exists=claimant_exists):
@@ -80,7 +81,14 @@ def grant(request: Request, facts: HostFacts, power: Power, *, claimant_exists: 
         changes["operation"] = facts.operation.model_copy(update={"agent": None})
     if request.action == "take-over":
         twins = facts.hold is not None and facts.hold.problem.reason == Reason.DUPLICATE_INSTALL
-        changes["take_over"] = TakeOver(uid=request.uid, running=power != Power.OFF, twins=twins)
+        changes["take_over"] = TakeOver(
+            uid=request.uid,
+            running=power != Power.OFF,
+            twins=twins,
+            since=min(request.time or now, now),
+            contents=_known_contents(facts),
+            data_disks=request.data_disks,
+        )
     else:
         changes["adoption"] = Adoption(machine=request.machine)
         changes["remains"] = []  # what runs there is wanted after all
@@ -88,8 +96,26 @@ def grant(request: Request, facts: HostFacts, power: Power, *, claimant_exists: 
     return released(granted) if facts.claim and not claimant_exists else granted
 
 
+def _known_contents(facts: HostFacts) -> dict[str, str]:
+    if facts.hold and facts.operation and facts.operation.agent and facts.operation.order is None:
+        return {disk.name: disk.content.fingerprint for disk in facts.operation.agent.disks}
+    return (facts.kept.disks if facts.kept and not facts.hold else None) or {}
+
+
+def word_on_data(facts: HostFacts | None) -> KeptData | None:
+    """The data that a take-over gives up. Data whose owner is unknown may be the next machine's own, so a person
+    gives that up only once a hold has named its disks."""
+    if facts is None:
+        return None
+    if facts.hold and facts.hold.problem.reason == Reason.DATA_DISKS_KEPT:
+        return data_disks.kept_on(facts)
+    kept = data_disks.left_by(facts)
+    return kept if kept and (kept.owner or kept.disks) else None
+
+
 def released(facts: HostFacts) -> HostFacts:
-    return facts.model_copy(update={"claim": None, "install": None, "operation": None, "epoch": facts.epoch + 1})
+    free = {"claim": None, "install": None, "operation": None, "epoch": facts.epoch + 1}
+    return facts.model_copy(update=free | {"kept": data_disks.left_by(facts)})
 
 
 def hold_after_sighting(host: Host, facts: HostFacts, power: Power, now: datetime) -> Hold | None:

@@ -7,6 +7,7 @@ from temper.api.record import ClassFacts, HostFacts
 from temper.api.subnet import LeaseState, Subnet, SubnetStatus
 from temper.rules.addresses import AddressBook
 from temper.rules.classes import current_verdict, failure_message
+from temper.rules.data_disks import as_free
 from temper.rules.identity import lifting_commands, namespace_flag, own_facts
 from temper.rules.subnets import fault_of, free_spans, is_checked
 from temper.rules.verdicts import Moment, NotReady, Ready, common_status, unfinished, without_record
@@ -42,7 +43,7 @@ def host_status(host: Host, found: HostFacts | None, claimant_exists: bool, mome
         remedy = "Set spec.maintenance to false."
         verdict = NotReady(Problem(reason=Reason.MAINTENANCE, message=message, remedy=remedy))
     else:
-        verdict = Ready(state, f"Machine {facts.claim.machine} has it." if facts.claim else "Registered and free.")
+        verdict = Ready(state, f"Machine {facts.claim.machine} has it." if facts.claim else as_free(host, facts))
     return HostStatus(
         state=state,
         machine=facts.claim.machine if facts.claim else None,

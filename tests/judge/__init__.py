@@ -1,6 +1,6 @@
 """Holds Temper to its seven promises, by what can be seen from outside. It uses none of Temper's code."""
 
-from tests.judge import budgets, endings, openness, ownership, unasked
+from tests.judge import budgets, endings, leaks, openness, ownership, unasked
 from tests.judge.asks import asks_in
 from tests.judge.observations import Breach, History
 
@@ -14,6 +14,7 @@ def judge(observations) -> list[Breach]:
         *ownership.shared(history),
         *ownership.released_early(history),
         *openness.secrets_shown(history),
+        *leaks.markers_read(history),
         *openness.unexplained_waits(history),
         *endings.left_behind(history),
         *endings.unfinished(history),

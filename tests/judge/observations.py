@@ -18,6 +18,7 @@ class Promise(StrEnum):
     GOES_ON = "the work goes on"
     OFF_FIRST = "off before release"
     NO_SECRET = "no secret in the open"
+    NO_LEAK = "no machine reads another's data"
     EXPLAINED = "every wait explains itself"
     NOTHING_LEFT = "nothing left behind"
 
@@ -49,6 +50,7 @@ class Deed:
     name: str = ""
     boot: str = ""
     addresses: tuple[str, ...] = ()
+    markers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Change:
     gone: bool = False
     listed: bool = False
     """It was found by a list, so versions before it may have been missed."""
+    lost: bool = False
+    """It is gone because etcd was put back to a snapshot from before it."""
 
     @property
     def metadata(self):
@@ -96,7 +100,7 @@ class Change:
 
     @property
     def moved(self):
-        return "clusterctl.cluster.x-k8s.io/delete-for-move" in self.metadata.get("annotations", {})
+        return self.lost or "clusterctl.cluster.x-k8s.io/delete-for-move" in self.metadata.get("annotations", {})
 
     @property
     def created(self):
@@ -150,6 +154,14 @@ class AskedElsewhere:
     at: float
     what: str
     server: str
+
+
+@dataclass(frozen=True)
+class Restored:
+    """etcd has been put back to a snapshot."""
+
+    at: float
+    taken: float
 
 
 @dataclass(frozen=True)

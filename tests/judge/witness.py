@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import aiohttp
 import psutil
 
-from tests.judge.observations import Change, Deed, End, Rack, Started, Text
+from tests.judge.observations import Change, Deed, End, Rack, Restored, Started, Text
 
 TEMPER = "apis/temper.metal/v1alpha1"
 # Machines come first: what is listed after one has gone is then known to have outlived it.
@@ -43,6 +43,7 @@ class Witness:
         self._world, self._began = world, time.time()
         self._logs = {log: log.stat().st_size for log in self._files("logs")}
         self._changes, self._known = [], {kind: {} for kind in KINDS}
+        self._restores, self._listed_after = 0, dict.fromkeys(KINDS, 0)
         self._loop, self._ending, self._failure = asyncio.new_event_loop(), asyncio.Event(), None
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -79,6 +80,11 @@ class Witness:
             end,
         ]
         return sorted(observations, key=lambda each: each.at)
+
+    def note_restore(self, taken):
+        """Call it while Kubernetes is stopped, once etcd has been put back to a snapshot."""
+        self._restores += 1
+        self._world.told.append(Restored(time.time(), taken))
 
     def has_seen_go(self, kind, name):
         return any(each.gone and (each.kind, each.name) == (kind, name) for _, each in list(self._changes))
@@ -130,19 +136,20 @@ class Witness:
 
     def _take_list(self, kind, listing):
         version, items = listing["metadata"]["resourceVersion"], listing["items"] or []
+        lost, self._listed_after[kind] = self._listed_after[kind] < self._restores, self._restores
         for uid in self._known[kind].keys() - {each["metadata"]["uid"] for each in items}:
-            self._take(kind, self._known[kind][uid], gone=True, version=version)
+            self._take(kind, self._known[kind][uid], gone=True, lost=lost, version=version)
         for each in items:
             if self._known[kind].get(each["metadata"]["uid"], {}).get("metadata") != each["metadata"]:
                 self._take(kind, each, listed=True)
         return version
 
-    def _take(self, kind, obj, *, gone=False, listed=False, version=None):
+    def _take(self, kind, obj, *, gone=False, listed=False, lost=False, version=None):
         self._known[kind][obj["metadata"]["uid"]] = obj
         if gone:
             del self._known[kind][obj["metadata"]["uid"]]
-        change = Change(time.time(), kind, obj, gone, listed)
-        self._changes.append((int(version or obj["metadata"]["resourceVersion"]), change))
+        change = Change(time.time(), kind, obj, gone, listed, lost)
+        self._changes.append(((self._restores, int(version or obj["metadata"]["resourceVersion"])), change))
 
     # Temporal, and Temper's processes
 

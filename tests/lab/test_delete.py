@@ -144,7 +144,7 @@ def test_without_an_erase_the_next_machine_may_write_over_the_old_install(world)
     assert world.account(host) == ("On", 4, 2, 0)
 
 
-@pytest.mark.parametrize(("policy", "method"), [("AllDisks", "Signatures"), ("Secure", "Overwrite")])
+@pytest.mark.parametrize(("policy", "method"), [("AllDisks", "Overwrite"), ("Secure", "Overwrite")])
 def test_a_wider_erase_takes_the_data_disk_too_and_the_record_says_how(world, policy, method):
     host, machine = world.running_machine(erase={"onRelease": policy})
     with world.disk(host, 1).open("r+b") as disk:

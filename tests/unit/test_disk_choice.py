@@ -2,6 +2,7 @@
 
 import pytest
 
+from temper.api.base import now
 from temper.api.problems import Failed, Held
 from temper.api.record import TakeOver
 from temper.api.reports import CachedImage
@@ -64,7 +65,7 @@ def test_a_twin_is_erased_only_on_a_word_about_it(twin):
     for take_over in (None, TakeOver(uid="uid", running=True)):
         with pytest.raises(Held, match="S2"):
             twins(twin, take_over=take_over)
-    assert twins(twin, take_over=TakeOver(uid="uid", running=True, twins=True)) == [twin]
+    assert twins(twin, take_over=TakeOver(uid="uid", running=True, twins=True, since=now())) == [twin]
     assert twins(twin, installing=install(image=IMAGE, twins=["S2"])) == [twin]
     assert twins(twin, policy="AllDisks") == []
 

@@ -198,7 +198,8 @@ def _standing(view: View, host: Host, *, with_problem: bool = False) -> object:
     record = view.record(HostRecord, host.namespace, host.name)
     facts = own_facts(host, record.spec if record else None)
     detail = facts and (facts.hardware, facts.hold, with_problem and facts.note and facts.note.problem)
-    return host.name, host.metadata.generation, host.metadata.labels, obstacle(host, facts), detail
+    data = facts and (facts.kept, facts.take_over)
+    return host.name, host.metadata.generation, host.metadata.labels, obstacle(host, facts), detail, data
 
 
 def _of_installed(view: View, namespace: str, machine: MachineFacts, host: HostFacts) -> object:

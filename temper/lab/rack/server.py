@@ -23,6 +23,7 @@ FAULTS = (
     "disk-fails",
     "node-not-ready",
     "ssh-down",
+    "stores-data",
     "ignores-shutdown",
     "new-board",
     "bmc-silent",

@@ -24,6 +24,7 @@ from temper.lab import images
 from temper.lab.folder import Folder
 from temper.lab.rack import ssh
 from temper.lab.rack.kubelet import Cluster
+from temper.lab.rack.markers import swap_markers
 from temper.lab.rack.metal import Cable, Metal, PowerCut
 from temper.lab.rack.server import Server
 from temper.ramdisk.slot import SLOT_PATH
@@ -70,7 +71,8 @@ class Firmware:
         home = self._folder / f"data/rack/homes/{server.name}-{install}"
         machine_id = digest(install)
         addresses = [address for each in seed.meta_data["addresses"].values() for address in each]
-        server.note("system", name=seed.meta_data["local-hostname"], boot=metal.boot_id, addresses=addresses)
+        name = seed.meta_data["local-hostname"]
+        server.note("system", name=name, boot=metal.boot_id, addresses=addresses, markers=swap_markers(metal, name))
         async with asyncio.TaskGroup() as services:
             await ssh.start(services, server, host_key, seed.meta_data["public-keys"], home)
             # The lab's image stands for one that has a kubelet and its cluster's address built in.

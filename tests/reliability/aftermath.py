@@ -1,0 +1,39 @@
+"""What an operator does with the things that Temper has left for a person: each is what their status advises."""
+
+from tests.lab.world import condition
+
+GIVEN_UP_ON = ("HostHeld", "HostLost", "RecordMissing")
+
+
+def _reason(obj):
+    return condition(obj)["reason"] if obj.get("status") else None
+
+
+def hand_over_data_disks(world):
+    """A server that waits for its last owner, while another's machine has none."""
+    if any(_reason(machine) == "NoHostFits" for machine in world.all("MetalMachine")):
+        kept = [
+            host for host in world.all("Host") if _reason(host) == "Available" and "take-over" in str(host["status"])
+        ]
+        for host in kept[:1]:
+            world.ask("host", "take-over", host["metadata"]["name"], "--yes")
+
+
+def clear_up_after_a_restore(world):
+    """Whatever does not match its Record is given up."""
+    claims = [record["spec"].get("claim") or {} for record in world.all("Record")]
+    in_doubt = {claim["machine"] for claim in claims if claim.get("inDoubt")}
+    for machine in world.all("MetalMachine"):
+        name, reason = machine["metadata"]["name"], _reason(machine)
+        if reason == "NodeConflict":
+            world.api.delete(world.url("Node", name))
+        elif reason in GIVEN_UP_ON or (name in in_doubt and reason != "Running"):
+            world.api.delete(world.url("MetalMachine", name))
+    claimed = {machine.get("status", {}).get("host") for machine in world.all("MetalMachine")}
+    for host in world.all("Host"):
+        if host["status"]["state"] == "Held" and (name := host["metadata"]["name"]) not in claimed:
+            world.lab.power(name, "off")
+            world.ask("host", "take-over", name, "--yes")
+    for node_set in world.all("NodeSet"):
+        if _reason(node_set) == "AwaitingApproval":
+            world.ask("set", "approve", node_set["metadata"]["name"], "--yes")
