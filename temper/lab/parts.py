@@ -181,7 +181,7 @@ class TemperProcess(Part):
                 f"--cache-dir={self.data}",
             ],
         }[self.name]
-        command = [f"{sysconfig.get_path('scripts')}/temper-{self.name}", *flags]
+        command = [f"{sysconfig.get_path('scripts')}/temper-{self.name}", "--allow-loopback", *flags]
         environment = {"KUBECONFIG": f"{pki}/{self.name}.kubeconfig", "TEMPORAL_ADDRESS": folder.address("temporal")}
         return [
             Process(

@@ -11,6 +11,9 @@ Address = IPv4Address | IPv6Address
 Network = IPv4Network | IPv6Network
 
 LINK_LOCAL = (ip_network("169.254.0.0/16"), ip_network("fe80::/10"))
+LOOPBACK = (ip_network("127.0.0.0/8"), ip_network("::1"))
+_IS_LOOPBACK = "is loopback"
+_LOOPBACK_NAME = re.compile(r"(.*\.)?localhost[46]?(\.localdomain[46]?)?|ip6-(localhost|loopback)")
 _MAPPED, _NAT64 = IPv6Network("::ffff:0:0/96"), IPv6Network("64:ff9b::/96")
 # A last label that begins with a digit is a mistyped address.
 _NAME = re.compile(r"(\*\.)?([a-z0-9_][-a-z0-9_]*\.)*[a-z][-a-z0-9_]*")
@@ -21,7 +24,8 @@ class Denied(Polling):
     """`why` completes a sentence that begins with the host."""
 
     def __init__(self, host: str, why: str) -> None:
-        remedy = "Use another address, or ask whoever runs Temper to change --allow-hosts or --deny-hosts."
+        cure = "set --allow-loopback" if why == _IS_LOOPBACK else "change --allow-hosts or --deny-hosts"
+        remedy = f"Use another address, or ask whoever runs Temper to {cure}."
         super().__init__(Reason.ADDRESS_DENIED, f"Temper may not connect to {host}: it {why}.", remedy)
         self.why = why
 
@@ -52,10 +56,11 @@ class Destinations:
     allowed: HostList = HostList()
     """Empty: all that is not denied."""
     denied: HostList = HostList()
+    loopback: bool = False
 
     @classmethod
-    def parse(cls, allowed: str = "", denied: str = "") -> Self:
-        return cls(HostList.parse(allowed), HostList.parse(denied))
+    def parse(cls, allowed: str = "", denied: str = "", *, loopback: bool = False) -> Self:
+        return cls(HostList.parse(allowed), HostList.parse(denied), loopback)
 
     def check_name(self, host: str) -> None:
         """What can be refused before the name is looked up."""
@@ -64,8 +69,13 @@ class Destinations:
 
     def check_unresolved(self, host: str) -> None:
         """For a request by way of a proxy, which alone learns a name's address."""
-        is_address = ":" in host or _NUMBER.fullmatch(_plain(host).rpartition(".")[2])
-        self.check(host, _plain(host) if is_address else None)
+        self.check(host, _evident_address(host))
+
+    def check_evident(self, host: str) -> None:
+        """What can be refused with no request, and no look-up."""
+        self.check_name(host)
+        if address := _evident_address(host):
+            self.check(host, address)
 
     def check(self, host: str, address: str | None) -> None:
         """`address` is the one that is about to be connected to."""
@@ -77,19 +87,31 @@ class Destinations:
         label = host if address in (None, host) else f"{host} ({address})"
         if self.denied.has_address(reached):
             raise Denied(label, "is in --deny-hosts")
-        # A wide entry, or a name, does not mean to open a cloud's metadata service.
-        opened = tuple(each for each in self.allowed.networks if _is_link_local(each))
-        if HostList(LINK_LOCAL).has_address(reached) and not HostList(opened).has_address(reached):
+        if self._is_closed(LINK_LOCAL, reached):
             raise Denied(label, "is link-local")
+        if not self.loopback and self._is_closed(LOOPBACK, reached):
+            raise Denied(label, _IS_LOOPBACK)
         if self.allowed and not (self.allowed.has_name(_plain(host)) or self.allowed.has_address(reached)):
             raise Denied(label, "is not in --allow-hosts")
 
+    def _is_closed(self, ranges: tuple[Network, ...], reached: set[Address]) -> bool:
+        """A wide entry, or a name, does not mean to open a cloud's metadata service or this computer's own ports."""
+        opened = tuple(entry for entry in self.allowed.networks if _lies_within(entry, ranges))
+        return HostList(ranges).has_address(reached) and not HostList(opened).has_address(reached)
 
-USUAL = Destinations()
+
+USUAL = Destinations(loopback=True)
+"""For a caller that names the place itself, such as a benchmark. A user's URL goes by the operator's settings."""
 
 
 def _plain(name: str) -> str:
     return name.lower().rstrip(".")
+
+
+def _evident_address(host: str) -> str | None:
+    if _LOOPBACK_NAME.fullmatch(name := _plain(host)):
+        return "127.0.0.1"
+    return name if ":" in name or _NUMBER.fullmatch(name.rpartition(".")[2]) else None
 
 
 def _network(entry: str) -> Network:
@@ -102,8 +124,8 @@ def _network(entry: str) -> Network:
     return network
 
 
-def _is_link_local(network: Network) -> bool:
-    return any(network[0] in each and network[-1] in each for each in LINK_LOCAL)
+def _lies_within(network: Network, ranges: tuple[Network, ...]) -> bool:
+    return any(network[0] in outer and network[-1] in outer for outer in ranges)
 
 
 def _reached_by(address: Address) -> set[Address]:

@@ -69,12 +69,14 @@ class SigningSettings(_Part):
 class ReachSettings(_Part):
     allow_hosts: Annotated[CommaList, AfterValidator(_hosts)] = ""
     """CIDRs, host names and *.domains, with commas between: the only places where images, checksum files, BMCs and
-    other clusters may be. Left out: anywhere but link-local addresses."""
+    other clusters may be. Left out: anywhere but loopback and link-local addresses."""
     deny_hosts: Annotated[CommaList, AfterValidator(_hosts)] = ""
     """In the form of --allow-hosts: where they may not be. This list wins."""
+    allow_loopback: bool = False
+    """Lets them be on loopback, as in a lab. Every namespace can then reach what listens beside this process."""
 
     def destinations(self) -> Destinations:
-        return Destinations.parse(self.allow_hosts, self.deny_hosts)
+        return Destinations.parse(self.allow_hosts, self.deny_hosts, loopback=self.allow_loopback)
 
 
 class TrustSettings(_Part):

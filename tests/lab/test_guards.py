@@ -14,13 +14,14 @@ from tests.support import eventually
 
 
 @contextlib.contextmanager
-def restarted(lab, **flags):
+def restarted(lab, without=None, **flags):
     """One process of each part, with more flags. The `world` fixture starts them again as they were."""
     parts = [parts_of(lab.folder)[name] for name in flags]
     try:
         for part in parts:
             part.stop(kill=True)
             del part.processes[1:]
+            part.processes[0].command = [word for word in part.processes[0].command if word != without]
             part.processes[0].command += flags[part.name]
             part.launch()
         for part in parts:

@@ -1,18 +1,22 @@
 """Where Temper connects. Link-local addresses meet only the pure rule; every socket here is on loopback."""
 
 import asyncio
+import base64
 import contextlib
 import http.server
 import socket
+from types import SimpleNamespace
 
 import pytest
 from pydantic import ValidationError
 
-from temper.api.core import Node
+from temper.api.core import Node, Secret
+from temper.api.fields import SecretKeyRef
 from temper.api.machine_class import Image
 from temper.api.problems import Blocked
 from temper.clients.kubeconfig import connect_with
 from temper.clients.kubernetes import KubeError
+from temper.clients.person import other_cluster
 from temper.clients.redfish import Access, Bmc, Sessions
 from temper.rules.destinations import Denied, Destinations
 from temper.runtime.guards import ReachSettings
@@ -22,6 +26,7 @@ from workers.gateway.images import ImageCache
 from workers.gateway.origin import Origin
 
 LINK_LOCAL, DENIED, NOT_ALLOWED = "is link-local", "is in --deny-hosts", "is not in --allow-hosts"
+LOOPBACK = "is loopback"
 
 
 def verdict(check, *arguments):
@@ -48,6 +53,10 @@ def verdict(check, *arguments):
         ("", "::ffff:192.0.2.0/120", "a.example", "192.0.2.7", DENIED),
         ("", "127.0.0.0/8", "a.example", "0.0.0.0", DENIED),
         ("", "::1", "a.example", "::", DENIED),
+        *(("", "", "a.example", address, LOOPBACK) for address in ("127.0.0.1", "127.9.9.9", "0.0.0.0", "::", "::1")),
+        *(("", "", "a.example", address, LOOPBACK) for address in ("::ffff:127.0.0.1", "::ffff:0.0.0.0", "::1%lo")),
+        ("0.0.0.0/0,localhost", "", "localhost", "127.0.0.1", LOOPBACK),
+        ("127.0.0.1", "", "localhost", "127.0.0.1", None),
         ("", "*.Example", "A.b.example.", "192.0.2.7", DENIED),
         ("192.0.2.0/24", "", "a.example", "::ffff:192.0.2.7", None),
         ("192.0.2.0/24", "", "a.example", "198.51.100.7", NOT_ALLOWED),
@@ -67,6 +76,8 @@ def test_the_lists_decide(allowed, denied, host, address, why):
         ("192.0.2.0/24", "a.example", NOT_ALLOWED),
         ("192.0.2.0/24", "192.0.2.7", None),
         ("", "169.254.7.7.", LINK_LOCAL),
+        *(("", host, LOOPBACK) for host in ("127.0.0.1", "::1", "LocalHost.", "a.localhost", "ip6-localhost")),
+        ("", "localhost.example.com", None),
         ("", "::ffff:a9fe:707", LINK_LOCAL),
         *(("", host, "is not an address in its usual form") for host in ("2851997447", "0xA9FE0707", "0251.254.7.7")),
     ],
@@ -123,9 +134,9 @@ def refused(request, tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setattr("workers.gateway.images.PATIENCE_SECONDS", 120)
 
-    def attempt(url, allowed="", denied=""):
+    def attempt(url, allowed="", denied="", loopback=True):
         with pytest.raises((Blocked, KubeError)) as raised:
-            asyncio.run(request.param(url, Destinations.parse(allowed, denied), tmp_path))
+            asyncio.run(request.param(url, Destinations.parse(allowed, denied, loopback=loopback), tmp_path))
         return isinstance(raised.value, Blocked) and raised.value.problem.reason == "AddressDenied"
 
     return attempt
@@ -139,6 +150,38 @@ def test_a_denied_address_is_not_connected_to_under_any_name(refused, host):
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "LOCALHOST", "[::ffff:127.0.0.1]", "0.0.0.0", "0x7f.1"])
+def test_loopback_is_closed_under_any_name(refused, host):
+    with listening() as (url, asked):
+        assert refused(url.replace("127.0.0.1", host), loopback=False)
+    assert not asked
+
+
+def test_opening_loopback_closes_nothing_else_and_opens_nothing_else():
+    assert verdict(ReachSettings().destinations().check, "a.example", "127.0.0.1") == LOOPBACK
+    opened = ReachSettings(allow_loopback=True).destinations()
+    found = [verdict(opened.check, "a.example", address) for address in ("127.0.0.1", "192.0.2.1", "169.254.7.7")]
+    assert found == [None, None, LINK_LOCAL]
+
+
+def test_a_command_follows_a_secret_to_loopback_only_from_a_cluster_there_or_when_told_to(monkeypatch):
+    async def reaches(own_address):
+        async def get(*_):
+            return Secret(metadata={"name": "s"}, data={"value": base64.b64encode(kubeconfig(url).encode()).decode()})
+
+        own = SimpleNamespace(address=own_address, get=get)
+        asked.clear()
+        async with await other_cluster(own, "blue", SecretKeyRef(name="s")) as other:
+            with pytest.raises((Blocked, KubeError)):
+                await other.list_all(Node)
+        return bool(asked)
+
+    with listening() as (url, asked):
+        assert [asyncio.run(reaches(own)) for own in ("https://cluster.example", url)] == [False, True]
+        monkeypatch.setenv("TEMPER_ALLOW_LOOPBACK", "true")
+        assert asyncio.run(reaches("https://cluster.example"))
 
 
 def test_an_allow_list_opens_only_what_it_names(refused):
@@ -174,5 +217,5 @@ def test_a_kubeconfig_s_server_does_not_get_the_process_s_netrc(tmp_path, monkey
         monkeypatch.setenv("http_proxy", proxy)
         monkeypatch.setenv("no_proxy", "")
         with pytest.raises(KubeError):
-            asyncio.run(as_cluster(proxy.replace("127.0.0.1", "127.0.0.2"), Destinations(), None))
+            asyncio.run(as_cluster(proxy.replace("127.0.0.1", "127.0.0.2"), Destinations(loopback=True), None))
     assert [each["Authorization"] for each in asked] == [None]

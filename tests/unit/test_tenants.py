@@ -71,7 +71,7 @@ def test_a_cluster_that_answers_nonsense_is_unreachable_and_does_not_end_the_wat
     async def first_news(url):
         news = asyncio.get_running_loop().create_future()
         cache = SimpleNamespace(note_reach=lambda _, reached: news.set_result(reached), store_node=print)
-        clusters = Clusters(cache, holding_kubeconfig(url), Destinations())
+        clusters = Clusters(cache, holding_kubeconfig(url), Destinations(loopback=True))
         watch = asyncio.create_task(clusters._watch("key", "team", CLUSTER.kubeconfig_secret))
         await asyncio.wait([news, watch], return_when=asyncio.FIRST_COMPLETED)
         return watch.done(), news.result()
