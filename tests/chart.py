@@ -49,4 +49,4 @@ def arguments_of(workload, secrets, root):
 def site_secrets(pki):
     """Those that the example's values name."""
     tls = {"ca.crt": pki / "ca.crt", "tls.crt": pki / "server.crt", "tls.key": pki / "server.key"}
-    return {"temper-gateway-tls": tls, "temper-signing": {"signing.key": pki / "signing.key"}}
+    return {"temper-gateway-tls": tls, "temper-temporal": tls, "temper-signing": {"signing.key": pki / "signing.key"}}

@@ -3,6 +3,7 @@ image:
   repository: registry.example.com/temper
 temporal:
   address: temporal.example.com:7233
+  certSecret: temper-temporal  # for mTLS; or apiKeySecret
 sites:
   default:
     gatewayUrl: https://temper.example.com:8443

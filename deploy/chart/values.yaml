@@ -1,4 +1,4 @@
-# Required: image.repository, temporal.address, and one entry in sites. See docs/installing.md.
+# Required: image.repository, temporal.address with a login, and one entry in sites. See docs/installing.md.
 
 image:
   repository: ""  # built from deploy/Dockerfile
@@ -15,6 +15,7 @@ temporal:
   caSecret: ""  # has ca.crt. Empty: the public CAs
   certSecret: ""  # has tls.crt and tls.key, for mTLS
   apiKeySecret: ""  # has api-key
+  trusted: false  # true does without those two. Whoever reaches Temporal can then reinstall any server
 
 # Each site gets workers and a gateway. A Host that names no site is in `default`.
 sites: {}
@@ -55,6 +56,7 @@ ansible:
 # CIDRs, host names and *.domains where images, BMCs and other clusters may, and may not, be. See docs/security.md.
 allowHosts: []
 denyHosts: []
+allowLoopback: false
 
 logLevel: info
 otlpEndpoint: ""
@@ -98,8 +100,8 @@ gateway:
   bootIso: /usr/share/temper/agent.iso  # the image's own. Another can come from extraVolumes
   imageCaSecret: ""  # has ca.crt, a CA of image servers
   cache:  # each replica has its own
-    size: 50Gi
-    volumeSize: 100Gi  # a fetch needs room for the download and the raw disk as well
+    size: 90Gi  # for the images, and the files of the fetches under way
+    volumeSize: 100Gi
     persistent: true  # false: an emptyDir
     storageClass: ""
   resources:

@@ -17,7 +17,17 @@ spec:
           command: [temper-watcher]
           args:
             - --temporal-address=${TEMPORAL_ADDRESS}
+            - --temporal-namespace=${TEMPORAL_NAMESPACE:=default}
+            - --temporal-trusted=${TEMPORAL_TRUSTED:=false}
+          env:  # unlike a flag, a variable that is empty counts as left out
+            - {name: TEMPER_TEMPORAL_CA_FILE, value: '${TEMPORAL_CA_FILE:=""}'}
+            - {name: TEMPER_TEMPORAL_CERT_FILE, value: '${TEMPORAL_CERT_FILE:=""}'}
+            - {name: TEMPER_TEMPORAL_KEY_FILE, value: '${TEMPORAL_KEY_FILE:=""}'}
+            - {name: TEMPER_TEMPORAL_API_KEY_FILE, value: '${TEMPORAL_API_KEY_FILE:=""}'}
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+          volumeMounts: [{name: temporal, mountPath: /etc/temporal, readOnly: true}]
+      volumes:
+        - {name: temporal, secret: {secretName: temper-temporal, optional: true}}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -36,12 +46,22 @@ spec:
           command: [temper-worker]
           args:
             - --temporal-address=${TEMPORAL_ADDRESS}
+            - --temporal-namespace=${TEMPORAL_NAMESPACE:=default}
+            - --temporal-trusted=${TEMPORAL_TRUSTED:=false}
             - --gateway-url=${TEMPER_GATEWAY_URL}
             - --gateway-ca-file=/etc/temper/ca.crt
             - --signing-key-file=/etc/temper/signing.key
+          env:  # unlike a flag, a variable that is empty counts as left out
+            - {name: TEMPER_TEMPORAL_CA_FILE, value: '${TEMPORAL_CA_FILE:=""}'}
+            - {name: TEMPER_TEMPORAL_CERT_FILE, value: '${TEMPORAL_CERT_FILE:=""}'}
+            - {name: TEMPER_TEMPORAL_KEY_FILE, value: '${TEMPORAL_KEY_FILE:=""}'}
+            - {name: TEMPER_TEMPORAL_API_KEY_FILE, value: '${TEMPORAL_API_KEY_FILE:=""}'}
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
-          volumeMounts: [{name: site, mountPath: /etc/temper, readOnly: true}]
+          volumeMounts:
+            - {name: site, mountPath: /etc/temper, readOnly: true}
+            - {name: temporal, mountPath: /etc/temporal, readOnly: true}
       volumes:
+        - {name: temporal, secret: {secretName: temper-temporal, optional: true}}
         - name: site
           secret:
             secretName: temper-site

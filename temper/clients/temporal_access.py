@@ -93,6 +93,10 @@ class TemporalAccess(BaseSettings):
         return bool(self.temporal_tls or self._needs_tls)
 
     @property
+    def has_login(self) -> bool:
+        return any((self.temporal_cert_file, self.temporal_api_key_file, os.environ.get("TEMPORAL_API_KEY")))
+
+    @property
     def _needs_tls(self) -> bool:
         files = (self.temporal_ca_file, self.temporal_cert_file, self.temporal_api_key_file)
         return any((*files, self.temporal_server_name, os.environ.get("TEMPORAL_API_KEY")))

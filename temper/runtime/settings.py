@@ -56,6 +56,19 @@ class TemporalSettings(Settings, TemporalAccess):
 
     otlp_endpoint: Url | None = None
     """Sends traces to this OpenTelemetry collector, such as http://collector:4318. Needs the extra `otel`."""
+    temporal_trusted: Literal["true", "false"] = "true"
+    """Whether all who can reach Temporal are trusted. If false, the process needs mTLS or an API key to start."""
+
+    @model_validator(mode="after")
+    def _has_login_or_trust(self) -> Self:
+        if self.temporal_trusted == "false" and not self.has_login:
+            raise ValueError(
+                "Temporal is reached without mTLS or an API key, so whoever reaches it can reinstall any server. "
+                "Give --temporal-cert-file and --temporal-key-file, or --temporal-api-key-file "
+                "(to clusterctl: TEMPORAL_CERT_FILE and TEMPORAL_KEY_FILE, or TEMPORAL_API_KEY_FILE). "
+                "If only trusted programs can reach it, give --temporal-trusted=true (TEMPORAL_TRUSTED=true)"
+            )
+        return self
 
 
 class SiteSettings(Settings, SigningSettings, ReachSettings):  # type: ignore[misc]  # pydantic merges configs
@@ -131,6 +144,6 @@ class GatewaySettings(SiteSettings):
     cache_dir: Path
     """For images. It may be lost at any time."""
     cache_size: Quantity = "100Gi"
-    """Converted images are kept up to this size. Each fetch needs more room while it lasts."""
+    """The most that --cache-dir holds: the converted images, and the files of the fetches under way."""
     image_ca_file: CaFile | None = None
     """A CA of image servers, trusted beside the system's."""

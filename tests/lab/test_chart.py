@@ -38,7 +38,8 @@ def test_a_confined_release_installs_a_machine_while_one_of_each_process_ends(wo
     with Release(tmp_path / "lab", world.lab) as release, load_balancer(ports) as port:
         inside, outside, _, _ = (World(release.lab, name, []) for name in (world.namespace, "outside", "lost", HOME))
         values = {
-            "temporal": {"address": release.folder.address("temporal")},
+            "temporal": {"address": release.folder.address("temporal"), "certSecret": "", "trusted": True},
+            "allowLoopback": True,
             "sites": {"default": {"gatewayUrl": f"https://{LOOPBACK}:{port}"}},
             "namespaces": [inside.namespace, "lost"],
         }

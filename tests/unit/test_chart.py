@@ -151,7 +151,7 @@ def test_the_processes_take_the_flags_of_the_least_values(least, settings_of):
     assert len(found) == 3
     assert watcher.leader_elect
     assert not any([watcher.watch_nodes, watcher.watch_cluster_api, watcher.watch_machine_configs])
-    assert not any([watcher.temporal_tls, watcher.namespaces, worker.allow_local_cluster])
+    assert not any([watcher.allow_loopback, watcher.namespaces, worker.allow_local_cluster])
     assert worker.ansible_image == "registry.example.com/temper:0.1.0"
     host, port = worker.gateway_replicas.split(":")
     (service,) = (
@@ -176,7 +176,7 @@ def test_the_processes_take_the_flags_of_all_values(full, settings_of):
         assert [each.rpartition("/")[2] for each in settings.other_signing_key_files.split(",")] == ["old", "older"]
     worker = found["temper-worker-no"]
     assert (worker.site, worker.ansible_cpu_limit, worker.trusted_namespaces) == ("no", "1.5", "blue")
-    assert [found[f"temper-gateway-{site}"].cache_size for site in ("default", "no")] == ["50Gi", "5Gi"]
+    assert [found[f"temper-gateway-{site}"].cache_size for site in ("default", "no")] == ["90Gi", "5Gi"]
     assert [workloads(full)[f"temper-worker-{site}"]["spec"]["replicas"] for site in ("default", "no")] == [3, 0]
     (certificate,) = (each for each in full if each["kind"] == "Certificate")
     assert certificate["spec"]["ipAddresses"] == ["2001:db8::5"]
@@ -193,7 +193,8 @@ def test_each_workload_has_one_budget_and_one_network_policy(full):
 
 def test_a_worker_is_not_given_the_gateway_s_private_key(least):
     volumes = workloads(least)["temper-worker-default"]["spec"]["template"]["spec"]["volumes"]
-    keys = {item["key"] for each in volumes if "secret" in each for item in each["secret"]["items"]}
+    secrets = [volume["secret"] for volume in volumes if "secret" in volume]
+    keys = {item["key"] for secret in secrets if secret["secretName"] != "temper-temporal" for item in secret["items"]}
     assert keys == {"ca.crt", "signing.key"}
 
 
@@ -227,3 +228,34 @@ def test_its_crds_are_those_of_the_models(least, full):
 def test_its_alert_rules_are_the_shipped_ones(full):
     (rules,) = (each["spec"] for each in full if each["kind"] == "PrometheusRule")
     assert rules == yaml.safe_load((ROOT / "deploy/monitoring/rules.yaml").read_text())
+
+
+def test_the_chart_refuses_a_temporal_without_a_login_unless_it_is_trusted():
+    for only_tls in ({}, {"tls": True}, {"caSecret": "t-ca"}):
+        with pytest.raises(UserError, match=r"temporal.certSecret or temporal.apiKeySecret.*temporal.trusted=true"):
+            render({"temporal": {"certSecret": "", **only_tls}})
+    for cure in ({"apiKeySecret": "t-key"}, {"trusted": True}):
+        assert workloads(render({"temporal": {"certSecret": "", **cure}}))
+
+
+@pytest.mark.parametrize("program", ["temper-watcher", "temper-worker"])
+def test_the_components_refuse_a_temporal_without_a_login_unless_it_is_trusted(program, certificate, monkeypatch):
+    pki = certificate[0].parent
+    text = (ROOT / "deploy" / provider.COMPONENTS).read_text()
+    text = "\n---\n".join(document for document in text.split("\n---\n") if "\nkind: Deployment" in document)
+
+    def start(**variables):
+        variables |= {"TEMPORAL_ADDRESS": "temporal.example.com:7233", "TEMPER_GATEWAY_URL": "https://example.com"}
+        filled = re.sub(r"\$\{(\w+)(?::=([^}]+))?\}", lambda found: str(variables.get(found[1], found[2])), text)
+        container = container_of(workloads(yaml.safe_load_all(filled))[program])
+        for variable in container.get("env", []):
+            monkeypatch.setenv(variable["name"], variable["value"])
+        flags = [flag.replace("/etc/temper", str(pki)) for flag in container["args"]]
+        return read_settings(program, MODELS[program], flags)
+
+    for only_tls in ({}, {"TEMPORAL_CA_FILE": pki / "ca.crt"}):
+        with pytest.raises(UserError, match=r"without mTLS or an API key.*TEMPORAL_TRUSTED=true"):
+            start(**only_tls)
+    assert not start(TEMPORAL_TRUSTED="true").uses_tls
+    assert start(TEMPORAL_API_KEY_FILE=pki / "signing.key").credentials().api_key
+    assert start(TEMPORAL_CERT_FILE=pki / "server.crt", TEMPORAL_KEY_FILE=pki / "server.key").credentials().cert

@@ -12,6 +12,7 @@ leaves the flag out; and secrets, a dict of {name, keys} that are mounted in /et
   "status-port" "8080"
   "namespaces" (join "," $values.namespaces)
   "allow-hosts" (join "," $values.allowHosts)
+  "allow-loopback" $values.allowLoopback
   "deny-hosts" (join "," $values.denyHosts)
 ) -}}
 replicas: {{ $own.replicas }}
@@ -145,6 +146,9 @@ template:
 {{/* Adds to a unit what watcher and worker share. */}}
 {{- define "temper.addTemporal" }}
 {{- $temporal := .root.Values.temporal }}
+{{- if not (or $temporal.certSecret $temporal.apiKeySecret $temporal.trusted) }}
+{{- fail "Temporal is reached without mTLS or an API key, so whoever reaches it can reinstall any server. Set temporal.certSecret or temporal.apiKeySecret. If only trusted programs can reach it, set temporal.trusted=true." }}
+{{- end }}
 {{- $_ := merge .flags (dict
   "own-namespace" .root.Release.Namespace
   "otlp-endpoint" .root.Values.otlpEndpoint

@@ -130,13 +130,13 @@
 
 {{- define "temper.rules.gateway" }}
 - apiGroups: [temper.metal]
-  resources: [hosts, metalmachines]
+  resources: [hosts, machineclasses, metalmachines]
   verbs: [get]
 - apiGroups: [temper.metal]
   resources: [records]
   verbs: [get, watch, update]
 - apiGroups: [""]
-  resources: [secrets]  # SSH keys and user data, for the first-boot partition
+  resources: [secrets]  # SSH keys and user data, for the first-boot partition; an image's login
   verbs: [get]
 {{- if .Values.clusterApi.enabled }}
 - apiGroups: [cluster.x-k8s.io, infrastructure.cluster.x-k8s.io]
