@@ -4,33 +4,26 @@ import base64
 import binascii
 import codecs
 import re
-import zlib
 from collections.abc import Iterable
 
-import yaml
-
 from temper.api.base import digest
-from temper.api.fields import SecretKeyRef
+from temper.api.fields import SecretRef
 from temper.api.host import Host
 from temper.api.machine_class import MachineClass, MachineClassSpec
-from temper.api.problems import Problem, Reason, Waiting
+from temper.api.problems import Reason, Waiting
 from temper.api.record import ClassFacts, MachineFacts, Verdict
-from temper.api.work import SiteImage
+from temper.rules import cloud_init
 
 SSH_KEYS = "authorized_keys"
 VALUE = "value"
 
 _PUBLIC_KEY = re.compile(r"(?:^|\s)((?:ssh|ecdsa|sk)-\S+)\s+([A-Za-z0-9+/]+=*)(?:\s|$)")
-_FOR_CLOUD_INIT = re.compile(r"\s*(#!|#cloud-|#include|#part-handler|## template:)|.{0,4096}mime-version:", re.I | re.S)
-# Ignition's own JSON, and the two YAML forms that compile to it: Butane and the Container Linux config.
-_IGNITION_JSON = re.compile(r'\s*\{.*"ignition(Version)?"\s*:', re.S)
-_IGNITION_YAML = re.compile(r"^(variant|ignition|passwd|storage|systemd|networkd):", re.M)
-_MAX_UNPACKED = 2**20
 
 
-def secrets_of(spec: MachineClassSpec) -> list[SecretKeyRef]:
+def secrets_of(spec: MachineClassSpec) -> list[SecretRef]:
     kubeconfig = spec.kubernetes.cluster.kubeconfig_secret if spec.kubernetes else None
-    return [ref for ref in (spec.ssh_key_secret, spec.user_data_secret, kubeconfig) if ref]
+    refs = (spec.ssh_key_secret, spec.user_data_secret, kubeconfig, spec.image.credentials_secret)
+    return [ref for ref in refs if ref]
 
 
 def sites_of(spec: MachineClassSpec, hosts: Iterable[Host]) -> list[str]:
@@ -43,22 +36,6 @@ def recipe_after_edit(machine: MachineFacts, edited: MachineClassSpec) -> Machin
         template = edited.kubernetes.node_template if edited.kubernetes else None
         return edited.model_copy(update={"kubernetes": joined.model_copy(update={"node_template": template})})
     return edited
-
-
-def conclude(so_far: Verdict, answers: list[SiteImage]) -> tuple[Verdict, Problem | None]:
-    """The verdict, and the first problem of a site: those can end without any change in Kubernetes."""
-    problems = [
-        answer.problem.model_copy(update={"message": f"Site {answer.site}: {answer.problem.message}"})
-        for answer in answers
-        if answer.problem
-    ]
-    faults = [problem for problem in problems if problem.reason != Reason.IMAGE_FETCHING]
-    findings = {
-        "faults": [*so_far.faults, *faults],
-        "images": {answer.site: answer.image for answer in answers if answer.image},
-        "complete": faults == problems,
-    }
-    return so_far.model_copy(update=findings), next(iter(problems), None)
 
 
 def as_text(saved: bytes) -> str:
@@ -97,27 +74,8 @@ def user_data(saved: bytes) -> bytes:
     """User data as cloud-init must get it: untouched, but for an encoding that would hide its header."""
     if saved.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         saved = as_text(saved).encode()
-    if _is_for_ignition(as_text(_unzipped(saved))):
-        raise ValueError("is for Ignition, but Temper's first boot needs cloud-init: a #cloud-config, or a script")
-    if saved.startswith(b"#cloud-config"):
-        try:
-            for _ in yaml.parse(saved, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
-                pass  # parsing alone expands no alias, and nests without recursion
-        except yaml.YAMLError as error:
-            mark = getattr(error, "problem_mark", None)
-            raise ValueError(f"is not valid YAML{f' at line {mark.line + 1}' if mark else ''}") from None
+    cloud_init.check(saved)
     return saved
-
-
-def _unzipped(saved: bytes) -> bytes:
-    try:
-        return zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(saved, _MAX_UNPACKED)
-    except zlib.error:
-        return saved
-
-
-def _is_for_ignition(text: str) -> bool:
-    return not _FOR_CLOUD_INIT.match(text) and bool(_IGNITION_JSON.match(text) or _IGNITION_YAML.search(text))
 
 
 def current_verdict(machine_class: MachineClass, facts: ClassFacts | None) -> Verdict | None:

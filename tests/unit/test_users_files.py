@@ -73,7 +73,7 @@ def test_what_is_not_a_public_key_is_refused(saved, says):
 
 
 def test_user_data_is_untouched_but_for_a_byte_order_mark():
-    for saved in (b"#!/bin/sh\r\n", b"\x1f\x8b\xff", b"## template: jinja\n#cloud-config\n{% if a %}"):
+    for saved in (b"#!/bin/sh\r\n", b"#!/bin/sh\n\xff", b"## template: jinja\n#cloud-config\n{{ a }}"):
         assert user_data(saved) == saved
     assert user_data("#cloud-config\n".encode("utf-16")) == b"#cloud-config\n"
     with pytest.raises(ValueError, match=r"^is not valid YAML at line 3$"):
@@ -98,7 +98,12 @@ def test_user_data_for_ignition_is_refused(text, save):
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 @pytest.mark.parametrize(
     "header",
-    ["#cloud-config", "#!/bin/sh", "## template: jinja\n#cloud-config", "Content-Type: text/plain\nMIME-Version: 1.0"],
+    [
+        "#cloud-config",
+        "#!/bin/sh",
+        "## template: jinja\n#cloud-config",
+        "Content-Type: text/cloud-config\nMIME-Version: 1.0\n",
+    ],
 )
 def test_user_data_that_only_mentions_ignition_is_taken(header, pack):
     saved = pack(f'{header}\nstorage: {{"ignition": 1}}\nvariant: fcos\n'.encode())
