@@ -18,6 +18,7 @@ from temper.api.problems import Problem, Reason, Transient
 from temper.api.reports import ImageState
 from temper.clients.clocks import offset_by_header
 from temper.clients.tokens import Grant, Purpose, Signer
+from temper.rules.images import without_query
 
 
 class _NoAnswer(Transient):
@@ -75,7 +76,9 @@ class Gateway:
         if not states:
             raise self._unusable(Transient, f"nothing answers at {', '.join(self._replicas)} (--gateway-replicas)")
         if len({each.image.digest for each in states if each.image}) > 1:
-            message = f"The checksum of {image.url} has changed while the gateway's replicas were reading it."
+            message = (
+                f"The checksum of {without_query(image.url)} has changed while the gateway's replicas were reading it."
+            )
             return ImageState(problem=Problem(reason=Reason.IMAGE_FETCHING, message=message))
         return next((each for each in states if each.problem), states[0])
 

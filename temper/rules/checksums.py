@@ -11,14 +11,16 @@ _GNU = re.compile(rf"{_HEX}(?:\s+\*?(?P<name>.+))?")
 _BSD = re.compile(rf"SHA2?-?(?:256|512) ?\((?P<name>.+)\) ?= ?{_HEX}")
 
 
-def digest_for(image_url: str, sums: bytes) -> str:
+def digest_for(image_url: str, sums: bytes, sums_url: str = "") -> str:
     """Lines of any other form, such as comments and a PGP signature, are passed over."""
     path = PurePosixPath(unquote(urlsplit(image_url).path))
     lines = (line.strip() for line in as_text(sums).splitlines())
     entries = [entry for line in lines if (entry := _GNU.fullmatch(line) or _BSD.fullmatch(line))]
     if not entries:
         raise ValueError("holds no SHA-256 or SHA-512 checksum")
-    if len(entries) == 1 and entries[0]["name"] in (None, "-"):
+    # openSUSE's IMAGE.sha256 lists the one build that IMAGE is a link to, under that build's own name.
+    is_its_own = PurePosixPath(unquote(urlsplit(sums_url).path)).name.startswith(f"{path.name}.sha")
+    if len(entries) == 1 and (is_its_own or entries[0]["name"] in (None, "-")):
         return _digest(entries[0]["hex"])
 
     # Names may carry the folder that they were summed in. Those that share most of the URL's path win.

@@ -12,7 +12,6 @@ import random
 import select
 import shutil
 import socket
-import struct
 import subprocess
 import threading
 from urllib.parse import urlsplit
@@ -22,6 +21,7 @@ import pytest
 from temper.agent import stream
 from temper.api.machine_class import Image
 from temper.api.problems import Blocked
+from tests.disk_images import MIB, WITH_EFI, partitioned
 from tests.small_disk import leave_free, small_disk
 from tests.support import needs_qemu_img, serving, to_qcow2
 from workers.gateway import convert, images
@@ -29,9 +29,9 @@ from workers.gateway.convert import zstd
 from workers.gateway.images import ImageCache
 from workers.gateway.origin import Origin
 
-MIB = 2**20
-DISK = random.Random(0).randbytes(5000).ljust(9 * MIB, b"\0") + b"middle".ljust(7 * MIB + 512, b"\0")
-NOISE, TEXT = random.Random(1).randbytes(4 * MIB), b"text" * MIB
+_SPARSE = random.Random(0).randbytes(25000).ljust(9 * MIB, b"\0") + b"middle".ljust(7 * MIB + 512, b"\0")
+DISK = partitioned(_SPARSE, WITH_EFI.replace("start=1MiB", "start=9MiB"))
+NOISE, TEXT = partitioned(random.Random(1).randbytes(4 * MIB)), partitioned(b"text" * MIB)
 PACKERS = {"plain": bytes, "gz": gzip.compress, "xz": functools.partial(lzma.compress, preset=0), "zst": zstd.compress}
 
 
@@ -154,20 +154,18 @@ def test_a_proxy_is_used(tmp_path, monkeypatch):
 
 def test_the_cache_evicts_only_what_is_not_in_use(tmp_path):
     async def crowd(cache):
-        with cache.reading(await cache.cache(image_of(f"{url}/sent"))) as sent:
-            with cache.reading(await cache.cache(image_of(f"{url}/idle"))) as idle:
+        with cache.reading(await cache.cache(image_of(f"{url}/sent", NOISE))) as sent:
+            with cache.reading(await cache.cache(image_of(f"{url}/idle", NOISE))) as idle:
                 pass
             with pytest.raises(Blocked, match="the rest of the cache is in use"):
-                await cache.cache(image_of(f"{url}/too-soon"))
+                await cache.cache(image_of(f"{url}/too-soon", NOISE))
             os.utime(sent.parent, (1, 1))
             os.utime(idle.parent, (2, 2))
-            await cache.cache(image_of(f"{url}/later"))
+            await cache.cache(image_of(f"{url}/later", NOISE))
             return sent.exists(), idle.exists()
 
-    with origin(lambda _: ok(DISK)) as url:
-        fetched(tmp_path / "one", image_of(url))
-        (one,) = tmp_path.glob("one/cache/*/stream")
-        assert with_cache(tmp_path, crowd, limit=2 * one.stat().st_size) == (True, False)
+    with origin(lambda _: ok(NOISE)) as url:  # an image takes 4 MiB, and twice that while it is converted
+        assert with_cache(tmp_path, crowd, limit=13 * MIB) == (True, False)
 
 
 def test_a_failure_that_comes_after_the_asker_has_left_is_reported_to_the_next(tmp_path, monkeypatch):
@@ -241,7 +239,7 @@ def test_a_disk_that_is_smaller_than_the_cache_is_cleared_of_idle_images_alone(t
         assert not with_cache(disk, crowd)
 
 
-@pytest.mark.parametrize("lost", ["cache", "cache/*/stream", "cache/*/image.json"])
+@pytest.mark.parametrize("lost", ["cache", "cache/*/stream", "cache/*/*.json"])
 def test_what_someone_deletes_from_the_cache_is_fetched_again(tmp_path, lost):
     async def lose(cache):
         for name in "ab":
@@ -284,12 +282,3 @@ def test_https_goes_through_the_proxy_s_tunnel_and_a_refusal_names_the_proxy(tmp
             fetched(tmp_path, image_of(url), ca_file=ca_file)
         assert fetched(tmp_path, image_of(url), ca_file=ca_file)[0] == DISK
     assert statuses == []
-
-
-def test_a_raw_image_must_reach_to_the_end_of_its_partitions(tmp_path):
-    header = b"EFI PART".ljust(72, b"\0") + struct.pack("<QII", 2, 128, 128)
-    entries = b"".join(struct.pack("<16s16xQQ80x", b"type", *each) for each in [(4096, 8191), (2048, 4095)])
-    whole = (bytes(512) + header.ljust(512, b"\0") + entries).ljust(4 * MIB, b"\0")
-    assert published(tmp_path, whole)[0] == whole
-    with pytest.raises(Blocked, match="cut short"):
-        published(tmp_path, whole[:-512])

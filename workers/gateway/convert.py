@@ -1,20 +1,24 @@
 """Turns an image, as its distribution publishes it, into the agent's stream. The format is told from the content."""
 
+import contextlib
 import errno
 import gzip
+import json
 import lzma
 import os
 import shutil
 import struct
 import subprocess
 import sys
+import time
 import zlib
 from collections.abc import Callable, Iterator
 from io import BufferedIOBase
 from pathlib import Path
+from subprocess import PIPE
 
-from temper.agent.partitions import GPT
 from temper.agent.stream import BLOCK, Block, Digest, frames
+from workers.gateway.bootable import Unsupported, check_bootable
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -23,19 +27,16 @@ else:
 
 MAX_IMAGE_BYTES = 256 * 2**30
 QEMU_SECONDS = 3600
-SECTOR = 512
+MAX_XZ_MEMORY = 2**30
+
+Hold = Callable[[int], None]
+"""Is told how many bytes the folder is about to hold, again and again. It raises to stop the conversion."""
 
 _QCOW2 = b"QFI\xfb"
 _QCOW2_HEADER = struct.Struct(">4sIQ8xQI36xQ")  # version, backing file, size, encryption, incompatible features
 _EXTERNAL_DATA_FILE = 1 << 2
 _CORRUPT = 2  # the status of `qemu-img check`. Leaked clusters, which do no harm, are 3.
-_GPT_HEADER = struct.Struct("<8s64xQII")  # signature, and the entries' first sector, count and length
-_GPT_ENTRY = struct.Struct("<16s24xQ")  # type, last sector
 _OTHER_FORMATS = {b"BZh9": "bzip2", b"PK\3\4": "zip", b"KDMV": "VMDK", b"vhdxfile": "VHDX", b"conectix": "VHD"}
-
-
-class Unsupported(Exception):
-    """Its text completes "The image ..."."""
 
 
 def check_size(size: int) -> None:
@@ -43,11 +44,11 @@ def check_size(size: int) -> None:
         raise Unsupported(f"is larger than {MAX_IMAGE_BYTES // 2**30} GiB")
 
 
-def convert(source: Path, target: Path) -> tuple[int, str]:
+def convert(source: Path, target: Path, hold: Hold) -> tuple[int, str]:
     """Returns the disk's size and the stream's digest. It works in the folder of `source`, which it uses up."""
     head = _head(source)
     if pieces := _unpacked(source, head):
-        _replace(source, lambda plain: _write_sparse(pieces, plain))
+        _replace(source, lambda plain: _write_sparse(pieces, plain, _beside(source, hold)))
         head = _head(source)
     if kind := next((kind for magic, kind in _OTHER_FORMATS.items() if head.startswith(magic)), None):
         raise Unsupported(f"is a {kind} file")
@@ -55,15 +56,24 @@ def convert(source: Path, target: Path) -> tuple[int, str]:
         raise Unsupported("is a tar archive")
     if head.startswith(_QCOW2):
         _check_qcow2(head)
-        _replace(source, lambda raw: _qcow2_to_raw(source, raw))
+        _replace(source, lambda raw: _qcow2_to_raw(source, raw, _beside(source, hold)))
     size, digest = source.stat().st_size, Digest()
-    _check_partitions(source, size)
+    check_bootable(source, size)
+    hold = _beside(source, hold)
     with target.open("wb") as stream:
-        stream.writelines(frames(_blocks(source, size), digest))
+        for frame in frames(_blocks(source, size), digest):
+            hold(stream.tell() + len(frame))
+            stream.write(frame)
         stream.flush()
         os.fsync(stream.fileno())
     source.unlink()
     return size, str(digest)
+
+
+def _beside(source: Path, hold: Hold) -> Hold:
+    """For a step that writes one file while it reads `source`, whose holes take no room."""
+    taken = source.stat().st_blocks * 512
+    return lambda size: hold(taken + size)
 
 
 def _head(file: Path) -> bytes:
@@ -95,7 +105,7 @@ def _xz_pieces(source: Path) -> Iterator[bytes]:
         rest = b""
         while rest := rest or packed.read(BLOCK):
             if rest := rest.lstrip(b"\0"):
-                stream = lzma.LZMADecompressor()
+                stream = lzma.LZMADecompressor(memlimit=MAX_XZ_MEMORY)
                 yield stream.decompress(rest, BLOCK)
                 while not stream.eof:
                     more = packed.read(BLOCK) if stream.needs_input else b""
@@ -105,11 +115,15 @@ def _xz_pieces(source: Path) -> Iterator[bytes]:
                 rest = stream.unused_data
 
 
-def _write_sparse(pieces: Iterator[bytes], target: Path) -> None:
+def _write_sparse(pieces: Iterator[bytes], target: Path, hold: Hold) -> None:
+    written = 0
     try:
         with target.open("wb") as plain:
             for data in pieces:
-                if data == bytes(len(data)):
+                is_hole = data == bytes(len(data))
+                written += 0 if is_hole else len(data)
+                hold(written)
+                if is_hole:
                     plain.seek(len(data), os.SEEK_CUR)
                 else:
                     plain.write(data)
@@ -131,39 +145,37 @@ def _check_qcow2(head: bytes) -> None:
     check_size(size)
 
 
-def _qcow2_to_raw(source: Path, target: Path) -> None:
+def _qcow2_to_raw(source: Path, target: Path, hold: Hold) -> None:
     if shutil.which("qemu-img") is None:
         raise Unsupported("is a qcow2 file, and the gateway has no qemu-img to read it with")
     # On its own, `convert` reads zeros for whatever lies past the end of the file, and says nothing.
-    if _qemu_img(source.parent, "check", "-f", "qcow2", source.name).returncode == _CORRUPT:
+    if _qemu_img(source, lambda: hold(0), "check").returncode == _CORRUPT:
         raise Unsupported("is damaged or cut short, as `qemu-img check` shows")
-    done = _qemu_img(source.parent, "convert", "-f", "qcow2", "-O", "raw", source.name, target.name)
+    # For raw it would give the whole disk's size. An uncompressed qcow2 takes about what a sparse raw file does.
+    done = _qemu_img(source, lambda: hold(0), "measure", "--output=json", "-O", "qcow2")
+    if not done.returncode:
+        needed = json.loads(done.stdout)["required"]
+        done = _qemu_img(source, lambda: hold(needed), "convert", "-O", "raw", target.name)
     if (no_space := os.strerror(errno.ENOSPC)) in done.stderr:
         raise OSError(errno.ENOSPC, no_space)
     if done.returncode:
         raise Unsupported(f"cannot be converted: {done.stderr}")
 
 
-def _qemu_img(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
-    try:
-        return subprocess.run(
-            ["qemu-img", *arguments], cwd=folder, capture_output=True, text=True, timeout=QEMU_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        raise Unsupported("takes too long to convert") from None
-
-
-def _check_partitions(file: Path, size: int) -> None:
-    """A checksum does not show an image that was cut short before it was published. Its own table does."""
-    with file.open("rb") as raw:
-        start = raw.read(BLOCK)
-    signature, table, count, length = _GPT_HEADER.unpack_from(start.ljust(2 * SECTOR, b"\0"), SECTOR)
-    if signature != GPT or length < _GPT_ENTRY.size:
-        return  # the agent, which knows the disk, says what it lacks
-    for at in range(table * SECTOR, len(start) - _GPT_ENTRY.size + 1, length)[:count]:
-        kind, last = _GPT_ENTRY.unpack_from(start, at)
-        if any(kind) and (end := (last + 1) * SECTOR) > size:
-            raise Unsupported(f"is cut short: it has {size} bytes, and a partition that ends at {end}")
+def _qemu_img(source: Path, go_on: Callable[[], None], action: str, *more: str) -> subprocess.CompletedProcess[str]:
+    """`go_on` is called first, and then every second. It raises to stop the program."""
+    go_on()
+    command, deadline = ["qemu-img", action, "-f", "qcow2", source.name, *more], time.monotonic() + QEMU_SECONDS
+    with subprocess.Popen(command, cwd=source.parent, stdout=PIPE, stderr=PIPE, text=True) as process:
+        try:
+            while time.monotonic() < deadline:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    said, complained = process.communicate(timeout=1)
+                    return subprocess.CompletedProcess(command, process.returncode, said, complained)
+                go_on()
+        finally:
+            process.kill()
+    raise Unsupported("takes too long to convert")
 
 
 def _blocks(file: Path, size: int) -> Iterator[Block]:

@@ -8,45 +8,78 @@ import shutil
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from temper.agent.partitions import partition_ids
 from temper.agent.stream import blocks
 from temper.api.base import digest
 from temper.api.machine_class import Image
 from temper.api.problems import Blocked, Polling, Problem, Reason
-from temper.api.reports import CachedImage
+from temper.api.reports import CachedImage, ImageState
+from temper.rules.images import without_query
 from workers.gateway import metrics
-from workers.gateway.convert import Unsupported, check_size, convert
+from workers.gateway.bootable import Unsupported
+from workers.gateway.convert import check_size, convert
 from workers.gateway.origin import Origin
 
 PATIENCE_SECONDS = 5
 # After a fetch has failed, the next waits this many times as long as that one took.
 RETRY_FACTOR = 20
 FORGET_SECONDS = 600
+# Whoever waits for an image asks again within a minute, or a little more while a site's worker is away.
+WANTED_SECONDS = 150
+REVIEW_SECONDS = 3
 CONVERTERS = 4
 # An image counts as in use for this long after it was asked about: a server may be booting to fetch it.
 IN_USE_SECONDS = 1800
-_STREAM, _DESCRIPTION = "stream", "image.json"
+# The description gets a new name when the checks get stricter, so that no entry passes on the strength of older ones.
+_STREAM, _DESCRIPTION = "stream", "bootable.json"
+
+
+class Asker(NamedTuple):
+    """One who can tell, sooner than by falling silent, that it no longer wants an image."""
+
+    name: str
+    still_wants: Callable[[], Awaitable[bool]]
 
 
 @dataclass
 class _Fetch:
+    url: str
+    checksum: str
+    login: str | None = field(repr=False)
     earlier_failure: Problem | None
+    askers: dict[str, tuple[float, Asker | None]] = field(default_factory=dict)
+    """With the time at which each last asked."""
     task: "asyncio.Task[None] | None" = None
     received: int = 0
+    held: int = 0
+    """The bytes that its unfinished files may take."""
     converting: bool = False
+    stopped: bool = False
     failure: Problem | None = None
     retry_at: float = float("inf")
 
+    async def until_unwanted(self) -> None:
+        while self.askers:
+            await asyncio.sleep(REVIEW_SECONDS)
+            for name, (asked, asker) in list(self.askers.items()):
+                gone = time.monotonic() - asked > WANTED_SECONDS or (asker and not await asker.still_wants())
+                if gone and self.askers[name][0] == asked:
+                    del self.askers[name]
+
 
 class ImageCache:
+    """Its limit covers the fetches under way too. An image that took a login is kept apart, for that login alone."""
+
     def __init__(self, folder: Path, limit: int, origin: Origin) -> None:
         self._folder = folder
         self._limit = limit
+        self._step = limit // 1000  # room is taken a little ahead, since each taking lists the folder
         self._origin = origin
         self._fetches: dict[Path, _Fetch] = {}
         self._readers: Counter[Path] = Counter()
@@ -58,116 +91,188 @@ class ImageCache:
         metrics.CACHE_LIMIT.set(limit)
         metrics.CACHE_BYTES.set_function(lambda: sum(map(_size, filter(_is_whole, folder.glob("*.image")))))
 
-    async def cache(self, image: Image) -> CachedImage:
+    async def cache(self, image: Image, login: str | None = None, asker: Asker | None = None) -> CachedImage:
         """Fetches once, however many ask. If that takes long, it raises and goes on in the background."""
-        checksum = await self._origin.checksum_of(image)
-        entry = self._entry(image.url, checksum)
+        checksum = await self._origin.checksum_of(image, login)
+        entry = self._entry(image.url, checksum, login)
         if _is_whole(entry):
             metrics.CACHE_HITS.inc()
         else:
-            await self._await_fetch(image.url, checksum, entry)
+            await self._await_fetch(image.url, checksum, login, asker)
         os.utime(entry)
         return CachedImage.model_validate_json((entry / _DESCRIPTION).read_bytes())
 
+    async def cache_pinned(self, image: Image, pinned: str, login: str | None, asker: Asker | None) -> ImageState:
+        """Also tells what is published now. A checksum file that is out of reach takes nothing from the pin."""
+        published = None
+        with contextlib.suppress(Blocked):
+            published = await self._origin.checksum_of(image, login)
+        if published not in (None, pinned) and not _is_whole(self._entry(image.url, pinned, login)):
+            raise Polling(Reason.IMAGE_MOVED_ON, f"The image has moved on to {published}.")
+        cached = await self.cache(image.model_copy(update={"checksum": pinned}), login, asker)
+        return ImageState(image=cached, published=published)
+
     @contextlib.contextmanager
-    def reading(self, image: CachedImage) -> Iterator[Path]:
+    def reading(self, image: CachedImage, login: str | None = None) -> Iterator[Path]:
         """The stream of an image that `cache` has just returned."""
-        entry = self._entry(image.url, image.digest)
+        entry = self._entry(image.url, image.digest, login)
         self._readers[entry] += 1
         try:
             yield entry / _STREAM
         finally:
             self._readers -= Counter([entry])
 
-    def _entry(self, url: str, checksum: str) -> Path:
-        return self._folder / f"{digest(url, checksum)}.image"
+    def _entry(self, url: str, checksum: str, login: str | None) -> Path:
+        return self._folder / f"{digest(url, checksum, login)}.image"
 
-    async def _await_fetch(self, url: str, checksum: str, entry: Path) -> None:
-        clock = time.monotonic()
-        self._fetches = {key: each for key, each in self._fetches.items() if each.retry_at + FORGET_SECONDS > clock}
+    async def _await_fetch(self, url: str, checksum: str, login: str | None, asker: Asker | None) -> None:
+        clock, entry = time.monotonic(), self._entry(url, checksum, login)
+        self._fetches = {key: known for key, known in self._fetches.items() if known.retry_at + FORGET_SECONDS > clock}
         fetch = self._fetches.get(entry)
         if fetch is None or fetch.retry_at <= clock:
-            fetch = self._fetches[entry] = _Fetch(fetch.failure if fetch else None)
-        fetch.task = fetch.task or asyncio.create_task(self._fetch(url, checksum, entry, fetch))
+            fetch = self._fetches[entry] = _Fetch(url, checksum, login, fetch.failure if fetch else None)
+        fetch.askers[asker.name if asker else ""] = clock, asker
+        fetch.task = fetch.task or asyncio.create_task(self._fetch(fetch, entry))
         await asyncio.wait([fetch.task], timeout=PATIENCE_SECONDS)
-        if fetch.task.done() and fetch.failure is None:
+        if fetch.task.done() and fetch.failure is None and not fetch.stopped:
             return fetch.task.result()
         # A silent origin takes longer to fail than anyone waits. Until a retry gets somewhere, the last failure stands.
         if failure := fetch.failure or (None if fetch.received else fetch.earlier_failure):
             raise Polling.of(failure)
-        doing = f"Converting {url}." if fetch.converting else f"Fetching {url}: {fetch.received // 2**20} MiB so far."
+        name, so_far = without_query(url), fetch.received // 2**20
+        doing = f"Converting {name}." if fetch.converting else f"Fetching {name}: {so_far} MiB so far."
         raise Polling(Reason.IMAGE_FETCHING, doing)
 
-    async def _fetch(self, url: str, checksum: str, entry: Path, fetch: _Fetch) -> None:
-        began = time.monotonic()
+    async def _fetch(self, fetch: _Fetch, entry: Path) -> None:
+        began, name = time.monotonic(), without_query(fetch.url)
+        review = asyncio.create_task(_stop_when_unwanted(fetch))
         try:
-            await self._build_making_room(url, checksum, entry, fetch)
+            await self._build_making_room(fetch, entry)
         except Blocked as error:
             fetch.failure = error.problem
         except Unsupported as error:
-            remedy = "Use a whole, self-contained raw or qcow2 image, plain or compressed with gzip, xz or zstd."
-            fetch.failure = Problem(reason=Reason.IMAGE_UNSUPPORTED, message=f"The image {url} {error}.", remedy=remedy)
+            remedy = (
+                "Use a whole, self-contained image of a disk that boots under UEFI: "
+                "raw or qcow2, plain or compressed with gzip, xz or zstd."
+            )
+            fetch.failure = Problem(
+                reason=Reason.IMAGE_UNSUPPORTED, message=f"The image {name} {error}.", remedy=remedy
+            )
         except OSError as error:
-            fetch.failure = _no_room(url, error.strerror or str(error)).problem
+            fetch.failure = _no_room(fetch.url, error.strerror or str(error)).problem
         finally:
-            metrics.FETCHES["done" if _is_whole(entry) else "failed"].inc()
+            review.cancel()
+            fetch.held = 0
+            if not fetch.stopped:
+                metrics.FETCHES["done" if _is_whole(entry) else "failed"].inc()
             costly = fetch.failure is not None and fetch.received > 0
             took = time.monotonic() - began
             fetch.retry_at = time.monotonic() + (min(took * RETRY_FACTOR, 3600) if costly else 0)
 
-    async def _build_making_room(self, url: str, checksum: str, entry: Path, fetch: _Fetch) -> None:
+    async def _build_making_room(self, fetch: _Fetch, entry: Path) -> None:
         """The disk may fill up before the cache reaches its limit."""
         try:
-            await self._build(url, checksum, entry, fetch)
+            await self._build(fetch, entry)
         except OSError as error:
             if error.errno != errno.ENOSPC or not (idle := self._idle()):
                 raise
-            for each in idle:
-                _evict(each)
-            await self._build(url, checksum, entry, fetch)
+            for unused in idle:
+                _evict(unused)
+            await self._build(fetch, entry)
 
-    async def _build(self, url: str, checksum: str, entry: Path, fetch: _Fetch) -> None:
+    async def _build(self, fetch: _Fetch, entry: Path) -> None:
         def on_progress(received: int, total: int) -> None:
             fetch.received, fetch.converting = received, False
             check_size(total)
+            self._require_within_limit(fetch, total)
+            self._hold(fetch, received)
 
         await asyncio.to_thread(self._folder.mkdir, parents=True, exist_ok=True)  # it may be lost at any time
         with tempfile.TemporaryDirectory(dir=self._folder, suffix=".partial") as scratch:
             download, built = Path(scratch, "download"), Path(scratch, "built")
-            await self._origin.download(url, checksum, download, on_progress)
+            await self._origin.download(fetch.url, fetch.checksum, fetch.login, download, on_progress)
             fetch.converting = True
             await asyncio.to_thread(built.mkdir)
-            size, content = await asyncio.get_running_loop().run_in_executor(
-                self._converters, convert, download, built / _STREAM
-            )
+            size, content = await self._convert(fetch, download, built / _STREAM)
             with (built / _STREAM).open("rb") as stream:
                 _, head = next(blocks(stream.read, size, content), (0, b""))
-            image = CachedImage(url=url, digest=checksum, size=size, content=content, partitions=partition_ids(head))
-            self._admit(built, entry, image)
+            image = CachedImage(
+                url=fetch.url, digest=fetch.checksum, size=size, content=content, partitions=partition_ids(head)
+            )
+            self._evict_broken()
+            _admit(built, entry, image)
 
-    def _admit(self, built: Path, entry: Path, image: CachedImage) -> None:
+    async def _convert(self, fetch: _Fetch, source: Path, target: Path) -> tuple[int, str]:
+        loop = asyncio.get_running_loop()
+
+        async def hold_on_loop(size: int) -> None:
+            self._hold(fetch, size)
+
+        def hold(size: int) -> None:
+            if fetch.stopped:
+                raise asyncio.CancelledError
+            if not self._has_about(fetch, size):  # only the loop evicts, so that it never races a reader
+                asyncio.run_coroutine_threadsafe(hold_on_loop(size), loop).result()
+
+        queued = self._converters.submit(convert, source, target, hold)
+        conversion = asyncio.wrap_future(queued)
+        try:
+            return await asyncio.shield(conversion)
+        except asyncio.CancelledError:  # a thread cannot be cancelled, and its files must outlast it
+            fetch.stopped = True
+            queued.cancel()
+            await asyncio.gather(conversion, return_exceptions=True)
+            raise
+
+    def _require_within_limit(self, fetch: _Fetch, size: int) -> None:
+        if size > self._limit:
+            raise _no_room(fetch.url, f"it needs at least {size / 2**20:.0f} MiB, more than the whole cache")
+
+    def _has_about(self, fetch: _Fetch, size: int) -> bool:
+        return size <= fetch.held <= size + self._step
+
+    def _hold(self, fetch: _Fetch, size: int) -> None:
         """Evicts those that were asked about longest ago, but only if that makes enough room."""
-        for each in list(self._folder.glob("*.image")):
-            if not _is_whole(each):
-                _evict(each)
-        entries, idle = self._folder.glob("*.image"), self._idle()
-        excess = sum(map(_size, [*entries, built])) - self._limit
+        if self._has_about(fetch, size):
+            return
+        self._require_within_limit(fetch, size)
+        self._evict_broken()
+        size += self._step
+        others = sum(other.held for other in self._fetches.values() if other is not fetch)
+        excess = size + others + sum(map(_size, self._folder.glob("*.image"))) - self._limit
+        idle = self._idle() if excess > 0 else []
         if excess > sum(map(_size, idle)):
-            why = "more than the whole cache" if _size(built) > self._limit else "and the rest of the cache is in use"
-            raise _no_room(image.url, f"it needs {_size(built) / 2**20:.0f} MiB, {why}")
-        for each in idle:
+            raise _no_room(fetch.url, f"it needs at least {size / 2**20:.0f} MiB, and the rest of the cache is in use")
+        for unused in idle:
             if excess > 0:
-                excess -= _size(each)
-                _evict(each)
-        with (built / _DESCRIPTION).open("w") as description:
-            description.write(image.model_dump_json())
-            description.flush()
-            os.fsync(description.fileno())
-        built.rename(entry)
+                excess -= _size(unused)
+                _evict(unused)
+        fetch.held = size
+
+    def _evict_broken(self) -> None:
+        for entry in list(self._folder.glob("*.image")):
+            if not _is_whole(entry):
+                _evict(entry)
 
     def _idle(self) -> list[Path]:
-        asked = {each: each.stat().st_mtime for each in self._folder.glob("*.image") if each not in self._readers}
-        return [each for each in sorted(asked, key=asked.__getitem__) if asked[each] < time.time() - IN_USE_SECONDS]
+        asked = {entry: entry.stat().st_mtime for entry in self._folder.glob("*.image") if entry not in self._readers}
+        cutoff = time.time() - IN_USE_SECONDS
+        return [entry for entry in sorted(asked, key=asked.__getitem__) if asked[entry] < cutoff]
+
+
+async def _stop_when_unwanted(fetch: _Fetch) -> None:
+    await fetch.until_unwanted()
+    assert fetch.task
+    fetch.stopped = True
+    fetch.task.cancel()
+
+
+def _admit(built: Path, entry: Path, image: CachedImage) -> None:
+    with (built / _DESCRIPTION).open("w") as description:
+        description.write(image.model_dump_json())
+        description.flush()
+        os.fsync(description.fileno())
+    built.rename(entry)
 
 
 def _is_whole(entry: Path) -> bool:
@@ -185,4 +290,4 @@ def _size(entry: Path) -> int:
 
 def _no_room(url: str, cause: str) -> Polling:
     remedy = "Make room on the disk of its --cache-dir, or raise its --cache-size."
-    return Polling(Reason.CACHE_FULL, f"The gateway cannot store {url}: {cause}.", remedy)
+    return Polling(Reason.CACHE_FULL, f"The gateway cannot store {without_query(url)}: {cause}.", remedy)

@@ -4,9 +4,12 @@ import asyncio
 import contextlib
 import hashlib
 import ssl
+import string
+import urllib.request
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Self
+from urllib.parse import quote
 
 import aiohttp
 from yarl import URL
@@ -16,26 +19,36 @@ from temper.api.problems import Polling, Reason
 from temper.clients.guarded_aiohttp import guarded_session
 from temper.rules.checksums import digest_for
 from temper.rules.destinations import USUAL, Denied, Destinations
+from temper.rules.images import without_query
 
 MAX_SUMS_BYTES = 4 * 2**20
 SUMS_SECONDS = 15
 PROBE_SECONDS = 5
+MAX_REDIRECTS = 10
 CHUNK = 2**20
+_REDIRECTS = (301, 302, 303, 307, 308)
+_CORRECT_URL = "Correct the URL in spec.image, or publish the file where the gateway can reach it."
+_CORRECT_LOGIN = (
+    "Correct the URL in spec.image, or the login in its credentialsSecret, "
+    "which goes only to the scheme, host and port of spec.image.url."
+)
 
 
 class Origin:
+    """A `login` is an Authorization header for the image's own origin. No other is ever sent."""
+
     def __init__(self, ca_file: Path | None = None, destinations: Destinations = USUAL) -> None:
         """`ca_file` is trusted beside the system's CAs. Proxies come from the usual variables."""
         tls = ssl.create_default_context()
         if ca_file:
             tls.load_verify_locations(ca_file)
+        # Not with trust_env, which would find the proxies, but send ~/.netrc too.
         self._session = guarded_session(
             destinations,
             tls,
             timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=60),
             headers={"Accept-Encoding": "identity"},
-            auto_decompress=False,  # the checksum is of the file as published
-            trust_env=True,
+            cookie_jar=aiohttp.DummyCookieJar(),  # a cookie that one namespace's login earned is not another's
             read_bufsize=CHUNK,
         )
 
@@ -45,15 +58,15 @@ class Origin:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
-    async def checksum_of(self, image: Image) -> str:
-        if image.checksum.startswith("sha"):
+    async def checksum_of(self, image: Image, login: str | None = None) -> str:
+        if not image.may_move:
             return image.checksum.lower()
         try:
-            return await self._look_up(image)
+            return await self._look_up(image, login if _same_origin(image.url, image.checksum) else None)
         except Polling as fault:
             # A mistyped image is not in its checksum file either. Then that is the lesser half of the news.
             try:
-                async with asyncio.timeout(PROBE_SECONDS), self._get(image.url):
+                async with asyncio.timeout(PROBE_SECONDS), self._get(image.url, login):
                     pass
             except Polling as gone:
                 both = f"{gone.problem.message} {fault.problem.message}"
@@ -62,22 +75,24 @@ class Origin:
                 pass
             raise
 
-    async def _look_up(self, image: Image) -> str:
+    async def _look_up(self, image: Image, login: str | None) -> str:
         try:
-            async with asyncio.timeout(SUMS_SECONDS), self._get(image.checksum) as response:
+            async with asyncio.timeout(SUMS_SECONDS), self._get(image.checksum, login, decode=True) as response:
                 sums = bytearray()
                 async for chunk in response.content.iter_any():
                     sums += chunk
                     if len(sums) > MAX_SUMS_BYTES:
                         raise ValueError(f"is larger than {MAX_SUMS_BYTES // 2**20} MiB")
-            return digest_for(image.url, bytes(sums))
+            return digest_for(image.url, bytes(sums), image.checksum)
         except TimeoutError:
             raise _unreachable(image.checksum, "no answer in time") from None
         except ValueError as error:
-            message = f"The checksum file {image.checksum} {error}."
+            message = f"The checksum file {without_query(image.checksum)} {error}."
             raise Polling(Reason.CHECKSUM_UNKNOWN, message, "Correct spec.image.checksum, or that file.") from None
 
-    async def download(self, url: str, checksum: str, target: Path, on_progress: Callable[[int, int], None]) -> None:
+    async def download(
+        self, url: str, checksum: str, login: str | None, target: Path, on_progress: Callable[[int, int], None]
+    ) -> None:
         """`on_progress` gets the bytes received and the least that there will be, and may raise to stop."""
         algorithm = checksum.partition(":")[0]
         hasher = hashlib.new(algorithm)
@@ -87,26 +102,27 @@ class Origin:
                 hasher.update(chunk)
                 file.write(chunk)
 
-            async with self._get(url) as response:
+            async with self._get(url, login) as response:  # not decoded: the checksum is of the file as published
                 async for chunk in response.content.iter_chunked(CHUNK):
                     received = file.tell() + len(chunk)
                     on_progress(received, max(received, response.content_length or 0))
                     await asyncio.to_thread(keep, chunk)
         if (found := f"{algorithm}:{hasher.hexdigest()}") != checksum:
-            message = f"The image {url} has the checksum {found}, not {checksum}."
+            message = f"The image {without_query(url)} has the checksum {found}, not {checksum}."
             raise Polling(Reason.CHECKSUM_MISMATCH, message, "Correct spec.image.checksum, or the image.")
 
     @contextlib.asynccontextmanager
-    async def _get(self, url: str) -> AsyncIterator[aiohttp.ClientResponse]:
-        # aiohttp's own errors quote the URL after redirects, which may be a signed one.
+    async def _get(self, url: str, login: str | None, *, decode: bool = False) -> AsyncIterator[aiohttp.ClientResponse]:
+        # aiohttp's own errors quote the URL, which may be a signed one.
         try:
-            async with self._session.get(URL(url, encoded=True)) as response:
+            async with await self._follow(url, login, decode=decode) as response:
                 if response.status != 200:
-                    raise _unreachable(url, f"HTTP {response.status}")
+                    remedy = _CORRECT_LOGIN if response.status in (401, 403) else _CORRECT_URL
+                    raise _unreachable(url, f"HTTP {response.status}", remedy)
                 yield response
         except Denied as denied:
-            problem = denied.problem
-            raise Polling(problem.reason, f"Cannot fetch {url}. {problem.message}", problem.remedy) from None
+            message = f"Cannot fetch {without_query(url)}. {denied.problem.message}"
+            raise Polling(denied.problem.reason, message, denied.problem.remedy) from None
         except aiohttp.ClientConnectorCertificateError:
             raise _unreachable(url, "its certificate is not trusted (see the gateway's --image-ca-file)") from None
         except aiohttp.ClientConnectorError as error:
@@ -118,7 +134,49 @@ class Origin:
         except (aiohttp.ClientError, TimeoutError) as error:
             raise _unreachable(url, type(error).__name__) from None
 
+    async def _follow(self, url: str, login: str | None, *, decode: bool) -> aiohttp.ClientResponse:
+        """Each redirect by hand, since each may need another proxy, or none."""
+        cookies = aiohttp.CookieJar()
+        try:
+            hop = URL(url, encoded=True)
+            for _ in range(MAX_REDIRECTS + 1):
+                response = await self._session.get(
+                    hop,
+                    headers={"Authorization": login} if login else {},
+                    cookies=cookies.filter_cookies(hop),
+                    proxy=_proxy_for(hop),
+                    allow_redirects=False,
+                    auto_decompress=decode,
+                )
+                if response.status not in _REDIRECTS or "Location" not in response.headers:
+                    return response
+                response.release()
+                cookies.update_cookies(response.cookies, hop)
+                # Only what no request can carry, such as a space, is quoted. The rest may be signed byte for byte.
+                location = quote(response.headers["Location"], string.punctuation, errors="surrogateescape")
+                hop = hop.join(URL(location, encoded=True))
+                if hop.scheme not in ("http", "https"):
+                    raise _unreachable(url, "it redirects to a URL that is not http:// or https://")
+                if hop.user or not _same_origin(url, str(hop)):
+                    login = None  # for good, or another server could choose what is asked for with it
+        except aiohttp.ClientConnectorError:  # a certificate's error is a ValueError too
+            raise
+        except ValueError:
+            raise _unreachable(url, "it is, or redirects to, a malformed URL") from None
+        raise _unreachable(url, f"it redirects more than {MAX_REDIRECTS} times")
 
-def _unreachable(url: str, cause: str) -> Polling:
-    remedy = "Correct the URL in spec.image, or publish the file where the gateway can reach it."
-    return Polling(Reason.IMAGE_UNREACHABLE, f"Cannot fetch {url}: {cause}.", remedy)
+
+def _same_origin(one: str, other: str) -> bool:
+    try:
+        urls = [URL(one, encoded=True), URL(other, encoded=True)]
+        return len({(url.scheme, (url.raw_host or "").lower(), url.port) for url in urls}) == 1
+    except ValueError:
+        return False
+
+
+def _proxy_for(url: URL) -> str | None:
+    return None if urllib.request.proxy_bypass(url.raw_host or "") else urllib.request.getproxies().get(url.scheme)
+
+
+def _unreachable(url: str, cause: str, remedy: str = _CORRECT_URL) -> Polling:
+    return Polling(Reason.IMAGE_UNREACHABLE, f"Cannot fetch {without_query(url)}: {cause}.", remedy)

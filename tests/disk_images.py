@@ -1,0 +1,36 @@
+"""Disk images, partitioned by sfdisk and formatted by mtools."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+from rich.console import Console
+
+from temper.agent.disks import EFI_SYSTEM
+from temper.lab import tools
+
+MIB = 2**20
+WITH_EFI = f"label: gpt\nstart=1MiB,size=1MiB,type={EFI_SYSTEM}\n"
+
+
+def partitioned(content, table=WITH_EFI):
+    """`content` with that table in its first sectors. The backup at its end is left out, to keep the holes."""
+    tools.fetch(Console(stderr=True))
+    with tempfile.NamedTemporaryFile() as disk:
+        disk.truncate(len(content))
+        sfdisk = [tools.program("sfdisk"), "--quiet", "--no-reread", "--no-tell-kernel", disk.name]
+        subprocess.run(sfdisk, input=table, text=True, check=True)
+        head = disk.read(34 * 512)
+    return head + content[len(head) :]
+
+
+def with_efi_files(folder, files, mib, *flags):
+    """A disk whose EFI system partition is a FAT file system of that size."""
+    tree, efi = Path(folder, "tree"), Path(folder, "efi")
+    for name in files:
+        (tree / name).parent.mkdir(parents=True, exist_ok=True)
+        (tree / name).write_bytes(b"MZ")
+    subprocess.run(["mformat", "-i", efi, "-C", "-T", str(mib * 2048), "-v", "EFI", *flags, "::"], check=True)
+    subprocess.run(["mcopy", "-i", efi, "-s", *tree.iterdir(), "::"], check=True)
+    content = bytes(MIB) + efi.read_bytes().ljust((mib + 1) * MIB, b"\0")
+    return partitioned(content, WITH_EFI.replace("size=1MiB", f"size={mib}MiB"))
