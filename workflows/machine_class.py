@@ -9,8 +9,7 @@ from temporalio import workflow
 
 from activities.gateway.images import cache_image
 from activities.kubernetes.classes import check_class, record_verdict
-from temper.api.machine_class import Image
-from temper.api.work import Look, Outcome, SiteImage
+from temper.api.work import ImageCheck, Look, Outcome, SiteImage
 from workflows.attempts import attempt
 from workflows.objects import ObjectWorkflow
 
@@ -27,10 +26,11 @@ class MachineClassWorkflow(ObjectWorkflow):
             return outcome
         # While no Host matches, any site will do to tell whether the image is sound.
         sites: list[str | None] = [*check.sites] or [None]
-        check.answers = await asyncio.gather(*(_ask(site, check.image) for site in sites))
+        image = ImageCheck(ref=check.ref, spec=check.verdict.spec, pinned=check.verdict.pinned)
+        check.answers = await asyncio.gather(*(_ask(site, image) for site in sites))
         return await attempt(record_verdict, check, "Recording the verdict")
 
 
-async def _ask(site: str | None, image: Image) -> SiteImage:
+async def _ask(site: str | None, image: ImageCheck) -> SiteImage:
     outcome = await attempt(cache_image, image, f"Caching the image at {site or 'any site'}", site)
     return outcome.value or SiteImage(site=site or "unknown", problem=outcome.problem)

@@ -1,6 +1,7 @@
 """Checks a class's Secrets, and keeps the verdict that machines go by."""
 
 import asyncio
+from urllib.parse import urlsplit
 from uuid import uuid4
 
 from activities.definition import Scope, defn
@@ -17,8 +18,9 @@ from temper.api.problems import Polling, Problem, Reason, Superseded, Waiting
 from temper.api.record import ClassFacts, ClassRecord, MachineRecord, Verdict
 from temper.api.work import ClassCheck, Ref
 from temper.clients.secrets import read_value
-from temper.rules import classes
+from temper.rules import classes, images
 from temper.rules.cluster_api import recipe_for
+from temper.rules.destinations import Denied
 from temper.rules.meta_data import added_meta_data
 
 
@@ -35,14 +37,15 @@ async def check_class(scope: Scope, ref: Ref) -> ClassCheck | None:
         await scope.records.create(ClassRecord, ref.namespace, ClassFacts(name=ref.name, id=str(uuid4())))
     spec = machine_class.spec
     secrets = await _secrets_version(scope, machine_class)  # first, so that a change in between shows
-    verdict = Verdict(spec=digest(spec), secrets=secrets, faults=await _secret_faults(scope, ref.namespace, spec))
+    verdict = images.begin_verdict(machine_class, secrets, record.spec.verdict if record else None)
+    verdict.faults = await _secret_faults(scope, ref.namespace, spec)
     sites = classes.sites_of(spec, await scope.kube.list_readable(Host, ref.namespace))
-    return ClassCheck(ref=ref, image=spec.image, sites=sites, verdict=verdict)
+    return ClassCheck(ref=ref, sites=sites, verdict=verdict)
 
 
 @defn
 async def record_verdict(scope: Scope, check: ClassCheck) -> None:
-    verdict, unfinished = classes.conclude(check.verdict, check.answers)
+    verdict, unfinished = images.conclude(check.verdict, check.answers)
     record = await scope.records.get(ClassRecord, check.ref.namespace, check.ref.name)
     if record is None:
         raise Superseded("The class is gone.")
@@ -68,14 +71,15 @@ async def _secret_faults(scope: Scope, namespace: str, spec: MachineClassSpec) -
 
     async def cluster() -> None:
         if spec.kubernetes:
-            async with workload_cluster(scope, namespace, spec.kubernetes.cluster):
-                pass
+            async with workload_cluster(scope, namespace, spec.kubernetes.cluster) as kube:
+                if spec.kubernetes.cluster.kubeconfig_secret:
+                    scope.settings.destinations().check_evident(urlsplit(kube.address).hostname or "")
 
     faults = []
     for check in (ssh_keys, user_data, cluster):
         try:
             await check()
-        except Waiting as fault:
+        except (Waiting, Denied) as fault:
             faults.append(fault.problem)
     return faults
 

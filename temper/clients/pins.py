@@ -1,0 +1,16 @@
+"""The images that classes have pinned, as parts that an install can differ in."""
+
+from collections.abc import Iterable
+
+from temper.api.record import ClassRecord, Parts
+from temper.clients.kubernetes import Kube
+from temper.clients.records import Records
+from temper.rules.drift import PINNED
+
+
+async def read_pins(kube: Kube, namespace: str, classes: Iterable[str]) -> dict[str, Parts]:
+    verdicts = {
+        record.spec.name: record.spec.verdict for record in await Records(kube).list_all(ClassRecord, namespace)
+    }
+    pins = {name: {PINNED: verdict.pinned} for name, verdict in verdicts.items() if verdict and verdict.pinned}
+    return {name: pins.get(name, {}) for name in classes}
