@@ -25,6 +25,7 @@ test test-long: $(INSTALLED)
 	@$(call debian,qemu-img,qemu-utils) || true
 	@$(call debian,chromedriver,chromium chromium-driver fonts-dejavu-core) || true
 	@$(call debian,ssh,openssh-client)
+	@$(call debian,mformat,mtools)
 	$(BIN)/temper lab fetch
 	$(BIN)/pytest --numprocesses=$(JOBS) --dist=worksteal $(CHOICE)
 

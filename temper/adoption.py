@@ -11,12 +11,10 @@ from temper.api.machine import MetalMachine, MetalMachineSpec
 from temper.api.machine_class import Cluster, MachineClass
 from temper.api.node_set import MAX_MEMBERS, NodeSet
 from temper.api.problems import Blocked, UserError
-from temper.clients.kubeconfig import connect_with
 from temper.clients.kubernetes import Kube, KubeError, parse, path_of
 from temper.clients.machines import kind_of, list_machines
 from temper.clients.many import each_of
-from temper.clients.secrets import read_value
-from temper.rules.classes import VALUE
+from temper.clients.person import other_cluster
 from temper.rules.membership import HOST_NAME, number_of
 from temper.rules.nodes import on_server
 
@@ -135,7 +133,7 @@ async def _nodes_of(kube: Kube, namespace: str, cluster: Cluster) -> list[Node] 
     try:
         if cluster.kubeconfig_secret is None:
             return await kube.list_all(Node)
-        async with await read_value(kube, namespace, cluster.kubeconfig_secret, VALUE, connect_with) as other:
+        async with await other_cluster(kube, namespace, cluster.kubeconfig_secret) as other:
             return await other.list_all(Node)
     except (KubeError, Blocked):
         return None  # the worker may have rights and routes that this person lacks

@@ -17,15 +17,13 @@ from temper.api.record import HostFacts, HostRecord, MachineFacts, MachineRecord
 from temper.api.work import Asked
 from temper.clients import reports
 from temper.clients.commands import ANSWER_SECONDS, who
-from temper.clients.kubeconfig import connect_with
 from temper.clients.kubernetes import Conflict, Kube
 from temper.clients.machines import namesakes
 from temper.clients.names import no_such
+from temper.clients.person import other_cluster
 from temper.clients.records import RACES, Records
-from temper.clients.secrets import read_value
 from temper.clients.workloads import Workloads
 from temper.rules import drain, operations
-from temper.rules.classes import VALUE
 from temper.rules.identity import holds_claim, own_facts
 from temper.rules.repair import cluster_of
 
@@ -119,7 +117,7 @@ async def forecast(kube: Kube, target: Target) -> list[drain.Forecast]:
         raise UserError(f"Machine {machine.name} has no Node, so there is nothing to drain.")
     async with contextlib.AsyncExitStack() as stack:
         if ref := cluster.kubeconfig_secret:
-            kube = await stack.enter_async_context(await read_value(kube, machine.namespace, ref, VALUE, connect_with))
+            kube = await stack.enter_async_context(await other_cluster(kube, machine.namespace, ref))
         return drain.forecast(await Workloads(kube, facts.node).read())
 
 

@@ -15,6 +15,7 @@ from temper.api.revision import Revision
 from temper.api.work import Chore, Ref
 from temper.clients import reports, revisions
 from temper.clients.kubernetes import Conflict
+from temper.clients.pins import read_pins
 from temper.clients.sets import read_classes, read_inputs, read_members
 from temper.rules import drift, inventory, membership
 from temper.rules.fleet_status import hosts_config_map
@@ -122,13 +123,14 @@ async def _follow_inputs(scope: Scope, node_set: NodeSet, record: SetRecord, mem
     with_hooks, revision = freeze(node_set, all_services(node_set), inputs), freeze(node_set, spec.services, inputs)
     faults: list[Problem] = [] if isinstance(with_hooks, Revision) else with_hooks
     classes = await read_classes(scope.kube, node_set.namespace, members)
+    pins = await read_pins(scope.kube, node_set.namespace, classes)
     for stored in (retired := record.spec.retired):
         await revisions.delete(scope.kube, node_set.namespace, stored)
 
     def write(record: SetRecord) -> None:
         facts, subnets = record.spec, []
         facts.generation, facts.input_faults = node_set.metadata.generation, faults[:50]
-        facts.classes = {name: drift.class_parts(recipe) for name, recipe in classes.items()}
+        facts.classes = {name: drift.class_parts(recipe) | pins[name] for name, recipe in classes.items()}
         facts.retired = [each for each in facts.retired if each not in retired]
         for member in (each for each in members if each.name in facts.members):
             network = inventory.network_of(node_set, member)

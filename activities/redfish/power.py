@@ -4,6 +4,7 @@ from datetime import timedelta
 from uuid import uuid4
 
 from activities.definition import Scope, defn
+from activities.gateway.images import image_to_install, require_image
 from activities.jobs import Server
 from activities.kubernetes.addresses import Plan, planned
 from activities.kubernetes.classes import require_meta_data, require_secrets, usable_class
@@ -12,7 +13,7 @@ from activities.redfish.control import control, turn
 from activities.redfish.turns import take_install_turn
 from temper.api.base import now
 from temper.api.host import Power
-from temper.api.machine_class import Image, MachineClassSpec
+from temper.api.machine_class import MachineClassSpec
 from temper.api.operation import BootSource, Operation
 from temper.api.problems import Held, Polling, Reason, Superseded, Waiting
 from temper.api.record import HostFacts, InstallState, MachineRecord
@@ -33,8 +34,7 @@ async def require_all_for_install(server: Server) -> tuple[MachineClassSpec, Cac
         raise Waiting(Reason.CLASS_UNCHECKED, f"The image is not cached at the site {server.job.site} yet.")
     plan = await planned(server, recipe)
     require_meta_data(server, recipe, plan.addresses)
-    await _require_image(server.scope, image)  # the verdict outlives the gateway's cache
-    return recipe, image, plan
+    return recipe, await image_to_install(server, recipe.image, image), plan
 
 
 @defn
@@ -96,12 +96,7 @@ async def _check_supplies(server: Server) -> None:
     await scope.gateway.check()
     if order and order.image and server.operation.result is None:
         await require_secrets(server)
-        await _require_image(scope, order.image)
-
-
-async def _require_image(scope: Scope, image: CachedImage) -> None:
-    if problem := (await scope.gateway.cache_image(Image(url=image.url, checksum=image.digest))).problem:
-        raise Polling.of(problem)
+        await require_image(server, order.image)
 
 
 @defn

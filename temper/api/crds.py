@@ -62,7 +62,7 @@ DEFINITIONS = [
     Definition(
         MachineClass,
         "mcl",
-        [column("Valid", ".status.specValid", "boolean"), column("Image", ".spec.image.url", wide=True), *WHY],
+        [column("Valid", ".status.specValid", "boolean"), column("Image", ".status.image.url", wide=True), *WHY],
     ),
     Definition(
         MetalMachine,

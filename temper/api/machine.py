@@ -8,6 +8,7 @@ from pydantic import Field, ValidationError
 
 from temper.api.base import FORCE_DELETION, REQUEST, SET, Kind, Model, Resource, Status
 from temper.api.fields import Ip, Name, Selector, Site, checked_by, immutable, rule
+from temper.api.machine_class import ImageStatus
 
 MachineKind = Literal["MetalMachine", "TemperMachine"]
 FixedAddresses = dict[str, Annotated[list[Ip], Field(max_length=16)]]
@@ -81,6 +82,8 @@ class MetalMachineStatus(Status):
     """That of its Node: temper://<namespace>/<id>, unless the Node brought its own."""
     node: str | None = None
     """The name of its Node."""
+    image: ImageStatus | None = None
+    """The one that Temper has written to its disk. Absent during a write, and for a system that was adopted."""
     addresses: list[Address] | None = None
     """Those that it has leased, those of its first-boot call, and its host name."""
     last_operation: LastOperation | None = None

@@ -12,6 +12,7 @@ from temper.api.fields import (
     NetworkName,
     Quantity,
     SecretKeyRef,
+    SecretRef,
     Selector,
     Url,
     checked_by,
@@ -27,6 +28,20 @@ class Image(Model):
     """Where each site's gateway fetches it."""
     checksum: Checksum
     """sha256:<hex>, sha512:<hex>, or the URL of a SHA256SUMS or SHA512SUMS file."""
+    credentials_secret: SecretRef | None = None
+    """Keys: username and password. Sent only to the scheme, host and port of `url`, also for a checksum file there."""
+
+    @property
+    def may_move(self) -> bool:
+        """Whether a checksum file says which image this is."""
+        return not self.checksum.startswith("sha")
+
+
+class ImageStatus(Model):
+    url: str
+    """Without its query."""
+    digest: str
+    """Of the file as published: sha256:<hex> or sha512:<hex>."""
 
 
 class Minimums(Model):
@@ -190,6 +205,8 @@ class MachineClassStatus(Status):
     """Absent until the spec has been checked."""
     failure_message: str | None = None
     """Every fault, each with its site or Secret."""
+    image: ImageStatus | None = None
+    """The one that new machines get."""
 
 
 class MachineClass(Resource):

@@ -53,6 +53,7 @@ class Reason(StrEnum):
     IMAGE_FETCHING = "ImageFetching"
     IMAGE_UNREACHABLE = "ImageUnreachable"
     IMAGE_UNSUPPORTED = "ImageUnsupported"
+    IMAGE_MOVED_ON = "ImageMovedOn"
     CACHE_FULL = "CacheFull"
     CHECKSUM_MISMATCH = "ChecksumMismatch"
     CHECKSUM_UNKNOWN = "ChecksumUnknown"

@@ -271,6 +271,14 @@ class Verdict(Fact):
     """By site."""
     complete: bool = True
     """False while a site is still fetching."""
+    source: str | None = None
+    """A digest of what the pin holds for: the image's URL and checksum, and the annotation look-again."""
+    pinned: str | None = None
+    """The digest that new machines get, at every site."""
+    published: str | None = None
+    """The one that the checksum file last gave."""
+    replaced: str | None = None
+    """An earlier pin, which could no longer be had."""
 
 
 class ClassFacts(Facts):

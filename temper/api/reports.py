@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, IPvAnyAddress
 
 from temper.api.base import FirstFormat, Model
+from temper.api.fields import SecretRef
+from temper.api.machine_class import Image
 from temper.api.problems import Problem
 
 Word = Annotated[str, Field(max_length=256)]
@@ -61,6 +63,16 @@ class CachedImage(Model):
     """The digest of its blocks, which the agent checks."""
     partitions: list[str] = Field(default_factory=list)
     """The ids in its GPT."""
+    credentials_secret: SecretRef | None = None
+
+
+class ImageRequest(Image):
+    """Asks the gateway to cache an image."""
+
+    namespace: str = ""
+    machine_class: str | None = None
+    """Set if it is asked for a class, and not for one install."""
+    pinned: str | None = None
 
 
 class ImageState(Model):
@@ -68,6 +80,8 @@ class ImageState(Model):
 
     image: CachedImage | None = None
     problem: Problem | None = None
+    published: str | None = None
+    """With a pinned image: the digest that its checksum file gives now."""
 
 
 class Order(Model):

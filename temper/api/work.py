@@ -12,7 +12,6 @@ from pydantic import Field
 from temper.api.base import Model
 from temper.api.fields import Name
 from temper.api.machine import MachineKind
-from temper.api.machine_class import Image
 from temper.api.node_rollout import DisruptionLevel
 from temper.api.operation import OperationType
 from temper.api.problems import Problem, Stop
@@ -266,9 +265,15 @@ class SiteImage(ImageState):
     site: str
 
 
+class ImageCheck(Model):
+    ref: Ref | None = None
+    spec: str = ""
+    """The class, and the digest of its spec as it is being checked."""
+    pinned: str | None = None
+
+
 class ClassCheck(Model):
     ref: Ref
-    image: Image
     sites: list[str]
     verdict: Verdict
     """So far: what can be told without asking the sites."""

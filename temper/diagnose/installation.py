@@ -32,7 +32,7 @@ PROCESSES = {
         "patch": " ".join(f"{each}/status" for each in _OWN.split()),
         "create": "events",
     },
-    "temper-gateway": {"get": "hosts metalmachines secrets", "get watch update": "records"},
+    "temper-gateway": {"get": "hosts machineclasses metalmachines secrets", "get watch update": "records"},
 }
 
 

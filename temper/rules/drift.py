@@ -10,13 +10,14 @@ from temper.rules.members import Member
 from temper.rules.revisions import IMAGES, VERSION
 
 INSTALL = "install"
+PINNED = "the pinned image"
 EXTRA_VARS = "a rollout's extraVars"
 _ON_DISK = ("image", "sshKeySecret", "userDataSecret", "metaData", "interfaces", "networks")
 
 
 def class_parts(recipe: MachineClassSpec) -> Parts:
     """Defaults are left out, so that a release which adds one changes no digest."""
-    given = recipe.model_dump(mode="json", exclude_defaults=True)
+    given = recipe.model_dump(mode="json", exclude_defaults=True, exclude={"image": {"credentials_secret"}})
     return {key: digest(given[key]) for key in _ON_DISK if key in given}
 
 
@@ -66,7 +67,10 @@ def class_changes(member: Member, wanted_class: str | None, classes: dict[str, P
         return []
     if wanted_class and wanted_class != name:
         return [f"its class, now {wanted_class} (delete the machine to have it made anew)"]
-    changed = _differing(install.recipe, classes[name]) if install.recipe and name in classes else []
+    # An install's recipe names the image's URL alone, where another image may have been published since.
+    pinned = {PINNED: install.image.digest} if install.image and PINNED in classes.get(name, {}) else {}
+    changed = _differing(install.recipe | pinned, classes[name]) if install.recipe and name in classes else []
+    changed = [key for key in changed if key != PINNED or "image" not in changed]
     return [f"{key} of MachineClass {name}" for key in changed]
 
 

@@ -11,6 +11,7 @@ from temper.api.record import HostFacts, MachineFacts, Sickness
 from temper.api.work import Step
 from temper.rules.drain import stuck_note
 from temper.rules.identity import holds_claim, namespace_flag, own_facts
+from temper.rules.images import installed_image
 from temper.rules.lifecycle import phase_of
 from temper.rules.verdicts import PAUSED, Finding, Moment, NotReady, Ready, common_status, unfinished, without_record
 
@@ -50,6 +51,7 @@ def machine_status(
         host=facts.host if host or facts.bound else None,
         provider_id=facts.provider_id,
         node=facts.node,
+        image=installed_image(host),
         addresses=facts.addresses or None,
         last_operation=None if machine.spec.pre_provisioned else _last_operation(machine, host, waiting, moment),
         agent_log=operation.log or None if operation and operation.failure else None,

@@ -8,8 +8,9 @@ from temper.api.subnet import LeaseState, Subnet, SubnetStatus
 from temper.rules.addresses import AddressBook
 from temper.rules.classes import current_verdict, failure_message
 from temper.rules.identity import lifting_commands, namespace_flag, own_facts
+from temper.rules.images import image_status, moved_on
 from temper.rules.subnets import fault_of, free_spans, is_checked
-from temper.rules.verdicts import Moment, NotReady, Ready, common_status, unfinished, without_record
+from temper.rules.verdicts import Finding, Moment, NotReady, Ready, common_status, unfinished, without_record
 
 
 def host_status(host: Host, found: HostFacts | None, claimant_exists: bool, moment: Moment) -> HostStatus:
@@ -82,8 +83,13 @@ def class_status(machine_class: MachineClass, facts: ClassFacts | None, moment: 
         valid, verdict = True, Ready("Valid", f"The image is cached at: {', '.join(sorted(checked.images))}.")
     else:
         verdict = unfinished(machine_class, note, moment)
-    common = common_status(machine_class, facts, verdict, moment)
-    return MachineClassStatus(spec_valid=valid, failure_message=failures, **common)
+    news = moved_on(machine_class, checked) if checked else None
+    if news and isinstance(verdict, Ready):
+        verdict = Ready(verdict.reason, f"{verdict.message} {news}")
+    more = [Finding("ImageMovedOn", "True", Reason.IMAGE_MOVED_ON, news)] if news else []
+    image = image_status(next(iter(checked.images.values()), None)) if checked else None
+    common = common_status(machine_class, facts, verdict, moment, more)
+    return MachineClassStatus(spec_valid=valid, failure_message=failures, image=image, **common)
 
 
 def subnet_status(subnet: Subnet, book: AddressBook, moment: Moment) -> SubnetStatus:

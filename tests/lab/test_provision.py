@@ -187,19 +187,6 @@ def test_a_system_whose_bytes_are_wrong_is_never_called_running(world, origin, t
     world.until("MetalMachine", world.add_machine(), phase="Failed", says="first-boot call")
 
 
-def test_an_image_with_no_partition_table_fails_before_the_disk_is_touched(world, origin, tmp_path):
-    (tmp_path / "notes.txt").write_bytes(content := b"no disk image" * 100)
-    world.add_class(image={"url": f"{origin}/notes.txt", "checksum": f"sha256:{hashlib.sha256(content).hexdigest()}"})
-    host = world.add_host()
-    blank, machine = world.disk_digest(host), world.add_machine()
-    failed = world.until("MetalMachine", machine, phase="Failed", reason="WriteFailed", says="GPT")
-    assert failed["status"]["agentLog"][-1].endswith("Failed: the image has no GPT")
-    assert world.disk_digest(host) == blank
-
-    world.delete("MetalMachine", machine)
-    world.until("Host", host, state="Available", power="Off")
-
-
 def test_another_s_node_is_reported_and_never_touched(world):
     name = f"{world.namespace}-web"
     world.apply({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}})

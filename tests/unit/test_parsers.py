@@ -24,7 +24,7 @@ from temper.api.reports import AgentReport, Content, Disk, FirstBoot, Order, Ord
 from temper.clients.tokens import Grant, Purpose, Signer
 from temper.rules.checksums import digest_for
 from workers.gateway.agent_log import AgentLog
-from workers.gateway.convert import Unsupported, _check_partitions
+from workers.gateway.bootable import Unsupported, check_bootable
 from workers.gateway.ranges import wanted_range
 
 quick = settings(
@@ -250,7 +250,7 @@ def test_any_partition_table_gives_a_few_ids_and_is_taken_or_refused_as_an_image
     assert len([uuid.UUID(each) for each in ids]) <= MAX_PARTITIONS
     (tmp_path / "image").write_bytes(head)
     with contextlib.suppress(Unsupported):
-        _check_partitions(tmp_path / "image", len(head))
+        check_bootable(tmp_path / "image", len(head))
 
 
 class Sparse:

@@ -12,22 +12,24 @@ from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
 from temper.api.host import Host
-from temper.api.machine_class import Image
+from temper.api.machine_class import Image, MachineClass
 from temper.api.operation import Operation
 from temper.api.problems import Blocked, Reason, Superseded
 from temper.api.record import HostFacts, HostRecord, InstallState, MachineFacts, MachineRecord
-from temper.api.reports import AgentReport, FirstBoot, ImageState, Order, OrderResult
+from temper.api.reports import AgentReport, FirstBoot, ImageRequest, ImageState, Order, OrderResult
+from temper.clients.image_login import read_login
 from temper.clients.kubernetes import Kube, KubeError, Unreadable
 from temper.clients.machines import read_machine
 from temper.clients.records import Records
 from temper.clients.tokens import Grant, Purpose, Signer
 from temper.ramdisk.slot import BootIso, Overflow, fill
 from temper.rules.identity import same_server
+from temper.rules.images import public
 from temper.rules.lifecycle import may_hand_over
 from workers.gateway import ranges
 from workers.gateway.agent_log import AgentLog
 from workers.gateway.contact import Contact
-from workers.gateway.images import ImageCache
+from workers.gateway.images import Asker, ImageCache
 from workers.gateway.limits import CALLS, ISO_READS, MAX_BODY, Throttle, body_of
 from workers.gateway.lobby import Lobby
 from workers.gateway.seed import seed_for
@@ -99,8 +101,25 @@ class Routes:
         return web.Response()
 
     async def cache_image(self, request: web.Request, grant: Grant) -> web.Response:
+        image = ImageRequest.model_validate_json(await body_of(request))
+
+        async def class_still_wants() -> bool:
+            try:
+                found = await self._kube.get(MachineClass, image.namespace, image.machine_class or "")
+            except (KubeError, Unreadable):
+                return True
+            return found is not None and (found.spec.image.url, found.spec.image.checksum) == (
+                image.url,
+                image.checksum,
+            )
+
+        asker = Asker(f"{image.namespace}/{image.machine_class}", class_still_wants) if image.machine_class else None
         try:
-            state = ImageState(image=await self._images.cache(Image.model_validate_json(await body_of(request))))
+            login = await read_login(self._kube, image.namespace, image)
+            if image.pinned:
+                state = await self._images.cache_pinned(image, image.pinned, login, asker)
+            else:
+                state = ImageState(image=await self._images.cache(image, login, asker))
         except Blocked as blocked:
             state = ImageState(problem=blocked.problem)
         return web.json_response(state.to_json())
@@ -141,20 +160,24 @@ class Routes:
         if operation.agent is None or operation.agent.boot_id != request.query.get("boot"):
             raise web.HTTPConflict(text="report first")
         if operation.order and operation.result is None and await self._may_hand_over(record):
-            return web.json_response(operation.order.to_json())
+            image = public(operation.order.image) if operation.order.image else None
+            return web.json_response(operation.order.model_copy(update={"image": image}).to_json())
         await self._await_change(record)
         return web.Response(status=204)
 
     async def give_image(self, request: web.Request, grant: Grant) -> web.StreamResponse:
         _, order = await self._open_write(grant)
         assert order.image
+        source = Image(url=order.image.url, checksum=order.image.digest)
+        source.credentials_secret = order.image.credentials_secret
+        login = await read_login(self._kube, grant.namespace, source)
         try:
-            image = await self._images.cache(Image(url=order.image.url, checksum=order.image.digest))
+            image = await self._images.cache(source, login)
         except Blocked as blocked:
             if blocked.problem.reason == Reason.CHECKSUM_MISMATCH:
                 raise web.HTTPUnprocessableEntity(text=blocked.problem.message) from None
             raise
-        with self._images.reading(image) as stream, await asyncio.to_thread(stream.open, "rb") as file:
+        with self._images.reading(image, login) as stream, await asyncio.to_thread(stream.open, "rb") as file:
             size = os.fstat(file.fileno()).st_size
             return await ranges.send(request, size, lambda offset, length: os.pread(file.fileno(), length, offset))
 

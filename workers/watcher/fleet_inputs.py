@@ -8,7 +8,7 @@ from temper.api.machine_class import MachineClass
 from temper.api.node_rollout import NodeRollout
 from temper.api.node_service import NodeService
 from temper.api.node_set import NodeSet, ServiceRef
-from temper.api.record import MachineFacts, MachineRecord
+from temper.api.record import ClassRecord, MachineFacts, MachineRecord
 from temper.rules.budget import budget_name
 from temper.rules.drift import has_release
 from temper.rules.fleet_status import hosts_config_map
@@ -37,6 +37,7 @@ def of_set(view: View, node_set: NodeSet, facts: SetFacts) -> object:
         _of_inputs(view, node_set, all_services(node_set)),
         [_of_member(each, leaving=bool(facts.unwanted)) for each in members],
         _of_classes(view, namespace, members),
+        _of_pins(view, namespace, members),
         # Another machine, or another set, may have a name or an address that this one wants.
         facts.member_faults and ([(each.name, each.spec) for each in view.all(MetalMachine, namespace)], given),
         [name for name, known in facts.members.items() if known.id is None],
@@ -69,6 +70,12 @@ def _of_inputs(view: View, node_set: NodeSet, refs: list[ServiceRef]) -> object:
 def _of_classes(view: View, namespace: str, members: list[Member]) -> object:
     names = sorted({each.machine.spec.machine_class for each in members})
     return [(found := view.get(MachineClass, namespace, name)) and found.spec for name in names]
+
+
+def _of_pins(view: View, namespace: str, members: list[Member]) -> object:
+    names = sorted({member.machine.spec.machine_class for member in members})
+    records = (view.record(ClassRecord, namespace, name) for name in names)
+    return [record and record.spec.verdict and record.spec.verdict.pinned for record in records]
 
 
 def of_rollout(view: View, rollout: NodeRollout, facts: RolloutFacts) -> object:

@@ -1,6 +1,6 @@
 """What each kind's workflow depends on. While the digest of that stands still, nothing is sent."""
 
-from temper.api.base import FINALIZER, FORCE_DELETION, GROUP, Resource, digest
+from temper.api.base import FINALIZER, FORCE_DELETION, GROUP, Resource, digest, now
 from temper.api.core import Node, Secret
 from temper.api.fields import SecretRef
 from temper.api.fleet_record import RolloutFacts, SetFacts
@@ -29,6 +29,7 @@ from temper.rules.classes import secrets_of, sites_of
 from temper.rules.cluster_api import without_pools
 from temper.rules.host_choice import is_offered_to, obstacle
 from temper.rules.identity import holds_claim, own_facts
+from temper.rules.images import recheck_round
 from temper.rules.node_marks import follow_template, uncordon
 from temper.rules.repair import outage, peers_of
 from workers.watcher import fleet_inputs
@@ -113,7 +114,8 @@ def _of_class(view: View, machine_class: MachineClass) -> object:
     namespace, spec = machine_class.namespace, machine_class.spec
     if machine_class.paused and view.record(ClassRecord, namespace, machine_class.name) is None:
         return None
-    return _secrets(view, namespace, *secrets_of(spec)), sites_of(spec, view.all(Host, namespace))
+    secrets = _secrets(view, namespace, *secrets_of(spec))
+    return secrets, sites_of(spec, view.all(Host, namespace)), recheck_round(machine_class, now())
 
 
 def _of_subnet(view: View, subnet: Subnet) -> object:

@@ -27,6 +27,7 @@ log = structlog.get_logger()
 
 SWEEP_SECONDS = 5
 SWEPT_A_SECOND = 50
+TICK_SECONDS = 60
 BREATH_FOR_EACH = 0.01
 LONGEST_BREATH = 3
 
@@ -45,6 +46,8 @@ class Waker:
         self.backlog = Backlog(self._wake, TEMPORAL_ERRORS, cache.until_current)
         self._unfinished: dict[Ref, Sent | None] = {}
         """What each was last sent, or None if that is still to do."""
+        self._timed: set[Ref] = set()
+        """Those whose inputs change with time alone."""
         self._unregistered = False
         self._outage: Problem | None = None
         self._failing: dict[Ref, Problem] = {}
@@ -53,7 +56,7 @@ class Waker:
         cache.listeners += [self.backlog.add, self._make_room]
 
     async def run(self) -> None:
-        await asyncio.gather(self.backlog.run(), self._sweep())
+        await asyncio.gather(self.backlog.run(), self._sweep(), self._tick())
 
     @property
     def breathing_space(self) -> float:
@@ -81,6 +84,8 @@ class Waker:
             return
         self.backlog.rest(ref, view.objects_listed * REST_FOR_EACH_LISTED)
         record = view.record(RECORD_OF[ref.kind], ref.namespace, ref.name)
+        if look and ref.kind == "MachineClass":
+            self._timed.add(ref)
         if look is None:
             if ref in self._unfinished:
                 await self._dismiss(ref, view.resource(ref))
@@ -135,6 +140,12 @@ class Waker:
                 raise
             return False
         return True
+
+    async def _tick(self) -> None:
+        while True:
+            await asyncio.sleep(TICK_SECONDS)
+            while self._timed:
+                self.backlog.add(self._timed.pop())
 
     async def _sweep(self) -> None:
         while True:
