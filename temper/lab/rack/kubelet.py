@@ -26,11 +26,12 @@ class Cluster:
 
     async def run_kubelet(self, server: Server, meta_data: Json, info: Json) -> None:
         name, joined = meta_data["local-hostname"], None
+        name = f"{name}-renamed" if "node-renamed" in server.faults else name
         try:
             while True:
                 faulty, pause = "node-not-ready" in server.faults, HEARTBEAT_SECONDS
                 try:
-                    joined = await self._heartbeat(server, meta_data, info, joined, ready=not faulty)
+                    joined = await self._heartbeat(server, name, meta_data["zone"], info, joined, ready=not faulty)
                 except KubeError:
                     pause = 1
                 with contextlib.suppress(TimeoutError):
@@ -39,18 +40,20 @@ class Cluster:
         finally:
             self._healthy.discard(name)
 
-    async def _heartbeat(self, server: Server, meta_data: Json, info: Json, joined: str | None, *, ready: bool) -> str:
+    async def _heartbeat(
+        self, server: Server, name: str, zone: str, info: Json, joined: str | None, *, ready: bool
+    ) -> str:
         """Returns which cluster it has joined. Like a real kubelet, it does not bring back a Node that was deleted."""
-        name, path = meta_data["local-hostname"], path_of(Node.KIND, name=meta_data["local-hostname"])
+        path = path_of(Node.KIND, name=name)
         status = _node_status(server, name, info, ready=ready)
         node = await self._kube.get(Node, "", name)
         if node is None or joined is None:
             cluster: str = (await self._kube.request("GET", "/api/v1/namespaces/kube-system"))["metadata"]["uid"]
             if node is None and cluster != joined:
-                labels = {HOSTNAME: name, ZONE: meta_data["zone"], "kubernetes.io/os": "linux"}
-                await self._kube.request(
-                    "POST", path_of(Node.KIND), {"metadata": {"name": name, "labels": labels}, "status": status}
-                )
+                labels = {HOSTNAME: name, ZONE: zone, "kubernetes.io/os": "linux"}
+                spec = {"providerID": f"k3s://{name}"} if "k3s-node" in server.faults else {}
+                manifest = {"metadata": {"name": name, "labels": labels}, "spec": spec, "status": status}
+                await self._kube.request("POST", path_of(Node.KIND), manifest)
             elif node is None:
                 return cluster
             joined = cluster
