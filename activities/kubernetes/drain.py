@@ -1,22 +1,24 @@
 """Cordons a machine's Node, and evicts its pods within their budgets."""
 
 import asyncio
+import contextlib
 import math
+from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from activities.definition import Scope, defn
 from activities.jobs import Server, holding, load_server
 from activities.kubernetes.classes import refresh_recipe
-from activities.kubernetes.clusters import is_gone
 from activities.kubernetes.health import drop_needless_repair
-from activities.kubernetes.nodes import change_node, machine_node
+from activities.kubernetes.nodes import change_node, find_node_to_drain, machine_node
+from activities.kubernetes.ownership import login_is_gone
 from temper.api.base import now
 from temper.api.core import Node
 from temper.api.fields import seconds
 from temper.api.infrastructure import TemperMachine
 from temper.api.machine import MetalMachine
 from temper.api.operation import DrainEnd, Draining, Operation
-from temper.api.problems import Problem, Superseded
+from temper.api.problems import Polling, Problem, Superseded, Transient, Waiting
 from temper.api.record import HostFacts, InstallState
 from temper.api.work import Job
 from temper.clients.kubernetes import Kube
@@ -35,12 +37,13 @@ async def begin_drain(scope: Scope, job: Job) -> bool:
         operation = server.operation
         if operation.committed or (operation.drain and operation.drain.end) or not _may_have_node(server):
             return False
-        if await _is_waived(server):
+        if _is_waived(server):
             await _record(server, Draining(ticked=now(), end=DrainEnd.FORCED))
             return False
-        async with machine_node(scope, server.machine_record, server.facts) as (_, node):
-            if node and operation.drain is None:
-                await _record(server, Draining(node=node.name, ticked=now()))
+        async with _naming_the_way_out(server):
+            node = await find_node_to_drain(server)
+        if node and (operation.drain is None or operation.drain.node != node.name):
+            await _record(server, Draining(node=node.name, ticked=now()))
         if node is None:
             await _record(server, None)
         return node is not None
@@ -65,13 +68,15 @@ async def _one_pass(scope: Scope, job: Job) -> tuple[Problem | None, list[Vigil]
     drain, policy = server.operation.drain, server.recipe.drain
     if drain is None or drain.end or drain.node is None:
         return None, [], 0
-    if await _is_waived(server):
+    if _is_waived(server):
         await _record(server, drain.model_copy(update={"end": DrainEnd.FORCED}))
         return None, [], 0
     timeout, detach_timeout = seconds(policy.timeout), seconds(policy.volume_detach_timeout)
 
-    async with machine_node(scope, server.machine_record, server.facts) as (cluster, node):
+    async with _naming_the_way_out(server), machine_node(scope, server.machine_record, server.facts) as (cluster, node):
         if cluster is None or node is None:
+            if await find_node_to_drain(server):
+                raise Superseded("The machine has another Node now.")
             await _record(server, None)
             return None, [], 0
         await drop_needless_repair(server, node)
@@ -89,12 +94,27 @@ async def _one_pass(scope: Scope, job: Job) -> tuple[Problem | None, list[Vigil]
             return None, [], 0
         answers = await asyncio.gather(*map(workloads.evict, step.evict))
 
-    refused = {pod.label: status for pod, status in zip(step.evict, answers, strict=True) if status}
+    refused = {pod.label: answer for pod, answer in zip(step.evict, answers, strict=True) if answer}
     obstacle = rules.obstacle(drain, step, load, refused, timeout, rules.way_out(server.machine, job.type))
     note = server.machine_record.spec.note
     reported = note is not None and note.problem == obstacle
     deadline = rules.seconds_to_next_deadline(drain, timeout, detach_timeout)
     return obstacle, vigils + workloads.vigils if reported else [], deadline
+
+
+@contextlib.asynccontextmanager
+async def _naming_the_way_out(server: Server) -> AsyncIterator[None]:
+    """For a doubt about the Node, or a cluster that cannot be asked."""
+    try:
+        yield
+    except (Waiting, Polling) as wait:
+        # A namespace that is deleted loses its Secrets in any order. Without the BMC's, nothing is powered off.
+        if server.job.type == "Deprovision" and await login_is_gone(server.scope, server.host):
+            raise Superseded("There is no way left to reach the BMC.") from None
+        problem = wait.problem
+        remedy = f"{problem.remedy} {rules.way_around(server.machine, server.job.type)}"
+        stop = Transient if isinstance(wait, Transient) else Polling
+        raise stop(problem.reason, f"The drain cannot go on. {problem.message}", remedy) from None
 
 
 async def _cordon(server: Server, cluster: Kube, node: Node) -> bool:
@@ -109,11 +129,12 @@ async def _cordon(server: Server, cluster: Kube, node: Node) -> bool:
 async def require_drained(server: Server) -> None:
     """Just before the power-off, which may come long after the drain: a Node may have joined, or come back."""
     drain = server.operation.drain
-    if not _may_have_node(server) or await _is_waived(server):
+    if not _may_have_node(server) or _is_waived(server):
         await drop_needless_repair(server, None, in_an_outage_too=True)
         return
-    async with machine_node(server.scope, server.machine_record, server.facts) as (_, node):
-        await drop_needless_repair(server, node, in_an_outage_too=True)
+    async with _naming_the_way_out(server):
+        node = await find_node_to_drain(server)
+    await drop_needless_repair(server, node, in_an_outage_too=True)
     if node and not rules.still_holds(drain, node):
         await _record(server, None)
         raise Superseded("The Node has to be drained first.")
@@ -122,17 +143,12 @@ async def require_drained(server: Server) -> None:
 def _may_have_node(server: Server) -> bool:
     install = server.facts.install
     started = install is not None and install.state in (InstallState.INSTALLED, InstallState.RUNNING)
-    return started and server.recipe.kubernetes is not None
+    return started and bool(server.recipe.kubernetes or server.machine_record.spec.former_cluster)
 
 
-async def _is_waived(server: Server) -> bool:
-    """A person has forced it, or the cluster has gone before its machines."""
-    if server.job.type != "Deprovision":
-        return server.operation.forced
-    if server.machine.forced:
-        return True
-    assert server.recipe.kubernetes
-    return await is_gone(server.scope, server.job.namespace, server.recipe.kubernetes.cluster)
+def _is_waived(server: Server) -> bool:
+    """Only a person can waive it."""
+    return server.machine.forced if server.job.type == "Deprovision" else server.operation.forced
 
 
 async def _record(server: Server, drain: Draining | None) -> None:

@@ -9,11 +9,13 @@ from activities.kubernetes.address_pools import release_claims
 from activities.kubernetes.addresses import lease_present_addresses, leave_leases
 from activities.kubernetes.classes import refresh_recipe
 from activities.kubernetes.cluster_api import publish_provider_id
-from activities.kubernetes.clusters import unless_cluster_is_gone, workload_cluster
+from activities.kubernetes.clusters import unless_cluster_is_gone, unless_out_of_reach, workload_cluster
 from activities.kubernetes.join_tokens import revoke_join_token
 from temper.api.base import Json
 from temper.api.core import Node
+from temper.api.fields import is_ip
 from temper.api.machine import MetalMachine
+from temper.api.machine_class import Cluster
 from temper.api.problems import Blocked, Expecting, Reason, Waiting
 from temper.api.record import HostFacts, InstallState, MachineFacts, MachineRecord
 from temper.api.work import Job
@@ -23,7 +25,17 @@ from temper.clients.workloads import Workloads
 from temper.rules.booting import is_fenced
 from temper.rules.cluster_api import has_cloud_provider
 from temper.rules.node_marks import cordon, follow_template, name_provider
-from temper.rules.nodes import has_registered, is_beyond_doubt, joined_node, own_node, returned_node, undisputed_node
+from temper.rules.nodes import (
+    has_registered,
+    is_beyond_doubt,
+    is_left_by,
+    joined_node,
+    node_to_drain,
+    own_node,
+    require_no_node,
+    returned_node,
+    undisputed_node,
+)
 
 
 @contextlib.asynccontextmanager
@@ -32,14 +44,38 @@ async def machine_node(
 ) -> AsyncIterator[tuple[Kube | None, Node | None]]:
     """The machine's cluster, if it has one, and its Node, if there is one that is beyond doubt its own."""
     facts = record.spec
-    # A machine that came up as no Kubernetes node does not become one by an edit of its class.
-    never_joined = facts.node is None and host.install is not None and host.install.state == InstallState.RUNNING
-    if facts.recipe is None or facts.recipe.kubernetes is None or never_joined:
+    if facts.recipe is None or facts.recipe.kubernetes is None or _never_joined(facts, host):
         yield None, None
         return
     async with workload_cluster(scope, record.namespace, facts.recipe.kubernetes.cluster) as cluster:
         nodes = [await cluster.get(Node, "", facts.node)] if facts.node else await _candidates(cluster, facts, host)
         yield cluster, undisputed_node([each for each in nodes if each], facts, host)
+
+
+def _never_joined(machine: MachineFacts, host: HostFacts) -> bool:
+    """A machine that came up as no Kubernetes node does not become one by an edit of its class."""
+    return machine.node is None and host.install is not None and host.install.state == InstallState.RUNNING
+
+
+async def find_node_to_drain(server: Server) -> Node | None:
+    """It looks at every Node, since the one that the Record names may not be the one that runs the pods."""
+    facts, kubernetes = server.machine_record.spec, server.recipe.kubernetes
+
+    async def nodes_of(cluster: Cluster) -> list[Node]:
+        async with workload_cluster(server.scope, server.job.namespace, cluster) as kube:
+            return await kube.list_all(Node)
+
+    if facts.node is None and facts.former_cluster and facts.former_cluster != (kubernetes and kubernetes.cluster):
+        require_no_node(await nodes_of(facts.former_cluster), facts, server.facts)
+    if kubernetes is None:
+        return None
+    nodes = await nodes_of(kubernetes.cluster)
+    if _never_joined(facts, server.facts):
+        require_no_node(nodes, facts, server.facts)
+    node = node_to_drain(nodes, facts, server.facts)
+    if node and facts.node not in (None, node.name):  # it has registered anew under another name
+        await _remember_node(server, node)
+    return node
 
 
 async def _candidates(cluster: Kube, machine: MachineFacts, host: HostFacts) -> list[Node]:
@@ -98,11 +134,12 @@ async def _remember_node(server: Server, node: Node) -> None:
     def remember(record: MachineRecord) -> None:
         facts = record.spec
         facts.node, facts.provider_id = node.name, node.spec.provider_id or facts.provider_id
-        facts.adopted_system = node.status.node_info.machine_id or None if server.install.adopted else None
+        facts.node_system = node.status.node_info.machine_id or None
+        facts.adopted_system = facts.node_system if server.install.adopted else None
 
     server.machine_record = await server.scope.records.update(server.machine_record, remember)
     if server.install.adopted:  # it makes no first-boot call
-        internal = [each.address for each in node.status.addresses if each.type == "InternalIP"]
+        internal = [each.address for each in node.status.addresses if each.type == "InternalIP" and is_ip(each.address)]
         await lease_present_addresses(server, internal)
 
 
@@ -150,7 +187,7 @@ async def remove_node(scope: Scope, job: Job) -> None:
         # Deleting a Node releases its pods and volumes, which is safe only once its system is off.
         if is_fenced(server.facts):
             record = server.machine_record
-            with unless_cluster_is_gone():
+            with unless_out_of_reach(server.machine):
                 async with machine_node(scope, record, server.facts) as (cluster, node):
                     if workloads := await workloads_of(cluster, node, record.spec):
                         await workloads.remove_node(node)
@@ -161,9 +198,8 @@ async def release_remains(scope: Scope, namespace: str, machine: MachineFacts) -
     if machine.recipe and machine.recipe.kubernetes:
         with unless_cluster_is_gone():
             async with workload_cluster(scope, namespace, machine.recipe.kubernetes.cluster) as cluster:
-                # By providerID alone: a later machine may have the name, and even the server.
                 nodes = await cluster.list_all(Node)
-                node = next((each for each in nodes if each.spec.provider_id == machine.provider_id), None)
+                node = next((node for node in nodes if is_left_by(node, machine)), None)
                 if workloads := await workloads_of(cluster, node, machine):
                     await workloads.remove_node(node)
     await leave_leases(scope, namespace, machine.id, in_use=False)

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from temper.api.base import Json, Kind
 from temper.api.core import Node
 from temper.api.workloads import Budget, Pod, VolumeAttachment, VolumeClaim
-from temper.clients.kubernetes import Conflict, Kube, KubeError, parse, path_of
-from temper.rules.drain import Load, workload_of
+from temper.clients.kubernetes import Conflict, Kube, KubeError, path_of
+from temper.clients.reading import parse, readable
+from temper.rules.drain import Load, is_denial, workload_of
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Workloads:
         volumes = await asyncio.gather(*(self._volumes(pod) for pod in pods if attachments))
         return Load(
             pods,
-            [parse(Budget, each) for each in raw if nearby(each)],
+            readable(Budget, filter(nearby, raw)),  # they only explain: the API server enforces them
             frozenset(each.spec.source.persistent_volume_name for each in attachments),
             {pod.metadata.uid or "": found for pod, found in zip(pods, volumes, strict=False)},
             await self._ready_replicas([pod for pod in pods if pod.claims and pod.controller]),
@@ -104,8 +105,8 @@ class Workloads:
         claims = await asyncio.gather(*(self._cluster.get(VolumeClaim, pod.namespace, name) for name in pod.claims))
         return [claim.spec.volume_name for claim in claims if claim and claim.spec.volume_name]
 
-    async def evict(self, pod: Pod) -> int | None:
-        """With the pod's own grace period. Returns the HTTP status if it is refused."""
+    async def evict(self, pod: Pod) -> str | None:
+        """With the pod's own grace period. Returns the API server's words if it is refused."""
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
@@ -117,7 +118,8 @@ class Workloads:
         except KubeError as error:
             if error.status is None:
                 raise
-            return None if error.status in (404, 409) else error.status
+            has_gone = error.status in (404, 409) and not is_denial(str(error))
+            return None if has_gone else str(error) or f"HTTP {error.status}"
         return None
 
     async def remove(self, pods: list[Pod], attachments: list[VolumeAttachment]) -> None:

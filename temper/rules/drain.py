@@ -1,7 +1,8 @@
 """Which pods a drain evicts, in which order, and what it says of those that will not go."""
 
+import re
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from temper.api.core import Node
 from temper.api.fields import seconds
@@ -22,6 +23,12 @@ LONGEST_TICK = 45
 DEAD_AFTER = 15
 """Seconds. A kubelet that still reports may be NotReady for a moment, as when its runtime restarts."""
 NAMED_AT_MOST = 8
+QUOTED_AT_MOST = 400
+"""Characters for each pod, so that one long refusal leaves room for the others."""
+LINGERS_AFTER = timedelta(seconds=30)
+"""Past a pod's grace period. Until then its finalizers' controllers may just be at work."""
+_DENIAL = re.compile(r"denied (the )?request|failed calling webhook")
+_USER = re.compile(r'User "[^"]*"')
 
 
 @dataclass(frozen=True)
@@ -149,7 +156,7 @@ def _may_be_given_up(drain: Draining, node: Node, host: HostFacts, recipe: Machi
 
 def still_holds(drain: Draining | None, node: Node) -> bool:
     """Not if the Node has joined since, has been uncordoned, or has come back from the dead."""
-    if drain is None or drain.end is None or not node.spec.unschedulable:
+    if drain is None or drain.end is None or drain.node not in (None, node.name) or not node.spec.unschedulable:
         return False
     return drain.end != DrainEnd.DEAD or not node.ready
 
@@ -161,6 +168,13 @@ def way_out(machine: MetalMachine, operation: OperationType) -> str:
     if operation == "Maintenance":
         return "Ending the maintenance puts all back."
     return f"`temper machine cancel {machine.name}{namespace_flag(machine)}` puts all back."
+
+
+def way_around(machine: MetalMachine, operation: OperationType) -> str:
+    """Where it is the Node itself that cannot be told or reached."""
+    if operation == "Deprovision":
+        return f"`temper machine delete {machine.name}{namespace_flag(machine)} --force` goes on with no drain."
+    return way_out(machine, operation)
 
 
 def seconds_to_next_deadline(drain: Draining, timeout: float, detach_timeout: float) -> float:
@@ -203,14 +217,42 @@ def stuck_note(drain: Draining) -> str:
     return f"These volumes did not detach in time: {listing(drain.stuck)}." if drain.stuck else ""
 
 
-def obstacle(drain: Draining, step: Plan, load: Load, refused: dict[str, int], timeout: float, way_out: str) -> Problem:
-    """`refused` has the HTTP status with which each pod's eviction was turned down."""
-    blocked = [
-        f"{pod.label} ({(status in (429, 500) and budget_objection(pod, load.budgets)) or f'HTTP {status}'})"
-        for pod in step.evict
-        if (status := refused.get(pod.label))
-    ]
-    going = sorted(pod.label for pod in (*step.evict, *step.leaving) if pod.label not in refused)
+def is_denial(message: str) -> bool:
+    """By an admission policy or a webhook, which may answer with any HTTP status."""
+    return _DENIAL.search(message) is not None
+
+
+def _budgets_word(pod: Pod, refusal: str, budgets: list[Budget]) -> str | None:
+    """The API server's own refusal does not say which budget it means."""
+    is_budgets = not is_denial(refusal) and ("disruption budget" in refusal or "PodDisruptionBudget" in refusal)
+    return budget_objection(pod, budgets) if is_budgets else None
+
+
+def _quoted(refusal: str) -> str:
+    return _USER.sub("Temper", refusal)[:QUOTED_AT_MOST].rstrip(".")  # the user's name may come from a Secret
+
+
+def _ending(pod: Pod, load: Load) -> str:
+    """An evicted pod, with what keeps it."""
+    finalizers, deadline = pod.metadata.finalizers, pod.metadata.deletion_timestamp
+    causes = [f"it has the finalizer {' and '.join(finalizers)}"] if finalizers else []
+    if not load.node_ready:
+        causes.append("its Node is not Ready, so no kubelet may end it")
+    elif deadline and not finalizers:
+        causes.append(f"its grace period ends at {deadline:%Y-%m-%d %H:%M:%SZ}")
+    return f"{pod.label} ({_quoted('; '.join(causes))})" if causes else pod.label
+
+
+def obstacle(drain: Draining, step: Plan, load: Load, refused: dict[str, str], timeout: float, way_out: str) -> Problem:
+    """`refused` has the words with which each pod's eviction was turned down."""
+    refusals = [(pod, refused[pod.label]) for pod in step.evict if pod.label in refused]
+    by_budget = {pod.label: word for pod, said in refusals if (word := _budgets_word(pod, said, load.budgets))}
+    blocked = [f"{pod.label} ({by_budget.get(pod.label) or _quoted(said)})" for pod, said in refusals]
+    going = sorted(_ending(pod, load) for pod in (*step.evict, *step.leaving) if pod.label not in refused)
+    lingering = any(
+        pod.metadata.finalizers and drain.ticked - (pod.metadata.deletion_timestamp or drain.ticked) > LINGERS_AFTER
+        for pod in step.leaving
+    )
     overdue = drain.spent >= timeout
     sentences = [
         f"The drain of Node {drain.node} has taken longer than its timeout." if overdue else "",
@@ -222,10 +264,15 @@ def obstacle(drain: Draining, step: Plan, load: Load, refused: dict[str, int], t
         else "",
         stuck_note(drain),
     ]
-    reason = (
-        Reason.DRAIN_BLOCKED if blocked or overdue else Reason.VOLUME_STUCK if drain.stuck else Reason.AWAITING_PODS
-    )
-    remedy = "Relax the budget, or give the workload room elsewhere." if blocked else "If this lasts, look at them."
+    by_others = len(refusals) > len(by_budget)
+    is_blocked = blocked or overdue or lingering
+    reason = Reason.DRAIN_BLOCKED if is_blocked else Reason.VOLUME_STUCK if drain.stuck else Reason.AWAITING_PODS
+    remedies = [
+        "Relax the budget, or give the workload room elsewhere." if by_budget else "",
+        "Do as the refusal says, or change the policy, webhook or role behind it." if by_others else "",
+        "Look at the controller that is to remove the finalizer." if lingering else "",
+    ]
+    remedy = " ".join(remedies).strip() or "If this lasts, look at them."
     return Problem(reason=reason, message=" ".join(sentences), remedy=f"{remedy} {way_out}")
 
 

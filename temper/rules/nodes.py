@@ -1,13 +1,15 @@
 """Which Node is a machine's."""
 
 from temper.api.core import Node
+from temper.api.machine_class import Cluster, MachineClassSpec
 from temper.api.operation import Operation
-from temper.api.problems import Expecting, Reason
+from temper.api.problems import Expecting, Polling, Reason
 from temper.api.record import HostFacts, MachineFacts
 from temper.api.reports import FirstBoot
 from temper.rules.identity import same_server, server_uuid, spellings
 
 HOSTNAME = "kubernetes.io/hostname"
+TEMPERS_SCHEME = "temper://"
 
 
 def on_server(node: Node, host: HostFacts) -> bool:
@@ -38,24 +40,44 @@ def clues_to(machine: MachineFacts, host: HostFacts) -> set[str]:
     }
 
 
+def _has_unique_id(machine: MachineFacts) -> bool:
+    """Only the providerID that Temper made is. k3s and RKE2 make theirs of the Node's name, which can be used again."""
+    return machine.provider_id.endswith(f"/{machine.id}")
+
+
+def _has_provider_id(node: Node, machine: MachineFacts, host: HostFacts) -> bool:
+    if node.spec.provider_id != machine.provider_id:
+        return False
+    info, call = node.status.node_info, host.install.first_boot if host.install else None
+    elsewhere = server_uuid(info.system_uuid) is not None and not on_server(node, host)
+    # After a board swap its own Node seems to be elsewhere too, but has the same system.
+    same_system = reports_from(node, call) if call else info.machine_id == machine.adopted_system
+    return _has_unique_id(machine) or same_system or not elsewhere
+
+
 def own_node(nodes: list[Node], machine: MachineFacts, host: HostFacts) -> Node | None:
-    """The machine's Node: by providerID, else by host name and system UUID. In any doubt, it raises."""
-    found = [node for node in nodes if node.spec.provider_id == machine.provider_id]
+    """By providerID; else on its server, and from this install or with its host name. In any doubt, it raises."""
     adopted = bool(host.install and host.install.adopted)  # then Temper chose neither name nor providerID
-    found = found or [node for node in nodes if on_server(node, host) and (adopted or _named(node, machine.name))]
+    here = [node for node in nodes if on_server(node, host)]
+    found = (
+        [node for node in nodes if _has_provider_id(node, machine, host)]
+        or [node for node in here if is_beyond_doubt(node, host)]
+        or [node for node in here if adopted or _named(node, machine.name)]
+    )
     if len(found) > 1:
         names = ", ".join(sorted(node.name for node in found))
         raise _conflict(f"The Nodes {names} all look like this machine's.", "Delete those that are stale.")
     if found:
         (node,) = found
-        # Cluster API's bootstrap data, or a cloud provider, may give a Node its providerID.
-        if not adopted and machine.kind == "MetalMachine" and node.spec.provider_id not in ("", machine.provider_id):
+        # A distribution, bootstrap data or a cloud provider may give a Node its providerID.
+        anothers = node.spec.provider_id.startswith(TEMPERS_SCHEME) and node.spec.provider_id != machine.provider_id
+        if anothers and machine.kind == "MetalMachine" and not (adopted or is_beyond_doubt(node, host)):
             raise _conflict(
                 f"Node {node.name} has the providerID {node.spec.provider_id}, so it is another machine's.",
                 "If it is stale, delete it and restart the kubelet.",
             )
         return node
-    if namesake := next((node for node in nodes if node.name == machine.name), None):
+    if namesake := next((node for node in nodes if node.name in (machine.name, machine.node)), None):
         raise _conflict(
             f"Node {namesake.name} has this machine's name, but is not on its server.",
             "If it is stale, delete it. Otherwise give the machine another name.",
@@ -68,6 +90,51 @@ def undisputed_node(nodes: list[Node], machine: MachineFacts, host: HostFacts) -
         return own_node(nodes, machine, host)
     except Expecting:
         return None  # it may be another's
+
+
+def node_to_drain(nodes: list[Node], machine: MachineFacts, host: HostFacts) -> Node | None:
+    """Of all the cluster's Nodes. None only if none may be the machine's; in any doubt, it raises."""
+    try:
+        own = own_node(nodes, machine, host)
+    except Expecting as conflict:
+        raise Polling.of(conflict.problem) from None
+    renamed = own is not None and machine.node not in (None, own.name)
+    if own and renamed and (any(node.name == machine.node for node in nodes) or not is_beyond_doubt(own, host)):
+        raise _doubt(own)
+    call = host.install.first_boot if host.install else None
+    for other in (node for node in nodes if node is not own and on_server(node, host)):
+        stale = call is not None and not other.ready and not reports_from(other, call)
+        if not (own and stale):
+            raise _doubt(other)
+    return own
+
+
+def require_no_node(nodes: list[Node], machine: MachineFacts, host: HostFacts) -> None:
+    """In a cluster that Temper has not seen the machine join, and so does not drain."""
+    if node := node_to_drain(nodes, machine, host):
+        raise _doubt(node)
+
+
+def dropped_cluster(machine: MachineFacts, edited: MachineClassSpec) -> Cluster | None:
+    """The one that the machine has yet to join, if an edit of its class takes that away."""
+    before = machine.recipe.kubernetes if machine.recipe and machine.kind == "MetalMachine" else None
+    if machine.node or before is None or (edited.kubernetes and edited.kubernetes.cluster == before.cluster):
+        return None
+    return before.cluster
+
+
+def _doubt(node: Node) -> Polling:
+    return Polling(
+        Reason.NODE_CONFLICT,
+        f"Node {node.name} may run on this machine's server, but is not the Node that Temper knows it by.",
+        "If it is stale, delete it. If not, drain it with kubectl, and then delete it.",
+    )
+
+
+def is_left_by(node: Node, machine: MachineFacts) -> bool:
+    """Of a deleted machine. A later one may have its name and its server, and under k3s even its providerID."""
+    same_system = machine.node_system in (None, node.status.node_info.machine_id)
+    return node.spec.provider_id == machine.provider_id and (_has_unique_id(machine) or same_system)
 
 
 def _conflict(message: str, remedy: str) -> Expecting:

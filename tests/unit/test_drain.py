@@ -16,6 +16,7 @@ from temper.rules.drain import (
     ending,
     forecast,
     never_allows,
+    obstacle,
     plan,
     take_stock,
 )
@@ -143,3 +144,35 @@ def test_a_node_that_flickers_is_not_taken_for_dead():
     assert end("False", 20, drain)[1] == DrainEnd.DEAD
     assert end("False", 20, end("True", 10, drain)[0])[1] is None
     assert end("Unknown", 0)[1] == DrainEnd.DEAD  # Kubernetes has waited already
+
+
+@pytest.mark.parametrize(
+    ("refusal", "says"),
+    [
+        ("Cannot evict pod as it would violate the pod's disruption budget.", "PodDisruptionBudget b needs"),
+        ('admission webhook "cleaner" denied the request: see its PodDisruptionBudget', "see its PodDisruptionBudget"),
+        ('Internal error occurred: failed calling webhook "cleaner": connection refused', "connection refused"),
+        ('pods "web" is forbidden: User "from-a-secret" cannot create resource', "Temper cannot create resource"),
+    ],
+)
+def test_a_refused_eviction_is_put_down_to_its_true_cause(refusal, says):
+    load = Load([pod("web")], [budget()])
+    problem = obstacle(*look(load), load, {"n/web": refusal}, 7200, "")
+    assert (problem.reason, says in problem.message) == ("DrainBlocked", True)
+    assert ("budget" in problem.remedy) == ("needs" in says)
+
+
+@pytest.mark.parametrize(
+    ("finalizers", "node_ready", "after", "reason", "says"),
+    [
+        ([], True, 0, "AwaitingPods", "its grace period ends at"),
+        ([], False, 0, "AwaitingPods", "its Node is not Ready"),
+        (["example.com/backup"], True, 0, "AwaitingPods", "finalizer example.com/backup"),
+        (["example.com/backup"], True, 31, "DrainBlocked", "finalizer example.com/backup"),
+    ],
+)
+def test_an_evicted_pod_is_named_with_what_keeps_it(finalizers, node_ready, after, reason, says):
+    load = Load([leaving := pod("web")], node_ready=node_ready)
+    leaving.metadata.deletion_timestamp, leaving.metadata.finalizers = START, finalizers
+    problem = obstacle(*look(load, after=after), load, {}, 7200, "")
+    assert (problem.reason, says in problem.message) == (reason, True)
