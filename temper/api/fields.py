@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 
 import durationpy
 from pydantic import (
+    AfterValidator,
     ConfigDict,
     Field,
     GetCoreSchemaHandler,
@@ -19,11 +20,14 @@ from pydantic import (
     WithJsonSchema,
 )
 from pydantic_core import CoreSchema, core_schema
+from yarl import URL
 
 from temper.api.base import Json, Model
-from temper.api.problems import UserError
+from temper.api.problems import Problem, Reason, UserError
 
 VALIDATIONS = "x-kubernetes-validations"
+MAX_NESTING = 100
+"""Of what a user writes freely. Python's and Ansible's libraries recurse, and fail at a few hundred levels."""
 
 
 def rule(expression: str, message: str, field: str | None = None) -> Json:
@@ -106,9 +110,8 @@ Checksum = Annotated[
 ]
 DURATION = r"(0[hm])*[1-9][0-9]{0,5}[hms]([0-9]{1,6}[ms]){0,2}"
 Duration = Annotated[str, Shaped(DURATION, "must be a duration such as 90s, 10m or 1h30m", 32)]
-Quantity = Annotated[
-    str, Shaped(r"[0-9]{1,19}(\.[0-9]{1,9})?([KMGTP]i|[kMGTP])?", "must be a size such as 64Gi or 480G", 32)
-]
+_QUANTITY = r"[0-9]{1,19}(\.[0-9]{1,9})?([KMGTP]i|[kMGTP])?"
+Quantity = Annotated[str, Shaped(_QUANTITY, "must be a size such as 64Gi or 480G", 32)]
 NetworkName = Annotated[str, Shaped(r"[a-z][-a-z0-9_]*", "must be a lower-case word, such as ctlplane", 63)]
 InterfaceName = Annotated[str, Shaped(r"[A-Za-z][-A-Za-z0-9_]*", "must be an interface's name, such as bond0", 15)]
 _network = functools.partial(ip_network, strict=False)
@@ -123,6 +126,48 @@ Amount = Annotated[
     Annotated[int, Field(ge=1)] | Annotated[str, Field(pattern=f"^{_PERCENT}$")],
     WithJsonSchema({"x-kubernetes-int-or-string": True, "maxLength": 4, VALIDATIONS: [_AMOUNT]}),
 ]
+
+
+def nests_deeper(value: object, levels: int) -> bool:
+    """Without recursion."""
+    level = [value]
+    for _ in range(levels):
+        members = (part.values() if isinstance(part, dict) else part for part in level if isinstance(part, dict | list))
+        if not (level := [member for listed in members for member in listed if isinstance(member, dict | list)]):
+            return False
+    return True
+
+
+def _shallow(value: Json) -> Json:
+    if nests_deeper(value, MAX_NESTING):
+        raise ValueError(f"nests more than {MAX_NESTING} levels deep")
+    return value
+
+
+FreeForm = Annotated[Json, AfterValidator(_shallow)]
+
+
+def has_sound_host(url: str) -> bool:
+    """What the pattern of `Url` lets through, though no connection could be tried."""
+    try:
+        parts = URL(url, encoded=True)
+        host = parts.raw_host or ""
+        if parts.raw_authority.startswith("["):
+            return ip_address(host).version == 6
+        # Each of these refuses some names: one that is no Punycode, and one with an empty or a long label.
+        return bool(parts.host) and len(host.encode("idna").removesuffix(b".")) <= 253
+    except ValueError:
+        return False
+
+
+def bad_address(field: str, url: str) -> Problem | None:
+    if has_sound_host(url):
+        return None
+    return Problem(
+        reason=Reason.ADDRESS_INVALID,
+        message=f"{field} is a bad address: its host is neither a host name nor an IP address.",
+        remedy="Correct it. Only an IPv6 address goes in brackets, and each part of a name has 1 to 63 characters.",
+    )
 
 
 def share_of(amount: int | str, total: int) -> int:
@@ -142,7 +187,19 @@ def seconds(duration: str) -> float:
     return float(durationpy.from_str(duration).total_seconds())
 
 
+def is_ip(text: str) -> bool:
+    """For what nothing has checked, such as a Node's status or a Record."""
+    try:
+        ip_address(text)
+    except ValueError:
+        return False
+    return True
+
+
 def size_in_bytes(quantity: str) -> int:
+    """0 for what is no size: one Host's status or Record may say anything, and must not stop a choice among all."""
+    if not re.fullmatch(_QUANTITY, quantity):
+        return 0
     number = quantity.rstrip("kKMGTPi")
     unit = quantity.removeprefix(number)
     power = "KMGTP".index(unit[0].upper()) + 1 if unit else 0

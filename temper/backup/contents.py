@@ -15,7 +15,7 @@ from temper.api.node_service import NodeService
 from temper.api.node_set import NodeSet
 from temper.api.record import HostFacts, MachineFacts, Record
 from temper.api.subnet import AddressLease, Subnet
-from temper.clients.kubernetes import parse
+from temper.clients.reading import Unreadable, parse, parse_or_stand_in
 from temper.clients.revisions import names_of
 from temper.rules.classes import secrets_of
 from temper.rules.revisions import Source, files_of, sources_of
@@ -39,11 +39,32 @@ MODELS = {model.KIND.name: model for model in ORDER}
 _RECORDS = {model.PREFIX: model for model in RECORD_OF.values()}
 
 
-def typed(manifest: Json) -> Object:
+def _model_of(manifest: Json) -> type[Object]:
     model = MODELS[manifest["kind"]]
-    if model is Record:
-        model = _RECORDS.get(manifest["metadata"]["name"].partition(".")[0], Record)
-    return parse(model, manifest)
+    return _RECORDS.get(manifest["metadata"]["name"].partition(".")[0], Record) if model is Record else model
+
+
+def typed(manifest: Json) -> Object:
+    return parse(_model_of(manifest), manifest)
+
+
+def typed_anyhow(manifest: Json) -> tuple[Object, str | None]:
+    """As much of it as can be read, and why that is not all. Of a Record it may be no more than its name."""
+    try:
+        return typed(manifest), None
+    except Unreadable as error:
+        fault = str(error).partition(": ")[2]
+    try:
+        return parse_or_stand_in(_model_of(manifest), manifest), fault
+    except Unreadable:
+        return _bare(manifest), fault
+
+
+def _bare(manifest: Json) -> Object:
+    class Bare(Object):
+        KIND = MODELS[manifest["kind"]].KIND
+
+    return Bare.model_validate(manifest)
 
 
 def label(obj: Object) -> str:

@@ -1,5 +1,7 @@
 """Reads a backup from a cluster; or labels the same things for `clusterctl move`."""
 
+import json
+
 from temper.api.base import MOVE, Json, Object, now
 from temper.api.core import ConfigMap, Secret
 from temper.api.host import Host
@@ -12,9 +14,10 @@ from temper.api.problems import UserError
 from temper.api.record import Record, ServerRecord
 from temper.api.subnet import AddressLease, Subnet
 from temper.backup.archive import Backup
-from temper.backup.contents import label, portable, references, typed
+from temper.backup.contents import label, portable, references, typed_anyhow
 from temper.clients.kubernetes import Kube, path_of
 from temper.clients.many import each_of
+from temper.clients.reading import CUT_OFF
 from temper.clients.records import RECORD_OF
 from temper.rules.revisions import Source
 
@@ -30,9 +33,14 @@ async def gather(kube: Kube, namespace: str | None, home: str, *, with_secrets: 
     if namespace not in (None, home):
         locks, _ = await kube.list_raw(Record.KIND, home, labels=f"{RECORD_OF}={ServerRecord.PREFIX}")
         objects += [portable(Record, each) for each in locks if each["spec"].get("hostNamespace") == namespace]
+    read = [typed_anyhow(manifest) for manifest in objects]
+    for manifest, (obj, fault) in zip(objects, read, strict=True):
+        if fault:
+            extent = "without its deepest levels" if CUT_OFF in json.dumps(manifest) else "as it is"
+            notes.append(f"{label(obj)} cannot be read ({fault}). The backup holds it {extent}.")
     wanted = {
         key: needed
-        for key, needed in references(map(typed, objects)).items()
+        for key, needed in references(obj for obj, _ in read).items()
         if with_secrets or key[1].model is ConfigMap
     }
 
@@ -55,7 +63,8 @@ async def _own_objects(kube: Kube, namespace: str | None) -> tuple[list[Json], l
         for raw in (await kube.list_raw(model.KIND, namespace))[0]:
             objects.append(portable(model, raw))
             if raw["metadata"].get("deletionTimestamp"):
-                notes.append(f"{label(typed(objects[-1]))} is being deleted. After a restore, delete it again.")
+                leaving, _ = typed_anyhow(objects[-1])
+                notes.append(f"{label(leaving)} is being deleted. After a restore, delete it again.")
     if not objects:
         raise UserError(f"There is nothing of Temper's in {namespace or 'this cluster'}. See `kubectl get temper -A`.")
     return objects, notes
@@ -63,7 +72,7 @@ async def _own_objects(kube: Kube, namespace: str | None) -> tuple[list[Json], l
 
 async def label_for_move(kube: Kube, namespace: str) -> tuple[int, list[str]]:
     """Returns how many Secrets and ConfigMaps will now travel, and what a person should know."""
-    objects = [typed(each) for each in (await _own_objects(kube, namespace))[0]]
+    objects = [typed_anyhow(manifest)[0] for manifest in (await _own_objects(kube, namespace))[0]]
     wanted = references(objects)
     notes = [_busy(each) for each in objects if isinstance(each, Record) and each.spec.under_way]
 

@@ -11,7 +11,7 @@ from temper.api.problems import UserError
 from temper.api.record import HostFacts, Record, ServerRecord
 from temper.api.subnet import AddressLease
 from temper.backup.archive import Backup
-from temper.backup.contents import MODELS, ORDER, label, portable, references, typed
+from temper.backup.contents import MODELS, ORDER, label, portable, references, typed_anyhow
 from temper.clients.kubernetes import Conflict, Kube, KubeError, path_of
 from temper.clients.many import each_of
 
@@ -25,6 +25,8 @@ REMADE = ("MachineClass", "Subnet", "Budget")
 class Item:
     manifest: Json
     obj: Object
+    fault: str | None
+    """Why it cannot be read. It is restored all the same, and then says so itself."""
 
 
 @dataclass(frozen=True)
@@ -47,15 +49,23 @@ async def check(kube: Kube, backup: Backup, home: str) -> Plan:
     absent = [each for each in sorted({item.obj.namespace for item in items}) if not await _has_namespace(kube, each)]
     faults: list[str] = []
 
+    left_out: list[Item] = []
+
     async def is_new(item: Item) -> bool:
         obj = item.obj
-        if (found := await kube.get(type(obj), obj.namespace, obj.name)) is None:
-            faults.extend(await _refusals(kube, item, home if obj.namespace in absent else obj.namespace))
-        elif found.deleting:
+        if (raw := await kube.get_raw(obj.KIND, obj.namespace, obj.name)) is None:
+            refusals = await _refusals(kube, item, home if obj.namespace in absent else obj.namespace)
+            if refusals and item.fault:
+                left_out.append(item)
+                return False
+            faults.extend(refusals)
+            return True
+        found, _ = typed_anyhow(raw)
+        if found.deleting:
             faults.append(f"{label(obj)} is being deleted here.")
         elif None not in (ids := {_identity(obj), _identity(found)}) and len(ids) > 1:
             faults.append(f"{label(obj)} exists here, and is another one.")
-        return found is None
+        return False
 
     new = [item for item, wanted in zip(items, await each_of(items, is_new), strict=True) if wanted]
     if faults:
@@ -64,20 +74,26 @@ async def check(kube: Kube, backup: Backup, home: str) -> Plan:
         raise UserError(f"Nothing was restored. {listing} Restore into a cluster that has Temper, and none of these.")
     notes = [f"{label(each.obj)} had not been taken up, and is left out." for each in untracked]
     notes += [note for each in new if (note := _unfinished(each.obj))]
-    return Plan(absent, new, len(items) - len(new), notes + await _lacking(kube, items))
+    notes += [
+        f"{label(item.obj)} cannot be read ({item.fault}), and comes back as it was." for item in new if item.fault
+    ]
+    notes += [
+        f"{label(item.obj)} cannot be read ({item.fault}), is refused here, and is left out." for item in left_out
+    ]
+    return Plan(absent, new, len(items) - len(new) - len(left_out), notes + await _lacking(kube, items))
 
 
 def _item(manifest: Json, home: str) -> Item:
     try:
         manifest = portable(MODELS[manifest["kind"]], manifest)
-        obj = typed(manifest)
+        obj, fault = typed_anyhow(manifest)
     except (KeyError, TypeError, AttributeError):
         raise UserError("The archive holds an object that this release does not know. Use a newer one.") from None
-    if isinstance(obj, ServerRecord):
+    if obj.KIND == Record.KIND and obj.name.startswith(ServerRecord.name_for("")):
         manifest["metadata"]["namespace"] = obj.metadata.namespace = home
     checked_name(obj.namespace)
     checked_name(obj.name)
-    return Item(manifest, obj)
+    return Item(manifest, obj, fault)
 
 
 def _identity(obj: Object) -> str | None:
@@ -142,5 +158,5 @@ async def carry_out(kube: Kube, plan: Plan) -> None:
     for name in plan.namespaces:
         await create(NAMESPACES, {"metadata": {"name": name}})
     for model in ORDER:
-        wave = [each for each in plan.items if isinstance(each.obj, model)]
+        wave = [each for each in plan.items if each.obj.KIND == model.KIND]
         await each_of(wave, lambda item: create(path_of(item.obj.KIND, item.obj.namespace), item.manifest))

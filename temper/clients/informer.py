@@ -117,7 +117,10 @@ class Informer:
             self._known.discard(key)
         else:
             self._known.add(key)
-        self._on_change(key, raw)
+        try:
+            self._on_change(key, raw)
+        except Exception:  # one bad object must not end the watch of all
+            log.exception("cannot take in an object", kind=self._kind.name, namespace=key[0], name=key[1])
 
 
 def _key(raw: Json) -> Key:

@@ -12,7 +12,7 @@ import yaml
 from kubernetes.aio.client.configuration import Configuration
 from pydantic import TypeAdapter
 
-from temper.api.fields import Url
+from temper.api.fields import Url, has_sound_host
 from temper.clients.kubernetes import LOOPBACK, Kube
 from temper.rules.classes import as_text
 from temper.rules.destinations import USUAL, Destinations
@@ -83,9 +83,12 @@ def _check_size(text: str) -> None:
 def _proxy_for(server: str) -> str | None:
     """The operator's, and never the kubeconfig's. Like kubectl: no proxy leads to loopback."""
     try:
-        url = urlsplit(TypeAdapter(Url).validate_python(server))
+        TypeAdapter(Url).validate_python(server)
     except ValueError:
         raise ValueError("has a server that is not an http:// or https:// URL") from None
+    if not has_sound_host(server):
+        raise ValueError("has a server with a bad address, whose host is neither a host name nor an IP address")
+    url = urlsplit(server)
     if url.hostname in LOOPBACK or urllib.request.proxy_bypass(url.netloc):
         return None
     return urllib.request.getproxies().get(url.scheme)

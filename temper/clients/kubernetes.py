@@ -4,8 +4,6 @@ The library supplies configuration, credentials and the connection. Its models a
 into them costs many times what the request does.
 """
 
-import contextlib
-import json
 import os
 import re
 import time
@@ -16,18 +14,22 @@ from urllib.parse import urlsplit
 
 import aiohttp
 import yaml
+from aiohttp.http_exceptions import HttpProcessingError
 from kubernetes.aio import config
 from kubernetes.aio.client.api_client import ApiClient
 from kubernetes.aio.client.configuration import Configuration
 from prometheus_client import Counter
-from pydantic import ValidationError
 
 from temper.api.base import GROUP, Json, Kind, Object, Resource
-from temper.api.problems import Problem, Reason, UserError
+from temper.api.host import Host
+from temper.api.node_set import NodeSet, NodeSetSpec
+from temper.api.problems import UserError
 from temper.api.record import Record
 from temper.clients.clocks import offset_by_header
 from temper.clients.guarded_aiohttp import guarded_session
-from temper.rules.arrival import take_in
+from temper.clients.reading import Unreadable as Unreadable
+from temper.clients.reading import decode, parse_or_stand_in, readable
+from temper.clients.reading import parse as parse
 from temper.rules.destinations import Destinations
 
 T = TypeVar("T", bound=Object)
@@ -35,6 +37,8 @@ T = TypeVar("T", bound=Object)
 TIMEOUT = 15
 WATCH_SECONDS = 60
 PAGE = 500
+MAX_EVENT_BYTES = 64 * 2**20
+"""The API server takes 3 MiB, and JSON may spell each byte as six."""
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _ONLY_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 _OWN_KINDS = re.compile(rf"/apis/(?:{GROUP}|infrastructure\.cluster\.x-k8s\.io)/[^/]+/namespaces/([^/]+)")
@@ -51,27 +55,6 @@ class KubeError(Exception):
 
 class Conflict(KubeError):
     """Someone else wrote first."""
-
-
-class Unreadable(Exception):
-    """An object that this release cannot understand, and so must not touch."""
-
-    @property
-    def problem(self) -> Problem:
-        remedy = "A newer release of Temper may have written it; run that release."
-        return Problem(reason=Reason.RECORD_UNREADABLE, message=f"Cannot read {self}.", remedy=remedy)
-
-
-def parse(model: type[T], raw: Json) -> T:
-    try:
-        obj = model.model_validate(raw)
-    except ValidationError as error:
-        first = error.errors()[0]
-        field = ".".join(map(str, first["loc"]))
-        raise Unreadable(f"{model.KIND.name} {raw['metadata']['name']}: {field}: {first['msg']}") from None
-    if isinstance(obj, Record) and obj.metadata.uid:  # one in an archive has not arrived anywhere
-        take_in(obj)
-    return obj
 
 
 def version_of(raw: Json) -> int:
@@ -143,21 +126,22 @@ class Kube:
         raw = await self.get_raw(model.KIND, namespace, name)
         return None if raw is None else self._seen(model, raw)
 
+    async def get_or_stand_in(self, model: type[T], namespace: str, name: str) -> T | None:
+        """For a caller that looks at the `fault` of what it gets, or only at its metadata."""
+        raw = await self.get_raw(model.KIND, namespace, name)
+        return None if raw is None else parse_or_stand_in(model, raw)
+
     async def get_raw(self, kind: Kind, namespace: str, name: str) -> Json | None:
-        return await self._unless_gone("GET", path_of(kind, namespace, name)) if _may_be_name(name) else None
+        return await self._unless_gone("GET", path_of(kind, namespace, name)) if name and _may_be_name(name) else None
 
     async def list_all(self, model: type[T], namespace: str | None = None) -> list[T]:
+        """With a stand-in for each resource or lease that cannot be read."""
         items, _ = await self.list_raw(model.KIND, namespace)
-        return [parse(model, item) for item in items]
+        return [parse_or_stand_in(model, item) for item in items]
 
     async def list_readable(self, model: type[T], namespace: str, *, labels: str = "") -> list[T]:
         """For a caller to whom one that is left out can do no harm."""
-        items, _ = await self.list_raw(model.KIND, namespace, labels=labels)
-        readable = []
-        for item in items:
-            with contextlib.suppress(Unreadable):
-                readable.append(parse(model, item))
-        return readable
+        return readable(model, (await self.list_raw(model.KIND, namespace, labels=labels))[0])
 
     async def list_raw(
         self,
@@ -197,7 +181,7 @@ class Kube:
         if issubclass(model, Resource) or model.KIND.api_version.startswith(GROUP):
             key = model.KIND, raw["metadata"]["namespace"]
             self.newest_seen[key] = max(self.newest_seen.get(key, 0), version_of(raw))
-        return parse(model, raw)
+        return _for_its_deletion(model, raw) if raw["metadata"].get("deletionTimestamp") else parse(model, raw)
 
     async def patch(self, obj: Object, changes: Json) -> None:
         """A merge patch that applies only to the version that `obj` was read at."""
@@ -245,12 +229,12 @@ class Kube:
         accept = _ONLY_METADATA.format("") if only_metadata else None
         try:
             async with await self._send("GET", path_of(kind, namespace), query, accept, seconds + TIMEOUT) as stream:
-                async for line in stream.content:
-                    event = json.loads(line)
+                while line := await stream.content.readline(max_line_length=MAX_EVENT_BYTES):
+                    event = decode(line)
                     if event["type"] == "ERROR":
                         raise KubeError(event["object"].get("message", ""), event["object"].get("code"))
                     yield event["type"], event["object"]
-        except (aiohttp.ClientError, OSError, ValueError) as error:
+        except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError) as error:
             raise self._unreachable(error) from error
 
     async def request(
@@ -265,7 +249,7 @@ class Kube:
     ) -> Json:
         try:
             async with await self._send(method, path, query, accept, TIMEOUT, body, content_type) as response:
-                answer: Json = json.loads(await response.read())
+                answer: Json = decode(await response.read())
                 return answer
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise self._unreachable(error) from error
@@ -326,6 +310,16 @@ class Kube:
         return KubeError(f"no answer from the Kubernetes API at {self.address} ({error or type(error).__name__})")
 
 
+def _for_its_deletion(model: type[T], raw: Json) -> T:
+    """A deletion goes by the Records, so it can do with a stand-in."""
+    if model is Host or not issubclass(model, Resource):  # a Host's machine may still need its BMC and its disk hints
+        return parse(model, raw)
+    found = parse_or_stand_in(model, raw)
+    if isinstance(found, NodeSet) and found.fault:
+        found.spec = NodeSetSpec()  # it keeps its machines: their hooks cannot run on half of their variables
+    return found
+
+
 def _present(files: str) -> str:
     """KUBECONFIG is a list. For each file that is missing the library logs a line, and then blames the content."""
     if present := [file for file in files.split(os.pathsep) if Path(file).is_file()]:
@@ -339,7 +333,7 @@ class _Gone(KubeError):
 
 def _refusal(status: int, body: bytes) -> KubeError:
     try:
-        answer = json.loads(body)
+        answer = decode(body)
         message, named = answer["message"], "name" in (answer.get("details") or {})
     except (ValueError, KeyError, TypeError):
         message, named = f"HTTP {status}", False

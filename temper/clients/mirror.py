@@ -10,10 +10,10 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar, cast
 
 from temper.api.base import Json, Kind, Object
-from temper.api.host import Host
 from temper.api.problems import Waiting
 from temper.api.record import Record
-from temper.clients.kubernetes import Kube, KubeError, Unreadable, parse, version_of
+from temper.clients.kubernetes import Kube, KubeError, version_of
+from temper.clients.reading import Unreadable, parse_or_stand_in
 
 T = TypeVar("T", bound=Object)
 V = TypeVar("V")
@@ -26,7 +26,7 @@ class Mirror:
         self._shelves: dict[tuple[Kind, str], _Shelf] = {}
 
     async def list_all(self, kube: Kube, model: type[T], namespace: str) -> list[T]:
-        """Others get the same objects, so change none. A Record or Host that cannot be read is left out."""
+        """Others get the same objects, so change none. A Record that cannot be read is left out."""
         key = model.KIND, namespace
         if key not in self._shelves:
             self._shelves[key] = _Shelf(kube, *key)
@@ -76,13 +76,9 @@ class _Shelf:
         prefix, found = model.name_for("") if issubclass(model, Record) else "", []
         for name, raw in self._raw.items():
             if name.startswith(prefix):
-                try:
-                    self._parsed[name] = self._parsed.get(name) or parse(model, raw)
-                except Unreadable:
-                    if prefix or model is Host:
-                        continue
-                    raise
-                found.append(cast(T, self._parsed[name]))
+                with contextlib.suppress(Unreadable):
+                    self._parsed[name] = self._parsed.get(name) or parse_or_stand_in(model, raw)
+                    found.append(cast(T, self._parsed[name]))
         return found
 
     async def _list(self) -> None:

@@ -10,7 +10,7 @@ from temper.api.machine_class import MachineClass, MachineClassSpec
 from temper.api.node_rollout import NodeRolloutSpec
 from temper.api.node_service import NodeService
 from temper.api.node_set import NodeSet, ServiceRef
-from temper.api.problems import Problem, Reason, Waiting
+from temper.api.problems import Problem, Reason, Waiting, unreadable_spec
 from temper.api.record import HostRecord, MachineRecord
 from temper.api.revision import Revision
 from temper.api.subnet import AddressLease, Subnet
@@ -88,6 +88,8 @@ async def _machine_config(kube: Kube) -> MachineConfig | None:
 
 async def read_revision(kube: Kube, node_set: NodeSet, refs: list[ServiceRef]) -> Revision:
     """As its inputs are now."""
+    if node_set.fault:
+        raise Waiting.of(unreadable_spec(node_set.fault))
     frozen = revisions.freeze(node_set, refs, await read_inputs(kube, node_set, refs))
     if isinstance(frozen, Revision):
         return frozen

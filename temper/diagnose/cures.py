@@ -12,6 +12,7 @@ from temper.diagnose.scene import Scene
 
 _OF_A_BMC = {
     Reason.ADDRESS_DENIED,
+    Reason.ADDRESS_INVALID,
     Reason.BMC_UNREACHABLE,
     Reason.BMC_UNTRUSTED,
     Reason.BMC_ERROR,
@@ -36,6 +37,8 @@ def _by_reason(scene: Scene, resource: Resource, wait: Wait) -> list[str]:
         return ["temper doctor"]
     if wait.reason == Reason.INTERNAL_ERROR:
         return ["temper support-bundle"]
+    if wait.reason == Reason.SPEC_UNREADABLE and resource.fault:
+        return [f"kubectl edit {own}"]
     if wait.reason == Reason.PAUSED:
         return [f"kubectl annotate {own} {PAUSED}-"] if PAUSED in resource.metadata.annotations else []
     if host and wait.reason == Reason.LOGIN_REFUSED:

@@ -17,7 +17,7 @@ from temper.api.problems import UserError
 from temper.api.record import HostFacts, HostRecord
 from temper.api.search import Attribute
 from temper.api.work import Step
-from temper.clients.kubernetes import Kube
+from temper.clients.kubernetes import Kube, Unreadable
 from temper.clients.records import Records
 from temper.clients.temporal import TEMPORAL_ERRORS
 from temper.diagnose.scene import NoSuchObject, Scene, kind_meant, label, read_scene
@@ -56,7 +56,10 @@ async def read_history(kube: Kube, target: str, namespace: str | None, limit: in
     else:
         history.note = None if history.runs else "Temporal has no run of it, or has forgotten them."
     first = min((each.began.replace(microsecond=0) for each in history.runs), default=None)
-    moments = sorted(await _remembered(kube, scene, resource), key=lambda each: each.time)
+    try:
+        moments = sorted(await _remembered(kube, scene, resource), key=lambda each: each.time)
+    except Unreadable as error:
+        moments, history.note = [], f"{history.note or ''} {error.problem.message}".strip()
     history.from_the_records = [each for each in moments if first is None or each.time <= first]
     return history
 

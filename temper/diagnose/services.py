@@ -66,8 +66,10 @@ async def watcher_outage(kube: Kube, home: str) -> Problem | None:
 
 def silent_watcher(leases: list[Json], time: datetime) -> Problem | None:
     held = [each["spec"] for each in leases if each["spec"].get("holderIdentity") and each["spec"].get("renewTime")]
-    if any(time - datetime.fromisoformat(each["renewTime"]) < NOT_RENEWED_FOR for each in held):
-        return None
+    for term in held:
+        with contextlib.suppress(ValueError):  # Kubernetes takes the year 0
+            if time - datetime.fromisoformat(term["renewTime"]) < NOT_RENEWED_FOR:
+                return None
     return Problem(
         reason="NoWatcher",
         message="No temper-watcher is at work, so status is as it last reported, and changes are not acted on.",

@@ -8,7 +8,7 @@ from temper.api.fields import checked_name
 from temper.api.kinds import RECORD_OF
 from temper.api.problems import Problem, Reason, UserError
 from temper.api.search import Attribute
-from temper.clients.kubernetes import Kube
+from temper.clients.kubernetes import Kube, Unreadable
 from temper.clients.records import Records
 from temper.diagnose import services
 from temper.diagnose.causes import chain, is_outage, outages_in
@@ -42,7 +42,8 @@ async def explain(kube: Kube, target: str, namespace: str | None, home: str) -> 
         outages=outages,
     )
     if is_outage(root.waiting):
-        answer.before_the_outage = await _last_note(kube, links[-1])
+        with contextlib.suppress(Unreadable):
+            answer.before_the_outage = await _last_note(kube, links[-1])
     seen = [await services.watcher_outage(kube, checked_name(home))]
     if services.knows_temporal():
         seen.append(await _ask_temporal(answer, root))

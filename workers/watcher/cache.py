@@ -16,7 +16,8 @@ from temper.api.record import MachineRecord, Record
 from temper.api.subnet import AddressLease
 from temper.api.work import Ref
 from temper.clients.informer import Informer, Key
-from temper.clients.kubernetes import Kube, Unreadable, parse
+from temper.clients.kubernetes import Kube
+from temper.clients.reading import Unreadable, parse_or_stand_in
 from temper.rules.mirrors import MachineConfig
 from temper.runtime.settings import WatcherSettings
 from workers.watcher.view import OF_CLUSTER_API, RESOURCES, Clue, Reach, Store, Topic, View, keys_of
@@ -183,7 +184,7 @@ class Cache:
         if model in _BY_VERSION:
             raw["metadata"].pop("annotations", None)  # `kubectl apply` keeps a copy of a Secret's values there
         try:
-            return parse(model, raw)
+            return parse_or_stand_in(model, raw)
         except Unreadable as error:
             log.error("cannot read an object", error=str(error))
             self._store.unreadable[topic] = error.problem

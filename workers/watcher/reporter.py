@@ -15,7 +15,7 @@ from temper.api.machine_class import MachineClass
 from temper.api.node_rollout import NodeRollout
 from temper.api.node_service import NodeService
 from temper.api.node_set import NodeSet
-from temper.api.problems import ROUTINE, Reason
+from temper.api.problems import ROUTINE, Problem, Reason, unreadable_spec
 from temper.api.record import ClassRecord, HostRecord, MachineRecord
 from temper.api.subnet import Subnet
 from temper.api.work import Ref
@@ -24,7 +24,7 @@ from temper.rules.fleet_status import rollout_status, service_status, set_status
 from temper.rules.machine_status import NodeSight, machine_status
 from temper.rules.revisions import files_of, missing
 from temper.rules.status import class_status, host_status, subnet_status
-from temper.rules.verdicts import Moment
+from temper.rules.verdicts import Moment, NotReady, common_status
 from temper.runtime.logs import subject_of
 from workers.watcher.backlog import REST_FOR_EACH_LISTED, Backlog
 from workers.watcher.cache import Cache
@@ -68,10 +68,24 @@ class Reporter:
             status = _status_of(view, resource, Moment(now(), outage))
         except NotSeenYet:
             return
+        except Exception as error:  # it is this object's to tell, and not only the log's
+            log.exception("cannot work out a status", **subject_of(ref))
+            status = _halted(resource, _internal_error(type(error).__name__), Moment(now()))
         self.backlog.rest(ref, view.objects_listed * REST_FOR_EACH_LISTED)
         if self._too_early_to_say(ref, status):
             self.backlog.add_later(ref)
-        elif status != resource.status:
+        else:
+            try:
+                await self._write(ref, resource, status)
+            except KubeError as error:
+                if error.status not in (413, 422) and "too large" not in str(error):
+                    raise
+                log.warning("a status was refused", **subject_of(ref), error=str(error))
+                problem = _internal_error("Kubernetes refuses the status as too large or invalid")
+                await self._write(ref, resource, _halted(resource, problem, Moment(now())))
+
+    async def _write(self, ref: Ref, resource: Resource, status: Status) -> None:
+        if status != resource.status:
             await self._announce(resource, status)  # first: once the status is written, nothing would retry it
             with contextlib.suppress(Conflict):  # the newer version is on its way here
                 await self._kube.replace_status(resource, status.to_json())
@@ -93,7 +107,7 @@ class Reporter:
             try:
                 await self._kube.request("POST", path_of(EVENT, resource.namespace), _event(resource, ready))
             except KubeError as error:
-                if error.status not in (403, 404, 409):  # its namespace is going, or it has been posted
+                if error.status not in (403, 404, 409, 422):  # its namespace is going, or it is posted or refused
                     raise
 
 
@@ -109,6 +123,8 @@ def _log_change(ref: Ref, before: Status | None, status: Status) -> None:
 
 def _status_of(view: View, resource: Resource, moment: Moment) -> Status:
     namespace, name = resource.namespace, resource.name
+    if resource.fault and not resource.deleting:
+        return _halted(resource, unreadable_spec(resource.fault), moment)
     match resource:
         case Host():
             host = view.record(HostRecord, namespace, name)
@@ -141,6 +157,22 @@ def _status_of(view: View, resource: Resource, moment: Moment) -> Status:
             run = view.record(RolloutRecord, namespace, name)
             return rollout_status(resource, run.spec if run else None, moment)
     raise AssertionError(f"{resource.KIND.name} has no status")
+
+
+def _halted(resource: Resource, problem: Problem, moment: Moment) -> Status:
+    """All else stays as it was last reported."""
+    common = common_status(resource, None, NotReady(problem), moment)
+    common["conditions"] = [condition for condition in common["conditions"] if condition.type == "Ready"]
+    common["observed_generation"] = common["conditions"][0].observed_generation = resource.metadata.generation
+    return (resource.status or Status()).model_copy(update=common)
+
+
+def _internal_error(what: str) -> Problem:
+    return Problem(
+        reason=Reason.INTERNAL_ERROR,
+        message=f"The watcher met an error that it did not expect ({what}) in this object or its Record.",
+        remedy="The watcher's log has the details; please report it.",
+    )
 
 
 def _node_sight(view: View, machine: MachineRecord, host: HostRecord) -> NodeSight | None:

@@ -75,15 +75,17 @@ class Waker:
             self.backlog.add_later(ref)
             return
         view = self._cache.view(self.backlog.add, ref)
+        resource = view.resource(ref)
+        unreadable = view.unreadable_record(ref) or (resource and resource.fault and not resource.deleting)
         try:
-            look = None if view.unreadable_record(ref) else look_at(view, ref, self._home)
+            look = None if unreadable else look_at(view, ref, self._home)
         except NotSeenYet:
             return
         self.backlog.rest(ref, view.objects_listed * REST_FOR_EACH_LISTED)
         record = view.record(RECORD_OF[ref.kind], ref.namespace, ref.name)
         if look is None:
             if ref in self._unfinished:
-                await self._dismiss(ref, view.resource(ref))
+                await self._dismiss(ref, resource)
             if view.resource(ref) is None:
                 self._cache.forget(self.backlog.add, ref)
         elif record and record.spec.handled == look.inputs:
