@@ -4,7 +4,7 @@ from temper.api.fields import checked_name
 from temper.api.fleet_record import Proposal
 from temper.api.node_set import NodeSet
 from temper.api.plays import PlayHost
-from temper.api.problems import UserError
+from temper.api.problems import UserError, Waiting
 from temper.api.revision import Revision
 from temper.clients.commands import send
 from temper.clients.kubernetes import Kube
@@ -37,18 +37,25 @@ async def approve(kube: Kube, node_set: NodeSet, proposal: Proposal) -> bool:
     return taken
 
 
-async def inventory(kube: Kube, namespace: str, names: list[str], *, secrets: bool) -> list[PlayHost]:
-    """Of the sets that are named, or of all, from their inputs as they are now."""
+async def inventory(kube: Kube, namespace: str, names: list[str], *, secrets: bool) -> tuple[list[PlayHost], list[str]]:
+    """Of the sets that are named, or of all, from their inputs as they are now. Also why any of all is left out."""
     named = [(await _find(kube, namespace, name))[0] for name in names]
     node_sets = named or await kube.list_all(NodeSet, checked_name(namespace))
-    revisions = {each.name: await read_revision(kube, each, []) for each in node_sets}
+    revisions, left_out = {}, []
+    for node_set in node_sets:
+        try:
+            revisions[node_set.name] = await read_revision(kube, node_set, [])
+        except Waiting as fault:
+            if named:
+                raise
+            left_out.append(f"NodeSet {node_set.name} is left out. {fault.problem}")
     if not secrets:
         revisions = {name: _masked(each) for name, each in revisions.items()}
     return [
         host
         for member in await read_members(kube, namespace)
         if (revision := revisions.get(member.machine.node_set or "")) and (host := play_host(revision, member))
-    ]
+    ], left_out
 
 
 def _masked(revision: Revision) -> Revision:

@@ -10,16 +10,18 @@ from activities.kubernetes.clusters import workload_cluster
 from activities.kubernetes.marks import stop_if_paused
 from temper.api.base import digest
 from temper.api.core import Secret
+from temper.api.fields import bad_address
 from temper.api.host import Host
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass, MachineClassSpec
 from temper.api.problems import Polling, Problem, Reason, Superseded, Waiting
-from temper.api.record import ClassFacts, ClassRecord, MachineRecord, Verdict
+from temper.api.record import ClassFacts, ClassRecord, HostRecord, MachineRecord, Verdict
 from temper.api.work import ClassCheck, Ref
 from temper.clients.secrets import read_value
 from temper.rules import classes
 from temper.rules.cluster_api import recipe_for
 from temper.rules.meta_data import added_meta_data
+from temper.rules.nodes import dropped_cluster
 
 
 @defn
@@ -32,10 +34,14 @@ async def check_class(scope: Scope, ref: Ref) -> ClassCheck | None:
         return None
     stop_if_paused(machine_class)
     if record is None:
-        await scope.records.create(ClassRecord, ref.namespace, ClassFacts(name=ref.name, id=str(uuid4())))
+        record = await scope.records.create(ClassRecord, ref.namespace, ClassFacts(name=ref.name, id=str(uuid4())))
     spec = machine_class.spec
     secrets = await _secrets_version(scope, machine_class)  # first, so that a change in between shows
     verdict = Verdict(spec=digest(spec), secrets=secrets, faults=await _secret_faults(scope, ref.namespace, spec))
+    if problem := _bad_image_address(spec):  # no gateway need be asked
+        verdict.faults.insert(0, problem)
+        await scope.records.update(record, lambda latest: setattr(latest.spec, "verdict", verdict))
+        raise Waiting.of(problem)
     sites = classes.sites_of(spec, await scope.kube.list_readable(Host, ref.namespace))
     return ClassCheck(ref=ref, image=spec.image, sites=sites, verdict=verdict)
 
@@ -55,6 +61,12 @@ async def record_verdict(scope: Scope, check: ClassCheck) -> None:
         raise Polling.of(unfinished)
     if verdict.faults:
         raise Waiting.of(verdict.faults[0])
+
+
+def _bad_image_address(spec: MachineClassSpec) -> Problem | None:
+    checksum = spec.image.checksum
+    in_checksum = None if checksum.startswith("sha") else bad_address("spec.image.checksum", checksum)
+    return bad_address("spec.image.url", spec.image.url) or in_checksum
 
 
 async def _secret_faults(scope: Scope, namespace: str, spec: MachineClassSpec) -> list[Problem]:
@@ -94,10 +106,14 @@ async def usable_class(scope: Scope, machine: MetalMachine) -> tuple[MachineClas
 async def refresh_recipe(scope: Scope, machine: MetalMachine, record: MachineRecord) -> MachineRecord:
     name = machine.spec.machine_class
     machine_class = await scope.kube.get(MachineClass, machine.namespace, name) if record.spec.bound else None
+    if dropped := dropped_cluster(record.spec, machine_class.spec) if machine_class else None:
+        server = await scope.records.get(HostRecord, machine.namespace, record.spec.host or "")
+        dropped = dropped if server and not server.spec.awaits_install else None  # else no system has heard of it
 
     def write(record: MachineRecord) -> None:
         facts = record.spec
         recipe = classes.recipe_after_edit(facts, machine_class.spec) if machine_class else facts.recipe
+        facts.former_cluster = facts.former_cluster or dropped
         facts.recipe = recipe and recipe_for(machine, recipe, facts.recipe)
 
     return await scope.records.update(record, write)

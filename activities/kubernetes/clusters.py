@@ -5,14 +5,22 @@ import functools
 from collections.abc import AsyncIterator, Iterator
 
 from activities.definition import Scope
-from temper.api.core import Secret
+from temper.api.machine import MetalMachine
 from temper.api.machine_class import Cluster
-from temper.api.problems import Reason, Transient, Waiting
+from temper.api.problems import Blocked, Reason, Transient, Waiting
 from temper.clients.kubeconfig import connect_with
 from temper.clients.kubernetes import Conflict, Kube, KubeError
 from temper.clients.secrets import read_value
 from temper.rules.classes import VALUE
 from temper.rules.destinations import Denied
+from temper.rules.drain import is_denial
+
+OUT_OF_REACH = (
+    Reason.SECRET_INVALID,
+    Reason.CLUSTER_UNREACHABLE,
+    Reason.LOCAL_CLUSTER_FORBIDDEN,
+    Reason.ADDRESS_DENIED,
+)
 
 
 @contextlib.asynccontextmanager
@@ -38,18 +46,13 @@ async def workload_cluster(scope: Scope, namespace: str, cluster: Cluster) -> As
         except KubeError as error:
             # Its own words would name the server and the user, and those come from the Secret.
             cause = f"answers HTTP {error.status}" if error.status else "cannot be reached"
+            cause += f": {error}" if is_denial(str(error)) else ""
             raise Transient(
                 Reason.CLUSTER_UNREACHABLE,
                 f"The cluster of the kubeconfig in Secret {ref.name} {cause}.",
                 "Check that cluster, and that the kubeconfig has the rights that the manual lists. "
-                "If it is gone for good, delete the Secret: deletions then leave their Nodes.",
+                "If it is gone for good, a deletion with --force does without it.",
             ) from None
-
-
-async def is_gone(scope: Scope, namespace: str, cluster: Cluster) -> bool:
-    """Without its kubeconfig a cluster has gone before its machines. One that is only unreachable has not."""
-    ref = cluster.kubeconfig_secret
-    return ref is not None and await scope.kube.get(Secret, namespace, ref.name) is None
 
 
 @contextlib.contextmanager
@@ -58,4 +61,15 @@ def unless_cluster_is_gone() -> Iterator[None]:
         yield
     except Waiting as waiting:
         if waiting.problem.reason != Reason.SECRET_MISSING:
+            raise
+
+
+@contextlib.contextmanager
+def unless_out_of_reach(machine: MetalMachine) -> Iterator[None]:
+    """For tidying up after the power-off. A forced deletion needs no cluster, and then leaves its Node behind."""
+    try:
+        with unless_cluster_is_gone():
+            yield
+    except Blocked as blocked:
+        if not (machine.forced and blocked.problem.reason in OUT_OF_REACH):
             raise

@@ -19,7 +19,8 @@ from temper.rules.registration import hold_after_edit, new_request, released, re
 async def enrol_host(scope: Scope, ref: Ref) -> str | None:
     """Gives the Host its Record, or takes it away. Returns the site if its BMC is to be looked at."""
     host, record = await asyncio.gather(
-        scope.kube.get(Host, ref.namespace, ref.name), scope.records.get(HostRecord, ref.namespace, ref.name)
+        scope.kube.get_or_stand_in(Host, ref.namespace, ref.name),
+        scope.records.get(HostRecord, ref.namespace, ref.name),
     )
     if host is None:
         return None

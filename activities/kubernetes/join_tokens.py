@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from datetime import datetime, timedelta
 
 from activities.jobs import Server
-from activities.kubernetes.clusters import unless_cluster_is_gone, workload_cluster
+from activities.kubernetes.clusters import unless_out_of_reach, workload_cluster
 from temper.api.base import GROUP, Metadata, now
 from temper.api.core import Secret
 from temper.api.problems import Polling, Reason, Transient
@@ -44,7 +44,7 @@ async def keep_join_token(server: Server) -> None:
 async def revoke_join_token(server: Server) -> None:
     if not _may_have_token(server):
         return
-    with unless_cluster_is_gone():
+    with unless_out_of_reach(server.machine):
         async with _cluster(server) as cluster:
             token = await cluster.get(BootstrapToken, NAMESPACE, _name(server))
             if token and _is_own(server, token):

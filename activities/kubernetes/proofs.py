@@ -5,7 +5,7 @@ import contextlib
 
 from activities.definition import Scope
 from activities.jobs import Server
-from activities.kubernetes.clusters import unless_cluster_is_gone
+from activities.kubernetes.clusters import unless_out_of_reach
 from activities.kubernetes.nodes import machine_node
 from temper.api.base import now
 from temper.api.core import Node
@@ -29,7 +29,7 @@ async def require_proof(server: Server, power: Power) -> None:
 
 
 async def _node_confirms(server: Server) -> bool:
-    with unless_cluster_is_gone():
+    with unless_out_of_reach(server.machine):
         async with machine_node(server.scope, server.machine_record, server.facts) as (_, node):
             return arrival.node_confirms(node, server.machine_record.spec, server.facts)
     return False

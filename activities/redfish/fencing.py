@@ -3,7 +3,7 @@
 from activities.definition import Scope, defn
 from activities.jobs import Server, load_server
 from activities.kubernetes.classes import refresh_recipe
-from activities.kubernetes.clusters import unless_cluster_is_gone
+from activities.kubernetes.clusters import unless_out_of_reach
 from activities.kubernetes.drain import require_drained
 from activities.kubernetes.join_tokens import revoke_join_token
 from activities.kubernetes.nodes import machine_node, workloads_of
@@ -58,7 +58,7 @@ async def release_workloads(scope: Scope, job: Job) -> None:
         if operation.cleared or operation.boot or not operation.fenced:
             return
         if job.type == "Deprovision":
-            with unless_cluster_is_gone():
+            with unless_out_of_reach(server.machine):
                 await _release(server, for_good=True)
         elif job.type == "Reprovision":
             await _release(server, for_good=True)
@@ -85,3 +85,4 @@ async def _release(server: Server, *, for_good: bool) -> None:
 
 def _forget_node(record: MachineRecord) -> None:
     record.spec.node, record.spec.provider_id = None, provider_id(record.namespace, record.spec.id)
+    record.spec.former_cluster = None

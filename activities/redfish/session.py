@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from activities.definition import Scope
 from temper.api.base import digest
+from temper.api.fields import bad_address
 from temper.api.host import Host
 from temper.api.problems import Polling, Reason, Waiting
 from temper.api.record import HostRecord
@@ -27,6 +28,8 @@ class Credentials:
 
 async def read_credentials(scope: Scope, host: Host) -> Credentials:
     bmc = host.spec.bmc
+    if problem := bad_address("spec.bmc.address", bmc.address):
+        raise Waiting.of(problem)
     login = await get_secret(scope.kube, host.namespace, bmc.credentials_secret)
     username, password = (value_of(login, key, _without_line_end) for key in ("username", "password"))
     ca = ca_version = None

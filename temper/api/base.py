@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
 from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError, to_jsonable_python
 
@@ -167,6 +167,12 @@ class Resource(Object):
     """An object that a user writes. It holds intent; what must be remembered is in its Record."""
 
     status: Status | None = None
+    _fault: str | None = PrivateAttr(None)
+
+    @property
+    def fault(self) -> str | None:
+        """Why its spec cannot be read. This is then a stand-in, which lacks those fields and counts as paused."""
+        return self._fault
 
     @property
     def id(self) -> str | None:
@@ -174,6 +180,8 @@ class Resource(Object):
 
     @property
     def paused(self) -> bool:
+        if self._fault and not self.deleting:
+            return True
         # clusterctl replaces every other annotation with its own, just before it deletes what it has moved.
         return self._flag(PAUSED) or DELETE_FOR_MOVE in self.metadata.annotations
 

@@ -45,7 +45,8 @@ class NodeCondition(Model):
     status: str
     reason: str = ""
     message: str = ""
-    last_transition_time: datetime | None = None
+    last_transition_time: datetime | str | None = Field(None, union_mode="left_to_right")
+    """Kubernetes takes times that Python does not, such as those of the year 0."""
 
 
 class NodeAddress(Model):

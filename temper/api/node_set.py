@@ -1,17 +1,17 @@
 """NodeSet: a group of machines, with their configuration and their disruption budget."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from temper.api.base import Kind, Model, Status, keyed_by
 from temper.api.commands import Commanded
-from temper.api.fields import Amount, Name, PlainName, SecretKeyRef, Selector, Site, checked_by, rule
+from temper.api.fields import Amount, FreeForm, Name, PlainName, SecretKeyRef, Selector, Site, checked_by, rule
 from temper.api.machine import FixedAddresses, PreProvisioned
 
 MAX_MEMBERS = 2000
-Variables = dict[str, Any]
+Variables = FreeForm
 
 
 class SourceRef(Model):

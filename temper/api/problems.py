@@ -19,6 +19,7 @@ class Reason(StrEnum):
     PAUSED = "Paused"
     RECORD_MISSING = "RecordMissing"
     RECORD_UNREADABLE = "RecordUnreadable"
+    SPEC_UNREADABLE = "SpecUnreadable"
     SECRET_MISSING = "SecretMissing"
     SECRET_INVALID = "SecretInvalid"
     NO_WORKER = "NoWorker"
@@ -26,6 +27,7 @@ class Reason(StrEnum):
     CLUSTER_UNREACHABLE = "ClusterUnreachable"
     GATEWAY_UNREACHABLE = "GatewayUnreachable"
     ADDRESS_DENIED = "AddressDenied"
+    ADDRESS_INVALID = "AddressInvalid"
     OTHER_FINALIZERS = "OtherFinalizers"
     INTERNAL_ERROR = "InternalError"
     # A Host
@@ -175,6 +177,14 @@ class Problem(Model):
 
     def __str__(self) -> str:
         return f"{self.message} {self.remedy}".strip()
+
+
+def unreadable_spec(fault: str) -> Problem:
+    remedy = (
+        "Correct that field; or, if a newer release of Temper knows the value, run that release. "
+        "The object can also be deleted, and a set then keeps its machines."
+    )
+    return Problem(reason=Reason.SPEC_UNREADABLE, message=f"Cannot read {fault}.", remedy=remedy)
 
 
 class Stop(StrEnum):

@@ -9,7 +9,7 @@ from pydantic import Field
 from temper.api.base import BLOCK_MOVE, Fact, FirstFormat, Json, Kind, Object
 from temper.api.host import Hardware, Power
 from temper.api.machine import Address, MachineKind
-from temper.api.machine_class import MachineClassSpec
+from temper.api.machine_class import Cluster, MachineClassSpec
 from temper.api.operation import Operation
 from temper.api.problems import Problem
 from temper.api.reports import CachedImage, EraseMethod, FirstBoot
@@ -202,6 +202,10 @@ class MachineFacts(Facts):
     addresses: list[Address] = Field(default_factory=list)
     adopted_system: str | None = None
     """The machine id that its Node showed when it was adopted."""
+    node_system: str | None = None
+    """The machine id that its Node showed when it joined."""
+    former_cluster: Cluster | None = None
+    """One that its class stopped naming before it had joined. Its system may join that one all the same."""
     node_set: str | None = None
     budget: str | None = None
     """The one in which it may have a slot. Set before the slot is taken, and cleared after it is given back."""

@@ -42,7 +42,9 @@ def inventory(
     from temper import sets
     from temper.clients.ansible import render_inventory
 
-    hosts = with_kube(
+    hosts, left_out = with_kube(
         lambda kube: sets.inventory(kube, namespace or kube.default_namespace, names or [], secrets=show_secrets)
     )
+    for note in left_out:
+        typer.echo(f"note: {note}", err=True)
     print(render_inventory(hosts), end="")

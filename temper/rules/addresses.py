@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import ip_address
 
+from temper.api.fields import is_ip
 from temper.api.host import Host
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClassSpec
@@ -40,7 +41,12 @@ class AddressBook:
     @cached_property
     def holders(self) -> dict[IpAddress, tuple[str, str]]:
         """Each one's id and name. A machine's Record counts too, so a lease that is lost gives nothing away."""
-        recorded = {ip_address(each): (facts.id, facts.name) for facts in self.machine_facts for each in facts.leased}
+        recorded = {
+            ip_address(each): (facts.id, facts.name)
+            for facts in self.machine_facts
+            for each in facts.leased
+            if is_ip(each)
+        }
         leased = (lease.spec for lease in self.leases)
         return recorded | {ip_address(lease.address): (lease.machine_id, lease.machine) for lease in leased}
 
@@ -51,6 +57,8 @@ class AddressBook:
         return {*self.holders, *map(ip_address, (*fixed, *given))}
 
     def obstacle(self, subnet: Subnet) -> Problem | None:
+        if subnet.fault:
+            return Problem(reason=Reason.SUBNET_INVALID, message=f"Cannot read {subnet.fault}.", remedy="Correct it.")
         if subnet.deleting or subnet.paused:
             message = f"Subnet {subnet.name} is {'being deleted' if subnet.deleting else 'paused'}."
             return Problem(reason=Reason.NO_SUBNET, message=message, remedy="It gives out no more addresses.")

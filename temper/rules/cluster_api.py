@@ -68,7 +68,7 @@ def recipe_for(machine: MetalMachine, spec: MachineClassSpec, before: MachineCla
     """The class, with Cluster API's data and cluster. `before` stands in for owners that have gone."""
     if not isinstance(machine, TemperMachine):
         return spec
-    kubernetes = before.kubernetes if before else None
+    kubernetes, owner = before.kubernetes if before else None, machine.owners.machine
     if (name := machine.cluster_name(machine.owners.machine)) and (kubeconfig := _secret(f"{name}-kubeconfig")):
         kubernetes = Kubernetes(
             cluster=Cluster(kubeconfig_secret=kubeconfig),
@@ -78,7 +78,8 @@ def recipe_for(machine: MetalMachine, spec: MachineClassSpec, before: MachineCla
         "user_data_secret": bootstrap_secret(machine) or (before.user_data_secret if before else None),
         # Cluster API drains the Node and deletes it. The last server of a control plane takes the cluster's API
         # with it, so a deletion that needed that API could never finish.
-        "kubernetes": None if machine.deleting else kubernetes,
+        # While its Machine stays, Cluster API has drained nothing.
+        "kubernetes": None if machine.deleting and (owner is None or owner.deleting) else kubernetes,
         "health": spec.health.model_copy(update={"repair": "None"}),
     }
     return spec.model_copy(update=changes)

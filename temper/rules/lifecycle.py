@@ -9,7 +9,7 @@ from temper.api.machine import MetalMachine, Phase
 from temper.api.machine_class import MachineClassSpec
 from temper.api.node_set import NodeSet
 from temper.api.operation import OperationType
-from temper.api.problems import Problem, Reason
+from temper.api.problems import Problem, Reason, unreadable_spec
 from temper.api.record import Hold, HostFacts, Install, InstallState, MachineFacts
 from temper.api.reports import CachedImage
 from temper.rules.booting import is_ours
@@ -112,6 +112,8 @@ def awaits_rollout(setback: Problem, node_set: NodeSet) -> Problem:
 
 
 def pause_of(resource: Resource) -> Problem:
+    if resource.fault:
+        return unreadable_spec(resource.fault)
     message = f"{resource.KIND.name} {resource.name} is paused."
     return Problem(reason=Reason.PAUSED, message=message, remedy="Remove its annotation temper.metal/paused.")
 

@@ -124,17 +124,15 @@ def test_a_kept_backup_opens_and_all_in_it_loads_whole(file):
 
 
 @each_sample("backup-*")
-def test_a_backup_that_is_newer_or_holds_anything_newer_is_refused_before_any_cluster_is_asked(file, tmp_path):
+def test_a_backup_that_is_newer_or_holds_an_unknown_kind_is_refused_before_any_cluster_is_asked(file, tmp_path):
     document = gzip.decompress(file.read_bytes()).partition(b"\n")[2]
     (tmp_path / "newer").write_bytes(gzip.compress(b"temper-backup %d\n" % (archive.VERSION + 1) + document))
     with pytest.raises(UserError, match="the release that wrote it"):
         archive.read(tmp_path / "newer")
     backup = archive.read(file).opened(None)
     record = copy.deepcopy(next(each for each in backup.objects if each["kind"] == "Record"))
-    record["spec"]["format"] += 1
-    for newer, error in ((record, Unreadable), (record | {"kind": "Rack"}, UserError)):
-        with pytest.raises(error, match="newer"):
-            asyncio.run(restore.check(None, archive.Backup(backup.created, [*backup.objects, newer]), "temper-system"))
+    with pytest.raises(UserError, match="newer"):
+        asyncio.run(restore.check(None, archive.Backup(backup.created, [record | {"kind": "Rack"}]), "temper-system"))
 
 
 @each_sample("disks-*/*")

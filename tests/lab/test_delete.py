@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.lab.workloads import Uplink, budget, guarded_pod
+from tests.lab.workloads import budget, guarded_pod
 from tests.lab.world import World, resource, secret
 
 
@@ -224,18 +224,6 @@ def test_without_its_bmc_s_secret_a_deletion_ends_as_if_abandoned(world):
     world.delete("MetalMachine", machine)
     world.until("Host", host, state="Held", machine=None)
     assert (world.account(host), bool(world.get("Node", machine))) == (("On", 2, 1, 0), True)
-
-
-def test_an_unreachable_cluster_holds_a_deletion_and_one_that_is_gone_does_not(world):
-    with Uplink(world.lab) as uplink:
-        world.apply(secret("cluster", value=uplink.kubeconfig))
-        host, machine = world.running_machine(kubernetes={"cluster": {"kubeconfigSecret": {"name": "cluster"}}})
-    world.delete("MetalMachine", machine, wait=False)
-    world.until("MetalMachine", machine, reason="ClusterUnreachable")
-    assert world.account(host) == ("On", 2, 1, 0)
-    world.delete("Secret", "cluster")
-    world.until_gone("MetalMachine", machine)
-    assert world.account(host) == ("Off", 3, 1, 1)
 
 
 def test_a_machine_goes_after_its_host_and_a_host_goes_whatever_its_password(world):

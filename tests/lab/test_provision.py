@@ -208,7 +208,8 @@ def test_another_s_node_is_reported_and_never_touched(world):
     world.add_host()
     world.until_warned("MetalMachine", world.add_machine(), "NodeConflict", "is not on its server")
 
-    world.delete("MetalMachine", name)
+    world.command("delete", name, "--force")
+    world.until_gone("MetalMachine", name)
     node = world.get("Node", name)
     assert (node["metadata"]["uid"], node["spec"].get("providerID")) == (uid, None)
 

@@ -22,6 +22,8 @@ FAULTS = (
     "disk-hangs",
     "disk-fails",
     "node-not-ready",
+    "k3s-node",
+    "node-renamed",
     "ssh-down",
     "ignores-shutdown",
     "new-board",
