@@ -49,6 +49,8 @@ class Play(Model):
     """The whole inventory."""
     limit: list[str]
     """The hosts to run on."""
+    outsiders: dict[str, list[str]] = Field(default_factory=dict)
+    """By set, the namespace's members that are not among the hosts. A `hosts:` that names them is no typing error."""
     tags: list[str] = Field(default_factory=list)
     skip_tags: list[str] = Field(default_factory=list)
     check: bool = False
@@ -67,7 +69,12 @@ class Play(Model):
 
 class HostResult(Model):
     state: Literal["Ok", "Failed", "Unreachable", "NotReached"]
-    """NotReached: the run ended before this host was through, by no fault of its own. It may have been changed."""
+    """Unreachable: nothing has run for it, so it is safe to try again.
+
+    NotReached: the run ended before this host was through, by no fault of its own. It may have been changed.
+    """
+    left_out: bool = False
+    """The playbook had no task for it."""
     changed: int = 0
     task: str = ""
     message: str = ""
@@ -80,6 +87,8 @@ class PlayResult(Model):
     """What failed the run as a whole."""
     output: str = ""
     """Redacted, and cut to its last MAX_OUTPUT bytes."""
+    content: str | None = None
+    """The digest of the installed roles and playbooks that ran."""
 
 
 class AnsibleSettings(BaseModel):

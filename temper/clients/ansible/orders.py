@@ -31,6 +31,7 @@ def order_for(play: Play, forks: int) -> bytes:
 
     texts = {
         protocol.INVENTORY: inventory_for_play(play.hosts, play.limit, connection),
+        protocol.OUTSIDERS: _outsiders(play),
         "known_hosts": known_hosts(play.hosts),
         f"project/{protocol.PLAYBOOK}": _playbook(play),
         f"project/{_SERVICE}": play.service.playbook_contents or "",
@@ -43,6 +44,7 @@ def order_for(play: Play, forks: int) -> bytes:
         files={name: base64.b64encode(content).decode() for name, content in files.items()},
         arguments=_arguments(play, forks),
         limit=play.limit,
+        outsiders=[name for names in play.outsiders.values() for name in names],
         secrets=[*play.secrets, *keys, *_secret_files(play)],
         seconds=seconds(play.service.timeout),
         max_output=MAX_OUTPUT,
@@ -57,7 +59,15 @@ def _playbook(play: Play) -> str:
         if service.role
         else {"ansible.builtin.import_playbook": service.playbook or _SERVICE}
     )
-    return yaml.safe_dump([body, {"name": protocol.LAST_PLAY, "hosts": "all", "gather_facts": False}])
+    # A `meta` that is skipped names each machine that is still in play, forks nothing, and is not in the recap.
+    roll_call = {"ansible.builtin.meta": "end_host", "when": False, "tags": ["always"]}
+    last = {"name": protocol.LAST_PLAY, "hosts": "all", "gather_facts": False, "tasks": [roll_call]}
+    return yaml.safe_dump([body, last])
+
+
+def _outsiders(play: Play) -> str:
+    groups = {name: {"hosts": dict.fromkeys(names)} for name, names in play.outsiders.items() if name != "all"}
+    return yaml.safe_dump({"all": {"children": groups}})
 
 
 def _arguments(play: Play, forks: int) -> list[str]:

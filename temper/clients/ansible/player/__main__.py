@@ -21,6 +21,8 @@ import ansible_runner
 from . import processes, protocol, ssh
 from .account import Account
 from .protocol import Order
+from .questions import DEBUGGER
+from .reach import Reach, matcher
 
 LOOK_SECONDS = 0.1
 # The kubelet rotates a log at 10 MiB, which could part the result from its beginning.
@@ -32,7 +34,8 @@ class Player:
         self._order = order
         self._folder = folder
         self._lifeline = lifeline
-        self._account = Account(order)
+        reach = Reach(order.limit, order.outsiders, matcher(folder, os.environ | _environment(folder)))
+        self._account = Account(order, reach, ssh.Contacts(folder))
         self._deadline = time.monotonic() + order.seconds
         self._printed = 0
         self._signalled = False
@@ -48,6 +51,7 @@ class Player:
         config = self._config()
         config.prepare()
         config.command += self._order.arguments
+        config.expect_passwords[DEBUGGER] = "quit"
         ansible_runner.Runner(config, cancel_callback=self._must_end, event_handler=self._note_event).run()
         if self._signalled:  # that says nothing of the play, so there is no result; and its Job must not succeed
             sys.exit("The player was ended by a signal")
@@ -60,25 +64,13 @@ class Player:
         # Unless this file exists, ansible-runner drops the settings that it is passed, and prints all unredacted.
         settings = {"pexpect_timeout": LOOK_SECONDS, "suppress_output_file": True, "suppress_ansible_output": True}
         (folder / "env/settings").write_text(json.dumps(settings))
-        environment = {
-            processes.MARK: str(folder),
-            "TMPDIR": str(folder / "tmp"),
-            "LC_ALL": "C.UTF-8",
-            "PYTHONWARNINGS": "ignore",
-            "ANSIBLE_HOME": str(folder / "home"),
-            "ANSIBLE_LOCAL_TEMP": str(folder / "tmp"),
-            "ANSIBLE_NOCOLOR": "True",
-            "ANSIBLE_INVENTORY_ENABLED": "yaml",
-            "ANSIBLE_INVENTORY_UNPARSED_FAILED": "True",
-            "ANSIBLE_TRANSFORM_INVALID_GROUP_CHARS": "ignore",
-            "ANSIBLE_PYTHON_INTERPRETER": "auto_silent",
-        }
         return ansible_runner.RunnerConfig(
             str(folder),
             playbook=protocol.PLAYBOOK,
             inventory=str(folder / protocol.INVENTORY),
-            extravars={"temper_files": str(folder / "files"), "temper_folder": str(folder)},
-            envvars=environment | ssh.environment(folder),
+            # Ansible's own retries would repeat a command that has run.
+            extravars={"temper_files": str(folder / "files"), "temper_folder": str(folder), "ansible_ssh_retries": 0},
+            envvars=_environment(folder) | ssh.environment(folder),
             fact_cache_type="memory",
         )
 
@@ -97,11 +89,29 @@ class Player:
         orphaned = self._lifeline and select.select([sys.stdin], [], [], 0)[0]
         if self._signalled or orphaned or (self._folder / protocol.STOP_FILE).exists():
             self._cut_off = "The play was stopped."
+        elif self._account.question:
+            self._cut_off = self._account.question
         elif time.monotonic() > self._deadline:
             self._cut_off = f"The service did not finish within its timeout of {self._order.seconds:.0f} s."
         if self._cut_off:
             processes.end_descendants()  # ansible-runner would kill one process group, and leave the task running
         return self._cut_off is not None
+
+
+def _environment(folder: Path) -> dict[str, str]:
+    return {
+        processes.MARK: str(folder),
+        "TMPDIR": str(folder / "tmp"),
+        "LC_ALL": "C.UTF-8",
+        "PYTHONWARNINGS": "ignore",
+        "ANSIBLE_HOME": str(folder / "home"),
+        "ANSIBLE_LOCAL_TEMP": str(folder / "tmp"),
+        "ANSIBLE_NOCOLOR": "True",
+        "ANSIBLE_INVENTORY_ENABLED": "yaml",
+        "ANSIBLE_INVENTORY_UNPARSED_FAILED": "True",
+        "ANSIBLE_TRANSFORM_INVALID_GROUP_CHARS": "ignore",
+        "ANSIBLE_PYTHON_INTERPRETER": "auto_silent",
+    }
 
 
 def _print(text: str) -> None:

@@ -13,6 +13,8 @@ OUTPUT = "| "
 RESULT = "result "
 STOP_FILE = "stop"
 INVENTORY = "inventory.yml"
+OUTSIDERS = "outsiders.yml"
+"""The rest of the namespace's machines, by name alone."""
 PLAYBOOK = "temper.yml"
 LAST_PLAY = "temper: the end"
 _LINE = 4000
@@ -24,6 +26,7 @@ class Order:
     """In base64, by their path in the play's folder."""
     arguments: list[str]
     limit: list[str]
+    outsiders: list[str]
     secrets: list[str]
     seconds: float
     max_output: int

@@ -6,6 +6,8 @@ import os
 import shlex
 from pathlib import Path
 
+from .processes import MARK
+
 # With pipelining a task has no terminal, so nothing hangs it up when its connection goes. This runs beside each
 # command on the machine, and does that. $1 is the command's shell, which leads its process group, and $2 is sshd.
 _WATCHDOG = """
@@ -26,24 +28,66 @@ def _prefix(become: str) -> str:
     return shlex.quote(f"({watch} &) </dev/null >/dev/null 2>&1; ")
 
 
+NOT_CONNECTED = "(The command was not sent.)"
+
 # The last argument is the command, except in a request to the master (-O).
+#
+# ssh exits with 255 when it cannot connect, and when a command does so or is cut off. So connecting is a step of its
+# own. A command gets no terminal and no input, at which it could wait for a person, unless Ansible has a password
+# to type there.
 _WRAPPER = f"""#!/bin/sh
+for command do
+    case $command in
+        -O) exec ssh "$@" ;;
+        HostKeyAlias=*) machine=${{command#*=}} ;;
+        ControlPath=*) socket=${{command#*\\"}} ;;
+    esac
+done
+case $command in
+    *"sudo -H -S -n "*) ;;
+    *BECOME-SUCCESS-*) typing=yes ;;
+esac
 left=$#
 for argument do
     shift
     left=$((left - 1))
-    [ "$argument" = -O ] && request=yes
-    [ $left = 0 ] && [ -z "$request" ] && case $argument in
-        *sudo*) argument={_prefix("sudo")}$argument ;;
-        *) argument={_prefix("")}$argument ;;
-    esac
-    set -- "$@" "$argument"
+    [ "$argument" = -tt ] && [ -z "$typing" ] && argument=-T
+    [ $left = 0 ] || set -- "$@" "$argument"
 done
-exec ssh "$@"
+[ -S "${{socket%?}}" ] || ssh "$@" true </dev/null >/dev/null || if [ $? = 255 ]; then
+    echo >"${MARK}/missed/${{machine:--}}"
+    echo "{NOT_CONNECTED}" >&2
+    exit 255
+fi
+echo >"${MARK}/reached/${{machine:--}}"
+[ -t 0 ] && [ -z "$typing" ] && exec </dev/null
+case $command in
+    *sudo*) exec ssh "$@" {_prefix("sudo")}"$command" ;;
+    *) exec ssh "$@" {_prefix("")}"$command" ;;
+esac
 """
 
 
+class Contacts:
+    """When ssh last had a connection to a machine, and when it last failed to get one. 0 stands for never."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def reached(self, machine: str) -> float:
+        return self._time(f"reached/{machine}")
+
+    def missed(self, machine: str) -> float:
+        return self._time(f"missed/{machine}")
+
+    def _time(self, name: str) -> float:
+        file = self._folder / name
+        return file.stat().st_mtime if file.exists() else 0
+
+
 def environment(folder: Path) -> dict[str, str]:
+    for name in ("reached", "missed"):
+        (folder / name).mkdir()
     wrapper = os.memfd_create("ssh")  # the folder's file system may forbid programs
     os.write(wrapper, _WRAPPER.encode())
     options = {
