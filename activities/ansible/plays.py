@@ -7,14 +7,16 @@ from dataclasses import dataclass, field
 
 from activities.definition import Scope
 from temper.api.base import Json, digest
+from temper.api.node_service import NodeServiceSpec
 from temper.api.node_set import NodeSet
 from temper.api.plays import HostResult, Play, PlayHost, PlayResult
 from temper.api.problems import Blocked, Polling, Problem, Reason
 from temper.api.record import MachineRecord, Parts, Pin
 from temper.api.revision import FrozenService, Revision
+from temper.api.service_record import Reading
 from temper.clients.ansible import Executor, executor_for, scan_host_keys
 from temper.clients.kubernetes import KubeError
-from temper.rules import drift, inventory
+from temper.rules import drift, installed, inventory
 from temper.rules.members import Member
 
 CHECK_SECONDS = 2
@@ -43,6 +45,22 @@ def executor(scope: Scope) -> Executor:
     return executor_for(scope.settings, scope.kube)
 
 
+def _is_barred(scope: Scope, namespace: str) -> bool:
+    return scope.settings.ansible_executor == "local" and not scope.settings.trusts(namespace)
+
+
+async def read_installed(scope: Scope, namespace: str, service: NodeServiceSpec) -> Reading:
+    if not installed.may_use_installed(service):
+        return Reading()
+    if _is_barred(scope, namespace):
+        return Reading(doubt=f"the worker does not trust the namespace {namespace} with its files")
+    return await executor(scope).read_installed(service)
+
+
+async def _content_of(scope: Scope, play: Play) -> str | None:
+    return installed.with_image(await read_installed(scope, play.namespace, play.service), play.image).content
+
+
 @contextlib.asynccontextmanager
 async def playing(
     scope: Scope,
@@ -51,12 +69,13 @@ async def playing(
     on_wait: Callable[[Problem], Awaitable[None]],
 ) -> AsyncIterator[PlayResult]:
     """Record the result within: a Job keeps it until then, for an attempt that comes after a crash."""
-    if scope.settings.ansible_executor == "local" and not scope.settings.trusts(order.namespace):
+    if _is_barred(scope, order.namespace):
         message = f"The worker runs plays with its own rights, and does not trust the namespace {order.namespace}."
         raise Polling(Reason.ANSIBLE_UNAVAILABLE, message, "See its --ansible-executor and --trusted-namespaces.")
     play, silent = await _prepare(scope, order)
     result = PlayResult(hosts={})
     if play.limit:
+        content = await _content_of(scope, play)
         running = asyncio.create_task(executor(scope).run(play, on_wait))
         try:
             while not (await asyncio.wait([running], timeout=CHECK_SECONDS))[0]:
@@ -69,6 +88,7 @@ async def playing(
         finally:
             await _end(running)
         result = running.result()
+        result.content = content if content == await _content_of(scope, play) else "it changed during the play"
     yield result.model_copy(update={"hosts": result.hosts | silent})
     await executor(scope).stop(order.namespace, order.id)
 
@@ -91,6 +111,10 @@ async def _prepare(scope: Scope, order: Order) -> tuple[Play, dict[str, HostResu
         for member, fault in zip(order.limit, faults, strict=True)
         if fault
     }
+    outsiders: dict[str, list[str]] = {}
+    for member in order.everyone:
+        if member.machine.node_set and member.name not in hosts:
+            outsiders.setdefault(member.machine.node_set, []).append(member.name)
     first = next(iter(order.revisions.values()))
     node_set = await scope.kube.get(NodeSet, order.namespace, first.node_set)
     play = Play(
@@ -102,6 +126,7 @@ async def _prepare(scope: Scope, order: Order) -> tuple[Play, dict[str, HostResu
         files=order.service.files,
         hosts=list(hosts.values()),
         limit=[each.name for each in order.limit if each.name not in silent],
+        outsiders=outsiders,
         tags=order.tags,
         skip_tags=order.skip_tags,
         check=order.check,
@@ -150,8 +175,8 @@ def parts_in(order: Order, member: Member) -> Parts:
     return parts | ({drift.EXTRA_VARS: digest(overridden)} if overridden else {})
 
 
-async def record_applied(scope: Scope, order: Order, member: Member, result: HostResult) -> None:
-    parts, name = parts_in(order, member), order.service.name
+async def record_applied(scope: Scope, order: Order, member: Member, result: HostResult, content: str | None) -> None:
+    parts, name = parts_in(order, member) | ({drift.CONTENT: content} if content else {}), order.service.name
     whole = not (order.tags or order.skip_tags)
 
     def write(record: MachineRecord) -> None:

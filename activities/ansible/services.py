@@ -118,7 +118,7 @@ async def _record(run: Run, job: BatchJob, order: Order, result: PlayResult, cut
         async with turns:
             own = result.hosts[member.name]
             changed = own.changed or int(member.name in cut_off)
-            await record_applied(scope, order, member, own.model_copy(update={"changed": changed}))
+            await record_applied(scope, order, member, own.model_copy(update={"changed": changed}), result.content)
             if member.facts and member.facts.fresh and not order.check:
                 await _note_setback(scope, member, job.service, result)
 
@@ -187,7 +187,7 @@ async def configure_member(scope: Scope, chore: Chore) -> None:
     await change_facts(scope, member, begin)
     async with playing(scope, order, require_wanted, on_wait) as result:
         await keep_own_output(scope, member, service.name, result)
-        await record_applied(scope, order, member, result.hosts[member.name])
+        await record_applied(scope, order, member, result.hosts[member.name], result.content)
         fault = await _note_setback(scope, member, service.name, result)
     await change_facts(scope, member, lambda record: setattr(record.spec, "configuring", False))
     if fault:

@@ -105,8 +105,9 @@ async def enrol_rollout(scope: Scope, ref: Ref) -> Lane | None:
 async def _start(run: Run) -> None:
     scope, rollout, spec = run.scope, run.rollout, run.rollout.spec
     await run.update(lambda facts: setattr(facts, "spec", spec))
+    sites_read = run.facts.sites_read  # before the readings themselves, which are then no older
     views = await read_views(scope.kube, rollout.namespace, spec)
-    if problem := rollout_plan.still_coming(spec, views):
+    if problem := rollout_plan.still_coming(spec, views) or rollout_plan.still_unread(spec, views, sites_read):
         raise Waiting.of(problem)
     plan = rollout_plan.plan(spec, views).in_brief()
     await run.update(lambda facts: setattr(facts, "plan", plan))

@@ -6,11 +6,17 @@ from temper.api.machine_class import MachineClassSpec
 from temper.api.plays import HostResult
 from temper.api.problems import Reason, Waiting
 from temper.api.record import Parts
+from temper.rules.drain import listing
+from temper.rules.installed import UNREAD
 from temper.rules.members import Member
 from temper.rules.revisions import IMAGES, VERSION
 
 INSTALL = "install"
 EXTRA_VARS = "a rollout's extraVars"
+CONTENT = "what is installed"
+LEFT_OUT = "left out"
+"""These two are noted beside a service's inputs: the digest of the role or playbook that ran; and that it had no task
+for the machine."""
 _ON_DISK = ("image", "sshKeySecret", "userDataSecret", "metaData", "interfaces", "networks")
 
 
@@ -39,7 +45,8 @@ def wanted_parts(fingerprint: Fingerprint, service: ServicePrint, member: Member
 
 
 def _differing(before: Parts, after: Parts) -> list[str]:
-    return sorted(name for name in before.keys() | after.keys() if before.get(name) != after.get(name))
+    names = (before.keys() | after.keys()) - {CONTENT, LEFT_OUT}
+    return sorted(name for name in names if before.get(name) != after.get(name))
 
 
 def has_had(member: Member, service: str) -> bool:
@@ -51,7 +58,45 @@ def has_had(member: Member, service: str) -> bool:
 def service_changes(fingerprint: Fingerprint, service: ServicePrint, member: Member, surroundings: str) -> list[str]:
     if member.facts is None or not has_had(member, service.name):
         return [f"{service.name} is not applied"]
-    return _differing(member.facts.applied[service.name], wanted_parts(fingerprint, service, member, surroundings))
+    applied = member.facts.applied[service.name]
+    changes = _differing(applied, wanted_parts(fingerprint, service, member, surroundings))
+    reading = (service.installed or {}).get(member.site)
+    if reading and reading.content and (applied.get(CONTENT) or reading.first) not in (None, reading.content):
+        changes.append(installed_for(service))
+    return changes
+
+
+def installed_for(service: ServicePrint) -> str:
+    return f"the role or playbook that {service.name} runs"
+
+
+def doubt_about(service: ServicePrint, member: Member) -> str | None:
+    """Why the service may be out of date there, though nothing is seen to differ."""
+    if service.installed is None or member.facts is None or not has_had(member, service.name):
+        return None
+    if (reading := service.installed.get(member.site)) is None:
+        return UNREAD
+    unnoted = reading.content and CONTENT not in member.facts.applied[service.name]
+    return reading.doubt or ("no digest of it was noted when it ran" if unnoted else None)
+
+
+def doubts(fingerprint: Fingerprint, members: list[Member]) -> list[str]:
+    found = (
+        f"Temper cannot tell whether {installed_for(service)} has changed, since {doubt}."
+        for service in fingerprint.services
+        for member in members
+        if (doubt := doubt_about(service, member))
+    )
+    return list(dict.fromkeys(found))
+
+
+def omissions(fingerprint: Fingerprint, members: list[Member]) -> list[str]:
+    applied = {member.name: member.facts.applied for member in members if member.facts}
+    return [
+        f"The playbook of {service.name} has no task for {listing(names)}."
+        for service in fingerprint.services
+        if (names := [name for name, own in applied.items() if LEFT_OUT in own.get(service.name, {})])
+    ]
 
 
 def config_changes(fingerprint: Fingerprint, member: Member, surroundings: str) -> list[str]:
@@ -75,8 +120,10 @@ def after_play(
 ) -> dict[str, Parts]:
     """A run that stopped half-way, or was cut down by tags, has left neither the old state nor the new."""
     if result.state == "Ok" and whole:
-        return applied | {service: parts}
-    same_again = result.state == "Ok" and applied.get(service) == parts
+        return applied | {service: parts | ({LEFT_OUT: ""} if result.left_out else {})}
+    before = applied.get(service, {})
+    same_content = before.get(CONTENT) in (None, parts.get(CONTENT))
+    same_again = result.state == "Ok" and same_content and not _differing(before, parts)
     if same_again or (result.state == "Unreachable" and not result.changed):
         return applied
     return {name: each for name, each in applied.items() if name != service}

@@ -14,6 +14,8 @@ from temper.api.node_set import MemberAnsible, NodeSet, ServiceRef, VarsFrom
 from temper.api.problems import Problem, Reason
 from temper.api.record import Parts
 from temper.api.revision import FrozenMember, FrozenService, Revision
+from temper.api.service_record import ServiceFacts
+from temper.rules import installed
 from temper.rules.builtin_services import BUILT_IN
 from temper.rules.mirrors import MachineConfig, registries_conf
 
@@ -39,6 +41,7 @@ class Inputs:
     services: Mapping[str, NodeServiceSpec]
     sources: Mapping[Source, ConfigMap | Secret]
     machine_config: MachineConfig | None = None
+    readings: Mapping[str, ServiceFacts] = field(default_factory=dict)
 
 
 def all_services(node_set: NodeSet) -> list[ServiceRef]:
@@ -129,7 +132,8 @@ class _Reader:
     def service(self, ref: ServiceRef) -> tuple[FrozenService, ServicePrint] | None:
         spec = self._inputs.services.get(ref.name)
         # A built-in one counts by its name, so that an upgrade of Temper puts no machine out of date.
-        body = digest(spec.playbook_contents, spec.playbook, spec.role) if spec else "built-in"
+        body = installed.body_of(spec) if spec else "built-in"
+        readings = installed.readings_of(spec, self._inputs.readings.get(ref.name)) if spec else None
         spec = spec or BUILT_IN.get(ref.name)
         if spec is None:
             if not ref.optional:
@@ -141,7 +145,10 @@ class _Reader:
             if content := self._content(source):
                 files |= {f"{source.name}/{key}": value for key, value in content.items()}
                 parts[str(source)] = self._digest(source, {key: value.hex() for key, value in content.items()})
-        fingerprint = ServicePrint(name=ref.name, parts=parts, all_node_sets=spec.all_node_sets)
+        self.faults |= {problem.message: problem for problem in installed.absences(ref.name, readings)}
+        image = self._set.spec.ansible.image
+        readings = readings and {site: installed.with_image(reading, image) for site, reading in readings.items()}
+        fingerprint = ServicePrint(name=ref.name, parts=parts, all_node_sets=spec.all_node_sets, installed=readings)
         return FrozenService(name=ref.name, spec=spec, files=files), fingerprint
 
     def private_key(self) -> str:

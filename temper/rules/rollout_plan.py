@@ -15,7 +15,17 @@ from temper.api.problems import ROUTINE, Problem, Reason, Waiting
 from temper.api.revision import Revision
 from temper.rules.budget import Budget
 from temper.rules.drain import listing
-from temper.rules.drift import EXTRA_VARS, class_changes, class_digest, class_parts, config_changes, service_changes
+from temper.rules.drift import (
+    EXTRA_VARS,
+    class_changes,
+    class_digest,
+    class_parts,
+    config_changes,
+    doubt_about,
+    installed_for,
+    service_changes,
+)
+from temper.rules.installed import awaiting_reading
 from temper.rules.inventory import surroundings
 from temper.rules.members import Member
 
@@ -53,7 +63,9 @@ def needs_approval(spec: NodeRolloutSpec) -> bool:
 
 def is_due(spec: NodeRolloutSpec, fingerprint: Fingerprint, service: ServicePrint, member: Member) -> bool:
     forced = spec.force or is_partial(spec) or spec.services or spec.extra_vars or service.all_node_sets
-    return bool(forced or service_changes(fingerprint, service, member, surroundings(member)))
+    return bool(
+        forced or doubt_about(service, member) or service_changes(fingerprint, service, member, surroundings(member))
+    )
 
 
 def why_gone(target: RolloutTarget, member: Member | None, node_set: NodeSet | None, *, disruptive: bool) -> str | None:
@@ -110,6 +122,16 @@ def still_coming(spec: NodeRolloutSpec, views: list[SetView]) -> Problem | None:
     return None
 
 
+def still_unread(spec: NodeRolloutSpec, views: list[SetView], sites_read: list[str]) -> Problem | None:
+    """A role may have been edited a moment before the rollout was created, and so after the last reading."""
+    for view in views:
+        sites = {member.site for member in view.members if member.install and _is_asked_for(spec, member.name)}
+        for service in view.revision.fingerprint.services:
+            if service.installed is not None and (unread := sites - (service.installed.keys() & sites_read)):
+                return awaiting_reading(service.name, f"the site {min(unread)}")
+    return None
+
+
 def _is_asked_for(spec: NodeRolloutSpec, name: str) -> bool:
     return (
         not spec.limit
@@ -159,7 +181,8 @@ def is_rolled_out(spec: NodeRolloutSpec, fingerprint: Fingerprint, members: list
     if is_partial(spec) or spec.services:
         return False
     running = [each for each in members if each.install]
-    current = [set(config_changes(fingerprint, each, surroundings(each))) <= {EXTRA_VARS} for each in running]
+    not_frozen = {EXTRA_VARS, *map(installed_for, fingerprint.services)}
+    current = [set(config_changes(fingerprint, each, surroundings(each))) <= not_frozen for each in running]
     return any(current) and (all(current) or not spec.limit)
 
 
@@ -167,6 +190,7 @@ def _target(spec: NodeRolloutSpec, view: SetView, member: Member) -> RolloutTarg
     assert member.facts
     fingerprint, place = view.revision.fingerprint, surroundings(member)
     found = [change for each in fingerprint.services for change in service_changes(fingerprint, each, member, place)]
+    found += [f"perhaps {installed_for(service)}" for service in fingerprint.services if doubt_about(service, member)]
     if spec.disruption == "Reimage":
         classes = {name: class_parts(recipe) for name, recipe in view.classes.items()}
         found = class_changes(member, None, classes) + found

@@ -14,6 +14,7 @@ from temper.api.plays import HostResult, PlayResult
 from temper.api.problems import Blocked, Problem, UserError
 from temper.api.record import Note
 from temper.api.revision import Revision
+from temper.api.service_record import Reading
 from temper.clients.revisions import pack
 from temper.rollouts import spec_in
 from temper.rules import drift, rollout_progress
@@ -109,9 +110,11 @@ def view(members, defined=None, **spec):
 
 def bring_up_to_date(of, *members):
     fingerprint = of.revision.fingerprint
+    for service in fingerprint.services:
+        service.installed = {members[0].site: Reading(content="role")}
     for each in members:
         each.facts.applied = {
-            service.name: drift.wanted_parts(fingerprint, service, each, surroundings(each))
+            service.name: drift.wanted_parts(fingerprint, service, each, surroundings(each)) | {drift.CONTENT: "role"}
             for service in fingerprint.services
         }
 

@@ -3,8 +3,10 @@
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
+from temper.api.node_service import NodeServiceSpec
 from temper.api.plays import AnsibleSettings, Play, PlayResult
 from temper.api.problems import Problem
+from temper.api.service_record import Reading
 from temper.clients.ansible.host_keys import scan_host_keys
 from temper.clients.ansible.inventory import render_inventory
 from temper.clients.ansible.job import JobExecutor
@@ -21,6 +23,9 @@ class Executor(Protocol):
         If this is cancelled, `local` ends the play before it returns, and `job` leaves it for the next attempt.
         A kind of `Blocked`, or a KubeError, means that there is no result yet: call it again.
         """
+
+    async def read_installed(self, service: NodeServiceSpec) -> Reading:
+        """The roles and playbooks that the service takes from where it would run."""
 
     async def stop(self, namespace: str, play_id: str) -> None:
         """Ends the play if it runs, and removes all that it left. Safe to repeat; `Polling` says that it must be."""

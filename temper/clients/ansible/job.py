@@ -8,13 +8,17 @@ from collections.abc import Awaitable, Callable
 
 from temper.api.base import Kind
 from temper.api.core import Secret
+from temper.api.node_service import NodeServiceSpec
 from temper.api.plays import AnsibleSettings, Play, PlayResult
 from temper.api.problems import Polling, Problem, Reason
+from temper.api.service_record import Reading
 from temper.clients.ansible import job_manifests as manifests
+from temper.clients.ansible.installed import references_of
 from temper.clients.ansible.job_manifests import CONTAINER
 from temper.clients.ansible.job_state import Job, Pod, mishap, obstacle, why_no_result
 from temper.clients.ansible.orders import order_for, result_in, without_result
 from temper.clients.kubernetes import Conflict, Kube, KubeError, parse, path_of
+from temper.rules.installed import in_image
 
 SERVICE_ACCOUNT = Kind("ServiceAccount", "serviceaccounts", "v1")
 LOOK_SECONDS = (0.2, 2.0)
@@ -45,6 +49,10 @@ class JobExecutor:
                 return without_result(play, f"The inventory and files have more than {most} MiB, even compressed.")
             job = await self._start(play, parts)
         return await self._follow(play, job, on_wait)
+
+    async def read_installed(self, service: NodeServiceSpec) -> Reading:
+        uses_any = await asyncio.to_thread(references_of, service)
+        return in_image(self._settings.ansible_image or "") if uses_any else Reading()
 
     async def stop(self, namespace: str, play_id: str) -> None:
         if job := await self._kube.get(Job, namespace, manifests.job_name(play_id)):

@@ -17,8 +17,11 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from temper.api.base import digest
+from temper.api.node_service import NodeServiceSpec
 from temper.api.plays import Play, PlayResult
 from temper.api.problems import Polling, Problem, Reason, Transient
+from temper.api.service_record import Reading
+from temper.clients.ansible import installed
 from temper.clients.ansible.orders import PLAYER, order_for, result_in
 from temper.clients.ansible.player import processes, protocol
 
@@ -59,6 +62,12 @@ class LocalExecutor:
                     await asyncio.wait([attempt])
             attempt.exception()  # nobody is left to tell
             raise
+
+    async def read_installed(self, service: NodeServiceSpec) -> Reading:
+        if not (references := await asyncio.to_thread(installed.references_of, service)):
+            return Reading()
+        paths = await asyncio.to_thread(installed.search_paths, tuple(_environment(Path()).items()))
+        return await asyncio.to_thread(installed.read_installed, references, paths)
 
     async def stop(self, namespace: str, play_id: str) -> None:
         folder, deadline = self._folder_of(namespace, play_id), time.monotonic() + STOP_SECONDS
