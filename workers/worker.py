@@ -14,7 +14,7 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
-from activities.ansible import hooks, services
+from activities.ansible import hooks, readings, services
 from activities.definition import SCOPE, Scope
 from activities.gateway import images
 from activities.kubernetes import (
@@ -63,13 +63,14 @@ from workflows.provision import Provision
 from workflows.reprovision import Reprovision
 from workflows.restart import Maintenance, Reboot, Repair, Retry
 from workflows.rollout import NodeRolloutWorkflow, Rollout
+from workflows.service_round import ReadServices
 from workflows.subnet import SubnetWorkflow
 
 log = structlog.get_logger()
 
 WORKFLOWS = [
     *(HostWorkflow, MachineClassWorkflow, MachineWorkflow, TemperMachineWorkflow, SubnetWorkflow, PollPower),
-    *(NodeSetWorkflow, NodeRolloutWorkflow, Rollout, Doctor),
+    *(NodeSetWorkflow, NodeRolloutWorkflow, Rollout, ReadServices, Doctor),
     *(Provision, Reprovision, Deprovision, Drain, Reboot, Repair, Maintenance, Retry),
 ]
 MAIN_MODULES = (
@@ -78,6 +79,7 @@ MAIN_MODULES = (
     *(batches, budgets, chores, reservations, rollouts, sets),
 )
 SITE_MODULES = (examination, fencing, images, polling, power, registration)
+ANSIBLE_MODULES = (hooks, readings, services)
 SANDBOX = SandboxedWorkflowRunner(
     restrictions=SandboxRestrictions.default.with_passthrough_modules("activities", "temper")
 )
@@ -148,7 +150,7 @@ def _workers(client: Client, site: str, sessions: Sessions, pulse: Pulse) -> lis
             activities=_activities(*SITE_MODULES),
             tuner=slots.SiteSlots(sessions.stalled).tuner(),
         ),
-        new_worker(task_queue=ansible_queue(site), activities=[*_activities(hooks, services), examination.answer]),
+        new_worker(task_queue=ansible_queue(site), activities=[*_activities(*ANSIBLE_MODULES), examination.answer]),
     ]
 
 

@@ -10,12 +10,15 @@ from temper.api.base import Fact
 from temper.api.node_rollout import FailedMachine, NodeRolloutSpec, RolloutPhase
 from temper.api.problems import Problem
 from temper.api.record import Facts, Note, Parts, Record
+from temper.api.service_record import Reading
 
 
 class ServicePrint(Fact):
     name: str
     parts: Parts
     all_node_sets: bool = False
+    installed: dict[str, Reading] | None = None
+    """By site. Absent if the service holds all that it runs."""
 
 
 class Fingerprint(Fact):
@@ -180,6 +183,8 @@ class RolloutFacts(Facts):
     approved: str | None = None
     """The digest of the plan."""
     approved_by: str | None = None
+    sites_read: list[str] = Field(default_factory=list)
+    """Where the installed roles and playbooks have been read since it was created."""
     started: datetime | None = None
     paused: bool = False
     resumed_after: dict[str, int] = Field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 from temper.api.fleet_record import BudgetRecord, RolloutRecord, SetRecord
 from temper.api.record import ClassRecord, HostRecord, MachineRecord, Record, ServerRecord, SiteRecord, SubnetRecord
+from temper.api.service_record import ServiceRecord
 
 RECORD_OF: dict[str, type[Record]] = {
     "Host": HostRecord,
@@ -10,6 +11,7 @@ RECORD_OF: dict[str, type[Record]] = {
     "MachineClass": ClassRecord,
     "Subnet": SubnetRecord,
     "NodeSet": SetRecord,
+    "NodeService": ServiceRecord,
     "NodeRollout": RolloutRecord,
     "Server": ServerRecord,
     "Site": SiteRecord,

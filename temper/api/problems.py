@@ -62,6 +62,7 @@ class Reason(StrEnum):
     INPUT_INVALID = "InputInvalid"
     MEMBER_INVALID = "MemberInvalid"
     AWAITING_MACHINES = "AwaitingMachines"
+    AWAITING_READING = "AwaitingReading"
     AWAITING_APPROVAL = "AwaitingApproval"
     AWAITING_BUDGET = "AwaitingBudget"
     HOOK_FAILED = "HookFailed"
@@ -149,6 +150,7 @@ ROUTINE = frozenset(
         Reason.AWAITING_PODS,
         Reason.AWAITING_SHUTDOWN,
         Reason.AWAITING_MACHINES,
+        Reason.AWAITING_READING,
         Reason.AWAITING_BUDGET,
         Reason.AWAITING_OWNER,
         Reason.AWAITING_CLUSTER_LABEL,

@@ -17,7 +17,7 @@ from temper.clients.many import each_of
 
 NAMESPACES = "/api/v1/namespaces"
 FAULTS_SHOWN = 10
-REMADE = ("MachineClass", "Subnet", "Budget")
+REMADE = ("MachineClass", "Subnet", "Budget", "NodeService")
 """Temper makes these Records as it needs them, and nothing refers to their ids."""
 
 

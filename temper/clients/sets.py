@@ -13,12 +13,14 @@ from temper.api.node_set import NodeSet, ServiceRef
 from temper.api.problems import Problem, Reason, Waiting
 from temper.api.record import HostRecord, MachineRecord
 from temper.api.revision import Revision
+from temper.api.service_record import ServiceRecord
 from temper.api.subnet import AddressLease, Subnet
 from temper.clients.kubernetes import Kube, KubeError
 from temper.clients.records import Records
 from temper.rules import revisions
 from temper.rules.budget import Budget, budget_name
 from temper.rules.identity import own_facts
+from temper.rules.installed import may_use_installed
 from temper.rules.members import Member, members_of
 from temper.rules.mirrors import MACHINE_CONFIG_NAME, MachineConfig
 from temper.rules.rollout_plan import SetView, services_for
@@ -74,7 +76,10 @@ async def read_inputs(kube: Kube, node_set: NodeSet, refs: list[ServiceRef]) -> 
     contents = await asyncio.gather(*map(read, wanted))
     sources = {source: content for source, content in zip(wanted, contents, strict=True) if content}
     mirrored = node_set.spec.registries and node_set.spec.registries.open_shift
-    return revisions.Inputs(services, sources, await _machine_config(kube) if mirrored else None)
+    installed = [name for name, spec in services.items() if may_use_installed(spec)]
+    records = await asyncio.gather(*(Records(kube).get(ServiceRecord, namespace, name) for name in installed))
+    readings = {record.spec.name: record.spec for record in records if record}
+    return revisions.Inputs(services, sources, await _machine_config(kube) if mirrored else None, readings)
 
 
 async def _machine_config(kube: Kube) -> MachineConfig | None:

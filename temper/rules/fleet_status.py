@@ -1,17 +1,18 @@
 """The status of sets, services and rollouts."""
 
 from temper.api.base import SET, Status
-from temper.api.fleet_record import RolloutFacts, SetFacts
+from temper.api.fleet_record import Fingerprint, RolloutFacts, SetFacts
 from temper.api.machine import Phase
 from temper.api.node_rollout import NodeRollout, NodeRolloutStatus, RolloutPhase
 from temper.api.node_service import NodeService
 from temper.api.node_set import MemberSpec, MemberStatus, NodeSet, NodeSetStatus, PastRollout
 from temper.api.problems import ROUTINE, Problem, Reason
 from temper.api.record import Facts, Note
+from temper.api.service_record import ServiceFacts
 from temper.api.work import Step
-from temper.rules import membership
+from temper.rules import installed, membership
 from temper.rules.drain import listing
-from temper.rules.drift import class_changes, config_changes
+from temper.rules.drift import class_changes, config_changes, doubts, omissions
 from temper.rules.identity import namespace_flag, own_facts
 from temper.rules.inventory import names_of, network_of
 from temper.rules.machine_status import machine_status
@@ -51,6 +52,11 @@ def set_status(
         Finding(type_, "False", each.reason, str(each)) if each else Finding(type_, "True", type_, "")
         for type_, each in problems.items()
     ]
+    ready = _set_verdict(node_set, facts, problems, moment)
+    if facts.wanted and not problems["Deployed"] and (qualified := _qualified(facts.wanted, members)):
+        more = [qualified if finding.type == "Deployed" else finding for finding in more]
+        if isinstance(ready, Ready):
+            ready = Ready("Ready", f"All members are running. {qualified.message}")
     return NodeSetStatus(
         replicas=len(members),
         running=sum(each.phase == Phase.RUNNING for each in members),
@@ -67,8 +73,16 @@ def set_status(
         or None,
         deployed_version=facts.deployed.version if facts.deployed else None,
         deployed_images=facts.deployed.images or None if facts.deployed else None,
-        **common_status(node_set, facts, _set_verdict(node_set, facts, problems, moment), moment, more),
+        **common_status(node_set, facts, ready, moment, more),
     )
+
+
+def _qualified(wanted: Fingerprint, members: list[Member]) -> Finding | None:
+    """Nothing is seen to differ, but that does not say that every machine has all that it should."""
+    unsure = doubts(wanted, members)[:FAULTS_TOLD]
+    remedy = ["Each rollout runs it again."] if unsure else []
+    message = " ".join([*unsure, *remedy, *omissions(wanted, members)[:FAULTS_TOLD]])
+    return Finding("Deployed", "True", "Unverified" if unsure else "Deployed", message) if message else None
 
 
 def _member_statuses(node_set: NodeSet, members: list[Member], changed: dict[str, list[str]]) -> list[MemberStatus]:
@@ -187,11 +201,17 @@ def _left_unfinished(rollout: RolloutFacts, node_set: NodeSet) -> bool:
     return any(each.node_set == node_set.name and each.state in ("Failed", "Pending") for each in targets)
 
 
-def service_status(service: NodeService, faults: list[Problem], moment: Moment) -> Status:
-    """A service has no Record: there is nothing to remember of it."""
+def service_status(service: NodeService, facts: ServiceFacts | None, faults: list[Problem], moment: Moment) -> Status:
+    """Only a service that names something installed has a Record."""
     seen = Facts(kind=service.KIND.name, name=service.name, id="", generation=service.metadata.generation)
-    problem = _joined(faults)
-    verdict = NotReady(problem) if problem else Ready("Valid", "All that it refers to exists.")
+    readings = installed.readings_of(service.spec, facts)
+    verdict: Ready | NotReady = Ready("Valid", "All that it refers to exists.")
+    if problem := _joined([*faults, *installed.absences(service.name, readings)]):
+        verdict = NotReady(problem)
+    elif readings == {}:
+        verdict = NotReady(moment.outage or installed.awaiting_reading(service.name, "its site"))
+    elif readings and (why := installed.why_unchecked(readings)):
+        verdict = Ready("Unverified", f"Temper cannot tell whether all that it runs is installed, since {why}.")
     return Status(**common_status(service, seen, verdict, moment))
 
 

@@ -281,6 +281,13 @@ def mid_play(world):
 
 
 @scene
+def no_role(world):
+    world.apply(resource("NodeService", "motd", role="absent"))
+    yield
+    world.until("NodeService", "motd", reason="InputMissing")
+
+
+@scene
 def cancelled_play(world):
     """Its machine is no Node, so its power is polled."""
     fleet, gate = Fleet(world, 1, kubernetes=None), Gate(world)

@@ -11,8 +11,7 @@ from workers import worker
 FOLDER = Path(__file__).with_name("histories")
 WORKFLOW_TYPES = sorted(getattr(each, "__temporal_workflow_definition").name for each in worker.WORKFLOWS)
 ACTIVITIES = {
-    each.__name__
-    for each in worker._activities(*worker.MAIN_MODULES, *worker.SITE_MODULES, worker.hooks, worker.services)
+    each.__name__ for each in worker._activities(*worker.MAIN_MODULES, *worker.SITE_MODULES, *worker.ANSIBLE_MODULES)
 }
 
 

@@ -9,6 +9,7 @@ from temper.api.node_rollout import NodeRollout
 from temper.api.node_service import NodeService
 from temper.api.node_set import NodeSet, ServiceRef
 from temper.api.record import MachineFacts, MachineRecord
+from temper.api.service_record import ServiceRecord
 from temper.rules.budget import budget_name
 from temper.rules.drift import has_release
 from temper.rules.fleet_status import hosts_config_map
@@ -63,7 +64,8 @@ def _of_inputs(view: View, node_set: NodeSet, refs: list[ServiceRef]) -> object:
     services = {ref.name: found.spec for ref in refs if (found := view.get(NodeService, namespace, ref.name))}
     sources = [_version(view.source(namespace, each)) for each in sources_of(node_set, services.values())]
     mirrors = registries and registries.open_shift and view.get(MachineConfig, "", MACHINE_CONFIG_NAME)
-    return services, sources, _version(mirrors or None)
+    readings = [read.spec for name in services if (read := view.record(ServiceRecord, namespace, name))]
+    return services, sources, _version(mirrors or None), *readings
 
 
 def _of_classes(view: View, namespace: str, members: list[Member]) -> object:
@@ -76,7 +78,7 @@ def of_rollout(view: View, rollout: NodeRollout, facts: RolloutFacts) -> object:
     if facts.outcome:
         return facts.outcome
     if not facts.started:
-        return [_of_planned_set(view, rollout, name) for name in rollout.spec.node_sets]
+        return [*(_of_planned_set(view, rollout, name) for name in rollout.spec.node_sets), *facts.sites_read]
     assert facts.plan
     batches = [each for each in facts.plan.batches if BatchState.PLANNED < each.state < BatchState.DONE]
     members = [

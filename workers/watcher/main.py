@@ -17,6 +17,7 @@ from workers.watcher.election import Election
 from workers.watcher.metrics import FleetMetrics, StepTimer
 from workers.watcher.poller import Poller
 from workers.watcher.reporter import Reporter
+from workers.watcher.service_rounds import ServiceRounds
 from workers.watcher.waker import Waker
 
 log = structlog.get_logger()
@@ -49,6 +50,7 @@ async def _work(settings: WatcherSettings, kube: Kube, connection: temporal.Conn
     StepTimer(cache)
     loops = [
         waker.run(),
+        ServiceRounds(cache, connection).run(),
         reporter.run(),
         Clusters(cache, kube, settings.destinations()).run(),
         Poller(cache, connection).run(),

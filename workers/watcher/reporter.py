@@ -17,6 +17,7 @@ from temper.api.node_service import NodeService
 from temper.api.node_set import NodeSet
 from temper.api.problems import ROUTINE, Reason
 from temper.api.record import ClassRecord, HostRecord, MachineRecord
+from temper.api.service_record import ServiceRecord
 from temper.api.subnet import Subnet
 from temper.api.work import Ref
 from temper.clients.kubernetes import Conflict, Kube, KubeError, path_of
@@ -136,7 +137,9 @@ def _status_of(view: View, resource: Resource, moment: Moment) -> Status:
             return set_status(resource, of_set.spec if of_set else None, members, runs, moment)
         case NodeService():
             lacking = [each for each in files_of(resource.spec) if not (each.optional or view.source(namespace, each))]
-            return service_status(resource, [missing(each, namespace) for each in lacking], moment)
+            read = view.record(ServiceRecord, namespace, name)
+            faults = [missing(each, namespace) for each in lacking]
+            return service_status(resource, read.spec if read else None, faults, moment)
         case NodeRollout():
             run = view.record(RolloutRecord, namespace, name)
             return rollout_status(resource, run.spec if run else None, moment)

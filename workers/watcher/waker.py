@@ -69,7 +69,7 @@ class Waker:
             self._door.let_go(ref)
 
     async def _wake(self, ref: Ref) -> None:
-        if ref.kind not in RECORD_OF:  # such as a NodeService, which has no work of its own
+        if ref.kind not in RECORD_OF or ref.kind == "NodeService":  # it has no work of its own
             return
         if not self._cache.is_whole(ref.namespace):
             self.backlog.add_later(ref)
