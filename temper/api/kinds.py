@@ -11,6 +11,7 @@ from temper.api.record import (
     StoreRecord,
     SubnetRecord,
 )
+from temper.api.service_record import ServiceRecord
 
 RECORD_OF: dict[str, type[Record]] = {
     "Host": HostRecord,
@@ -19,6 +20,7 @@ RECORD_OF: dict[str, type[Record]] = {
     "MachineClass": ClassRecord,
     "Subnet": SubnetRecord,
     "NodeSet": SetRecord,
+    "NodeService": ServiceRecord,
     "NodeRollout": RolloutRecord,
     "Server": ServerRecord,
     "Site": SiteRecord,
