@@ -11,7 +11,7 @@ from temper.clients.kubernetes import Kube
 from temper.clients.names import no_such
 from temper.clients.sets import read_members, read_revision, read_set
 from temper.rules.inventory import play_host
-from temper.rules.membership import proposal_digest
+from temper.rules.membership import proposal_digest, to_approve
 
 MASK = "***"
 
@@ -20,7 +20,7 @@ async def _find(kube: Kube, namespace: str, name: str) -> tuple[NodeSet, Proposa
     node_set, facts = await read_set(kube, checked_name(namespace), checked_name(name))
     if node_set is None:
         raise await no_such(kube, NodeSet.KIND, namespace, name)
-    return node_set, facts.proposal if facts else None
+    return node_set, to_approve(facts) if facts else None
 
 
 async def proposal_of(kube: Kube, namespace: str, name: str) -> tuple[NodeSet, Proposal]:
@@ -32,7 +32,8 @@ async def proposal_of(kube: Kube, namespace: str, name: str) -> tuple[NodeSet, P
 
 async def approve(kube: Kube, node_set: NodeSet, proposal: Proposal) -> bool:
     taken = await send(kube, node_set, "Approve", proposal_digest(proposal))
-    if taken and (await _find(kube, node_set.namespace, node_set.name))[1]:
+    _, left = await _find(kube, node_set.namespace, node_set.name)
+    if taken and left and (proposal.remove or left.recreate):
         raise UserError(f"NodeSet {node_set.name} has changed meanwhile. Run the command again to see how.")
     return taken
 

@@ -7,7 +7,9 @@ from typing import Any
 from temporalio import workflow
 
 from activities.kubernetes.sets import tend_set
-from temper.api.work import Look, Outcome
+from activities.redfish.removals import check_off
+from temper.api.problems import Stop
+from temper.api.work import Look, Outcome, Step
 from workflows.attempts import attempt
 from workflows.chores import do_chore
 from workflows.objects import ObjectWorkflow
@@ -20,4 +22,11 @@ class NodeSetWorkflow(ObjectWorkflow):
         await self.until_settled(look)
 
     async def look(self, look: Look) -> Outcome[Any]:
-        return await do_chore(await attempt(tend_set, look.ref, "Reading the set"))
+        due = await attempt(tend_set, look.ref, "Reading the set")
+        if (chore := due.value) is None or chore.step != Step.CHECK_OFF:
+            return await do_chore(due)
+        if chore.due_in:
+            await self.doorbell.wait(chore.due_in, "A removed member is in its grace")
+        elif (checked := await attempt(check_off, chore, chore.step, chore.site)).stop:
+            return checked
+        return Outcome(stop=Stop.SUPERSEDE)

@@ -80,6 +80,21 @@ class Maintenance(OperationWorkflow):
 
 
 @workflow.defn
+class Removal(OperationWorkflow):
+    """Of a member from its set, which deletes it after the grace. If it is wanted again, this runs a second time."""
+
+    @workflow.run
+    async def run(self, *arguments: Any) -> str:
+        return await self.serve(arguments)
+
+    async def runbook(self, steps: Steps, job: Job) -> str:
+        await take_down(steps, job)
+        if await steps.run(Step.FINISH, park, job):
+            return "The server is off, with its disk whole."
+        return await bring_back(steps, job)
+
+
+@workflow.defn
 class Retry(OperationWorkflow):
     """Granting it is all there is to do: the machine's own workflow then goes on from the step that failed."""
 

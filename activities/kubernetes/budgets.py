@@ -137,16 +137,17 @@ async def change_slot(
 
 
 async def orphan_chore(scope: Scope, node_set: NodeSet, facts: SetFacts, members: list[Member]) -> Chore | None:
-    """The slot of a member that has been removed. Its last hooks run on one that stays, if there is any."""
+    """The slot of a member that has been deleted or removed. Its last hooks run on one that stays, if there is any."""
     namespace = node_set.namespace
     able = (each for each in members if each.install and is_free_for_chores(each) and not is_down(each, ()))
-    stand_in, known = next(able, None), {each.id for each in facts.members.values()}
+    removed = {member.facts.id for member in members if member.facts and member.is_removed}
+    stand_in, known = next(able, None), {each.id for each in facts.members.values()} - removed
     for record in await scope.records.list_all(BudgetRecord, namespace):
         # A machine that the set still knows by its id was not deleted: its Record is on its way, in a move or restore.
         slots = [each for each in record.spec.slots if each.node_set == node_set.name and each.id not in known]
         holders = await asyncio.gather(*(scope.records.get(MachineRecord, namespace, each.machine) for each in slots))
         for slot, holder in zip(slots, holders, strict=True):
-            if holder and holder.spec.id == slot.id:
+            if holder and holder.spec.id == slot.id and slot.id not in removed:
                 continue
             if stand_in and next_hook(node_set, slot, "verify", "after"):
                 names = {"namespace": namespace, "name": stand_in.name, "site": stand_in.site}

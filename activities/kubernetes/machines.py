@@ -4,6 +4,7 @@ from uuid import uuid4
 
 from activities.definition import Scope, defn
 from activities.kubernetes.addresses import leave_leases
+from activities.kubernetes.cascades import is_unasked
 from activities.kubernetes.classes import refresh_recipe
 from activities.kubernetes.cluster_api import pass_on_pause, publish_provider_id, shield
 from activities.kubernetes.marks import acknowledge, let_go, mark, stop_if_paused, wait_for_pause_of
@@ -12,6 +13,7 @@ from activities.kubernetes.operations import grant
 from activities.kubernetes.reservations import valid_reservation
 from activities.kubernetes.sets import leave_set
 from temper.api.base import REQUEST, now
+from temper.api.cluster_api import owner_name
 from temper.api.host import Host
 from temper.api.machine import Address, MachineRequest, MetalMachine, Phase
 from temper.api.problems import Failed, Superseded
@@ -35,6 +37,10 @@ async def enrol_machine(scope: Scope, ref: Ref) -> Task | None:
     if machine is None:
         return None
     stop_if_paused(machine)
+    if await is_unasked(scope, machine, record):
+        await leave_set(scope, namespace, machine.node_set, name, recreate=True)
+        await let_go(scope.kube, machine)
+        return None
     unused = record is not None and record.spec.kind == ref.kind and record.spec.host is None
     if record and unused and machine.id is None and not own_facts(machine, record.spec):
         await scope.kube.delete(record)  # of an earlier machine of this name, which never chose a server
@@ -56,6 +62,7 @@ async def enrol_machine(scope: Scope, ref: Ref) -> Task | None:
     def looked_at(record: MachineRecord) -> None:
         facts = record.spec
         facts.generation, facts.node_set = machine.metadata.generation, machine.node_set
+        facts.owner = owner_name(machine, "Machine") or facts.owner
         facts.configuring = False  # this workflow's own plays do not run beside this activity
         facts.reservation = None if facts.reservation == void else facts.reservation
         if given := machine.spec.pre_provisioned:
@@ -110,6 +117,8 @@ def _called_for(host: Host, server: HostFacts, machine: MachineFacts) -> HostFac
     if not own_facts(host, server) or machine.recipe is None:
         return None
     facts = server.model_copy(deep=True)
+    if facts.operation and facts.operation.grace and facts.operation.grace.node_set != machine.node_set:
+        operations.take_back(facts, now())  # a person has taken it out of the set that removed it
     operations.follow_host(facts, host, machine.recipe, now())
     return None if facts == server else facts
 

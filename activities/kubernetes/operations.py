@@ -114,9 +114,8 @@ async def call_off(scope: Scope, task: Task) -> bool:
 async def park(scope: Scope, job: Job) -> bool:
     """Returns whether the server is to stay off."""
     async with holding(scope, job) as server:
-        stays_off = server.host.spec.maintenance and server.operation.boot is None
-        await server.update(lambda _, operation: setattr(operation, "parked", stays_off))
-        return stays_off
+        await server.update(lambda facts, _: operations.park(facts, server.host, now()))
+        return server.operation.parked  # superseded, if it has made way for an install
 
 
 @defn

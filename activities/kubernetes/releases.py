@@ -4,13 +4,14 @@ from activities.definition import Scope, defn
 from activities.jobs import holding, load_task
 from activities.kubernetes.address_pools import release_claims
 from activities.kubernetes.addresses import leave_leases
+from activities.kubernetes.cascades import is_unasked
 from activities.kubernetes.claims import claimed_record, job_for
 from activities.kubernetes.marks import let_go
 from activities.kubernetes.ownership import login_is_gone
 from activities.kubernetes.sets import leave_set
 from temper.api.base import now
 from temper.api.host import Host
-from temper.api.problems import Problem, Reason, Waiting
+from temper.api.problems import Problem, Reason, Superseded, Waiting
 from temper.api.record import Hold, HostFacts, HostRecord
 from temper.api.work import Job, Setback, Task
 from temper.rules import lifecycle, operations
@@ -29,6 +30,8 @@ HOST_WAS_GONE = Problem(
 async def take_server(scope: Scope, task: Task) -> Job | None:
     """Opens a new epoch, which ends any other operation. None if there is no server that may be touched."""
     machine, record = await load_task(scope, task)
+    if await is_unasked(scope, machine, record):  # once more, since discovery follows a CRD's deletion by a moment
+        raise Superseded("Nobody asked for this deletion.")
     host_record = await claimed_record(scope, record)
     if host_record is None:
         return None

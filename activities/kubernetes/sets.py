@@ -4,19 +4,22 @@ import contextlib
 from uuid import uuid4
 
 from activities.definition import Scope, defn
+from activities.kubernetes import removals
 from activities.kubernetes.budgets import orphan_chore
 from activities.kubernetes.marks import acknowledge, let_go, mark, stop_if_paused, wait_for_pause_of
 from temper.api.base import REQUEST
+from temper.api.core import ConfigMap
 from temper.api.fleet_record import MemberFacts, SetFacts, SetRecord
-from temper.api.machine import MetalMachine
 from temper.api.node_set import NodeSet
 from temper.api.problems import Problem
 from temper.api.revision import Revision
 from temper.api.work import Chore, Ref
 from temper.clients import reports, revisions
+from temper.clients.cascades import is_swept_away
 from temper.clients.kubernetes import Conflict
 from temper.clients.sets import read_classes, read_inputs, read_members
-from temper.rules import drift, inventory, membership
+from temper.rules import drift, inventory, membership, removal
+from temper.rules.cascades import is_orphaning
 from temper.rules.fleet_status import hosts_config_map
 from temper.rules.generated_variables import hosts_file
 from temper.rules.identity import own_facts
@@ -27,7 +30,7 @@ from temper.rules.revisions import all_services, freeze
 
 @defn
 async def tend_set(scope: Scope, ref: Ref) -> Chore | None:
-    """Returns the hooks, if any, that a member's removal still calls for."""
+    """Returns what a member's removal still calls for: its last hooks, or a look at its server's power."""
     node_set = await scope.kube.get(NodeSet, ref.namespace, ref.name)
     if node_set is None:
         return None
@@ -35,21 +38,42 @@ async def tend_set(scope: Scope, ref: Ref) -> Chore | None:
     if (record := await _enrol(scope, node_set)) is None:
         return None
     everyone = await read_members(scope.kube, ref.namespace)
-    retained = node_set.deleting and node_set.spec.deletion_policy == "Retain"
-    held_up: list[MetalMachine] = []
+    if node_set.deleting and await is_swept_away(scope.kube, node_set):
+        await let_go(scope.kube, node_set)  # its Record stays, for when it is applied again
+        return None
+    retained = node_set.deleting and (node_set.spec.deletion_policy == "Retain" or await _is_orphaning(scope, node_set))
+    changes = membership.Changes()
     if not retained:
-        record, held_up = await _follow_members(scope, node_set, record, everyone)
+        record, changes = await _follow_members(scope, node_set, record, everyone)
     members = [each for each in everyone if each.machine.node_set == ref.name and each.name in record.spec.members]
+    for member in members:
+        if retained and member.grace:
+            await removals.leave_off(scope, node_set, member)
+    look = await _follow_graces(scope, node_set, changes)
     record = await _follow_inputs(scope, node_set, record, members)
     if not node_set.deleting:
-        names = (name for each in members for name in inventory.names_of(each, inventory.network_of(node_set, each)))
+        serving = [member for member in members if not member.is_removed]
+        names = (name for each in serving for name in inventory.names_of(each, inventory.network_of(node_set, each)))
         await reports.publish(scope.kube, node_set, hosts_config_map(node_set), {"hosts": hosts_file(names)})
     chore = await orphan_chore(scope, node_set, record.spec, members)
     if chore is None and node_set.deleting and (retained or not members):
         await _forget(scope, node_set, record)
-    if chore is None and held_up:
-        wait_for_pause_of(held_up[0])
-    return chore
+    if chore or (look and not look.due_in):
+        return chore or look
+    if changes.held_up:
+        wait_for_pause_of(changes.held_up[0])
+    if look:
+        await scope.records.update(record, _unsettle)
+    return look
+
+
+def _unsettle(record: SetRecord) -> None:
+    record.spec.note = record.spec.handled = None
+
+
+async def _is_orphaning(scope: Scope, node_set: NodeSet) -> bool:
+    """Its ConfigMap tells. The members have no owner, lest the garbage collector delete them after a restore."""
+    return is_orphaning(node_set, await scope.kube.get(ConfigMap, node_set.namespace, hosts_config_map(node_set)))
 
 
 async def _enrol(scope: Scope, node_set: NodeSet) -> SetRecord | None:
@@ -78,8 +102,7 @@ async def _enrol(scope: Scope, node_set: NodeSet) -> SetRecord | None:
 
 async def _follow_members(
     scope: Scope, node_set: NodeSet, record: SetRecord, everyone: list[Member]
-) -> tuple[SetRecord, list[MetalMachine]]:
-    """Also returns the members whose pause keeps them from following."""
+) -> tuple[SetRecord, membership.Changes]:
     others = [each for each in await scope.kube.list_all(NodeSet, node_set.namespace) if each.name != node_set.name]
     changes = membership.decide(node_set, record.spec, everyone, others)
     # A move takes a machine and its Record away in any order, and must not look like a deletion.
@@ -87,10 +110,13 @@ async def _follow_members(
         each.name: each.facts.id if each.facts else each.machine.id for each in everyone if not each.machine.deleting
     }
     present, before = {each.name for each in everyone if not each.machine.paused}, record.spec
+    deleted = [each.machine for each in everyone if each.machine.deleting and each.name in before.members]
+    if deleted and await is_swept_away(scope.kube, deleted[0]):
+        present -= {machine.name for machine in deleted}  # they keep their places
     facts = before.model_copy(deep=True)
     facts.members = {name: facts.members.get(name, MemberFacts()) for name in changes.names}
     for name in present.intersection(facts.members):
-        facts.members[name].id = ids.get(name)
+        facts.members[name].id, facts.members[name].recreate = ids.get(name), False
     facts.unwanted, facts.proposal, facts.member_faults = changes.unwanted, changes.proposal, changes.faults[:50]
     facts.approved = [name for name in facts.approved if name in changes.unwanted]
     facts.restored &= bool(changes.unwanted or changes.proposal)
@@ -105,7 +131,30 @@ async def _follow_members(
     for machine in changes.delete:
         await _require_unchanged(scope, node_set)
         await scope.kube.delete(machine, if_unchanged=False)
-    return record, changes.held_up
+    for member in changes.remove:
+        await _require_unchanged(scope, node_set)
+        await removals.begin_removal(scope, node_set, member)
+    for member in changes.take_back:
+        await _require_unchanged(scope, node_set)
+        await removals.take_back(scope, member)
+    return record, changes
+
+
+async def _follow_graces(scope: Scope, node_set: NodeSet, changes: membership.Changes) -> Chore | None:
+    """Deletes the members whose grace is over. Returns the next look at the power of another."""
+    looks = []
+    for member in changes.in_grace:
+        held_back = changes.proposal and member.name in changes.proposal.remove
+        problem = removal.awaits_approval(node_set) if held_back else removal.obstacle(member)
+        grace = await removals.follow_grace(scope, node_set, member, problem)
+        if problem:
+            continue
+        if look := removals.next_look(member, grace):
+            looks.append(look)
+        else:
+            await _require_unchanged(scope, node_set)
+            await scope.kube.delete(member.machine)  # only if unchanged: a person may just have taken its label off
+    return min(looks, key=lambda look: look.due_in, default=None)
 
 
 async def _require_unchanged(scope: Scope, node_set: NodeSet) -> None:
@@ -151,12 +200,14 @@ async def _forget(scope: Scope, node_set: NodeSet, record: SetRecord) -> None:
     await let_go(scope.kube, node_set)
 
 
-async def leave_set(scope: Scope, namespace: str, node_set: str | None, machine: str) -> None:
+async def leave_set(
+    scope: Scope, namespace: str, node_set: str | None, machine: str, *, recreate: bool = False
+) -> None:
     """Tells the set that this machine was deleted, and not lost, so that it may make another."""
 
     def write(record: SetRecord) -> None:
         if machine in record.spec.members:
-            record.spec.members[machine].id = None
+            record.spec.members[machine].id, record.spec.members[machine].recreate = None, recreate
 
     if node_set and (record := await scope.records.get(SetRecord, namespace, node_set)):
         await scope.records.update(record, write)

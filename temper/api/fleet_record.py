@@ -37,6 +37,8 @@ class StoredRevision(Fact):
 class MemberFacts(Fact):
     id: str | None = None
     """The machine's, once it has been seen with one. A deletion takes it away again."""
+    recreate: bool = False
+    """It went without being deprovisioned, and is to be made under the same name, which its Record may still have."""
     surroundings: str = ""
     """The digest of what its generated variables are made from."""
 
@@ -58,10 +60,10 @@ class SetFacts(Facts):
     members: dict[str, MemberFacts] = Field(default_factory=dict)
     member_faults: list[Problem] = Field(default_factory=list)
     unwanted: list[str] = Field(default_factory=list)
-    """Members that are to be deleted when their turn comes."""
+    """Members that are to be deleted when their turn comes, and their grace is over."""
     proposal: Proposal | None = None
     approved: list[str] = Field(default_factory=list)
-    """Members whose removal a person has agreed to."""
+    """Members that a person has agreed to erase, with no grace."""
     restored: bool = False
     """It came back in the middle of removing members, so that even one removal needs a person's word."""
     requests: list[str] = Field(default_factory=list)

@@ -7,11 +7,14 @@ from pydantic import Field
 
 from temper.api.base import Kind, Model, Status, keyed_by
 from temper.api.commands import Commanded
-from temper.api.fields import Amount, Name, PlainName, SecretKeyRef, Selector, Site, checked_by, rule
+from temper.api.fields import DURATION, Amount, Name, PlainName, SecretKeyRef, Selector, Shaped, Site, checked_by, rule
 from temper.api.machine import FixedAddresses, PreProvisioned
 
 MAX_MEMBERS = 2000
 Variables = dict[str, Any]
+DurationOrZero = Annotated[
+    str, Shaped(rf"(0[hms]){{1,3}}|{DURATION}", "must be a duration such as 0s, 10m or 1h30m", 32)
+]
 
 
 class SourceRef(Model):
@@ -134,7 +137,9 @@ class NodeSetSpec(Model):
     site: Site | None = None
     """Where its members' Hosts must be. Left out: any site."""
     deletion_policy: Literal["Retain", "Delete"] = "Retain"
-    """What deleting the set does to its machines."""
+    """What deleting the set does to its machines. `--cascade=orphan` keeps them in any case."""
+    removal_grace: DurationOrZero = "1h"
+    """How long a member that the set no longer wants is off before it is erased. 0s: it is deleted at once."""
     disruption: Disruption = Disruption()
     services: ServiceRefs = Field(default_factory=list)
     """In the order in which they run."""
@@ -167,6 +172,13 @@ class MemberStatus(Model):
     """What differs from what was applied. Absent if the member is up to date, or not running yet."""
 
 
+class RemovedMember(Model):
+    name: str
+    """Of its MetalMachine."""
+    erase_at: datetime | None = None
+    """Absent while something holds that up, which the machine's own status names."""
+
+
 class PastRollout(Model):
     name: str
     """Of the NodeRollout."""
@@ -178,7 +190,7 @@ class PastRollout(Model):
 
 class NodeSetStatus(Status):
     replicas: int | None = None
-    """All members, numbered and named."""
+    """All members, numbered and named, but for those that are removed."""
     running: int | None = None
     """How many members are Running."""
     up_to_date: int | None = None
@@ -187,6 +199,8 @@ class NodeSetStatus(Status):
     """Selects its machines, for the scale subresource."""
     members: list[MemberStatus] | None = None
     """Each member's names, and what is out of date there."""
+    removed: list[RemovedMember] | None = None
+    """Members that it no longer wants, and that are off with their disks whole."""
     nameservers: list[str] | None = None
     """Of the management network."""
     search_domains: list[str] | None = None

@@ -17,14 +17,14 @@ def approve(
     namespace: Namespace = None,
     yes: Yes = False,
 ) -> None:
-    """Let a set delete most of its machines, or make anew those that were lost."""
+    """Let a set erase the members that it no longer wants, with no grace, or make anew those that were lost."""
     from temper import sets
 
     node_set, proposal = with_kube(lambda kube: sets.proposal_of(kube, namespace or kube.default_namespace, name))
     if proposal.remove:
         print(f"To be deleted, and erased as their class says: {', '.join(proposal.remove)}")
     if proposal.recreate:
-        print(f"To be made anew: {', '.join(proposal.recreate)}")
+        print(f"To be made anew, on the servers that their Records still name: {', '.join(proposal.recreate)}")
     confirm("This cannot be taken back.", yes=yes)
     taken = with_kube(lambda kube: sets.approve(kube, node_set, proposal))
     print(f"The set {name} goes on, within its disruption budget." if taken else pending("nodeset"))

@@ -21,7 +21,9 @@ def budget_name(node_set: NodeSet) -> str:
 
 
 def has_served(member: Member) -> bool:
-    """A machine that has yet to come up for the first time is not missed."""
+    """A machine that has yet to come up for the first time is not missed, and nor is one that its set has removed."""
+    if member.is_removed:
+        return False
     if member.facts is None:  # an id means that its Record is lost or unreadable, and then nothing says that it is up
         return member.machine.id is not None and not member.machine.deleting
     install = member.server.install if member.server else None
@@ -53,7 +55,8 @@ class Budget:
 
     @property
     def limit(self) -> int:
-        return min(share_of(each.spec.disruption.max_unavailable, len(self.members)) for each in self.sets)
+        size = sum(not member.is_removed for member in self.members)
+        return min(share_of(each.spec.disruption.max_unavailable, size) for each in self.sets)
 
     @property
     def topology_keys(self) -> list[str]:

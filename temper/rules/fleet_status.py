@@ -5,11 +5,12 @@ from temper.api.fleet_record import RolloutFacts, SetFacts
 from temper.api.machine import Phase
 from temper.api.node_rollout import NodeRollout, NodeRolloutStatus, RolloutPhase
 from temper.api.node_service import NodeService
-from temper.api.node_set import MemberSpec, MemberStatus, NodeSet, NodeSetStatus, PastRollout
-from temper.api.problems import ROUTINE, Problem, Reason
+from temper.api.node_set import MemberSpec, MemberStatus, NodeSet, NodeSetStatus, PastRollout, RemovedMember
+from temper.api.operation import Grace
+from temper.api.problems import ROUTINE, Problem, Reason, one_line
 from temper.api.record import Facts, Note
 from temper.api.work import Step
-from temper.rules import membership
+from temper.rules import membership, removal
 from temper.rules.drain import listing
 from temper.rules.drift import class_changes, config_changes
 from temper.rules.identity import namespace_flag, own_facts
@@ -37,26 +38,31 @@ def set_status(
     if facts is None or facts.generation is None:
         verdict = unfinished(node_set, facts.note, moment) if facts else without_record(node_set, found, moment)
         return NodeSetStatus(selector=selector, **common_status(node_set, None, verdict, moment))
-    members = [each for each in members if each.name in facts.members]
+    removed = [member for member in members if member.name in facts.members and member.is_removed]
+    members = [member for member in members if member.name in facts.members and not member.is_removed]
     changed = {each.name: _changes(node_set, facts, each) for each in members if each.install}
     history = [each for each in rollouts if node_set.name in each.spec.node_sets and each.started]
     history.sort(key=lambda each: (each.finished is None, each.finished or each.started, each.name), reverse=True)
     problems = {
         "InputReady": _joined(facts.input_faults),
         "AddressesReady": _addresses(members, moment),
-        "Provisioned": _provisioned(node_set, facts, members, moment),
+        "Provisioned": _provisioned(node_set, facts, members, removed, moment),
         "Deployed": _deployed(node_set, facts, changed, history),
     }
     more = [
         Finding(type_, "False", each.reason, str(each)) if each else Finding(type_, "True", type_, "")
         for type_, each in problems.items()
     ]
+    graces = {member.name: member.grace for member in removed if member.grace and not member.machine.deleting}
+    if graces:
+        more.append(Finding("Removing", "True", Reason.REMOVED, _removal_note(node_set, graces)))
     return NodeSetStatus(
         replicas=len(members),
         running=sum(each.phase == Phase.RUNNING for each in members),
         up_to_date=sum(not each for each in changed.values()) if facts.wanted else None,
         selector=selector,
         members=_member_statuses(node_set, members, changed),
+        removed=[RemovedMember(name=name, erase_at=grace.erase_at) for name, grace in graces.items()] or None,
         nameservers=facts.nameservers or None,
         search_domains=facts.search_domains or None,
         hosts_config_map=hosts_config_map(node_set),
@@ -67,7 +73,7 @@ def set_status(
         or None,
         deployed_version=facts.deployed.version if facts.deployed else None,
         deployed_images=facts.deployed.images or None if facts.deployed else None,
-        **common_status(node_set, facts, _set_verdict(node_set, facts, problems, moment), moment, more),
+        **common_status(node_set, facts, _set_verdict(node_set, facts, problems, graces, moment), moment, more),
     )
 
 
@@ -81,7 +87,7 @@ def _member_statuses(node_set: NodeSet, members: list[Member], changed: dict[str
 
 
 def _set_verdict(
-    node_set: NodeSet, facts: SetFacts, problems: dict[str, Problem | None], moment: Moment
+    node_set: NodeSet, facts: SetFacts, problems: dict[str, Problem | None], graces: dict[str, Grace], moment: Moment
 ) -> Ready | NotReady:
     if node_set.paused or moment.outage or (facts.note and facts.note.problem):
         return unfinished(node_set, facts.note, moment)
@@ -92,7 +98,14 @@ def _set_verdict(
         return NotReady(causes[0])
     if node_set.deleting or facts.generation != node_set.metadata.generation:
         return unfinished(node_set, facts.note, moment)
-    return Ready("Ready", "All members are running and up to date.")
+    note = f" {_removal_note(node_set, graces)}" if graces else ""
+    return Ready("Ready", f"All members are running and up to date.{note}")
+
+
+def _removal_note(node_set: NodeSet, graces: dict[str, Grace]) -> str:
+    told = [f"{name} is removed, and {removal.outlook(grace)}" for name, grace in graces.items()][:CHANGES_LISTED]
+    more = ["status.removed has the others."] * (len(graces) > len(told))
+    return one_line(" ".join([*told, *more, removal.ways_on(node_set.name, namespace_flag(node_set))]))
 
 
 def _changes(node_set: NodeSet, facts: SetFacts, member: Member) -> list[str]:
@@ -121,12 +134,16 @@ def _addresses(members: list[Member], moment: Moment) -> Problem | None:
     return _about(lacking, "These members have no server and addresses yet", moment)
 
 
-def _provisioned(node_set: NodeSet, facts: SetFacts, members: list[Member], moment: Moment) -> Problem | None:
+def _provisioned(
+    node_set: NodeSet, facts: SetFacts, members: list[Member], removed: list[Member], moment: Moment
+) -> Problem | None:
     if facts.proposal:
         remedy = f"If that is meant, run `temper set approve {node_set.name}{namespace_flag(node_set)}`."
         return Problem(reason=Reason.AWAITING_APPROVAL, message=membership.describe(facts.proposal), remedy=remedy)
     if facts.member_faults:
         return _joined(facts.member_faults)
+    if problem := _being_removed(node_set, facts, members, moment):
+        return problem
     if others := [each for each in members if each.phase != Phase.RUNNING]:
         return _about(others, "These members are not Running", moment)
     if others := [
@@ -135,9 +152,26 @@ def _provisioned(node_set: NodeSet, facts: SetFacts, members: list[Member], mome
         if each.facts and (each.facts.fresh or each.facts.budget) and not each.facts.reservation
     ]:
         return _about(others, "These members are being configured or verified", moment)
-    if len(members) < len(facts.members) or facts.unwanted:
+    in_grace = {member.name for member in removed if not member.machine.deleting} - set(facts.approved)
+    if len(members) + len(in_grace) < len(facts.members) or set(facts.unwanted) - in_grace:
         return Problem(reason=Reason.AWAITING_MACHINES, message="Members are being created or deleted.")
     return None
+
+
+def _being_removed(node_set: NodeSet, facts: SetFacts, members: list[Member], moment: Moment) -> Problem | None:
+    """Of the members whose grace has yet to begin."""
+    unwanted = [member for member in members if membership.gets_grace(node_set, facts, member)]
+    unwanted = [member for member in unwanted if member.name in facts.unwanted and not member.machine.deleting]
+    ways_on = removal.ways_on(node_set.name, namespace_flag(node_set))
+    for member in unwanted:
+        if problem := removal.obstacle(member):
+            message = f"Member {member.name} is no longer wanted, and is left as it is for now. {problem}"
+            return Problem(reason=problem.reason, message=message, remedy=ways_on)
+    if not unwanted:
+        return None
+    lead = f"These members are being drained and powered off, to be erased {node_set.spec.removal_grace} later"
+    problem = _about(unwanted, lead, moment)
+    return problem.model_copy(update={"remedy": problem.remedy or ways_on})
 
 
 def _about(members: list[Member], lead: str, moment: Moment) -> Problem:

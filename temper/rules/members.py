@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from temper.api.host import DEFAULT_SITE, Host
 from temper.api.machine import MetalMachine, Phase
-from temper.api.operation import Operation
+from temper.api.operation import Grace, Operation
 from temper.api.record import HostFacts, InstallState, MachineFacts
 from temper.api.subnet import AddressLease, Subnet
 from temper.rules.identity import holds_claim, own_facts
@@ -38,6 +38,15 @@ class Member:
     @property
     def operation(self) -> Operation | None:
         return self.server.operation if self.server else None
+
+    @property
+    def grace(self) -> Grace | None:
+        return self.operation.grace if self.operation else None
+
+    @property
+    def is_removed(self) -> bool:
+        """Its set has taken it out of service, and no longer counts on it."""
+        return self.operation is not None and self.operation.has_removed
 
     @property
     def install(self) -> str | None:

@@ -1,4 +1,4 @@
-"""Which machines a set creates, edits and deletes."""
+"""Which machines a set creates, edits, removes and deletes."""
 
 import itertools
 import re
@@ -7,13 +7,16 @@ from ipaddress import ip_address
 
 from pydantic import ValidationError
 
-from temper.api.base import FINALIZER, PRIORITY, SET, Json, Metadata, digest
-from temper.api.fields import share_of
-from temper.api.fleet_record import Proposal, SetFacts
+from temper.api.base import FINALIZER, PRIORITY, SET, Json, Metadata, Resource, digest
+from temper.api.fields import seconds, share_of
+from temper.api.fleet_record import MemberFacts, Proposal, SetFacts
 from temper.api.machine import MetalMachine, MetalMachineSpec, Phase
 from temper.api.node_set import MemberSpec, NodeSet
 from temper.api.problems import Problem, Reason
+from temper.rules import removal
+from temper.rules.budget import has_served
 from temper.rules.drain import listing
+from temper.rules.drift import config_changes, has_had
 from temper.rules.identity import namespace_flag
 from temper.rules.members import Member, natural_order
 
@@ -29,8 +32,13 @@ class Changes:
     create: list[MetalMachine] = field(default_factory=list)
     edit: list[tuple[MetalMachine, Json]] = field(default_factory=list)
     delete: list[MetalMachine] = field(default_factory=list)
-    held_up: list[MetalMachine] = field(default_factory=list)
-    """Paused, and so left as they are, though they differ from what the set asks."""
+    remove: list[Member] = field(default_factory=list)
+    """To be drained and powered off."""
+    in_grace: list[Member] = field(default_factory=list)
+    """Off, and to be deleted when their grace is over."""
+    take_back: list[Member] = field(default_factory=list)
+    held_up: list[Resource] = field(default_factory=list)
+    """Paused machines and Hosts, which keep a member from following the set."""
     unwanted: list[str] = field(default_factory=list)
     proposal: Proposal | None = None
     faults: list[Problem] = field(default_factory=list)
@@ -49,6 +57,8 @@ def decide(node_set: NodeSet, facts: SetFacts, everyone: list[Member], other_set
     changes, lost = Changes(), []
     for name in wanted:
         member = present.get(name)
+        if member and member.grace and member.machine.node_set == node_set.name and not member.machine.deleting:
+            _unless_paused(member, changes.take_back, changes)
         spec = _machine_spec(node_set, name, member, everyone, other_sets)
         if isinstance(spec, str):
             changes.faults.append(_fault(f"Member {name} {spec}"))
@@ -66,13 +76,27 @@ def decide(node_set: NodeSet, facts: SetFacts, everyone: list[Member], other_set
     names = {*(each.name for each in ours), *(each.name for each in changes.create), *joining, *lost}
     changes.names = sorted(names, key=natural_order)
 
-    unwanted = sorted((each for each in ours if each.name not in wanted and not each.machine.deleting), key=_dearness)
+    unwanted = [each for each in ours if each.name not in wanted and not each.machine.deleting]
+    unwanted.sort(key=lambda member: _dearness(member, facts))
     changes.unwanted = [each.name for each in unwanted]
     held_back = [] if node_set.deleting or not _is_bulk(unwanted, ours, facts) else changes.unwanted
     if not held_back:
-        changes.delete += _next_to_go(node_set, unwanted, ours)
+        _let_go(node_set, facts, unwanted, ours, changes)
+    for member in unwanted:
+        if member.is_removed and member.machine not in changes.delete:
+            _unless_paused(member, changes.in_grace, changes)
     changes.proposal = Proposal(remove=held_back, recreate=lost) if held_back or lost else None
     return changes
+
+
+def _paused(member: Member) -> list[Resource]:
+    return [resource for resource in (member.machine, member.host) if resource and resource.paused]
+
+
+def _unless_paused(member: Member, due: list[Member], changes: Changes) -> None:
+    changes.held_up += _paused(member)
+    if not _paused(member):
+        due.append(member)
 
 
 def _wanted(node_set: NodeSet, facts: SetFacts, ours: list[Member], present: dict[str, Member]) -> list[str]:
@@ -84,23 +108,45 @@ def _wanted(node_set: NodeSet, facts: SetFacts, ours: list[Member], present: dic
     # Once the removal has begun, a passing change in who is Running must not put another in a chosen one's place.
     chosen = set() if facts.proposal and facts.proposal.remove else set(facts.unwanted)
     staying = [each for each in ours if not each.machine.deleting]
-    staying.sort(key=lambda each: (each.name not in chosen, _dearness(each)), reverse=True)
+    staying.sort(
+        key=lambda each: (not each.is_removed, each.grace is None, each.name not in chosen, _dearness(each, facts)),
+        reverse=True,
+    )
     leaving = [each.name for each in ours if each.machine.deleting]
     absent = [name for name in facts.members if name not in present]
-    taken = {each.name for each in ours} | {name for name in absent if facts.members[name].id}
+    taken = {each.name for each in ours} | {
+        name for name in absent if facts.members[name].id or facts.members[name].recreate
+    }
     unused = itertools.filterfalse(taken.__contains__, (f"{node_set.name}-{number}" for number in itertools.count()))
     held = [*(each.name for each in staying), *sorted(taken.intersection(absent), key=natural_order), *leaving]
     numbered = itertools.islice(itertools.chain(filter(is_numbered, held), unused), node_set.spec.replicas)
     return [*numbered, *itertools.filterfalse(is_numbered, node_set.spec.members)]
 
 
-def _dearness(member: Member) -> tuple[int, bool, int]:
+def _dearness(member: Member, facts: SetFacts) -> tuple[int, tuple[bool, ...], int]:
     """The least goes first."""
     try:
         priority = int(member.machine.metadata.annotations.get(PRIORITY, USUAL_PRIORITY))
     except ValueError:
         priority = USUAL_PRIORITY
-    return priority, member.phase == Phase.RUNNING, -natural_order(member.name)[1]
+    return priority, usefulness(member, facts), -natural_order(member.name)[1]
+
+
+def usefulness(member: Member, facts: SetFacts) -> tuple[bool, ...]:
+    """What lasts counts before what passes: a member that is being rebooted is worth more than one never configured."""
+    own, operation, claim = member.facts, member.operation, member.server.claim if member.server else None
+    had = [has_had(member, service.name) for service in facts.wanted.services] if facts.wanted else []
+    surroundings = facts.members.get(member.name, MemberFacts()).surroundings
+    return (
+        removal.has_data(member),
+        member.install is not None or has_served(member),
+        not (claim and claim.sickness) and not (operation and operation.failure),
+        own is not None and not own.fresh,
+        any(had),
+        member.phase == Phase.RUNNING,
+        all(had),
+        not (facts.wanted and config_changes(facts.wanted, member, surroundings)),
+    )
 
 
 def _machine_spec(
@@ -181,7 +227,8 @@ def _is_bulk(unwanted: list[Member], ours: list[Member], facts: SetFacts) -> boo
     """A machine that is merely unhealthy, or between two boots, still holds its data."""
 
     def count(members: list[Member]) -> int:
-        return sum(bool(each.facts and each.facts.bound and not each.machine.deleting) for each in members)
+        staying = (each for each in members if not each.machine.deleting and each.grace is None)
+        return sum(bool(each.facts and each.facts.bound) for each in staying)
 
     names = {each.name for each in unwanted}
     # New members that have come up meanwhile do not make it a smaller matter.
@@ -190,12 +237,33 @@ def _is_bulk(unwanted: list[Member], ours: list[Member], facts: SetFacts) -> boo
     return not names <= set(facts.approved) and (waited or is_most or facts.restored)
 
 
-def _next_to_go(node_set: NodeSet, unwanted: list[Member], ours: list[Member]) -> list[MetalMachine]:
-    """Only as many as the budget could let go, since a deletion cannot be taken back."""
-    room = share_of(node_set.spec.disruption.max_unavailable, len(ours))
-    room -= sum(each.machine.deleting and FINALIZER in each.machine.metadata.finalizers for each in ours)
-    serving = [each for each in unwanted if each.server and each.install]
-    return [each.machine for each in unwanted if each not in serving[max(room, 0) :]]
+def gets_grace(node_set: NodeSet, facts: SetFacts, member: Member) -> bool:
+    waived = node_set.deleting or not seconds(node_set.spec.removal_grace) or member.name in facts.approved
+    return not waived and removal.has_data(member)
+
+
+def _let_go(node_set: NodeSet, facts: SetFacts, unwanted: list[Member], ours: list[Member], changes: Changes) -> None:
+    """Only as many in service as the budget could let go, so that the others are not disturbed before their turn."""
+
+    def is_going(member: Member) -> bool:
+        return bool(member.grace) or (member.machine.deleting and FINALIZER in member.machine.metadata.finalizers)
+
+    counted = [member for member in ours if not member.is_removed]
+    room = share_of(node_set.spec.disruption.max_unavailable, len(counted)) - sum(map(is_going, counted))
+    for member in unwanted:
+        takes_room = bool(member.server and member.install and not member.grace)
+        if takes_room and room <= 0:
+            continue
+        if not gets_grace(node_set, facts, member):
+            changes.delete.append(member.machine)
+            room -= takes_room
+        elif (problem := removal.obstacle(member)) is None and not member.grace:
+            changes.remove.append(member)
+            room -= takes_room
+        elif problem and member.grace and member.operation and not member.operation.committed:
+            _unless_paused(member, changes.take_back, changes)  # it has been protected, say, while it still runs
+        elif not member.is_removed:
+            changes.held_up += _paused(member)
 
 
 def _fault(message: str) -> Problem:
@@ -207,13 +275,18 @@ def proposal_digest(proposal: Proposal) -> str:
 
 
 def describe(proposal: Proposal) -> str:
-    removal = f"These machines would be deleted and erased: {listing(proposal.remove)}."
+    erasure = f"These machines would be deleted and erased: {listing(proposal.remove)}."
     absence = f"These members went without being deleted, as in the middle of a restore: {listing(proposal.recreate)}."
-    return " ".join([removal] * bool(proposal.remove) + [absence] * bool(proposal.recreate))
+    return " ".join([erasure] * bool(proposal.remove) + [absence] * bool(proposal.recreate))
+
+
+def to_approve(facts: SetFacts) -> Proposal | None:
+    """What waits for a person, or else the members that only wait for their grace."""
+    waiting = not set(facts.unwanted) <= set(facts.approved)
+    return facts.proposal or (Proposal(remove=facts.unwanted) if waiting else None)
 
 
 def approve(facts: SetFacts, seen: str) -> None:
-    if (proposal := facts.proposal) and proposal_digest(proposal) == seen:
-        facts.approved, facts.proposal = proposal.remove, None
-        for name in proposal.recreate:
-            facts.members.pop(name, None)
+    if (proposal := to_approve(facts)) and proposal_digest(proposal) == seen:
+        facts.approved, facts.proposal = proposal.remove or facts.approved, None
+        facts.members |= {name: MemberFacts(recreate=True) for name in proposal.recreate}

@@ -7,7 +7,7 @@ from uuid import uuid4
 from temper.api.host import Host
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClassSpec
-from temper.api.operation import Failure, Operation, OperationType
+from temper.api.operation import Failure, Grace, Operation, OperationType
 from temper.api.problems import Problem, Reason
 from temper.api.record import Conclusion, HostFacts, InstallState, MachineFacts, RepairAttempt
 from temper.api.work import Ask, Asked, Setback
@@ -21,6 +21,7 @@ UNDONE_BY = {
     "Provision": "Delete the machine instead.",
     "Deprovision": "A deletion cannot be taken back. The annotation temper.metal/protect keeps the server as it is.",
     "Maintenance": "Set the Host's spec.maintenance to false instead.",
+    "Removal": "Put it back in its set's replicas or members instead.",
 }
 
 
@@ -42,6 +43,9 @@ def refusal(
     if host.spec.maintenance:
         return _refused(f"Host {host.name} is in maintenance.", "Set its spec.maintenance to false first.")
     operation, target = server.operation, name + namespace_flag(machine)
+    if operation and operation.grace:
+        message = f"The set {operation.grace.node_set} has removed machine {name}."
+        return _refused(message, "Put it back in the set's replicas or members first.")
     if operation and not operation.failure:
         return _refused(f"Machine {name} is busy with {describe(operation)}.", "Ask again once that has ended.")
     if facts.reservation:
@@ -100,6 +104,7 @@ def _retry(server: HostFacts) -> None:
 
 def begin(server: HostFacts, type_: OperationType, by: str, now: datetime, id_: str | None = None) -> Operation:
     server.epoch += 1
+    is_deletion = type_ == "Deprovision"
     server.operation = Operation(
         type=type_,
         id=id_ or str(uuid4()),
@@ -107,7 +112,8 @@ def begin(server: HostFacts, type_: OperationType, by: str, now: datetime, id_: 
         since=now,
         media=bool(server.operation and server.operation.media),
         replaces=server.install.id if server.install and type_ == "Reprovision" else None,
-        displaced=server.operation if type_ == "Reprovision" else None,
+        displaced=server.operation if type_ in ("Reprovision", "Removal") else None,
+        grace=server.operation.grace if server.operation and server.operation.parked and is_deletion else None,
     )
     if server.claim and server.claim.sickness:
         server.claim.sickness.checked = server.claim.sickness.outlook = None
@@ -120,7 +126,41 @@ def commit(server: HostFacts, operation: Operation, now: datetime) -> None:
     if operation.is_repair and not operation.committed:
         attempt = RepairAttempt(action="Reimage" if operation.installs else "Reboot", time=now)
         server.claim.repairs = [*(each for each in server.claim.repairs if now - each.time < REMEMBERED_FOR), attempt]
-    operation.committed, operation.displaced = True, None
+    interrupts_install = operation.type == "Removal" and operation.displaced and operation.displaced.installs
+    operation.committed, operation.displaced = True, operation.displaced if interrupts_install else None
+
+
+def remove(server: HostFacts, node_set: str, now: datetime) -> None:
+    """What has not touched the server yet is called off. What has goes on if the machine is wanted again."""
+    operation = server.operation
+    if operation and not (operation.committed or operation.failure or operation.type == "Provision"):
+        end(server, "Failed", f"The set {node_set} removed the machine.", now)
+    if operation is None or not operation.parked:
+        operation = begin(server, "Removal", f"the set {node_set}", now)
+    operation.grace = Grace(node_set=node_set)
+
+
+def take_back(server: HostFacts, now: datetime) -> None:
+    assert server.operation
+    server.operation.grace = None
+    server.epoch += 1
+    if not server.operation.committed:
+        end(server, "Failed", "The removal was called off before the server was powered off.", now)
+
+
+def park(server: HostFacts, host: Host, now: datetime) -> None:
+    """The server is off. It stays so, or is started by this operation, or by the install that this one interrupted."""
+    operation = server.operation
+    assert operation
+    operation.parked = _is_wanted_off(operation, host) and operation.boot is None
+    if operation.displaced and not operation.parked:
+        end(server, "Successful", "The machine is wanted again.", now)
+        if server.install and server.install.state != InstallState.WRITING and not server.awaits_install:
+            _retry(server)
+
+
+def _is_wanted_off(operation: Operation, host: Host) -> bool:
+    return host.spec.maintenance or operation.grace is not None
 
 
 def end(server: HostFacts, state: Literal["Successful", "Failed"], description: str, now: datetime) -> None:
@@ -162,8 +202,8 @@ def is_cancelled(machine: MetalMachine, operation: Operation) -> bool:
 def withdrawal(operation: Operation, host: Host, recipe: MachineClassSpec) -> str | None:
     """Why an operation is no longer wanted, if it stands where it can simply stop."""
     back_on = operation.boot is not None and not operation.media and not operation.installs
-    if operation.type == "Maintenance":
-        if not host.spec.maintenance and not operation.committed:
+    if operation.type in ("Maintenance", "Removal"):
+        if not _is_wanted_off(operation, host) and not operation.committed:
             return "Maintenance was ended before the server was powered off."
         return "Maintenance began again." if host.spec.maintenance and back_on else None
     if operation.type in ("Provision", "Deprovision", "Drain"):
@@ -189,7 +229,7 @@ def follow_host(server: HostFacts, host: Host, recipe: MachineClassSpec, now: da
     elif taken_over and not host.spec.maintenance and not (operation and operation.installs):
         begin(server, "Reprovision", "a take-over", now)
     elif operation:
-        operation.parked &= host.spec.maintenance
+        operation.parked &= _is_wanted_off(operation, host)
     elif install.state == InstallState.RUNNING and host.spec.maintenance:
         begin(server, "Maintenance", "the Host's spec.maintenance", now)
     elif install.unconfirmed:

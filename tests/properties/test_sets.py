@@ -1,13 +1,16 @@
 """A set never has more machines out than its budget allows, and removes none that it was not asked to."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 from temper.api.base import ZONE
+from temper.api.core import ConfigMap
 from temper.api.fleet_record import MemberFacts, SetFacts, Slot
-from temper.rules import membership
+from temper.api.operation import Grace
+from temper.rules import cascades, membership, removal
 from temper.rules.budget import Budget
 from temper.rules.members import Member, members_of
 from tests.properties.strategies import T0, assert_explained, member_in, members_in, one, rosters
@@ -70,17 +73,20 @@ def record_of(everyone, **more):
     return SetFacts(name="web", id="s", members={each.name: MemberFacts(id=each.name) for each in everyone}, **more)
 
 
-@example([("deleting", "a"), ("well", "a"), ("well", "a")], 1, 1, False)
-@given(rosters(8), st.integers(0, 8), amounts, st.booleans())
+@example([("deleting", "a"), ("well", "a"), ("well", "a")], 1, 1, False, "0s")
+@given(rosters(8), st.integers(0, 8), amounts, st.booleans(), one("0s", "1h"))
 def test_a_set_deletes_only_its_surplus_within_its_budget_and_most_of_it_only_on_approval(
-    roster, replicas, limit, restored
+    roster, replicas, limit, restored, grace
 ):
     ours, wanted = members_in(roster), node_set(replicas=replicas, disruption={"maxUnavailable": limit})
+    wanted.spec.removal_grace = grace
     strangers = [member("web-90"), member("db-0", of="db")]
     changes = membership.decide(wanted, record_of(ours, restored=restored), [*ours, *strangers], [])
     staying = [each for each in ours if not each.machine.deleting]
     going = [each for each in staying if each.machine in changes.delete]
     assert len(going) == len(changes.delete)
+    assert grace == "0s" or not any(member.install for member in going), "what has run is not erased at once"
+    going += changes.remove
     assert len(changes.unwanted) == max(len(staying) - replicas, 0)
     assert {each.name for each in going} <= set(changes.unwanted)
     room = allowed(limit, len(ours)) - (len(ours) - len(staying))
@@ -109,11 +115,37 @@ def test_a_set_comes_to_rest_at_its_size(roster, replicas, limit):
     for _ in range(10):
         changes = membership.decide(wanted, facts, everyone, [])
         facts.proposal, facts.unwanted = changes.proposal, changes.unwanted
-        if changes.proposal:
+        if proposal := membership.to_approve(facts):
             membership.approve(facts, "the digest of another proposal")
-            assert facts.proposal
-            membership.approve(facts, membership.proposal_digest(changes.proposal))
+            assert membership.to_approve(facts)
+            membership.approve(facts, membership.proposal_digest(proposal))
         everyone = [each for each in everyone if not (each.machine.deleting or each.machine in changes.delete)]
         everyone += [member_in("well", each.name) for each in changes.create]
         facts.members = record_of(everyone).members
     assert (len(everyone), changes.create, changes.delete, changes.proposal) == (replicas, [], [], None)
+
+
+@given(st.lists(st.tuples(st.integers(1, 90), one("Off", "Off", "Off", "On", "hindered")), max_size=12))
+def test_a_member_is_erased_only_when_every_look_of_a_whole_grace_and_one_just_now_found_it_off(moments):
+    wanted, grace, now, off_since = node_set(removalGrace="1m"), Grace(node_set="web"), T0, None
+    for pause, state in moments:
+        now += timedelta(seconds=pause)
+        grace = removal.follow(grace, wanted, removal.awaits_approval(wanted) if state == "hindered" else None)
+        off_since = None if state == "hindered" else off_since
+        if state != "hindered" and (due := removal.next_look(grace, "Off", now)) and due <= now:
+            grace = removal.after_look(grace, None if state == "Off" else removal.powered_on("h"), now)
+            grace, off_since = removal.follow(grace, wanted, None), (off_since or now) if state == "Off" else None
+        erased = removal.next_look(grace, "Off", now) is None
+        assert erased == (off_since is not None and now - off_since >= timedelta(minutes=1))
+        if erased:
+            assert (state, grace.looked) == ("Off", now)
+            return
+
+
+@given(st.booleans(), st.booleans(), one(None, [], ["set"], ["earlier"], ["another", "set"]))
+def test_a_deleted_owner_is_orphaning_from_the_finalizer_until_after_its_dependent_has_lost_it(deleting, seen, owners):
+    owner = node_set(deleting=deleting)
+    owner.metadata.uid, owner.metadata.finalizers = "set", ["orphan"] * seen
+    references = [{"uid": uid} for uid in owners or []] or None
+    dependent = None if owners is None else ConfigMap(metadata={"name": "c", "ownerReferences": references})
+    assert cascades.is_orphaning(owner, dependent) == (deleting and (seen or owners in ([], ["earlier"])))

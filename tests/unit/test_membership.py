@@ -48,13 +48,13 @@ def test_scale_down_takes_low_priority_then_what_is_not_running_then_high_number
     ]
     found = changes(members, replicas=6)
     assert found.unwanted == ["web-3", "web-1", "web-15", "web-13"]
-    assert names(found.delete) == ["web-3", "web-1"]  # one that serves, and one that never has
+    assert (names(found.remove), names(found.delete)) == (["web-3"], ["web-1"])  # one serves, and one never has
 
 
 @pytest.mark.parametrize(("size", "replicas", "asks"), [(2, 0, False), (6, 3, False), (5, 2, True), (3, 0, True)])
 def test_removing_most_of_a_set_waits_for_a_person(size, replicas, asks):
     found = changes(numbered(*range(size)), replicas=replicas)
-    assert (found.proposal is not None, found.delete == []) == (asks, asks)
+    assert (found.proposal is not None, found.remove == [], found.delete) == (asks, asks, [])
 
 
 def test_an_approval_covers_only_the_machines_that_were_shown():

@@ -3,17 +3,19 @@
 from temper.api.base import PRIORITY
 from temper.api.core import ConfigMap, Secret
 from temper.api.fleet_record import BatchState, BudgetRecord, RolloutFacts, RolloutRecord, SetFacts, SetRecord
-from temper.api.machine import MetalMachine, Phase
+from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass
 from temper.api.node_rollout import NodeRollout
 from temper.api.node_service import NodeService
 from temper.api.node_set import NodeSet, ServiceRef
 from temper.api.record import MachineFacts, MachineRecord
+from temper.rules import removal
 from temper.rules.budget import budget_name
 from temper.rules.drift import has_release
 from temper.rules.fleet_status import hosts_config_map
 from temper.rules.inventory import surroundings
 from temper.rules.members import Member
+from temper.rules.membership import usefulness
 from temper.rules.mirrors import MACHINE_CONFIG_NAME, MachineConfig
 from temper.rules.revisions import all_services, sources_of
 from temper.rules.rollout_plan import services_for
@@ -35,7 +37,7 @@ def of_set(view: View, node_set: NodeSet, facts: SetFacts) -> object:
     ]
     return (
         _of_inputs(view, node_set, all_services(node_set)),
-        [_of_member(each, leaving=bool(facts.unwanted)) for each in members],
+        [_of_member(each, facts) for each in members],
         _of_classes(view, namespace, members),
         # Another machine, or another set, may have a name or an address that this one wants.
         facts.member_faults and ([(each.name, each.spec) for each in view.all(MetalMachine, namespace)], given),
@@ -47,11 +49,26 @@ def of_set(view: View, node_set: NodeSet, facts: SetFacts) -> object:
     )
 
 
-def _of_member(member: Member, *, leaving: bool) -> object:
+def _of_member(member: Member, of_set: SetFacts) -> object:
     machine, facts = member.machine, member.facts
-    order = leaving and (machine.metadata.annotations.get(PRIORITY), member.phase == Phase.RUNNING)
+    order = bool(of_set.unwanted or member.grace) and (
+        (machine.metadata.annotations.get(PRIORITY), usefulness(member, of_set)),
+        (member.name in of_set.unwanted or member.grace) and _of_removal(member),
+    )
     own = machine.metadata.uid, machine.metadata.generation, machine.deleting, machine.paused
     return own, order, facts and (facts.id, facts.addresses), surroundings(member)
+
+
+def _of_removal(member: Member) -> object:
+    """The last hooks of a removal need the power-off, and the grace a server that stays off."""
+    power = member.is_removed and member.server and member.server.power
+    return (
+        removal.obstacle(member),
+        member.grace is not None,
+        member.is_removed,
+        power,
+        member.server and member.server.epoch,
+    )
 
 
 def _version(found: ConfigMap | Secret | MachineConfig | None) -> object:

@@ -1,0 +1,198 @@
+"""What becomes of a member that its set no longer wants, and which deletions nobody has asked for."""
+
+from datetime import timedelta
+
+import pytest
+
+from temper.api.base import PAUSED, PROTECT, now
+from temper.api.cluster_api import Cluster, Machine
+from temper.api.core import ConfigMap
+from temper.api.fleet_record import Fingerprint, ServicePrint
+from temper.api.infrastructure import Owners, TemperCluster, TemperMachine
+from temper.api.operation import Boot, Failure, Grace, Operation
+from temper.api.problems import Problem
+from temper.api.record import Hold, HostRecord, Reservation, Sickness
+from temper.rules import cascades, operations, removal
+from temper.rules.arrival import take_in
+from temper.rules.budget import Budget
+from temper.rules.members import Member
+from temper.rules.membership import approve, proposal_digest, to_approve
+from tests.unit.builders import recipe
+from tests.unit.fleets import member, node_set
+from tests.unit.test_membership import changes, known, names, numbered
+
+PROBLEM = Problem(reason="JoinTimeout", message="It is late.")
+T0 = now()
+
+
+def power_off(leaving):
+    operations.remove(leaving.server, "web", T0)
+    operations.commit(leaving.server, leaving.operation, T0)
+    leaving.operation.fenced = True
+    operations.park(leaving.server, leaving.host, T0)
+    return leaving
+
+
+def removed(name, **more):
+    return power_off(member(name, **more))
+
+
+@pytest.mark.parametrize(
+    ("spec", "removes", "deletes"),
+    [({}, ["web-1"], []), ({"removalGrace": "0s"}, [], ["web-1"]), ({"deleting": True}, [], ["web-1"])],
+)
+def test_a_member_gets_its_grace_unless_there_is_none_or_its_set_is_deleted(spec, removes, deletes):
+    found = changes(numbered(0, 1), replicas=1, **spec)
+    assert (names(found.remove), names(found.delete)) == (removes, deletes)
+
+
+def test_a_renamed_member_is_removed_and_not_deleted():
+    found = changes([member("db")], members={"bd": {}})
+    assert (names(found.create), names(found.remove), found.delete) == (["bd"], ["db"], [])
+
+
+def test_only_a_first_install_that_has_never_booted_goes_at_once():
+    installing = Operation(type="Provision", id="o")
+    writing, booted = (member(name, operation=installing, state=name.title()) for name in ("writing", "installed"))
+    rewritten = member("rewritten", operation=Operation(type="Reprovision", id="o", committed=True), state="Writing")
+    rewritten.server.install.earlier = ["first"]
+    found = changes([writing, booted])
+    assert (names(found.delete), names(found.remove)) == (["writing"], ["installed"])
+    found = changes([rewritten])
+    assert (found.delete, found.remove, removal.obstacle(rewritten).reason) == ([], [], "AwaitingMachines")
+
+
+HINDRANCES = {
+    "Protected": lambda found: found.machine.metadata.annotations.update({PROTECT: "true"}),
+    "Paused": lambda found: found.host.metadata.annotations.update({PAUSED: "true"}),
+    "HostHeld": lambda found: setattr(found.server, "hold", Hold(problem=PROBLEM, since=T0)),
+    "RollingOut": lambda found: setattr(found.facts, "reservation", Reservation(rollout="r", id="r")),
+}
+
+
+@pytest.mark.parametrize("reason", HINDRANCES)
+def test_a_member_that_cannot_be_powered_off_is_not_deleted_instead_but_on_approval(reason):
+    stuck = member("web-0")
+    HINDRANCES[reason](stuck)
+    found = changes([stuck])
+    assert (found.remove, found.delete, removal.obstacle(stuck).reason) == ([], [], reason)
+    assert names(changes([stuck], known([stuck], approved=["web-0"])).delete) == ["web-0"]
+
+
+def test_a_member_whose_host_s_record_cannot_be_read_is_not_taken_for_an_empty_one():
+    whole = member("web-0")
+    assert changes([Member(whole.machine, whole.facts)]).delete == []
+
+
+def test_a_removed_member_comes_back_before_a_new_one_is_made_and_never_in_place_of_one_that_runs():
+    members = [
+        removed("web-0", metadata={"annotations": {"temper.metal/priority": "9"}}),
+        *numbered(5),
+        removed("web-6"),
+    ]
+    assert names(changes(members, replicas=1).in_grace) == ["web-6", "web-0"]
+    found = changes(members, replicas=2)
+    assert (names(found.take_back), names(found.in_grace), found.create) == (["web-0"], ["web-6"], [])
+
+
+def test_removed_members_count_neither_in_the_budget_nor_towards_a_bulk_removal():
+    members = [*numbered(0, 1, 2), removed("web-3"), removed("web-4")]
+    budget = Budget([node_set(disruption={"maxUnavailable": "50%"})], members, [], ailing={"web-3", "web-4"})
+    assert (budget.limit, budget.obstacle(members[0])) == (1, None)
+    found = changes(members, replicas=2)
+    assert (found.proposal, names(found.remove)) == (None, ["web-2"])
+    operations.begin(members[3].server, "Deprovision", "its deletion", T0)
+    assert budget.obstacle(members[0]) is None
+
+
+def test_an_approval_ends_the_grace_of_those_that_were_shown():
+    members = [*numbered(0), removed("web-1")]
+    facts = known(members, unwanted=["web-1"])
+    approve(facts, proposal_digest(to_approve(facts)))
+    assert (names(changes(members, facts, replicas=1).delete), to_approve(facts)) == (["web-1"], None)
+
+
+def test_a_lost_member_is_made_anew_under_its_own_name():
+    facts = known(numbered(0, 4))
+    facts.proposal = changes([], facts, replicas=2).proposal
+    approve(facts, proposal_digest(facts.proposal))
+    assert names(changes([], facts, replicas=2).create) == ["web-0", "web-4"]
+
+
+def test_the_least_useful_goes_first():
+    def having(name, *services, **more):
+        return member(name, applied={service: {"install": f"{name}-1"} for service in services}, **more)
+
+    members = [
+        member("web-0", operation=Operation(type="Provision", id="o"), state="Writing"),
+        member("web-1", operation=Operation(type="Provision", id="o"), state="Installed"),
+        having("web-2", "a", "b"),
+        having("web-3", "a", fresh=True),
+        having("web-4"),
+        having("web-5", "a", "b", operation=Operation(type="Reboot", id="o")),
+        having("web-6", "a"),
+        having("web-7", "a", "b"),
+    ]
+    members[2].server.claim.sickness = Sickness(problem=PROBLEM, since=T0, clocks={})
+    wanted = Fingerprint(services=[ServicePrint(name=name, parts={}) for name in "ab"])
+    assert changes(members, known(members, wanted=wanted), replicas=0).unwanted == names(members)
+
+
+def test_a_removal_calls_off_a_reprovision_that_has_not_begun():
+    waiting = member("web-0", operation=Operation(type="Reprovision", id="o"))
+    operations.remove(waiting.server, "web", T0)
+    operations.take_back(waiting.server, T0)
+    assert waiting.operation is None
+
+
+def test_a_failed_install_goes_on_once_its_machine_is_wanted_again():
+    failure, boot = Failure(step="Joining", problem=PROBLEM, since=T0), Boot(source="Disk", number=5)
+    failed = removed(
+        "web-0", operation=Operation(type="Provision", id="o", failure=failure, boot=boot), state="Installed"
+    )
+    operations.take_back(failed.server, T0)
+    operations.park(failed.server, failed.host, T0)
+    assert (failed.operation.id, failed.operation.failure, failed.operation.boot.number) == ("o", None, 0)
+
+
+@pytest.mark.parametrize(("maintenance", "wanted"), [(True, True), (False, False), (False, True)])
+def test_a_server_stays_off_while_either_its_host_or_its_set_says_so(maintenance, wanted):
+    off = member("web-0", operation=Operation(type="Maintenance", id="o", committed=True, parked=True))
+    operations.remove(off.server, "web", T0)
+    off.host.spec.maintenance = maintenance
+    if wanted:
+        operations.take_back(off.server, T0)
+    operations.follow_host(off.server, off.host, recipe(), T0)
+    assert off.operation.parked == (maintenance or not wanted)
+
+
+def test_the_grace_of_a_restored_record_begins_anew():
+    server, long_ago = removed("web-0").server, T0 - timedelta(days=9)
+    server.uid, server.operation.grace = "before", Grace(node_set="web", off_since=long_ago, erase_at=long_ago)
+    take_in(record := HostRecord(metadata={"name": "host.web-0", "uid": "after"}, spec=server))
+    assert record.spec.operation.grace == Grace(node_set="web")
+
+
+def owned(model, api_version, kind, uid="owner", **more):
+    references = [{"apiVersion": api_version, "kind": kind, "name": "o", "uid": uid}]
+    return model(metadata={"name": "n", "ownerReferences": references}, **more)
+
+
+def test_a_cluster_that_has_let_go_of_its_infrastructure_is_orphaning():
+    cluster = Cluster(metadata={"name": "c", "uid": "owner", "deletionTimestamp": T0})
+    machine = owned(TemperMachine, Machine.KIND.api_version, "Machine", spec={"machineClass": "c"})
+    kept = owned(TemperCluster, Cluster.KIND.api_version, "Cluster", spec={})
+    stripped = TemperCluster(metadata={"name": "c"}, spec={})
+    found = [
+        cascades.is_orphaned_by_cluster_api(machine, None, Owners(None, cluster, each)) for each in (kept, stripped)
+    ]
+    assert found == [False, True]
+
+
+def test_the_types_above_a_machine_include_those_of_owners_that_temper_cannot_read():
+    machine = owned(TemperMachine, "cluster.x-k8s.io/v1beta1", "Machine", spec={"machineClass": "c"})
+    owner = owned(Machine, "cluster.x-k8s.io/v1beta1", "MachineSet")
+    owner.metadata.labels["cluster.x-k8s.io/deployment-name"] = "workers"
+    kinds = {kind for _, kind in cascades.owner_types(machine, owner)}
+    assert kinds == {"Machine", "MachineSet", "MachineDeployment", "Cluster"}
+    assert cascades.owner_types(owned(ConfigMap, "v1", "Secret")) == set()
