@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 import durationpy
 
+from tests.judge.cascades import swept_away
 from tests.judge.observations import MACHINES, AskedElsewhere, Change, Deed, Started
 
 # In the words of the rack's log. `off` is for a server that runs anything but Temper's agent.
@@ -20,6 +21,7 @@ ALLOWS = {
     "RepairByReimage": "off boot off agent install boot",
     "Maintenance": "off",
     "Return": "boot",
+    "Removal": "off",
     "take-over": "off agent install boot",
     "adopt": "boot",
     "replace": "agent boot",
@@ -72,11 +74,15 @@ class _Reader:
         self._occasions, self._maintenance = set(), {}
         self._has_run, self._switched_off, self._sick_since, self._repairs = set(), set(), {}, {}
         self._approvals, self._of_rollout = {}, defaultdict(list)
+        self._swept, self._off_since, self._sets_approved = swept_away(history), {}, {}
+        self._removals, self._surplus, self._returning = defaultdict(list), set(), set()
         self._patience = defaultdict(lambda: math.inf)
         for each in history.changes("MachineClass"):
             self._patience[each.key] = min(self._patience[each.key], *_timeouts(each.spec.get("health", {})))
 
     def read(self, seen):
+        if isinstance(seen, Deed) and seen.what in ("off", "boot", "agent"):
+            self._off_since[seen.server] = seen.at if seen.what == "off" else math.inf
         match seen:
             case AskedElsewhere():
                 self.asks.append(Ask(seen.what, {seen.server}, seen.at))
@@ -95,6 +101,11 @@ class _Reader:
                 self._now[seen.kind][seen.key] = seen
                 if seen.kind in MACHINES:
                     self._machine(seen)
+                    self._follow_set((seen.namespace, seen.node_set), seen)
+                elif seen.kind == "NodeSet":
+                    if seen.request.get("action") == "Approve":
+                        self._sets_approved[seen.key] = seen.at
+                    self._follow_set(seen.key, seen)
                 elif seen.kind == "Host":
                     self._host(before, seen)
                 elif seen.kind == "NodeRollout":
@@ -150,22 +161,59 @@ class _Reader:
             self._repairs.pop(machine.uid, None)
 
     def _is_to_be_erased(self, before, machine):
-        if before and not before.deleting and self._is_wanted_by_its_set(before):
+        if before and not before.deleting and (self._is_wanted_by_its_set(before) or self._is_in_grace(machine)):
             self._occasions.add(("delete", machine.uid))
-        return not machine.moved and not machine.flag("protect")
+        return not machine.moved and not machine.flag("protect") and machine.uid not in self._swept
+
+    def _is_in_grace(self, machine):
+        """A change of its set asks for the erase of a member that has run only once that has been off long enough."""
+        node_set = self._now["NodeSet"].get((machine.namespace, machine.node_set))
+        if node_set is None or node_set.gone or node_set.deleting or machine.name in self._history.by_hand:
+            return False
+        grace = durationpy.from_str(node_set.spec.get("removalGrace", "1h")).total_seconds()
+        unwanted_since = self._removals[machine.uid][-1].since if self._removals[machine.uid] else 0
+        if not grace or machine.uid not in self._has_run or self._sets_approved.get(node_set.key, -1) >= unwanted_since:
+            return False
+        servers = self._history.servers_of.get(machine.uid, ())
+        # Temper's clock counts whole seconds.
+        return any(machine.at < self._off_since.get(server, math.inf) + grace - 1 for server in servers)
+
+    def _follow_set(self, key, seen):
+        """A set that has too many members asks for one to be powered off, and for it back once it has too few."""
+        node_set, members = self._now["NodeSet"].get(key), [each for each in self._members(key) if not each.deleting]
+        numbered = {member.uid for member in members if _is_numbered(member.name, key[1])}
+        in_service = {member.uid for member in members if member.status.get("phase") != "Removed"} & numbered
+        staying = {member.uid for member in members if not _is_leaving(member)} & numbered
+        for member in members:
+            if key[1] is None:  # a person has taken it out of its set
+                is_surplus, is_wanted = False, True
+            elif node_set is None or node_set.gone or node_set.deleting:
+                is_surplus = is_wanted = False
+            elif member.uid in numbered:
+                replicas = node_set.spec.get("replicas", 0)
+                is_surplus, is_wanted = len(in_service) > replicas, len(staying) < replicas
+            else:
+                is_wanted = member.name in node_set.spec.get("members", {})
+                is_surplus = not is_wanted
+            since = min(seen.written, node_set.written) if node_set else seen.written
+            if _becomes(self._surplus, member.uid, is_surplus):
+                self._removals[member.uid].append(self._ask("Removal", member, seen.written, standing=True))
+            elif not is_surplus and not _is_leaving(member):
+                for ask in self._removals[member.uid]:  # the set may be scaled up again just after its decision
+                    ask.withdrawn = min(ask.withdrawn, seen.at + 10)
+            if _becomes(self._returning, member.uid, is_wanted and _is_leaving(member)):
+                self._ask("Return", member, since).begins_at_rest = True
 
     def _is_wanted_by_its_set(self, machine):
         """Temper deletes members itself, and that is an ask only if the set has too many."""
         node_set = self._now["NodeSet"].get((machine.namespace, machine.node_set))
         if node_set is None or node_set.gone or node_set.deleting or machine.name in self._history.by_hand:
             return False
-
-        def is_numbered(name):
-            return name.removeprefix(f"{node_set.name}-").isdigit()
-
-        if not is_numbered(machine.name):
+        if not _is_numbered(machine.name, node_set.name):
             return machine.name in node_set.spec.get("members", {})
-        others = [each for each in self._members(node_set.key) if is_numbered(each.name) and not each.deleting]
+        others = [
+            each for each in self._members(node_set.key) if _is_numbered(each.name, node_set.name) and not each.deleting
+        ]
         # A set may be scaled up again between its decision and the deletion.
         versions = [each for each in self._history.changes("NodeSet") if each.key == node_set.key]
         recent = [node_set, *(each for each in versions if machine.at - 10 < each.at <= node_set.at)]
@@ -241,6 +289,22 @@ class _Reader:
             for each in health.get("conditions", [])
         )
         return node.gone or node.condition("Ready").get("status") != "True" or any(bad)
+
+
+def _is_numbered(name, node_set):
+    return name.removeprefix(f"{node_set}-").isdigit()
+
+
+def _is_leaving(machine):
+    last = machine.status.get("lastOperation", {})
+    under_way = (last.get("type"), last.get("state")) == ("Removal", "Processing")
+    return under_way or machine.status.get("phase") == "Removed"
+
+
+def _becomes(those_that_are, uid, is_now):
+    was = uid in those_that_are
+    (those_that_are.add if is_now else those_that_are.discard)(uid)
+    return is_now and not was
 
 
 def _timeouts(health):

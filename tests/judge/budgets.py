@@ -33,6 +33,8 @@ def breaches(history, paid):
                     down[seen.server] = machine
                     down = {server: each for server, each in down.items() if not machines[each.key].gone}
                     yield from _check(machine, down, sets, hosts, allowed)
+                    if ask.what == "Removal":  # once it is off, its set no longer counts on it
+                        del down[seen.server]
         if isinstance(seen, Change) and seen.kind in ("NodeSet", *MACHINES):
             # A slot is taken well before the power-off, under the limit of that time.
             for key in sets:
