@@ -40,7 +40,7 @@ from activities.kubernetes import (
     settling,
     subnets,
 )
-from activities.redfish import examination, fencing, polling, power, registration
+from activities.redfish import examination, fencing, polling, power, registration, removals
 from temper.api.work import MAIN_QUEUE, ansible_queue, site_queue
 from temper.clients import search, temporal
 from temper.clients.gateway import Gateway
@@ -61,7 +61,7 @@ from workflows.node_set import NodeSetWorkflow
 from workflows.power_round import PollPower
 from workflows.provision import Provision
 from workflows.reprovision import Reprovision
-from workflows.restart import Maintenance, Reboot, Repair, Retry
+from workflows.restart import Maintenance, Reboot, Removal, Repair, Retry
 from workflows.rollout import NodeRolloutWorkflow, Rollout
 from workflows.subnet import SubnetWorkflow
 
@@ -70,14 +70,14 @@ log = structlog.get_logger()
 WORKFLOWS = [
     *(HostWorkflow, MachineClassWorkflow, MachineWorkflow, TemperMachineWorkflow, SubnetWorkflow, PollPower),
     *(NodeSetWorkflow, NodeRolloutWorkflow, Rollout, Doctor),
-    *(Provision, Reprovision, Deprovision, Drain, Reboot, Repair, Maintenance, Retry),
+    *(Provision, Reprovision, Deprovision, Drain, Reboot, Repair, Maintenance, Removal, Retry),
 ]
 MAIN_MODULES = (
     *(addresses, claims, classes, drain, health, hosts, images, machines),
     *(nodes, operations, orders, outcomes, progress, releases, settling, subnets),
     *(batches, budgets, chores, reservations, rollouts, sets),
 )
-SITE_MODULES = (examination, fencing, images, polling, power, registration)
+SITE_MODULES = (examination, fencing, images, polling, power, registration, removals)
 SANDBOX = SandboxedWorkflowRunner(
     restrictions=SandboxRestrictions.default.with_passthrough_modules("activities", "temper")
 )

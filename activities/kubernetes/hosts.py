@@ -11,6 +11,7 @@ from temper.api.base import now
 from temper.api.host import Host
 from temper.api.record import Hold, HostFacts, HostRecord
 from temper.api.work import Ref
+from temper.clients.cascades import is_swept_away
 from temper.rules.identity import own_facts, record_missing
 from temper.rules.registration import hold_after_edit, new_request, released, remember_request
 
@@ -34,6 +35,9 @@ async def enrol_host(scope: Scope, ref: Ref) -> str | None:
         facts = HostFacts(name=host.name, id=host.id or str(uuid4()), hold=hold)
         record = await scope.records.create(HostRecord, host.namespace, facts)
 
+    if host.deleting and await is_swept_away(scope.kube, host):
+        await let_go(scope.kube, host)  # its Record stays, for when it is applied again
+        return None
     in_use = await claimant_exists(scope, record)
     if host.deleting and not in_use:
         await _retire(scope, host, record)

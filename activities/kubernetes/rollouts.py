@@ -189,7 +189,7 @@ async def finish_rollout(scope: Scope, lane: Lane) -> RolloutPhase:
         everyone = await read_members(scope.kube, lane.namespace)
         for name, stored in run.facts.revisions.items():
             revision = await revisions.load(scope.kube, lane.namespace, stored)
-            members = [each for each in everyone if each.machine.node_set == name]
+            members = [each for each in everyone if each.machine.node_set == name and each.grace is None]
             if rollout_plan.is_rolled_out(run.facts.spec, revision.fingerprint, members):
                 await _make_latest(scope, lane.namespace, name, stored)
     await run.update(_end)

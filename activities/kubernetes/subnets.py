@@ -24,15 +24,15 @@ async def tend_subnet(scope: Scope, ref: Ref) -> None:
         return
     stop_if_paused(subnet)
     await mark(scope.kube, subnet, None)  # before the Record, without which nothing is leased from it
-    record = record or await scope.records.create(
-        SubnetRecord, ref.namespace, SubnetFacts(name=ref.name, id=str(uuid4()))
-    )
+    if record is None and not subnet.deleting:  # nothing can be created in a namespace that is being deleted
+        record = await scope.records.create(SubnetRecord, ref.namespace, SubnetFacts(name=ref.name, id=str(uuid4())))
 
     def note_cidr(record: SubnetRecord) -> None:
         if record.spec.cidr != subnet.spec.cidr:
             record.spec.cidr, record.spec.since = subnet.spec.cidr, datetime.now(UTC)
 
-    await scope.records.update(record, note_cidr)
+    if record:
+        await scope.records.update(record, note_cidr)
     leases = [each for each in await scope.kube.list_all(AddressLease, ref.namespace) if each.spec.subnet == ref.name]
     leases = [lease for lease in leases if not await _remove_if_stray(scope, lease)]
     if subnet.deleting and leases:

@@ -15,7 +15,7 @@ groups:
         expr: |
           max by (reason) (temper_longest_wait_seconds{
             routine="false",
-            reason!~"Paused|Maintenance|Cancelled|NotDeployed|OutOfDate|NoWorker|TemporalUnreachable"
+            reason!~"Paused|Maintenance|Removed|Cancelled|NotDeployed|OutOfDate|NoWorker|TemporalUnreachable"
           }) > 15 * 60
         labels: {severity: warning}
         annotations:

@@ -52,6 +52,7 @@ class Phase(StrEnum):
     FAILED = "Failed"
     DRAINING = "Draining"
     DEPROVISIONING = "Deprovisioning"
+    REMOVED = "Removed"
 
 
 class Address(Model):
@@ -83,6 +84,8 @@ class MetalMachineStatus(Status):
     """The name of its Node."""
     addresses: list[Address] | None = None
     """Those that it has leased, those of its first-boot call, and its host name."""
+    erase_at: datetime | None = None
+    """When it is deleted and erased, if its set has removed it and nothing holds that up."""
     last_operation: LastOperation | None = None
     """The one under way, or else the latest."""
     agent_log: list[str] | None = None

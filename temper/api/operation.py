@@ -10,7 +10,9 @@ from temper.api.base import Fact
 from temper.api.problems import Problem
 from temper.api.reports import AgentReport, Order, OrderResult
 
-OperationType = Literal["Provision", "Reprovision", "Deprovision", "Reboot", "Repair", "Maintenance", "Drain"]
+OperationType = Literal[
+    "Provision", "Reprovision", "Deprovision", "Reboot", "Repair", "Maintenance", "Drain", "Removal"
+]
 REPAIR_POLICY = "the class's repair policy"
 
 
@@ -71,6 +73,18 @@ class Draining(Fact):
     end: DrainEnd | None = None
 
 
+class Grace(Fact):
+    """The time for which a member that its set has removed keeps its disk."""
+
+    node_set: str
+    looked: datetime | None = None
+    """When the BMC was last asked whether the server is off."""
+    off_since: datetime | None = None
+    erase_at: datetime | None = None
+    obstacle: Problem | None = None
+    """Why it does not run."""
+
+
 class Operation(Fact):
     """The one piece of work that may command the server."""
 
@@ -83,7 +97,7 @@ class Operation(Fact):
     replaces: str | None = None
     """The install that a Reprovision is to replace."""
     displaced: "Operation | None" = None
-    """The failed operation that comes back if this one is called off."""
+    """The failed or unfinished operation that comes back if this one is called off."""
     planned_class: str | None = None
     """The digest of the class that a rollout was approved with."""
     forced: bool = False
@@ -96,7 +110,9 @@ class Operation(Fact):
     cleared: bool = False
     """The pods and volumes that the drain left have been removed."""
     parked: bool = False
-    """Maintenance has the server off, and has nothing to do until it is ended."""
+    """Maintenance or a removal has the server off, and has nothing to do until it is ended."""
+    grace: Grace | None = None
+    """Present for as long as the machine's set does not want it."""
     abandoned: Literal["Abandon", "ConfirmOff"] | None = None
     """A deletion that does without the BMC."""
     boot: Boot | None = None
@@ -114,6 +130,10 @@ class Operation(Fact):
     @property
     def installs(self) -> bool:
         return self.type in ("Provision", "Reprovision")
+
+    @property
+    def has_removed(self) -> bool:
+        return self.grace is not None and (self.parked or self.type == "Deprovision")
 
     @property
     def is_repair(self) -> bool:

@@ -64,6 +64,7 @@ class Reason(StrEnum):
     AWAITING_MACHINES = "AwaitingMachines"
     AWAITING_APPROVAL = "AwaitingApproval"
     AWAITING_BUDGET = "AwaitingBudget"
+    REMOVED = "Removed"
     HOOK_FAILED = "HookFailed"
     SERVICE_FAILED = "ServiceFailed"
     NOT_DEPLOYED = "NotDeployed"

@@ -203,6 +203,8 @@ class MachineFacts(Facts):
     adopted_system: str | None = None
     """The machine id that its Node showed when it was adopted."""
     node_set: str | None = None
+    owner: str | None = None
+    """The Machine of Cluster API that last owned it. Orphaning takes the reference away."""
     budget: str | None = None
     """The one in which it may have a slot. Set before the slot is taken, and cleared after it is given back."""
     reservation: Reservation | None = None

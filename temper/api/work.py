@@ -73,6 +73,7 @@ class Step(StrEnum):
     RELEASE = "Releasing the Host"
     CONFIGURE = "Configuring"
     VERIFY = "Verifying"
+    CHECK_OFF = "Checking that the server is off"
     NEXT_BATCH = "Choosing the next batch"
     RESERVE = "Reserving the machines"
     REINSTALL = "Reinstalling"
@@ -214,7 +215,7 @@ class BatchJob(Lane):
 
 
 class Chore(Model):
-    """A play that is due on the machine `name`, for the sake of the machine whose id is `subject`."""
+    """A play or a check that is due on the machine `name`, for the sake of the machine whose id is `subject`."""
 
     step: Step
     namespace: str
@@ -222,6 +223,8 @@ class Chore(Model):
     site: str
     subject: str
     budget: str | None = None
+    due_in: float = 0
+    """Seconds."""
 
     @property
     def ref(self) -> Ref:

@@ -27,7 +27,10 @@ async def publish(kube: Kube, owner: Resource, name: str, data: dict[str, str], 
         await kube.create(ConfigMap(metadata=metadata, data=data))
         return
     wanted = found.model_copy(deep=True, update={"data": found.data | data if add else data})
-    wanted.metadata.owner_references = owners
+    if found.metadata.owner_references != owners:
+        # Orphaning takes the reference away, and is known by that. An attempt from before must not put it back.
+        latest = await kube.get(type(owner), owner.namespace, owner.name)
+        wanted.metadata.owner_references = owners if latest and not latest.deleting else found.metadata.owner_references
     if wanted != found:
         await kube.replace(wanted)
 

@@ -121,6 +121,7 @@ async def read_views(kube: Kube, namespace: str, spec: NodeRolloutSpec) -> list[
         members = [each for each in everyone if each.machine.node_set == name and each.name in facts.members]
         present = {each.name for each in members}
         absent = [member for member, known in facts.members.items() if member not in present and known.id is None]
+        members = [member for member in members if member.grace is None]
         revision = await read_revision(kube, node_set, services_for(spec, node_set))
         classes = await read_classes(kube, namespace, members)
         views.append(SetView(node_set, revision, members, absent, classes, budget_of(node_set, all_sets, everyone)))

@@ -6,7 +6,7 @@ from temper.api.base import now
 from temper.api.core import Node
 from temper.api.fleet_record import RolloutFacts, SetFacts
 from temper.api.host import Host, Power
-from temper.api.operation import Operation
+from temper.api.operation import Grace, Operation
 from temper.api.problems import Problem, Reason
 from temper.api.record import HostFacts, InstallState, MachineFacts, Record
 from temper.rules import operations
@@ -47,6 +47,8 @@ def _doubt(facts: HostFacts, arrived: datetime) -> None:
     if operation is None or operation.type == "Provision":
         return
     operation.runner = None
+    if operation.grace:
+        operation.grace = Grace(node_set=operation.grace.node_set)  # it begins anew
     untouched = not operation.committed and facts.install is not None and facts.install.state == InstallState.RUNNING
     if operation.type == "Deprovision" and not untouched:
         operation.fenced = False

@@ -158,6 +158,8 @@ def way_out(machine: MetalMachine, operation: OperationType) -> str:
     if operation == "Deprovision":
         command = f"temper machine delete {machine.name}{namespace_flag(machine)} --force"
         return f"`{command}` powers the server off, and then removes the pods."
+    if operation == "Removal":
+        return "Putting the machine back in its set's replicas or members puts all back."
     if operation == "Maintenance":
         return "Ending the maintenance puts all back."
     return f"`temper machine cancel {machine.name}{namespace_flag(machine)}` puts all back."

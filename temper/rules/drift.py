@@ -84,8 +84,9 @@ def after_play(
 
 def has_release(facts: SetFacts, members: list[Member]) -> bool:
     """Whether every service has run on every member with the version and the images that are wanted."""
-    wanted = facts.wanted
-    if wanted is None or not wanted.services or not members or len(members) != len(facts.members):
+    wanted, all_there = facts.wanted, len(members) == len(facts.members)
+    members = [member for member in members if not member.is_removed]
+    if wanted is None or not wanted.services or not members or not all_there:
         return False
     return all(
         member.facts

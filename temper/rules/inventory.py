@@ -66,11 +66,11 @@ def _host_keys(member: Member) -> list[str]:
 
 
 def play_host(revision: Revision, member: Member, extra: Json | None = None) -> PlayHost | None:
-    """None until it has an address."""
+    """None until it has an address, and once its set has removed it."""
     own = revision.members.get(member.name) or FrozenMember()
     network = management_network(revision.ansible, own.ansible)
     address = next((each.address for each in names_of(member, network) if each.network == network), None)
-    if address is None:
+    if address is None or member.is_removed:
         return None
     layers = [
         (revision.values, False),

@@ -32,12 +32,15 @@ def phase_of(machine: MetalMachine, facts: MachineFacts, host: HostFacts | None)
         return Phase.RUNNING if sickness is None else Phase.FAILED if sickness.failed else Phase.UNKNOWN
     if operation.type == "Deprovision":
         return Phase.UNKNOWN  # it lost its finalizer in mid-deletion, and was applied again
+    if operation.grace:
+        return Phase.REMOVED if operation.parked else Phase.DRAINING
     if operation.failure or (operation.type == "Repair" and not draining):
         return Phase.FAILED
     if operation.type != "Provision" and not operation.committed:
         return Phase.DRAINING
     if not operation.installs:
-        return Phase.UNKNOWN if operation.type == "Maintenance" and not operation.boot else Phase.JOINING
+        is_off = operation.parked or (operation.type == "Maintenance" and not operation.boot)
+        return Phase.UNKNOWN if is_off else Phase.JOINING
     installed = not host.awaits_install and host.install and host.install.state == InstallState.INSTALLED
     return Phase.JOINING if installed else Phase.PROVISIONING
 

@@ -9,12 +9,14 @@ from temper.api.operation import Operation
 from temper.api.problems import Problem, Reason, one_line
 from temper.api.record import HostFacts, MachineFacts, Sickness
 from temper.api.work import Step
+from temper.rules import removal
 from temper.rules.drain import stuck_note
 from temper.rules.identity import holds_claim, namespace_flag, own_facts
 from temper.rules.lifecycle import phase_of
 from temper.rules.verdicts import PAUSED, Finding, Moment, NotReady, Ready, common_status, unfinished, without_record
 
 MIRRORED_AT_MOST = 32
+_AT_REST = (Reason.MAINTENANCE, Reason.REMOVED)
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ def machine_status(
         provider_id=facts.provider_id,
         node=facts.node,
         addresses=facts.addresses or None,
+        erase_at=operation.grace.erase_at if operation and operation.grace and not machine.paused else None,
         last_operation=None if machine.spec.pre_provisioned else _last_operation(machine, host, waiting, moment),
         agent_log=operation.log or None if operation and operation.failure else None,
         **common,
@@ -83,6 +86,8 @@ def _verdict(
         cause = host.hold.problem
         message = f"Host {host.name} is Held. {cause.message}"
         return NotReady(Problem(reason=Reason.HOST_HELD, message=message, remedy=cause.remedy), host.hold.since)
+    if operation.parked and operation.grace:
+        return NotReady(PAUSED if machine.paused else removal.explain(machine, operation.grace), operation.since)
     if operation.parked:
         message, remedy = f"Host {host.name} is off for maintenance.", "Set its spec.maintenance to false."
         return NotReady(Problem(reason=Reason.MAINTENANCE, message=message, remedy=remedy), operation.since)
@@ -156,7 +161,7 @@ def _last_operation(
     begun = operation.type if operation else "HealthCheck" if sickness else "Provision"
     return LastOperation(
         type="Deprovision" if machine.deleting else begun,
-        state="Failed" if failed else "Successful" if waiting.reason == Reason.MAINTENANCE else "Processing",
+        state="Failed" if failed else "Successful" if waiting.reason in _AT_REST else "Processing",
         description=waiting.step or waiting.message,
         time=waiting.since,
     )

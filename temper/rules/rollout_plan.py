@@ -59,7 +59,7 @@ def is_due(spec: NodeRolloutSpec, fingerprint: Fingerprint, service: ServicePrin
 def why_gone(target: RolloutTarget, member: Member | None, node_set: NodeSet | None, *, disruptive: bool) -> str | None:
     if member is None or member.facts is None or member.facts.id != target.id or member.machine.deleting:
         return "it was deleted"
-    if member.machine.node_set != target.node_set or node_set is None or node_set.deleting:
+    if member.machine.node_set != target.node_set or node_set is None or node_set.deleting or member.grace:
         return "it is no longer in the set"
     if member.machine.paused and not disruptive:  # it would hold up the others of its batch
         return "it is paused"

@@ -21,7 +21,7 @@ def host_status(host: Host, found: HostFacts | None, claimant_exists: bool, mome
     held = _why_held(host, facts, claimant_exists)
     if held:
         state = HostState.HELD
-    elif facts.operation and facts.operation.parked:
+    elif facts.operation and facts.operation.parked and (host.spec.maintenance or not facts.operation.grace):
         state = HostState.MAINTENANCE
     elif facts.claim:
         state = HostState.CLEANING if facts.operation and facts.operation.type == "Deprovision" else HostState.CLAIMED

@@ -1,5 +1,6 @@
 """How things stand at the end: deleted machines have left nothing unsaid, and once the faults stop, work ends."""
 
+from tests.judge.cascades import swept_away
 from tests.judge.observations import MACHINES, Breach, Deed, Promise
 
 
@@ -7,6 +8,8 @@ def left_behind(history):
     machines = history.latest(*MACHINES)
     # A move, a stripped finalizer or a pause is a person taking the machine out of Temper's hands.
     deleted = [each for each in machines if each.gone and each.deleting and not (each.moved or each.flag("paused"))]
+    swept = swept_away(history)
+    deleted = [machine for machine in deleted if machine.uid not in swept]
     present = [each for each in machines if not each.gone]
     leases = [each for each in history.latest("AddressLease") if not each.gone and each.spec["state"] == "Bound"]
     for machine in deleted:

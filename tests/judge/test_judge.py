@@ -180,7 +180,7 @@ def in_a_set(**disruption):
 def test_temper_s_own_deletion_of_a_member_is_no_ask(asked):
     story = in_a_set()
     if asked == "by scaling":
-        story.put("NodeSet", "set", spec={"replicas": 2})
+        story.put("NodeSet", "set", spec={"replicas": 2, "removalGrace": "0s"})
     if asked == "by hand":
         story.add(ByHand, "set-0")
     story.delete("set-0")

@@ -30,8 +30,11 @@ KINDS = {
     "Pod": ("api/v1", "pods"),
     "Node": ("api/v1", "nodes"),
     "VolumeAttachment": ("apis/storage.k8s.io/v1", "volumeattachments"),
+    "Machine": ("apis/cluster.x-k8s.io/v1beta2", "machines"),
+    "CustomResourceDefinition": ("apis/apiextensions.k8s.io/v1", "customresourcedefinitions"),
+    "Namespace": ("api/v1", "namespaces"),
 }
-CLUSTER_WIDE = ("nodes", "volumeattachments")
+CLUSTER_WIDE = ("nodes", "volumeattachments", "customresourcedefinitions", "namespaces")
 COMMANDS = ("Reprovision", "Reboot", "Retry")
 PROCESSES = ("worker*", "watcher*", "gateway*")
 
@@ -126,7 +129,7 @@ class Witness:
                         if event["type"] == "ERROR":
                             break
                         self._take(kind, event["object"], gone=event["type"] == "DELETED")
-            await asyncio.sleep(1 if kind == "TemperMachine" else 0.2)
+            await asyncio.sleep(1 if kind in ("TemperMachine", "Machine") else 0.2)
 
     def _take_list(self, kind, listing):
         version, items = listing["metadata"]["resourceVersion"], listing["items"] or []
@@ -138,6 +141,7 @@ class Witness:
         return version
 
     def _take(self, kind, obj, *, gone=False, listed=False, version=None):
+        obj = {"metadata": obj["metadata"]} if kind == "CustomResourceDefinition" else obj  # its schema is large
         self._known[kind][obj["metadata"]["uid"]] = obj
         if gone:
             del self._known[kind][obj["metadata"]["uid"]]

@@ -44,7 +44,7 @@ class Chaos:
         health = {"unhealthyTimeout": "20s", "repairCooldown": "1s", "maxRepairs": 100, "outagePercent": 100}
         self._recipe = {"networks": [{"network": "lan"}], "health": health, "drain": {"shutdownTimeout": "5s"}}
         self.fleet = Fleet(world, LONE + MEMBERS, **self._recipe)
-        self.fleet.apply(replicas=2, disruption={"maxUnavailable": 2, "topologyKey": ZONE})
+        self.fleet.apply(replicas=2, removalGrace="5s", disruption={"maxUnavailable": 2, "topologyKey": ZONE})
 
     def _lone(self):
         return [f"{self.world.namespace}-lone-{number}" for number in range(LONE)]

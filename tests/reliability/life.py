@@ -65,7 +65,7 @@ class Life:
 
     def deprovision(self):
         self._until_pod_runs()
-        self.fleet.change(replicas=0, members=None)
+        self.fleet.change(replicas=0, members=None, removalGrace="1s")
         eventually(lambda: not self.fleet.machines(), every=0.5, patience=PATIENCE)
         self.world.until("Host", self.host, state="Available")
         self.account = ("Off", 7, 2, 1)

@@ -6,7 +6,7 @@ from tests.lab.workloads import budget, guarded_pod, is_cordoned, set_condition
 from tests.lab.world import resource
 from tests.support import eventually
 
-SERVERS = 20
+SERVERS = 21
 INSTALLED, REBOOTED, REINSTALLED, ERASED = ("On", 2, 1, 0), ("On", 3, 1, 0), ("On", 4, 2, 0), ("Off", 3, 1, 1)
 SCENES = {}
 
@@ -260,6 +260,23 @@ def rollout(world):
     assert fleet.until_over(name, every=0.5)["succeeded"] == 2
     assert [world.account(host) for host in fleet.hosts] == [REBOOTED] * 2
     assert [fleet.runs(machine) for machine in fleet.machines()] == [["base"]] * 2
+
+
+@scene
+def removal(world):
+    """A member is removed, wanted again, and removed for good."""
+    fleet = Fleet(world, 1)
+    fleet.apply(replicas=1)
+    fleet.until(reason="Ready", running=1)
+    yield
+    fleet.change(replicas=0)
+    world.until("MetalMachine", fleet[0], phase="Removed", says="is erased at")
+    fleet.change(replicas=1)
+    fleet.until(reason="Ready", running=1)
+    assert world.account(fleet.hosts[0]) == REBOOTED
+    fleet.change(replicas=0, removalGrace="1s")
+    world.until_gone("MetalMachine", fleet[0])
+    assert world.account(fleet.hosts[0]) == ("Off", 4, 1, 1)
 
 
 @scene

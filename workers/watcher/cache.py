@@ -127,6 +127,12 @@ class Cache:
             each for each in of_api if self._settings.watch_filter in ("", each.metadata.labels.get(WATCH_FILTER))
         ]
 
+    def being_deleted(self) -> list[Resource]:
+        """Also where the picture is not whole."""
+        kinds = (*RESOURCES.values(), TemperMachine)
+        shelves = (shelf for (kind, at), shelf in self._store.objects.items() if kind in kinds and self._acts_in(at))
+        return [cast(Resource, obj) for shelf in shelves for obj in shelf.values() if obj.deleting]
+
     def _acts_in(self, namespace: str) -> bool:
         return not self._acts_only_in or namespace in self._acts_only_in
 

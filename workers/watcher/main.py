@@ -14,6 +14,7 @@ from temper.runtime.settings import WatcherSettings
 from workers.watcher.cache import Cache
 from workers.watcher.clusters import Clusters
 from workers.watcher.election import Election
+from workers.watcher.farewell import Farewell
 from workers.watcher.metrics import FleetMetrics, StepTimer
 from workers.watcher.poller import Poller
 from workers.watcher.reporter import Reporter
@@ -52,6 +53,7 @@ async def _work(settings: WatcherSettings, kube: Kube, connection: temporal.Conn
         reporter.run(),
         Clusters(cache, kube, settings.destinations()).run(),
         Poller(cache, connection).run(),
+        Farewell(cache, kube).run(),
     ]
     with metrics.served():
         async with asyncio.TaskGroup() as tasks:

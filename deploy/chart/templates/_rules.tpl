@@ -92,6 +92,9 @@
   resources: [hosts, machineclasses, metalmachines, subnets, addressleases, nodesets, nodeservices, noderollouts, records]
   verbs: [list, watch]
 - apiGroups: [temper.metal]
+  resources: [hosts, metalmachines, subnets, nodesets, noderollouts]
+  verbs: [patch]  # to take the finalizer off once their CRD is being deleted
+- apiGroups: [temper.metal]
   resources:
     [hosts/status, machineclasses/status, metalmachines/status, subnets/status,
      nodesets/status, nodeservices/status, noderollouts/status]
@@ -110,7 +113,7 @@
   resources: [clusters, machines, temperclusters, tempermachines, tempermachinetemplates]
   verbs: [list, watch]
 - apiGroups: [infrastructure.cluster.x-k8s.io]
-  resources: [temperclusters/status, tempermachines/status, tempermachinetemplates/status]
+  resources: [temperclusters/status, tempermachines, tempermachines/status, tempermachinetemplates/status]
   verbs: [patch]
 {{- end }}
 {{- end }}
