@@ -69,6 +69,7 @@ class Reason(StrEnum):
     AWAITING_READING = "AwaitingReading"
     AWAITING_APPROVAL = "AwaitingApproval"
     AWAITING_BUDGET = "AwaitingBudget"
+    REMOVED = "Removed"
     HOOK_FAILED = "HookFailed"
     SERVICE_FAILED = "ServiceFailed"
     NOT_DEPLOYED = "NotDeployed"

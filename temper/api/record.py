@@ -232,6 +232,8 @@ class MachineFacts(Facts):
     former_cluster: Cluster | None = None
     """One that its class stopped naming before it had joined. Its system may join that one all the same."""
     node_set: str | None = None
+    owner: str | None = None
+    """The Machine of Cluster API that last owned it. Orphaning takes the reference away."""
     budget: str | None = None
     """The one in which it may have a slot. Set before the slot is taken, and cleared after it is given back."""
     reservation: Reservation | None = None
