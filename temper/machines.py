@@ -4,18 +4,20 @@ import asyncio
 import contextlib
 import time
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
-from temper.api.base import FORCE_DELETION, REQUEST, Json, Object
+from temper.api.base import CONFIRMED, FORCE_DELETION, REQUEST, TAKEN, WITHDRAWN, Json, Object
 from temper.api.cluster_api import SKIP_DRAIN
 from temper.api.fields import checked_name
 from temper.api.host import Host
 from temper.api.infrastructure import TemperMachine
 from temper.api.machine import MachineAction, MachineRequest, MetalMachine
+from temper.api.machine_class import Erase, ErasePolicy, MachineClass
 from temper.api.problems import UserError
 from temper.api.record import HostFacts, HostRecord, MachineFacts, MachineRecord
 from temper.api.work import Asked
-from temper.clients import reports
+from temper.clients import erasure, reports
 from temper.clients.commands import ANSWER_SECONDS, who
 from temper.clients.kubeconfig import connect_with
 from temper.clients.kubernetes import Conflict, Kube
@@ -24,7 +26,7 @@ from temper.clients.names import no_such
 from temper.clients.records import RACES, Records
 from temper.clients.secrets import read_value
 from temper.clients.workloads import Workloads
-from temper.rules import drain, operations
+from temper.rules import drain, operations, requests
 from temper.rules.classes import VALUE
 from temper.rules.identity import holds_claim, own_facts
 from temper.rules.repair import cluster_of
@@ -36,6 +38,16 @@ class Target:
     facts: MachineFacts | None
     host: Host | None
     server: HostFacts | None
+
+    @property
+    def operation_id(self) -> str | None:
+        """Of the operation that is under way, or that a worker is just now beginning."""
+        if self.server is None:
+            return None
+        taken = self.machine.metadata.annotations.get(TAKEN)
+        if taken and taken not in self.server.requests and self.machine.request:
+            return taken
+        return self.server.operation.id if self.server.operation and not self.server.operation.failure else None
 
 
 async def find(kube: Kube, namespace: str, name: str) -> Target:
@@ -60,23 +72,59 @@ def check(target: Target, action: Asked) -> None:
     if problem := operations.refusal(action, machine, target.facts, target.host, server):
         raise UserError(str(problem))
     if (first := machine.request) and server and first.id not in server.requests:
-        raise UserError(
-            f"Machine {machine.name} has yet to take up the {first.action} {first.id}, asked for by {first.by}. "
-            f"To withdraw that, remove its annotation {REQUEST}."
-        )
+        raise UserError(str(requests.told(machine, requests.Pending(first.id, first.action, first.by), None)))
 
 
-async def ask(kube: Kube, target: Target, action: Asked, *, force: bool = False) -> bool:
+async def erase_policies(kube: Kube, target: Target) -> Erase:
+    """From the class itself, since the Record's copy of it lags, and for as long as no worker runs."""
+    assert target.facts
+    assert target.facts.recipe
+    machine, known = target.machine, target.facts.recipe.erase
+    machine_class = await kube.get(MachineClass, machine.namespace, machine.spec.machine_class)
+    said = machine_class.spec.erase if machine_class else known
+    policy = await erasure.on_release(kube, machine, known.on_release, said.on_release)
+    return said.model_copy(update={"on_release": policy})
+
+
+async def ask(
+    kube: Kube, target: Target, action: Asked, *, force: bool = False, erase: ErasePolicy | None = None
+) -> bool:
     """Returns whether Temper has taken up the request by now. If not, it will, unless the machine changes first."""
-    return await _send(kube, target.machine, _request(target, action).model_copy(update={"force": force}), action)
+    request = _request(target, action).model_copy(update={"force": force, "erase": erase})
+    return await _send(kube, target.machine, request, action)
 
 
-async def cancel(kube: Kube, target: Target) -> bool:
-    operation = target.server.operation if target.server else None
-    if problem := operations.why_not_cancel(target.machine, operation):
+async def withdraw(kube: Kube, target: Target, started: list[requests.Pending]) -> list[str]:
+    """Voids all that Temper has yet to take up, and names what is known of that. `started` is what Temporal shows.
+
+    A workflow may be waiting in a Temporal that nobody can ask, so all that were started up to now are voided.
+    """
+    by_the_cluster = datetime.now(UTC) + timedelta(seconds=await kube.clock_offset())
+    for _ in range(RACES):
+        machine = (await find(kube, target.machine.namespace, target.machine.name)).machine
+        waiting = [pending for pending in started if not requests.is_withdrawn(machine, pending.started)]
+        until = max(filter(None, (by_the_cluster, machine.withdrawn, *(pending.started for pending in waiting))))
+        annotations: Json = {WITHDRAWN: until.isoformat()}
+        asked = requests.annotated(machine)
+        if asked and asked.action != "Cancel" and machine.metadata.annotations.get(TAKEN) != asked.id:
+            waiting, annotations[REQUEST] = [asked, *waiting], None
+        with contextlib.suppress(Conflict):
+            await kube.patch(machine, {"metadata": {"annotations": annotations}})
+            shown = asked is None and machine.status and machine.status.condition("Requested")
+            return [str(pending) for pending in waiting] or (["request that its status shows"] if shown else [])
+    raise UserError(f"Machine {target.machine.name} keeps changing. Run the command again.")
+
+
+async def cancel(kube: Kube, target: Target, seen: str | None = None) -> bool:
+    """Calls off the operation. `seen` is one that the withdrawal may have ended already."""
+    server, id_ = target.server, target.operation_id
+    if server and operations.was_cancelled(server, seen):
+        return True
+    operation = server.operation if server else None
+    beginning = id_ is not None and (operation is None or operation.id != id_)
+    if not beginning and (problem := operations.why_not_cancel(target.machine, operation)):
         raise UserError(str(problem))
-    assert operation
-    return await _send(kube, target.machine, _request(target, "Cancel").model_copy(update={"operation": operation.id}))
+    return await _send(kube, target.machine, _request(target, "Cancel").model_copy(update={"operation": id_}))
 
 
 async def _send(kube: Kube, machine: MetalMachine, request: MachineRequest, asking: Asked | None = None) -> bool:
@@ -94,7 +142,11 @@ async def _send(kube: Kube, machine: MetalMachine, request: MachineRequest, aski
     return False
 
 
-async def delete(kube: Kube, target: Target, *, force: bool, abandon: bool, confirm_off: bool) -> None:
+async def delete(
+    kube: Kube, target: Target, *, force: bool, abandon: bool, confirm_off: bool, confirmed: str | None = None
+) -> None:
+    """`confirmed` is the erase policy that the person was shown, or LEFT_ALONE."""
+    await _patch(kube, target.machine, {"annotations": {CONFIRMED: confirmed}} if confirmed else {})
     marks: Json = {"labels": {FORCE_DELETION: "true"}} if force else {}
     if abandon or confirm_off:
         request = _request(target, "ConfirmOff" if confirm_off else "Abandon")

@@ -11,14 +11,14 @@ from activities.kubernetes.nodes import change_node, keep_template, machine_node
 from activities.kubernetes.proofs import judge_by_node
 from temper.api.base import now
 from temper.api.core import Node
-from temper.api.host import Host
+from temper.api.host import Host, Power
 from temper.api.machine import MetalMachine
-from temper.api.operation import REPAIR_POLICY
+from temper.api.operation import REPAIR_POLICY, Operation
 from temper.api.problems import Blocked, Problem, Reason, Superseded
-from temper.api.record import HostFacts, HostRecord, MachineRecord
+from temper.api.record import HostFacts, HostRecord, MachineRecord, Sickness
 from temper.api.work import Checkup, Ref
 from temper.clients.machines import read_machine
-from temper.rules import health, node_marks, operations, repair
+from temper.rules import health, node_marks, operations, power, repair
 from temper.rules.identity import own_facts
 
 
@@ -69,8 +69,12 @@ async def _judge(
                 sickness.checked = None
                 again_in = again_in if due.reason == Reason.PAUSED else None  # the watcher may miss a short pause
         elif health.is_overdue(sickness, found, moment):
-            operations.begin(facts, due, REPAIR_POLICY, moment)
+            assert record.spec.recipe
+            operations.begin(facts, due, REPAIR_POLICY, moment).erase_at_most = record.spec.recipe.erase.on_reimage
             again_in = 0
+    is_pending = sickness and not (sickness.outlook or facts.operation)
+    if sickness and is_pending and (host := await scope.kube.get(Host, record.namespace, facts.name)):
+        sickness.prospect = repair.prospect(machine, record.spec, host, facts, health.due_at(sickness, found))
     if facts != host_record.spec:
         await scope.kube.replace(host_record.model_copy(update={"spec": facts}))
     if again_in is not None:
@@ -88,7 +92,8 @@ async def _repair_or_why_not(
     host = await scope.kube.get(Host, record.namespace, facts.name)
     if host is None or not own_facts(host, facts):
         return Problem(reason=Reason.HOST_LOST, message=f"Host {facts.name} is gone.", remedy="Apply it again.")
-    return await _outage(scope, record, host) or repair.next_repair(machine, record.spec, host, facts, now())
+    due = repair.next_repair(machine, record.spec, host, facts, now())
+    return due if power.is_left_off(record.spec, facts) else await _outage(scope, record, host) or due
 
 
 async def _outage(scope: Scope, record: MachineRecord, host: Host) -> Problem | None:
@@ -106,6 +111,20 @@ async def _outage(scope: Scope, record: MachineRecord, host: Host) -> Problem | 
         record.spec, (each.spec for each in machines), (each.spec for each in servers), hosts, nodes
     )
     return repair.outage(record.spec, host, peers)
+
+
+async def leave_off(server: Server) -> None:
+    """Ends an operation that would go on to start a server which someone else has powered off."""
+
+    def end(facts: HostFacts, _: Operation) -> None:
+        assert facts.claim
+        power.note_power(facts, Power.OFF, now())
+        operations.end(facts, "Failed", power.FOUND_OFF, now())
+        off = Problem(reason=Reason.POWERED_OFF, message="The server is powered off.")
+        facts.claim.sickness = facts.claim.sickness or Sickness(problem=off, since=now(), clocks={})
+
+    await server.update(end)
+    raise Superseded(power.FOUND_OFF)
 
 
 async def drop_needless_repair(server: Server, node: Node | None, *, in_an_outage_too: bool = False) -> None:

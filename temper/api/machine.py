@@ -2,14 +2,18 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
-from pydantic import Field, ValidationError
+from pydantic import AwareDatetime, Field, TypeAdapter, ValidationError
 
-from temper.api.base import FORCE_DELETION, REQUEST, SET, Kind, Model, Resource, Status
+from temper.api.base import CONFIRMED, FORCE_DELETION, REQUEST, SET, WITHDRAWN, Kind, Model, Resource, Status
 from temper.api.fields import Ip, Name, Selector, Site, checked_by, immutable, rule
+from temper.api.machine_class import ErasePolicy
 
 MachineKind = Literal["MetalMachine", "TemperMachine"]
+LEFT_ALONE = "LeftAlone"
+"""In place of an erase policy, where a person was told that the server is protected."""
+_TIME = TypeAdapter[datetime](AwareDatetime)
 FixedAddresses = dict[str, Annotated[list[Ip], Field(max_length=16)]]
 
 
@@ -104,6 +108,8 @@ class MachineRequest(Model):
     force: bool = False
     operation: str | None = Field(None, max_length=64)
     """The one to cancel."""
+    erase: ErasePolicy | None = None
+    """What the person was told that a Reprovision erases."""
 
 
 class MetalMachine(Resource):
@@ -121,6 +127,24 @@ class MetalMachine(Resource):
         except ValidationError:
             return None
         return request if request.uid == self.metadata.uid else None
+
+    @property
+    def withdrawn(self) -> datetime | None:
+        """The workflows that people started for it up to this time are void."""
+        try:
+            return _TIME.validate_python(self.metadata.annotations[WITHDRAWN])
+        except (KeyError, ValidationError):
+            return None
+
+    @property
+    def confirmed_erase(self) -> ErasePolicy | None:
+        """What `temper machine delete` said that it would erase."""
+        said = self.metadata.annotations.get(CONFIRMED)
+        return next((policy for policy in get_args(ErasePolicy) if policy == said), None)
+
+    @property
+    def protected(self) -> bool:
+        return super().protected or (self.deleting and self.metadata.annotations.get(CONFIRMED) == LEFT_ALONE)
 
     @property
     def node_set(self) -> str | None:

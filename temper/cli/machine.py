@@ -6,12 +6,15 @@ import typer
 
 from temper.cli.completion import MACHINES, names
 from temper.cli.connection import with_kube
-from temper.cli.options import Namespace, Yes, confirm, pending
+from temper.cli.options import Namespace, Yes, confirm, pending, withdrawn
 from temper.cli.output import console, print_output
 
 if TYPE_CHECKING:
+    from temper.api.machine_class import ErasePolicy
     from temper.api.work import Asked
+    from temper.clients.kubernetes import Kube
     from temper.machines import Target
+    from temper.rules.requests import Pending
 
 app = typer.Typer(help="Drain, restart, reinstall or delete a machine.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -19,12 +22,6 @@ MachineName = Annotated[str, typer.Argument(metavar="NAME", autocompletion=names
 Force = Annotated[
     bool, typer.Option("--force", help="Skip the drain. Pods are still removed only once the server is off.")
 ]
-ERASED = {
-    "None": "its disks left as they are",
-    "RootDisk": "its root disk erased",
-    "AllDisks": "ALL its local disks erased",
-    "Secure": "ALL its local disks securely erased",
-}
 
 
 def _find(name: str, namespace: str | None, action: "Asked | None" = None) -> "Target":
@@ -36,14 +33,24 @@ def _find(name: str, namespace: str | None, action: "Asked | None" = None) -> "T
     return target
 
 
-def _ask(target: "Target", action: "Asked", begun: str, *, force: bool = False) -> None:
+def _ask(
+    target: "Target", action: "Asked", begun: str, *, force: bool = False, erase: "ErasePolicy | None" = None
+) -> None:
     from temper import machines
 
-    granted = with_kube(lambda kube: machines.ask(kube, target, action, force=force))
-    print(f"Machine {target.machine.name} {begun}. {_follow(target)}" if granted else pending(_kind(target)))
+    granted = with_kube(lambda kube: machines.ask(kube, target, action, force=force, erase=erase))
+    print(f"Machine {target.machine.name} {begun}. {_follow(target)}" if granted else _pending(target))
+
+
+def _pending(target: "Target") -> str:
+    from temper.rules.requests import way_to_withdraw
+
+    return f"{pending(_kind(target))} {way_to_withdraw(target.machine)}"
 
 
 def _loss(target: "Target", erase: str) -> str:
+    from temper.rules.repair import ERASED
+
     assert target.server
     disk = target.server.install and target.server.install.disk
     which = f" The root disk is {disk}." if disk else ""
@@ -88,18 +95,19 @@ def drain(
 
 @app.command()
 def reboot(name: MachineName, namespace: Namespace = None, force: Force = False) -> None:
-    """Drain the machine, power it off and on, and uncordon it."""
+    """Drain the machine, power it off and on, and uncordon it. It also starts a server that is off."""
     _ask(_find(name, namespace, "Reboot"), "Reboot", "is being rebooted", force=force)
 
 
 @app.command()
 def reprovision(name: MachineName, namespace: Namespace = None, force: Force = False, yes: Yes = False) -> None:
     """Drain the machine and install it again, from its class as it is now. It keeps its name and addresses."""
+    from temper import machines
+
     target = _find(name, namespace, "Reprovision")
-    assert target.facts
-    assert target.facts.recipe
-    confirm(_loss(target, target.facts.recipe.erase.on_reimage), yes=yes)
-    _ask(target, "Reprovision", "is being reprovisioned", force=force)
+    erase = with_kube(lambda kube: machines.erase_policies(kube, target)).on_reimage
+    confirm(_loss(target, erase), yes=yes)
+    _ask(target, "Reprovision", "is being reprovisioned", force=force, erase=erase)
 
 
 @app.command()
@@ -110,12 +118,45 @@ def retry(name: MachineName, namespace: Namespace = None) -> None:
 
 @app.command()
 def cancel(name: MachineName, namespace: Namespace = None) -> None:
-    """Call off a drain, reboot, repair or reprovision that has not powered the server off yet."""
+    """Withdraw a request that is waiting, or call off an operation that has not powered the server off yet."""
     from temper import machines
+    from temper.api.problems import UserError, one_line
 
-    target = _find(name, namespace)
-    done = with_kube(lambda kube: machines.cancel(kube, target))
-    print(f"Machine {name} goes back to how it was." if done else pending(_kind(target)))
+    async def call_off(kube: "Kube") -> None:
+        seen = await machines.find(kube, namespace or kube.default_namespace, name)
+        started = await _started_in_temporal(seen)
+        voided = await machines.withdraw(kube, seen, started or [])
+        for request in voided:
+            print(one_line(withdrawn(request)))
+        target = await machines.find(kube, seen.machine.namespace, name)  # whatever begins after this look is void
+        if voided and target.operation_id in (None, seen.operation_id):
+            return
+        if started is None and not (seen.operation_id or target.operation_id or target.machine.deleting):
+            raise UserError(
+                f"No operation has begun on machine {name}, and Temporal cannot be asked from here. "
+                "If a workflow for it is waiting there, that is now withdrawn."
+            )
+        done = await machines.cancel(kube, target, seen.operation_id)
+        print(f"Machine {name} goes back to how it was." if done else pending(_kind(target)))
+
+    with_kube(call_off)
+
+
+async def _started_in_temporal(target: "Target") -> "list[Pending] | None":
+    """None if Temporal cannot be asked."""
+    from temper.api.problems import UserError
+    from temper.diagnose import services
+
+    if not services.knows_temporal():
+        return None
+    from temper.clients.started import started_by_hand
+    from temper.clients.temporal import TEMPORAL_ERRORS
+
+    try:
+        started = await started_by_hand(await services.reach_temporal())
+    except (UserError, *TEMPORAL_ERRORS):
+        return None
+    return started.get((target.machine.namespace, target.machine.name), [])
 
 
 @app.command()
@@ -144,14 +185,19 @@ def delete(
 ) -> None:
     """Drain the machine, power it off, erase it, and free its Host. It also changes a deletion under way."""
     from temper import machines
+    from temper.api.machine import LEFT_ALONE
 
     target = _find(name, namespace)
+    confirmed = "None" if abandon or confirm_off else None
     if target.server and target.facts and target.facts.recipe:
         if confirm_off:
             confirm("If the server is in fact running, its volumes may be corrupted and its addresses clash.", yes=yes)
         elif target.machine.protected or (target.host and target.host.protected):
             confirm(f"Host {target.server.name} is protected, and will be left as it is, Held.", yes=yes)
+            confirmed = LEFT_ALONE
         elif not abandon:
-            confirm(_loss(target, target.facts.recipe.erase.on_release), yes=yes)
-    with_kube(lambda kube: machines.delete(kube, target, force=force, abandon=abandon, confirm_off=confirm_off))
+            confirmed = with_kube(lambda kube: machines.erase_policies(kube, target)).on_release
+            confirm(_loss(target, confirmed), yes=yes)
+    ways = {"force": force, "abandon": abandon, "confirm_off": confirm_off}
+    with_kube(lambda kube: machines.delete(kube, target, confirmed=confirmed, **ways))
     print(f"Machine {name} is being deleted. {_follow(target)}")

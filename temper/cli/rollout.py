@@ -6,7 +6,7 @@ import typer
 
 from temper.cli.completion import MACHINES, names
 from temper.cli.connection import with_kube
-from temper.cli.options import DataFormat, Namespace, Yes, confirm, pending
+from temper.cli.options import DataFormat, Namespace, Yes, confirm, pending, withdrawn
 from temper.cli.output import print_data, print_output, say
 from temper.cli.plans import print_plan
 
@@ -183,6 +183,19 @@ def approve(name: Name, namespace: Namespace = None, yes: Yes = False) -> None:
 def cancel(name: Name, namespace: Namespace = None) -> None:
     """Stop Ansible, and put back what can be. A reboot or reinstall that has begun finishes by itself."""
     _command(name, namespace, "Cancel", "is being cancelled")
+
+
+@app.command()
+def withdraw(name: Name, namespace: Namespace = None) -> None:
+    """Take back an approve, pause, resume or cancel that Temper has not taken up yet."""
+    from temper.api.node_rollout import NodeRollout
+    from temper.clients import commands
+
+    print(
+        withdrawn(
+            with_kube(lambda kube: commands.withdraw(kube, NodeRollout, namespace or kube.default_namespace, name))
+        )
+    )
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """Whether a running machine is healthy, and for how long it has not been."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from temper.api.core import Node
 from temper.api.fields import seconds
@@ -9,7 +9,6 @@ from temper.api.host import Power
 from temper.api.machine_class import Health
 from temper.api.problems import Problem, Reason
 from temper.api.record import HostFacts, MachineFacts, Sickness
-from temper.rules.identity import holds_claim
 
 SLACK_SECONDS = 10
 
@@ -22,7 +21,7 @@ class Ailment:
 
 
 def ailments(machine: MachineFacts, host: HostFacts, node: Node | None) -> list[Ailment]:
-    """A machine that has joined a cluster is judged by its Node, and any other by its power."""
+    """A machine that has joined a cluster is judged by its Node too, and any other only by its power."""
     assert machine.recipe
     policy = machine.recipe.health
     off = host.power == Power.OFF
@@ -32,6 +31,8 @@ def ailments(machine: MachineFacts, host: HostFacts, node: Node | None) -> list[
         reason, fault = (Reason.NODE_NOT_READY, "is not Ready") if node else (Reason.NODE_GONE, "is gone")
         message = f"Node {machine.node} {fault}{', and the server is powered off' if off else ''}."
         found = [_ailment(policy, "Ready", Reason.POWERED_OFF if off else reason, message)]
+    elif off and _went_off_after(node, host):
+        found = [_ailment(policy, "Ready", Reason.POWERED_OFF, "The server is powered off.")]
     else:
         found = []
     present = {(each.type, each.status) for each in node.status.conditions} if node else set()
@@ -46,11 +47,13 @@ def _ailment(policy: Health, key: str, reason: Reason, message: str, timeout: st
     return Ailment(key, Problem(reason=reason, message=message), seconds(timeout or policy.unhealthy_timeout))
 
 
-def is_polled(machine: MachineFacts, host: HostFacts) -> bool:
-    """A healthy Node shows that its server is on, so that BMC is left in peace."""
-    if host.claim is None or not holds_claim(machine, host) or host.operation or host.access is None:
-        return False
-    return machine.node is None or host.claim.sickness is not None or host.power != Power.ON
+def _went_off_after(node: Node, host: HostFacts) -> bool:
+    """A Node stays Ready for a while after its server has gone off. One that became Ready later is the newer news."""
+    found_off = host.claim.found_off if host.claim and host.access else None
+    ready_since = next(
+        condition.last_transition_time for condition in node.status.conditions if condition.type == "Ready"
+    )
+    return found_off is not None and (ready_since is None or ready_since <= found_off)
 
 
 def look_every(found: list[Ailment]) -> float:
@@ -73,5 +76,9 @@ def assess(before: Sickness | None, found: list[Ailment], now: datetime) -> Sick
     return sickness
 
 
+def due_at(sickness: Sickness, found: list[Ailment]) -> datetime:
+    return min(sickness.clocks[ailment.key] + timedelta(seconds=ailment.timeout) for ailment in found)
+
+
 def is_overdue(sickness: Sickness, found: list[Ailment], now: datetime) -> bool:
-    return any((now - sickness.clocks[each.key]).total_seconds() >= each.timeout for each in found)
+    return now >= due_at(sickness, found)

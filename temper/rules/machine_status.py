@@ -12,6 +12,7 @@ from temper.api.work import Step
 from temper.rules.drain import stuck_note
 from temper.rules.identity import holds_claim, namespace_flag, own_facts
 from temper.rules.lifecycle import phase_of
+from temper.rules.power import in_maintenance
 from temper.rules.verdicts import PAUSED, Finding, Moment, NotReady, Ready, common_status, unfinished, without_record
 
 MIRRORED_AT_MOST = 32
@@ -72,7 +73,7 @@ def _verdict(
         return _in_progress(machine, facts, operation, moment)
     if operation is None:
         assert sickness, "or it would be Running"
-        return _unhealthy(machine, facts, sickness)
+        return _unhealthy(machine, facts, sickness, moment)
     if operation.type == "Deprovision":
         message = f"An earlier deletion of this machine did not finish, and may have erased Host {host.name}."
         return NotReady(Problem(reason=Reason.HOST_LOST, message=message, remedy="Delete the machine again."))
@@ -84,7 +85,8 @@ def _verdict(
         message = f"Host {host.name} is Held. {cause.message}"
         return NotReady(Problem(reason=Reason.HOST_HELD, message=message, remedy=cause.remedy), host.hold.since)
     if operation.parked:
-        message, remedy = f"Host {host.name} is off for maintenance.", "Set its spec.maintenance to false."
+        message = f"Host {host.name} is in maintenance. The machine is drained{in_maintenance(host.power)}."
+        remedy = "Set the Host's spec.maintenance to false."
         return NotReady(Problem(reason=Reason.MAINTENANCE, message=message, remedy=remedy), operation.since)
     return _in_progress(machine, facts, operation, moment)
 
@@ -132,14 +134,14 @@ def _in_progress(machine: MetalMachine, facts: MachineFacts, operation: Operatio
     return NotReady(noted, verdict.since, verdict.step)
 
 
-def _unhealthy(machine: MetalMachine, facts: MachineFacts, sickness: Sickness) -> NotReady:
+def _unhealthy(machine: MetalMachine, facts: MachineFacts, sickness: Sickness, moment: Moment) -> NotReady:
     """The reason is that of whatever keeps Temper from acting, if anything does."""
     obstacle = PAUSED if machine.paused else (facts.note and facts.note.problem) or sickness.outlook
     if obstacle:
         message = f"{sickness.problem.message} {obstacle.message}"
         return NotReady(Problem(reason=obstacle.reason, message=message, remedy=obstacle.remedy), sickness.since)
-    outlook = "It is repaired if this lasts another timeout." if sickness.failed else "It is Failed if this lasts."
-    return NotReady(sickness.problem.model_copy(update={"remedy": outlook}), sickness.since)
+    prospect = f"{moment.outage} Its timeout then starts again." if moment.outage else sickness.prospect
+    return NotReady(sickness.problem.model_copy(update={"remedy": prospect or ""}), sickness.since)
 
 
 def _last_operation(

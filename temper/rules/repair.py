@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from temper.api.base import ZONE
+from temper.api.base import PAUSED, ZONE
 from temper.api.core import Node
 from temper.api.fields import seconds
-from temper.api.host import Host
+from temper.api.host import Host, Power
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import Cluster
 from temper.api.problems import Problem, Reason
@@ -16,10 +16,17 @@ from temper.api.record import HostFacts, InstallState, MachineFacts
 from temper.rules.health import ailments
 from temper.rules.identity import holds_claim, namespace_flag
 from temper.rules.lifecycle import restraint
+from temper.rules.power import is_to_stay_off, stays_off
 
 REMEMBERED_FOR = timedelta(days=1)
 
 Remedy = Literal["Repair", "Reprovision"]
+ERASED = {
+    "None": "its disks left as they are",
+    "RootDisk": "its root disk erased",
+    "AllDisks": "ALL its local disks erased",
+    "Secure": "ALL its local disks securely erased",
+}
 
 
 @dataclass(frozen=True)
@@ -86,11 +93,14 @@ def next_repair(
     target = machine.name + namespace_flag(machine)
     by_hand = f"Mend it, or run `temper machine reboot {target}` or `temper machine reprovision {target}`."
     if policy.repair == "None":
+        by_hand = stays_off(machine).remedy if server.power == Power.OFF else by_hand
         return Problem(reason=sickness.problem.reason, message="Its class does not repair.", remedy=by_hand)
     if server.hold:
         return Problem(reason=Reason.HOST_HELD, message=f"Host {host.name} is Held.", remedy=server.hold.problem.remedy)
     if facts.reservation:
         return Problem(reason=Reason.ROLLING_OUT, message=f"It is not repaired while {facts.reservation.asker} has it.")
+    if is_to_stay_off(server.power, policy):
+        return stays_off(machine)
     tried = [each.action for each in server.claim.repairs if each.time >= sickness.since]
     recent = [each for each in server.claim.repairs if now - each.time < REMEMBERED_FOR]
     afresh = f"{by_hand} `temper machine retry {target}` lets the repairs start again."
@@ -102,6 +112,20 @@ def next_repair(
     if problem := restraint(machine, host, destructive=bool(tried)):
         return problem
     if not tried and recent and now < (due := recent[-1].time + timedelta(seconds=seconds(policy.repair_cooldown))):
-        message = f"It was repaired a short while ago, and is not repaired again before {due:%H:%M:%S} UTC."
+        message = f"It was repaired a short while ago, so it is not rebooted before {due:%Y-%m-%d %H:%M:%S} UTC."
         return Problem(reason=Reason.REPAIR_COOLDOWN, message=message, remedy=by_hand)
     return "Reprovision" if tried else "Repair"
+
+
+def prospect(machine: MetalMachine, facts: MachineFacts, host: Host, server: HostFacts, due: datetime) -> str:
+    """What will be done for an unhealthy machine when its timeout runs out."""
+    assert facts.recipe
+    remedy, when = next_repair(machine, facts, host, server, due), f"{due:%Y-%m-%d %H:%M:%S} UTC"
+    if isinstance(remedy, Problem):
+        return f"{remedy} It is Failed at {when} if this lasts."
+    if remedy == "Reprovision":
+        action = f"reinstalled, with {ERASED[facts.recipe.erase.on_reimage]},"
+    else:
+        action = "powered on" if server.power == Power.OFF else "drained and rebooted"
+    target = f"{machine.KIND.name.lower()} {machine.name}{namespace_flag(machine)}"
+    return f"If this lasts, it is {action} at {when}. `kubectl annotate {target} {PAUSED}=true` prevents that."

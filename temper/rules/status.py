@@ -8,8 +8,9 @@ from temper.api.subnet import LeaseState, Subnet, SubnetStatus
 from temper.rules.addresses import AddressBook
 from temper.rules.classes import current_verdict, failure_message
 from temper.rules.identity import lifting_commands, namespace_flag, own_facts
+from temper.rules.power import in_maintenance
 from temper.rules.subnets import fault_of, free_spans, is_checked
-from temper.rules.verdicts import Moment, NotReady, Ready, common_status, unfinished, without_record
+from temper.rules.verdicts import PAUSED, Finding, Moment, NotReady, Ready, common_status, unfinished, without_record
 
 
 def host_status(host: Host, found: HostFacts | None, claimant_exists: bool, moment: Moment) -> HostStatus:
@@ -36,21 +37,51 @@ def host_status(host: Host, found: HostFacts | None, claimant_exists: bool, mome
     elif held:
         verdict = held
     elif state == HostState.MAINTENANCE:
-        message = (
-            f"Machine {facts.claim.machine} is drained and off." if facts.claim else "No machine may claim this Host."
-        )
+        message = "No machine may claim this Host."
+        if facts.claim:
+            message = f"Machine {facts.claim.machine} is drained{in_maintenance(facts.power)}."
         remedy = "Set spec.maintenance to false."
         verdict = NotReady(Problem(reason=Reason.MAINTENANCE, message=message, remedy=remedy))
     else:
         verdict = Ready(state, f"Machine {facts.claim.machine} has it." if facts.claim else "Registered and free.")
+    unchanged = host.status.power_since if host.status and host.status.power == facts.power else None
     return HostStatus(
         state=state,
         machine=facts.claim.machine if facts.claim else None,
         power=facts.power,
+        power_since=unchanged or moment.now if facts.power else None,
         hardware=facts.hardware,
         agent_log=facts.hold.agent_log if facts.hold else None,
-        **common_status(host, facts, verdict, moment),
+        **common_status(host, facts, verdict, moment, _age_of_power(host, facts, moment)),
     )
+
+
+def _age_of_power(host: Host, facts: HostFacts, moment: Moment) -> list[Finding]:
+    """It names no time while the readings go on, so that a fleet in which nothing changes causes no write."""
+    if (readings := moment.readings) is None or facts.power is None:
+        return []
+    before = host.status.condition("PowerCurrent") if host.status else None
+    stopped = before if before and before.status == "False" else None
+    if host.paused:
+        cause: Problem | None = PAUSED
+    elif facts.access is None:
+        checking = Problem(reason=Reason.HOST_NOT_READY, message="The BMC is being checked.")
+        cause = (facts.note and facts.note.problem) or checking
+    elif facts.under_way:
+        message = "An operation has the server, and reads its power only at the steps that need it."
+        return [Finding("PowerCurrent", "Unknown", Reason.IN_PROGRESS, message)]
+    elif stopped and not readings.tried and stopped.reason in (Reason.NO_WORKER, Reason.TEMPORAL_UNREACHABLE):
+        return [Finding("PowerCurrent", "False", stopped.reason, stopped.message)]  # as an earlier watcher found
+    else:
+        cause = readings.problem
+    if cause is None:
+        return [Finding("PowerCurrent", "True", "Polled", f"The BMC is read every {readings.interval}.")]
+    if stopped:
+        age = stopped.message.partition(". ")[0]
+    else:
+        known = max(filter(None, (readings.last, before.last_transition_time if before else None)), default=moment.now)
+        age = f"The power was last known at {known:%Y-%m-%d %H:%M:%S} UTC"
+    return [Finding("PowerCurrent", "False", cause.reason, f"{age}. {cause}")]
 
 
 def _why_held(host: Host, facts: HostFacts, claimant_exists: bool) -> NotReady | None:

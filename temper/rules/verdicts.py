@@ -1,14 +1,17 @@
 """What the status of every kind is made of: a verdict, and from it the `Ready` condition and `waiting`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
 from temper.api.base import FINALIZER, Condition, Resource, Status, Wait
+from temper.api.machine import MetalMachine
 from temper.api.problems import Problem, Reason
-from temper.api.record import Facts, Note
+from temper.api.record import Facts, HostFacts, Note
+from temper.rules import requests
 from temper.rules.identity import record_missing
+from temper.rules.power import Readings
 
 QUEUED = Problem(
     reason=Reason.QUEUED,
@@ -25,6 +28,10 @@ class Moment:
     now: datetime
     outage: Problem | None = None
     """What keeps the object's workflow from running, if anything does."""
+    started: Sequence[requests.Pending] = ()
+    """For a machine: the workflows that people have started, and no worker has seen."""
+    readings: Readings | None = None
+    """For a Host."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +85,19 @@ def as_condition(finding: Finding, before: Status | None, generation: int | None
     )
 
 
+def _requested(resource: Resource, facts: Facts | None, moment: Moment) -> list[Finding]:
+    waiting = [
+        pending
+        for pending in moment.started
+        if isinstance(resource, MetalMachine) and not requests.is_withdrawn(resource, pending.started)
+    ]
+    if (pending := requests.annotated(resource) or next(iter(waiting), None)) is None:
+        return []
+    noted = facts.note.problem if isinstance(facts, HostFacts) and facts.note else None  # a Host's needs its BMC
+    problem = requests.told(resource, pending, PAUSED if resource.paused else moment.outage or noted)
+    return [Finding("Requested", "True", problem.reason, str(problem))]
+
+
 def common_status(
     resource: Resource, facts: Facts | None, verdict: Ready | NotReady, moment: Moment, more: Iterable[Finding] = ()
 ) -> dict[str, Any]:
@@ -98,5 +118,6 @@ def common_status(
         )
     if resource.paused:
         findings.append(Finding("Paused", "True", PAUSED.reason, str(PAUSED)))
+    findings += _requested(resource, facts, moment)
     conditions = [as_condition(each, before, generation, moment) for each in (*findings, *more)]
     return {"observed_generation": generation, "conditions": conditions, "waiting": waiting}

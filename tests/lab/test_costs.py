@@ -1,6 +1,7 @@
 """What an install and an idle fleet ask of BMCs and Kubernetes, and a site's limits. Times are for `make bench`."""
 
 import contextlib
+import time
 
 import pytest
 
@@ -14,6 +15,11 @@ from tests.support import eventually
 REDFISH_FOR_AN_INSTALL = 24
 API_FOR_AN_INSTALL = 400
 """It varies, since each signal that finds a step still waiting adds a few."""
+
+
+def readings_since(began):
+    """Of one BMC at the usual interval. They fall due on the minute, and take a moment."""
+    return int(time.time() // 60 - (began - 5) // 60)
 
 
 @pytest.fixture
@@ -50,10 +56,11 @@ def test_the_requests_of_an_install_and_of_an_idle_fleet(own_world):
     world.until_running(world.add_machine("first", host=first))
     world.until_settled()
 
+    began = time.time()
     bmc, api = world.server(second)["requests"], api_requests(world.lab.folder)
     world.until_running(world.add_machine("second", host=second))
     world.until_settled()
-    assert world.server(second)["requests"] - bmc <= REDFISH_FOR_AN_INSTALL
+    assert world.server(second)["requests"] - bmc <= REDFISH_FOR_AN_INSTALL + readings_since(began)
     assert (api_requests(world.lab.folder) - api).total() <= API_FOR_AN_INSTALL
 
     def rounds():
@@ -62,11 +69,12 @@ def test_the_requests_of_an_install_and_of_an_idle_fleet(own_world):
     world.until_running(world.add_machine("polled", "plain", host=polled))
     world.until_settled()
     rounds_before, workflows, api = rounds(), world.workflows(), api_requests(world.lab.folder)
+    began = time.time()
     before = {host: world.server(host)["requests"] for host in (first, polled)}
     eventually(lambda: world.server(polled)["requests"] >= before[polled] + 6)
     polls = world.server(polled)["requests"] - before[polled]
     assert polls <= rounds() - rounds_before + 2  # one may have been under way, and one not be counted yet
-    assert world.server(first)["requests"] == before[first], "its Node tells of its health"
+    assert world.server(first)["requests"] - before[first] <= readings_since(began)
     assert set(api_requests(world.lab.folder) - api) <= {"GET", "WATCH"}
     assert world.workflows() == workflows
 

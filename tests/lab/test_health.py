@@ -105,7 +105,7 @@ def test_a_repair_keeps_budgets_on_a_live_node_and_is_dropped_when_it_recovers(w
 
 
 @pytest.mark.core
-def test_a_server_that_someone_powered_off_is_reported_and_left_unless_its_class_repairs(world):
+def test_a_server_that_someone_powered_off_is_reported_and_left_unless_its_class_powers_on(world):
     health = {"powerPollInterval": "1s", "unhealthyTimeout": "2s"}
     host, machine = world.running_machine(kubernetes=None, health=health | {"repair": "None"})
     world.lab.power(host, "off")
@@ -116,7 +116,8 @@ def test_a_server_that_someone_powered_off_is_reported_and_left_unless_its_class
     world.lab.power(host, "on")
     world.until_running(machine)
 
-    world.add_class(health=health)  # with `kubernetes`, which makes no Node of a machine that is none
+    # With `kubernetes`, which makes no Node of a machine that is none.
+    world.add_class(health=health | {"powerOn": True})
     world.lab.power(host, "off")
     world.until_done(machine, "Repair")
     world.until_settled()
