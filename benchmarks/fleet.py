@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.installs import install, machine_names
 from benchmarks.meter import Burst
-from benchmarks.rig import Rig, rig
+from benchmarks.rig import OF_OBJECTS, Rig, rig
 from benchmarks.urgent import HEALTH, Urgent, repair_and_delete
 from temper.api.base import now
 from temper.api.core import Node
@@ -54,14 +54,14 @@ async def fleet(folder: Path, servers: int, idle_seconds: float) -> Fleet:
         burst, urgent = await asyncio.gather(install(lab, names), _amid(lab, names, "urgent"))
         await lab.until_settled()
 
-        workflows, requests = await lab.workflows(), lab.api_requests()
+        workflows, requests = await lab.workflows(OF_OBJECTS), lab.api_requests()
         with lab.meter() as idle:
             await _post_heartbeats(lab, names, idle_seconds)
-        idle_workflows, idle_requests = await lab.workflows() - workflows, lab.api_requests() - requests
+        idle_workflows, idle_requests = await lab.workflows(OF_OBJECTS) - workflows, lab.api_requests() - requests
 
         status = await asyncio.to_thread(_status_seconds, lab)
         lab.lab.stop("watcher")
-        workflows, began = await lab.workflows(), time.monotonic()
+        workflows, began = await lab.workflows(OF_OBJECTS), time.monotonic()
         lab.lab.start("watcher")
         ready = time.monotonic() - began
         await asyncio.sleep(idle_seconds)
@@ -75,7 +75,7 @@ async def fleet(folder: Path, servers: int, idle_seconds: float) -> Fleet:
             sum(idle_requests[method] for method in WRITES),
             idle.cpu["control"] / idle.seconds,
             ready,
-            await lab.workflows() - workflows,  # none was running, so any signal has started one
+            await lab.workflows(OF_OBJECTS) - workflows,  # none was running, so any signal has started one
             status,
         )
 

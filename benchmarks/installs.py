@@ -43,18 +43,20 @@ async def burst(folder: Path, servers: int) -> Burst:
 
 
 async def idle_requests(folder: Path, servers: int, interval: int, rounds: int = 3) -> float:
-    """For each server and round. A machine that has a Node is not polled at all, so these have none."""
+    """For each server and round. Only the rounds of this interval are counted."""
     async with rig(folder, servers) as lab:
         await lab.add_class(kubernetes=None, health={"powerPollInterval": f"{interval}s"})
         await lab.add_hosts()
         await install(lab, machine_names(servers))
 
+        first_of_each = f"WorkflowId = 'power/default/{interval}s/0'"
+
         async def after_a_round(beyond: int) -> tuple[int, int]:
-            finished = "WorkflowType = 'PollPower' AND ExecutionStatus = 'Completed'"
+            finished = f"{first_of_each} AND ExecutionStatus = 'Completed'"
             while (done := await lab.workflows(finished)) <= beyond:  # noqa: ASYNC110  (Temporal has no watch)
                 await asyncio.sleep(0.1)
             return done, lab.rack_count("requests")
 
-        first, before = await after_a_round(await lab.workflows("WorkflowType = 'PollPower'"))
+        first, before = await after_a_round(await lab.workflows(first_of_each))
         last, after = await after_a_round(first + rounds - 1)
         return (after - before) / (last - first) / servers

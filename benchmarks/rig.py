@@ -26,6 +26,8 @@ from temper.lab.parts import parts_of
 NAMESPACE = "default"
 TEMPER = ("worker", "watcher", "gateway")
 CLIENTS = 8
+OF_OBJECTS = "WorkflowType != 'PollPower'"  # in a large fleet one of those always runs
+UNSETTLED = f"ExecutionStatus = 'Running' AND {OF_OBJECTS}"
 PATIENCE = 7200
 
 
@@ -93,7 +95,7 @@ class Rig:
 
     async def until_settled(self) -> None:
         async with asyncio.timeout(PATIENCE):
-            while await self.workflows("ExecutionStatus = 'Running'"):  # noqa: ASYNC110  (Temporal has no watch)
+            while await self.workflows(UNSETTLED):  # noqa: ASYNC110  (Temporal has no watch)
                 await asyncio.sleep(0.2)
 
     async def workflows(self, query: str = "") -> int:

@@ -16,6 +16,7 @@ from temper.api.machine_class import MachineClass, MachineClassSpec
 from temper.api.problems import Polling, Problem, Reason, Superseded, Waiting
 from temper.api.record import ClassFacts, ClassRecord, MachineRecord, Verdict
 from temper.api.work import ClassCheck, Ref
+from temper.clients.erasure import on_release
 from temper.clients.secrets import read_value
 from temper.rules import classes
 from temper.rules.cluster_api import recipe_for
@@ -94,10 +95,16 @@ async def usable_class(scope: Scope, machine: MetalMachine) -> tuple[MachineClas
 async def refresh_recipe(scope: Scope, machine: MetalMachine, record: MachineRecord) -> MachineRecord:
     name = machine.spec.machine_class
     machine_class = await scope.kube.get(MachineClass, machine.namespace, name) if record.spec.bound else None
+    erase = None
+    if known := record.spec.recipe:
+        said = machine_class.spec.erase if machine_class else known.erase
+        policy = await on_release(scope.kube, machine, known.erase.on_release, said.on_release)
+        erase = said.model_copy(update={"on_release": policy})
 
     def write(record: MachineRecord) -> None:
         facts = record.spec
         recipe = classes.recipe_after_edit(facts, machine_class.spec) if machine_class else facts.recipe
+        recipe = recipe.model_copy(update={"erase": erase}) if recipe and erase else recipe
         facts.recipe = recipe and recipe_for(machine, recipe, facts.recipe)
 
     return await scope.records.update(record, write)

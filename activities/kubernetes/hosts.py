@@ -4,7 +4,7 @@ import asyncio
 from uuid import uuid4
 
 from activities.definition import Scope, defn
-from activities.kubernetes.marks import let_go, mark, stop_if_paused
+from activities.kubernetes.marks import let_go, mark, stop_if_paused, take
 from activities.kubernetes.nodes import release_remains
 from activities.kubernetes.ownership import claimant_exists, forget_claimant, own_lock
 from temper.api.base import now
@@ -42,6 +42,7 @@ async def enrol_host(scope: Scope, ref: Ref) -> str | None:
 
     facts = record.spec.model_copy(update={"hold": hold_after_edit(host, record.spec)})
     if (request := new_request(host, facts)) and request.action == "confirm-off":  # here, since it needs no BMC
+        await take(scope.kube, host)
         for machine in facts.remains:
             await release_remains(scope, host.namespace, machine)
         facts.remains = []

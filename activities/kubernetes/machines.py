@@ -6,7 +6,7 @@ from activities.definition import Scope, defn
 from activities.kubernetes.addresses import leave_leases
 from activities.kubernetes.classes import refresh_recipe
 from activities.kubernetes.cluster_api import pass_on_pause, publish_provider_id, shield
-from activities.kubernetes.marks import acknowledge, let_go, mark, stop_if_paused, wait_for_pause_of
+from activities.kubernetes.marks import acknowledge, let_go, mark, stop_if_paused, take, wait_for_pause_of
 from activities.kubernetes.nodes import has_joined
 from activities.kubernetes.operations import grant
 from activities.kubernetes.reservations import valid_reservation
@@ -118,15 +118,18 @@ async def _answer_request(
     scope: Scope, machine: MetalMachine, record: MachineRecord, host_record: HostRecord
 ) -> HostRecord:
     """A request about a deletion that has not come is dropped too, lest it apply to a later one."""
+    request = machine.request
+    if request is None or request.action != "Cancel":
+        host_record = await scope.records.update(host_record, lambda each: _drop_if_withdrawn(each.spec, machine))
     if REQUEST not in machine.metadata.annotations:
         return host_record
-    request = machine.request
     is_new = request is not None and request.id not in host_record.spec.requests
     if request and is_new and request.action == "Cancel":
         host_record = await scope.records.update(host_record, lambda each: _cancel(each.spec, machine, request))
     elif request and is_new and request.action not in ("Abandon", "ConfirmOff"):
+        await take(scope.kube, machine)
         names = {"type": request.action, "namespace": machine.namespace, "name": machine.name}
-        ask = Ask.model_validate(names | request.model_dump(include={"id", "by", "epoch", "force"}))
+        ask = Ask.model_validate(names | request.model_dump(include={"id", "by", "epoch", "force", "erase"}))
         try:
             host_record = await grant(scope, ask, machine, record, host_record)
         except Failed as refused:
@@ -136,10 +139,18 @@ async def _answer_request(
     return host_record
 
 
+def _drop_if_withdrawn(facts: HostFacts, machine: MetalMachine) -> None:
+    """A workflow's request may have been granted just as it was withdrawn."""
+    if facts.operation and operations.is_cancelled(machine, facts.operation):
+        operations.end(facts, "Failed", operations.CANCELLED, now())
+
+
 def _cancel(facts: HostFacts, machine: MetalMachine, request: MachineRequest) -> None:
     if facts.operation and operations.is_cancelled(machine, facts.operation):
         remember_request(facts, request.id)
         operations.end(facts, "Failed", operations.CANCELLED, now())
+    elif operations.was_cancelled(facts, request.operation):
+        remember_request(facts, request.id)
     else:
         named = facts.operation if facts.operation and facts.operation.id == request.operation else None
         problem = operations.why_not_cancel(machine, named)

@@ -1,9 +1,10 @@
 """All that Temper changes on a user's object, other than status: its id, the finalizer, and a spent request."""
 
-from temper.api.base import FINALIZER, ID, REQUEST, Resource
+from temper.api.base import FINALIZER, ID, REQUEST, TAKEN, Resource
 from temper.api.problems import Polling
-from temper.clients.kubernetes import Kube
+from temper.clients.kubernetes import Conflict, Kube
 from temper.rules.lifecycle import pause_of
+from temper.rules.requests import annotated
 from temper.rules.verdicts import PAUSED
 
 
@@ -21,12 +22,23 @@ async def let_go(kube: Kube, resource: Resource) -> None:
         await kube.patch(resource, {"metadata": {"finalizers": others}})
 
 
+async def take(kube: Kube, resource: Resource) -> None:
+    """Comes before a request is acted on. It and a withdrawal are both compare-and-swaps, so only one succeeds."""
+    if (pending := annotated(resource)) is None:
+        return
+    latest = await kube.get(type(resource), resource.namespace, resource.name)
+    if latest is None or annotated(latest) != pending:
+        raise Conflict("the request has just been withdrawn", 409)
+    if latest.metadata.annotations.get(TAKEN) != pending.id:
+        await kube.patch(latest, {"metadata": {"annotations": {TAKEN: pending.id}}})
+
+
 async def acknowledge(kube: Kube, resource: Resource) -> None:
     """Removes a person's request, unless a newer one has taken its place or a deletion now needs it."""
     latest = await kube.get(type(resource), resource.namespace, resource.name)
     same = latest and latest.metadata.annotations.get(REQUEST) == resource.metadata.annotations[REQUEST]
     if latest and same and latest.deleting == resource.deleting:
-        await kube.patch(latest, {"metadata": {"annotations": {REQUEST: None}}})
+        await kube.patch(latest, {"metadata": {"annotations": {REQUEST: None, TAKEN: None}}})
 
 
 def stop_if_paused(resource: Resource) -> None:

@@ -1,5 +1,7 @@
 """The start and the end of an operation on an installed machine."""
 
+from datetime import timedelta
+
 from activities.definition import Scope, defn
 from activities.jobs import holding, install_of, load_task
 from activities.kubernetes.claims import claimed_record, job_for
@@ -8,16 +10,21 @@ from activities.kubernetes.nodes import change_node, machine_node
 from temper.api.base import now
 from temper.api.host import Host
 from temper.api.machine import MetalMachine
+from temper.api.machine_class import ErasePolicy, MachineClass
 from temper.api.operation import Operation
 from temper.api.problems import Failed, Reason, Superseded, Waiting
 from temper.api.record import Hold, HostFacts, HostRecord, MachineRecord
 from temper.api.work import Ask, Job, Setback, Task
+from temper.clients.erasure import is_edited_since
 from temper.clients.machines import read_machine
 from temper.rules import node_marks, operations
 from temper.rules.arrival import is_in_doubt, unconfirmed
 from temper.rules.health import ailments
 from temper.rules.identity import own_facts
+from temper.rules.requests import is_withdrawn
 from temper.rules.verdicts import PAUSED
+
+AT_ONCE = timedelta(seconds=2)
 
 
 @defn
@@ -54,6 +61,9 @@ def _has_granted(facts: HostFacts, ask: Ask) -> bool:
 async def grant(
     scope: Scope, ask: Ask, machine: MetalMachine, record: MachineRecord | None, host_record: HostRecord | None
 ) -> HostRecord:
+    if is_withdrawn(machine, ask.time):
+        message = f"This {ask.type} was withdrawn: `temper machine cancel` was run at {machine.withdrawn}."
+        raise Failed(Reason.REFUSED, message, "If it is wanted, ask again.")
     facts = host_record.spec.model_copy(deep=True) if host_record else None
     host = await scope.kube.get(Host, ask.namespace, facts.name) if facts else None
     if problem := operations.refusal(ask.type, machine, record.spec if record else None, host, facts):
@@ -62,8 +72,21 @@ async def grant(
     assert facts
     if problem := operations.is_outdated(ask, facts):
         raise Failed.of(problem)
+    if ask.type == "Reprovision" and ask.erase is None:
+        ask = ask.model_copy(update={"erase": await _erase_asked_for(scope, ask, machine)})
     operations.grant(ask, facts, now())
     return await scope.kube.replace(host_record.model_copy(update={"spec": facts}))
+
+
+async def _erase_asked_for(scope: Scope, ask: Ask, machine: MetalMachine) -> ErasePolicy:
+    """A workflow has no prompt, so it means the class as it was at its start."""
+    machine_class = await scope.kube.get(MachineClass, ask.namespace, machine.spec.machine_class)
+    policy = machine_class.spec.erase.on_reimage if machine_class else "RootDisk"
+    waited_since = ask.time if ask.time and now() - ask.time > AT_ONCE else None
+    if policy != "RootDisk" and waited_since and await is_edited_since(scope.kube, machine, waited_since):
+        message = f"MachineClass {machine.spec.machine_class} erases all disks, and was edited since this was asked."
+        raise Failed(Reason.REFUSED, message, "Look at it, and ask again.")
+    return policy
 
 
 @defn

@@ -14,6 +14,7 @@ from temper.api.work import Job
 from temper.rules import disks
 from temper.rules.booting import needs_agent
 from temper.rules.drift import require_as_planned
+from temper.rules.erasure import at_most
 
 _WORDS = {
     "Write": ("writing the image to", "write"),
@@ -42,7 +43,8 @@ async def order_write(scope: Scope, job: Job) -> float:
                 install.state = InstallState.INSTALLED  # an earlier boot finished, and its result was lost
             else:
                 disks.check_fit(install, disk)
-                targets = disks.targets(report, disk, server.recipe.erase.on_reimage if install.earlier else "RootDisk")
+                policy = at_most(server.recipe.erase.on_reimage, operation.erase_at_most)
+                targets = disks.targets(report, disk, policy if install.earlier else "RootDisk")
                 twins = disks.twins_to_erase(server.host, facts, install, report, targets)
                 install.twins = [disks.disk_name(each) for each in twins]
                 _order(facts, operation, "Write", replace(targets, others=[*targets.others, *twins]))

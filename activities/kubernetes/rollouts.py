@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from uuid import uuid4
 
 from activities.definition import Scope, defn
-from activities.kubernetes.marks import acknowledge, let_go, mark, stop_if_paused
+from activities.kubernetes.marks import acknowledge, let_go, mark, stop_if_paused, take
 from temper.api.base import REQUEST, now
 from temper.api.fleet_record import Plan, RolloutFacts, RolloutRecord, SetRecord, StoredRevision
 from temper.api.node_rollout import NodeRollout, RolloutPhase
@@ -50,6 +50,8 @@ class Run:
             facts.cancelled |= self.rollout.deleting
             facts.generation = self.rollout.metadata.generation
 
+        if self.rollout.command and self.rollout.command.id not in self.facts.requests:
+            await take(self.scope.kube, self.rollout)
         await self.update(obey)
         if REQUEST in self.rollout.metadata.annotations:
             await acknowledge(self.scope.kube, self.rollout)

@@ -5,7 +5,7 @@ from uuid import uuid4
 
 from activities.definition import Scope, defn
 from activities.kubernetes.budgets import orphan_chore
-from activities.kubernetes.marks import acknowledge, let_go, mark, stop_if_paused, wait_for_pause_of
+from activities.kubernetes.marks import acknowledge, let_go, mark, stop_if_paused, take, wait_for_pause_of
 from temper.api.base import REQUEST
 from temper.api.fleet_record import MemberFacts, SetFacts, SetRecord
 from temper.api.machine import MetalMachine
@@ -70,6 +70,7 @@ async def _enrol(scope: Scope, node_set: NodeSet) -> SetRecord | None:
             facts.requests = [*facts.requests, command.id][-REMEMBERED_REQUESTS:]
             membership.approve(facts, command.approves)
 
+    await take(scope.kube, node_set)
     record = await scope.records.update(record, obey)
     if REQUEST in node_set.metadata.annotations:
         await acknowledge(scope.kube, node_set)

@@ -5,6 +5,7 @@ from activities.jobs import Server, load_server
 from activities.kubernetes.classes import refresh_recipe
 from activities.kubernetes.clusters import unless_cluster_is_gone
 from activities.kubernetes.drain import require_drained
+from activities.kubernetes.health import leave_off
 from activities.kubernetes.join_tokens import revoke_join_token
 from activities.kubernetes.nodes import machine_node, workloads_of
 from activities.kubernetes.proofs import require_proof
@@ -12,7 +13,10 @@ from activities.redfish.control import control, turn
 from activities.redfish.power import require_all_for_install
 from temper.api.base import now
 from temper.api.fields import seconds
+from temper.api.fleet_record import RolloutRecord
+from temper.api.node_rollout import NodeRollout
 from temper.api.operation import DrainEnd
+from temper.api.problems import Polling, Reason
 from temper.api.record import MachineRecord
 from temper.api.work import Job
 from temper.rules import operations
@@ -20,6 +24,7 @@ from temper.rules.booting import can_shut_itself_down, is_ours
 from temper.rules.drain import stays
 from temper.rules.identity import provider_id
 from temper.rules.lifecycle import needs_erase
+from temper.rules.power import is_incidental, is_to_stay_off, note_power
 
 
 @defn
@@ -31,7 +36,7 @@ async def fence(scope: Scope, job: Job) -> bool:
         if not server.operation.fenced:
             async with control(server) as bmc:
                 if not server.operation.committed:
-                    await server.update(lambda facts, _: setattr(facts, "power", bmc.power))
+                    await server.update(lambda facts, _: note_power(facts, bmc.power, now()))
                     await require_proof(server, bmc.power)
                     await _last_checks(server)
                     await server.update(lambda facts, operation: operations.commit(facts, operation, now()))
@@ -45,9 +50,26 @@ async def _last_checks(server: Server) -> None:
     """The BMC may have been out of reach for long, and the class may no longer ask for this."""
     server.machine_record = await refresh_recipe(server.scope, server.machine, server.machine_record)
     await load_server(server.scope, server.job)
+    stays_off = is_to_stay_off(server.facts.power, server.recipe.health)
+    if stays_off and is_incidental(server.operation, server.machine_record.spec):
+        await leave_off(server)
+    await _wait_out_cancelled_rollout(server)
     if server.operation.installs:
         await require_all_for_install(server)
     await require_drained(server)
+
+
+async def _wait_out_cancelled_rollout(server: Server) -> None:
+    """After an outage this workflow may go on before the rollout's own has called the operation off."""
+    reservation, scope, namespace = server.machine_record.spec.reservation, server.scope, server.job.namespace
+    if reservation is None or server.operation.asked_by != reservation.asker:
+        return
+    # In this order, since a command is in the Record before it leaves the rollout.
+    rollout = await scope.kube.get(NodeRollout, namespace, reservation.rollout)
+    record = await scope.records.get(RolloutRecord, namespace, reservation.rollout)
+    asked = rollout and (rollout.deleting or (rollout.command and rollout.command.action == "Cancel"))
+    if asked or (record and record.spec.cancelled):
+        raise Polling(Reason.ROLLING_OUT, f"The rollout {reservation.rollout} is being cancelled.")
 
 
 @defn

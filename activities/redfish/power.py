@@ -7,6 +7,7 @@ from activities.definition import Scope, defn
 from activities.jobs import Server
 from activities.kubernetes.addresses import Plan, planned
 from activities.kubernetes.classes import require_meta_data, require_secrets, usable_class
+from activities.kubernetes.health import leave_off
 from activities.kubernetes.join_tokens import keep_join_token
 from activities.redfish.control import control, turn
 from activities.redfish.turns import take_install_turn
@@ -21,6 +22,7 @@ from temper.api.work import Job
 from temper.rules.booting import agent_is_in_doubt, needs_agent
 from temper.rules.drift import class_parts, require_as_planned
 from temper.rules.lifecycle import next_install
+from temper.rules.power import ends_off
 from temper.rules.registration import may_power_off_stranger, powered_on
 
 AGENT_ANSWERS_WITHIN = timedelta(seconds=10)
@@ -128,6 +130,8 @@ async def power_up(scope: Scope, job: Job) -> None:
         if server.install.unconfirmed:
             raise Superseded("The server has been replaced meanwhile, and its stamp must be read first.")
         async with control(server) as bmc:
+            if ends_off(server.operation, bmc.power, server.recipe.health):
+                await leave_off(server)
             await bmc.run_from(BootSource.DISK)
 
 

@@ -3,7 +3,7 @@
 import asyncio
 
 from activities.definition import Scope, defn
-from activities.kubernetes.marks import acknowledge
+from activities.kubernetes.marks import acknowledge, take
 from activities.kubernetes.ownership import claimant_exists, forget_claimant, lock_server, own_lock
 from activities.kubernetes.proofs import judge_by_keys
 from activities.redfish.session import Credentials, distrust, read_credentials, visit
@@ -51,6 +51,8 @@ async def _look_at_server(scope: Scope, host: Host, record: HostRecord, credenti
         if record.spec.claim is None:  # a machine must still be able to leave, should a licence have lapsed
             await asyncio.to_thread(bmc.check_fitness)
 
+    if request:
+        await take(scope.kube, host)
     if pinned and hardware.uuid != pinned.uuid:
         record = await _take_identity(scope, record, hardware)
 

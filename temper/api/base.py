@@ -13,6 +13,7 @@ from pydantic_core import PydanticCustomError, to_jsonable_python
 GROUP = "temper.metal"
 VERSION = "v1alpha1"
 
+CONFIRMED = f"{GROUP}/confirmed"
 FINALIZER = f"{GROUP}/finalizer"
 FORCE_DELETION = f"{GROUP}/force-deletion"
 ID = f"{GROUP}/id"
@@ -21,6 +22,8 @@ PRIORITY = f"{GROUP}/priority"
 PROTECT = f"{GROUP}/protect"
 REQUEST = f"{GROUP}/request"
 SET = f"{GROUP}/set"
+TAKEN = f"{GROUP}/taken"
+WITHDRAWN = f"{GROUP}/withdrawn"
 ZONE = "topology.kubernetes.io/zone"
 
 CLUSTERCTL = "clusterctl.cluster.x-k8s.io"

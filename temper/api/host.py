@@ -1,5 +1,6 @@
 """Host: one server."""
 
+from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
@@ -120,7 +121,9 @@ class HostStatus(Status):
     machine: str | None = None
     """The machine that has claimed it."""
     power: Power | None = None
-    """As Temper last saw it."""
+    """As Temper last saw it. The condition PowerCurrent says how old that may be."""
+    power_since: datetime | None = None
+    """When Temper saw it change."""
     hardware: Hardware | None = None
     agent_log: list[str] | None = None
     """The end of the agent's log, while the Host is Held after an erase that failed."""

@@ -123,7 +123,9 @@ class Health(Model):
     conditions: list[BadCondition] = Field([BadCondition(type=each) for each in USUAL_BAD_CONDITIONS], max_length=32)
     """A Node that is not Ready, or is gone, is always unhealthy."""
     power_poll_interval: Duration = "1m"
-    """How often the BMC is asked about a machine that is no Kubernetes node, or is unhealthy."""
+    """How often a machine's BMC is asked for its power."""
+    power_on: bool = False
+    """Lets a repair, a rollout or the end of maintenance start a server that someone else has powered off."""
     repair: Literal["None", "Reboot", "Reimage"] = "Reboot"
     """Reimage tries a reboot first."""
     repair_cooldown: Duration = "30m"
@@ -145,8 +147,12 @@ class Drain(Model):
     """How long the system has to shut itself down before its power is cut."""
 
 
+ErasePolicy = Literal["None", "RootDisk", "AllDisks", "Secure"]
+"""From the least to the most."""
+
+
 class Erase(Model):
-    on_release: Literal["None", "RootDisk", "AllDisks", "Secure"] = "RootDisk"
+    on_release: ErasePolicy = "RootDisk"
     """What is erased when a machine is deleted."""
     on_reimage: Literal["RootDisk", "AllDisks", "Secure"] = "RootDisk"
     """What is erased before a machine is installed again."""

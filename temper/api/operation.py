@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from temper.api.base import Fact
+from temper.api.machine_class import ErasePolicy
 from temper.api.problems import Problem
 from temper.api.reports import AgentReport, Order, OrderResult
 
@@ -80,6 +81,9 @@ class Operation(Fact):
     since: datetime | None = None
     runner: str | None = None
     """The workflow that a person started for it. Absent: a child of the machine's own workflow runs it."""
+    runner_started: datetime | None = None
+    erase_at_most: ErasePolicy | None = None
+    """What a Reprovision was to erase when it was asked for."""
     replaces: str | None = None
     """The install that a Reprovision is to replace."""
     displaced: "Operation | None" = None
@@ -91,6 +95,8 @@ class Operation(Fact):
     drain: Draining | None = None
     committed: bool = False
     """The power-off has begun, so it can no longer be called off."""
+    found_off: bool = False
+    """The server was off already by then."""
     shutdown: datetime | None = None
     """When the system was asked to shut itself down."""
     cleared: bool = False

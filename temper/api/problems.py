@@ -15,6 +15,7 @@ class Reason(StrEnum):
 
     # Any object
     QUEUED = "Queued"
+    REQUESTED = "Requested"
     IN_PROGRESS = "InProgress"
     PAUSED = "Paused"
     RECORD_MISSING = "RecordMissing"

@@ -56,6 +56,8 @@ class Sickness(Fact):
     failed: bool = False
     outlook: Problem | None = None
     """Why it is not being repaired."""
+    prospect: str | None = None
+    """Otherwise what will be done if it lasts, and when."""
 
 
 class RepairAttempt(Fact):
@@ -88,6 +90,8 @@ class Claim(Fact):
     in_doubt: bool = False
     """The Record was restored or moved, and nothing has confirmed its install since."""
     sickness: Sickness | None = None
+    found_off: datetime | None = None
+    """When the server was last found to have gone off."""
     repairs: list[RepairAttempt] = Field(default_factory=list)
     last: Conclusion | None = None
     refusal: Refusal | None = None

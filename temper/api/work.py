@@ -12,7 +12,7 @@ from pydantic import Field
 from temper.api.base import Model
 from temper.api.fields import Name
 from temper.api.machine import MachineKind
-from temper.api.machine_class import Image
+from temper.api.machine_class import ErasePolicy, Image
 from temper.api.node_rollout import DisruptionLevel
 from temper.api.operation import OperationType
 from temper.api.problems import Problem, Stop
@@ -139,6 +139,7 @@ class Ask(Model):
     epoch: int | None = None
     """One of these two says how things stood when it was made."""
     force: bool = False
+    erase: ErasePolicy | None = None
     cancelled: bool = False
 
 

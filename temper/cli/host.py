@@ -6,7 +6,7 @@ import typer
 
 from temper.cli.completion import MACHINES, names
 from temper.cli.connection import with_kube
-from temper.cli.options import Namespace, Yes, confirm, pending
+from temper.cli.options import Namespace, Yes, confirm, pending, withdrawn
 
 if TYPE_CHECKING:
     from temper.adoption import Adoptee
@@ -155,6 +155,15 @@ def replace(name: HostName, namespace: Namespace = None, yes: Yes = False) -> No
         confirm(f"The server at {target.host.spec.bmc.address} will be restarted, as {target.claimant}.", yes=yes)
     granted = with_kube(lambda kube: hosts.ask(kube, target.host, "replace"))
     print(f"Host {name} is now the server that its BMC shows." if granted else PENDING)
+
+
+@app.command()
+def cancel(name: HostName, namespace: Namespace = None) -> None:
+    """Withdraw a take-over, adopt, replace or confirm-off that Temper has not taken up yet."""
+    from temper.api.host import Host
+    from temper.clients import commands
+
+    print(withdrawn(with_kube(lambda kube: commands.withdraw(kube, Host, namespace or kube.default_namespace, name))))
 
 
 @app.command("confirm-off")

@@ -41,3 +41,7 @@ def confirm(consequence: str, *, yes: bool) -> None:
 
 def pending(kind: str) -> str:
     return f"Temper has not acted on this yet, and will when it can; `kubectl describe {kind}` says what it waits for."
+
+
+def withdrawn(request: object) -> str:
+    return f"The {request} is withdrawn."

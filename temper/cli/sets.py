@@ -6,7 +6,7 @@ import typer
 
 from temper.cli import completion
 from temper.cli.connection import with_kube
-from temper.cli.options import Namespace, Yes, confirm, pending
+from temper.cli.options import Namespace, Yes, confirm, pending, withdrawn
 
 app = typer.Typer(help="Approve a change of a set's members.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -28,6 +28,20 @@ def approve(
     confirm("This cannot be taken back.", yes=yes)
     taken = with_kube(lambda kube: sets.approve(kube, node_set, proposal))
     print(f"The set {name} goes on, within its disruption budget." if taken else pending("nodeset"))
+
+
+@app.command()
+def cancel(
+    name: Annotated[str, typer.Argument(metavar="NAME", autocompletion=completion.names("NodeSet"))],
+    namespace: Namespace = None,
+) -> None:
+    """Withdraw an approval that Temper has not taken up yet."""
+    from temper.api.node_set import NodeSet
+    from temper.clients import commands
+
+    print(
+        withdrawn(with_kube(lambda kube: commands.withdraw(kube, NodeSet, namespace or kube.default_namespace, name)))
+    )
 
 
 def inventory(

@@ -1,4 +1,4 @@
-"""Carries a person's command to a set or a rollout, as an annotation."""
+"""Carries a person's command to a set or a rollout, as an annotation, and takes any object's back."""
 
 import asyncio
 import contextlib
@@ -6,11 +6,14 @@ import getpass
 import time
 from uuid import uuid4
 
-from temper.api.base import REQUEST
+from temper.api.base import REQUEST, TAKEN, Resource
 from temper.api.commands import Command, CommandAction, Commanded
+from temper.api.fields import checked_name
 from temper.api.problems import UserError
 from temper.clients.kubernetes import Conflict, Kube
+from temper.clients.names import no_such
 from temper.clients.records import RACES
+from temper.rules.requests import Pending, annotated, way_to_withdraw
 
 ANSWER_SECONDS = 10
 
@@ -36,6 +39,22 @@ async def send(kube: Kube, target: Commanded, action: CommandAction, approves: s
     return False
 
 
+async def withdraw(kube: Kube, model: type[Resource], namespace: str, name: str) -> Pending:
+    """The worker marks a request as taken before it acts, and this removes only one that bears no such mark."""
+    label = f"{model.KIND.name} {name}"
+    for _ in range(RACES):
+        if (latest := await kube.get(model, checked_name(namespace), checked_name(name))) is None:
+            raise await no_such(kube, model.KIND, namespace, name)
+        if (pending := annotated(latest)) is None:
+            raise UserError(f"No request is waiting on {label}. One that Temper has taken up cannot be withdrawn.")
+        if latest.metadata.annotations.get(TAKEN) == pending.id:
+            raise UserError(f"It is too late: Temper has just taken up the {pending.action} of {label}.")
+        with contextlib.suppress(Conflict):
+            await kube.patch(latest, {"metadata": {"annotations": {REQUEST: None}}})
+            return pending
+    raise UserError(f"{label} keeps changing. Run the command again.")
+
+
 async def _annotate(kube: Kube, target: Commanded, command: Command) -> None:
     label = f"{target.KIND.name} {target.name}"
     for _ in range(RACES):
@@ -43,7 +62,7 @@ async def _annotate(kube: Kube, target: Commanded, command: Command) -> None:
         if latest is None or latest.metadata.uid != command.uid:
             raise UserError(f"{label} has just been deleted.")
         if (first := latest.command) and first.action != command.action and command.action != "Cancel":
-            raise UserError(f"{label} has yet to take up the {first.action} by {first.by}. Try again after that.")
+            raise UserError(f"{label} has yet to take up the {first.action} by {first.by}. {way_to_withdraw(latest)}")
         with contextlib.suppress(Conflict):
             return await kube.patch(latest, {"metadata": {"annotations": {REQUEST: command.model_dump_json()}}})
     raise UserError(f"{label} keeps changing. Run the command again.")

@@ -14,6 +14,7 @@ from temper.api.work import MAIN_QUEUE
 from temper.diagnose.scene import Scene
 from temper.rules.budget import budget_name
 from temper.rules.host_choice import mismatch
+from temper.rules.requests import way_to_withdraw
 from temper.rules.verdicts import PAUSED
 
 _OF_ITS_CLASS = {Reason.CLASS_INVALID, Reason.CLASS_UNCHECKED}
@@ -25,6 +26,9 @@ _STANDSTILL = {Reason.ROLLOUT_PAUSED}
 
 def wait_of(resource: Resource) -> Wait | None:
     """One that is Ready still waits for a person if it is paused, or Temper cannot look after it."""
+    if resource.status and (asked := resource.status.condition("Requested")):
+        message, remedy, _ = asked.message.partition(way_to_withdraw(resource))
+        return Wait(reason=asked.reason, message=message.strip(), remedy=remedy, since=asked.last_transition_time)
     if resource.status is None or resource.status.waiting:
         return resource.status.waiting if resource.status else None
     for each in resource.status.conditions:
@@ -37,7 +41,8 @@ def wait_of(resource: Resource) -> Wait | None:
 
 def outages_in(scene: Scene) -> list[Problem]:
     """That Temporal or all workers are down, which the watcher reports on whatever waits for them."""
-    waits = {each.reason: each for each in map(wait_of, scene.resources) if each and is_outage(each)}
+    found = ((each.status and each.status.waiting) or wait_of(each) for each in scene.resources)
+    waits = {each.reason: each for each in found if each and is_outage(each)}
     return [Problem(reason=each.reason, message=each.message, remedy=each.remedy or "") for each in waits.values()]
 
 

@@ -13,8 +13,10 @@ from temper.api.record import Conclusion, HostFacts, InstallState, MachineFacts,
 from temper.api.work import Ask, Asked, Setback
 from temper.rules.identity import holds_claim, namespace_flag
 from temper.rules.lifecycle import restraint
+from temper.rules.power import DOWN
 from temper.rules.registration import remember_request, take_over_of
 from temper.rules.repair import REMEMBERED_FOR
+from temper.rules.requests import is_withdrawn
 
 CANCELLED = "It was cancelled before the server was powered off."
 UNDONE_BY = {
@@ -84,6 +86,7 @@ def grant(ask: Ask, server: HostFacts, now: datetime) -> None:
     else:
         operation = begin(server, ask.type, ask.by, now, id_=ask.id)
         operation.runner, operation.forced = ask.runner, ask.force
+        operation.runner_started, operation.erase_at_most = ask.time, ask.erase
 
 
 def _retry(server: HostFacts) -> None:
@@ -120,7 +123,7 @@ def commit(server: HostFacts, operation: Operation, now: datetime) -> None:
     if operation.is_repair and not operation.committed:
         attempt = RepairAttempt(action="Reimage" if operation.installs else "Reboot", time=now)
         server.claim.repairs = [*(each for each in server.claim.repairs if now - each.time < REMEMBERED_FOR), attempt]
-    operation.committed, operation.displaced = True, None
+    operation.committed, operation.displaced, operation.found_off = True, None, server.power in DOWN
 
 
 def end(server: HostFacts, state: Literal["Successful", "Failed"], description: str, now: datetime) -> None:
@@ -144,6 +147,8 @@ def fail(operation: Operation, setback: Setback, now: datetime) -> None:
 
 
 def why_not_cancel(machine: MetalMachine, operation: Operation | None) -> Problem | None:
+    if machine.deleting:
+        return _refused(f"Machine {machine.name} is being deleted.", UNDONE_BY["Deprovision"])
     if operation is None or operation.failure:
         return _refused(f"Nothing is under way on machine {machine.name}.")
     if operation.type in UNDONE_BY:
@@ -156,7 +161,12 @@ def why_not_cancel(machine: MetalMachine, operation: Operation | None) -> Proble
 def is_cancelled(machine: MetalMachine, operation: Operation) -> bool:
     request = machine.request
     named = request is not None and request.action == "Cancel" and request.operation == operation.id
-    return named and why_not_cancel(machine, operation) is None
+    return (named or is_withdrawn(machine, operation.runner_started)) and why_not_cancel(machine, operation) is None
+
+
+def was_cancelled(server: HostFacts, id_: str | None) -> bool:
+    last = server.claim.last if server.claim else None
+    return last is not None and (last.id, last.description) == (id_, CANCELLED)
 
 
 def withdrawal(operation: Operation, host: Host, recipe: MachineClassSpec) -> str | None:
@@ -187,7 +197,7 @@ def follow_host(server: HostFacts, host: Host, recipe: MachineClassSpec, now: da
     if server.adoption:
         begin(server, "Provision", "an adoption", now).boot = operation.boot if operation else None
     elif taken_over and not host.spec.maintenance and not (operation and operation.installs):
-        begin(server, "Reprovision", "a take-over", now)
+        begin(server, "Reprovision", "a take-over", now).erase_at_most = "RootDisk"  # as its prompt says
     elif operation:
         operation.parked &= host.spec.maintenance
     elif install.state == InstallState.RUNNING and host.spec.maintenance:

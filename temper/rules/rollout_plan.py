@@ -18,6 +18,7 @@ from temper.rules.drain import listing
 from temper.rules.drift import EXTRA_VARS, class_changes, class_digest, class_parts, config_changes, service_changes
 from temper.rules.inventory import surroundings
 from temper.rules.members import Member
+from temper.rules.power import is_left_off
 
 ALL_SETS = "*"
 MAX_TARGETS = 2000
@@ -63,6 +64,8 @@ def why_gone(target: RolloutTarget, member: Member | None, node_set: NodeSet | N
         return "it is no longer in the set"
     if member.machine.paused and not disruptive:  # it would hold up the others of its batch
         return "it is paused"
+    if disruptive and is_left_off(member.facts, member.server):
+        return "its server is powered off"
     return "its Host is in maintenance" if member.host and member.host.spec.maintenance else None
 
 
@@ -86,6 +89,8 @@ def _why_left_out(spec: NodeRolloutSpec, member: Member) -> str | None:
         return "it is being deleted"
     if member.host and member.host.spec.maintenance:
         return "its Host is in maintenance"
+    if spec.disruption != "None" and is_left_off(member.facts, member.server):
+        return "its server is powered off"
     if spec.disruption == "Reimage" and member.host and (member.machine.protected or member.host.protected):
         return "it is protected"
     return why_pass_over(member, disruptive=True) or (None if member.install else "it is not running")

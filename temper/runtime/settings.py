@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, FilePath, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from temper.api.fields import Name, Quantity, Shaped, Site, Url
+from temper.api.fields import Duration, Name, Quantity, Shaped, Site, Url
 from temper.api.host import DEFAULT_SITE
 from temper.api.plays import AnsibleSettings
 from temper.clients.temporal_access import CaFile, TemporalAccess
@@ -79,6 +79,8 @@ class WatcherSettings(HomeSettings, ReachSettings):  # type: ignore[misc]  # pyd
     """Of Cluster API's kinds, acts only on objects whose label cluster.x-k8s.io/watch-filter has this value."""
     leader_elect: bool = False
     """For replicas: works only while it holds a Lease in Temper's own namespace, and otherwise stands by."""
+    power_poll_interval: Duration = "1m"
+    """How often the BMC of a Host that has no machine is asked for its power."""
     watch_nodes: bool = True
     """Watches the Nodes of the cluster that Temper runs in. Off, it needs no rights to them."""
     watch_cluster_api: bool = True

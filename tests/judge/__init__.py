@@ -1,15 +1,17 @@
 """Holds Temper to its seven promises, by what can be seen from outside. It uses none of Temper's code."""
 
-from tests.judge import budgets, endings, openness, ownership, unasked
+from tests.judge import budgets, endings, openness, ownership, powered_off, unasked
 from tests.judge.asks import asks_in
 from tests.judge.observations import Breach, History
 
 
 def judge(observations) -> list[Breach]:
     history = History(observations)
-    deeds = unasked.match(history, asks_in(history))
+    asks = asks_in(history)
+    deeds = unasked.match(history, asks)
     found = [
         *unasked.breaches(history, deeds),
+        *powered_off.breaches(history, asks, deeds),
         *budgets.breaches(history, deeds),
         *ownership.shared(history),
         *ownership.released_early(history),

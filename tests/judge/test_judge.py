@@ -151,7 +151,7 @@ def test_only_a_power_cut_allows_one_more_boot(by, verdict):
 
 @pytest.mark.parametrize(("repair", "verdict"), [("Reboot", set()), ("None", {Promise.ASKED})])
 def test_a_server_that_a_person_powered_off_is_started_only_by_a_repair(repair, verdict):
-    story = Story(health={"unhealthyTimeout": "5s", "repair": repair}).install("a")
+    story = Story(health={"unhealthyTimeout": "5s", "repair": repair, "powerOn": True}).install("a")
     story.deeds("a", "off", by="button")
     story.deeds("a", "boot")
     assert story.verdict() == verdict

@@ -26,7 +26,7 @@ LONE, MEMBERS = 4, 4
 
 # With their weights.
 OPERATIONS = {"create": 4, "delete": 2, "scale": 2, "reprovision": 3, "reboot": 2, "roll_out": 1, "approve": 3}
-OPERATIONS |= {"pause": 1, "edit": 1, "apply_again": 1}
+OPERATIONS |= {"pause": 1, "edit": 1, "apply_again": 1, "start": 2}
 FAULTS = {"kill": 4, "freeze": 2, "wipe_temporal": 1, "restart_kubernetes": 1, "upset_bmc": 4, "cut_power": 2}
 FAULTS |= {"cancel": 2, "terminate": 2, "reset": 2, "throttle": 2, "lose_replies": 2, "expire_watches": 2}
 
@@ -89,6 +89,18 @@ class Chaos:
 
     def reboot(self, number):
         return self.reprovision(number, "Reboot")
+
+    def start(self, number):
+        """As status advises for a server that stays off."""
+
+        async def ask(kube):
+            await machines.ask(kube, await machines.find(kube, self.world.namespace, name), "Reboot")
+
+        unhealthy = self._in_phase("MetalMachine", "Unknown", "Failed")
+        for machine in pick(number, [found for found in unhealthy if "stays off" in str(found["status"]["waiting"])]):
+            name = machine["metadata"]["name"]
+            return self._as_the_cli(ask)
+        return False
 
     def roll_out(self, number):
         if self._in_phase("NodeRollout", "Pending", "Running"):
@@ -169,6 +181,8 @@ class Chaos:
 
     def cut_power(self, number):
         for server in pick(number, [each["name"] for each in self.lab.servers() if each["power"] == "On"]):
+            self._recipe["health"]["powerOn"] = number // 10 % 2 == 1
+            self.edit(number)
             return self.lab.power(server, "off")
         return False
 

@@ -25,6 +25,7 @@ def schedule(seed, steps):
 
 def is_at_rest(chaos):
     chaos.approve(0)
+    chaos.start(random.randrange(LONE + MEMBERS))  # one may be refused for as long as a rollout has it
     world, power = chaos.world, {each["name"]: each["power"] for each in chaos.lab.servers()}
     for each in (*world.all("MetalMachine"), *world.all("Host"), *world.all("NodeSet")):
         assert condition(each)["status"] == "True", (each["metadata"]["name"], condition(each))

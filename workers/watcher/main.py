@@ -17,6 +17,7 @@ from workers.watcher.election import Election
 from workers.watcher.metrics import FleetMetrics, StepTimer
 from workers.watcher.poller import Poller
 from workers.watcher.reporter import Reporter
+from workers.watcher.started import StartedByHand
 from workers.watcher.waker import Waker
 
 log = structlog.get_logger()
@@ -44,14 +45,16 @@ def _lease_of(settings: WatcherSettings) -> str:
 async def _work(settings: WatcherSettings, kube: Kube, connection: temporal.Connection) -> None:
     cache = Cache(kube, settings)
     waker = Waker(cache, connection, settings.own_namespace)
-    reporter = Reporter(cache, kube, waker)
+    poller, started = Poller(cache, connection, settings.power_poll_interval), StartedByHand(cache, connection)
+    reporter = Reporter(cache, kube, waker, poller, started)
     metrics = FleetMetrics(cache, {"signals": waker.backlog, "status": reporter.backlog}, _lease_of(settings))
     StepTimer(cache)
     loops = [
         waker.run(),
         reporter.run(),
         Clusters(cache, kube, settings.destinations()).run(),
-        Poller(cache, connection).run(),
+        poller.run(),
+        started.run(),
     ]
     with metrics.served():
         async with asyncio.TaskGroup() as tasks:

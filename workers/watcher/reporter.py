@@ -29,6 +29,8 @@ from temper.runtime.logs import subject_of
 from workers.watcher.backlog import REST_FOR_EACH_LISTED, Backlog
 from workers.watcher.cache import Cache
 from workers.watcher.cluster_api import cluster_report, machine_report, template_report
+from workers.watcher.poller import Poller
+from workers.watcher.started import StartedByHand
 from workers.watcher.view import NotSeenYet, View
 from workers.watcher.waker import Waker
 
@@ -41,14 +43,16 @@ ABSENCE_SECONDS = 1.5
 
 
 class Reporter:
-    def __init__(self, cache: Cache, kube: Kube, waker: Waker) -> None:
+    def __init__(self, cache: Cache, kube: Kube, waker: Waker, poller: Poller, started: StartedByHand) -> None:
         self._cache = cache
         self._kube = kube
         self._waker = waker
+        self._poller = poller
+        self._started = started
         self.backlog = Backlog(self._report, (KubeError,), cache.until_current)
         self._absent_since: dict[Ref, float] = {}
         cache.listeners.append(self.backlog.add)
-        waker.on_outage_change = self.backlog.add
+        waker.on_outage_change = poller.on_change = started.on_change = self.backlog.add
 
     async def run(self) -> None:
         await self.backlog.run()
@@ -65,7 +69,8 @@ class Reporter:
             return
         try:
             outage = view.unreadable_record(ref) or self._waker.outage_of(ref)
-            status = _status_of(view, resource, Moment(now(), outage))
+            moment = Moment(now(), outage, self._started.of(ref), self._poller.readings_of(view, ref))
+            status = _status_of(view, resource, moment)
         except NotSeenYet:
             return
         self.backlog.rest(ref, view.objects_listed * REST_FOR_EACH_LISTED)
