@@ -18,6 +18,7 @@ from temper.api.machine_class import MachineClass, MachineClassSpec
 from temper.api.problems import Polling, Problem, Reason, Superseded, Waiting
 from temper.api.record import ClassFacts, ClassRecord, HostRecord, MachineRecord, Verdict
 from temper.api.work import ClassCheck, Ref
+from temper.clients.erasure import on_release
 from temper.clients.secrets import read_value
 from temper.rules import classes, images
 from temper.rules.cluster_api import recipe_for
@@ -113,11 +114,17 @@ async def refresh_recipe(scope: Scope, machine: MetalMachine, record: MachineRec
     if dropped := dropped_cluster(record.spec, machine_class.spec) if machine_class else None:
         server = await scope.records.get(HostRecord, machine.namespace, record.spec.host or "")
         dropped = dropped if server and not server.spec.awaits_install else None  # else no system has heard of it
+    erase = None
+    if known := record.spec.recipe:
+        said = machine_class.spec.erase if machine_class else known.erase
+        policy = await on_release(scope.kube, machine, known.erase.on_release, said.on_release)
+        erase = said.model_copy(update={"on_release": policy})
 
     def write(record: MachineRecord) -> None:
         facts = record.spec
         recipe = classes.recipe_after_edit(facts, machine_class.spec) if machine_class else facts.recipe
         facts.former_cluster = facts.former_cluster or dropped
+        recipe = recipe.model_copy(update={"erase": erase}) if recipe and erase else recipe
         facts.recipe = recipe and recipe_for(machine, recipe, facts.recipe)
 
     return await scope.records.update(record, write)

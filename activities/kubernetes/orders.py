@@ -12,6 +12,7 @@ from temper.api.work import Job
 from temper.rules import disks
 from temper.rules.booting import needs_agent
 from temper.rules.drift import require_as_planned
+from temper.rules.erasure import at_most
 
 _WORDS = {
     "Write": ("writing the image to", "write"),
@@ -41,7 +42,8 @@ async def order_write(scope: Scope, job: Job) -> float:
                 install.sanitizing, facts.kept = False, None
             else:
                 disks.check_fit(install, disk)
-                targets = disks.write_targets(server.host, facts, install, report, disk, server.recipe.erase.on_reimage)
+                policy = at_most(server.recipe.erase.on_reimage, operation.erase_at_most)
+                targets = disks.write_targets(server.host, facts, install, report, disk, policy)
                 install.twins = [other.name for other in targets.others if targets.whole]
                 if facts.take_over and facts.take_over.data_disks == "Keep":
                     facts.kept = None

@@ -56,6 +56,8 @@ class Sickness(Fact):
     failed: bool = False
     outlook: Problem | None = None
     """Why it is not being repaired."""
+    prospect: str | None = None
+    """Otherwise what will be done if it lasts, and when."""
 
 
 class RepairAttempt(Fact):
@@ -108,6 +110,8 @@ class Claim(Fact):
     rolled_back: datetime | None = None
     """When etcd was found to have gone back, and with it perhaps the machine's Node."""
     sickness: Sickness | None = None
+    found_off: datetime | None = None
+    """When the server was last found to have gone off."""
     repairs: list[RepairAttempt] = Field(default_factory=list)
     last: Conclusion | None = None
     refusal: Refusal | None = None
