@@ -102,6 +102,9 @@ rules:
     resources: [hosts, machineclasses, metalmachines, subnets, addressleases, nodesets, nodeservices, noderollouts, records]
     verbs: [list, watch]
   - apiGroups: [temper.metal]
+    resources: [hosts, metalmachines, subnets, nodesets, noderollouts]
+    verbs: [patch]  # to take the finalizer off once their CRD is being deleted
+  - apiGroups: [temper.metal]
     resources:
       [hosts/status, machineclasses/status, metalmachines/status, subnets/status,
        nodesets/status, nodeservices/status, noderollouts/status]
@@ -119,7 +122,7 @@ rules:
     resources: [clusters, machines, temperclusters, tempermachines, tempermachinetemplates]
     verbs: [list, watch]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [temperclusters/status, tempermachines/status, tempermachinetemplates/status]
+    resources: [temperclusters/status, tempermachines, tempermachines/status, tempermachinetemplates/status]
     verbs: [patch]
   - apiGroups: [machineconfiguration.openshift.io]
     resources: [machineconfigs]  # the metadata alone
@@ -133,13 +136,13 @@ kind: ClusterRole
 metadata: {name: temper-gateway}
 rules:
   - apiGroups: [temper.metal]
-    resources: [hosts, metalmachines]
+    resources: [hosts, machineclasses, metalmachines]
     verbs: [get]
   - apiGroups: [temper.metal]
     resources: [records]
     verbs: [get, watch, update]
   - apiGroups: [""]
-    resources: [secrets]  # SSH keys and user data, for the first-boot partition
+    resources: [secrets]  # SSH keys and user data, for the first-boot partition; an image's login
     verbs: [get]
   - apiGroups: [cluster.x-k8s.io, infrastructure.cluster.x-k8s.io]
     resources: [clusters, machines, temperclusters, tempermachines]  # a pause stops the next order to a server

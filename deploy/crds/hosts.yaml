@@ -157,7 +157,11 @@ spec:
                 - PoweringOff
                 - Unknown
                 type: string
-                description: As Temper last saw it.
+                description: As Temper last saw it. The condition PowerCurrent says how old that may be.
+              powerSince:
+                format: date-time
+                type: string
+                description: When Temper saw it change.
               hardware:
                 description: What Redfish tells of a server.
                 properties:

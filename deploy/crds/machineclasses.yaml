@@ -30,7 +30,7 @@ spec:
       priority: 0
     - name: Image
       type: string
-      jsonPath: .spec.image.url
+      jsonPath: .status.image.url
       priority: 1
     - name: Reason
       type: string
@@ -130,6 +130,19 @@ spec:
               failureMessage:
                 type: string
                 description: Every fault, each with its site or Secret.
+              image:
+                properties:
+                  url:
+                    description: Without its query.
+                    type: string
+                  digest:
+                    description: 'Of the file as published: sha256:<hex> or sha512:<hex>.'
+                    type: string
+                required:
+                - url
+                - digest
+                type: object
+                description: The one that new machines get.
             type: object
           spec:
             properties:
@@ -151,6 +164,20 @@ spec:
                     - message: must be sha256:<64 hex digits>, sha512:<128 hex digits>, or the URL of a checksum
                         file
                       rule: self.matches(r'^(sha256:[0-9A-Fa-f]{64}|sha512:[0-9A-Fa-f]{128}|https?://([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[!-~]*)?)$')
+                  credentialsSecret:
+                    description: 'Keys: username and password. Sent only to the scheme, host and port of `url`,
+                      also for a checksum file there.'
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be the name of an object, such as r1-u07
+                          rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                    required:
+                    - name
+                    type: object
                 required:
                 - url
                 - checksum
@@ -557,12 +584,17 @@ spec:
                     type: array
                   powerPollInterval:
                     default: 1m
-                    description: How often the BMC is asked about a machine that is no Kubernetes node, or is unhealthy.
+                    description: How often a machine's BMC is asked for its power.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 10m or 1h30m
                       rule: self.matches(r'^((0[hm])*[1-9][0-9]{0,5}[hms]([0-9]{1,6}[ms]){0,2})$')
+                  powerOn:
+                    default: false
+                    description: Lets a repair, a rollout or the end of maintenance start a server that someone
+                      else has powered off.
+                    type: boolean
                   repair:
                     default: Reboot
                     description: Reimage tries a reboot first.
@@ -606,6 +638,7 @@ spec:
                   - status: 'True'
                     type: NetworkUnavailable
                   powerPollInterval: 1m
+                  powerOn: false
                   repair: Reboot
                   repairCooldown: 30m
                   maxRepairs: 3

@@ -146,6 +146,7 @@ spec:
                 - Failed
                 - Draining
                 - Deprovisioning
+                - Removed
                 type: string
                 description: Where it is in its life.
               host:
@@ -157,6 +158,20 @@ spec:
               node:
                 type: string
                 description: The name of its Node.
+              image:
+                properties:
+                  url:
+                    description: Without its query.
+                    type: string
+                  digest:
+                    description: 'Of the file as published: sha256:<hex> or sha512:<hex>.'
+                    type: string
+                required:
+                - url
+                - digest
+                type: object
+                description: The one that Temper has written to its disk. Absent during a write, and for a system
+                  that was adopted.
               addresses:
                 items:
                   properties:
@@ -175,6 +190,10 @@ spec:
                   type: object
                 type: array
                 description: Those that it has leased, those of its first-boot call, and its host name.
+              eraseAt:
+                format: date-time
+                type: string
+                description: When it is deleted and erased, if its set has removed it and nothing holds that up.
               lastOperation:
                 properties:
                   type:

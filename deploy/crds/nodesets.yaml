@@ -138,7 +138,7 @@ spec:
                 type: object
               replicas:
                 type: integer
-                description: All members, numbered and named.
+                description: All members, numbered and named, but for those that are removed.
               running:
                 type: integer
                 description: How many members are Running.
@@ -184,6 +184,21 @@ spec:
                   type: object
                 type: array
                 description: Each member's names, and what is out of date there.
+              removed:
+                items:
+                  properties:
+                    name:
+                      description: Of its MetalMachine.
+                      type: string
+                    eraseAt:
+                      format: date-time
+                      type: string
+                      description: Absent while something holds that up, which the machine's own status names.
+                  required:
+                  - name
+                  type: object
+                type: array
+                description: Members that it no longer wants, and that are off with their disks whole.
               nameservers:
                 items:
                   type: string
@@ -414,11 +429,20 @@ spec:
                 description: 'Where its members'' Hosts must be. Left out: any site.'
               deletionPolicy:
                 default: Retain
-                description: What deleting the set does to its machines.
+                description: What deleting the set does to its machines. `--cascade=orphan` keeps them in any case.
                 enum:
                 - Retain
                 - Delete
                 type: string
+              removalGrace:
+                default: 1h
+                description: 'How long a member that the set no longer wants is off before it is erased. 0s: it
+                  is deleted at once.'
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 0s, 10m or 1h30m
+                  rule: self.matches(r'^((0[hms]){1,3}|(0[hm])*[1-9][0-9]{0,5}[hms]([0-9]{1,6}[ms]){0,2})$')
               disruption:
                 description: It governs all that drains, reboots or removes a member.
                 properties:

@@ -7,7 +7,19 @@ from pydantic import Field
 
 from temper.api.base import Kind, Model, Status, keyed_by
 from temper.api.commands import Commanded
-from temper.api.fields import DURATION, Amount, FreeForm, Name, PlainName, SecretKeyRef, Selector, Shaped, Site, checked_by, rule
+from temper.api.fields import (
+    DURATION,
+    Amount,
+    FreeForm,
+    Name,
+    PlainName,
+    SecretKeyRef,
+    Selector,
+    Shaped,
+    Site,
+    checked_by,
+    rule,
+)
 from temper.api.machine import FixedAddresses, PreProvisioned
 
 MAX_MEMBERS = 2000

@@ -50,10 +50,9 @@ def _ailment(policy: Health, key: str, reason: Reason, message: str, timeout: st
 def _went_off_after(node: Node, host: HostFacts) -> bool:
     """A Node stays Ready for a while after its server has gone off. One that became Ready later is the newer news."""
     found_off = host.claim.found_off if host.claim and host.access else None
-    ready_since = next(
-        condition.last_transition_time for condition in node.status.conditions if condition.type == "Ready"
-    )
-    return found_off is not None and (ready_since is None or ready_since <= found_off)
+    ready = next(condition for condition in node.status.conditions if condition.type == "Ready")
+    ready_since = ready.last_transition_time
+    return found_off is not None and not (isinstance(ready_since, datetime) and ready_since > found_off)
 
 
 def look_every(found: list[Ailment]) -> float:

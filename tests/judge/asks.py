@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 import durationpy
 
 from tests.judge.cascades import swept_away
-from tests.judge.observations import MACHINES, AskedElsewhere, Change, Deed, Started
+from tests.judge.observations import MACHINES, AskedElsewhere, Change, Deed, Restored, Started
 
 # In the words of the rack's log. `off` is for a server that runs anything but Temper's agent.
 ALLOWS = {
@@ -46,10 +46,12 @@ class Ask:
     """From then on it may be finished, but not begun."""
     until: float = math.inf
     forced: bool = False
+    renewed: bool = False
+    """It was under way in a snapshot that has been restored. It may go on, but power no system off again."""
 
     @property
     def allows(self):
-        return Counter(ALLOWS[self.what].split())
+        return Counter(deed for deed in ALLOWS[self.what].split() if not (self.renewed and deed == "off"))
 
     def is_open(self, at, begun):
         if not self.since <= at <= self.until or (begun is None and at > self.withdrawn):
@@ -86,6 +88,10 @@ class _Reader:
         match seen:
             case AskedElsewhere():
                 self.asks.append(Ask(seen.what, {seen.server}, seen.at))
+            case Restored():
+                under_way = [ask for ask in self.asks if ask.is_open(seen.taken, None)]
+                self.asks += [Ask(ask.what, ask.servers, seen.at, ask.machine, renewed=True) for ask in under_way]
+                self._switched_off |= {server for server, since in self._off_since.items() if since < math.inf}
             case Started():
                 for machine in self._machines.values():
                     if machine.key == (seen.namespace, seen.machine):

@@ -3,6 +3,8 @@
 from tests.lab.world import condition
 
 GIVEN_UP_ON = ("HostHeld", "HostLost", "RecordMissing")
+UNPAUSED = {"metadata": {"annotations": {"temper.metal/paused": None}}}
+MERGE = {"Content-Type": "application/merge-patch+json"}
 
 
 def _reason(obj):
@@ -25,7 +27,9 @@ def clear_up_after_a_restore(world):
     in_doubt = {claim["machine"] for claim in claims if claim.get("inDoubt")}
     for machine in world.all("MetalMachine"):
         name, reason = machine["metadata"]["name"], _reason(machine)
-        if reason == "NodeConflict":
+        if reason == "Paused":  # the snapshot has brought a pause back
+            world.api.patch(world.url("MetalMachine", name), json=UNPAUSED, headers=MERGE)
+        elif reason == "NodeConflict":
             world.api.delete(world.url("Node", name))
         elif reason in GIVEN_UP_ON or (name in in_doubt and reason != "Running"):
             world.api.delete(world.url("MetalMachine", name))

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import signal
+import time
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import EventType
@@ -16,11 +17,12 @@ from temper.clients import commands
 from temper.clients.kubernetes import Kube
 from temper.lab.parts import parts_of
 from tests.lab.fleet import ZONE, Fleet
+from tests.lab.snapshots import restore_snapshot, take_snapshot
 from tests.lab.world import resource
+from tests.reliability.aftermath import MERGE, clear_up_after_a_restore, hand_over_data_disks
 
 PROCESSES = ("worker", "watcher", "gateway")
 BMC_FAULTS = ("bmc-down", "bmc-slow", "bmc-flaky", "bmc-silent", "loses-answers", "ignores-shutdown")
-MERGE = {"Content-Type": "application/merge-patch+json"}
 LONE, MEMBERS = 4, 4
 """There are servers enough for the most of both."""
 
@@ -29,6 +31,8 @@ OPERATIONS = {"create": 4, "delete": 2, "scale": 2, "reprovision": 3, "reboot": 
 OPERATIONS |= {"pause": 1, "edit": 1, "apply_again": 1, "start": 2}
 FAULTS = {"kill": 4, "freeze": 2, "wipe_temporal": 1, "restart_kubernetes": 1, "upset_bmc": 4, "cut_power": 2}
 FAULTS |= {"cancel": 2, "terminate": 2, "reset": 2, "throttle": 2, "lose_replies": 2, "expire_watches": 2}
+OPERATIONS |= {"attend": 2}
+FAULTS |= {"restore_etcd": 2}
 
 
 def pick(number, choices):
@@ -38,12 +42,15 @@ def pick(number, choices):
 class Chaos:
     """An act that lasts returns what ends it. One that finds nothing to act on, or is refused, returns False."""
 
-    def __init__(self, world, proxy):
-        self.world, self.lab, self._proxy = world, world.lab, proxy
+    def __init__(self, world, proxy, witness):
+        self.world, self.lab, self._proxy, self._witness = world, world.lab, proxy, witness
+        self.snapshots = self.restores = self._wipes = 0
         world.apply(resource("Subnet", "lan", network="lan", cidr="192.0.2.0/24"))
         health = {"unhealthyTimeout": "20s", "repairCooldown": "1s", "maxRepairs": 100, "outagePercent": 100}
         self._recipe = {"networks": [{"network": "lan"}], "health": health, "drain": {"shutdownTimeout": "5s"}}
         self.fleet = Fleet(world, LONE + MEMBERS, **self._recipe)
+        for host in self.fleet.hosts:
+            self.lab.fault(host, "stores-data")
         self.fleet.apply(replicas=2, removalGrace="5s", disruption={"maxUnavailable": 2, "topologyKey": ZONE})
 
     def _lone(self):
@@ -140,6 +147,11 @@ class Chaos:
             *(each for (kind, _), each in self.world.applied.items() if kind in ("Host", "Subnet", "Secret"))
         )
 
+    def attend(self, _):
+        hand_over_data_disks(self.world)
+        if self.restores:
+            clear_up_after_a_restore(self.world)
+
     # What goes wrong
 
     def kill(self, number):
@@ -155,7 +167,21 @@ class Chaos:
             return lambda process=process: process.is_running() and process.send_signal(signal.SIGCONT)
         return False
 
+    def restore_etcd(self, _):
+        """Not if Temporal is wiped meanwhile: then Temper may promise no more than that the disks are safe."""
+
+        def put_back():
+            if self._wipes == wipes:
+                print(f"{time.time():.1f}      etcd goes back", flush=True)
+                restore_snapshot(self.lab, snapshot, self._witness)
+                self.restores += 1
+
+        self.snapshots += 1
+        snapshot, wipes = take_snapshot(self.lab, f"snapshot-{self.snapshots}"), self._wipes
+        return put_back
+
     def wipe_temporal(self, _):
+        self._wipes += 1
         self.lab.stop("temporal", kill=True, wipe=True)
         self.lab.start("temporal")
 

@@ -20,11 +20,13 @@ def schedule(seed, steps):
     for _ in range(steps):
         acts = FAULTS if luck.random() < FAULT_SHARE else OPERATIONS
         (act,) = luck.choices(list(acts), list(acts.values()))
-        yield act, luck.randrange(1000), luck.randint(1, 8), round(luck.uniform(0, 2), 1)
+        longest = 24 if act == "restore_etcd" else 8  # so that whole installs are lost
+        yield act, luck.randrange(1000), luck.randint(1, longest), round(luck.uniform(0, 2), 1)
 
 
 def is_at_rest(chaos):
     chaos.approve(0)
+    chaos.attend(0)
     chaos.start(random.randrange(LONE + MEMBERS))  # one may be refused for as long as a rollout has it
     world, power = chaos.world, {each["name"]: each["power"] for each in chaos.lab.servers()}
     for each in (*world.all("MetalMachine"), *world.all("Host"), *world.all("NodeSet")):
@@ -40,7 +42,8 @@ def play(own_lab, seed, steps, patience):
     print(f"\nTo run this schedule again: make chaos SEED={seed} STEPS={steps}")
     with own_lab(LONE + MEMBERS, workers=2) as lab, behind_a_proxy(lab, seed) as proxy:
         world = World(lab, "chaos", [each["name"] for each in lab.servers()])
-        witness, chaos = Witness(world), Chaos(world, proxy)
+        witness = Witness(world)
+        chaos = Chaos(world, proxy, witness)
         done, endings = Counter(), []
         for step, (act, number, lasts, seconds) in enumerate(schedule(seed, steps)):
             for ending in [each for each in endings if each[0] <= step]:
@@ -60,6 +63,8 @@ def play(own_lab, seed, steps, patience):
         finally:
             breaches = judge(witness.finish(calm=True))
             deeds = Counter(each["what"] for each in lab.rack_log())
-            print(f"Seed {seed}: {dict(done)}; the rack saw {dict(deeds)}; the proxy {dict(proxy.counts)}")
+            print(
+                f"Seed {seed}: {dict(done)}, {chaos.restores} restores; the rack saw {dict(deeds)}; the proxy {dict(proxy.counts)}"
+            )
             print(*breaches, sep="\n")
     return breaches

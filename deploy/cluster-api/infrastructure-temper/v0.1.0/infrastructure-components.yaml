@@ -165,7 +165,11 @@ spec:
                 - PoweringOff
                 - Unknown
                 type: string
-                description: As Temper last saw it.
+                description: As Temper last saw it. The condition PowerCurrent says how old that may be.
+              powerSince:
+                format: date-time
+                type: string
+                description: When Temper saw it change.
               hardware:
                 description: What Redfish tells of a server.
                 properties:
@@ -372,7 +376,7 @@ spec:
       priority: 0
     - name: Image
       type: string
-      jsonPath: .spec.image.url
+      jsonPath: .status.image.url
       priority: 1
     - name: Reason
       type: string
@@ -472,6 +476,19 @@ spec:
               failureMessage:
                 type: string
                 description: Every fault, each with its site or Secret.
+              image:
+                properties:
+                  url:
+                    description: Without its query.
+                    type: string
+                  digest:
+                    description: 'Of the file as published: sha256:<hex> or sha512:<hex>.'
+                    type: string
+                required:
+                - url
+                - digest
+                type: object
+                description: The one that new machines get.
             type: object
           spec:
             properties:
@@ -493,6 +510,20 @@ spec:
                     - message: must be sha256:<64 hex digits>, sha512:<128 hex digits>, or the URL of a checksum
                         file
                       rule: self.matches(r'^(sha256:[0-9A-Fa-f]{64}|sha512:[0-9A-Fa-f]{128}|https?://([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[!-~]*)?)$')
+                  credentialsSecret:
+                    description: 'Keys: username and password. Sent only to the scheme, host and port of `url`,
+                      also for a checksum file there.'
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be the name of an object, such as r1-u07
+                          rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                    required:
+                    - name
+                    type: object
                 required:
                 - url
                 - checksum
@@ -899,12 +930,17 @@ spec:
                     type: array
                   powerPollInterval:
                     default: 1m
-                    description: How often the BMC is asked about a machine that is no Kubernetes node, or is unhealthy.
+                    description: How often a machine's BMC is asked for its power.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 10m or 1h30m
                       rule: self.matches(r'^((0[hm])*[1-9][0-9]{0,5}[hms]([0-9]{1,6}[ms]){0,2})$')
+                  powerOn:
+                    default: false
+                    description: Lets a repair, a rollout or the end of maintenance start a server that someone
+                      else has powered off.
+                    type: boolean
                   repair:
                     default: Reboot
                     description: Reimage tries a reboot first.
@@ -948,6 +984,7 @@ spec:
                   - status: 'True'
                     type: NetworkUnavailable
                   powerPollInterval: 1m
+                  powerOn: false
                   repair: Reboot
                   repairCooldown: 30m
                   maxRepairs: 3
@@ -1176,6 +1213,7 @@ spec:
                 - Failed
                 - Draining
                 - Deprovisioning
+                - Removed
                 type: string
                 description: Where it is in its life.
               host:
@@ -1187,6 +1225,20 @@ spec:
               node:
                 type: string
                 description: The name of its Node.
+              image:
+                properties:
+                  url:
+                    description: Without its query.
+                    type: string
+                  digest:
+                    description: 'Of the file as published: sha256:<hex> or sha512:<hex>.'
+                    type: string
+                required:
+                - url
+                - digest
+                type: object
+                description: The one that Temper has written to its disk. Absent during a write, and for a system
+                  that was adopted.
               addresses:
                 items:
                   properties:
@@ -1205,6 +1257,10 @@ spec:
                   type: object
                 type: array
                 description: Those that it has leased, those of its first-boot call, and its host name.
+              eraseAt:
+                format: date-time
+                type: string
+                description: When it is deleted and erased, if its set has removed it and nothing holds that up.
               lastOperation:
                 properties:
                   type:
@@ -1890,7 +1946,7 @@ spec:
                 type: object
               replicas:
                 type: integer
-                description: All members, numbered and named.
+                description: All members, numbered and named, but for those that are removed.
               running:
                 type: integer
                 description: How many members are Running.
@@ -1936,6 +1992,21 @@ spec:
                   type: object
                 type: array
                 description: Each member's names, and what is out of date there.
+              removed:
+                items:
+                  properties:
+                    name:
+                      description: Of its MetalMachine.
+                      type: string
+                    eraseAt:
+                      format: date-time
+                      type: string
+                      description: Absent while something holds that up, which the machine's own status names.
+                  required:
+                  - name
+                  type: object
+                type: array
+                description: Members that it no longer wants, and that are off with their disks whole.
               nameservers:
                 items:
                   type: string
@@ -2166,11 +2237,20 @@ spec:
                 description: 'Where its members'' Hosts must be. Left out: any site.'
               deletionPolicy:
                 default: Retain
-                description: What deleting the set does to its machines.
+                description: What deleting the set does to its machines. `--cascade=orphan` keeps them in any case.
                 enum:
                 - Retain
                 - Delete
                 type: string
+              removalGrace:
+                default: 1h
+                description: 'How long a member that the set no longer wants is off before it is erased. 0s: it
+                  is deleted at once.'
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 0s, 10m or 1h30m
+                  rule: self.matches(r'^((0[hms]){1,3}|(0[hm])*[1-9][0-9]{0,5}[hms]([0-9]{1,6}[ms]){0,2})$')
               disruption:
                 description: It governs all that drains, reboots or removes a member.
                 properties:
@@ -3541,6 +3621,7 @@ spec:
                 - Failed
                 - Draining
                 - Deprovisioning
+                - Removed
                 type: string
                 description: Where it is in its life.
               host:
@@ -3552,6 +3633,20 @@ spec:
               node:
                 type: string
                 description: The name of its Node.
+              image:
+                properties:
+                  url:
+                    description: Without its query.
+                    type: string
+                  digest:
+                    description: 'Of the file as published: sha256:<hex> or sha512:<hex>.'
+                    type: string
+                required:
+                - url
+                - digest
+                type: object
+                description: The one that Temper has written to its disk. Absent during a write, and for a system
+                  that was adopted.
               addresses:
                 items:
                   properties:
@@ -3570,6 +3665,10 @@ spec:
                   type: object
                 type: array
                 description: Those that it has leased, those of its first-boot call, and its host name.
+              eraseAt:
+                format: date-time
+                type: string
+                description: When it is deleted and erased, if its set has removed it and nothing holds that up.
               lastOperation:
                 properties:
                   type:
@@ -4384,6 +4483,16 @@ rules:
 - apiGroups:
   - temper.metal
   resources:
+  - hosts
+  - metalmachines
+  - subnets
+  - nodesets
+  - noderollouts
+  verbs:
+  - patch
+- apiGroups:
+  - temper.metal
+  resources:
   - hosts/status
   - machineclasses/status
   - metalmachines/status
@@ -4429,6 +4538,7 @@ rules:
   - infrastructure.cluster.x-k8s.io
   resources:
   - temperclusters/status
+  - tempermachines
   - tempermachines/status
   - tempermachinetemplates/status
   verbs:
@@ -4459,6 +4569,7 @@ rules:
   - temper.metal
   resources:
   - hosts
+  - machineclasses
   - metalmachines
   verbs:
   - get
@@ -4713,11 +4824,31 @@ spec:
         - temper-watcher
         args:
         - --temporal-address=${TEMPORAL_ADDRESS}
+        - --temporal-namespace=${TEMPORAL_NAMESPACE:=default}
+        - --temporal-trusted=${TEMPORAL_TRUSTED:=false}
+        env:
+        - name: TEMPER_TEMPORAL_CA_FILE
+          value: ${TEMPORAL_CA_FILE:=""}
+        - name: TEMPER_TEMPORAL_CERT_FILE
+          value: ${TEMPORAL_CERT_FILE:=""}
+        - name: TEMPER_TEMPORAL_KEY_FILE
+          value: ${TEMPORAL_KEY_FILE:=""}
+        - name: TEMPER_TEMPORAL_API_KEY_FILE
+          value: ${TEMPORAL_API_KEY_FILE:=""}
         securityContext:
           allowPrivilegeEscalation: false
           capabilities:
             drop:
             - ALL
+        volumeMounts:
+        - name: temporal
+          mountPath: /etc/temporal
+          readOnly: true
+      volumes:
+      - name: temporal
+        secret:
+          secretName: temper-temporal
+          optional: true
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -4749,9 +4880,20 @@ spec:
         - temper-worker
         args:
         - --temporal-address=${TEMPORAL_ADDRESS}
+        - --temporal-namespace=${TEMPORAL_NAMESPACE:=default}
+        - --temporal-trusted=${TEMPORAL_TRUSTED:=false}
         - --gateway-url=${TEMPER_GATEWAY_URL}
         - --gateway-ca-file=/etc/temper/ca.crt
         - --signing-key-file=/etc/temper/signing.key
+        env:
+        - name: TEMPER_TEMPORAL_CA_FILE
+          value: ${TEMPORAL_CA_FILE:=""}
+        - name: TEMPER_TEMPORAL_CERT_FILE
+          value: ${TEMPORAL_CERT_FILE:=""}
+        - name: TEMPER_TEMPORAL_KEY_FILE
+          value: ${TEMPORAL_KEY_FILE:=""}
+        - name: TEMPER_TEMPORAL_API_KEY_FILE
+          value: ${TEMPORAL_API_KEY_FILE:=""}
         securityContext:
           allowPrivilegeEscalation: false
           capabilities:
@@ -4761,7 +4903,14 @@ spec:
         - name: site
           mountPath: /etc/temper
           readOnly: true
+        - name: temporal
+          mountPath: /etc/temporal
+          readOnly: true
       volumes:
+      - name: temporal
+        secret:
+          secretName: temper-temporal
+          optional: true
       - name: site
         secret:
           secretName: temper-site
