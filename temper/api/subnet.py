@@ -20,7 +20,7 @@ class Route(Model):
     to: Cidr
     """The destination."""
     via: Ip
-    """The router, within the CIDR."""
+    """The router."""
 
 
 class SubnetSpec(Model):
@@ -40,6 +40,8 @@ class SubnetSpec(Model):
     """The default router, for classes that give this network defaultRoute."""
     routes: list[Route] = Field(default_factory=list, max_length=256)
     """Static routes."""
+    on_link: bool = False
+    """Lets the gateway and the routers lie outside the CIDR. A Subnet of one address, such as a /32, always does."""
     nameservers: list[Ip] = Field(default_factory=list, max_length=16)
     """The machines' DNS servers."""
     domain: Name | None = None

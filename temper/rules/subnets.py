@@ -53,12 +53,28 @@ def _mistakes(spec: SubnetSpec) -> Iterator[str]:
     for excluded in spec.exclude:
         if not ip_network(excluded, strict=False).overlaps(network):
             yield f"the exclusion {excluded} is not within {network}"
+    astray = routers_astray(spec)
     for router in _routers(spec):
-        if router not in network and not (router.version == network.version == 6 and router.is_link_local):
-            yield f"the router {router} is not within {network}"
+        if router.version != network.version:
+            yield f"the router {router} is not IPv{network.version}"
+        elif router in astray:
+            yield f"the router {router} is not within {network} (if that is meant, set onLink)"
+        elif router in network and network.num_addresses == 1:
+            yield f"the router {router} is its only address"
     for route in spec.routes:
         if ip_network(route.to, strict=False).version != network.version:
             yield f"the route to {route.to} is not IPv{network.version}"
+
+
+def is_off_link(spec: SubnetSpec, router: IpAddress) -> bool:
+    """Whether a system must be told that it can reach this router directly."""
+    return router not in network_of(spec) and not (router.version == 6 and router.is_link_local)
+
+
+def routers_astray(spec: SubnetSpec) -> list[IpAddress]:
+    """Outside a CIDR that has room for them, which is most often a mistake."""
+    allowed = spec.on_link or network_of(spec).num_addresses == 1
+    return [] if allowed else [router for router in _routers(spec) if is_off_link(spec, router)]
 
 
 def _routers(spec: SubnetSpec) -> list[IpAddress]:

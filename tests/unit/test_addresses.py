@@ -140,7 +140,7 @@ def test_a_vlan_on_a_bond_beside_an_untagged_network():
     }
     assert config["bonds"]["bond0"] == {
         "interfaces": ["left", "right"],
-        "parameters": {"mode": "802.3ad", "mii-monitor-interval": 100},
+        "parameters": {"mode": "802.3ad", "mii-monitor-interval": "100"},
         "mtu": 9000,
         "addresses": ["198.51.100.2/24"],
         "routes": [{"to": "0.0.0.0/0", "via": "198.51.100.1"}],
@@ -159,6 +159,29 @@ def test_without_networks_the_boot_interface_runs_dhcp():
 def test_an_interface_that_the_host_lacks_is_named():
     with pytest.raises(Waiting, match=r"spec\.nics\.third"):
         configured(host(nics=NICS), [subnet()], networks=[{"network": "net", "interface": "third"}])
+
+
+@pytest.mark.parametrize(
+    ("spec", "says"),
+    [
+        ({"cidr": "198.51.100.10/32", "gateway": "203.0.113.1"}, None),
+        ({"cidr": "2001:db8::5/128", "gateway": "2001:db8:1::1"}, None),
+        ({"gateway": "203.0.113.1", "onLink": True}, None),
+        ({"gateway": "203.0.113.1"}, "set onLink"),
+        ({"cidr": "198.51.100.10/32", "gateway": "198.51.100.10"}, "its only address"),
+        ({"cidr": "198.51.100.10/32", "gateway": "fe80::1"}, "not IPv4"),
+    ],
+)
+def test_a_gateway_may_lie_outside_a_single_address_or_where_that_is_said(spec, says):
+    fault = fault_of(subnet(**spec), [], {})
+    assert says in fault.message if says else fault is None
+
+
+def test_two_default_routes_of_one_ip_version_are_refused():
+    subnets = [subnet("a", gateway="198.51.100.1"), subnet("b", "192.0.2.0/24", "more", gateway="192.0.2.1")]
+    networks = [{"network": name, "defaultRoute": True} for name in ("net", "more")]
+    with pytest.raises(Waiting, match="a and b would both give the default route for IPv4"):
+        configured(host(bootMAC="00:00:5e:00:53:0a"), subnets, networks=networks)
 
 
 def test_a_faulty_subnet_takes_no_other_with_it():

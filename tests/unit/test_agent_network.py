@@ -68,6 +68,15 @@ def test_a_vlan_on_a_missing_nic_waits_for_it():
     assert plan(network, {B: "eth0"}).commands == []
 
 
+def test_a_router_outside_the_subnet_is_reached_directly():
+    routes = [{"to": "2001:db8:1::1/128", "via": "::"}, {"to": "::/0", "via": "2001:db8:1::1", "on-link": True}]
+    network = {"ethernets": {"boot": {"match": {"macaddress": A}, "addresses": ["2001:db8::5/128"], "routes": routes}}}
+    assert commands(plan(network, {A: "eth0"}))[2:] == [
+        "ip route append 2001:db8:1::1/128 dev eth0",
+        "ip route append ::/0 via 2001:db8:1::1 dev eth0 onlink",
+    ]
+
+
 def test_dhcp_runs_where_it_is_asked_for_or_else_everywhere():
     nics = {A: "eth0", B: "eth1"}
     assert plan({"ethernets": {"boot": {"match": {"macaddress": B}, "dhcp4": True}}}, nics).dhcp == ["eth1"]

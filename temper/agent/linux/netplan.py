@@ -1,6 +1,7 @@
 """Turns a machine's network, in netplan's version 2 form, into `ip` commands. Pure."""
 
 from dataclasses import dataclass, field
+from ipaddress import ip_address
 from typing import Any
 
 Settings = dict[str, Any]
@@ -48,7 +49,9 @@ def plan(network: Settings | None, nics: dict[str, str]) -> Plan:
         result.commands += [("ip", "address", "replace", each, "dev", name) for each in device.get("addresses", [])]
     for name, device in devices.items():
         for route in device.get("routes", []):
-            result.commands.append(("ip", "route", "append", route["to"], "via", route["via"], "dev", name))
+            via = () if ip_address(route["via"]).is_unspecified else ("via", route["via"])
+            on_link = ("onlink",) if route.get("on-link") else ()
+            result.commands.append(("ip", "route", "append", route["to"], *via, "dev", name, *on_link))
     result.dhcp = [name for name, device in devices.items() if device.get("dhcp4")]
     result.resolver = _resolver([device.get("nameservers", {}) for device in devices.values()])
     return result
