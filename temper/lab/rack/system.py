@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import http.client
 import io
 import json
 import re
@@ -31,6 +32,9 @@ from temper.ramdisk.slot import SLOT_PATH
 log = structlog.get_logger()
 
 FIRMWARE_SECONDS = 1.0
+_ERROR = "('scripts-user', RuntimeError('Runparts: 1 failures (runcmd) in 1 attempted commands'))"
+FAILED_RUNCMD = {"v1": {"modules-final": {"errors": [_ERROR]}}}
+"""cloud-init's status.json."""
 
 
 @dataclass(frozen=True)
@@ -85,11 +89,20 @@ class Firmware:
                 "sshPort": server.ssh_port,
                 "sshHostKeys": [host_key.export_public_key().decode().strip()],
             }
-            while install not in self._has_called:
-                if await asyncio.to_thread(first_boot.call, seed.call, facts):
-                    self._has_called.add(install)
-                else:
-                    await asyncio.sleep(1)
+            if install not in self._has_called:
+                with contextlib.suppress(first_boot.Refused):
+                    await _call(seed, facts | {"cloudInit": {"finished": False, "errors": []}})
+                    await server.until_fault("cloud-init-hangs", present=False)
+                    errors = first_boot.errors_in(FAILED_RUNCMD) if "cloud-init-fails" in server.faults else []
+                    await _call(seed, facts | {"cloudInit": {"finished": True, "errors": errors}})
+                self._has_called.add(install)
+
+
+async def _call(seed: Seed, facts: dict[str, object]) -> None:
+    while True:
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            return await asyncio.to_thread(first_boot.call, seed.call, facts)
+        await asyncio.sleep(1)
 
 
 def _run_agent(metal: Metal, iso: Path) -> None:
