@@ -7,6 +7,7 @@ from temper.api.node_service import FileSource, NodeService, NodeServiceSpec
 from temper.api.node_set import NodeSet
 from temper.api.subnet import Range, Route
 from temper.migrate import dataplane_sets, dataplane_variables, values
+from temper.migrate.dataplane_generated import SERVICE
 from temper.migrate.job import Job
 from temper.migrate.manifests import Manifest
 from temper.migrate.output import flagged
@@ -21,7 +22,7 @@ def convert_all(job: Job) -> None:
         for network in config.spec["networks"].items():
             networks.setdefault(config.namespace, {}).update(_network(job, config, network))
         config.root.note("Its Subnets exclude only the addresses of the sets among the input. Add any others in use.")
-    for service in job.manifests.use_all(dataplane_sets.SERVICE):
+    for service in job.manifests.use_all(SERVICE):
         _service(job, service)
     for node_set in job.manifests.use_all(f"OpenStackDataPlaneNodeSet.{_GROUP}"):
         dataplane_sets.convert(job, node_set, networks.get(node_set.namespace, {}))

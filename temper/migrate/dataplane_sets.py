@@ -1,23 +1,19 @@
 """OpenStackDataPlaneNodeSet, as a NodeSet. One that has servers to install is paused."""
 
 import re
-from ipaddress import ip_address
 
 from temper.api.base import Json, Metadata
-from temper.api.fields import SecretKeyRef, Selector
+from temper.api.fields import SecretKeyRef, Selector, is_ip
 from temper.api.host import Host
 from temper.api.machine import PreProvisioned
 from temper.api.node_set import MemberAnsible, MemberSpec, NodeSet, NodeSetSpec, ServiceRef, SetAnsible
-from temper.api.subnet import AddressLease, LeaseState, Subnet
-from temper.migrate import dataplane_variables, values
+from temper.migrate import dataplane_generated, dataplane_variables, values
+from temper.migrate.dataplane_generated import MANAGEMENT, SERVICE
 from temper.migrate.job import Job
 from temper.migrate.manifests import Manifest, labels_of
 from temper.migrate.output import flagged
 from temper.migrate.source import Field
-from temper.rules.generated_variables import generated_variables
 
-SERVICE = "OpenStackDataPlaneService.dataplane.openstack.org"
-_MANAGEMENT = "ctlplane"
 _USER = "cloud-admin"
 
 
@@ -33,6 +29,7 @@ def convert(job: Job, source: Manifest, networks: dict[str, str]) -> None:
             members[name] = _member(job, source, name, node, networks, hosts.get(name), installed=installed)
     ansible = _ansible(job, source, template, source.name, networks)
     ansible["user"] = (None if installed else metal["cloudUserName"].take(str)) or ansible["user"] or _USER
+    ansible["vars"] |= dataplane_generated.of_set(job, source)
     if tags := spec["tags"].take_all(str):
         ansible["vars"]["nodeset_tags"] = tags
     key_secret = job.secret(source, template["ansibleSSHPrivateKeySecret"], keys=("ssh-privatekey",))
@@ -74,18 +71,18 @@ def _member(
 ) -> MemberSpec | None:
     addresses = _addresses(job, source, name, node, networks)
     reached_at = node.at("ansible.ansibleHost")
-    management = networks.get(_MANAGEMENT, _MANAGEMENT)
+    management = networks.get(MANAGEMENT, MANAGEMENT)
     pre_provisioned = None
     ansible = _ansible(job, source, node, f"{source.name}-{name}", networks)
     if installed:
-        ansible["vars"] |= _as_variables(job, source.namespace, name, addresses, management)
-        address = reached_at.take(values.ip) if reached_at else next(iter(addresses.get(management, [])), None)
-        if address:
+        routed = _routed(node["networks"] or source.spec.at("nodeTemplate.networks"), networks)
+        member = Metadata(name=name, namespace=source.namespace)
+        ansible["vars"] |= dataplane_generated.of_addresses(job, node, member, addresses, management, routed)
+        if address := _reached_at(node, name, addresses.get(management, [])):
             job.output.claim(reached_at, "ansibleHost", source.namespace, address)
-            job.subnets.in_use(source.namespace, address)
-            pre_provisioned = PreProvisioned(address=address)
-        elif not reached_at:
-            reached_at.error("It is missing, and a pre-provisioned node needs an address.")
+            if is_ip(address):
+                job.subnets.in_use(source.namespace, address)
+            pre_provisioned = node.build(PreProvisioned, address=address)
     else:
         reached_at.accept(*addresses.get(management, []))
         if host is None:
@@ -110,8 +107,9 @@ def _addresses(job: Job, source: Manifest, name: str, node: Field, networks: dic
     for entry in (node["networks"] or source.spec.at("nodeTemplate.networks")).items():
         own_name = entry["name"].text.lower()
         cell = entry["fixedIP"] or known.get(own_name)
-        if not cell and own_name == _MANAGEMENT and source.spec["preProvisioned"].text.lower() == "true":
-            cell = node.at("ansible.ansibleHost")
+        if not cell and own_name == MANAGEMENT and source.spec["preProvisioned"].text.lower() == "true":
+            reached_at = node.at("ansible.ansibleHost")
+            cell = reached_at if is_ip(reached_at.text.strip()) else None
         if not cell:
             entry.drop("Its address is not known. Import the set with its status, or give a fixedIP.")
         elif (address := cell.take(values.ip)) and (network := entry["name"].need(values.network_name)):
@@ -122,26 +120,29 @@ def _addresses(job: Job, source: Manifest, name: str, node: Field, networks: dic
     return found
 
 
-def _as_variables(job: Job, namespace: str, name: str, addresses: dict[str, list[str]], management: str) -> Json:
-    """A pre-provisioned member leases nothing, so Temper would not generate what its playbooks expect."""
-    leases, subnets = [], []
-    for network, (address,) in addresses.items():
-        for draft in job.subnets.of(namespace, network):
-            if ip_address(address) in draft.cidr and (spec := draft.spec([])):
-                metadata = Metadata(name=draft.name)
-                holder = {"machine": name, "machine_id": "", "state": LeaseState.BOUND}
-                lease = {"address": address, "subnet": draft.name, "network": network, **holder}
-                leases.append(AddressLease.model_validate({"metadata": metadata, "spec": lease}))
-                subnets.append(Subnet(metadata=metadata, spec=spec))
-    variables = {f"{network.replace('-', '_')}_ip": address for network, (address,) in addresses.items()}
-    generated = generated_variables(name, leases, subnets, management) if leases else {}
-    unknown = ("ctlplane_dns_nameservers", "temper_networks")
-    return variables | {key: value for key, value in generated.items() if key not in unknown and value is not None}
+def _routed(listed: Field, networks: dict[str, str]) -> list[str]:
+    names = (entry["name"].text.lower() for entry in listed.items() if entry["defaultRoute"].take(values.yes))
+    return [networks.get(name, name) for name in names]
+
+
+def _reached_at(node: Field, name: str, managed: list[str]) -> str | None:
+    """The operator connects to ansibleHost, and without one to the host name."""
+    given = node.at("ansible.ansibleHost")
+    address = given.take(values.ip_or_name)
+    if given and (address is None or is_ip(address)):
+        return address
+    if managed:
+        if given:
+            given.note("Its address on the management network takes this name's place, and needs no DNS.")
+        return managed[0]
+    given.note("The node is reached by name, which must resolve where Temper runs Ansible.")
+    return address or node["hostName"].take(values.ip_or_name) or name
 
 
 def _ansible(job: Job, source: Manifest, section: Field, owner: str, networks: dict[str, str]) -> Json:
     network = section["managementNetwork"].take(values.network_name)
     settings = dataplane_variables.settings(job, source, section["ansible"], owner)
+    settings["vars"] |= dataplane_generated.of_networks(section["networks"], networks)
     return settings | {"management_network": networks.get(network or "", network)}
 
 

@@ -37,7 +37,8 @@ def convert(job: Job, source: Manifest) -> Data:
     families = {}
     for family in ("IPv4", "IPv6"):
         for entry in network_data["networks"][family.lower()].items():
-            if network := _network(job, source, entry, links, data):
+            routed = any(known.default_route and families[known.network] == family for known in data.networks)
+            if network := _network(job, source, entry, links, data, may_be_default=not routed):
                 families[network] = family
     for entry, value in _meta_data(job, source, families):
         _add_datum(data, entry, value)
@@ -74,7 +75,9 @@ def _pool(entry: Field, key: str) -> Field:
     return entry[key] or entry.at("fromPoolRef.name")
 
 
-def _network(job: Job, source: Manifest, entry: Field, links: dict[str, _Link], data: Data) -> str | None:
+def _network(
+    job: Job, source: Manifest, entry: Field, links: dict[str, _Link], data: Data, *, may_be_default: bool
+) -> str | None:
     pool, link = _pool(entry, "ipAddressFromIPPool"), links.get(entry["link"].text)
     if not pool or link is None:
         entry.drop("A network needs a pool by name, and a link whose MACs are fromHostInterface.")
@@ -98,8 +101,7 @@ def _network(job: Job, source: Manifest, entry: Field, links: dict[str, _Link], 
         draft.add_nameservers(services["dns"].take_all(values.ip))
         services["dnsFromIPPool"].accept(pool.text)
         link.at.settle_keys("id", "vlanLink")
-    routed = any(each.default_route for each in data.networks)
-    network.default_route = _routes(entry["routes"], pool.text, drafts, may_be_default=not routed)
+    network.default_route = _routes(entry["routes"], pool.text, drafts, may_be_default=may_be_default)
     data.networks.append(network)
     return name
 
@@ -112,7 +114,7 @@ def _routes(routes: Field, pool: str, drafts: list[Draft], *, may_be_default: bo
         fixed, from_pool = route.at("gateway.string"), _pool(route["gateway"], "fromIPPool").text == pool
         is_default = route["prefix"].text in ("", "0")
         if is_default and not may_be_default:
-            route.drop("Only one network of a class has the default route.")
+            route.drop("Only one network of a class has the default route of an IP version.")
             continue
         if not (from_pool and is_default) and not (drafts and (fixed or from_pool)):
             continue

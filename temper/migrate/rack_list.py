@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable
 from typing import TypeVar
+from urllib.parse import urlsplit
 
 from temper.api.base import GROUP, ZONE, Metadata
 from temper.api.fields import SecretKeyRef, SecretRef
 from temper.api.host import BmcSpec, HostSpec, Nic, RootDisk
 from temper.migrate import values
 from temper.migrate.job import Job
-from temper.migrate.servers import FixedAddresses, add_host, login_name, missing_login, unique
+from temper.migrate.servers import FixedAddresses, add_host, login_name, missing_login, unique, with_port
 from temper.migrate.source import Field
 
 T = TypeVar("T")
@@ -18,9 +19,10 @@ _RETYPE = "Format the cell as Text, and type it again"
 
 
 def convert(job: Job, row: Field) -> None:
-    if why := values.lacks_redfish(row["bmc_address"].text):
-        row["bmc_address"].skip(why)
-        return
+    for cell, url in ((row["bmc_address"], row["bmc_address"].text), (row["bmc_protocol"], _scheme(row))):
+        if why := values.lacks_redfish(url):
+            cell.skip(why)
+            return
     metadata = Metadata(name=row["name"].need(values.name) or "", namespace=job.options.namespace or "")
     metadata.labels = _labels(row)
     nics = row["nics"].take(_nics) or {}
@@ -39,7 +41,7 @@ def convert(job: Job, row: Field) -> None:
 
 
 def _bmc(job: Job, row: Field, host: Metadata) -> BmcSpec | None:
-    address = unique(job, row["bmc_address"], "BMC", row["bmc_address"].need(values.bmc_url))
+    address = unique(job, row["bmc_address"], "BMC", _bmc_url(row))
     ca, insecure = row["bmc_ca_secret"].take(values.name), row["bmc_insecure"].take(values.yes)
     if ca and insecure:
         row["bmc_insecure"].error("Give either bmc_ca_secret or bmc_insecure, not both.")
@@ -63,6 +65,40 @@ def _bmc(job: Job, row: Field, host: Metadata) -> BmcSpec | None:
         ca_secret=SecretKeyRef(name=ca) if ca else None,
         insecure_skip_verify=insecure,
     )
+
+
+def _scheme(row: Field) -> str:
+    return row["bmc_protocol"].text.strip().removesuffix("://") + "://"
+
+
+def _bmc_url(row: Field) -> str | None:
+    """A list may keep the URL's parts in columns of their own."""
+    address = row["bmc_address"].need(values.bmc_url)
+    if address is None:
+        return None
+    parts = urlsplit(address)
+    if (scheme := row["bmc_protocol"].take(lambda _: _http_or_https(_scheme(row)))) and scheme != parts.scheme:
+        if "://" in row["bmc_address"].text:
+            row["bmc_protocol"].error("It differs from the one in the BMC's address.")
+        parts = parts._replace(scheme=scheme)
+    if path := row["bmc_system"].take(_system_path):
+        if parts.path not in ("", path):
+            row["bmc_system"].error("It differs from the one in the BMC's address.")
+        parts = parts._replace(path=path)
+    return with_port(parts.geturl(), row["bmc_port"])
+
+
+def _http_or_https(scheme: str) -> str:
+    try:
+        return urlsplit(values.bmc_url(f"{scheme}bmc")).scheme
+    except ValueError:
+        raise ValueError("must be https, http or redfish") from None
+
+
+def _system_path(text: str) -> str:
+    if found := re.fullmatch(r"(?:/?redfish/v1/Systems/)?(\w[-\w.:]*)/?", text.strip(), re.ASCII):
+        return f"/redfish/v1/Systems/{found[1]}"
+    raise ValueError("must be a system's id, such as 1 or System.Embedded.1")
 
 
 def _exactly(cell: Field, parse: Callable[[str], T]) -> T | None:
@@ -128,6 +164,7 @@ def _addresses(job: Job, row: Field, namespace: str) -> FixedAddresses:
         cidr = row["netmask"].need(values.network_around(address))
     settings = {
         "gateway": ("gateway", row["gateway"].take(values.ip)),
+        "on_link": ("on_link", row["on_link"].take(values.yes)),
         "nameservers": ("nameservers", row["nameservers"].take(lambda text: list(map(values.ip, _list(text))))),
         "vlan": ("vlan_id", row["vlan_id"].take(values.vlan)),
     }

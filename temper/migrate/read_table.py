@@ -20,6 +20,9 @@ HEADER_WITHIN = 100
 COLUMNS = {
     "name": ["hostname", "host"],
     "bmc_address": ["bmc_ip", "bmc", "bmc_url"],
+    "bmc_port": ["redfish_port"],
+    "bmc_protocol": ["bmc_scheme"],
+    "bmc_system": ["bmc_system_id", "redfish_system_id"],
     "bmc_username": ["bmc_user"],
     "bmc_password": [],
     "bmc_secret": [],
@@ -39,6 +42,7 @@ COLUMNS = {
     "ip_address": ["ip"],
     "netmask": [],
     "gateway": [],
+    "on_link": [],
     "nameservers": [],
     "vlan_id": ["vlan"],
 }

@@ -3,17 +3,22 @@ makes them, and each one either names a protected Host that is made with it, or 
 
 from dataclasses import dataclass, field
 from ipaddress import ip_address
+from urllib.parse import urlsplit
 
 from temper.api.base import Metadata
 from temper.api.host import Host, HostSpec
 from temper.api.machine import MetalMachine, MetalMachineSpec
 from temper.api.subnet import SubnetSpec
+from temper.migrate import values
 from temper.migrate.job import Job
 from temper.migrate.output import flagged
 from temper.migrate.source import Field
 from temper.migrate.subnets import Draft
 from temper.migrate.values import IpNetwork
 from temper.rules.subnets import can_be_fixed
+
+USUAL_PORTS = {"https": 443, "http": 80}
+IPMI_PORT = 623
 
 
 def add_host(job: Job, at: Field, metadata: Metadata, spec: HostSpec | None, *, provisioned: bool) -> Host | None:
@@ -35,6 +40,22 @@ def login_name(host: str) -> str:
 def missing_login(at: Field, host: str) -> str:
     at.note("There is no login. Create the Secret NAME-bmc, with username and password.")
     return login_name(host)
+
+
+def with_port(url: str, at: Field) -> str:
+    """A BMC's address, with the port that the source keeps beside it."""
+    parts, port = urlsplit(url), at.take(values.whole(0, 65535))
+    if not port or port == (parts.port or USUAL_PORTS[parts.scheme]):
+        return url
+    if port == IPMI_PORT:
+        at.drop("It is IPMI's port, and Temper speaks only Redfish.")
+    elif parts.port:
+        at.error("It differs from the port in the BMC's address.")
+    elif port == USUAL_PORTS["http"]:
+        at.error("It is the port of plain HTTP. If that is meant, begin the BMC's address with http://.")
+    else:
+        return parts._replace(netloc=f"{parts.netloc}:{port}").geturl()
+    return url
 
 
 def unique(job: Job, at: Field, what: str, value: str | None) -> str | None:

@@ -11,7 +11,7 @@ from temper.api.subnet import Range, Subnet, SubnetSpec
 from temper.migrate.output import Output
 from temper.migrate.source import Field
 from temper.migrate.values import IpNetwork
-from temper.rules.subnets import fault_of
+from temper.rules.subnets import fault_of, routers_astray
 
 
 @dataclass
@@ -80,6 +80,10 @@ class Subnets:
                 widest = each
         for each in drafts:
             spec = each.spec(self._exclusions(each))
+            # A list is typed by hand, so there it is more likely a slip.
+            if spec and each.at.origin.unit != "row" and routers_astray(spec):
+                spec.on_link = True
+                each.at.note("A router lies outside its subnet, so the Subnet has onLink. Check that this is meant.")
             made = output.add(each.at, Subnet, Metadata(name=each.name, namespace=each.namespace), spec)
             if made and (fault := fault_of(made, [], {})):
                 each.at.error(fault.message)

@@ -1,7 +1,6 @@
 """Tinkerbell's Hardware and its BMC, as a Host. v1alpha1 keeps the BMC in a Machine, and v1alpha2 in the Hardware."""
 
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 from temper.api.fields import SecretRef
 from temper.api.host import BmcSpec, HostSpec, Nic, RootDisk
@@ -9,7 +8,7 @@ from temper.api.subnet import Route
 from temper.migrate import values
 from temper.migrate.job import Job
 from temper.migrate.manifests import REFERENCE, Manifest
-from temper.migrate.servers import FixedAddresses, add_host, missing_login, unique
+from temper.migrate.servers import FixedAddresses, add_host, missing_login, unique, with_port
 from temper.migrate.source import Field
 
 MACHINE = "Machine.bmc.tinkerbell.org"
@@ -112,9 +111,7 @@ def _is_redfish(connection: Field) -> bool:
 
 def _bmc(job: Job, source: Manifest, connection: Field) -> BmcSpec | None:
     address, ref = connection["host"].need(values.bmc_url), connection["authSecretRef"] or connection["credentialsRef"]
-    port = connection.at("providerOptions.redfish.port").take(values.whole(0, 65535))
-    if address and port not in (None, 0, 443) and (parts := urlsplit(address)).port is None:
-        address = parts._replace(netloc=f"{parts.netloc}:{port}").geturl()
+    address = address and with_port(address, connection.at("providerOptions.redfish.port"))
     if ref:
         secret = job.secret(source, ref["name"], ref["namespace"].take(str) or "", ("username", "password"))
     else:

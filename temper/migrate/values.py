@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import TypeAdapter, ValidationError
 
-from temper.api.fields import Checksum, InterfaceName, Mac, Name, NetworkName, Site, Url
+from temper.api.fields import Checksum, InterfaceName, IpOrName, Mac, Name, NetworkName, Site, Url
 
 IpNetwork = IPv4Network | IPv6Network
 
@@ -33,6 +33,7 @@ def shaped(shape: Any) -> Callable[[str], str]:
 
 checksum, interface_name, url = shaped(Checksum), shaped(InterfaceName), shaped(Url)
 _mac, _name, _network_name, _site = shaped(Mac), shaped(Name), shaped(NetworkName), shaped(Site)
+_ip_or_name = shaped(IpOrName)
 
 
 def name(text: str) -> str:
@@ -62,6 +63,10 @@ def ip(text: str) -> str:
     if isinstance(address, IPv6Address) and (address.scope_id or address.ipv4_mapped):
         raise ValueError("must be a plain IP address")
     return str(address)
+
+
+def ip_or_name(text: str) -> str:
+    return ip(text) if ":" in text else _ip_or_name(text.strip().lower().removesuffix("."))
 
 
 def cidr(text: str) -> IpNetwork:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from ipaddress import ip_address, ip_network
 
 from temper.api.base import Json
+from temper.api.fields import is_ip
 from temper.api.node_set import HostName
 from temper.api.subnet import AddressLease, Subnet, SubnetSpec
 from temper.rules.network_config import USUAL_MTU
@@ -56,7 +57,8 @@ def host_names(
 
 def hosts_file(names: Iterable[HostName]) -> str:
     """In the form of /etc/hosts, and the same whatever order they come in."""
-    return "".join(f"{address} {name}\n" for name, address in sorted({(each.name, each.address) for each in names}))
+    entries = {(host.name, host.address) for host in names if is_ip(host.address)}
+    return "".join(f"{address} {name}\n" for name, address in sorted(entries))
 
 
 def _placed(leases: Iterable[AddressLease], subnets: Iterable[Subnet], first: str) -> list[tuple[str, SubnetSpec]]:

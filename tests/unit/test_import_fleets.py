@@ -38,6 +38,12 @@ def test_a_pre_provisioned_set_keeps_its_addresses_and_variables_and_hides_its_p
             "vars": {
                 "limits": {"open": 4096, "strict": True, "mode": "0640", "answer": "n"},
                 "db_password": "{{ site_db }}",
+                "nodeset_networks": ["InternalApi"],
+                "networks_lower": {"InternalApi": "internal_api"},
+                "network_servicenet_map": {"InternalApi": "internal_api"},
+                "edpm_nodeset_name": "old",
+                "edpm_services": ["chrony", "nova"],
+                "edpm_service_types": ["chrony", "nova"],
             },
             "varsFrom": [{"configMapRef": {"name": "site"}, "prefix": "site_"}, {"secretRef": {"name": "old-vars"}}],
         },
@@ -51,6 +57,7 @@ def test_a_pre_provisioned_set_keeps_its_addresses_and_variables_and_hides_its_p
 def test_a_set_on_bare_metal_is_paused_and_names_the_protected_hosts_that_it_has():
     printed = imported(FLEETS, machine_class="edpm")
     spec = printed.spec("NodeSet", "new")
+    assert spec["members"]["new-a"].pop("ansible")["vars"]["nodeset_networks"] == []
     assert spec["members"] == {"new-a": {"host": "birch", "addresses": {"ctlplane": ["198.19.0.21"]}}, "new-b": {}}
     assert (spec["machineClass"], spec["hostSelector"]) == ("edpm", {"matchLabels": {"use": "compute"}})
     assert (printed.flags("NodeSet", "new"), printed.flags("Host", "birch")) == ({"paused"}, {"protect"})
