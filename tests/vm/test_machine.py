@@ -14,14 +14,17 @@ from rich.console import Console
 from temper.agent.stamp import MIB
 from temper.lab.folder import Folder
 from temper.lab.lab import Lab
-from temper.lab.vm import firmware, image
-from tests.lab.world import World, condition
+from temper.lab.vm import firmware, image, joining, switch
+from tests.lab.world import World, condition, secret
 from tests.support import eventually
 
-pytestmark = pytest.mark.timeout(3600)
+pytestmark = pytest.mark.timeout(7200)
 
 # Looking more often would take the processor from the guest.
-at_length = functools.partial(eventually, patience=1500, every=2)
+at_length = functools.partial(eventually, patience=3000, every=2)
+
+# The end of the lab's runcmd. It comes after the kubelet's start, and goes on only once the test has logged in.
+LAST_COMMAND = "  - until test -e /home/debian/go; do sleep 1; done; touch /var/tmp/runcmd-ended\n"
 
 
 @pytest.fixture
@@ -52,13 +55,29 @@ def test_a_blank_server_becomes_a_node_in_two_boots_and_is_erased_when_its_machi
     data = random.Random(0).randbytes(firmware.DISK_MIB[1] * MIB)
     world.disk("lab-0", 1).write_bytes(data)
     world.kubectl("apply", f"-f={folder / 'hosts.yaml'}", f"-f={folder / 'class.yaml'}")
+    # As a hosting provider has it: one address, with a gateway outside it, on a VLAN. Untagged frames are dropped.
+    world.lab.fault("lab-0", "tagged-port")
+    world.patch("Subnet", "lab", {"spec": {"cidr": "10.0.2.40/32", "ranges": None, "vlan": switch.VLAN}})
+    world.patch("MachineClass", "lab", {"spec": {"health": {"joinTimeout": "45m"}}})
+    world.apply(secret("lab-join", value=joining.user_data(folder) + LAST_COMMAND))
     world.until("Host", "lab-0", state="Available")
     assert world.account("lab-0") == ("Off", 0, 0, 0)
     assert (folder / "images/debian.qcow2").read_bytes()[:4] == b"QFI\xfb"
 
     machine = world.add_machine()
     log = at_length(lambda: world.get("Record", "host.lab-0")["spec"]["operation"]["log"])
-    assert any("ip address replace 10.0.2.40/24" in line for line in log), log
+    assert any("ip address replace 10.0.2.40/32 dev vlan0" in line for line in log), log
+
+    def waits_for_runcmd_alone():
+        status = world.get("MetalMachine", machine)["status"]
+        return status["phase"] in ("Running", "Failed") or status["waiting"]["reason"] == "AwaitingCloudInit"
+
+    at_length(waits_for_runcmd_alone)
+    run = shell(world, world.get("Record", "host.lab-0")["spec"]["install"]["firstBoot"]["sshHostKeys"])
+    assert run("find /var/tmp -maxdepth 1 -name runcmd-ended") == ""
+    assert condition(world.get("Node", machine))["status"] == "True"
+    assert world.get("MetalMachine", machine)["status"]["phase"] == "Joining"
+    run("touch go")
     at_length(lambda: world.get("MetalMachine", machine)["status"]["phase"] in ("Running", "Failed"))
     status = world.get("MetalMachine", machine)["status"]
     assert status["phase"] == "Running", status
@@ -71,8 +90,10 @@ def test_a_blank_server_becomes_a_node_in_two_boots_and_is_erased_when_its_machi
     assert node["spec"]["providerID"] == status["providerID"]
     assert node["status"]["nodeInfo"]["containerRuntimeVersion"].startswith("containerd://")
 
-    run = shell(world, world.get("Record", "host.lab-0")["spec"]["install"]["firstBoot"]["sshHostKeys"])
+    assert run("ls /var/tmp/runcmd-ended")
     assert run("hostname") == machine
+    (route,) = json.loads(run("ip -json route show default"))
+    assert (route["gateway"], route["dev"]) == ("10.0.2.2", f"boot.{switch.VLAN}")
     (lease,) = world.all("AddressLease")
     addresses = [
         each for link in json.loads(run("ip -json -4 address show scope global")) for each in link["addr_info"] if each

@@ -16,6 +16,7 @@ from temper.lab.folder import Folder
 from temper.lab.rack.server import Server
 from temper.lab.rack.system import read_file
 from temper.lab.vm import qemu
+from temper.lab.vm.switch import tagged_port
 
 log = structlog.get_logger()
 
@@ -30,8 +31,12 @@ class VirtualFirmware:
 
     async def boot(self, server: Server, iso: Path | None) -> None:
         await server.until_fault("no-boot", present=False)
+        async with tagged_port() if "tagged-port" in server.faults else contextlib.nullcontext(()) as switch:
+            await self._run(server, iso, switch)
+
+    async def _run(self, server: Server, iso: Path | None, switch: tuple[int, ...]) -> None:
         account = _Account(server)
-        guest = await asyncio.create_subprocess_exec(*self._command(server, iso))
+        guest = await asyncio.create_subprocess_exec(*self._command(server, iso, switch), pass_fds=switch)
         try:
             while guest.returncode is None:
                 await asyncio.sleep(LOOK_SECONDS)
@@ -44,7 +49,7 @@ class VirtualFirmware:
             account.update()
             server.ssh_port = None
 
-    def _command(self, server: Server, iso: Path | None) -> list[str]:
+    def _command(self, server: Server, iso: Path | None, switch: tuple[int, ...]) -> list[str]:
         folder, (root, data) = self._folder, server.disks
         variables = folder / f"disks/{server.name}.nvram"
         if not variables.exists():
@@ -56,7 +61,7 @@ class VirtualFirmware:
             *qemu.board(server.uuid, variables, folder / f"logs/console-{server.name}.log"),
             *qemu.drive("root", root, f"nvme,serial={server.serial_of(root)}"),
             *qemu.drive("data", data, f"scsi-hd,serial={server.serial_of(data)}"),
-            *qemu.nic("nic", server.mac, [folder.plan.ports[each] for each in ("gateway", "kubernetes")], ssh),
+            *qemu.nic("nic", server.mac, [folder.plan.ports[each] for each in ("gateway", "kubernetes")], ssh, switch),
             *(qemu.boot_cd(iso) if iso else []),  # without it, the firmware follows its own boot entries
         ]
 

@@ -49,12 +49,26 @@ def boot_cd(iso: Path) -> list[str]:
     return ["-drive", source, "-device", "scsi-cd,drive=cd,bootindex=0"]
 
 
-def nic(name: str, mac: str, ports: list[int], ssh: Forward | None = None) -> list[str]:
-    """On a network of its own, from which it reaches these ports of the lab and nothing else."""
+def nic(name: str, mac: str, ports: list[int], ssh: Forward | None = None, switch: tuple[int, ...] = ()) -> list[str]:
+    """On a network of its own, from which it reaches these ports of the lab and nothing else.
+
+    `switch`: the sockets of one that is to stand between the NIC and that network.
+    """
     rules = [f"guestfwd=tcp:{LAB_FROM_GUEST}:{port}-cmd:socat - TCP:{LOOPBACK}:{port}" for port in ports]
     rules += [f"hostfwd=tcp:{ssh.outside}-{ssh.guest}:22"] if ssh else []
     network = ",".join([f"user,id={name},restrict=on,ipv6=off", *rules])
-    return ["-netdev", network, "-device", f"virtio-net-pci,netdev={name},mac={mac},romfile="]
+    options = ["-netdev", network]
+    if switch:
+        options += [
+            "-netdev",
+            f"socket,id={name}-port,fd={switch[0]}",
+            "-netdev",
+            f"socket,id={name}-up,fd={switch[1]}",
+        ]
+        for end in (name, f"{name}-up"):
+            options += ["-netdev", f"hubport,id={end}-hub,hubid=0,netdev={end}"]
+    cable = f"{name}-port" if switch else name
+    return [*options, "-device", f"virtio-net-pci,netdev={cable},mac={mac},romfile="]
 
 
 def _quoted(path: Path) -> str:
