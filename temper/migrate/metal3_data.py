@@ -34,7 +34,7 @@ def convert(job: Job, source: Manifest) -> Data:
     source.used = True
     data, network_data = Data(), source.spec["networkData"]
     links = _links(network_data["links"], data)
-    families = {}
+    families: dict[str, str] = {}
     for family in ("IPv4", "IPv6"):
         for entry in network_data["networks"][family.lower()].items():
             routed = any(known.default_route and families[known.network] == family for known in data.networks)
