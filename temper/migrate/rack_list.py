@@ -96,7 +96,8 @@ def _http_or_https(scheme: str) -> str:
 
 
 def _system_path(text: str) -> str:
-    if found := re.fullmatch(r"(?:/?redfish/v1/Systems/)?(\w[-\w.:]*)/?", text.strip(), re.ASCII):
+    text = re.sub(r"^([0-9]+)[.,]00?$", r"\1", text.strip())  # as a spreadsheet writes a whole number
+    if found := re.fullmatch(r"(?:/?redfish/v1/Systems/)?(\w[-\w.:]*)/?", text, re.ASCII):
         return f"/redfish/v1/Systems/{found[1]}"
     raise ValueError("must be a system's id, such as 1 or System.Embedded.1")
 

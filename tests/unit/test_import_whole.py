@@ -17,6 +17,7 @@ def one_row(tmp_path, **cells):
     [
         ({"bmc_port": "8443"}, "https://192.0.2.1:8443"),
         ({"BMC Port": " 8443.0"}, "https://192.0.2.1:8443"),
+        ({"bmc_system": "1.0"}, "https://192.0.2.1/redfish/v1/Systems/1"),
         ({"bmc_port": "443"}, "https://192.0.2.1"),
         ({"bmc_port": ""}, "https://192.0.2.1"),
         ({"bmc_port": "8443", "bmc_address": "2001:db8::1"}, "https://[2001:db8::1]:8443"),
