@@ -18,6 +18,7 @@ from temper.clients.kubernetes import Conflict
 from temper.rules.addresses import AddressBook, Assignment, assign, may_release, present_addresses
 from temper.rules.cluster_api import pools_of, without_pools
 from temper.rules.network_config import network_config
+from temper.rules.nics import macs_were_corrected
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class Plan:
 async def lease_addresses(scope: Scope, job: Job) -> None:
     """Reserve, record, bind. A lease that is only Reserved is on no server, so a stray one is safe to remove."""
     async with holding(scope, job) as server:
-        if not server.facts.awaits_install:
+        corrected = macs_were_corrected(server.host, server.facts, server.machine_record.spec.network)
+        if not server.facts.awaits_install and not corrected:
             return  # from then on the machine keeps what it has
         recipe, _ = await usable_class(scope, server.machine)
         record = server.machine_record

@@ -12,6 +12,7 @@ from activities.kubernetes.operations import grant
 from activities.kubernetes.reservations import valid_reservation
 from activities.kubernetes.sets import leave_set
 from temper.api.base import REQUEST, now
+from temper.api.fields import is_ip
 from temper.api.host import Host
 from temper.api.machine import Address, MachineRequest, MetalMachine, Phase
 from temper.api.problems import Failed, Superseded
@@ -59,7 +60,9 @@ async def enrol_machine(scope: Scope, ref: Ref) -> Task | None:
         facts.configuring = False  # this workflow's own plays do not run beside this activity
         facts.reservation = None if facts.reservation == void else facts.reservation
         if given := machine.spec.pre_provisioned:
-            facts.addresses = [Address(type="InternalIP", address=given.address)]
+            facts.addresses = [
+                Address(type="InternalIP" if is_ip(given.address) else "Hostname", address=given.address)
+            ]
 
     record = await scope.records.update(await refresh_recipe(scope, machine, record), looked_at)
     facts = record.spec

@@ -20,6 +20,7 @@ from temper.api.work import Job
 from temper.clients.kubernetes import Kube, KubeError
 from temper.clients.sets import read_set
 from temper.clients.workloads import Workloads
+from temper.rules import cloud_init
 from temper.rules.booting import is_fenced
 from temper.rules.cluster_api import has_cloud_provider
 from temper.rules.node_marks import cordon, follow_template, name_provider
@@ -71,8 +72,10 @@ async def keep_template(cluster: Kube | None, node: Node | None, machine: MetalM
 @defn
 async def await_node(scope: Scope, job: Job) -> None:
     async with holding(scope, job) as server:
+        cloud_init.require_no_error(server.install)  # it may be why there is no Node, or no cluster
         server.machine_record = record = await refresh_recipe(scope, server.machine, server.machine_record)
         if server.recipe.kubernetes is None:
+            cloud_init.require_success(server.install)
             if server.install.adopted:
                 await lease_present_addresses(server, [])
             return
@@ -92,6 +95,7 @@ async def await_node(scope: Scope, job: Job) -> None:
             message = f"The cloud provider has not given Node {node.name} a providerID yet."
             raise Expecting(Reason.AWAITING_NODE, message, "If there is none, take away cloudProviderEnabled.")
         await _remember_node(server, node)
+        cloud_init.require_success(server.install)  # last: user data may wait for what is done to the Node above
 
 
 async def _remember_node(server: Server, node: Node) -> None:

@@ -14,6 +14,7 @@ from temper.api.work import Job
 from temper.rules import disks
 from temper.rules.booting import needs_agent
 from temper.rules.drift import require_as_planned
+from temper.rules.nics import macs_were_corrected, require_nics
 
 _WORDS = {
     "Write": ("writing the image to", "write"),
@@ -29,6 +30,9 @@ async def order_write(scope: Scope, job: Job) -> float:
         if server.install.state != InstallState.WRITING or server.operation.order:
             return _extra_seconds(server.operation)
         _report(server.operation)
+        network = server.machine_record.spec.network
+        if macs_were_corrected(server.host, server.facts, network):
+            raise Superseded("The Host's MACs have changed since the machine's network was made.")
         await require_secrets(server)
         require_as_planned(server.machine.spec.machine_class, server.recipe, server.operation.planned_class)
 
@@ -42,6 +46,7 @@ async def order_write(scope: Scope, job: Job) -> float:
                 install.state = InstallState.INSTALLED  # an earlier boot finished, and its result was lost
             else:
                 disks.check_fit(install, disk)
+                require_nics(server.host, server.recipe, network, report)
                 targets = disks.targets(report, disk, server.recipe.erase.on_reimage if install.earlier else "RootDisk")
                 twins = disks.twins_to_erase(server.host, facts, install, report, targets)
                 install.twins = [disks.disk_name(each) for each in twins]

@@ -19,6 +19,7 @@ from temper.api.record import HostFacts, InstallState, MachineRecord
 from temper.api.reports import CachedImage
 from temper.api.work import Job
 from temper.rules.booting import agent_is_in_doubt, needs_agent
+from temper.rules.cloud_init import is_last_call
 from temper.rules.drift import class_parts, require_as_planned
 from temper.rules.lifecycle import next_install
 from temper.rules.registration import may_power_off_stranger, powered_on
@@ -117,7 +118,7 @@ async def boot_from_disk(scope: Scope, job: Job) -> None:
                 raise Polling(Reason.AWAITING_AGENT, "Finding out whether the server still runs Temper's agent.")
         async with control(server) as bmc:
             await bmc.run_from(BootSource.DISK)
-        if not install.adopted and install.first_boot is None:
+        if not install.adopted and not is_last_call(install.first_boot):
             await scope.gateway.check()  # with no gateway to call, the server's silence is not its fault
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import http.client
 import json
-import ssl
 import threading
 import time
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from temper.agent.disks import Refused
+from temper.agent.first_boot import trusting
 from temper.agent.log import Log
 from temper.agent.stream import Damaged
 
@@ -39,7 +39,7 @@ class Link:
         self._sending = threading.Lock()
         self._url = urlsplit(settings["url"])
         self._token = settings["token"]
-        self._tls = ssl.create_default_context(cadata=settings["ca"] or None)
+        self._tls = trusting(settings["ca"])
 
     def call(self, method: str, path: str, body: Any = None) -> bytes:
         while True:

@@ -113,6 +113,25 @@ NetworkName = Annotated[str, Shaped(r"[a-z][-a-z0-9_]*", "must be a lower-case w
 InterfaceName = Annotated[str, Shaped(r"[A-Za-z][-A-Za-z0-9_]*", "must be an interface's name, such as bond0", 15)]
 _network = functools.partial(ip_network, strict=False)
 Ip = Annotated[str, Parsed("isIP(self)", "must be an IP address", 45, ip_address)]
+_DNS_NAME = r"([a-z0-9][-a-z0-9]*[.])*[a-z][-a-z0-9]*"
+
+
+def ip_or_name(text: str) -> object:
+    """Equal for all spellings of one address."""
+    return text if re.fullmatch(_DNS_NAME, text) else ip_address(text)
+
+
+def is_ip(text: str) -> bool:
+    try:
+        ip_address(text)
+    except ValueError:
+        return False
+    return True
+
+
+IpOrName = Annotated[
+    str, Parsed(f"isIP(self) || self.matches('^{_DNS_NAME}$')", "must be an IP address or a DNS name", 253, ip_or_name)
+]
 Cidr = Annotated[str, Parsed("isCIDR(self)", "must be a CIDR such as 198.51.100.0/24", 49, _network)]
 IpOrCidr = Annotated[str, Parsed("isIP(self) || isCIDR(self)", "must be an IP address or a CIDR", 49, _network)]
 _PERCENT = r"([1-9][0-9]?|100)%"

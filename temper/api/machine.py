@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field, ValidationError
 
 from temper.api.base import FORCE_DELETION, REQUEST, SET, Kind, Model, Resource, Status
-from temper.api.fields import Ip, Name, Selector, Site, checked_by, immutable, rule
+from temper.api.fields import Ip, IpOrName, Name, Selector, Site, checked_by, immutable, rule
 
 MachineKind = Literal["MetalMachine", "TemperMachine"]
 FixedAddresses = dict[str, Annotated[list[Ip], Field(max_length=16)]]
@@ -16,8 +16,8 @@ FixedAddresses = dict[str, Annotated[list[Ip], Field(max_length=16)]]
 class PreProvisioned(Model):
     """A system that was installed by other means. Temper only configures it."""
 
-    address: Ip
-    """Where Ansible reaches it."""
+    address: IpOrName
+    """Where Ansible reaches it: an IP address, or a DNS name in lower case."""
     host_keys: list[Annotated[str, Field(max_length=4096)]] = Field(default_factory=list, max_length=16)
     """Its SSH public keys. Left out: those that it shows at first contact are pinned."""
 

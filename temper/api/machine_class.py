@@ -155,8 +155,8 @@ class Erase(Model):
 class MachineClassSpec(Model):
     model_config = checked_by(
         rule(
-            "!has(self.networks) || size(self.networks.filter(each, each.defaultRoute)) <= 1",
-            "only one may have defaultRoute",
+            "!has(self.networks) || size(self.networks.filter(each, each.defaultRoute)) <= 2",
+            "only one for each IP version may have defaultRoute",
             "networks",
         )
     )

@@ -104,6 +104,8 @@ class Reason(StrEnum):
     AWAITING_AGENT = "AwaitingAgent"
     AWAITING_DISK = "AwaitingDisk"
     AWAITING_FIRST_BOOT = "AwaitingFirstBoot"
+    AWAITING_CLOUD_INIT = "AwaitingCloudInit"
+    CLOUD_INIT_FAILED = "CloudInitFailed"
     AWAITING_NODE = "AwaitingNode"
     NODE_CONFLICT = "NodeConflict"
     JOIN_TIMEOUT = "JoinTimeout"
@@ -145,6 +147,7 @@ ROUTINE = frozenset(
         Reason.AWAITING_AGENT,
         Reason.AWAITING_DISK,
         Reason.AWAITING_FIRST_BOOT,
+        Reason.AWAITING_CLOUD_INIT,
         Reason.AWAITING_NODE,
         Reason.AWAITING_PODS,
         Reason.AWAITING_SHUTDOWN,

@@ -95,6 +95,12 @@ def _without_zone(address: IPvAnyAddress) -> IPvAnyAddress:
     return address
 
 
+class CloudInit(Model):
+    finished: bool
+    errors: list[Word] = Field(default_factory=list, max_length=32)
+    """Each names a module that failed, and quotes nothing of the user data."""
+
+
 class FirstBoot(Model):
     """The call by which an installed system proves that it has booted."""
 
@@ -104,3 +110,5 @@ class FirstBoot(Model):
     addresses: list[Annotated[IPvAnyAddress, AfterValidator(_without_zone)]] = Field(max_length=256)
     ssh_port: int = Field(22, ge=1, le=65535)
     ssh_host_keys: list[Annotated[str, Field(max_length=4096)]] = Field(max_length=16)
+    cloud_init: CloudInit | None = None
+    """Absent from the call of a system that an earlier release installed."""

@@ -17,6 +17,7 @@ from temper.api.machine_class import Image
 from temper.api.problems import Problem, Reason, Transient
 from temper.api.reports import ImageState
 from temper.clients.clocks import offset_by_header
+from temper.clients.tls import lenient
 from temper.clients.tokens import Grant, Purpose, Signer
 
 
@@ -31,7 +32,7 @@ class Gateway:
         self._url = url
         self.signer = signer
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=ca_file), limit=0),
+            connector=aiohttp.TCPConnector(ssl=lenient(ssl.create_default_context(cafile=ca_file)), limit=0),
             timeout=aiohttp.ClientTimeout(total=30, connect=5),
             headers={"Authorization": f"Bearer {signer.sign(Grant(Purpose.WORKER))}"},
         )

@@ -8,6 +8,7 @@ from typing import Any
 
 import aiohttp
 
+from temper.clients.tls import lenient
 from temper.rules.destinations import Denied, Destinations
 
 
@@ -51,5 +52,5 @@ def guarded_session(destinations: Destinations, tls: ssl.SSLContext, **options: 
         return socket.socket(family, kind, protocol)
 
     # No limit on connections: slow servers must not use up everyone's.
-    connector = aiohttp.TCPConnector(ssl=tls, limit=0, socket_factory=make_socket)
+    connector = aiohttp.TCPConnector(ssl=lenient(tls), limit=0, socket_factory=make_socket)
     return aiohttp.ClientSession(connector=connector, middlewares=[check_hop], **options)

@@ -95,6 +95,7 @@ def path_of(kind: Kind, namespace: str | None = None, name: str | None = None) -
 class Kube:
     def __init__(self, configuration: Configuration, namespace: str = "default") -> None:
         configuration.connection_pool_maxsize = 0  # no limit: open watches must not starve other requests
+        configuration.disable_strict_ssl_verification = True  # like kubectl, also under Python 3.13
         if urlsplit(configuration.host).hostname in LOOPBACK:
             configuration.client_session_kwargs = {"trust_env": False}  # like kubectl: no proxy leads to loopback
         self._client = ApiClient(configuration)

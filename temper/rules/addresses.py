@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import ip_address
 
+from temper.api.fields import is_ip
 from temper.api.host import Host
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClassSpec
@@ -48,7 +49,7 @@ class AddressBook:
     def spoken_for(self) -> set[IpAddress]:
         fixed = (each for machine in self.machines for listed in machine.spec.addresses.values() for each in listed)
         given = (each.spec.pre_provisioned.address for each in self.machines if each.spec.pre_provisioned)
-        return {*self.holders, *map(ip_address, (*fixed, *given))}
+        return {*self.holders, *map(ip_address, (*fixed, *filter(is_ip, given)))}
 
     def obstacle(self, subnet: Subnet) -> Problem | None:
         if subnet.deleting or subnet.paused:

@@ -13,7 +13,7 @@ from temper.rules.registration import take_over_of
 # Holds that an edit of the Host cures. For the others a person must vouch for the server's content.
 CURED_BY_EDIT = frozenset(
     {Reason.ROOT_DISK_UNCLEAR, Reason.DUPLICATE_INSTALL, Reason.BOOT_MAC_MISSING, Reason.WRONG_SERVER}
-)
+) | {Reason.INTERFACE_MISSING}
 SECTOR = 512
 ROOM_AT_END = 10 * 2**20
 """For the first-boot partition, the backup GPT, and alignment."""

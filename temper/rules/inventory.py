@@ -1,6 +1,7 @@
 """What Ansible is told of a machine."""
 
 from temper.api.base import Json, digest
+from temper.api.fields import is_ip
 from temper.api.node_set import HostName, MemberAnsible, NodeSet
 from temper.api.plays import PlayHost
 from temper.api.revision import FrozenMember, Revision
@@ -101,7 +102,7 @@ def _generated(revision: Revision, member: Member, network: str) -> Json:
     variables = generated_variables(member.name, member.leases, member.subnets, network, default_routes=routed)
     if given := member.machine.spec.pre_provisioned:
         # Temper knows nothing else of its networks, so the set's own variables may say the rest.
-        variables = {f"{network.replace('-', '_')}_ip": given.address} | {
+        variables = ({f"{network.replace('-', '_')}_ip": given.address} if is_ip(given.address) else {}) | {
             name: value for name, value in variables.items() if name not in _given_names(revision, member)
         }
     more = {

@@ -13,6 +13,7 @@ from temper.api.problems import Problem, Reason
 from temper.api.record import Hold, HostFacts, Install, InstallState, MachineFacts
 from temper.api.reports import CachedImage
 from temper.rules.booting import is_ours
+from temper.rules.cloud_init import errors_of, is_last_call
 from temper.rules.identity import holds_claim, lifting_commands, namespace_flag
 from temper.rules.registration import new_request, released
 
@@ -53,7 +54,7 @@ def came_up_late(host: HostFacts, *, node_ready: bool) -> bool:
         if operation.order is None:
             return operation.agent is not None
         return operation.result is not None and operation.result.error is None
-    return node_ready and (install.first_boot is not None or install.adopted)
+    return bool(errors_of(install)) or (node_ready and (is_last_call(install.first_boot) or install.adopted))
 
 
 def next_operation(

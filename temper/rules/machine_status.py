@@ -9,6 +9,7 @@ from temper.api.operation import Operation
 from temper.api.problems import Problem, Reason, one_line
 from temper.api.record import HostFacts, MachineFacts, Sickness
 from temper.api.work import Step
+from temper.rules.cloud_init import errors_of
 from temper.rules.drain import stuck_note
 from temper.rules.identity import holds_claim, namespace_flag, own_facts
 from temper.rules.lifecycle import phase_of
@@ -117,6 +118,8 @@ def _way_on(machine: MetalMachine, host: HostFacts) -> str:
         return (
             f"{retry} Deleting this adopted machine would erase its disk, unless it is annotated temper.metal/protect."
         )
+    if host.install and errors_of(host.install):  # cloud-init does not run a second time
+        return f"`temper machine reprovision {target}` starts over."
     return f"{retry} `temper machine reprovision {target}` starts over."
 
 

@@ -3,12 +3,11 @@
 import itertools
 import re
 from dataclasses import dataclass, field
-from ipaddress import ip_address
 
 from pydantic import ValidationError
 
 from temper.api.base import FINALIZER, PRIORITY, SET, Json, Metadata, digest
-from temper.api.fields import share_of
+from temper.api.fields import ip_or_name, share_of
 from temper.api.fleet_record import Proposal, SetFacts
 from temper.api.machine import MetalMachine, MetalMachineSpec, Phase
 from temper.api.node_set import MemberSpec, NodeSet
@@ -133,15 +132,15 @@ def _machine_spec(
 
 def _rival(node_set: NodeSet, name: str, address: str, everyone: list[Member], other_sets: list[NodeSet]) -> str | None:
     """A machine that has the address keeps it. Among those that only ask for it, the oldest set's first one wins."""
-    wanted = ip_address(address)
-    holders = [each.name for each in everyone if wanted in map(ip_address, _addresses(each))]
+    wanted = ip_or_name(address)
+    holders = [each.name for each in everyone if wanted in map(ip_or_name, _addresses(each))]
     if holders:
         return None if name in holders else f"machine {holders[0]}"
     _, first_set, first = min(
         (each.metadata.creation_timestamp, each.name, other)
         for each in (node_set, *other_sets)
         for other, settings in each.spec.members.items()
-        if settings.pre_provisioned and ip_address(settings.pre_provisioned.address) == wanted
+        if settings.pre_provisioned and ip_or_name(settings.pre_provisioned.address) == wanted
         if HOST_NAME.fullmatch(other)
     )
     return None if (first_set, first) == (node_set.name, name) else f"member {first} of the set {first_set}"

@@ -56,7 +56,7 @@ def dry_run(world, kind, field, value, name="x"):
         ("MachineClass", "hardware.minCPUs", 0, "1"),
         ("MachineClass", "kubernetes.cluster", {}, "either kubeconfigSecret or local"),
         ("MachineClass", "hostSelector.matchExpressions", [{"key": "a", "operator": "In"}], "need values"),
-        ("MachineClass", "networks", [{"network": name, "defaultRoute": True} for name in "ab"], "only one"),
+        ("MachineClass", "networks", [{"network": name, "defaultRoute": True} for name in "abc"], "only one"),
         ("MetalMachine", "addresses", {"a": ["198.51.100.256"]}, "IP address"),
         ("Subnet", "cidr", "198.51.100.0", "such as 198.51.100.0/24"),
         ("Subnet", "gateway", "198.51.100.01", "IP address"),

@@ -22,6 +22,7 @@ from temper.clients.machines import read_machine
 from temper.clients.records import Records
 from temper.clients.tokens import Grant, Purpose, Signer
 from temper.ramdisk.slot import BootIso, Overflow, fill
+from temper.rules.cloud_init import errors_of, is_last_call
 from temper.rules.identity import same_server
 from temper.rules.lifecycle import may_hand_over
 from workers.gateway import ranges
@@ -205,8 +206,11 @@ class Routes:
                 raise web.HTTPGone(text="this install awaits no call")
             if not same_server(facts.hardware.uuid, call.system_uuid):
                 raise web.HTTPForbidden(text="this install belongs to another server")
-            if install.first_boot and install.first_boot.ssh_host_keys != call.ssh_host_keys:
-                raise web.HTTPForbidden(text="other SSH host keys are pinned")
+            if install.first_boot and is_last_call(install.first_boot):  # until then, user data may make new keys
+                if install.first_boot.ssh_host_keys != call.ssh_host_keys:
+                    raise web.HTTPForbidden(text="other SSH host keys are pinned")
+                if not is_last_call(call) or errors_of(install):
+                    return  # cloud-init's result stands
             install.first_boot = call
 
         await self._records.update(await self._record(grant), store)

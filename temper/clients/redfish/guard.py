@@ -6,9 +6,11 @@ from urllib.parse import urlsplit
 
 import requests
 from urllib3.connection import HTTPConnection, HTTPSConnection
-from urllib3.connectionpool import HTTPConnectionPool
+from urllib3.connectionpool import HTTPConnectionPool, HTTPSConnectionPool
 from urllib3.util.connection import allowed_gai_family, create_connection
+from urllib3.util.ssl_ import create_urllib3_context, resolve_cert_reqs
 
+from temper.clients.tls import lenient
 from temper.rules.destinations import Denied, Destinations
 
 
@@ -23,6 +25,8 @@ class GuardedAdapter(requests.adapters.HTTPAdapter):
         self, request: requests.PreparedRequest, *arguments: Any, **options: Any
     ) -> HTTPConnectionPool:
         pool = super().get_connection_with_tls_context(request, *arguments, **options)
+        if isinstance(pool, HTTPSConnectionPool):
+            pool.conn_kw["ssl_context"] = lenient(create_urllib3_context(cert_reqs=resolve_cert_reqs(pool.cert_reqs)))
         if self.proxy_manager:  # a session makes one request, so this is that one's
             self._destinations.check_unresolved(urlsplit(request.url or "").hostname or "")
         else:

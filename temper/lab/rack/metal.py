@@ -57,7 +57,11 @@ class Metal:
             yield
 
     def identity(self) -> dict[str, Any]:
-        return {"bootId": self.boot_id, "systemUuid": self.server.uuid, "macs": [self.server.mac]}
+        return {
+            "bootId": self.boot_id,
+            "systemUuid": self.server.uuid,
+            "macs": [self.server.mac, self.server.second_mac],
+        }
 
     def disks(self) -> list[dict[str, Any]]:
         return [

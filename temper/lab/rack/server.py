@@ -21,6 +21,9 @@ FAULTS = (
     "no-boot",
     "disk-hangs",
     "disk-fails",
+    "cloud-init-fails",
+    "cloud-init-hangs",
+    "tagged-port",
     "node-not-ready",
     "ssh-down",
     "ignores-shutdown",
@@ -85,6 +88,10 @@ class Server:
     @property
     def mac(self) -> str:
         return f"02:00:00:00:{self.number >> 8:02x}:{self.number & 0xFF:02x}"
+
+    @property
+    def second_mac(self) -> str:
+        return self.mac.replace("02:00:00:00", "02:00:00:01", 1)
 
     @property
     def address(self) -> str:
