@@ -13,6 +13,7 @@ from temper.rules import disks
 from temper.rules.booting import needs_agent
 from temper.rules.drift import require_as_planned
 from temper.rules.erasure import at_most
+from temper.rules.nics import macs_were_corrected, require_nics
 
 _WORDS = {
     "Write": ("writing the image to", "write"),
@@ -28,6 +29,9 @@ async def order_write(scope: Scope, job: Job) -> float:
         if server.install.state != InstallState.WRITING or server.operation.order:
             return _extra_seconds(server.operation)
         _report(server.operation)
+        network = server.machine_record.spec.network
+        if macs_were_corrected(server.host, server.facts, network):
+            raise Superseded("The Host's MACs have changed since the machine's network was made.")
         await require_secrets(server)
         require_as_planned(server.machine.spec.machine_class, server.recipe, server.operation.planned_class)
 
@@ -42,6 +46,7 @@ async def order_write(scope: Scope, job: Job) -> float:
                 install.sanitizing, facts.kept = False, None
             else:
                 disks.check_fit(install, disk)
+                require_nics(server.host, server.recipe, network, report)
                 policy = at_most(server.recipe.erase.on_reimage, operation.erase_at_most)
                 targets = disks.write_targets(server.host, facts, install, report, disk, policy)
                 install.twins = [other.name for other in targets.others if targets.whole]

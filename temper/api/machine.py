@@ -7,7 +7,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import AwareDatetime, Field, TypeAdapter, ValidationError
 
 from temper.api.base import CONFIRMED, FORCE_DELETION, REQUEST, SET, WITHDRAWN, Kind, Model, Resource, Status
-from temper.api.fields import Ip, Name, Selector, Site, checked_by, immutable, rule
+from temper.api.fields import Ip, IpOrName, Name, Selector, Site, checked_by, immutable, rule
 from temper.api.machine_class import ErasePolicy, ImageStatus
 
 MachineKind = Literal["MetalMachine", "TemperMachine"]
@@ -20,8 +20,8 @@ FixedAddresses = dict[str, Annotated[list[Ip], Field(max_length=16)]]
 class PreProvisioned(Model):
     """A system that was installed by other means. Temper only configures it."""
 
-    address: Ip
-    """Where Ansible reaches it."""
+    address: IpOrName
+    """Where Ansible reaches it: an IP address, or a DNS name in lower case."""
     host_keys: list[Annotated[str, Field(max_length=4096)]] = Field(default_factory=list, max_length=16)
     """Its SSH public keys. Left out: those that it shows at first contact are pinned."""
 

@@ -55,7 +55,7 @@ class AddressBook:
     def spoken_for(self) -> set[IpAddress]:
         fixed = (each for machine in self.machines for listed in machine.spec.addresses.values() for each in listed)
         given = (each.spec.pre_provisioned.address for each in self.machines if each.spec.pre_provisioned)
-        return {*self.holders, *map(ip_address, (*fixed, *given))}
+        return {*self.holders, *map(ip_address, (*fixed, *filter(is_ip, given)))}
 
     def obstacle(self, subnet: Subnet) -> Problem | None:
         if subnet.fault:

@@ -12,7 +12,7 @@ from temper.api.host import Host
 from temper.api.machine_class import MachineClass, MachineClassSpec
 from temper.api.problems import Reason, Waiting
 from temper.api.record import ClassFacts, MachineFacts, Verdict
-from temper.rules import cloud_init
+from temper.rules import cloud_init_input
 
 SSH_KEYS = "authorized_keys"
 VALUE = "value"
@@ -74,7 +74,7 @@ def user_data(saved: bytes) -> bytes:
     """User data as cloud-init must get it: untouched, but for an encoding that would hide its header."""
     if saved.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         saved = as_text(saved).encode()
-    cloud_init.check(saved)
+    cloud_init_input.check(saved)
     return saved
 
 

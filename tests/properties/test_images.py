@@ -7,7 +7,7 @@ from temper.api.problems import Problem
 from temper.api.record import Verdict
 from temper.api.reports import CachedImage
 from temper.api.work import SiteImage
-from temper.rules import cloud_init, images
+from temper.rules import cloud_init_input, images
 from tests.properties.strategies import one
 
 DIGESTS = ("sha256:a", "sha256:b")
@@ -43,7 +43,7 @@ PIECES = (
 
 def refusal_of(saved):
     try:
-        return cloud_init.check(saved)
+        return cloud_init_input.check(saved)
     except ValueError as error:
         return str(error)
 

@@ -64,7 +64,8 @@ def play(own_lab, seed, steps, patience):
             breaches = judge(witness.finish(calm=True))
             deeds = Counter(each["what"] for each in lab.rack_log())
             print(
-                f"Seed {seed}: {dict(done)}, {chaos.restores} restores; the rack saw {dict(deeds)}; the proxy {dict(proxy.counts)}"
+                f"Seed {seed}: {dict(done)}, {chaos.restores} restores;",
+                f"the rack saw {dict(deeds)}; the proxy {dict(proxy.counts)}",
             )
             print(*breaches, sep="\n")
     return breaches
