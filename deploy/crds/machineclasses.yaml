@@ -713,8 +713,8 @@ spec:
             type: object
             x-kubernetes-validations:
             - fieldPath: .networks
-              message: only one may have defaultRoute
-              rule: '!has(self.networks) || size(self.networks.filter(each, each.defaultRoute)) <= 1'
+              message: only one for each IP version may have defaultRoute
+              rule: '!has(self.networks) || size(self.networks.filter(each, each.defaultRoute)) <= 2'
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 240
           message: metadata.name may have at most 240 characters

@@ -239,12 +239,12 @@ spec:
                 description: A system that was installed by other means. Temper only configures it.
                 properties:
                   address:
-                    description: Where Ansible reaches it.
-                    maxLength: 45
+                    description: 'Where Ansible reaches it: an IP address, or a DNS name in lower case.'
+                    maxLength: 253
                     type: string
                     x-kubernetes-validations:
-                    - message: must be an IP address
-                      rule: isIP(self)
+                    - message: must be an IP address or a DNS name
+                      rule: isIP(self) || self.matches('^([a-z0-9][-a-z0-9]*[.])*[a-z][-a-z0-9]*$')
                   hostKeys:
                     description: 'Its SSH public keys. Left out: those that it shows at first contact are pinned.'
                     items:

@@ -251,7 +251,7 @@ spec:
                       - message: must be a CIDR such as 198.51.100.0/24
                         rule: isCIDR(self)
                     via:
-                      description: The router, within the CIDR.
+                      description: The router.
                       maxLength: 45
                       type: string
                       x-kubernetes-validations:
@@ -263,6 +263,11 @@ spec:
                   type: object
                 maxItems: 256
                 type: array
+              onLink:
+                default: false
+                description: Lets the gateway and the routers lie outside the CIDR. A Subnet of one address, such
+                  as a /32, always does.
+                type: boolean
               nameservers:
                 description: The machines' DNS servers.
                 items:

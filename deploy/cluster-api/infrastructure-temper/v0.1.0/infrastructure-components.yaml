@@ -1059,8 +1059,8 @@ spec:
             type: object
             x-kubernetes-validations:
             - fieldPath: .networks
-              message: only one may have defaultRoute
-              rule: '!has(self.networks) || size(self.networks.filter(each, each.defaultRoute)) <= 1'
+              message: only one for each IP version may have defaultRoute
+              rule: '!has(self.networks) || size(self.networks.filter(each, each.defaultRoute)) <= 2'
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 240
           message: metadata.name may have at most 240 characters
@@ -1306,12 +1306,12 @@ spec:
                 description: A system that was installed by other means. Temper only configures it.
                 properties:
                   address:
-                    description: Where Ansible reaches it.
-                    maxLength: 45
+                    description: 'Where Ansible reaches it: an IP address, or a DNS name in lower case.'
+                    maxLength: 253
                     type: string
                     x-kubernetes-validations:
-                    - message: must be an IP address
-                      rule: isIP(self)
+                    - message: must be an IP address or a DNS name
+                      rule: isIP(self) || self.matches('^([a-z0-9][-a-z0-9]*[.])*[a-z][-a-z0-9]*$')
                   hostKeys:
                     description: 'Its SSH public keys. Left out: those that it shows at first contact are pinned.'
                     items:
@@ -1659,7 +1659,7 @@ spec:
                       - message: must be a CIDR such as 198.51.100.0/24
                         rule: isCIDR(self)
                     via:
-                      description: The router, within the CIDR.
+                      description: The router.
                       maxLength: 45
                       type: string
                       x-kubernetes-validations:
@@ -1671,6 +1671,11 @@ spec:
                   type: object
                 maxItems: 256
                 type: array
+              onLink:
+                default: false
+                description: Lets the gateway and the routers lie outside the CIDR. A Subnet of one address, such
+                  as a /32, always does.
+                type: boolean
               nameservers:
                 description: The machines' DNS servers.
                 items:
@@ -2071,12 +2076,12 @@ spec:
                       description: A system that was installed by other means. Temper only configures it.
                       properties:
                         address:
-                          description: Where Ansible reaches it.
-                          maxLength: 45
+                          description: 'Where Ansible reaches it: an IP address, or a DNS name in lower case.'
+                          maxLength: 253
                           type: string
                           x-kubernetes-validations:
-                          - message: must be an IP address
-                            rule: isIP(self)
+                          - message: must be an IP address or a DNS name
+                            rule: isIP(self) || self.matches('^([a-z0-9][-a-z0-9]*[.])*[a-z][-a-z0-9]*$')
                         hostKeys:
                           description: 'Its SSH public keys. Left out: those that it shows at first contact are
                             pinned.'
@@ -3738,12 +3743,12 @@ spec:
                 description: A system that was installed by other means. Temper only configures it.
                 properties:
                   address:
-                    description: Where Ansible reaches it.
-                    maxLength: 45
+                    description: 'Where Ansible reaches it: an IP address, or a DNS name in lower case.'
+                    maxLength: 253
                     type: string
                     x-kubernetes-validations:
-                    - message: must be an IP address
-                      rule: isIP(self)
+                    - message: must be an IP address or a DNS name
+                      rule: isIP(self) || self.matches('^([a-z0-9][-a-z0-9]*[.])*[a-z][-a-z0-9]*$')
                   hostKeys:
                     description: 'Its SSH public keys. Left out: those that it shows at first contact are pinned.'
                     items:
@@ -4081,12 +4086,12 @@ spec:
                         description: A system that was installed by other means. Temper only configures it.
                         properties:
                           address:
-                            description: Where Ansible reaches it.
-                            maxLength: 45
+                            description: 'Where Ansible reaches it: an IP address, or a DNS name in lower case.'
+                            maxLength: 253
                             type: string
                             x-kubernetes-validations:
-                            - message: must be an IP address
-                              rule: isIP(self)
+                            - message: must be an IP address or a DNS name
+                              rule: isIP(self) || self.matches('^([a-z0-9][-a-z0-9]*[.])*[a-z][-a-z0-9]*$')
                           hostKeys:
                             description: 'Its SSH public keys. Left out: those that it shows at first contact are
                               pinned.'
