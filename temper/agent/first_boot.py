@@ -34,6 +34,8 @@ STAGES = ("init-local", "init", "modules-config", "modules-final")
 CUT_OFF = "scripts-user: cut off by a reset or a loss of power"
 MAX_ERRORS = 32
 RETRY_SECONDS = 2
+LINK_SECONDS = 90
+"""For a link to come up, without which some systems give it no address."""
 
 
 class Refused(Exception):
@@ -70,13 +72,27 @@ def call(settings: "dict[str, str]", facts: "dict[str, object]") -> None:
             raise Refused(answer) if 400 <= response.status < 429 else http.client.HTTPException(answer)
 
 
+def _addresses(*scope: str) -> "list[str]":
+    listing = subprocess.check_output(["ip", "-o", "addr", "show", *scope]).decode()
+    return [line.split()[3].partition("/")[0] for line in listing.splitlines()]
+
+
+def _lacking(leased: "list[str]") -> "list[str]":
+    """Some of cloud-init's renderers leave out a bond or a VLAN, and call that a success."""
+    deadline = time.monotonic() + LINK_SECONDS
+    while True:
+        missing = sorted(set(leased) - set(_addresses()))
+        if not missing or time.monotonic() > deadline:
+            return [f"the network: the system lacks the address {address}" for address in missing]
+        time.sleep(RETRY_SECONDS)
+
+
 def facts() -> "dict[str, object]":
-    listing = subprocess.check_output(["ip", "-o", "addr", "show", "scope", "global"]).decode()
     return {
         "bootId": Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
         "machineId": Path("/etc/machine-id").read_text().strip(),
         "systemUuid": Path("/sys/class/dmi/id/product_uuid").read_text().strip(),
-        "addresses": [line.split()[3].partition("/")[0] for line in listing.splitlines()],
+        "addresses": _addresses("scope", "global"),
         "sshHostKeys": [key.read_text().strip() for key in sorted(Path("/etc/ssh").glob("ssh_host_*_key.pub"))],
     }
 
@@ -156,8 +172,9 @@ def _keep_calling(settings: "dict[str, str]", finished: threading.Event) -> None
     while True:
         last = finished.is_set()
         try:
+            errors = _kept_errors() + _lacking(settings.get("addresses", "").split()) if last else []
             # Addresses that the user's scripts add, such as a bridge's or a floating one, are not the machine's.
-            told = {**facts(), **early, "cloudInit": {"finished": last, "errors": _kept_errors() if last else []}}
+            told = {**facts(), **early, "cloudInit": {"finished": last, "errors": errors[:MAX_ERRORS]}}
             call(settings, told)
         except Refused as refusal:
             _show(f"The gateway at {settings['url']} refuses the first-boot call: {refusal}")

@@ -24,7 +24,9 @@ class System:
     def __init__(self, root, url, ca):
         self.root = root
         source = inspect.getsource(first_boot).replace('Path("/', f'Path("{root}/')
-        self.write("vendor-data", first_boot.script(source, {"url": url, "ca": ca, "token": "t"}))
+        source = source.replace(f"LINK_SECONDS = {first_boot.LINK_SECONDS}", "LINK_SECONDS = 1")
+        settings = {"url": url, "ca": ca, "token": "t", "addresses": "192.0.2.5"}
+        self.write("vendor-data", first_boot.script(source, settings))
         for file in ("etc/machine-id", "sys/class/dmi/id/product_uuid", "var/lib/cloud/instance/sem/other"):
             self.write(file, "id")
         self.write("dev/console", "")
@@ -112,6 +114,13 @@ def test_it_calls_at_once_and_again_when_cloud_init_has_ended(system, gateway, e
     assert result(system, gateway) == ("boot-1", told)
     assert [list(map(str, call.addresses)) for call in gateway.calls] == [["192.0.2.5"]] * 2
     eventually(lambda: not system.processes())
+
+
+def test_a_leased_address_that_the_system_lacks_is_an_error(system, gateway):
+    system.boot()
+    system.program("ip", "2: eth0 inet 198.51.100.9/24")
+    system.finish()
+    assert result(system, gateway) == ("boot-1", ["the network: the system lacks the address 192.0.2.5"])
 
 
 def test_an_error_outlives_the_reboot_that_power_state_asks_for(system, gateway):

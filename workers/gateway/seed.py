@@ -30,6 +30,7 @@ async def seed_for(
         keys = await read_value(kube, host.namespace, recipe.ssh_key_secret, classes.SSH_KEYS, classes.public_keys)
     if recipe.user_data_secret:
         user_data = await read_value(kube, host.namespace, recipe.user_data_secret, classes.VALUE, classes.user_data)
+    call = call | {"addresses": " ".join(machine.leased)}
     files = seed_files(meta_data(signer, machine, host, install, keys), machine.network, user_data, call)
     return await asyncio.to_thread(seed_image, files)
 
