@@ -1,18 +1,20 @@
 """What Temper asks of a TemperMachine's owners, and what it tells them."""
 
 from activities.definition import Scope
+from activities.kubernetes.clusters import workload_cluster
 from temper.api.core import Secret
 from temper.api.host import Host
 from temper.api.infrastructure import TemperMachine
 from temper.api.machine import MetalMachine
 from temper.api.operation import Operation
-from temper.api.problems import Waiting
+from temper.api.problems import Polling, Waiting
 from temper.api.record import HostRecord, MachineFacts, MachineRecord
 from temper.clients.machines import get_machine
-from temper.clients.secrets import value_of
+from temper.clients.secrets import read_value, value_of
 from temper.rules import classes
 from temper.rules import cluster_api as rules
 from temper.rules.identity import holds_claim, own_facts
+from temper.rules.repair import cluster_of
 
 
 async def require_owners(scope: Scope, machine: MetalMachine) -> None:
@@ -24,6 +26,20 @@ async def require_owners(scope: Scope, machine: MetalMachine) -> None:
         raise Waiting.of(problem)
     assert secret
     value_of(secret, classes.VALUE, classes.user_data)
+
+
+async def require_usable_bootstrap_data(scope: Scope, machine: MetalMachine, facts: MachineFacts) -> None:
+    """Before a machine that has joined is installed again. Cluster API makes that data for one use."""
+    cluster = cluster_of(facts)
+    if not isinstance(machine, TemperMachine) or cluster is None or (ref := rules.bootstrap_secret(machine)) is None:
+        return
+    creates, token = await read_value(scope.kube, machine.namespace, ref, classes.VALUE, rules.kubeadm_needs)
+    if creates:
+        raise Polling.of(rules.spent_bootstrap_data(machine, "would create a new one"))
+    if token:
+        async with workload_cluster(scope, machine.namespace, cluster) as kube:
+            if await kube.get(Secret, "kube-system", token) is None:  # Kubernetes deletes one that has expired
+                raise Polling.of(rules.spent_bootstrap_data(machine, "has a join token that has expired"))
 
 
 async def pass_on_pause(scope: Scope, machine: MetalMachine, record: MachineRecord | None) -> None:

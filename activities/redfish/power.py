@@ -7,6 +7,7 @@ from activities.gateway.images import image_to_install, require_image
 from activities.jobs import Server
 from activities.kubernetes.addresses import Plan, enter_in_ledger, planned
 from activities.kubernetes.classes import require_meta_data, require_secrets, usable_class
+from activities.kubernetes.cluster_api import require_usable_bootstrap_data
 from activities.kubernetes.health import leave_off
 from activities.kubernetes.join_tokens import keep_join_token
 from activities.redfish.control import control, turn
@@ -45,6 +46,7 @@ async def check_reinstall(scope: Scope, job: Job) -> None:
     async with turn(scope, job) as server:
         if not server.operation.committed:
             await require_all_for_install(server)
+            await require_usable_bootstrap_data(scope, server.machine, server.machine_record.spec)
             async with control(server):
                 pass
 

@@ -1,5 +1,6 @@
 """How a TemperMachine differs from a MetalMachine. Given a MetalMachine, each of these leaves all as it is."""
 
+import re
 from ipaddress import ip_address, ip_network
 
 from temper.api.base import GROUP, PAUSED, Json, Metadata, digest
@@ -14,6 +15,7 @@ from temper.api.problems import Polling, Problem, Reason
 from temper.api.record import MachineFacts
 from temper.api.subnet import Subnet, SubnetSpec
 from temper.rules.addresses import Assignment
+from temper.rules.identity import namespace_flag
 
 BY_ITS_CLUSTER = "by-cluster-api"
 """The value that tells the pause which Temper passes on to a Host from a person's own."""
@@ -83,6 +85,22 @@ def recipe_for(machine: MetalMachine, spec: MachineClassSpec, before: MachineCla
         "health": spec.health.model_copy(update={"repair": "None"}),
     }
     return spec.model_copy(update=changes)
+
+
+def kubeadm_needs(bootstrap_data: bytes) -> tuple[bool, str | None]:
+    """Whether the data makes a new cluster, and else the name of the Secret of the token that it joins with."""
+    token = re.search(rb"\btoken: [\"']?([a-z0-9]{6})\.[a-z0-9]{16}\b", bootstrap_data)
+    joins = token and b"kubeadm join" in bootstrap_data
+    return b"kubeadm init" in bootstrap_data, f"bootstrap-token-{token[1].decode()}" if token and joins else None
+
+
+def spent_bootstrap_data(machine: MetalMachine, why: str) -> Problem:
+    return Problem(
+        reason=Reason.AWAITING_BOOTSTRAP_DATA,
+        message=f"The machine could not join its cluster again, since its bootstrap data {why}.",
+        remedy=f"Renew the data; or run `temper machine cancel {machine.name}{namespace_flag(machine)}`, "
+        "and delete its Machine to have it replaced.",
+    )
 
 
 def failure_domain(machine: MetalMachine) -> str | None:

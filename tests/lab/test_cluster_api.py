@@ -144,7 +144,12 @@ def test_a_pool_a_cloud_provider_a_namesake_a_pause_and_the_commands(world):
     assert (device["addresses"], device["routes"][0]["via"]) == (["203.0.113.9/25"], "203.0.113.1")
 
     guarded_pod(world, name)
+    world.apply(secret(name, value="#cloud-config\nruncmd: [kubeadm init --config /run/kubeadm/kubeadm.yaml]\n"))
     world.command("reprovision", name, "--yes")
+    world.until(KIND, name, reason="AwaitingBootstrapData", says="would create a new one")
+    world.apply(secret(name, value="#cloud-config\nruncmd: [kubeadm join]\n# token: abcdef.0123456789abcdef\n"))
+    world.until(KIND, name, reason="AwaitingBootstrapData", says="has expired")
+    world.apply(secret(name, value=BOOTSTRAP_DATA))
     world.until(KIND, name, reason="DrainBlocked")
     assert SKIP_REMEDIATION in annotations(world, "Machine", name)
     world.patch("Cluster", "c", {"spec": {"paused": True}})
