@@ -97,7 +97,7 @@ async def enter_in_ledger(server: Server) -> None:
         names = map(AddressLease.name_for, server.machine_record.spec.leased)
         leases = await asyncio.gather(*(scope.kube.get(AddressLease, job.namespace, name) for name in names))
         own = [lease.spec for lease in leases if lease and lease.spec.machine_id == job.id]
-        await scope.store.note_given(job.namespace, own)
+        await scope.store.note_given(job.namespace, job.host, own)
 
 
 async def planned(server: Server, recipe: MachineClassSpec) -> Plan:

@@ -75,6 +75,8 @@ async def _look_at_server(scope: Scope, host: Host, record: HostRecord, credenti
         facts = grant(request, facts, power, datetime.now(UTC), claimant_exists=await claimant_exists(scope, record))
     facts.hold = hold_after_sighting(host, facts, power, now())
     await judge_by_keys(host, facts)
+    if scope.store and facts.hold and not record.spec.hold:
+        await scope.store.retain_addresses_of(host.namespace, host.name)
     return await scope.kube.replace(record.model_copy(update={"spec": facts}))
 
 

@@ -17,6 +17,7 @@ class GivenAddress(Model):
     """An address that was about to go onto a disk."""
 
     namespace: str
+    host: str
     lease: AddressLeaseSpec
     serial: int
     """The store's, just after the install was recorded."""

@@ -30,7 +30,7 @@ async def mark_as_restored(kube: Kube, records: list[Json], lost: list[GivenAddr
     for namespace in {raw["metadata"]["namespace"] for raw in records}:
         await _drop_requests(kube, namespace)
     for entry in lost:
-        await _retain(kube, entry)
+        await retain(kube, entry, displacing=True)
 
 
 async def _drop_requests(kube: Kube, namespace: str) -> None:
@@ -43,11 +43,14 @@ async def _drop_requests(kube: Kube, namespace: str) -> None:
             await kube.patch(resource, {"metadata": {"annotations": {REQUEST: None}}})
 
 
-async def _retain(kube: Kube, entry: GivenAddress) -> None:
+async def retain(kube: Kube, entry: GivenAddress, *, displacing: bool) -> None:
+    """`displacing`: a lease that the store has for the address is known to be older than the entry."""
     namespace, records = entry.namespace, Records(kube)
     name = AddressLease.name_for(entry.lease.address)
     with contextlib.suppress(Unreadable):
         lease = await kube.get(AddressLease, namespace, name)
+        if lease and not displacing:
+            return
         holder = await records.get(MachineRecord, namespace, lease.spec.machine) if lease else None
         if holder and lease and holder.spec.id == lease.spec.machine_id and holder.spec.bound:
             if holder.spec.id == entry.lease.machine_id:
@@ -56,7 +59,7 @@ async def _retain(kube: Kube, entry: GivenAddress) -> None:
             host = await kube.get(Host, namespace, server.spec.name) if server else None
             if host and server and holds_claim(holder.spec, server.spec):
                 await kube.replace(server.model_copy(update={"spec": arrival.outlived(server.spec, host, now())}))
-        retained = arrival.retained(entry.lease)
+        retained = arrival.retained(entry.lease, entry.host)
         if lease:
             await kube.replace(lease.model_copy(update={"spec": retained}))
             return

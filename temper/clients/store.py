@@ -21,7 +21,7 @@ from temper.api.subnet import AddressLeaseSpec
 from temper.clients.kubernetes import Conflict, Kube, KubeError, Unreadable
 from temper.clients.ledger import LedgerClient
 from temper.clients.records import Records
-from temper.clients.rollback import mark_as_restored
+from temper.clients.rollback import mark_as_restored, retain
 
 log = structlog.get_logger()
 
@@ -69,11 +69,18 @@ class Store:
         if not self._is_known_good():
             await self._checked_record()
 
-    async def note_given(self, namespace: str, leases: list[AddressLeaseSpec]) -> None:
+    async def note_given(self, namespace: str, host: str, leases: list[AddressLeaseSpec]) -> None:
         """Once their install is recorded, and before it boots anything."""
         await self.note_writes()
-        given = [GivenAddress(namespace=namespace, lease=lease, serial=self._ledger.known_serial) for lease in leases]
+        serial = self._ledger.known_serial
+        given = [GivenAddress(namespace=namespace, host=host, lease=lease, serial=serial) for lease in leases]
         await self._ledger.remember(Ledger(given=given))
+
+    async def retain_addresses_of(self, namespace: str, host: str) -> None:
+        """For a server that runs something which its Record lacks, as after the restore of an old archive."""
+        for entry in (await self._ledger.recall()).given:
+            if (entry.namespace, entry.host) == (namespace, host):
+                await retain(self._kube, entry, displacing=False)
 
     async def note_released(self, machine_id: str) -> None:
         await self._ledger.remember(Ledger(released=[machine_id]))

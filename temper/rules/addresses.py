@@ -12,7 +12,7 @@ from temper.api.machine_class import MachineClassSpec
 from temper.api.problems import Polling, Problem, Reason, Waiting
 from temper.api.record import HostFacts, MachineFacts, SubnetFacts
 from temper.api.subnet import AddressLease, LeaseState, Subnet
-from temper.rules.arrival import is_in_doubt
+from temper.rules.arrival import is_in_doubt, lost_on
 from temper.rules.booting import is_fenced
 from temper.rules.subnets import IpAddress, can_be_chosen, can_be_fixed, fault_of, first_free, is_checked, network_of
 
@@ -143,6 +143,7 @@ def present_addresses(
         with contextlib.suppress(ValueError):  # a Node may say anything
             shown.append(ip_address(text))
     retained = {ip_address(each.spec.address) for each in book.leases if each.spec.state == LeaseState.RETAINED}
+    shown += [ip_address(lease.spec.address) for lease in book.leases if lease.spec.machine_id == lost_on(host.name)]
     offered = [each for each in book.subnets if each.spec.host_selector.matches(host.metadata.labels)]
     assignments = []
     for address in dict.fromkeys([*map(ip_address, fixed), *shown]):

@@ -75,9 +75,14 @@ def _doubt(facts: HostFacts, arrived: datetime) -> None:
         operation.cleared = True  # clearing the Node begins with another power-off
 
 
-def retained(lease: AddressLeaseSpec) -> AddressLeaseSpec:
-    """Of an install that the snapshot lacks. Not even its own machine may put the address on another server."""
-    return lease.model_copy(update={"machine_id": f"lost-{lease.machine_id}", "state": LeaseState.RETAINED})
+def lost_on(host: str) -> str:
+    """In place of a machine's id, for an install that the Records have lost."""
+    return f"lost-on-{host}"
+
+
+def retained(lease: AddressLeaseSpec, host: str) -> AddressLeaseSpec:
+    """Not even its own machine may put the address on another server."""
+    return lease.model_copy(update={"machine_id": lost_on(host), "state": LeaseState.RETAINED})
 
 
 def outlived(facts: HostFacts, host: Host, now: datetime) -> HostFacts:

@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from tests.lab.elsewhere import delete_as_clusterctl, movable
 from tests.lab.snapshots import PROCESSES, restore_snapshot, take_snapshot
 from tests.lab.world import World, condition, resource
 from tests.support import eventually
@@ -87,6 +88,27 @@ def test_old_records_harm_no_live_system(own_lab, remembers):
 
         assert world.ask("machine", "reboot", old[untouched]).returncode == 0  # it is what its Record says
         world.until_done(old[untouched], "Reboot")
+
+
+def test_an_archive_that_lacks_a_machine_does_not_give_its_address_again(world, tmp_path):
+    world.apply(resource("Subnet", "main", network="net", cidr="198.51.100.0/24"))
+    world.add_class(**RECIPE, kubernetes=None)
+    used, spare = world.add_hosts(2)
+    assert world.ask("backup", tmp_path / "backup").returncode == 0
+    world.until_running(lost := world.add_machine("lost", host=used))
+    for obj in movable(world):
+        if obj["kind"] != "Secret":
+            delete_as_clusterctl(world, obj)
+    assert world.ask("restore", tmp_path / "backup").returncode == 0
+    world.until("Host", used, state="Held", reason="PoweredOn")
+    world.until_running(new := world.add_machine("new", host=spare))
+    assert world.ask("host", "adopt", used, "--machine", lost, "--class", "lab").returncode == 0
+    world.until_running(lost)
+    leases = {
+        lease["spec"]["machine"]: (lease["spec"]["address"], lease["spec"]["state"])
+        for lease in world.all("AddressLease")
+    }
+    assert leases == {lost: ("198.51.100.1", "Bound"), new: ("198.51.100.2", "Bound")}
 
 
 def test_a_request_in_the_snapshot_does_not_count_again_and_a_restart_alone_is_no_restore(own_lab):
