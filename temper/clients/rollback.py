@@ -22,7 +22,7 @@ async def mark_as_restored(kube: Kube, records: list[Json], lost: list[GivenAddr
     mark = arrival.rollback_mark(now())
 
     async def mark_record(raw: Json) -> None:
-        if not arrival.rolled_back_at(raw["spec"].get("uid")):
+        if not str(raw.setdefault("spec", {}).get("uid")).startswith(arrival.ROLLED_BACK):
             path = path_of(Record.KIND, raw["metadata"]["namespace"], raw["metadata"]["name"])
             await kube.request("PUT", path, raw | {"spec": raw["spec"] | {"uid": mark}})
 
