@@ -53,8 +53,8 @@ def test_a_login_and_a_query_serve_their_own_class_and_show_nowhere(world, new_w
 
         other = new_world()
         other.apply(secret("login", username="blue", password="a guess"))
-        for name, login in (("none", None), ("guess", {"name": "login"})):
-            other.add_class(name, image={"url": image["url"], "checksum": digest_of(raw), "credentialsSecret": login})
+        for name, login in (("none", {}), ("guess", {"credentialsSecret": {"name": "login"}})):
+            other.add_class(name, image={"url": image["url"], "checksum": digest_of(raw), **login})
             other.until("MachineClass", name, specValid=False, says="HTTP 401")
             other.delete("MachineClass", name)
 
