@@ -8,6 +8,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from kubernetes.aio.client.configuration import Configuration
 
+from temper.api.base import now
 from temper.api.core import Node
 from temper.api.fields import MAX_NESTING, has_sound_host
 from temper.api.host import Host
@@ -17,9 +18,11 @@ from temper.api.node_service import NodeService
 from temper.api.node_set import NodeSet
 from temper.api.record import HostRecord
 from temper.api.subnet import AddressLease, Subnet
+from temper.backup import archive
 from temper.clients.informer import Informer
 from temper.clients.kubernetes import Kube
 from temper.clients.reading import CUT_OFF, Unreadable, decode, parse, parse_or_stand_in
+from temper.diagnose.bundle import Bundle
 from tests.unit.builders import facts, host
 
 
@@ -144,3 +147,12 @@ def test_a_host_that_nothing_could_connect_to_is_a_bad_address(name):
 )
 def test_other_hosts_are_sound(name):
     assert has_sound_host(f"https://{name}/")
+
+
+@pytest.mark.parametrize("levels", [195, 196, 197, 2000])
+def test_the_deepest_that_is_decoded_fits_in_a_backup_and_a_support_bundle(levels, tmp_path):
+    answer = json.dumps({"items": [manifest(ansible={"vars": "NESTED"})]}).replace('"NESTED"', nested(levels))
+    objects = decode(answer.encode())["items"]
+    archive.write(tmp_path / "backup", archive.sealed(archive.Backup(now(), objects), None))
+    assert archive.read(tmp_path / "backup").objects == objects
+    assert "name: odd" in Bundle({"sets": objects}).files()["sets.yaml"]
