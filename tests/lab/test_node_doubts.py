@@ -19,8 +19,8 @@ def add_node(world, name, like, **info):
 
 def until_deletion_waits(world, host, machine, reason, says):
     world.delete("MetalMachine", machine, wait=False)
-    waiting = world.until("MetalMachine", machine, reason=reason, says=says)["status"]["waiting"]
-    assert f"temper machine delete {machine} -n {world.namespace} --force" in waiting["remedy"]
+    way_out = f"temper machine delete {machine} -n {world.namespace} --force"
+    eventually(lambda: way_out in condition(world.until("MetalMachine", machine, reason=reason, says=says))["message"])
     assert world.account(host) == RUNNING
 
 

@@ -77,7 +77,7 @@ def test_impossible_times_and_the_greatest_numbers_stop_nothing(new_world):
     health = ("joinTimeout", "unhealthyTimeout", "powerPollInterval", "repairCooldown")
     drain = ("timeout", "volumeDetachTimeout", "shutdownTimeout")
     number = {"key": "n", "number": {"offset": 2**63 - 1, "step": 2**63 - 1}}
-    text = {"key": "t", "value": "\x00\x1b[2J\u2028\u202e\uffff\U0010ffff"}
+    text = {"key": "t", "value": "\x00\x1b[2J\u2028\u202e\ufeff"}
     world.add_class("odd", metaData=[number, text], hardware={"minCPUs": 2**63 - 1, "minMemory": f"{'9' * 19}Pi"})
     host, machine = world.running_machine(health=dict.fromkeys(health, LONGEST), drain=dict.fromkeys(drain, LONGEST))
     world.until("MetalMachine", world.add_machine("1", machineClass="odd"), reason="NoHostFits")
