@@ -83,6 +83,17 @@ def test_the_recipe_never_repairs_and_outlives_the_owners():
     assert rules.recipe_for(builders.machine(), of_class, recipe) is of_class
 
 
+def test_a_deletion_leaves_the_drain_to_cluster_api_only_if_the_machine_goes_too():
+    def has_cluster(owner):
+        deleted = machine(owner=owner)
+        deleted.metadata.deletion_timestamp = now()
+        return rules.recipe_for(deleted, builders.recipe(), None).kubernetes is not None
+
+    leaving = OWNER.model_copy(deep=True)
+    leaving.metadata.deletion_timestamp = now()
+    assert [has_cluster(owner) for owner in (OWNER, leaving, None)] == [True, False, False]
+
+
 def test_what_a_person_has_put_on_a_host_or_a_machine_stays():
     paused, host = machine(annotations={PAUSED_BY_CLUSTER_API: ""}), builders.host(annotations={PAUSED: "true"})
     assert paused.paused
