@@ -153,10 +153,7 @@ def test_a_wider_erase_takes_the_data_disk_too_and_the_record_says_how(world, po
     world.until("Host", host, state="Available")
     erased = world.get("Record", f"host.{host}")["spec"]["erased"]
     assert [(each["disk"][-2:], each["method"]) for each in erased] == [("D0", method), ("D1", method)]
-    data = world.disk(host, 1).read_bytes()
-    assert not any(data[: 2**22])
-    assert (b"tenant" in data) == (policy == "AllDisks")
-    assert any(world.disk(host).read_bytes()) == (policy == "AllDisks")
+    assert not any(world.disk(host, index).read_bytes().strip(b"\0") for index in (0, 1))
 
 
 @pytest.mark.parametrize("start", [World.running_machine, World.machine_awaiting_agent])
