@@ -11,6 +11,7 @@ from temper.api.reports import AgentReport, Order, OrderAction
 from temper.api.work import Job
 from temper.rules import disks
 from temper.rules.booting import needs_agent
+from temper.rules.data_disks import kept_beside
 from temper.rules.drift import require_as_planned
 from temper.rules.erasure import at_most
 from temper.rules.nics import macs_were_corrected, require_nics
@@ -49,9 +50,11 @@ async def order_write(scope: Scope, job: Job) -> float:
                 require_nics(server.host, server.recipe, network, report)
                 policy = at_most(server.recipe.erase.on_reimage, operation.erase_at_most)
                 targets = disks.write_targets(server.host, facts, install, report, disk, policy)
-                install.twins = [other.name for other in targets.others if targets.whole]
-                if facts.take_over and facts.take_over.data_disks == "Keep":
-                    facts.kept = None
+                given_up = targets.others if targets.whole else []
+                install.twins = [other.name for other in given_up]
+                install.twin_contents = {other.key: other.content.fingerprint for other in given_up}
+                handed_over = facts.take_over is not None and facts.take_over.data_disks == "Keep"
+                facts.kept = None if handed_over else kept_beside(facts, install, disk)
                 _order(facts, operation, "Write", targets)
             facts.take_over = facts.leftover = None
 
@@ -73,6 +76,7 @@ async def order_erase(scope: Scope, job: Job) -> float:
             targets = disks.erase_targets(
                 server.host, facts, install, _report(operation), server.recipe.erase.on_release
             )
+            facts.kept = kept_beside(facts, install, targets.root)
             if targets.root.content.state == "Blank" and not targets.others and not targets.secure:
                 install.state, facts.erased = InstallState.ERASED, []
             else:

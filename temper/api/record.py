@@ -175,6 +175,8 @@ class Install(Fact):
     """One of those was adopted, and so has no stamp."""
     twins: list[str] = Field(default_factory=list)
     """Other disks that a take-over gave up to this install."""
+    twin_contents: dict[str, str] = Field(default_factory=dict)
+    """The fingerprint that each of them had then."""
     sanitizing: bool = False
     """An erase of the whole root disk has been ordered. A drive that does that itself loses its stamp too."""
     unconfirmed: bool = False

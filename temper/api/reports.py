@@ -51,6 +51,11 @@ class Disk(Model):
         """The steadiest that it has: paths change from boot to boot."""
         return self.serial or self.wwn or self.path
 
+    @property
+    def key(self) -> str:
+        """Tells it from the others too: an NVMe drive's namespaces share a serial, as may a controller's volumes."""
+        return "/".join(filter(None, (self.serial, self.wwn))) or self.path
+
 
 class AgentReport(Model):
     protocol: FirstFormat

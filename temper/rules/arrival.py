@@ -54,8 +54,8 @@ def take_in(record: Record) -> None:
 def _doubt(facts: HostFacts, arrived: datetime) -> None:
     facts.access = facts.take_over = facts.adoption = None
     facts.epoch += 1
+    facts.kept = facts.kept or KeptData()  # a machine may have come and gone since
     if facts.claim is None:
-        facts.kept = facts.kept or KeptData()  # a machine may have come and gone since
         return
     facts.claim.in_doubt = True
     if facts.claim.sickness:
@@ -109,7 +109,7 @@ def is_in_doubt(facts: HostFacts) -> bool:
 
 def dispel_doubt(facts: HostFacts) -> None:
     if facts.claim:
-        facts.claim.in_doubt = False
+        facts.claim.in_doubt, facts.kept = False, None
     if facts.hold and facts.hold.problem.reason == Reason.INSTALL_UNCONFIRMED:
         facts.hold = None
 

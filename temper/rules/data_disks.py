@@ -3,7 +3,7 @@
 from temper.api.host import Host
 from temper.api.infrastructure import TemperMachine
 from temper.api.machine import MetalMachine
-from temper.api.record import DataOwner, HostFacts, InstallState, KeptData
+from temper.api.record import DataOwner, HostFacts, Install, InstallState, KeptData
 from temper.api.reports import AgentReport, Disk
 from temper.rules.identity import namespace_flag
 
@@ -28,6 +28,20 @@ def kept_on(facts: HostFacts) -> KeptData | None:
     return facts.kept or (KeptData() if unerased and is_new else None)
 
 
+def kept_beside(facts: HostFacts, install: Install, root: Disk) -> KeptData | None:
+    """What the other disks may hold of earlier machines, going by the Record and by the root disk's stamp."""
+    stamp, is_own = root.content.install, root.content.install in (install.id, *install.earlier)
+    if is_own and root.content.state == "Installed":
+        return None  # no other machine has had the server since
+    is_foreign = stamp is not None and not (is_own or install.adopted or install.over_adopted)
+    return kept_on(facts) or (KeptData() if is_foreign else None)
+
+
+def is_as_its_owner_left_it(kept: KeptData, owner: DataOwner | None, disks: list[Disk]) -> bool:
+    unchanged = kept.disks is None or all(kept.disks.get(disk.key) == disk.content.fingerprint for disk in disks)
+    return owner is not None and kept.owner == owner and unchanged
+
+
 def left_by(facts: HostFacts) -> KeptData | None:
     """What the disks hold once the machine that claims the server has gone."""
     claim, install, operation = facts.claim, facts.install, facts.operation
@@ -37,8 +51,8 @@ def left_by(facts: HostFacts) -> KeptData | None:
     report = operation.agent if operation and install.state == InstallState.ERASED else None
     if report is None:
         return kept.model_copy(update={"disks": None})
-    erased = {install.disk, *(erasure.disk for erasure in facts.erased)}
-    disks = {disk.name: disk.content.fingerprint for disk in with_data(report) if disk.name not in erased}
+    erased = (operation.order.disk, *operation.order.others) if operation and operation.order else ()
+    disks = {disk.key: disk.content.fingerprint for disk in with_data(report) if disk.path not in erased}
     return kept.model_copy(update={"disks": disks}) if disks else None
 
 

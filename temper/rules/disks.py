@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from temper.api.fields import size_in_bytes
 from temper.api.host import Host, RootDisk
 from temper.api.problems import Failed, Held, Reason
-from temper.api.record import HostFacts, Install, TakeOver
+from temper.api.record import HostFacts, Install, KeptData, TakeOver
 from temper.api.reports import AgentReport, Disk, Order
 from temper.rules import data_disks
 from temper.rules.identity import lifting_commands, namespace_flag, same_server
@@ -129,8 +129,8 @@ def _covers(take_over: TakeOver | None, disk: Disk) -> bool:
     """Whether the disk still holds what the take-over was given for, as far as anyone can tell."""
     if take_over is None:
         return False
-    if disk.content.state != "Blank" and disk.name in take_over.contents:
-        return disk.content.fingerprint == take_over.contents[disk.name]
+    if disk.content.state != "Blank" and disk.key in take_over.contents:
+        return disk.content.fingerprint == take_over.contents[disk.key]
     return disk.content.install is None or predates(disk.content.install, take_over.since)
 
 
@@ -145,6 +145,12 @@ def _is_stranger(install: Install, disk: Disk) -> bool:
 def _was_erased_in_part(facts: HostFacts, disk: Disk) -> bool:
     """Temper has erased it, in a way that zeroed only its ends."""
     return disk.content.blank_ends and any(erasure.disk == disk.name for erasure in facts.erased)
+
+
+def _is_given_up(install: Install, report: AgentReport, disk: Disk) -> bool:
+    """By a take-over that an earlier order has spent. Until the write begins, only as the disk was then."""
+    unchanged = install.twin_contents.get(disk.key, disk.content.fingerprint) == disk.content.fingerprint
+    return disk.name in install.twins and (unchanged or bool(_stamped(report, install.id)))
 
 
 def _is_as_it_was_left(install: Install, disk: Disk) -> bool:
@@ -180,10 +186,8 @@ def twins_to_erase(
 
     def may_go(disk: Disk) -> bool:
         ours = disk.content.install is not None and disk.content.install in (*install.earlier, facts.leftover)
-        given_up = disk.name in install.twins or (
-            take_over is not None and take_over.twins and _covers(take_over, disk)
-        )
-        return disk.attachment == "Local" and (ours or given_up)
+        taken_over = take_over is not None and take_over.twins and _covers(take_over, disk)
+        return disk.attachment == "Local" and (ours or taken_over or _is_given_up(install, report, disk))
 
     if in_the_way := [disk for disk in twins if not may_go(disk)]:
         command = f"temper host take-over {host.name}{namespace_flag(host)}"
@@ -198,20 +202,21 @@ def twins_to_erase(
 def data_to_erase(host: Host, facts: HostFacts, install: Install, report: AgentReport, root: Disk) -> list[Disk]:
     """Other disks with data of another owner, which this machine must not be able to read."""
     found = [disk for disk in data_disks.with_data(report) if not _same(disk, root)]
-    kept, take_over = data_disks.kept_on(facts), take_over_of(host, facts)
-    if kept is None or (kept.owner and facts.claim and kept.owner == facts.claim.owner):
-        return [disk for disk in found if disk.name in install.twins]
+    kept, take_over = data_disks.kept_beside(facts, install, root), take_over_of(host, facts)
+    owner = facts.claim.owner if facts.claim else None
+    if kept is None or data_disks.is_as_its_owner_left_it(kept, owner, found):
+        return [disk for disk in found if _is_given_up(install, report, disk)]
     word = take_over.data_disks if take_over else None
     if word == "Keep":
         return []
 
     def may_go(disk: Disk) -> bool:
-        given_up = disk.name in install.twins or (word == "Erase" and _covers(take_over, disk))
+        given_up = _is_given_up(install, report, disk) or (word == "Erase" and _covers(take_over, disk))
         return given_up or _was_erased_in_part(facts, disk)
 
     if in_the_way := [disk for disk in found if not may_go(disk)]:
-        listing, owner = ", ".join(map(describe, in_the_way)), data_disks.whose(kept, host.namespace)
-        message = f"The machine could read the data of {owner} on {listing}."
+        whose = data_disks.whose(KeptData() if kept.owner == owner else kept, host.namespace)
+        message = f"The machine could read the data of {whose} on {', '.join(map(describe, in_the_way))}."
         raise Held(Reason.DATA_DISKS_KEPT, message, data_disks.ways_out(host.name + namespace_flag(host)))
     return found
 
@@ -221,24 +226,37 @@ def write_targets(
 ) -> Targets:
     """`policy` is for what the machine itself has put there. What others have is erased whole."""
     own = targets(report, root, policy if install.earlier else "RootDisk")
-    _spare_strangers(host, install, [disk for disk in own.others if not _covers(take_over_of(host, facts), disk)])
+    not_given_up = [disk for disk in own.others if not _covers(take_over_of(host, facts), disk)]
+    _spare_strangers(host, install, report, replace(own, others=not_given_up))
     data = [disk for disk in data_to_erase(host, facts, install, report, root) if disk not in own.others]
     twins = twins_to_erase(host, facts, install, report, replace(own, others=[*own.others, *data]))
     is_own = root.content.state == "Blank" or root.content.install in (install.id, *install.earlier)
-    whole = bool(data or twins) or install.sanitizing or not (is_own or install.over_adopted)
+    # Samples may miss what an erase of the signatures has left.
+    unerased = not install.on_disk and any(
+        (done.disk, done.method) == (root.name, "Signatures") for done in facts.erased
+    )
+    whole = bool(data or twins) or install.sanitizing or unerased or not (is_own or install.over_adopted)
     return Targets(root, [*own.others, *data, *twins], own.secure, whole)
 
 
 def erase_targets(host: Host, facts: HostFacts, install: Install, report: AgentReport, policy: str) -> Targets:
     chosen = targets(report, disk_to_erase(host, facts, install, report), policy)
-    _spare_strangers(host, install, chosen.others)
+    _spare_strangers(host, install, report, chosen)
     return replace(chosen, whole=True)
 
 
-def _spare_strangers(host: Host, install: Install, others: list[Disk]) -> None:
-    if strangers := [disk for disk in others if _is_stranger(install, disk) and disk.name not in install.twins]:
-        message = f"Nothing was erased, since {', '.join(map(describe, strangers))} holds another Temper install."
-        raise Held(Reason.UNKNOWN_DISK_CONTENT, message, lifting_commands(host))
+def _spare_strangers(host: Host, install: Install, report: AgentReport, chosen: Targets) -> None:
+    """Only the machine's install on the root disk shows that the other disks are still its own."""
+    others = [
+        disk for disk in chosen.others if disk.content.state != "Blank" and not _is_given_up(install, report, disk)
+    ]
+    if strangers := [disk for disk in others if _is_stranger(install, disk)]:
+        cause = f"{', '.join(map(describe, strangers))} holds another Temper install"
+    elif others and chosen.root.content.state == "Blank":
+        cause = f"the root disk is blank, so the data on {', '.join(map(describe, others))} may be a later machine's"
+    else:
+        return
+    raise Held(Reason.UNKNOWN_DISK_CONTENT, f"Nothing was erased, since {cause}.", lifting_commands(host))
 
 
 def targets(report: AgentReport, root: Disk, policy: str) -> Targets:

@@ -22,6 +22,6 @@ def made_at(install: str) -> datetime | None:
 
 
 def predates(install: str, moment: datetime | None) -> bool:
-    """Nothing is known to be older than a moment that is not known."""
+    """A moment that was not noted is from before any id had a time."""
     made = made_at(install)
-    return moment is not None and (made is None or made < moment)
+    return made is None or (moment is not None and made < moment)

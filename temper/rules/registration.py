@@ -98,7 +98,7 @@ def grant(request: Request, facts: HostFacts, power: Power, now: datetime, *, cl
 
 def _known_contents(facts: HostFacts) -> dict[str, str]:
     if facts.hold and facts.operation and facts.operation.agent and facts.operation.order is None:
-        return {disk.name: disk.content.fingerprint for disk in facts.operation.agent.disks}
+        return {disk.key: disk.content.fingerprint for disk in facts.operation.agent.disks}
     return (facts.kept.disks if facts.kept and not facts.hold else None) or {}
 
 
@@ -108,7 +108,7 @@ def word_on_data(facts: HostFacts | None) -> KeptData | None:
     if facts is None:
         return None
     if facts.hold and facts.hold.problem.reason == Reason.DATA_DISKS_KEPT:
-        return data_disks.kept_on(facts)
+        return data_disks.kept_on(facts) or KeptData()
     kept = data_disks.left_by(facts)
     return kept if kept and (kept.owner or kept.disks) else None
 

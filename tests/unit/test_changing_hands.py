@@ -5,9 +5,11 @@ from uuid import uuid4
 
 import pytest
 
+from temper.api.operation import Operation
 from temper.api.problems import Held
 from temper.api.record import DataOwner, Erasure, KeptData, TakeOver
-from temper.api.reports import CachedImage
+from temper.api.reports import CachedImage, Order
+from temper.rules.data_disks import left_by
 from temper.rules.disks import disk_to_write, erase_targets, write_targets
 from temper.rules.install_ids import new_install_id
 from tests.unit.builders import CLAIM, disk, facts, host, install, report
@@ -27,8 +29,8 @@ def taken(**changes):
 
 @pytest.mark.parametrize("state", ["Installed", "Writing", "Erasing"])
 def test_a_take_over_covers_no_later_install(state):
-    for stamp in (OLDER, str(uuid4())):
-        assert disk_to_write(host(), facts(take_over=taken()), install(), report(disk(state, stamp)))
+    for take_over, stamp in ((taken(), OLDER), (taken(), str(uuid4())), (taken(since=None), str(uuid4()))):
+        assert disk_to_write(host(), facts(take_over=take_over), install(), report(disk(state, stamp)))
     for take_over, stamp in ((taken(), NEWER), (taken(since=None), OLDER)):
         with pytest.raises(Held, match="another Temper install"):
             disk_to_write(host(), facts(take_over=take_over), install(), report(disk(state, stamp)))
@@ -93,3 +95,32 @@ def test_a_root_disk_that_lost_only_its_signatures_is_erased_whole_before_the_ne
         written(root, DATA, erased=erased)
     with pytest.raises(Held, match="did not put there"):
         written(root)
+    assert written(disk(), erased=erased) == ([], True)  # the samples have missed what is left
+
+
+def test_a_spent_take_over_covers_no_data_that_came_later():
+    theirs, spent = KeptData(owner=THEM), {"disk": "S1", "twins": ["S2"], "twin_contents": {"S2": "as it was"}}
+    assert written(disk("Writing", "ours"), DATA, kept=theirs, begun=spent) == (["S2"], True)  # it is half erased
+    with pytest.raises(Held):
+        written(disk(), DATA, kept=theirs, begun=spent)
+
+
+def test_data_that_has_changed_or_lies_beside_a_foreign_install_has_no_known_owner():
+    assert written(disk(), DATA, kept=KeptData(owner=US, disks={"S2": DATA.content.fingerprint})) == ([], False)
+    with pytest.raises(Held, match="an earlier machine"):
+        written(disk(), DATA, kept=KeptData(owner=US, disks={"S2": "as it was"}))
+    with pytest.raises(Held, match="an earlier machine"):
+        written(disk("Installed", OLDER), DATA, take_over=taken())
+
+
+def test_no_data_disk_is_erased_beside_a_root_disk_that_has_gone_blank():
+    with pytest.raises(Held, match="a later machine's"):
+        erase_targets(SERVER, facts(), install(disk="S1"), report(disk(), DATA), "AllDisks")
+
+
+def test_a_namespace_of_the_root_drive_is_a_data_disk():
+    root, other = disk("Installed", "ours", wwn="1"), disk("Unknown", wwn="2", path="/dev/n2")
+    order = Order(id="o", action="Erase", disk=root.path, expect="", install="ours")
+    erasing = Operation(type="Deprovision", id="o", agent=report(root, other), order=order)
+    kept = left_by(facts(claim=CLAIM, install=install(disk="S1", state="Erased"), operation=erasing))
+    assert list(kept.disks) == ["S1/2"]
