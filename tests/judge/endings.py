@@ -30,6 +30,12 @@ def _free_hosts(history, machine, present):
         return []  # another machine may have just taken it
     hosts = (each for each in history.latest("Host") if not each.gone and each.status.get("state") == "Available")
     taken = {(each.namespace, each.status.get("host")) for each in present}
+    # One that a person has taken over since was Held until then.
+    taken |= {
+        host.key
+        for host in history.changes("Host")
+        if host.at > machine.at and host.request.get("action") == "take-over"
+    }
     own = history.servers_of.get(machine.uid, ())
     return [each for each in hosts if history.server_of.get(each.key) in own and each.key not in taken]
 

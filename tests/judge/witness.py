@@ -141,7 +141,7 @@ class Witness:
         version, items = listing["metadata"]["resourceVersion"], listing["items"] or []
         lost, self._listed_after[kind] = self._listed_after[kind] < self._restores, self._restores
         for uid in self._known[kind].keys() - {each["metadata"]["uid"] for each in items}:
-            self._take(kind, self._known[kind][uid], gone=True, lost=lost, version=version)
+            self._take(kind, self._known[kind][uid], gone=True, lost=lost, version="0" if lost else version)
         for each in items:
             if self._known[kind].get(each["metadata"]["uid"], {}).get("metadata") != each["metadata"]:
                 self._take(kind, each, listed=True)
