@@ -58,7 +58,8 @@ def peers_of(
         if host is None or not holds_claim(each, host) or cluster_of(each) != cluster_of(machine):
             continue
         running = host.install is not None and host.install.state == InstallState.RUNNING
-        if running and (host.operation is None or host.operation.is_repair):
+        left_off = host.operation is None and each.recipe and is_to_stay_off(host.power, each.recipe.health)
+        if running and not left_off and (host.operation is None or host.operation.is_repair):
             peers.append(Peer(zones.get(host.name, ""), not ailments(each, host, by_name.get(each.node or ""))))
     return peers
 

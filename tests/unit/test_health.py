@@ -10,7 +10,7 @@ from temper.api.record import RepairAttempt
 from temper.api.work import Ask
 from temper.rules.health import ailments, assess
 from temper.rules.operations import is_outdated
-from temper.rules.repair import Peer, next_repair, outage
+from temper.rules.repair import Peer, next_repair, outage, peers_of
 from tests.unit.builders import CLAIM, MACHINE, facts, host, install, machine, recipe
 
 START = now()
@@ -103,3 +103,10 @@ def test_a_request_about_an_earlier_state_is_refused():
 
     assert [outdated(epoch=7), outdated(time=START)] == [False, False]
     assert [outdated(epoch=6), outdated(time=START - timedelta(days=30))] == [True, True]
+
+
+@pytest.mark.parametrize(("power_on", "counted"), [(False, 0), (True, 1)])
+def test_a_server_that_is_left_off_makes_no_outage(power_on, counted):
+    off = facts(claim=CLAIM, install=install(state="Running"), power="Off")
+    peer = joined(powerOn=power_on)
+    assert len(peers_of(peer, [peer], [off], [host()], [])) == counted
