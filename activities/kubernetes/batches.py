@@ -13,11 +13,12 @@ from temper.api.node_set import NodeSet
 from temper.api.problems import Problem, Reason, Waiting
 from temper.api.record import HostRecord, MachineRecord, Reservation
 from temper.api.work import BatchJob
+from temper.clients.pins import read_pins
 from temper.clients.sets import read_member, read_members
 from temper.rules import operations, rollout_plan
 from temper.rules import rollout_progress as progress
 from temper.rules.budget import is_down
-from temper.rules.drift import require_as_planned
+from temper.rules.drift import PINNED, require_as_planned
 from temper.rules.lifecycle import pause_of, restraint
 from temper.rules.members import Member
 from temper.rules.registration import remember_request
@@ -71,7 +72,8 @@ def waiting_for(member: Member, message: str) -> Waiting:
 async def require_planned_class(run: Run, member: Member) -> None:
     if name := member.machine.spec.machine_class:
         found = await run.scope.kube.get(MachineClass, member.machine.namespace, name)
-        require_as_planned(name, found.spec if found else None, run.plan.classes.get(name, ""))
+        pin = (await read_pins(run.scope.kube, member.machine.namespace, [name]))[name].get(PINNED)
+        require_as_planned(name, found.spec if found else None, run.plan.classes.get(name, ""), pin)
 
 
 @defn

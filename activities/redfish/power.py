@@ -33,7 +33,9 @@ AGENT_ANSWERS_WITHIN = timedelta(seconds=10)
 
 async def require_all_for_install(server: Server) -> tuple[MachineClassSpec, CachedImage, Plan]:
     recipe, verdict = await usable_class(server.scope, server.machine)
-    require_as_planned(server.machine.spec.machine_class, recipe, server.operation.planned_class)
+    # A machine that is off already gets the image that there is, since the approved one may be gone for good.
+    pin = None if server.operation.committed else verdict.pinned
+    require_as_planned(server.machine.spec.machine_class, recipe, server.operation.planned_class, pin)
     if (image := verdict.images.get(server.job.site)) is None:
         raise Waiting(Reason.CLASS_UNCHECKED, f"The image is not cached at the site {server.job.site} yet.")
     plan = await planned(server, recipe)

@@ -16,6 +16,7 @@ from temper.api.revision import Revision
 from temper.api.service_record import ServiceRecord
 from temper.api.subnet import AddressLease, Subnet
 from temper.clients.kubernetes import Kube, KubeError
+from temper.clients.pins import read_pins
 from temper.clients.records import Records
 from temper.rules import revisions
 from temper.rules.budget import Budget, budget_name
@@ -131,7 +132,8 @@ async def read_views(kube: Kube, namespace: str, spec: NodeRolloutSpec) -> list[
         members = [member for member in members if member.grace is None]
         revision = await read_revision(kube, node_set, services_for(spec, node_set))
         classes = await read_classes(kube, namespace, members)
-        views.append(SetView(node_set, revision, members, absent, classes, budget_of(node_set, all_sets, everyone)))
+        budget, pins = budget_of(node_set, all_sets, everyone), await read_pins(kube, namespace, classes)
+        views.append(SetView(node_set, revision, members, absent, classes, budget, pins))
     return views
 
 

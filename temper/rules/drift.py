@@ -32,8 +32,19 @@ def class_digest(recipe: MachineClassSpec) -> str:
     return digest(class_parts(recipe), recipe.erase.on_reimage)
 
 
-def require_as_planned(name: str, recipe: MachineClassSpec | None, planned: str | None) -> None:
-    if planned is not None and (recipe is None or class_digest(recipe) != planned):
+def as_planned(recipe: MachineClassSpec, pin: str | None) -> str:
+    """With the pinned image, where the spec does not say which that is."""
+    return f"{class_digest(recipe)}@{pin}" if pin and recipe.image.may_move else class_digest(recipe)
+
+
+def require_as_planned(name: str, recipe: MachineClassSpec | None, planned: str | None, pin: str | None = None) -> None:
+    if planned is None:
+        return
+    spec, _, planned_pin = planned.partition("@")
+    if pin and planned_pin not in ("", pin):
+        message = f"The image of MachineClass {name} has moved on to {pin} since the rollout was approved."
+        raise Waiting(Reason.CLASS_CHANGED, message, "Cancel the rollout, and start another.")
+    if recipe is None or class_digest(recipe) != spec:
         message = f"MachineClass {name} is no longer as it was when the rollout was approved."
         remedy = "Put it back. Before a machine is powered off, you can also cancel the rollout and start another."
         raise Waiting(Reason.CLASS_CHANGED, message, remedy)

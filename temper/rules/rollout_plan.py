@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from temper.api.base import digest
@@ -12,13 +12,15 @@ from temper.api.machine_class import MachineClassSpec
 from temper.api.node_rollout import NodeRolloutSpec
 from temper.api.node_set import NodeSet, ServiceRef
 from temper.api.problems import ROUTINE, Problem, Reason, Waiting
+from temper.api.record import Parts
 from temper.api.revision import Revision
 from temper.rules.budget import Budget
 from temper.rules.drain import listing
 from temper.rules.drift import (
     EXTRA_VARS,
+    PINNED,
+    as_planned,
     class_changes,
-    class_digest,
     class_parts,
     config_changes,
     doubt_about,
@@ -47,6 +49,8 @@ class SetView:
     """Members whose machine does not exist yet."""
     classes: dict[str, MachineClassSpec]
     budget: Budget
+    pins: dict[str, Parts] = field(default_factory=dict)
+    """By class."""
 
 
 def services_for(spec: NodeRolloutSpec, node_set: NodeSet) -> list[ServiceRef]:
@@ -168,8 +172,12 @@ def plan(spec: NodeRolloutSpec, views: list[SetView]) -> Plan:
     }
     # An epoch moves with every operation, so a plan that has rebooted or reinstalled a machine never matches again.
     states = [(each.install, each.server and each.server.epoch) for name, each in everyone.items() if name in chosen]
-    reimaged = (view.classes.items() for view in views if spec.disruption == "Reimage")
-    classes = {name: class_digest(recipe) for items in reimaged for name, recipe in items}
+    classes = {
+        name: as_planned(recipe, view.pins.get(name, {}).get(PINNED))
+        for view in views
+        for name, recipe in view.classes.items()
+        if spec.disruption == "Reimage"
+    }
     asked_for = spec.model_dump(exclude={"plan"}, exclude_defaults=True)
     name = digest(asked_for, states, [view.revision.fingerprint for view in views], classes, batches, services)
     return Plan(digest=name, targets=targets, batches=batches, services=services, left_out=left_out, classes=classes)
@@ -197,7 +205,7 @@ def _target(spec: NodeRolloutSpec, view: SetView, member: Member) -> RolloutTarg
     found = [change for each in fingerprint.services for change in service_changes(fingerprint, each, member, place)]
     found += [f"perhaps {installed_for(service)}" for service in fingerprint.services if doubt_about(service, member)]
     if spec.disruption == "Reimage":
-        classes = {name: class_parts(recipe) for name, recipe in view.classes.items()}
+        classes = {name: class_parts(recipe) | view.pins.get(name, {}) for name, recipe in view.classes.items()}
         found = class_changes(member, None, classes) + found
     why = list(dict.fromkeys(found))
     why = why if len(why) <= REASONS_KEPT else [*why[:REASONS_KEPT], f"{len(why) - REASONS_KEPT} more"]

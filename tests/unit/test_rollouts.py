@@ -11,7 +11,7 @@ from temper.api.fleet_record import MemberFacts, RolloutFacts, SetFacts, StoredR
 from temper.api.machine import MetalMachine
 from temper.api.node_rollout import FailedMachine, NodeRollout, NodeRolloutSpec, RolloutPhase
 from temper.api.plays import HostResult, PlayResult
-from temper.api.problems import Blocked, Problem, UserError
+from temper.api.problems import Blocked, Problem, UserError, Waiting
 from temper.api.record import Note
 from temper.api.revision import Revision
 from temper.api.service_record import Reading
@@ -300,3 +300,14 @@ def test_a_wave_keeps_to_the_topology_key_of_every_set_in_the_group():
     of = view(members, disruption={"maxUnavailable": 4, "topologyKey": ZONE})
     of.budget.sets.append(node_set("db", disruption={"maxUnavailable": 4, "topologyKey": "feed"}))
     assert waves(planned(of, disruption="Reboot")) == ["02", "13"]
+
+
+def test_an_approval_covers_the_image_that_a_class_has_pinned():
+    moving = recipe()
+    moving.image.checksum = "https://example.com/SHA256SUMS"
+    planned = drift.as_planned(moving, "sha256:a")
+    assert planned != drift.as_planned(moving, "sha256:b")
+    drift.require_as_planned("c", moving, planned, "sha256:a")
+    drift.require_as_planned("c", moving, drift.class_digest(moving), "sha256:b")  # a plan from before any pin
+    with pytest.raises(Waiting, match="moved on"):
+        drift.require_as_planned("c", moving, planned, "sha256:b")

@@ -115,7 +115,7 @@ def of_rollout(view: View, rollout: NodeRollout, facts: RolloutFacts) -> object:
     return (
         (facts.cancelled, facts.paused, facts.resumed_after, has_failed(facts)),
         [found for member, disruptive in members if (found := _of_target(member, facts, disruptive=disruptive))],
-        _of_classes(view, namespace, disrupted),
+        (_of_classes(view, namespace, disrupted), _of_pins(view, namespace, disrupted)),
         [
             (found := view.get(NodeSet, namespace, name)) and (found.paused, found.deleting)
             for name in facts.spec.node_sets
@@ -133,7 +133,7 @@ def _of_planned_set(view: View, rollout: NodeRollout, name: str) -> object:
     return (
         (node_set.metadata.generation, node_set.paused, record.spec.generation, record.spec.members),
         _of_inputs(view, node_set, services_for(rollout.spec, node_set)),
-        _of_classes(view, namespace, members),
+        (_of_classes(view, namespace, members), _of_pins(view, namespace, members)),
         [
             (_standing(each), each.install, each.facts and (each.facts.applied, each.facts.handled is None))
             for each in members
