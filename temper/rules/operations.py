@@ -129,9 +129,12 @@ def commit(server: HostFacts, operation: Operation, now: datetime) -> None:
     if operation.is_repair and not operation.committed:
         attempt = RepairAttempt(action="Reimage" if operation.installs else "Reboot", time=now)
         server.claim.repairs = [*(each for each in server.claim.repairs if now - each.time < REMEMBERED_FOR), attempt]
-    interrupts_install = operation.type == "Removal" and operation.displaced and operation.displaced.installs
-    operation.committed, operation.displaced = True, operation.displaced if interrupts_install else None
+    earlier = operation.displaced
+    interrupts_install = operation.type == "Removal" and earlier and earlier.installs
+    operation.committed, operation.displaced = True, earlier if interrupts_install else None
     operation.found_off = server.power in DOWN
+    if earlier and earlier.committed and not (earlier.boot and earlier.boot.accepted):
+        operation.found_off &= earlier.found_off  # otherwise the power-off was Temper's own
 
 
 def remove(server: HostFacts, node_set: str, now: datetime) -> None:
