@@ -1,7 +1,8 @@
 """A person's commands for a set."""
 
 from temper.api.fields import checked_name
-from temper.api.fleet_record import Proposal
+from temper.api.fleet_record import Proposal, SetFacts
+from temper.api.machine_class import ErasePolicy
 from temper.api.node_set import NodeSet
 from temper.api.plays import PlayHost
 from temper.api.problems import UserError, Waiting
@@ -16,23 +17,25 @@ from temper.rules.membership import proposal_digest, to_approve
 MASK = "***"
 
 
-async def _find(kube: Kube, namespace: str, name: str) -> tuple[NodeSet, Proposal | None]:
+async def _find(kube: Kube, namespace: str, name: str) -> tuple[NodeSet, SetFacts | None]:
     node_set, facts = await read_set(kube, checked_name(namespace), checked_name(name))
     if node_set is None:
         raise await no_such(kube, NodeSet.KIND, namespace, name)
-    return node_set, to_approve(facts) if facts else None
+    return node_set, facts
 
 
-async def proposal_of(kube: Kube, namespace: str, name: str) -> tuple[NodeSet, Proposal]:
-    node_set, proposal = await _find(kube, namespace, name)
-    if proposal is None:
+async def proposal_of(kube: Kube, namespace: str, name: str) -> tuple[NodeSet, Proposal, dict[str, ErasePolicy]]:
+    """Also the most that is erased of each member that is to go."""
+    node_set, facts = await _find(kube, namespace, name)
+    if facts is None or (proposal := to_approve(facts)) is None:
         raise UserError(f"NodeSet {name} waits for no approval.")
-    return node_set, proposal
+    return node_set, proposal, {member: known.erase for member, known in facts.members.items() if known.erase}
 
 
 async def approve(kube: Kube, node_set: NodeSet, proposal: Proposal) -> bool:
     taken = await send(kube, node_set, "Approve", proposal_digest(proposal))
-    _, left = await _find(kube, node_set.namespace, node_set.name)
+    _, facts = await read_set(kube, node_set.namespace, node_set.name)
+    left = to_approve(facts) if facts else None
     if taken and left and (proposal.remove or left.recreate):
         raise UserError(f"NodeSet {node_set.name} has changed meanwhile. Run the command again to see how.")
     return taken

@@ -1,4 +1,4 @@
-"""All that Temper changes on a user's object, other than status: its id, the finalizer, and a spent request."""
+"""What Temper changes on any user's object, other than status: its id, the finalizer, and a spent request."""
 
 from temper.api.base import FINALIZER, ID, REQUEST, TAKEN, Resource
 from temper.api.problems import Polling

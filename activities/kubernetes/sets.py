@@ -7,9 +7,11 @@ from activities.definition import Scope, defn
 from activities.kubernetes import removals
 from activities.kubernetes.budgets import orphan_chore
 from activities.kubernetes.marks import acknowledge, let_go, mark, stop_if_paused, take, wait_for_pause_of
-from temper.api.base import REQUEST
+from temper.api.base import CONFIRMED, REQUEST
 from temper.api.core import ConfigMap
 from temper.api.fleet_record import MemberFacts, SetFacts, SetRecord
+from temper.api.machine import MetalMachine
+from temper.api.machine_class import MachineClass
 from temper.api.node_set import NodeSet
 from temper.api.problems import Problem
 from temper.api.revision import Revision
@@ -50,7 +52,7 @@ async def tend_set(scope: Scope, ref: Ref) -> Chore | None:
     for member in members:
         if retained and member.grace:
             await removals.leave_off(scope, node_set, member)
-    look = await _follow_graces(scope, node_set, changes)
+    look = await _follow_graces(scope, node_set, record.spec, changes)
     record = await _follow_inputs(scope, node_set, record, members)
     if not node_set.deleting:
         serving = [member for member in members if not member.is_removed]
@@ -122,6 +124,8 @@ async def _follow_members(
     facts.unwanted, facts.proposal, facts.member_faults = changes.unwanted, changes.proposal, changes.faults[:50]
     facts.approved = [name for name in facts.approved if name in changes.unwanted]
     facts.restored &= bool(changes.unwanted or changes.proposal)
+    classes = await scope.kube.list_readable(MachineClass, node_set.namespace) if changes.unwanted else []
+    membership.note_erases(facts, changes, everyone, {found.name: found.spec.erase.on_release for found in classes})
     if facts != before:  # first, so that a machine is never made or deleted without the Record knowing of it
         record = await scope.kube.replace(record.model_copy(update={"spec": facts}))
 
@@ -131,8 +135,7 @@ async def _follow_members(
     for machine, patch in changes.edit:
         await scope.kube.patch(machine, {"spec": patch})
     for machine in changes.delete:
-        await _require_unchanged(scope, node_set)
-        await scope.kube.delete(machine, if_unchanged=False)
+        await _delete(scope, node_set, facts, machine, if_unchanged=False)
     for member in changes.remove:
         await _require_unchanged(scope, node_set)
         await removals.begin_removal(scope, node_set, member)
@@ -142,7 +145,7 @@ async def _follow_members(
     return record, changes
 
 
-async def _follow_graces(scope: Scope, node_set: NodeSet, changes: membership.Changes) -> Chore | None:
+async def _follow_graces(scope: Scope, node_set: NodeSet, facts: SetFacts, changes: membership.Changes) -> Chore | None:
     """Deletes the members whose grace is over. Returns the next look at the power of another."""
     looks = []
     for member in changes.in_grace:
@@ -154,9 +157,24 @@ async def _follow_graces(scope: Scope, node_set: NodeSet, changes: membership.Ch
         if look := removals.next_look(member, grace):
             looks.append(look)
         else:
-            await _require_unchanged(scope, node_set)
-            await scope.kube.delete(member.machine)  # only if unchanged: a person may just have taken its label off
+            # Only if unchanged: a person may just have taken its label off.
+            await _delete(scope, node_set, facts, member.machine, if_unchanged=True)
     return min(looks, key=lambda look: look.due_in, default=None)
+
+
+async def _delete(
+    scope: Scope, node_set: NodeSet, facts: SetFacts, machine: MetalMachine, *, if_unchanged: bool
+) -> None:
+    await _require_unchanged(scope, node_set)
+    if policy := membership.erase_to_confirm(facts, machine):
+        await scope.kube.patch(machine, {"metadata": {"annotations": {CONFIRMED: policy}}})
+        marked = await scope.kube.get_or_stand_in(MetalMachine, machine.namespace, machine.name)
+        seen = (machine.metadata.uid, machine.node_set, machine.paused, machine.protected)
+        if marked is None or (marked.metadata.uid, marked.node_set, marked.paused, marked.protected) != seen:
+            raise Conflict(f"machine {machine.name} has just changed", 409)
+        machine = marked
+        await _require_unchanged(scope, node_set)
+    await scope.kube.delete(machine, if_unchanged=if_unchanged)
 
 
 async def _require_unchanged(scope: Scope, node_set: NodeSet) -> None:

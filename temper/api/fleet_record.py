@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from temper.api.base import Fact
+from temper.api.machine_class import ErasePolicy
 from temper.api.node_rollout import FailedMachine, NodeRolloutSpec, RolloutPhase
 from temper.api.problems import Problem
 from temper.api.record import Facts, Note, Parts, Record
@@ -44,6 +45,8 @@ class MemberFacts(Fact):
     """It went without being deprovisioned, and is to be made under the same name, which its Record may still have."""
     surroundings: str = ""
     """The digest of what its generated variables are made from."""
+    erase: ErasePolicy | None = None
+    """The most that its deletion may erase: what its class said when the set stopped wanting it."""
 
 
 class Release(Fact):

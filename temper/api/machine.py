@@ -143,7 +143,7 @@ class MetalMachine(Resource):
 
     @property
     def confirmed_erase(self) -> ErasePolicy | None:
-        """What `temper machine delete` said that it would erase."""
+        """What `temper machine delete`, or its set, said that it would erase."""
         said = self.metadata.annotations.get(CONFIRMED)
         return next((policy for policy in get_args(ErasePolicy) if policy == said), None)
 

@@ -20,9 +20,12 @@ def approve(
     """Let a set erase the members that it no longer wants, with no grace, or make anew those that were lost."""
     from temper import sets
 
-    node_set, proposal = with_kube(lambda kube: sets.proposal_of(kube, namespace or kube.default_namespace, name))
+    node_set, proposal, erases = with_kube(
+        lambda kube: sets.proposal_of(kube, namespace or kube.default_namespace, name)
+    )
     if proposal.remove:
-        print(f"To be deleted, and erased as their class says: {', '.join(proposal.remove)}")
+        listed = (f"{member} ({erases[member]})" if member in erases else member for member in proposal.remove)
+        print(f"To be deleted, and erased as their class says, but no more than is shown: {', '.join(listed)}")
     if proposal.recreate:
         print(f"To be made anew, on the servers that their Records still name: {', '.join(proposal.recreate)}")
     confirm("This cannot be taken back.", yes=yes)

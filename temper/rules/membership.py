@@ -6,16 +6,18 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
-from temper.api.base import FINALIZER, PRIORITY, SET, Json, Metadata, Resource, digest
+from temper.api.base import CONFIRMED, FINALIZER, PRIORITY, SET, Json, Metadata, Resource, digest
 from temper.api.fields import ip_or_name, seconds, share_of
 from temper.api.fleet_record import MemberFacts, Proposal, SetFacts
-from temper.api.machine import MetalMachine, MetalMachineSpec, Phase
+from temper.api.machine import LEFT_ALONE, MetalMachine, MetalMachineSpec, Phase
+from temper.api.machine_class import ErasePolicy
 from temper.api.node_set import MemberSpec, NodeSet
 from temper.api.problems import Problem, Reason
 from temper.rules import removal
 from temper.rules.budget import has_served
 from temper.rules.drain import listing
 from temper.rules.drift import config_changes, has_had
+from temper.rules.erasure import at_most
 from temper.rules.identity import namespace_flag
 from temper.rules.members import Member, natural_order
 
@@ -38,6 +40,7 @@ class Changes:
     take_back: list[Member] = field(default_factory=list)
     held_up: list[Resource] = field(default_factory=list)
     """Paused machines and Hosts, which keep a member from following the set."""
+    wanted: list[str] = field(default_factory=list)
     unwanted: list[str] = field(default_factory=list)
     proposal: Proposal | None = None
     faults: list[Problem] = field(default_factory=list)
@@ -53,7 +56,7 @@ def decide(node_set: NodeSet, facts: SetFacts, everyone: list[Member], other_set
     present = {each.name: each for each in everyone}
     ours = [each for each in everyone if each.machine.node_set == node_set.name and each.name in facts.members]
     wanted = [] if node_set.deleting else _wanted(node_set, facts, ours, present)
-    changes, lost = Changes(), []
+    changes, lost = Changes(wanted=wanted), []
     for name in wanted:
         member = present.get(name)
         if member and member.grace and member.machine.node_set == node_set.name and not member.machine.deleting:
@@ -263,6 +266,24 @@ def _let_go(node_set: NodeSet, facts: SetFacts, unwanted: list[Member], ours: li
             _unless_paused(member, changes.take_back, changes)  # it has been protected, say, while it still runs
         elif not member.is_removed:
             changes.held_up += _paused(member)
+
+
+def note_erases(facts: SetFacts, changes: Changes, everyone: list[Member], policies: dict[str, ErasePolicy]) -> None:
+    """`policies`: the `onRelease` of each class that can be read."""
+    for name in facts.members.keys() & changes.wanted:
+        facts.members[name].erase = None
+    for member in everyone:
+        if member.name in changes.unwanted and (known := facts.members[member.name]).erase is None:
+            recipe = member.facts.recipe if member.facts else None
+            known.erase = policies.get(member.machine.spec.machine_class, recipe.erase.on_release if recipe else None)
+
+
+def erase_to_confirm(facts: SetFacts, machine: MetalMachine) -> ErasePolicy | None:
+    """What to write on a machine before deleting it. None if it bears that already, or a person has confirmed less."""
+    noted = facts.members.get(machine.name, MemberFacts()).erase
+    if noted is None or machine.metadata.annotations.get(CONFIRMED) == LEFT_ALONE:
+        return None
+    return None if at_most(noted, machine.confirmed_erase) == machine.confirmed_erase else noted
 
 
 def _fault(message: str) -> Problem:
