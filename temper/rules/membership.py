@@ -119,8 +119,22 @@ def _wanted(node_set: NodeSet, facts: SetFacts, ours: list[Member], present: dic
     taken = {each.name for each in ours} | {
         name for name in absent if facts.members[name].id or facts.members[name].recreate
     }
+    missing = [*sorted(taken.intersection(absent), key=natural_order), *leaving]
+    # One that is being deleted drops out of `unwanted`, but what was noted of its erase stays.
+    given_up = {name for name in missing if name in facts.unwanted or facts.members[name].erase}
+    labelled = [member for member in present.values() if member.machine.node_set == node_set.name]
+    left_behind = [member for member in labelled if member.name not in facts.members and not member.machine.deleting]
+    left_behind.sort(key=lambda member: natural_order(member.name))
+    taken |= {member.name for member in left_behind}
+    held = [
+        *(member.name for member in staying if not member.grace),
+        *(name for name in missing if name not in present and name not in given_up),
+        *(member.name for member in left_behind if not member.grace),
+        *(member.name for member in (*staying, *left_behind) if member.grace),
+        *(name for name in leaving if name not in given_up),
+        *(name for name in missing if name in given_up),
+    ]
     unused = itertools.filterfalse(taken.__contains__, (f"{node_set.name}-{number}" for number in itertools.count()))
-    held = [*(each.name for each in staying), *sorted(taken.intersection(absent), key=natural_order), *leaving]
     numbered = itertools.islice(itertools.chain(filter(is_numbered, held), unused), node_set.spec.replicas)
     return [*numbered, *itertools.filterfalse(is_numbered, node_set.spec.members)]
 
