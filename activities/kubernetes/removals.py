@@ -33,7 +33,7 @@ async def leave_off(scope: Scope, node_set: NodeSet, member: Member) -> None:
 
 async def follow_grace(scope: Scope, node_set: NodeSet, member: Member, problem: Problem | None) -> Grace:
     assert member.grace
-    grace = removal.follow(member.grace, node_set, problem)
+    grace = removal.follow(member.grace, node_set, problem, now())
     if grace != member.grace:
         await _change(scope, member, lambda server: setattr(server.operation, "grace", grace))
     return grace

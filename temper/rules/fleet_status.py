@@ -54,7 +54,11 @@ def set_status(
         Finding(type_, "False", each.reason, str(each)) if each else Finding(type_, "True", type_, "")
         for type_, each in problems.items()
     ]
-    graces = {member.name: member.grace for member in removed if member.grace and not member.machine.deleting}
+    graces = {
+        member.name: removal.as_shown(member.grace, member.machine, member.host, node_set)
+        for member in removed
+        if member.grace and not member.machine.deleting
+    }
     if graces:
         more.append(Finding("Removing", "True", Reason.REMOVED, _removal_note(node_set, graces)))
     ready = _set_verdict(node_set, facts, problems, graces, moment)

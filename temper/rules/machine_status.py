@@ -1,11 +1,12 @@
 """The status of a machine."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from temper.api.base import Wait
+from temper.api.base import Resource, Wait
 from temper.api.core import Node
 from temper.api.machine import LastOperation, MetalMachine, MetalMachineStatus, Phase
-from temper.api.operation import Operation
+from temper.api.operation import Grace, Operation
 from temper.api.problems import Problem, Reason, one_line
 from temper.api.record import HostFacts, MachineFacts, Sickness
 from temper.api.work import Step
@@ -37,7 +38,9 @@ def machine_status(
     host: HostFacts | None,
     moment: Moment,
     sight: NodeSight | None = None,
+    above: Sequence[Resource | None] = (),
 ) -> MetalMachineStatus:
+    """`above`: its Host and its set, whose pauses stop its grace."""
     facts = own_facts(machine, found)
     if facts is None:
         phase = Phase.DEPROVISIONING if machine.deleting else Phase.UNKNOWN if machine.id else Phase.PENDING
@@ -48,8 +51,10 @@ def machine_status(
     phase = phase_of(machine, facts, host)
     host = host if holds_claim(facts, host) else None
     more = _mirror(sight) + _upkeep(facts, phase)
-    common = common_status(machine, facts, _verdict(machine, facts, host, phase, moment), moment, more)
-    operation, waiting = host.operation if host else None, None if phase == Phase.RUNNING else common["waiting"]
+    operation = host.operation if host else None
+    grace = removal.as_shown(operation.grace, machine, *above) if operation and operation.grace else None
+    common = common_status(machine, facts, _verdict(machine, facts, host, phase, grace, moment), moment, more)
+    waiting = None if phase == Phase.RUNNING else common["waiting"]
     return MetalMachineStatus(
         phase=phase,
         host=facts.host if host or facts.bound else None,
@@ -57,7 +62,7 @@ def machine_status(
         node=facts.node,
         image=installed_image(host),
         addresses=facts.addresses or None,
-        erase_at=operation.grace.erase_at if operation and operation.grace and not machine.paused else None,
+        erase_at=grace.erase_at if grace else None,
         last_operation=None if machine.spec.pre_provisioned else _last_operation(machine, host, waiting, moment),
         agent_log=operation.log or None if operation and operation.failure else None,
         **common,
@@ -65,7 +70,7 @@ def machine_status(
 
 
 def _verdict(
-    machine: MetalMachine, facts: MachineFacts, host: HostFacts | None, phase: Phase, moment: Moment
+    machine: MetalMachine, facts: MachineFacts, host: HostFacts | None, phase: Phase, grace: Grace | None, moment: Moment
 ) -> Ready | NotReady:
     if phase == Phase.RUNNING and (facts.fresh or facts.budget):
         return _coming_back(machine, facts, moment)
@@ -90,8 +95,8 @@ def _verdict(
         cause = host.hold.problem
         message = f"Host {host.name} is Held. {cause.message}"
         return NotReady(Problem(reason=Reason.HOST_HELD, message=message, remedy=cause.remedy), host.hold.since)
-    if operation.parked and operation.grace:
-        return NotReady(PAUSED if machine.paused else removal.explain(machine, operation.grace), operation.since)
+    if operation.parked and grace:
+        return NotReady(PAUSED if machine.paused else removal.explain(machine, grace), operation.since)
     if operation.parked:
         message = f"Host {host.name} is in maintenance. The machine is drained{in_maintenance(host.power)}."
         remedy = "Set the Host's spec.maintenance to false."

@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from temper.api.base import Resource
 from temper.api.fields import seconds
 from temper.api.host import Power
 from temper.api.machine import MetalMachine
@@ -10,11 +11,13 @@ from temper.api.operation import Grace
 from temper.api.problems import Problem, Reason
 from temper.api.record import InstallState
 from temper.rules.identity import namespace_flag
-from temper.rules.lifecycle import restraint
+from temper.rules.lifecycle import pause_of, restraint
 from temper.rules.members import Member
 
 READING_LASTS = timedelta(seconds=30)
 """For how long a look at the server's power counts."""
+OVERSLEPT = timedelta(minutes=5)
+"""Nothing may be written during a pause, so an erase that is this late is the only sign that there was one."""
 
 
 def has_data(member: Member) -> bool:
@@ -60,11 +63,17 @@ def set_is_gone(node_set: NodeSet, machine: MetalMachine) -> Problem:
     return Problem(reason=Reason.REMOVED, message="The set has been deleted.", remedy=remedy)
 
 
-def follow(grace: Grace, node_set: NodeSet, problem: Problem | None) -> Grace:
+def follow(grace: Grace, node_set: NodeSet, problem: Problem | None, now: datetime) -> Grace:
     """The grace as the set now has it. After any obstacle it begins anew."""
     if problem:
         return Grace(node_set=grace.node_set, obstacle=problem)
-    erase_at = grace.off_since + timedelta(seconds=seconds(node_set.spec.removal_grace)) if grace.off_since else None
+    erase_at = None
+    if grace.off_since:
+        erase_at = grace.off_since + timedelta(seconds=seconds(node_set.spec.removal_grace))
+        announced = grace.erase_at or erase_at
+        if now > announced + OVERSLEPT:
+            return Grace(node_set=grace.node_set)
+        erase_at = max(erase_at, min(announced, now))  # a grace that is cut short must not look overslept
     return grace.model_copy(update={"erase_at": erase_at, "obstacle": grace.obstacle if grace.looked else None})
 
 
@@ -90,6 +99,12 @@ def next_look(grace: Grace, power: Power | None, now: datetime) -> datetime | No
     if power != Power.OFF:
         return now
     return None if grace.erase_at <= grace.looked and now < grace.looked + READING_LASTS else grace.erase_at
+
+
+def as_shown(grace: Grace, *resources: Resource | None) -> Grace:
+    """With no time while the machine, its Host or its set is paused, which the Record cannot say."""
+    pause = next((pause_of(resource) for resource in resources if resource and resource.paused), None)
+    return Grace(node_set=grace.node_set, obstacle=grace.obstacle or pause) if pause else grace
 
 
 def outlook(grace: Grace) -> str:

@@ -144,8 +144,12 @@ def _status_of(view: View, resource: Resource, moment: Moment) -> Status:
             machine = view.record(MachineRecord, namespace, name)
             host = view.record(HostRecord, namespace, machine.spec.host if machine else None)
             node = _node_sight(view, machine, host) if machine and host else None
+            above = (
+                view.get(Host, namespace, host.spec.name) if host else None,
+                view.get(NodeSet, namespace, resource.node_set) if resource.node_set else None,
+            )
             plain = machine_status(
-                resource, machine.spec if machine else None, host.spec if host else None, moment, node
+                resource, machine.spec if machine else None, host.spec if host else None, moment, node, above
             )
             return machine_report(view, resource, plain, moment) if isinstance(resource, TemperMachine) else plain
         case TemperCluster():
