@@ -41,10 +41,10 @@ async def tend_set(scope: Scope, ref: Ref) -> Chore | None:
     if (record := await _enrol(scope, node_set)) is None:
         return None
     everyone = await read_members(scope.kube, ref.namespace)
-    if node_set.deleting and await is_swept_away(scope.kube, node_set):
-        await let_go(scope.kube, node_set)  # its Record stays, for when it is applied again
-        return None
-    retained = node_set.deleting and (node_set.spec.deletion_policy == "Retain" or await _is_orphaning(scope, node_set))
+    swept = node_set.deleting and await is_swept_away(scope.kube, node_set)
+    retained = swept or (
+        node_set.deleting and (node_set.spec.deletion_policy == "Retain" or await _is_orphaning(scope, node_set))
+    )
     changes = membership.Changes()
     if not retained:
         record, changes = await _follow_members(scope, node_set, record, everyone)
@@ -52,6 +52,9 @@ async def tend_set(scope: Scope, ref: Ref) -> Chore | None:
     for member in members:
         if retained and member.grace:
             await removals.leave_off(scope, node_set, member)
+    if swept:
+        await let_go(scope.kube, node_set)  # its Record stays, for when it is applied again
+        return None
     look = await _follow_graces(scope, node_set, record.spec, changes)
     record = await _follow_inputs(scope, node_set, record, members)
     if not node_set.deleting:
