@@ -18,7 +18,7 @@ from temper.api.revision import Revision
 from temper.api.work import Chore, Ref
 from temper.clients import reports, revisions
 from temper.clients.cascades import is_swept_away
-from temper.clients.kubernetes import Conflict
+from temper.clients.kubernetes import Conflict, Unreadable
 from temper.clients.pins import read_pins
 from temper.clients.sets import read_classes, read_inputs, read_members
 from temper.rules import drift, inventory, membership, removal
@@ -190,18 +190,28 @@ async def _require_unchanged(scope: Scope, node_set: NodeSet) -> None:
 
 async def _follow_inputs(scope: Scope, node_set: NodeSet, record: SetRecord, members: list[Member]) -> SetRecord:
     spec = node_set.spec
-    inputs = await read_inputs(scope.kube, node_set, all_services(node_set))
-    with_hooks, revision = freeze(node_set, all_services(node_set), inputs), freeze(node_set, spec.services, inputs)
+    with_hooks: Revision | list[Problem]
+    revision: Revision | list[Problem]
+    try:
+        inputs = await read_inputs(scope.kube, node_set, all_services(node_set))
+        with_hooks, revision = freeze(node_set, all_services(node_set), inputs), freeze(node_set, spec.services, inputs)
+    except Unreadable as error:
+        with_hooks = revision = [error.problem]
     faults: list[Problem] = [] if isinstance(with_hooks, Revision) else with_hooks
-    classes = await read_classes(scope.kube, node_set.namespace, members)
-    pins = await read_pins(scope.kube, node_set.namespace, classes)
+    try:
+        classes = await read_classes(scope.kube, node_set.namespace, members)
+    except Unreadable as error:
+        faults, class_parts = [error.problem, *faults], record.spec.classes
+    else:
+        pins = await read_pins(scope.kube, node_set.namespace, classes)
+        class_parts = {name: drift.class_parts(recipe) | pins[name] for name, recipe in classes.items()}
     for stored in (retired := record.spec.retired):
         await revisions.delete(scope.kube, node_set.namespace, stored)
 
     def write(record: SetRecord) -> None:
         facts, subnets = record.spec, []
         facts.generation, facts.input_faults = node_set.metadata.generation, faults[:50]
-        facts.classes = {name: drift.class_parts(recipe) | pins[name] for name, recipe in classes.items()}
+        facts.classes = class_parts
         facts.retired = [each for each in facts.retired if each not in retired]
         for member in (each for each in members if each.name in facts.members):
             network = inventory.network_of(node_set, member)

@@ -83,12 +83,13 @@ def _of_inputs(view: View, node_set: NodeSet, refs: list[ServiceRef]) -> object:
     sources = [_version(view.source(namespace, each)) for each in sources_of(node_set, services.values())]
     mirrors = registries and registries.open_shift and view.get(MachineConfig, "", MACHINE_CONFIG_NAME)
     readings = [read.spec for name in services if (read := view.record(ServiceRecord, namespace, name))]
-    return services, sources, _version(mirrors or None), *readings
+    faults = [found.fault for name in services if (found := view.get(NodeService, namespace, name)) and found.fault]
+    return services, sources, _version(mirrors or None), *readings, *faults
 
 
 def _of_classes(view: View, namespace: str, members: list[Member]) -> object:
     names = sorted({each.machine.spec.machine_class for each in members})
-    return [(found := view.get(MachineClass, namespace, name)) and found.spec for name in names]
+    return [(found := view.get(MachineClass, namespace, name)) and (found.fault or found.spec) for name in names]
 
 
 def _of_pins(view: View, namespace: str, members: list[Member]) -> object:
