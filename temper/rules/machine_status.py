@@ -70,7 +70,12 @@ def machine_status(
 
 
 def _verdict(
-    machine: MetalMachine, facts: MachineFacts, host: HostFacts | None, phase: Phase, grace: Grace | None, moment: Moment
+    machine: MetalMachine,
+    facts: MachineFacts,
+    host: HostFacts | None,
+    phase: Phase,
+    grace: Grace | None,
+    moment: Moment,
 ) -> Ready | NotReady:
     if phase == Phase.RUNNING and (facts.fresh or facts.budget):
         return _coming_back(machine, facts, moment)

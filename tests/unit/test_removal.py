@@ -4,19 +4,22 @@ from datetime import timedelta
 
 import pytest
 
-from temper.api.base import PAUSED, PROTECT, now
+from temper.api.base import CONFIRMED, PAUSED, PROTECT, now
 from temper.api.cluster_api import Cluster, Machine
 from temper.api.core import ConfigMap
-from temper.api.fleet_record import Fingerprint, ServicePrint
+from temper.api.fleet_record import Fingerprint, MemberFacts, ServicePrint
 from temper.api.infrastructure import Owners, TemperCluster, TemperMachine
 from temper.api.operation import Boot, Failure, Grace, Operation
 from temper.api.problems import Problem
 from temper.api.record import Hold, HostRecord, Reservation, Sickness
-from temper.rules import cascades, operations, removal
+from temper.rules import cascades, membership, operations, removal
 from temper.rules.arrival import take_in
 from temper.rules.budget import Budget
+from temper.rules.fleet_status import set_status
+from temper.rules.machine_status import machine_status
 from temper.rules.members import Member
 from temper.rules.membership import approve, proposal_digest, to_approve
+from temper.rules.verdicts import Moment
 from tests.unit.builders import recipe
 from tests.unit.fleets import member, node_set
 from tests.unit.test_membership import changes, known, names, numbered
@@ -171,6 +174,93 @@ def test_the_grace_of_a_restored_record_begins_anew():
     server.uid, server.operation.grace = "before", Grace(node_set="web", off_since=long_ago, erase_at=long_ago)
     take_in(record := HostRecord(metadata={"name": "host.web-0", "uid": "after"}, spec=server))
     assert record.spec.operation.grace == Grace(node_set="web")
+
+
+def test_a_class_edit_does_not_widen_the_erase_of_a_member_until_it_has_been_wanted_again():
+    members = numbered(0, 1)
+    facts = known(members)
+
+    def noted(replicas, policy):
+        membership.note_erases(facts, changes(members, facts, replicas=replicas), members, {"c": policy})
+        return [facts.members[name].erase for name in names(members)]
+
+    assert noted(1, "RootDisk") == noted(1, "AllDisks") == [None, "RootDisk"]
+    assert membership.erase_to_confirm(facts, members[1].machine) == "RootDisk"
+    assert (noted(2, "AllDisks"), noted(1, "AllDisks")) == ([None, None], [None, "AllDisks"])
+    for narrower in ("None", "LeftAlone"):
+        members[1].machine.metadata.annotations[CONFIRMED] = narrower
+        assert membership.erase_to_confirm(facts, members[1].machine) is None
+
+
+@pytest.mark.parametrize("serving", [(0, 2, 3), (1, 2, 3)])
+def test_a_set_that_is_applied_again_takes_up_the_machines_that_serve(serving):
+    off = [removed("web-1")] if 0 in serving else []
+    found = changes([*numbered(*serving), *off], known([]), replicas=3)
+    assert (found.names, found.create, found.take_back) == (names(numbered(*serving)), [], [])
+
+
+def test_members_that_went_with_their_type_are_made_anew_before_one_that_was_removed():
+    facts = known([], unwanted=["web-1"])
+    facts.members = {f"web-{number}": MemberFacts(recreate=True) for number in range(4)}
+    assert names(changes([], facts, replicas=3).create) == ["web-0", "web-2", "web-3"]
+
+
+def test_a_removed_member_is_known_as_such_while_it_goes_with_its_type():
+    members = [member(f"web-{number}", metadata={"deletionTimestamp": T0}) for number in range(4)]
+    facts = known(members)
+    facts.members["web-1"].erase = "RootDisk"
+    membership.note_erases(facts, changes(members, facts, replicas=3), members, {})
+    assert changes([], facts, replicas=3).proposal.recreate == ["web-0", "web-2", "web-3"]
+
+
+@pytest.mark.parametrize("type_", ["Removal", "Reboot", "Maintenance"])
+@pytest.mark.parametrize(("was_off", "booted"), [(False, False), (True, False), (False, True)])
+def test_a_removal_does_not_take_temper_s_own_power_off_for_a_person_s(type_, was_off, booted):
+    boot = Boot(source="Disk", number=1, accepted=booted)
+    off = member("web-0", operation=Operation(type=type_, id="o", committed=True, found_off=was_off, boot=boot))
+    off.server.power = "Off"
+    assert power_off(off).operation.found_off == (was_off or booted)
+
+
+def running_grace():
+    return Grace(node_set="web", looked=T0, off_since=T0, erase_at=T0 + timedelta(hours=1))
+
+
+def test_a_grace_whose_end_was_overslept_begins_anew():
+    assert removal.follow(running_grace(), node_set(), None, T0 + timedelta(minutes=61)) == running_grace()
+    assert removal.follow(running_grace(), node_set(), None, T0 + timedelta(hours=2)) == Grace(node_set="web")
+
+
+def test_a_grace_that_is_cut_short_ends_at_once_and_is_not_taken_for_overslept():
+    shorter, edited = node_set(removalGrace="10m"), T0 + timedelta(minutes=50)
+    grace = removal.follow(running_grace(), shorter, None, edited)
+    assert removal.follow(grace, shorter, None, edited + timedelta(seconds=5)).erase_at == edited
+
+
+@pytest.mark.parametrize("paused", [None, "machine", "host", "set"])
+def test_no_status_gives_an_erase_time_during_a_pause(paused):
+    off, web = removed("web-0"), node_set()
+    off.operation.grace = running_grace()
+    if paused:
+        {"machine": off.machine, "host": off.host, "set": web}[paused].metadata.annotations[PAUSED] = "true"
+    of_set = set_status(web, known([off], generation=1), [off], [], Moment(T0))
+    assert (of_set.removed[0].erase_at is None, "erased at" in of_set.model_dump_json()) == (bool(paused), not paused)
+    own = machine_status(off.machine, off.facts, off.server, Moment(T0), above=(off.host, web))
+    assert (own.erase_at is None, "erased at" in own.model_dump_json()) == (bool(paused), not paused)
+
+
+def test_a_deleted_set_that_may_have_been_orphaning_erases_only_on_approval():
+    members, web = numbered(0), node_set(deleting=True)
+    assert cascades.may_be_orphaning(web, None)
+    assert not cascades.may_be_orphaning(web, ConfigMap(metadata={"name": "c"}))
+    facts = known(members)
+    found = membership.decide(web, facts, members, [], in_doubt=True)
+    assert (found.delete, found.remove, found.proposal.remove) == ([], [], ["web-0"])
+    facts.proposal = found.proposal
+    approve(facts, proposal_digest(facts.proposal))
+    assert names(membership.decide(web, facts, members, [], in_doubt=True).delete) == ["web-0"]
+    web.metadata.finalizers = ["foregroundDeletion"]
+    assert not cascades.may_be_orphaning(web, None)
 
 
 def owned(model, api_version, kind, uid="owner", **more):
