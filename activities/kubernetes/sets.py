@@ -7,20 +7,22 @@ from activities.definition import Scope, defn
 from activities.kubernetes import removals
 from activities.kubernetes.budgets import orphan_chore
 from activities.kubernetes.marks import acknowledge, let_go, mark, stop_if_paused, take, wait_for_pause_of
-from temper.api.base import REQUEST
+from temper.api.base import CONFIRMED, REQUEST
 from temper.api.core import ConfigMap
 from temper.api.fleet_record import MemberFacts, SetFacts, SetRecord
+from temper.api.machine import MetalMachine
+from temper.api.machine_class import MachineClass
 from temper.api.node_set import NodeSet
 from temper.api.problems import Problem
 from temper.api.revision import Revision
 from temper.api.work import Chore, Ref
 from temper.clients import reports, revisions
 from temper.clients.cascades import is_swept_away
-from temper.clients.kubernetes import Conflict
+from temper.clients.kubernetes import Conflict, Unreadable
 from temper.clients.pins import read_pins
 from temper.clients.sets import read_classes, read_inputs, read_members
 from temper.rules import drift, inventory, membership, removal
-from temper.rules.cascades import is_orphaning
+from temper.rules.cascades import is_orphaning, may_be_orphaning
 from temper.rules.fleet_status import hosts_config_map
 from temper.rules.generated_variables import hosts_file
 from temper.rules.identity import own_facts
@@ -39,18 +41,23 @@ async def tend_set(scope: Scope, ref: Ref) -> Chore | None:
     if (record := await _enrol(scope, node_set)) is None:
         return None
     everyone = await read_members(scope.kube, ref.namespace)
-    if node_set.deleting and await is_swept_away(scope.kube, node_set):
-        await let_go(scope.kube, node_set)  # its Record stays, for when it is applied again
-        return None
-    retained = node_set.deleting and (node_set.spec.deletion_policy == "Retain" or await _is_orphaning(scope, node_set))
+    swept = node_set.deleting and await is_swept_away(scope.kube, node_set)
+    # Its ConfigMap tells of an orphaning. The members have no owner, lest they be garbage-collected after a restore.
+    witness = await scope.kube.get(ConfigMap, ref.namespace, hosts_config_map(node_set)) if node_set.deleting else None
+    retains = node_set.deleting and node_set.spec.deletion_policy == "Retain"
+    retained = swept or retains or is_orphaning(node_set, witness)
     changes = membership.Changes()
     if not retained:
-        record, changes = await _follow_members(scope, node_set, record, everyone)
+        in_doubt = may_be_orphaning(node_set, witness)
+        record, changes = await _follow_members(scope, node_set, record, everyone, in_doubt=in_doubt)
     members = [each for each in everyone if each.machine.node_set == ref.name and each.name in record.spec.members]
     for member in members:
         if retained and member.grace:
             await removals.leave_off(scope, node_set, member)
-    look = await _follow_graces(scope, node_set, changes)
+    if swept:
+        await let_go(scope.kube, node_set)  # its Record stays, for when it is applied again
+        return None
+    look = await _follow_graces(scope, node_set, record.spec, changes)
     record = await _follow_inputs(scope, node_set, record, members)
     if not node_set.deleting:
         serving = [member for member in members if not member.is_removed]
@@ -70,11 +77,6 @@ async def tend_set(scope: Scope, ref: Ref) -> Chore | None:
 
 def _unsettle(record: SetRecord) -> None:
     record.spec.note = record.spec.handled = None
-
-
-async def _is_orphaning(scope: Scope, node_set: NodeSet) -> bool:
-    """Its ConfigMap tells. The members have no owner, lest the garbage collector delete them after a restore."""
-    return is_orphaning(node_set, await scope.kube.get(ConfigMap, node_set.namespace, hosts_config_map(node_set)))
 
 
 async def _enrol(scope: Scope, node_set: NodeSet) -> SetRecord | None:
@@ -103,10 +105,10 @@ async def _enrol(scope: Scope, node_set: NodeSet) -> SetRecord | None:
 
 
 async def _follow_members(
-    scope: Scope, node_set: NodeSet, record: SetRecord, everyone: list[Member]
+    scope: Scope, node_set: NodeSet, record: SetRecord, everyone: list[Member], *, in_doubt: bool
 ) -> tuple[SetRecord, membership.Changes]:
     others = [each for each in await scope.kube.list_all(NodeSet, node_set.namespace) if each.name != node_set.name]
-    changes = membership.decide(node_set, record.spec, everyone, others)
+    changes = membership.decide(node_set, record.spec, everyone, others, in_doubt=in_doubt)
     # A move takes a machine and its Record away in any order, and must not look like a deletion.
     ids = {
         each.name: each.facts.id if each.facts else each.machine.id for each in everyone if not each.machine.deleting
@@ -121,7 +123,11 @@ async def _follow_members(
         facts.members[name].id, facts.members[name].recreate = ids.get(name), False
     facts.unwanted, facts.proposal, facts.member_faults = changes.unwanted, changes.proposal, changes.faults[:50]
     facts.approved = [name for name in facts.approved if name in changes.unwanted]
+    if node_set.deleting and not in_doubt:
+        facts.approved = changes.unwanted  # the sign of a foreground deletion does not last
     facts.restored &= bool(changes.unwanted or changes.proposal)
+    classes = await scope.kube.list_readable(MachineClass, node_set.namespace) if changes.unwanted else []
+    membership.note_erases(facts, changes, everyone, {found.name: found.spec.erase.on_release for found in classes})
     if facts != before:  # first, so that a machine is never made or deleted without the Record knowing of it
         record = await scope.kube.replace(record.model_copy(update={"spec": facts}))
 
@@ -131,8 +137,7 @@ async def _follow_members(
     for machine, patch in changes.edit:
         await scope.kube.patch(machine, {"spec": patch})
     for machine in changes.delete:
-        await _require_unchanged(scope, node_set)
-        await scope.kube.delete(machine, if_unchanged=False)
+        await _delete(scope, node_set, facts, machine, if_unchanged=False)
     for member in changes.remove:
         await _require_unchanged(scope, node_set)
         await removals.begin_removal(scope, node_set, member)
@@ -142,7 +147,7 @@ async def _follow_members(
     return record, changes
 
 
-async def _follow_graces(scope: Scope, node_set: NodeSet, changes: membership.Changes) -> Chore | None:
+async def _follow_graces(scope: Scope, node_set: NodeSet, facts: SetFacts, changes: membership.Changes) -> Chore | None:
     """Deletes the members whose grace is over. Returns the next look at the power of another."""
     looks = []
     for member in changes.in_grace:
@@ -154,9 +159,24 @@ async def _follow_graces(scope: Scope, node_set: NodeSet, changes: membership.Ch
         if look := removals.next_look(member, grace):
             looks.append(look)
         else:
-            await _require_unchanged(scope, node_set)
-            await scope.kube.delete(member.machine)  # only if unchanged: a person may just have taken its label off
+            # Only if unchanged: a person may just have taken its label off.
+            await _delete(scope, node_set, facts, member.machine, if_unchanged=True)
     return min(looks, key=lambda look: look.due_in, default=None)
+
+
+async def _delete(
+    scope: Scope, node_set: NodeSet, facts: SetFacts, machine: MetalMachine, *, if_unchanged: bool
+) -> None:
+    await _require_unchanged(scope, node_set)
+    if policy := membership.erase_to_confirm(facts, machine):
+        await scope.kube.patch(machine, {"metadata": {"annotations": {CONFIRMED: policy}}})
+        marked = await scope.kube.get_or_stand_in(MetalMachine, machine.namespace, machine.name)
+        seen = (machine.metadata.uid, machine.node_set, machine.paused, machine.protected)
+        if marked is None or (marked.metadata.uid, marked.node_set, marked.paused, marked.protected) != seen:
+            raise Conflict(f"machine {machine.name} has just changed", 409)
+        machine = marked
+        await _require_unchanged(scope, node_set)
+    await scope.kube.delete(machine, if_unchanged=if_unchanged)
 
 
 async def _require_unchanged(scope: Scope, node_set: NodeSet) -> None:
@@ -169,18 +189,28 @@ async def _require_unchanged(scope: Scope, node_set: NodeSet) -> None:
 
 async def _follow_inputs(scope: Scope, node_set: NodeSet, record: SetRecord, members: list[Member]) -> SetRecord:
     spec = node_set.spec
-    inputs = await read_inputs(scope.kube, node_set, all_services(node_set))
-    with_hooks, revision = freeze(node_set, all_services(node_set), inputs), freeze(node_set, spec.services, inputs)
+    with_hooks: Revision | list[Problem]
+    revision: Revision | list[Problem]
+    try:
+        inputs = await read_inputs(scope.kube, node_set, all_services(node_set))
+        with_hooks, revision = freeze(node_set, all_services(node_set), inputs), freeze(node_set, spec.services, inputs)
+    except Unreadable as error:
+        with_hooks = revision = [error.problem]
     faults: list[Problem] = [] if isinstance(with_hooks, Revision) else with_hooks
-    classes = await read_classes(scope.kube, node_set.namespace, members)
-    pins = await read_pins(scope.kube, node_set.namespace, classes)
+    try:
+        classes = await read_classes(scope.kube, node_set.namespace, members)
+    except Unreadable as error:
+        faults, class_parts = [error.problem, *faults], record.spec.classes
+    else:
+        pins = await read_pins(scope.kube, node_set.namespace, classes)
+        class_parts = {name: drift.class_parts(recipe) | pins[name] for name, recipe in classes.items()}
     for stored in (retired := record.spec.retired):
         await revisions.delete(scope.kube, node_set.namespace, stored)
 
     def write(record: SetRecord) -> None:
         facts, subnets = record.spec, []
         facts.generation, facts.input_faults = node_set.metadata.generation, faults[:50]
-        facts.classes = {name: drift.class_parts(recipe) | pins[name] for name, recipe in classes.items()}
+        facts.classes = class_parts
         facts.retired = [each for each in facts.retired if each not in retired]
         for member in (each for each in members if each.name in facts.members):
             network = inventory.network_of(node_set, member)

@@ -54,7 +54,11 @@ def set_status(
         Finding(type_, "False", each.reason, str(each)) if each else Finding(type_, "True", type_, "")
         for type_, each in problems.items()
     ]
-    graces = {member.name: member.grace for member in removed if member.grace and not member.machine.deleting}
+    graces = {
+        member.name: removal.as_shown(member.grace, member.machine, member.host, node_set)
+        for member in removed
+        if member.grace and not member.machine.deleting
+    }
     if graces:
         more.append(Finding("Removing", "True", Reason.REMOVED, _removal_note(node_set, graces)))
     ready = _set_verdict(node_set, facts, problems, graces, moment)
@@ -153,6 +157,7 @@ def _provisioned(
 ) -> Problem | None:
     if facts.proposal:
         remedy = f"If that is meant, run `temper set approve {node_set.name}{namespace_flag(node_set)}`."
+        remedy += " To keep them, set the deletionPolicy to Retain." if node_set.deleting else ""
         return Problem(reason=Reason.AWAITING_APPROVAL, message=membership.describe(facts.proposal), remedy=remedy)
     if facts.member_faults:
         return _joined(facts.member_faults)
