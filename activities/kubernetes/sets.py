@@ -22,7 +22,7 @@ from temper.clients.kubernetes import Conflict, Unreadable
 from temper.clients.pins import read_pins
 from temper.clients.sets import read_classes, read_inputs, read_members
 from temper.rules import drift, inventory, membership, removal
-from temper.rules.cascades import is_orphaning, may_be_orphaning
+from temper.rules.cascades import is_orphaning
 from temper.rules.fleet_status import hosts_config_map
 from temper.rules.generated_variables import hosts_file
 from temper.rules.identity import own_facts
@@ -42,14 +42,12 @@ async def tend_set(scope: Scope, ref: Ref) -> Chore | None:
         return None
     everyone = await read_members(scope.kube, ref.namespace)
     swept = node_set.deleting and await is_swept_away(scope.kube, node_set)
-    # Its ConfigMap tells of an orphaning. The members have no owner, lest they be garbage-collected after a restore.
-    witness = await scope.kube.get(ConfigMap, ref.namespace, hosts_config_map(node_set)) if node_set.deleting else None
-    retains = node_set.deleting and node_set.spec.deletion_policy == "Retain"
-    retained = swept or retains or is_orphaning(node_set, witness)
+    retained = swept or (
+        node_set.deleting and (node_set.spec.deletion_policy == "Retain" or await _is_orphaning(scope, node_set))
+    )
     changes = membership.Changes()
     if not retained:
-        in_doubt = may_be_orphaning(node_set, witness)
-        record, changes = await _follow_members(scope, node_set, record, everyone, in_doubt=in_doubt)
+        record, changes = await _follow_members(scope, node_set, record, everyone)
     members = [each for each in everyone if each.machine.node_set == ref.name and each.name in record.spec.members]
     for member in members:
         if retained and member.grace:
@@ -79,6 +77,11 @@ def _unsettle(record: SetRecord) -> None:
     record.spec.note = record.spec.handled = None
 
 
+async def _is_orphaning(scope: Scope, node_set: NodeSet) -> bool:
+    """Its ConfigMap tells. The members have no owner, lest the garbage collector delete them after a restore."""
+    return is_orphaning(node_set, await scope.kube.get(ConfigMap, node_set.namespace, hosts_config_map(node_set)))
+
+
 async def _enrol(scope: Scope, node_set: NodeSet) -> SetRecord | None:
     record = await scope.records.get(SetRecord, node_set.namespace, node_set.name)
     if record is None or not own_facts(node_set, record.spec):
@@ -105,10 +108,10 @@ async def _enrol(scope: Scope, node_set: NodeSet) -> SetRecord | None:
 
 
 async def _follow_members(
-    scope: Scope, node_set: NodeSet, record: SetRecord, everyone: list[Member], *, in_doubt: bool
+    scope: Scope, node_set: NodeSet, record: SetRecord, everyone: list[Member]
 ) -> tuple[SetRecord, membership.Changes]:
     others = [each for each in await scope.kube.list_all(NodeSet, node_set.namespace) if each.name != node_set.name]
-    changes = membership.decide(node_set, record.spec, everyone, others, in_doubt=in_doubt)
+    changes = membership.decide(node_set, record.spec, everyone, others)
     # A move takes a machine and its Record away in any order, and must not look like a deletion.
     ids = {
         each.name: each.facts.id if each.facts else each.machine.id for each in everyone if not each.machine.deleting
@@ -123,8 +126,6 @@ async def _follow_members(
         facts.members[name].id, facts.members[name].recreate = ids.get(name), False
     facts.unwanted, facts.proposal, facts.member_faults = changes.unwanted, changes.proposal, changes.faults[:50]
     facts.approved = [name for name in facts.approved if name in changes.unwanted]
-    if node_set.deleting and not in_doubt:
-        facts.approved = changes.unwanted  # the sign of a foreground deletion does not last
     facts.restored &= bool(changes.unwanted or changes.proposal)
     classes = await scope.kube.list_readable(MachineClass, node_set.namespace) if changes.unwanted else []
     membership.note_erases(facts, changes, everyone, {found.name: found.spec.erase.on_release for found in classes})

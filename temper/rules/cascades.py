@@ -6,7 +6,6 @@ from temper.api.infrastructure import Owners
 
 ORPHAN = "orphan"
 """The finalizer of `kubectl delete --cascade=orphan`. It stays only until the dependents' references are stripped."""
-FOREGROUND = "foregroundDeletion"
 
 
 def is_terminating(resource: Json) -> bool:
@@ -22,11 +21,6 @@ def is_orphaning(owner: Object, dependent: Object | None) -> bool:
         return True
     references = dependent.metadata.owner_references or [] if dependent else None
     return references is not None and all(reference["uid"] != owner.metadata.uid for reference in references)
-
-
-def may_be_orphaning(owner: Object, dependent: Object | None) -> bool:
-    """With the dependent and the cascade's finalizer gone, an orphaning looks like a foreground deletion."""
-    return owner.deleting and dependent is None and FOREGROUND not in owner.metadata.finalizers
 
 
 def is_orphaned_by_cluster_api(machine: Object, owner: Machine | None, owners: Owners) -> bool:

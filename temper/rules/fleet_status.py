@@ -157,7 +157,6 @@ def _provisioned(
 ) -> Problem | None:
     if facts.proposal:
         remedy = f"If that is meant, run `temper set approve {node_set.name}{namespace_flag(node_set)}`."
-        remedy += " To keep them, set the deletionPolicy to Retain." if node_set.deleting else ""
         return Problem(reason=Reason.AWAITING_APPROVAL, message=membership.describe(facts.proposal), remedy=remedy)
     if facts.member_faults:
         return _joined(facts.member_faults)

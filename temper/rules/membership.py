@@ -51,13 +51,8 @@ def number_of(node_set: NodeSet, name: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def decide(
-    node_set: NodeSet, facts: SetFacts, everyone: list[Member], other_sets: list[NodeSet], *, in_doubt: bool = False
-) -> Changes:
-    """`everyone`: all machines of the namespace. One that the set never wanted is never deleted, whatever its label.
-
-    `in_doubt`: the set is being deleted, and that may have been meant to orphan its members.
-    """
+def decide(node_set: NodeSet, facts: SetFacts, everyone: list[Member], other_sets: list[NodeSet]) -> Changes:
+    """`everyone`: all machines of the namespace. One that the set never wanted is never deleted, whatever its label."""
     present = {each.name: each for each in everyone}
     ours = [each for each in everyone if each.machine.node_set == node_set.name and each.name in facts.members]
     wanted = [] if node_set.deleting else _wanted(node_set, facts, ours, present)
@@ -86,11 +81,7 @@ def decide(
     unwanted = [each for each in ours if each.name not in wanted and not each.machine.deleting]
     unwanted.sort(key=lambda member: _dearness(member, facts))
     changes.unwanted = [each.name for each in unwanted]
-    if node_set.deleting:
-        asks = in_doubt and not set(changes.unwanted) <= set(facts.approved)
-    else:
-        asks = _is_bulk(unwanted, ours, facts)
-    held_back = changes.unwanted if asks else []
+    held_back = [] if node_set.deleting or not _is_bulk(unwanted, ours, facts) else changes.unwanted
     if not held_back:
         _let_go(node_set, facts, unwanted, ours, changes)
     for member in unwanted:

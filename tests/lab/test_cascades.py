@@ -9,7 +9,6 @@ from tests.lab.cluster_api import ClusterApi, crds
 from tests.lab.fleet import Fleet
 from tests.lab.test_addresses import subnet
 from tests.lab.workloads import is_cordoned
-from tests.lab.world import condition
 from tests.support import ROOT, eventually
 
 RUNNING = ("On", 2, 1, 0)
@@ -53,35 +52,8 @@ def test_orphaning_keeps_the_members_though_temper_never_sees_the_finalizer(worl
     fleet.apply(replicas=1, deletionPolicy="Delete")
     fleet.until(reason="Ready", running=1)
     world.kubectl("delete", "nodeset", fleet.name, "--cascade=foreground", "--wait=false")
-
-    def is_decided():
-        """The garbage collector may take the ConfigMap and its finalizer away before Temper has seen either."""
-        machine = world.get("MetalMachine", fleet[0])
-        if machine is None or "deletionTimestamp" in machine["metadata"]:
-            return True
-        if condition(world.get("NodeSet", fleet.name))["reason"] == "AwaitingApproval":
-            return fleet[0] in fleet.cli("set", "approve", fleet.name)
-        return False
-
-    eventually(is_decided)
     world.until_gone("NodeSet", fleet.name)
     assert world.account(fleet.hosts[0]) == ("Off", 3, 1, 1)
-
-
-def test_orphaning_a_set_along_with_its_config_map_erases_nothing(world):
-    fleet = running_set(world)
-    world.until_settled()
-    world.lab.stop("watcher")
-    both = (f"nodeset/{fleet.name}", f"configmap/{fleet.name}-temper-hosts")
-    world.kubectl("delete", *both, "--cascade=orphan", "--wait=false")
-    eventually(lambda: "orphan" not in world.get("NodeSet", fleet.name)["metadata"]["finalizers"])
-    world.until_gone("ConfigMap", f"{fleet.name}-temper-hosts")
-    world.lab.start("watcher")
-    fleet.until(reason="AwaitingApproval", says="Retain")
-    fleet.change(deletionPolicy="Retain")
-    world.until_gone("NodeSet", fleet.name)
-    world.until_settled()
-    assert_untouched(world, fleet.hosts, [fleet[0]])
 
 
 def test_machines_outlast_the_removal_of_each_type_and_of_all(world):

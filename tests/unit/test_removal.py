@@ -249,20 +249,6 @@ def test_no_status_gives_an_erase_time_during_a_pause(paused):
     assert (own.erase_at is None, "erased at" in own.model_dump_json()) == (bool(paused), not paused)
 
 
-def test_a_deleted_set_that_may_have_been_orphaning_erases_only_on_approval():
-    members, web = numbered(0), node_set(deleting=True)
-    assert cascades.may_be_orphaning(web, None)
-    assert not cascades.may_be_orphaning(web, ConfigMap(metadata={"name": "c"}))
-    facts = known(members)
-    found = membership.decide(web, facts, members, [], in_doubt=True)
-    assert (found.delete, found.remove, found.proposal.remove) == ([], [], ["web-0"])
-    facts.proposal = found.proposal
-    approve(facts, proposal_digest(facts.proposal))
-    assert names(membership.decide(web, facts, members, [], in_doubt=True).delete) == ["web-0"]
-    web.metadata.finalizers = ["foregroundDeletion"]
-    assert not cascades.may_be_orphaning(web, None)
-
-
 def owned(model, api_version, kind, uid="owner", **more):
     references = [{"apiVersion": api_version, "kind": kind, "name": "o", "uid": uid}]
     return model(metadata={"name": "n", "ownerReferences": references}, **more)
