@@ -11,7 +11,7 @@ from temper.api.base import CONFIRMED, REQUEST
 from temper.api.core import ConfigMap
 from temper.api.fleet_record import MemberFacts, SetFacts, SetRecord
 from temper.api.machine import MetalMachine
-from temper.api.machine_class import MachineClass
+from temper.api.machine_class import ErasePolicy
 from temper.api.node_set import NodeSet
 from temper.api.problems import Problem
 from temper.api.revision import Revision
@@ -127,8 +127,8 @@ async def _follow_members(
     facts.unwanted, facts.proposal, facts.member_faults = changes.unwanted, changes.proposal, changes.faults[:50]
     facts.approved = [name for name in facts.approved if name in changes.unwanted]
     facts.restored &= bool(changes.unwanted or changes.proposal)
-    classes = await scope.kube.list_readable(MachineClass, node_set.namespace) if changes.unwanted else []
-    membership.note_erases(facts, changes, everyone, {found.name: found.spec.erase.on_release for found in classes})
+    unwanted = [member for member in everyone if member.name in changes.unwanted]
+    membership.note_erases(facts, changes, everyone, await _erase_policies(scope, node_set.namespace, unwanted))
     if facts != before:  # first, so that a machine is never made or deleted without the Record knowing of it
         record = await scope.kube.replace(record.model_copy(update={"spec": facts}))
 
@@ -146,6 +146,13 @@ async def _follow_members(
         await _require_unchanged(scope, node_set)
         await removals.take_back(scope, member)
     return record, changes
+
+
+async def _erase_policies(scope: Scope, namespace: str, members: list[Member]) -> dict[str, ErasePolicy]:
+    with contextlib.suppress(Unreadable):  # each machine has its own copy of its class
+        classes = await read_classes(scope.kube, namespace, members)
+        return {name: recipe.erase.on_release for name, recipe in classes.items()}
+    return {}
 
 
 async def _follow_graces(scope: Scope, node_set: NodeSet, facts: SetFacts, changes: membership.Changes) -> Chore | None:

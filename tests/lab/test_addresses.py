@@ -134,9 +134,8 @@ def test_what_changes_while_a_machine_waits_for_its_bmc_still_reaches_its_instal
     (tmp_path / "disk.raw").write_bytes(content := (world.lab.folder / "images/lab.raw").read_bytes())
     image = {"url": f"{origin}/disk.raw", "checksum": f"sha256:{hashlib.sha256(content).hexdigest()}"}
     host = world.add_host()
-    world.lab.fault(host, "bmc-down")
     world.add_class(image=image)
-    machine = world.add_machine()
+    machine = world.add_machine_with_fault(host, "bmc-down")
     world.until("MetalMachine", machine, reason="BMCUnreachable")
 
     world.apply(subnet())

@@ -35,9 +35,8 @@ def test_a_running_machine_is_powered_off_and_erased_though_its_class_is_gone(wo
 )
 def test_a_machine_can_be_deleted_wherever_it_is_stuck(world, fault, wait, account):
     host = world.add_host()
-    world.lab.fault(host, fault)
     world.add_class(health={"joinTimeout": "2s" if wait == "JoinTimeout" else "20m"})
-    machine = world.add_machine()
+    machine = world.add_machine_with_fault(host, fault)
     world.until("MetalMachine", machine, reason=wait)
 
     world.delete("MetalMachine", machine)

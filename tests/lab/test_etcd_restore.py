@@ -99,7 +99,7 @@ def test_an_archive_that_lacks_a_machine_does_not_give_its_address_again(world, 
     for obj in movable(world):
         if obj["kind"] != "Secret":
             delete_as_clusterctl(world, obj)
-    assert world.ask("restore", tmp_path / "backup").returncode == 0
+    assert world.temper("restore", tmp_path / "backup").returncode == 0
     world.until("Host", used, state="Held", reason="PoweredOn")
     world.until_running(new := world.add_machine("new", host=spare))
     assert world.ask("host", "adopt", used, "--machine", lost, "--class", "lab").returncode == 0

@@ -101,8 +101,7 @@ def test_a_wrong_password_costs_one_failed_login_until_the_secret_changes(world)
 def test_a_password_that_stops_working_costs_one_failed_login_too(world):
     name = world.add_host()
     world.add_class()
-    world.lab.fault(name, "bad-password")
-    machine = world.add_machine()
+    machine = world.add_machine_with_fault(name, "bad-password")
     world.until_warned("Host", name, "LoginRefused")
     world.until_warned("MetalMachine", machine, "LoginRefused", f"Secret {name}-bmc")
 
@@ -148,9 +147,8 @@ def test_each_fault_of_a_host_is_reported_and_heals(world):
 
 def test_a_bmc_that_a_machine_finds_unreachable_shows_on_its_host(world):
     host = world.add_host()
-    world.lab.fault(host, "bmc-down")
     world.add_class()
-    machine = world.add_machine()
+    machine = world.add_machine_with_fault(host, "bmc-down")
     world.until_warned("Host", host, "BMCUnreachable")
     world.until_warned("MetalMachine", machine, "BMCUnreachable")
     world.lab.fault(host, "bmc-down", clear=True)

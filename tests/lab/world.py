@@ -248,6 +248,16 @@ class World:
         self.apply(resource("MetalMachine", name, machineClass=machineClass, **spec))
         return name
 
+    def add_machine_with_fault(self, host, fault):
+        """It claims the Host first, since a free one whose BMC is found to fail is not claimed."""
+        name = f"{self.namespace}-web"
+        machine = resource("MetalMachine", name, machineClass="lab")
+        machine["metadata"]["annotations"] = {"temper.metal/protect": "true"}
+        self.apply(machine)
+        self.until("MetalMachine", name, reason="Protected")
+        self.lab.fault(host, fault)
+        return self.add_machine()
+
     def running_machine(self, **class_changes):
         self.add_class(**class_changes)
         host = self.add_host()

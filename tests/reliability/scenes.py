@@ -65,8 +65,7 @@ def no_class(world):
 def no_bmc(world):
     world.add_class()
     host = world.add_host()
-    world.lab.fault(host, "bmc-down")
-    machine = world.add_machine()
+    machine = world.add_machine_with_fault(host, "bmc-down")
     until_waiting(world, machine, "BMCUnreachable")
     yield
     world.lab.fault(host, "bmc-down", clear=True)
