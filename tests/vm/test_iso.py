@@ -160,7 +160,8 @@ def test_under_secure_boot_and_a_wrong_clock_it_finds_dhcp_tells_its_disks_apart
     ]
     sata = disks["SATA"]
     assert (sata.size, sata.wwn, sata.model, sata.vendor) == (64 * MIB, "0x5000c50000000001", "Platters", "ATA")
-    assert (sata.rotational, sata.hctl.count(":"), sata.content.state) == (True, 3, "Blank")
+    assert (sata.rotational, sata.hctl.count(":"), sata.content.state) == (True, 3, "Unknown")
+    assert disks["STICK"].content.state == "Blank"
     assert {"/dev/disk/by-id/wwn-0x5000c50000000001", "/dev/disk/by-path/pci-0000:00:1f.2-ata-1"} <= set(sata.links)
 
 
