@@ -11,6 +11,7 @@ from temper.api.problems import Problem, Reason
 from temper.api.record import Hold, HostFacts, InstallState, KeptData, MachineFacts, Record
 from temper.api.subnet import AddressLeaseSpec, LeaseState
 from temper.rules import operations
+from temper.rules.booting import is_ours
 from temper.rules.identity import lifting_commands
 from temper.rules.nodes import on_server, reports_from
 from temper.rules.registration import released
@@ -61,7 +62,10 @@ def _doubt(facts: HostFacts, arrived: datetime) -> None:
     if facts.claim.sickness:
         facts.claim.sickness.checked = None
     operation = facts.operation
-    if operation is None or operation.type == "Provision":
+    if operation is None:
+        return
+    if operation.type == "Provision":
+        operation.media |= not is_ours(facts)  # it may have got that far since, and a deletion must eject the ISO
         return
     operation.runner = None
     if operation.grace:

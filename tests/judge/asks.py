@@ -256,6 +256,9 @@ class _Reader:
                 spared = what == "Reprovision" and machine.flag("protect")
                 if chosen and not spared and self._first_time("rollout", rollout.uid, machine.uid):
                     ask = self._ask(what, machine, self._approvals[rollout.uid], standing=True)
+                    # Not a server that the machine had before a restore, and that is another member's by now.
+                    if server := self._history.server_of.get((machine.namespace, machine.status.get("host"))):
+                        ask.servers = {server}
                     self._of_rollout[rollout.uid].append(ask)
 
     def _check_health(self, written, seen):

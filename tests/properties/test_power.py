@@ -108,6 +108,13 @@ def test_a_restore_revives_no_request_to_take_a_running_machine_down(server, ope
     assert left is None or left.type == "Provision"
 
 
+@given(servers(), operations())
+def test_an_install_that_had_not_begun_in_the_snapshot_may_have_inserted_its_iso_since(server, operation):
+    operation.type, operation.media = "Provision", False
+    server.claim, server.install, server.operation = CLAIM.model_copy(update={"started": False}), None, operation
+    assert read_with("restored", server).operation.media
+
+
 @given(one(None, "digest"), one(None, T0), st.booleans())
 def test_a_restored_rollout_that_had_not_ended_never_goes_on(approved, started, paused):
     known = {"name": "r", "id": "r", "uid": "record", "spec": {"nodeSets": ["web"], "disruption": "Reimage"}}
