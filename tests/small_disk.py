@@ -15,7 +15,8 @@ def small_disk(mount_point, mib):
     command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, mount_point, str(mib)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         if not holder.stdout.readline():
-            pytest.skip("needs user namespaces, to mount a small file system")
+            give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+            give_up("needs user namespaces, to mount a small file system")
         yield Path(f"/proc/{holder.pid}/root{mount_point}")
 
 
