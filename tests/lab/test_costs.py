@@ -6,6 +6,7 @@ import time
 import pytest
 
 from benchmarks.rig import api_requests
+from temper.clients.store import RAISE_EVERY
 from temper.lab.parts import parts_of
 from tests.judge import judge
 from tests.judge.witness import Witness
@@ -68,6 +69,8 @@ def test_the_requests_of_an_install_and_of_an_idle_fleet(own_world):
 
     world.until_running(world.add_machine("polled", "plain", host=polled))
     world.until_settled()
+    settled = world.server(polled)["requests"]  # the store's serial is raised up to two seconds after the last write
+    eventually(lambda: world.server(polled)["requests"] > settled + RAISE_EVERY + 2)
     rounds_before, workflows, api = rounds(), world.workflows(), api_requests(world.lab.folder)
     began = time.time()
     before = {host: world.server(host)["requests"] for host in (first, polled)}
