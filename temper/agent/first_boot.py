@@ -77,13 +77,26 @@ def _addresses(*scope: str) -> "list[str]":
     return [line.split()[3].partition("/")[0] for line in listing.splitlines()]
 
 
-def _lacking(leased: "list[str]") -> "list[str]":
-    """Some of cloud-init's renderers leave out a bond or a VLAN, and call that a success."""
+def _lacking(settings: "dict[str, str]") -> "set[str]":
+    """Some of cloud-init's renderers leave out a bond, a VLAN, a route or an MTU, and call that a success."""
+    routes = subprocess.check_output(["ip", "-o", "route", "show", "table", "all"]).decode()  # of both IP versions
+    links = subprocess.check_output(["ip", "-o", "link", "show"]).decode()
+    found = {
+        "addresses": _addresses(),
+        "routers": re.findall(r" via (\S+)", routes),
+        "mtus": ["=".join(link) for link in re.findall(r"^\d+: ([^:@]+).* mtu (\d+)", links, re.MULTILINE)],
+    }
+    names = {"addresses": "the address", "routers": "a route through", "mtus": "the MTU"}
+    return {f"{names[key]} {item}" for key in found for item in settings.get(key, "").split() if item not in found[key]}
+
+
+def _network_errors(settings: "dict[str, str]", unseen: "set[str]") -> "list[str]":
+    """`unseen`: what the system lacked before the user's scripts. Whatever they take away is their own affair."""
     deadline = time.monotonic() + LINK_SECONDS
     while True:
-        missing = sorted(set(leased) - set(_addresses()))
-        if not missing or time.monotonic() > deadline:
-            return [f"the network: the system lacks the address {address}" for address in missing]
+        unseen = unseen & _lacking(settings)
+        if not unseen or time.monotonic() > deadline:
+            return [f"the network: the system lacks {item}" for item in sorted(unseen)]
         time.sleep(RETRY_SECONDS)
 
 
@@ -168,11 +181,13 @@ def _keep_errors(errors: "list[str]") -> None:
 
 def _keep_calling(settings: "dict[str, str]", finished: threading.Event) -> None:
     early: dict[str, object] = {}
+    unseen = None
     complaint = ""
     while True:
         last = finished.is_set()
         try:
-            errors = _kept_errors() + _lacking(settings.get("addresses", "").split()) if last else []
+            unseen = _lacking(settings) if unseen is None else unseen
+            errors = _kept_errors() + _network_errors(settings, unseen) if last else []
             # Addresses that the user's scripts add, such as a bridge's or a floating one, are not the machine's.
             told = {**facts(), **early, "cloudInit": {"finished": last, "errors": errors[:MAX_ERRORS]}}
             call(settings, told)

@@ -42,6 +42,17 @@ def network_config(host: Host, recipe: MachineClassSpec, assignments: list[Assig
     return {"version": 2} | {name: section for name, section in sections.items() if section}
 
 
+def to_be_checked(config: Json) -> dict[str, str]:
+    """What the installed system looks for at its first boot. A NIC's own MTU is left out: its name may be unknown."""
+    named = config.get("bonds", {}) | config.get("vlans", {})
+    routes = [route for device in (config.get("ethernets", {}) | named).values() for route in device.get("routes", [])]
+    routers = {ip_address(route["via"]) for route in routes}
+    return {
+        "routers": " ".join(sorted(str(router) for router in routers if not router.is_unspecified)),
+        "mtus": " ".join(f"{name}={device['mtu']}" for name, device in named.items() if "mtu" in device),
+    }
+
+
 def _require_one_default_route(recipe: MachineClassSpec, assignments: list[Assignment]) -> None:
     routed = {network.network for network in recipe.networks if network.default_route}
     for version in DEFAULT_ROUTE:

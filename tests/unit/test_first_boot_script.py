@@ -14,10 +14,13 @@ import pytest
 
 from temper.agent import first_boot
 from temper.api.reports import FirstBoot
+from temper.rules.network_config import to_be_checked
 from tests import cloud_init
 from tests.support import eventually, serving
 
 RUNCMD_FAILED = "('scripts-user', RuntimeError('Runparts: 1 failures (runcmd) in 1 attempted commands'))"
+ROUTES = [{"to": "192.0.2.1/32", "via": "0.0.0.0"}, {"to": "::/0", "via": "2001:DB8:0::1"}]
+NETWORK = {"ethernets": {"boot": {"mtu": 9000}}, "vlans": {"boot.7": {"mtu": 9000, "routes": ROUTES}}}
 
 
 class System:
@@ -25,7 +28,7 @@ class System:
         self.root = root
         source = inspect.getsource(first_boot).replace('Path("/', f'Path("{root}/')
         source = source.replace(f"LINK_SECONDS = {first_boot.LINK_SECONDS}", "LINK_SECONDS = 1")
-        settings = {"url": url, "ca": ca, "token": "t", "addresses": "192.0.2.5"}
+        settings = {"url": url, "ca": ca, "token": "t", "addresses": "192.0.2.5"} | to_be_checked(NETWORK)
         self.write("vendor-data", first_boot.script(source, settings))
         for file in ("etc/machine-id", "sys/class/dmi/id/product_uuid", "var/lib/cloud/instance/sem/other"):
             self.write(file, "id")
@@ -42,11 +45,22 @@ class System:
         self.write(f"bin/{name}", f"#!/bin/sh\necho '{output}'\n")
         (self.root / "bin" / name).chmod(0o755)
 
-    def boot(self):
+    def network(self, addresses="2: eth0 inet 192.0.2.5/24", router="2001:db8::1", mtu=9000):
+        answers = {
+            "addr": addresses,
+            "route": f"default via {router} dev boot.7 proto static metric 1024 pref medium",
+            "link": f"3: boot.7@boot: <BROADCAST,MULTICAST,UP,LOWER_UP> mtu {mtu} qdisc noqueue state UP",
+        }
+        cases = "".join(f"{subject}) echo '{answer}';; " for subject, answer in answers.items())
+        self.write("bin/ip.new", f"#!/bin/sh\ncase $2 in {cases}esac\n")
+        (self.root / "bin/ip.new").chmod(0o755)
+        (self.root / "bin/ip.new").replace(self.root / "bin/ip")
+
+    def boot(self, **network):
         """Up to the start of the user's scripts."""
         self.boots += 1
         self.write("proc/sys/kernel/random/boot_id", f"boot-{self.boots}")
-        self.program("ip", "2: eth0 inet 192.0.2.5/24")
+        self.network(**network)
         self.program("systemctl", "starting")
         (self.root / "run/cloud-init/result.json").unlink(missing_ok=True)
         self.note_errors()
@@ -109,18 +123,33 @@ def test_it_calls_at_once_and_again_when_cloud_init_has_ended(system, gateway, e
     system.boot()
     assert not eventually(lambda: gateway.calls)[0].cloud_init.finished
     assert len(system.processes()) == 1
-    system.program("ip", "2: eth0 inet 192.0.2.5/24\n3: cni0 inet 10.244.0.1/24")
+    system.network("2: eth0 inet 192.0.2.5/24\n3: cni0 inet 10.244.0.1/24")
     system.finish(*errors)
     assert result(system, gateway) == ("boot-1", told)
     assert [list(map(str, call.addresses)) for call in gateway.calls] == [["192.0.2.5"]] * 2
     eventually(lambda: not system.processes())
 
 
-def test_a_leased_address_that_the_system_lacks_is_an_error(system, gateway):
-    system.boot()
-    system.program("ip", "2: eth0 inet 198.51.100.9/24")
+@pytest.mark.parametrize(
+    ("network", "lacking"),
+    [
+        ({"addresses": "2: eth0 inet 198.51.100.9/24"}, "the address 192.0.2.5"),
+        ({"router": "2001:db8::2"}, "a route through 2001:db8::1"),
+        ({"mtu": 1500}, "the MTU boot.7=9000"),
+    ],
+)
+def test_what_the_system_lacks_of_its_network_is_an_error(system, gateway, network, lacking):
+    system.boot(**network)
     system.finish()
-    assert result(system, gateway) == ("boot-1", ["the network: the system lacks the address 192.0.2.5"])
+    assert result(system, gateway) == ("boot-1", [f"the network: the system lacks {lacking}"])
+
+
+def test_the_users_scripts_may_change_the_network(system, gateway):
+    system.boot()
+    eventually(lambda: gateway.calls)
+    system.network(router="2001:db8::2", mtu=1500)
+    system.finish()
+    assert result(system, gateway) == ("boot-1", [])
 
 
 def test_an_error_outlives_the_reboot_that_power_state_asks_for(system, gateway):

@@ -57,7 +57,7 @@ def test_a_blank_server_becomes_a_node_in_two_boots_and_is_erased_when_its_machi
     world.kubectl("apply", f"-f={folder / 'hosts.yaml'}", f"-f={folder / 'class.yaml'}")
     # As a hosting provider has it: one address, with a gateway outside it, on a VLAN. Untagged frames are dropped.
     world.lab.fault("lab-0", "tagged-port")
-    world.patch("Subnet", "lab", {"spec": {"cidr": "10.0.2.40/32", "ranges": None, "vlan": switch.VLAN}})
+    world.patch("Subnet", "lab", {"spec": {"cidr": "10.0.2.40/32", "ranges": None, "vlan": switch.VLAN, "mtu": 1400}})
     world.patch("MachineClass", "lab", {"spec": {"health": {"joinTimeout": "45m"}}})
     world.apply(secret("lab-join", value=joining.user_data(folder) + LAST_COMMAND))
     world.until("Host", "lab-0", state="Available")

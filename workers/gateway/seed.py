@@ -18,6 +18,7 @@ from temper.clients.tokens import Signer
 from temper.rules import classes
 from temper.rules.cluster_api import metal3_meta_data
 from temper.rules.meta_data import added_meta_data
+from temper.rules.network_config import to_be_checked
 
 
 async def seed_for(
@@ -30,7 +31,7 @@ async def seed_for(
         keys = await read_value(kube, host.namespace, recipe.ssh_key_secret, classes.SSH_KEYS, classes.public_keys)
     if recipe.user_data_secret:
         user_data = await read_value(kube, host.namespace, recipe.user_data_secret, classes.VALUE, classes.user_data)
-    call = call | {"addresses": " ".join(machine.leased)}
+    call = call | {"addresses": " ".join(machine.leased)} | to_be_checked(machine.network or {})
     files = seed_files(meta_data(signer, machine, host, install, keys), machine.network, user_data, call)
     return await asyncio.to_thread(seed_image, files)
 
