@@ -13,6 +13,7 @@ from temper.api.host import Hardware, Host
 from temper.api.problems import Blocked, Polling, Reason, Superseded, Waiting
 from temper.api.record import HostRecord
 from temper.api.work import Ref
+from temper.rules.arrival import may_hold_forgotten_iso
 from temper.rules.identity import own_facts
 from temper.rules.registration import grant, hold_after_sighting, new_request, replaced, wrong_server
 
@@ -51,6 +52,8 @@ async def _look_at_server(scope: Scope, host: Host, record: HostRecord, credenti
         hardware, power = await asyncio.to_thread(bmc.hardware), bmc.power
         if record.spec.claim is None:  # a machine must still be able to leave, should a licence have lapsed
             await asyncio.to_thread(bmc.check_fitness)
+        if may_hold_forgotten_iso(record.spec):
+            await asyncio.to_thread(bmc.eject_from, scope.gateway.iso_origin)
 
     if request:
         await take(scope.kube, host)

@@ -47,8 +47,12 @@ class Gateway:
     def agent_token(self, namespace: str, host: str, operation: str) -> str:
         return self.signer.sign(Grant(Purpose.AGENT, namespace, host, operation))
 
+    @property
+    def iso_origin(self) -> str:
+        return f"{self._url}/v1/boot/"
+
     def iso_url(self, token: str) -> str:
-        return f"{self._url}/v1/boot/{token}/temper.iso"
+        return f"{self.iso_origin}{token}/temper.iso"
 
     async def check(self) -> None:
         """That it runs, and that it accepts this worker's signature."""

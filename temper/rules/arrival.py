@@ -111,6 +111,12 @@ def is_in_doubt(facts: HostFacts) -> bool:
     return facts.claim is not None and facts.claim.in_doubt
 
 
+def may_hold_forgotten_iso(facts: HostFacts) -> bool:
+    """An operation that a restore has lost may have inserted one, which no other would eject."""
+    known = facts.hardware is not None and not (facts.operation and facts.operation.media)
+    return known and facts.access is None and (facts.claim is None or facts.claim.in_doubt)
+
+
 def dispel_doubt(facts: HostFacts) -> None:
     if facts.claim:
         facts.claim.in_doubt, facts.kept = False, None

@@ -60,6 +60,8 @@ def next_move(host: Host, facts: HostFacts, operation: Operation, source: BootSo
             return Move.FINISH_START
     if running and source == BootSource.DISK and (boot is None or agent_is_in_doubt(facts, operation)):
         return Move.NOTHING  # adopted as it runs
+    if running and source == BootSource.DISK and operation.installs and facts.install and facts.install.first_boot:
+        return Move.NOTHING  # the system has called, so a restore has lost the Record of its boot
     if running and not is_ours(facts) and not may_power_off_stranger(host, facts):
         raise Held.of(powered_on(host, power))
     if boot and boot.number >= MAX_BOOTS:

@@ -140,3 +140,47 @@ def test_a_request_in_the_snapshot_does_not_count_again_and_a_restart_alone_is_n
         world.until("Host", own, state="Claimed")
         world.until_running(machine)
         assert world.account(own) == account
+
+
+def test_a_snapshot_from_the_middle_of_an_install_restarts_no_system_and_leaves_no_iso(own_lab):
+    with own_world(own_lab, 4) as world:
+        writing, written, calling, free = hosts = world.add_hosts(4)
+        world.add_class("plain", kubernetes=None)  # a kubelet does not register again a Node that the snapshot lacks
+        machines = {}
+        for host in (writing, written, calling):
+            world.lab.fault(host, "disk-hangs")
+            machines[host] = world.add_machine(host, "plain", host=host)
+        world.lab.fault(calling, "cloud-init-hangs")
+        for host in machines:
+            world.until_writing(host)
+        for host in (written, calling):
+            world.lab.fault(host, "bmc-down")
+            world.lab.fault(host, "disk-hangs", clear=True)
+        for host in (written, calling):
+            eventually(lambda host=host: world.get("Record", f"host.{host}")["spec"]["install"]["state"] == "Installed")
+        snapshot = take_snapshot(world.lab)
+
+        world.lab.fault(writing, "disk-hangs", clear=True)
+        for host in (written, calling):
+            world.lab.fault(host, "bmc-down", clear=True)
+        world.lab.fault(free, "no-boot")
+        late = world.add_machine("late", host=free)
+        for host in (writing, written):
+            world.until_running(machines[host])
+        eventually(lambda: world.get("Record", f"host.{calling}")["spec"]["install"]["firstBoot"])
+        world.until("MetalMachine", late, reason="AwaitingAgent")
+        world.lab.stop("worker", kill=True)
+        world.lab.power(free, "off")
+        commands = [world.server(host)["powerCommands"] for host in hosts]
+        restore_snapshot(world.lab, snapshot)
+        world.lab.fault(calling, "cloud-init-hangs", clear=True)
+        eventually(lambda: world.get("Record", f"host.{calling}")["spec"]["install"]["firstBoot"])
+        world.lab.start("worker")
+
+        world.until_running(machines[calling])
+        world.until("Host", written, state="Held", reason="InstallUnconfirmed")
+        assert world.ask("host", "adopt", written).returncode == 0
+        world.until_running(machines[written])
+        world.until("Host", free, state="Available")
+        assert [world.server(host)["powerCommands"] for host in hosts] == commands
+        eventually(lambda: not world.server(free)["media"])

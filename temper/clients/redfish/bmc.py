@@ -105,6 +105,10 @@ class Bmc:
         with self._translated():
             self._media.eject()
 
+    def eject_from(self, origin: str) -> None:
+        with self._translated():
+            self._media.eject_from(origin)
+
     def _reset(self, kind: str, *outcomes: Power) -> None:
         # Many BMCs refuse a command for the state that they are already in.
         target = self._system.json["Actions"]["#ComputerSystem.Reset"]["target"]

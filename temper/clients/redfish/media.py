@@ -1,5 +1,7 @@
 """The virtual CD drives. BMCs accept inserts and ejects that they do not carry out, so both are read back."""
 
+import contextlib
+
 import requests
 from sushy.exceptions import HTTPError, ResourceNotFoundError
 from sushy.resources.manager.virtual_media import VirtualMedia
@@ -116,6 +118,13 @@ class Media:
             except HTTPError as error:
                 if error.status_code not in NOT_FOR_URLS or drive.json.get("ConnectedVia") != "Applet":
                     raise
+
+    def eject_from(self, origin: str) -> None:
+        """Only an image whose URL begins with `origin`. Any other is a person's."""
+        with contextlib.suppress(Unsupported):
+            for drive in self.find_drives():
+                if str(drive.json.get("Image")).startswith(origin):
+                    drive.eject()
 
     def _drives_at(self, paths: list[str]) -> list[Drive]:
         """None at all, if any has changed."""
