@@ -80,9 +80,9 @@ docs: $(INSTALLED)
 
 # Whatever changes a CRD changes the reference too.
 crds: docs
-	$(BIN)/python -m temper.api.crds deploy/crds
+	$(BIN)/python -m temper.manifests.crds deploy/crds
 	$(BIN)/python -m tools.chart deploy
-	$(BIN)/python -m temper.api.provider deploy
+	$(BIN)/python -m temper.manifests.provider deploy
 
 interface: $(INSTALLED)
 	$(BIN)/python -m tests.interface.record

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from benchmarks.rig import NAMESPACE, PATIENCE, Rig
 from temper.api.machine import MetalMachine
-from temper.api.operation import Operation
-from temper.api.record import HostRecord
 from temper.clients.kubernetes import path_of
 from temper.clients.records import Records
+from temper.state.operation import Operation
+from temper.state.record import HostRecord
 
 HEALTH = {"unhealthyTimeout": "1s"}
 LOOK_SECONDS = 0.2

@@ -63,7 +63,7 @@ def test_the_demo_cleans_up_when_nobody_reads_it_any_more(tmp_path, monkeypatch)
 def test_the_wheel_carries_what_the_lab_applies(tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, ROOT], check=True)
     (wheel,) = tmp_path.iterdir()
-    wanted = {"temper/deploy/rbac.yaml", "temper/deploy/crds/hosts.yaml", "workflows/provision.py"}
+    wanted = {"temper/deploy/rbac.yaml", "temper/deploy/crds/hosts.yaml", "workflows/machines/provision.py"}
     wanted |= {"temper/ramdisk/root/init", "temper/ramdisk/root/etc/temper/dhcp"}
     assert wanted <= set(zipfile.ZipFile(wheel).namelist())
 

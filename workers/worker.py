@@ -14,61 +14,56 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
-from activities.ansible import hooks, readings, services
-from activities.definition import SCOPE, Scope
-from activities.gateway import images
-from activities.kubernetes import (
-    addresses,
+from activities.fleet import (
     batches,
     budgets,
-    chores,
-    claims,
-    classes,
-    drain,
-    health,
-    hosts,
-    machines,
-    nodes,
-    operations,
-    orders,
-    outcomes,
-    progress,
-    releases,
+    follow_up,
+    hooks,
+    readings,
+    removal_power,
     reservations,
     rollouts,
+    services,
     sets,
-    settling,
-    subnets,
 )
-from activities.redfish import examination, fencing, polling, power, registration, removals
-from temper.api.ledger import LEDGER_QUEUE
-from temper.api.work import MAIN_QUEUE, ansible_queue, site_queue
+from activities.hosts import enrolment as host_enrolment
+from activities.hosts import examination, orders, polling, power, registration
+from activities.images import cache
+from activities.machines import claims, classes, health, outcomes, releases
+from activities.machines import enrolment as machine_enrolment
+from activities.network import addresses, subnets
+from activities.nodes import drain, fencing, membership
+from activities.operations import transitions
+from activities.runtime import convergence, progress
+from activities.runtime.definition import SCOPE, Scope
 from temper.clients import search, temporal
 from temper.clients.gateway import Gateway
 from temper.clients.kubernetes import Kube
 from temper.clients.ledger import LedgerClient
-from temper.clients.redfish import Sessions
 from temper.clients.store import GuardedKube, Store
+from temper.drivers.bmc.redfish import Sessions
 from temper.runtime import process, traces
 from temper.runtime.health import HEALTH, vital
 from temper.runtime.settings import WorkerSettings
+from temper.state.ledger import LEDGER_QUEUE
+from temper.state.work import MAIN_QUEUE, ansible_queue, site_queue
 from workers import slots
-from workers.pulse import Pulse
-from workflows.deprovision import Deprovision
-from workflows.doctor import Doctor
-from workflows.drain import Drain
-from workflows.host import HostWorkflow
-from workflows.ledger import LedgerWorkflow
-from workflows.machine import MachineWorkflow, TemperMachineWorkflow
-from workflows.machine_class import MachineClassWorkflow
-from workflows.node_set import NodeSetWorkflow
-from workflows.power_round import PollPower
-from workflows.provision import Provision
-from workflows.reprovision import Reprovision
-from workflows.restart import Maintenance, Reboot, Removal, Repair, Retry
-from workflows.rollout import NodeRolloutWorkflow, Rollout
-from workflows.service_round import ReadServices
-from workflows.subnet import SubnetWorkflow
+from workers.liveness import Pulse
+from workflows.fleet.node_set import NodeSetWorkflow
+from workflows.fleet.rollout import NodeRolloutWorkflow, Rollout
+from workflows.fleet.service_round import ReadServices
+from workflows.hosts.doctor import Doctor
+from workflows.hosts.host import HostWorkflow
+from workflows.hosts.power_round import PollPower
+from workflows.machines.deprovision import Deprovision
+from workflows.machines.machine import MachineWorkflow, TemperMachineWorkflow
+from workflows.machines.machine_class import MachineClassWorkflow
+from workflows.machines.provision import Provision
+from workflows.machines.reprovision import Reprovision
+from workflows.machines.restart import Maintenance, Reboot, Removal, Repair, Retry
+from workflows.network.subnet import SubnetWorkflow
+from workflows.nodes.drain import Drain
+from workflows.runtime.ledger import LedgerWorkflow
 
 log = structlog.get_logger()
 
@@ -78,11 +73,13 @@ WORKFLOWS = [
     *(Provision, Reprovision, Deprovision, Drain, Reboot, Repair, Maintenance, Removal, Retry),
 ]
 MAIN_MODULES = (
-    *(addresses, claims, classes, drain, health, hosts, images, machines),
-    *(nodes, operations, orders, outcomes, progress, releases, settling, subnets),
-    *(batches, budgets, chores, reservations, rollouts, sets),
+    *(host_enrolment, orders),
+    *(machine_enrolment, claims, classes, health, outcomes, releases),
+    *(drain, membership, addresses, subnets, cache),
+    *(batches, budgets, follow_up, reservations, rollouts, sets),
+    *(transitions, progress, convergence),
 )
-SITE_MODULES = (examination, fencing, images, polling, power, registration, removals)
+SITE_MODULES = (examination, polling, power, registration, fencing, cache, removal_power)
 ANSIBLE_MODULES = (hooks, readings, services)
 SANDBOX = SandboxedWorkflowRunner(
     restrictions=SandboxRestrictions.default.with_passthrough_modules("activities", "temper")

@@ -26,7 +26,7 @@ def backup(
     """Write Temper's objects, and what they refer to, to one archive."""
     from temper.api.fields import checked_name
     from temper.api.problems import UserError
-    from temper.backup import archive, gather
+    from temper.commands.backup import archive, gather
 
     archive.check_destination(file)
     if passphrase_file and not secrets:
@@ -55,8 +55,8 @@ def restore(
     servers before.
     """
     from temper.api.fields import checked_name
-    from temper.backup import archive
-    from temper.backup.restore import carry_out, check
+    from temper.commands.backup import archive
+    from temper.commands.backup.restore import carry_out, check
 
     stored = archive.read(file)
     found = stored.opened(None if stored.secrets is None or no_secrets else _passphrase(passphrase_file))
@@ -73,7 +73,7 @@ def restore(
 def prepare_move(namespace: Namespace = None) -> None:
     """Label the Secrets and ConfigMaps that Temper's objects refer to, so that `clusterctl move` takes them along."""
     from temper.api.fields import checked_name
-    from temper.backup import gather
+    from temper.commands.backup import gather
 
     count, notes = with_kube(
         lambda kube: gather.label_for_move(kube, checked_name(namespace or kube.default_namespace))
@@ -84,7 +84,7 @@ def prepare_move(namespace: Namespace = None) -> None:
 
 def _passphrase(file: Path | None, *, twice: bool = False) -> str:
     from temper.api.problems import UserError
-    from temper.rules.classes import as_text
+    from temper.rules.machines.classes import as_text
 
     if file:
         with file.open("rb") as stream:

@@ -35,7 +35,7 @@ def status(
     """Show what needs a person, what is under way, and the fleet by zone, set and phase."""
     import asyncio
 
-    from temper.diagnose.overview import read_overview
+    from temper.commands.diagnose.overview import read_overview
 
     async def show(kube: "Kube") -> None:
         last, on_a_screen = None, watch and sys.stdout.isatty() and output not in DATA
@@ -68,7 +68,7 @@ def why(
     """Follow an object's wait to its root, and say what would help. The exit code is 0 if it is ready, and 3 if not."""
     from urllib.parse import quote
 
-    from temper.diagnose.why import explain
+    from temper.commands.diagnose.why import explain
 
     answer = with_kube(lambda kube: explain(kube, target, _scope(kube, namespace, everywhere), home))
     if output in DATA:
@@ -93,7 +93,7 @@ def history(
     It asks the Temporal at $TEMPORAL_ADDRESS, which also knows deleted objects. For what is older, or without
     Temporal, it shows what the Records know.
     """
-    from temper.diagnose.history import read_history
+    from temper.commands.diagnose.history import read_history
 
     found = with_kube(lambda kube: read_history(kube, target, _scope(kube, namespace, everywhere), limit))
     if output in DATA:
@@ -117,8 +117,8 @@ def doctor(
     What lies beyond Kubernetes is asked through the Temporal at $TEMPORAL_ADDRESS.
     """
     from temper.api.problems import UserError
-    from temper.diagnose.checks import Verdict
-    from temper.diagnose.doctor import examine
+    from temper.commands.diagnose.checks import Verdict
+    from temper.commands.diagnose.doctor import examine
 
     if host and everywhere:
         raise UserError("--host does not go with -A. Give the Host's namespace with -n.")
@@ -139,7 +139,7 @@ def support_bundle(
 ) -> None:
     """Write objects, Records, Events, timelines, logs and the doctor's report to one archive, without secrets."""
     from temper.api.base import now
-    from temper.diagnose import bundle
+    from temper.commands.diagnose import bundle
 
     file = file or Path(f"temper-support-{now():%Y%m%d-%H%M%S}.tar.gz")
     bundle.check_destination(file)

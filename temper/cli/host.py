@@ -9,9 +9,9 @@ from temper.cli.connection import with_kube
 from temper.cli.options import Namespace, Yes, confirm, pending, withdrawn
 
 if TYPE_CHECKING:
-    from temper.adoption import Adoptee
     from temper.api.host import DataDisks
     from temper.clients.kubernetes import Kube
+    from temper.commands.adoption import Adoptee
 
 app = typer.Typer(help="Decide what becomes of a server.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -32,9 +32,9 @@ def take_over(
 
     Good once, and only for what is there now. It may be given in advance, and a restore or a move voids it.
     """
-    from temper import hosts
-    from temper.rules.data_disks import describe
-    from temper.rules.registration import word_on_data
+    from temper.commands import hosts
+    from temper.rules.hosts.data_disks import describe
+    from temper.rules.hosts.registration import word_on_data
 
     target = with_kube(lambda kube: hosts.find(kube, namespace or kube.default_namespace, name))
     if target.facts and target.facts.hold:
@@ -85,8 +85,8 @@ def adopt(
     From then on its root disk counts as that machine's install: deleting the machine erases it. Machines that are
     made for --selector or --set are protected.
     """
-    from temper import hosts
     from temper.api.problems import UserError
+    from temper.commands import hosts
 
     if bool(name) == bool(selector):
         raise UserError("Name one Host, or give --selector.")
@@ -124,9 +124,9 @@ def _adopt_running(
 ) -> None:
     from rich.table import Table
 
-    from temper import adoption
     from temper.api.problems import UserError, one_line
     from temper.cli.output import console
+    from temper.commands import adoption
 
     plan = with_kube(
         lambda kube: adoption.plan(kube, namespace or kube.default_namespace, name, selector, machine_class, node_set)
@@ -165,7 +165,7 @@ def replace(name: HostName, namespace: Namespace = None, yes: Yes = False) -> No
 
     A machine on it is restarted, and keeps its install if the disk's stamp still matches.
     """
-    from temper import hosts
+    from temper.commands import hosts
 
     target = with_kube(lambda kube: hosts.find(kube, namespace or kube.default_namespace, name, even_in_use=True))
     if target.claimant:
@@ -189,8 +189,8 @@ def confirm_off(name: HostName, namespace: Namespace = None, yes: Yes = False) -
 
     That is their Nodes, with their pods and volumes, and their addresses. The Host stays Held.
     """
-    from temper import hosts
     from temper.api.problems import UserError
+    from temper.commands import hosts
 
     target = with_kube(lambda kube: hosts.find(kube, namespace or kube.default_namespace, name, even_in_use=True))
     left = ", ".join(each.name for each in target.facts.remains) if target.facts else ""

@@ -11,10 +11,10 @@ from temper.cli.output import console, print_output
 
 if TYPE_CHECKING:
     from temper.api.machine_class import ErasePolicy
-    from temper.api.work import Asked
     from temper.clients.kubernetes import Kube
-    from temper.machines import Target
-    from temper.rules.requests import Pending
+    from temper.commands.machines import Target
+    from temper.rules.operations.requests import Pending
+    from temper.state.work import Asked
 
 app = typer.Typer(help="Drain, restart, reinstall or delete a machine.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -25,7 +25,7 @@ Force = Annotated[
 
 
 def _find(name: str, namespace: str | None, action: "Asked | None" = None) -> "Target":
-    from temper import machines
+    from temper.commands import machines
 
     target = with_kube(lambda kube: machines.find(kube, namespace or kube.default_namespace, name))
     if action:
@@ -36,20 +36,20 @@ def _find(name: str, namespace: str | None, action: "Asked | None" = None) -> "T
 def _ask(
     target: "Target", action: "Asked", begun: str, *, force: bool = False, erase: "ErasePolicy | None" = None
 ) -> None:
-    from temper import machines
+    from temper.commands import machines
 
     granted = with_kube(lambda kube: machines.ask(kube, target, action, force=force, erase=erase))
     print(f"Machine {target.machine.name} {begun}. {_follow(target)}" if granted else _pending(target))
 
 
 def _pending(target: "Target") -> str:
-    from temper.rules.requests import way_to_withdraw
+    from temper.rules.operations.requests import way_to_withdraw
 
     return f"{pending(_kind(target))} {way_to_withdraw(target.machine)}"
 
 
 def _loss(target: "Target", erase: str) -> str:
-    from temper.rules.repair import ERASED
+    from temper.rules.machines.repair import ERASED
 
     assert target.server
     disk = target.server.install and target.server.install.disk
@@ -63,7 +63,7 @@ def _kind(target: "Target") -> str:
 
 
 def _follow(target: "Target") -> str:
-    from temper.rules.identity import namespace_flag
+    from temper.rules.hosts.identity import namespace_flag
 
     return f"To follow it: kubectl get {_kind(target)} {target.machine.name}{namespace_flag(target.machine)} --watch"
 
@@ -77,7 +77,7 @@ def drain(
     """Cordon the machine's Node and evict its pods. It stays cordoned until `kubectl uncordon`."""
     from rich.table import Table
 
-    from temper import machines
+    from temper.commands import machines
 
     if not dry_run:
         return _ask(_find(name, namespace, "Drain"), "Drain", "is being drained")
@@ -102,7 +102,7 @@ def reboot(name: MachineName, namespace: Namespace = None, force: Force = False)
 @app.command()
 def reprovision(name: MachineName, namespace: Namespace = None, force: Force = False, yes: Yes = False) -> None:
     """Drain the machine and install it again, from its class as it is now. It keeps its name and addresses."""
-    from temper import machines
+    from temper.commands import machines
 
     target = _find(name, namespace, "Reprovision")
     erase = with_kube(lambda kube: machines.erase_policies(kube, target)).on_reimage
@@ -119,8 +119,8 @@ def retry(name: MachineName, namespace: Namespace = None) -> None:
 @app.command()
 def cancel(name: MachineName, namespace: Namespace = None) -> None:
     """Withdraw a request that is waiting, or call off an operation that has not powered the server off yet."""
-    from temper import machines
     from temper.api.problems import UserError, one_line
+    from temper.commands import machines
 
     async def call_off(kube: "Kube") -> None:
         seen = await machines.find(kube, namespace or kube.default_namespace, name)
@@ -145,7 +145,7 @@ def cancel(name: MachineName, namespace: Namespace = None) -> None:
 async def _started_in_temporal(target: "Target") -> "list[Pending] | None":
     """None if Temporal cannot be asked."""
     from temper.api.problems import UserError
-    from temper.diagnose import services
+    from temper.commands.diagnose import services
 
     if not services.knows_temporal():
         return None
@@ -162,7 +162,7 @@ async def _started_in_temporal(target: "Target") -> "list[Pending] | None":
 @app.command()
 def logs(name: MachineName, namespace: Namespace = None) -> None:
     """Print Ansible's output of the latest hook, or service of its first configuration, that ran on the machine."""
-    from temper import machines
+    from temper.commands import machines
 
     target = _find(name, namespace)
     print_output(with_kube(lambda kube: machines.output(kube, target)))
@@ -184,8 +184,8 @@ def delete(
     yes: Yes = False,
 ) -> None:
     """Drain the machine, power it off, erase it, and free its Host. It also changes a deletion under way."""
-    from temper import machines
     from temper.api.machine import LEFT_ALONE
+    from temper.commands import machines
 
     target = _find(name, namespace)
     confirmed = "None" if abandon or confirm_off else None

@@ -31,10 +31,10 @@ def import_files(
     Exit status: 0, printed; 3, printed, but whole objects were skipped; 1, nothing printed.
     """
     from temper.api.problems import UserError
-    from temper.migrate import importer, values
-    from temper.migrate.findings import Level
-    from temper.migrate.job import Options
-    from temper.migrate.manifests import namespace_name
+    from temper.importers import importer, values
+    from temper.importers.findings import Level
+    from temper.importers.job import Options
+    from temper.importers.manifests import namespace_name
 
     options = Options(
         namespace=None if namespace is None else _checked("--namespace", namespace, namespace_name),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from temper.cli.output import console, say
 
 if TYPE_CHECKING:
-    from temper.rollouts import Preview
+    from temper.commands.rollouts import Preview
 
 ERASES = {"RootDisk": "root disk ERASED", "AllDisks": "ALL disks ERASED", "Secure": "ALL disks securely ERASED"}
 
@@ -13,7 +13,7 @@ ERASES = {"RootDisk": "root disk ERASED", "AllDisks": "ALL disks ERASED", "Secur
 def print_plan(preview: "Preview") -> None:
     from rich.table import Table
 
-    from temper.rules.rollout_plan import ALL_SETS, summary
+    from temper.rules.fleet.rollout_plan import ALL_SETS, summary
 
     plan = preview.plan
     table = Table("SET", "BATCH", "MACHINE", "SERVICES", "DISKS", "WHY", box=None, pad_edge=False)

@@ -8,11 +8,11 @@ from temper.cli.output import say
 
 if TYPE_CHECKING:
     from temper.api.problems import Problem
-    from temper.diagnose.checks import Check
-    from temper.diagnose.history import History
-    from temper.diagnose.overview import Finding, Overview
-    from temper.diagnose.timeline import Run
-    from temper.diagnose.why import Explanation
+    from temper.commands.diagnose.checks import Check
+    from temper.commands.diagnose.history import History
+    from temper.commands.diagnose.overview import Finding, Overview
+    from temper.commands.diagnose.timeline import Run
+    from temper.commands.diagnose.why import Explanation
 
 LISTED = 20
 BAR = 30

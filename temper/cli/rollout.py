@@ -35,8 +35,8 @@ _LISTS = ("batches", "limit", "services", "tags", "skip_tags")
 
 
 def _spec(options: dict[str, Any]) -> "NodeRolloutSpec":
-    from temper import rollouts
     from temper.api.problems import UserError
+    from temper.commands import rollouts
 
     if not options["sets"]:
         raise UserError("Name at least one NodeSet.")
@@ -76,7 +76,7 @@ def plan(
 
     Given the name of a NodeRollout that no set has, it shows that rollout's plan.
     """
-    from temper import rollouts
+    from temper.commands import rollouts
 
     if file:
         spec, named = rollouts.spec_in(file.read(rollouts.MAX_MANIFEST + 1), file.name)
@@ -119,9 +119,9 @@ def start(
 
 
 def _begin(namespace: str | None, name: str | None, spec: "NodeRolloutSpec", *, follow: bool) -> None:
-    from temper import rollouts
-    from temper.rules.identity import namespace_flag
-    from temper.rules.rollout_plan import needs_approval
+    from temper.commands import rollouts
+    from temper.rules.fleet.rollout_plan import needs_approval
+    from temper.rules.hosts.identity import namespace_flag
 
     rollout = with_kube(lambda kube: rollouts.create(kube, namespace or kube.default_namespace, name, spec))
     then = "approve" if needs_approval(spec) and spec.plan is None else "watch"
@@ -133,7 +133,7 @@ def _begin(namespace: str | None, name: str | None, spec: "NodeRolloutSpec", *, 
 @app.command()
 def watch(name: Name, namespace: Namespace = None) -> None:
     """Follow a rollout to its end. The exit code is 0 only if it succeeded."""
-    from temper import rollouts
+    from temper.commands import rollouts
 
     async def followed(kube: "Kube") -> str | None:
         last, phase = None, None
@@ -150,7 +150,7 @@ def watch(name: Name, namespace: Namespace = None) -> None:
 
 
 def _command(name: str, namespace: str | None, action: "CommandAction", done: str, approves: str = "") -> None:
-    from temper import rollouts
+    from temper.commands import rollouts
 
     taken = with_kube(lambda kube: rollouts.command(kube, namespace or kube.default_namespace, name, action, approves))
     print(f"The rollout {name} {done}." if taken else pending("noderollout"))
@@ -171,7 +171,7 @@ def resume(name: Name, namespace: Namespace = None) -> None:
 @app.command()
 def approve(name: Name, namespace: Namespace = None, yes: Yes = False) -> None:
     """Show the plan of a rollout that waits for approval, and let just that plan run."""
-    from temper import rollouts
+    from temper.commands import rollouts
 
     preview = with_kube(lambda kube: rollouts.awaiting_approval(kube, namespace or kube.default_namespace, name))
     print_plan(preview)
@@ -201,7 +201,7 @@ def withdraw(name: Name, namespace: Namespace = None) -> None:
 @app.command()
 def retry(name: Name, namespace: Namespace = None, new_name: NewName = None, watch: Watch = False) -> None:
     """Start a new rollout, from the inputs as they are now, for the machines that failed or were not reached."""
-    from temper import rollouts
+    from temper.commands import rollouts
 
     spec = with_kube(lambda kube: rollouts.remainder(kube, namespace or kube.default_namespace, name))
     _begin(namespace, new_name, spec, follow=watch)
@@ -216,6 +216,6 @@ def logs(
     ] = None,
 ) -> None:
     """Print Ansible's output of each play that has ended."""
-    from temper import rollouts
+    from temper.commands import rollouts
 
     print_output(with_kube(lambda kube: rollouts.output(kube, namespace or kube.default_namespace, name, machine)))

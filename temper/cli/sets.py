@@ -18,7 +18,7 @@ def approve(
     yes: Yes = False,
 ) -> None:
     """Let a set erase the members that it no longer wants, with no grace, or make anew those that were lost."""
-    from temper import sets
+    from temper.commands import sets
 
     node_set, proposal, erases = with_kube(
         lambda kube: sets.proposal_of(kube, namespace or kube.default_namespace, name)
@@ -56,8 +56,8 @@ def inventory(
     show_secrets: Annotated[bool, typer.Option("--show-secrets", help="Do not mask what comes from Secrets.")] = False,
 ) -> None:
     """Print the sets' inventory, for `ansible -i FILE.yaml`."""
-    from temper import sets
-    from temper.clients.ansible import render_inventory
+    from temper.commands import sets
+    from temper.drivers.ansible import render_inventory
 
     hosts, left_out = with_kube(
         lambda kube: sets.inventory(kube, namespace or kube.default_namespace, names or [], secrets=show_secrets)

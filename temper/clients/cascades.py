@@ -3,9 +3,9 @@
 from urllib.parse import quote
 
 from temper.api.base import Json, Object
-from temper.api.record import Record
 from temper.clients.kubernetes import Kube, KubeError, path_of
-from temper.rules.cascades import is_terminating, owner_types
+from temper.rules.machines.cascades import is_terminating, owner_types
+from temper.state.record import Record
 
 
 async def discover(kube: Kube, api_version: str) -> dict[str, Json]:

@@ -13,7 +13,7 @@ from temper.api.problems import UserError
 from temper.clients.kubernetes import Conflict, Kube
 from temper.clients.names import no_such
 from temper.clients.records import RACES
-from temper.rules.requests import Pending, annotated, way_to_withdraw
+from temper.rules.operations.requests import Pending, annotated, way_to_withdraw
 
 ANSWER_SECONDS = 10
 

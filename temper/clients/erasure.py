@@ -7,7 +7,7 @@ from temper.api.machine import MetalMachine
 from temper.api.machine_class import ErasePolicy, MachineClass
 from temper.clients.kubernetes import Kube
 from temper.clients.machines import get_machine
-from temper.rules.erasure import at_most, may_be_edited_since
+from temper.rules.hosts.erasure import at_most, may_be_edited_since
 
 
 async def on_release(kube: Kube, machine: MetalMachine, known: ErasePolicy, now_said: ErasePolicy) -> ErasePolicy:

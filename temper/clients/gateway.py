@@ -19,7 +19,7 @@ from temper.api.reports import ImageState
 from temper.clients.clocks import offset_by_header
 from temper.clients.tls import lenient
 from temper.clients.tokens import Grant, Purpose, Signer
-from temper.rules.images import without_query
+from temper.rules.images.pins import without_query
 
 
 class _NoAnswer(Transient):

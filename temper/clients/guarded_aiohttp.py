@@ -9,7 +9,7 @@ from typing import Any
 import aiohttp
 
 from temper.clients.tls import lenient
-from temper.rules.destinations import Denied, Destinations
+from temper.rules.network.destinations import Denied, Destinations
 
 
 @dataclass

@@ -5,7 +5,7 @@ import base64
 from temper.api.machine_class import Image
 from temper.clients.kubernetes import Kube
 from temper.clients.secrets import get_secret, value_of
-from temper.rules.classes import as_text
+from temper.rules.machines.classes import as_text
 
 
 async def read_login(kube: Kube, namespace: str, image: Image) -> str | None:

@@ -14,8 +14,8 @@ from pydantic import TypeAdapter
 
 from temper.api.fields import Url, has_sound_host
 from temper.clients.kubernetes import LOOPBACK, Kube
-from temper.rules.classes import as_text
-from temper.rules.destinations import USUAL, Destinations
+from temper.rules.machines.classes import as_text
+from temper.rules.network.destinations import USUAL, Destinations
 
 MAX_EVENTS = 5000
 """Of YAML's parser: about a hundred clusters with their users and contexts."""

@@ -24,13 +24,13 @@ from temper.api.base import GROUP, Json, Kind, Object, Resource
 from temper.api.host import Host
 from temper.api.node_set import NodeSet, NodeSetSpec
 from temper.api.problems import UserError
-from temper.api.record import Record
 from temper.clients.clocks import offset_by_header
 from temper.clients.guarded_aiohttp import guarded_session
 from temper.clients.reading import Unreadable as Unreadable
 from temper.clients.reading import decode, parse_or_stand_in, readable
 from temper.clients.reading import parse as parse
-from temper.rules.destinations import Destinations
+from temper.rules.network.destinations import Destinations
+from temper.state.record import Record
 
 T = TypeVar("T", bound=Object)
 

@@ -7,9 +7,9 @@ from datetime import timedelta
 from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes, WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
-from temper.api.ledger import LEDGER_QUEUE, SERIAL, Ledger
 from temper.api.problems import Reason, Transient
 from temper.clients.temporal import TEMPORAL_ERRORS, Connection
+from temper.state.ledger import LEDGER_QUEUE, SERIAL, Ledger
 
 TIMEOUT = timedelta(seconds=4)
 RECALL_TIMEOUT = timedelta(seconds=30)

@@ -8,9 +8,9 @@ from temper.api.base import Object
 from temper.api.cluster_api import CLUSTERS, MACHINES, owner_name
 from temper.api.infrastructure import Owners, TemperCluster, TemperMachine
 from temper.api.machine import MachineKind, MetalMachine
-from temper.api.record import MachineRecord
 from temper.clients.kubernetes import Kube, KubeError
 from temper.clients.records import Records
+from temper.state.record import MachineRecord
 
 T = TypeVar("T", bound=Object)
 V = TypeVar("V")

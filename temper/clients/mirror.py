@@ -11,9 +11,9 @@ from typing import TypeVar, cast
 
 from temper.api.base import Json, Kind, Object
 from temper.api.problems import Waiting
-from temper.api.record import Record
 from temper.clients.kubernetes import Kube, KubeError, version_of
 from temper.clients.reading import Unreadable, parse_or_stand_in
+from temper.state.record import Record
 
 T = TypeVar("T", bound=Object)
 V = TypeVar("V")

@@ -7,8 +7,8 @@ from temper.api.fields import SecretKeyRef
 from temper.clients.kubeconfig import connect_with
 from temper.clients.kubernetes import LOOPBACK, Kube
 from temper.clients.secrets import read_value
-from temper.rules.classes import VALUE
-from temper.rules.destinations import Destinations
+from temper.rules.machines.classes import VALUE
+from temper.rules.network.destinations import Destinations
 
 
 async def other_cluster(kube: Kube, namespace: str, ref: SecretKeyRef) -> Kube:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from temper.api.record import ClassRecord, Parts
 from temper.clients.kubernetes import Kube
 from temper.clients.records import Records
-from temper.rules.drift import PINNED
+from temper.rules.fleet.drift import PINNED
+from temper.state.record import ClassRecord, Parts
 
 
 async def read_pins(kube: Kube, namespace: str, classes: Iterable[str]) -> dict[str, Parts]:

@@ -13,9 +13,9 @@ from pydantic_core import from_json
 from temper.api.base import Json, Object, Resource
 from temper.api.fields import MAX_NESTING, nests_deeper
 from temper.api.problems import Problem, Reason, unreadable_spec
-from temper.api.record import Record
 from temper.api.subnet import AddressLease, LeaseState
-from temper.rules.arrival import take_in
+from temper.rules.hosts.restores import take_in
+from temper.state.record import Record
 
 T = TypeVar("T", bound=Object)
 

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 from temper.api.base import GROUP, Metadata
 from temper.api.problems import Superseded
-from temper.api.record import Facts, Record
 from temper.clients.kubernetes import Conflict, Kube
+from temper.state.record import Facts, Record
 
 R = TypeVar("R", bound=Record)
 

@@ -9,10 +9,10 @@ from pydantic import ValidationError
 
 from temper.api.base import GROUP, MOVE, SET
 from temper.api.core import Secret
-from temper.api.fleet_record import StoredRevision
 from temper.api.problems import Polling, Reason
-from temper.api.revision import Revision
 from temper.clients.kubernetes import Kube, Unreadable, path_of
+from temper.state.fleet_record import StoredRevision
+from temper.state.revision import Revision
 
 SECRET_TYPE = f"{GROUP}/revision"
 PIECE_BYTES = 900 * 1024  # a Secret holds 1 MiB

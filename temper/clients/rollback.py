@@ -4,25 +4,25 @@ import contextlib
 
 from temper.api.base import REQUEST, Json, Metadata, Resource, now
 from temper.api.host import Host
-from temper.api.ledger import GivenAddress
 from temper.api.node_rollout import NodeRollout
 from temper.api.node_set import NodeSet
-from temper.api.record import HostRecord, MachineRecord, Record
 from temper.api.subnet import AddressLease
 from temper.clients.kubernetes import Kube, KubeError, Unreadable, path_of
 from temper.clients.machines import of_both_kinds
 from temper.clients.many import each_of
 from temper.clients.records import Records
-from temper.rules import arrival
-from temper.rules.identity import holds_claim
+from temper.rules.hosts import restores
+from temper.rules.hosts.identity import holds_claim
+from temper.state.ledger import GivenAddress
+from temper.state.record import HostRecord, MachineRecord, Record
 
 
 async def mark_as_restored(kube: Kube, records: list[Json], lost: list[GivenAddress]) -> None:
     """Conflict if something has changed since `records` were listed."""
-    mark = arrival.rollback_mark(now())
+    mark = restores.rollback_mark(now())
 
     async def mark_record(raw: Json) -> None:
-        if not str(raw.setdefault("spec", {}).get("uid")).startswith(arrival.ROLLED_BACK):
+        if not str(raw.setdefault("spec", {}).get("uid")).startswith(restores.ROLLED_BACK):
             path = path_of(Record.KIND, raw["metadata"]["namespace"], raw["metadata"]["name"])
             await kube.request("PUT", path, raw | {"spec": raw["spec"] | {"uid": mark}})
 
@@ -58,8 +58,8 @@ async def retain(kube: Kube, entry: GivenAddress, *, displacing: bool) -> None:
             server = await records.get(HostRecord, namespace, holder.spec.host) if holder.spec.host else None
             host = await kube.get(Host, namespace, server.spec.name) if server else None
             if host and server and holds_claim(holder.spec, server.spec):
-                await kube.replace(server.model_copy(update={"spec": arrival.outlived(server.spec, host, now())}))
-        retained = arrival.retained(entry.lease, entry.host)
+                await kube.replace(server.model_copy(update={"spec": restores.outlived(server.spec, host, now())}))
+        retained = restores.retained(entry.lease, entry.host)
         if lease:
             await kube.replace(lease.model_copy(update={"spec": retained}))
             return

@@ -9,8 +9,8 @@ from temporalio.client import Client
 from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
 
 from temper.api.problems import Problem, Reason
-from temper.api.search import Attribute, Tags
 from temper.clients.temporal import TEMPORAL_ERRORS
+from temper.state.search import Attribute, Tags
 
 log = structlog.get_logger()
 

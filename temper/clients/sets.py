@@ -3,7 +3,6 @@
 import asyncio
 
 from temper.api.core import ConfigMap, Secret
-from temper.api.fleet_record import SetFacts, SetRecord
 from temper.api.host import Host
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass, MachineClassSpec
@@ -11,20 +10,21 @@ from temper.api.node_rollout import NodeRolloutSpec
 from temper.api.node_service import NodeService
 from temper.api.node_set import NodeSet, ServiceRef
 from temper.api.problems import Problem, Reason, Waiting, unreadable_spec
-from temper.api.record import HostRecord, MachineRecord
-from temper.api.revision import Revision
-from temper.api.service_record import ServiceRecord
 from temper.api.subnet import AddressLease, Subnet
 from temper.clients.kubernetes import Kube, KubeError
 from temper.clients.pins import read_pins
 from temper.clients.records import Records
-from temper.rules import revisions
-from temper.rules.budget import Budget, budget_name
-from temper.rules.identity import own_facts
-from temper.rules.installed import may_use_installed
-from temper.rules.members import Member, members_of
-from temper.rules.mirrors import MACHINE_CONFIG_NAME, MachineConfig
-from temper.rules.rollout_plan import SetView, services_for
+from temper.rules.fleet import revisions
+from temper.rules.fleet.budget import Budget, budget_name
+from temper.rules.fleet.installed import may_use_installed
+from temper.rules.fleet.members import Member, members_of
+from temper.rules.fleet.registry_mirrors import MACHINE_CONFIG_NAME, MachineConfig
+from temper.rules.fleet.rollout_plan import SetView, services_for
+from temper.rules.hosts.identity import own_facts
+from temper.state.fleet_record import SetFacts, SetRecord
+from temper.state.record import HostRecord, MachineRecord
+from temper.state.revision import Revision
+from temper.state.service_record import ServiceRecord
 
 
 async def read_members(kube: Kube, namespace: str) -> list[Member]:

@@ -5,9 +5,9 @@ import json
 from datetime import UTC, timedelta
 from typing import TYPE_CHECKING, get_args
 
-from temper.api.search import Attribute
-from temper.api.work import MAIN_QUEUE, Asked, Target
-from temper.rules.requests import Pending
+from temper.rules.operations.requests import Pending
+from temper.state.search import Attribute
+from temper.state.work import MAIN_QUEUE, Asked, Target
 
 if TYPE_CHECKING:
     from temporalio.client import Client

@@ -14,14 +14,14 @@ from uuid import uuid4
 import structlog
 
 from temper.api.base import Json
-from temper.api.ledger import GivenAddress, Ledger
 from temper.api.problems import Blocked
-from temper.api.record import Record, StoreFacts, StoreRecord
 from temper.api.subnet import AddressLeaseSpec
 from temper.clients.kubernetes import Conflict, Kube, KubeError, Unreadable
 from temper.clients.ledger import LedgerClient
 from temper.clients.records import Records
 from temper.clients.rollback import mark_as_restored, retain
+from temper.state.ledger import GivenAddress, Ledger
+from temper.state.record import Record, StoreFacts, StoreRecord
 
 log = structlog.get_logger()
 

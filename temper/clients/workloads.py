@@ -11,7 +11,7 @@ from temper.api.core import Node
 from temper.api.workloads import Budget, Pod, VolumeAttachment, VolumeClaim
 from temper.clients.kubernetes import Conflict, Kube, KubeError, path_of
 from temper.clients.reading import parse, readable
-from temper.rules.drain import Load, is_denial, workload_of
+from temper.rules.nodes.drain import Load, is_denial, workload_of
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from rich.table import Table
 from temper.api.core import Node
 from temper.api.machine import MetalMachine, MetalMachineStatus, Phase
 from temper.api.problems import ROUTINE, UserError
-from temper.api.work import Step
 from temper.clients.kubernetes import Kube
 from temper.lab.lab import Lab
 from temper.lab.parts import kubectl
+from temper.state.work import Step
 
 MACHINES = ("web-0", "web-1", "web-2")
 PATIENCE_SECONDS = 300

@@ -8,10 +8,10 @@ from typing import Any, Literal
 from temper.api.base import FINALIZER, Condition, Resource, Status, Wait
 from temper.api.machine import MetalMachine
 from temper.api.problems import Problem, Reason
-from temper.api.record import Facts, HostFacts, Note
-from temper.rules import requests
-from temper.rules.identity import record_missing
-from temper.rules.power import Readings
+from temper.rules.hosts.identity import record_missing
+from temper.rules.hosts.power import Readings
+from temper.rules.operations import requests
+from temper.state.record import Facts, HostFacts, Note
 
 QUEUED = Problem(
     reason=Reason.QUEUED,

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fil
 
 from temper.api.fields import Site
 from temper.clients.tokens import Signer
-from temper.rules.destinations import Destinations, HostList
+from temper.rules.network.destinations import Destinations, HostList
 
 MIN_KEY_BYTES = 32
 

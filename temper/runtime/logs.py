@@ -6,7 +6,7 @@ import logging
 import structlog
 from structlog.typing import EventDict, Processor
 
-from temper.api.work import Ref
+from temper.state.work import Ref
 
 _SHARED: list[Processor] = [
     structlog.contextvars.merge_contextvars,

@@ -9,8 +9,8 @@ from temper.agent import main as agent
 from temper.agent.link import Dismissed
 from temper.agent.log import Log
 from temper.agent.stamp import MIB
+from tests.unit.agent.test_agent import Machine
 from tests.unit.builders import UUID
-from tests.unit.test_agent import Machine
 
 DISK_BYTES = 16 * MIB
 INSTALL = "0b5ac1de-5eed-4c0d-9e57-000000000001"

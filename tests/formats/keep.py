@@ -15,17 +15,17 @@ from temper.agent import stamp, stream
 from temper.agent.partitions import partition_ids
 from temper.api.base import FINALIZER, ID, Metadata, Resource
 from temper.api.core import ConfigMap, Secret
-from temper.api.kinds import RECORD_OF
-from temper.api.record import Facts
 from temper.api.reports import CachedImage, FirstBoot, Order
-from temper.api.revision import Revision
-from temper.backup import archive, contents
 from temper.clients import revisions
 from temper.clients.records import RECORD_OF as RECORD_LABEL
+from temper.commands.backup import archive, contents
 from temper.lab import tools
+from temper.state.kinds import RECORD_OF
+from temper.state.record import Facts
+from temper.state.revision import Revision
 from tests.formats.bench import INSTALL, PATH, Server, boot
 from tests.formats.filled import TIME, filled
-from tests.unit.test_agent import PowerCut
+from tests.unit.agent.test_agent import PowerCut
 
 SAMPLES = Path(__file__).parent / "samples"
 PASSPHRASE = "only a sample's passphrase"

@@ -13,15 +13,15 @@ from rich.console import Console
 
 from temper.agent.stamp import MAGIC, STAMP_BYTES, examine, stamp_offset
 from temper.api.base import Fact
-from temper.api.fleet_record import StoredRevision
-from temper.api.kinds import RECORD_OF
 from temper.api.problems import Held, UserError
 from temper.api.reports import AgentReport, FirstBoot, OrderResult
-from temper.backup import archive, contents, restore
 from temper.clients import revisions
 from temper.clients.kubernetes import Unreadable, parse
+from temper.commands.backup import archive, contents, restore
 from temper.lab import tools
-from temper.rules.disks import disk_to_erase, disk_to_write
+from temper.rules.hosts.disks import disk_to_erase, disk_to_write
+from temper.state.fleet_record import StoredRevision
+from temper.state.kinds import RECORD_OF
 from tests.formats.bench import INSTALL, Server, boot
 from tests.formats.keep import PASSPHRASE, PRESENT, SAMPLES
 from tests.unit.builders import facts, host, install

@@ -10,17 +10,17 @@ from pydantic_core import to_jsonable_python
 from pydantic_settings import CliSettingsSource
 from temporalio import workflow
 
-from temper.api import crds, provider
-from temper.api.kinds import RECORD_OF
 from temper.api.problems import Reason
-from temper.api.work import Job, Target, Task
 from temper.cli.main import app
 from temper.clients.temporal_access import STANDARD_VARIABLES
+from temper.manifests import crds, provider
 from temper.runtime.settings import GatewaySettings, WatcherSettings, WorkerSettings
+from temper.state.kinds import RECORD_OF
+from temper.state.work import Job, Target, Task
 from tests.interface.facets import flatten
 from workers.worker import WORKFLOWS
-from workflows.drain import Drain
-from workflows.operation import OperationWorkflow
+from workflows.nodes.drain import Drain
+from workflows.runtime.operation import OperationWorkflow
 
 PROCESSES = {"temper-worker": WorkerSettings, "temper-watcher": WatcherSettings, "temper-gateway": GatewaySettings}
 

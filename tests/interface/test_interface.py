@@ -9,7 +9,7 @@ import typer
 from pydantic import AliasChoices, BaseModel, Field, create_model
 from temporalio import workflow
 
-from temper.api import crds
+from temper.manifests import crds
 from temper.runtime.settings import Settings
 from tests.interface.describe import describe, of_command, of_crd, of_settings, of_type, of_workflow
 from tests.interface.facets import breaks

@@ -8,8 +8,8 @@ from rich.console import Console
 
 from temper.lab.folder import Folder
 from temper.lab.lab import Lab
-from tests.judge import judge
-from tests.judge.witness import Witness
+from tests.invariants import judge
+from tests.invariants.witness import Witness
 from tests.lab.world import World
 from tests.support import serving_folder
 
@@ -20,7 +20,7 @@ PARTS = ("kubernetes", "temporal", "gateway", "worker", "watcher")
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.parent == Path(__file__).parent and not item.get_closest_marker("core"):
+        if item.path.is_relative_to(Path(__file__).parent) and not item.get_closest_marker("core"):
             item.add_marker(pytest.mark.long)
 
 

@@ -19,7 +19,7 @@ from temper.agent.stamp import STAMP_BYTES, stamp_offset
 from temper.api.base import now
 from temper.clients.kubernetes import Kube
 from temper.lab.parts import kubectl
-from tests.judge.observations import ByHand
+from tests.invariants.observations import ByHand
 from tests.support import eventually, in_process, run
 
 API_VERSION = "temper.metal/v1alpha1"

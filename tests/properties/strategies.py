@@ -9,10 +9,10 @@ from temper.api.base import PAUSED, PROTECT
 from temper.api.core import Node
 from temper.api.host import Power
 from temper.api.machine import MetalMachine
-from temper.api.operation import Boot, BootSource, Failure, Operation, OperationType
 from temper.api.problems import Blocked, Held, Problem, Reason
-from temper.api.record import Adoption, Hold, HostFacts, Install, InstallState, Note, Sickness, TakeOver
-from temper.rules.members import Member
+from temper.rules.fleet.members import Member
+from temper.state.operation import Boot, BootSource, Failure, Operation, OperationType
+from temper.state.record import Adoption, Hold, HostFacts, Install, InstallState, Note, Sickness, TakeOver
 from tests.unit.builders import CLAIM, OTHER_UUID, UUID, facts, host
 from tests.unit.fleets import member
 

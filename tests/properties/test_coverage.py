@@ -27,6 +27,6 @@ def test_every_module_of_the_rules_is_used_by_a_property():
     files = [importlib.import_module(f"{__package__}.{each.stem}") for each in Path(__file__).parent.glob("test_*.py")]
     tests = [each for file in files for name, each in vars(file).items() if name.startswith("test_")]
     used = set().union(*(modules_used_by(each.hypothesis.inner_test) for each in tests if is_hypothesis_test(each)))
-    rules = {each.name for each in pkgutil.iter_modules(temper.rules.__path__, "temper.rules.")}
+    rules = {each.name for each in pkgutil.walk_packages(temper.rules.__path__, "temper.rules.") if not each.ispkg}
     assert rules
     assert rules - used == set(), "state what must always hold of each, as a @given test in tests/properties"

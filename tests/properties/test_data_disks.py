@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from temper.api.base import SET
-from temper.api.record import KeptData
-from temper.rules import data_disks, install_ids
+from temper.rules.hosts import data_disks, install_ids
+from temper.state.record import KeptData
 from tests.unit.builders import facts, machine
 
 words = st.sampled_from(["a", "b"])

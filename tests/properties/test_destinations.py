@@ -5,7 +5,7 @@ from ipaddress import ip_address, ip_network
 from hypothesis import given
 from hypothesis import strategies as st
 
-from temper.rules.destinations import Denied, Destinations
+from temper.rules.network.destinations import Denied, Destinations
 from tests.properties.strategies import one
 
 NETWORKS = ("192.0.2.0/24", "192.0.2.0/30", "192.0.2.7", "198.51.100.0/24", "2001:db8::/64")

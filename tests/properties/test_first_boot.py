@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 
 from temper.api.problems import Blocked
 from temper.api.reports import AgentReport, CloudInit, FirstBoot
-from temper.rules import cloud_init, nics
-from temper.rules.network_config import network_config
+from temper.rules.machines import cloud_init
+from temper.rules.network import nics
+from temper.rules.network.network_config import network_config
 from tests.unit.builders import host, install, recipe
 
 NICS = {name: {"mac": f"00:00:5E:00:53:0{number}"} for number, name in enumerate("abcd")}

@@ -7,15 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from temper.api.host import Power
-from temper.api.operation import DrainEnd, Draining, Operation
 from temper.api.problems import Problem
-from temper.api.record import Sickness
-from temper.rules import drain, health, operations, repair
-from temper.rules.drain import MIRROR, Load
+from temper.rules.machines import health, repair
+from temper.rules.nodes import drain
+from temper.rules.nodes.drain import MIRROR, Load
+from temper.rules.operations import transitions
+from temper.state.operation import DrainEnd, Draining, Operation
+from temper.state.record import Sickness
 from tests.properties.strategies import PROBLEM, T0, assert_explained, at, hosts, machines, node, one, zones
 from tests.unit.builders import CLAIM, MACHINE, facts, host, machine, recipe
-from tests.unit.test_drain import CLAIM as VOLUME
-from tests.unit.test_drain import budget, pod
+from tests.unit.nodes.test_drain import CLAIM as VOLUME
+from tests.unit.nodes.test_drain import budget, pod
 
 
 def joined(**policy):
@@ -49,8 +51,8 @@ def test_repairs_keep_to_the_policy_however_often_a_machine_fails(policy, most, 
             assert remedy.remedy
             continue
         assert tried or not times or now - times[-1] >= timedelta(minutes=30)
-        operations.commit(server, operations.begin(server, remedy, "the class's repair policy", now), now)
-        operations.end(server, "Failed", "", now)
+        transitions.commit(server, transitions.begin(server, remedy, "the class's repair policy", now), now)
+        transitions.end(server, "Failed", "", now)
         times, tried = [*times, now], [*tried, remedy]
         assert tried == {"None": [], "Reboot": ["Repair"], "Reimage": ["Repair", "Reprovision"]}[policy][: len(tried)]
         assert sum(now - each < timedelta(days=1) for each in times) <= most

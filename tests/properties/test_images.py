@@ -4,10 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from temper.api.problems import Problem
-from temper.api.record import Verdict
 from temper.api.reports import CachedImage
-from temper.api.work import SiteImage
-from temper.rules import cloud_init_input, images
+from temper.rules.images import pins
+from temper.rules.machines import cloud_init_input
+from temper.state.record import Verdict
+from temper.state.work import SiteImage
 from tests.properties.strategies import one
 
 DIGESTS = ("sha256:a", "sha256:b")
@@ -24,7 +25,7 @@ def answer(site, said):
 def test_all_sites_have_the_pinned_image_and_a_pin_moves_only_when_it_is_lost(rounds):
     before = Verdict(spec="s", secrets="s")
     for said in rounds:
-        verdict, unfinished = images.conclude(before, [answer(*pair) for pair in said.items()])
+        verdict, unfinished = pins.conclude(before, [answer(*pair) for pair in said.items()])
         assert {image.digest for image in verdict.images.values()} <= {verdict.pinned}
         if before.pinned not in (None, verdict.pinned):
             assert ("ImageMovedOn" in said.values(), verdict.replaced) == (True, before.pinned)

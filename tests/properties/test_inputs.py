@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 from temper.api.base import digest
 from temper.api.plays import HostResult
-from temper.rules import builtin_services, checksums, classes, drift, inventory, mirrors, revisions
+from temper.rules.fleet import builtin_services, drift, inventory, registry_mirrors, revisions
+from temper.rules.images import checksums
+from temper.rules.machines import classes
 from tests.properties.strategies import assert_explained, one
 from tests.unit.builders import recipe
 from tests.unit.fleets import frozen, inputs, member, node_set
@@ -64,8 +66,8 @@ def test_user_data_is_handed_on_untouched_or_refused_without_being_quoted(header
 
 
 def machine_config(source, compression=None):
-    files = [{"path": mirrors.REGISTRIES_CONF, "contents": {"source": source, "compression": compression}}]
-    return mirrors.MachineConfig(metadata={"name": "m"}, spec={"config": {"storage": {"files": files}}})
+    files = [{"path": registry_mirrors.REGISTRIES_CONF, "contents": {"source": source, "compression": compression}}]
+    return registry_mirrors.MachineConfig(metadata={"name": "m"}, spec={"config": {"storage": {"files": files}}})
 
 
 @given(st.text("a %+,;#=é€"), st.booleans(), st.integers(0, 200))
@@ -73,9 +75,9 @@ def test_mirrors_arrive_whole_in_any_encoding_and_a_cut_archive_is_refused(comme
     text = f'# {comment}\n[[registry]]\nlocation = "a"\n[[registry.mirror]]\nlocation = "b"\n'
     data = gzip.compress(text.encode()) if zipped else text.encode()
     for source in (f"data:,{quote(data)}", f"data:text/plain;base64,{base64.b64encode(data).decode()}"):
-        assert mirrors.registries_conf(machine_config(source, "gzip" if zipped else None)) == text
+        assert registry_mirrors.registries_conf(machine_config(source, "gzip" if zipped else None)) == text
     short = machine_config(f"data:,{quote(data[: cut % len(data)])}", "gzip")
-    assert refusal_or(mirrors.registries_conf, short) is None
+    assert refusal_or(registry_mirrors.registries_conf, short) is None
 
 
 variables = st.dictionaries(one("a", "b", "temper_set"), one("1", "{{ 6*7 }}"), max_size=2)

@@ -6,16 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from temper.api.base import now
-from temper.api.fleet_record import MemberFacts, SetFacts
 from temper.api.node_rollout import NodeRolloutSpec
 from temper.api.node_service import NodeService, NodeServiceSpec
-from temper.api.service_record import Reading, ServiceFacts
-from temper.rules import drift, installed
-from temper.rules.fleet_status import service_status, set_status
-from temper.rules.inventory import surroundings
-from temper.rules.revisions import freeze
-from temper.rules.rollout_plan import is_due
+from temper.rules.fleet import drift, installed
+from temper.rules.fleet.inventory import surroundings
+from temper.rules.fleet.revisions import freeze
+from temper.rules.fleet.rollout_plan import is_due
+from temper.rules.fleet.status import service_status, set_status
 from temper.rules.verdicts import Moment
+from temper.state.fleet_record import MemberFacts, SetFacts
+from temper.state.service_record import Reading, ServiceFacts
 from tests.unit.fleets import inputs, member, node_set
 
 TAGGED, PINNED = installed.in_image("ee:1"), installed.in_image("ee@sha256:0")

@@ -7,10 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from temper.api.machine import MetalMachine
-from temper.api.record import SubnetFacts
 from temper.api.subnet import AddressLease, Subnet
-from temper.rules import addresses, generated_variables, meta_data, network_config, subnets
-from temper.rules.addresses import AddressBook, Assignment
+from temper.rules.fleet import generated_variables
+from temper.rules.machines import meta_data
+from temper.rules.network import addresses, network_config, subnets
+from temper.rules.network.addresses import AddressBook, Assignment
+from temper.state.record import SubnetFacts
 from tests.properties.strategies import at, decided, one
 from tests.unit.builders import MACHINE, host, recipe
 

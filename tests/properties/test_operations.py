@@ -3,9 +3,10 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from temper.api.operation import Operation
-from temper.api.work import Ask, Setback
-from temper.rules import lifecycle, operations
+from temper.rules.machines import lifecycle
+from temper.rules.operations import transitions
+from temper.state.operation import Operation
+from temper.state.work import Ask, Setback
 from tests.properties.strategies import HOLD, PROBLEM, T0, assert_explained, at, hosts, machines, one, servers
 from tests.properties.strategies import operations as any_operation
 from tests.unit.builders import CLAIM, MACHINE, facts, host, install, machine, recipe
@@ -18,7 +19,7 @@ NODE = MACHINE.model_copy(update={"node": "web", "bound": True})
 @given(asked, machines(), hosts(), one(None, HOLD), st.none() | any_operation())
 def test_a_request_is_granted_only_on_a_server_that_nothing_restrains(type_, asking, resource, hold, operation):
     server = facts(claim=CLAIM, install=install(state="Running"), hold=hold, operation=operation)
-    if problem := operations.refusal(type_, asking, NODE, resource, server):
+    if problem := transitions.refusal(type_, asking, NODE, resource, server):
         assert_explained(problem)
         return
     assert not any((asking.deleting, asking.paused, resource.paused, resource.spec.maintenance, hold))
@@ -34,20 +35,20 @@ def test_the_epoch_moves_whenever_the_server_changes_hands_and_voids_every_earli
         operation, epoch, now = server.operation, server.epoch, at(number)
         if "maintenance" in event:
             resource = host(maintenance=event == "maintenance")
-            operations.follow_host(server, resource, RECIPE, now)
-        elif event.istitle() and not operations.refusal(event, machine(), NODE, resource, server):
+            transitions.follow_host(server, resource, RECIPE, now)
+        elif event.istitle() and not transitions.refusal(event, machine(), NODE, resource, server):
             granted.append(Ask(type=event, namespace="default", name="web", id=str(number), by="me", epoch=epoch))
-            operations.grant(granted[-1], server, now)
+            transitions.grant(granted[-1], server, now)
         elif operation and not operation.failure:
             if event == "commit":
-                operations.commit(server, operation, now)
+                transitions.commit(server, operation, now)
             elif event == "fail":
-                operations.fail(operation, Setback.model_construct(step="Powering off", problem=PROBLEM), now)
-            elif event == "finish" or (event == "cancel" and not operations.why_not_cancel(machine(), operation)):
+                transitions.fail(operation, Setback.model_construct(step="Powering off", problem=PROBLEM), now)
+            elif event == "finish" or (event == "cancel" and not transitions.why_not_cancel(machine(), operation)):
                 assert event == "finish" or not operation.committed
-                operations.end(server, "Successful", "", now)
+                transitions.end(server, "Successful", "", now)
         assert server.epoch > epoch if server.operation is not operation else server.epoch >= epoch
-        assert all(operations.is_outdated(each, server) for each in granted)
+        assert all(transitions.is_outdated(each, server) for each in granted)
 
 
 @given(servers(), hosts(), one("None", "Reboot", "Reimage"), st.booleans())
@@ -55,7 +56,7 @@ def test_following_the_host_begins_only_what_was_asked_for_and_only_once(server,
     if server.install and server.install.state == "Running":
         server.install.unconfirmed = replaced
     before, policy = server.model_copy(deep=True), recipe(health={"repair": repair})
-    operations.follow_host(server, resource, policy, T0)
+    transitions.follow_host(server, resource, policy, T0)
     if server.operation and server.operation.id != "operation":
         assert not before.hold
         assert {
@@ -65,7 +66,7 @@ def test_following_the_host_begins_only_what_was_asked_for_and_only_once(server,
             "Reboot": before.install.unconfirmed,
         }[server.operation.type]
     once = server.model_copy(deep=True)
-    operations.follow_host(server, resource, policy, at(1))
+    transitions.follow_host(server, resource, policy, at(1))
     assert server == once
 
 

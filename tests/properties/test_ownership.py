@@ -10,10 +10,12 @@ from temper.api.core import Node
 from temper.api.host import Hardware
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import NodeTemplate
-from temper.api.record import ServerFacts
 from temper.api.reports import FirstBoot
-from temper.rules import host_choice, identity, node_marks, nodes
-from temper.rules.host_choice import Candidate, Demand
+from temper.rules.hosts import choice, identity
+from temper.rules.hosts.choice import Candidate, Demand
+from temper.rules.nodes import marks as node_marks
+from temper.rules.nodes import matching
+from temper.state.record import ServerFacts
 from tests.properties.strategies import HOLD, decided, merged, node, one, zones
 from tests.properties.strategies import nodes as any_node
 from tests.unit.builders import CLAIM, MACHINE, OTHER_UUID, facts, host, install, machine, recipe
@@ -40,8 +42,8 @@ def test_machines_get_every_host_that_is_free_once_and_no_other(rack, reserved, 
         for of_host, of_record in [UNFIT.get(state, ({}, {}))]
     ]
     demand, taken = Demand(machine(), RECIPE, frozenset({"default"}), frozenset({reserved})), []
-    while chosen := decided(host_choice.choose_host, demand, pool, earlier):
-        assert chosen is host_choice.choose_host(demand, pool[::-1], earlier)
+    while chosen := decided(choice.choose_host, demand, pool, earlier):
+        assert chosen is choice.choose_host(demand, pool[::-1], earlier)
         assert chosen.host.name not in taken
         taken.append(chosen.host.name)
         chosen.facts.claim = CLAIM
@@ -82,25 +84,25 @@ clusters = st.lists(any_node, max_size=3, unique_by=lambda each: each.name)
 @given(clusters)
 def test_no_node_is_two_machines(cluster):
     other = MACHINE.model_copy(update={"name": "db", "id": "db-id", "provider_id": "temper://default/db-id"})
-    ours = decided(nodes.own_node, cluster, MACHINE, facts())
-    assert ours is decided(nodes.own_node, cluster[::-1], MACHINE, facts())
+    ours = decided(matching.own_node, cluster, MACHINE, facts())
+    assert ours is decided(matching.own_node, cluster[::-1], MACHINE, facts())
     if ours:
-        assert ours is not decided(nodes.own_node, cluster, other, facts(hardware=Hardware(uuid=OTHER_UUID)))
+        assert ours is not decided(matching.own_node, cluster, other, facts(hardware=Hardware(uuid=OTHER_UUID)))
         assert ours.spec.provider_id == MACHINE.provider_id or ours.status.node_info.system_uuid == OWN_UUID
 
 
 @given(clusters, one("system", ""))
 def test_a_machine_has_joined_only_by_a_ready_node_of_this_install(cluster, system):
     call = FirstBoot(boot_id="boot", machine_id=system, system_uuid=OWN_UUID, addresses=[], ssh_host_keys=[])
-    if joined := decided(nodes.joined_node, cluster, MACHINE, facts(install=install(first_boot=call))):
+    if joined := decided(matching.joined_node, cluster, MACHINE, facts(install=install(first_boot=call))):
         assert joined.ready
         assert joined.status.node_info.boot_id == "boot" or joined.status.node_info.machine_id == "system" == system
 
 
 @given(any_node)
 def test_the_index_finds_every_node_that_concerns_a_machine(candidate):
-    if nodes.concerns(candidate, MACHINE, facts()):
-        assert nodes.clues_on(candidate) & nodes.clues_to(MACHINE, facts())
+    if matching.concerns(candidate, MACHINE, facts()):
+        assert matching.clues_on(candidate) & matching.clues_to(MACHINE, facts())
 
 
 def patched(before, patch):

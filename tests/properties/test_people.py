@@ -5,11 +5,13 @@ from hypothesis import strategies as st
 
 from temper.api.base import WITHDRAWN
 from temper.api.host import Power
-from temper.api.operation import Operation
 from temper.api.problems import Problem
-from temper.rules import erasure, operations, power, repair, requests
-from temper.rules.status import host_status
+from temper.rules.hosts import erasure, power
+from temper.rules.hosts.status import host_status
+from temper.rules.machines import repair
+from temper.rules.operations import requests, transitions
 from temper.rules.verdicts import Moment
+from temper.state.operation import Operation
 from tests.properties.strategies import PROBLEM, T0, at, one
 from tests.unit.builders import CLAIM, MACHINE, facts, host, machine, recipe
 
@@ -35,7 +37,7 @@ def test_a_withdrawal_voids_just_the_workflows_before_it_also_one_that_was_grant
     resource.metadata.annotations[WITHDRAWN] = at(until).isoformat()
     operation = Operation(type="Reprovision", id="o", runner_started=at(started), committed=committed)
     assert requests.is_withdrawn(resource, at(started)) == (started <= until)
-    assert operations.is_cancelled(resource, operation) == (started <= until and not committed)
+    assert transitions.is_cancelled(resource, operation) == (started <= until and not committed)
 
 
 @given(st.text() | one("2030-01-01T00:00:00", "9" * 400))

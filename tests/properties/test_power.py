@@ -6,13 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from temper.api.base import REQUEST, Metadata
-from temper.api.fleet_record import RolloutFacts, RolloutRecord
 from temper.api.host import Hardware, Power, Request
-from temper.api.operation import Boot, BootSource, Operation
-from temper.api.record import HostRecord
 from temper.api.reports import FirstBoot
-from temper.rules import addresses, arrival, booting, lifecycle, registration
-from temper.rules.booting import Move
+from temper.rules.hosts import booting, registration, restores
+from temper.rules.hosts.booting import Move
+from temper.rules.machines import lifecycle
+from temper.rules.network import addresses
+from temper.state.fleet_record import RolloutFacts, RolloutRecord
+from temper.state.operation import Boot, BootSource, Operation
+from temper.state.record import HostRecord
 from tests.properties.strategies import PROBLEM, T0, decided, hosts, nodes, one, operations, powers, servers
 from tests.unit.builders import CLAIM, MACHINE, OTHER_UUID, UUID, facts, host, install
 
@@ -22,7 +24,7 @@ actions = one("take-over", "adopt", "replace", "confirm-off")
 
 def read_with(uid, server):
     record = HostRecord(metadata=Metadata(name="host.h", uid=uid, creation_timestamp=T0), spec=server)
-    arrival.take_in(record := record.model_copy(deep=True))
+    restores.take_in(record := record.model_copy(deep=True))
     return record.spec
 
 
@@ -96,7 +98,7 @@ def test_a_restored_record_authorises_nothing_on_a_running_server(server, asked,
     assert (after.take_over, after.adoption) == (None, None)
     assert after.epoch > server.epoch
     assert after.install == server.install
-    assert not after.claim or power == Power.OFF or arrival.needs_proof(after, asked, power)
+    assert not after.claim or power == Power.OFF or restores.needs_proof(after, asked, power)
     assert read_with("restored", after) == after, "every reader comes to the same, however often"
 
 
@@ -119,14 +121,14 @@ def test_an_install_that_had_not_begun_in_the_snapshot_may_have_inserted_its_iso
 def test_a_restored_rollout_that_had_not_ended_never_goes_on(approved, started, paused):
     known = {"name": "r", "id": "r", "uid": "record", "spec": {"nodeSets": ["web"], "disruption": "Reimage"}}
     rollout = RolloutFacts(approved=approved, started=started, paused=paused, **known)
-    arrival.take_in(record := RolloutRecord(metadata=Metadata(name="rollout.r", uid="restored"), spec=rollout))
+    restores.take_in(record := RolloutRecord(metadata=Metadata(name="rollout.r", uid="restored"), spec=rollout))
     assert (record.spec.cancelled, record.spec.approved) == (True, None)
 
 
 @given(nodes, one("system", ""))
 def test_only_a_ready_node_of_this_very_install_confirms_it(node, system):
     call = FirstBoot(boot_id="boot", machine_id=system, system_uuid=UUID, addresses=[], ssh_host_keys=[])
-    if arrival.node_confirms(node, MACHINE, facts(install=install(state="Running", first_boot=call))):
+    if restores.node_confirms(node, MACHINE, facts(install=install(state="Running", first_boot=call))):
         info = node.status.node_info
         assert (node.ready, info.system_uuid) == (True, UUID)
         assert info.boot_id == "boot" or info.machine_id == "system" == system

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from temper.api.base import ZONE
 from temper.api.commands import Command
-from temper.api.fleet_record import RolloutFacts
 from temper.api.node_rollout import NodeRollout, NodeRolloutSpec, RolloutPhase
 from temper.api.plays import HostResult, PlayResult
-from temper.rules import fleet_status, rollout_plan, rollout_progress
-from temper.rules.budget import Budget
+from temper.rules.fleet import rollout_plan, rollout_progress, status
+from temper.rules.fleet.budget import Budget
 from temper.rules.verdicts import Moment
+from temper.state.fleet_record import RolloutFacts
 from tests.properties.strategies import T0, assert_explained, decided, members_in, one, rosters, zones
 from tests.unit.builders import recipe
 from tests.unit.fleets import frozen, node_set
@@ -122,6 +122,6 @@ def test_a_rollout_ends_and_calls_a_machine_done_only_if_all_its_services_passed
     retry = rollout_progress.remainder(facts)
     assert (retry is None) == (done == set(plan.targets))
     assert retry is None or (retry.limit and done.isdisjoint(retry.limit)), "without a limit it would take them all"
-    if waiting := fleet_status.rollout_status(rollout, facts, Moment(T0)).waiting:
+    if waiting := status.rollout_status(rollout, facts, Moment(T0)).waiting:
         assert_explained(waiting)
         assert "temper rollout retry" in waiting.remedy

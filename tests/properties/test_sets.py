@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 
 from temper.api.base import ZONE
 from temper.api.core import ConfigMap
-from temper.api.fleet_record import MemberFacts, SetFacts, Slot
-from temper.api.operation import Grace
-from temper.rules import cascades, membership, removal
-from temper.rules.budget import Budget
-from temper.rules.members import Member, members_of
+from temper.rules.fleet import membership, removal
+from temper.rules.fleet.budget import Budget
+from temper.rules.fleet.members import Member, members_of
+from temper.rules.machines import cascades
+from temper.state.fleet_record import MemberFacts, SetFacts, Slot
+from temper.state.operation import Grace
 from tests.properties.strategies import T0, assert_explained, member_in, members_in, one, rosters
 from tests.unit.fleets import member, node_set
 

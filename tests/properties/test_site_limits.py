@@ -3,9 +3,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from temper.api.operation import Operation
-from temper.api.record import SiteFacts, Turn
-from temper.rules import site_limits
+from temper.rules.hosts import site_limits
+from temper.state.operation import Operation
+from temper.state.record import SiteFacts, Turn
 from tests.properties.strategies import assert_explained, at
 from tests.unit.builders import facts, install
 

@@ -5,12 +5,17 @@ from hypothesis import strategies as st
 
 from temper.api.base import PAUSED
 from temper.api.cluster_api import CLUSTER_NAME, SKIP_REMEDIATION, Cluster, Machine
-from temper.api.fleet_record import MemberFacts, SetFacts
 from temper.api.infrastructure import Owners, TemperMachine
 from temper.api.machine import Phase
 from temper.api.problems import ROUTINE
-from temper.rules import cluster_api, fleet_status, infrastructure_status, machine_status, status, verdicts
+from temper.rules import verdicts
+from temper.rules.cluster_api import machines as cluster_api
+from temper.rules.cluster_api import status as infrastructure_status
+from temper.rules.fleet import status as fleet_status
+from temper.rules.hosts import status
+from temper.rules.machines import status as machine_status
 from temper.rules.verdicts import Moment
+from temper.state.fleet_record import MemberFacts, SetFacts
 from tests.properties.strategies import (
     PROBLEM,
     T0,

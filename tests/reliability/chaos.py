@@ -10,11 +10,11 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.service import RPCError
 
-from temper import machines
 from temper.api.node_rollout import NodeRollout
 from temper.api.problems import UserError
 from temper.clients import commands
 from temper.clients.kubernetes import Kube
+from temper.commands import machines
 from temper.lab.parts import parts_of
 from tests.lab.fleet import ZONE, Fleet
 from tests.lab.snapshots import restore_snapshot, take_snapshot

@@ -4,8 +4,8 @@ import random
 import time
 from collections import Counter
 
-from tests.judge import judge
-from tests.judge.witness import Witness
+from tests.invariants import judge
+from tests.invariants.witness import Witness
 from tests.lab.world import World, condition
 from tests.reliability.api_proxy import behind_a_proxy
 from tests.reliability.chaos import FAULTS, LONE, MEMBERS, OPERATIONS, Chaos

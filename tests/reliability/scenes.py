@@ -1,6 +1,6 @@
 """Work of every kind, brought to a wait and then let go. Together the scenes run every workflow and every activity."""
 
-from tests.lab.cluster_api import ClusterApi
+from tests.lab.cluster_api.objects import ClusterApi
 from tests.lab.fleet import Fleet, named, noting, service
 from tests.lab.workloads import budget, guarded_pod, is_cordoned, set_condition
 from tests.lab.world import resource

@@ -3,8 +3,8 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.judge import judge
-from tests.judge.witness import Witness
+from tests.invariants import judge
+from tests.invariants.witness import Witness
 from tests.lab.world import World
 
 

@@ -18,9 +18,9 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import ActivityInboundInterceptor, Interceptor, Worker
 
-from activities.definition import SCOPE
+from activities.runtime.definition import SCOPE
 from temper.clients.kubernetes import Kube
-from temper.clients.redfish import Bmc
+from temper.drivers.bmc.redfish import Bmc
 from workers import worker
 
 BMC_COMMANDS = ("power_on", "power_off", "shut_down", "insert", "eject", "boot_once_from")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.judge import judge
-from tests.judge.witness import Witness
+from tests.invariants import judge
+from tests.invariants.witness import Witness
 from tests.lab.world import World
 from tests.reliability.api_proxy import behind_a_proxy
 from tests.reliability.life import SCENARIOS, Life

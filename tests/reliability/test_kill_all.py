@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 from temper.lab.parts import parts_of
-from tests.judge import judge
-from tests.judge.witness import Witness
+from tests.invariants import judge
+from tests.invariants.witness import Witness
 from tests.lab.world import World
 from tests.support import eventually
 

@@ -10,7 +10,7 @@ import pytest
 
 from temper.lab.credentials import PROCESSES
 from temper.lab.parts import parts_of
-from tests.judge.observations import Change
+from tests.invariants.observations import Change
 from tests.lab.workloads import budget, guarded_pod, pods
 from tests.reliability.api_proxy import behind_a_proxy
 from tests.reliability.scenes import INSTALLED, REBOOTED, ask_temporal, until_waiting

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from temper.api.work import MAIN_QUEUE
-from tests.judge import judge
-from tests.judge.witness import Witness
+from temper.state.work import MAIN_QUEUE
+from tests.invariants import judge
+from tests.invariants.witness import Witness
 from tests.lab.world import PLURALS, World, resource
 from tests.reliability.scenes import INSTALLED
 from tests.support import eventually

@@ -4,8 +4,8 @@ from temper.api.base import ZONE, now
 from temper.api.host import Hardware, Host
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClassSpec
-from temper.api.record import Claim, HostFacts, Install, MachineFacts
 from temper.api.reports import AgentReport, Content, Disk
+from temper.state.record import Claim, HostFacts, Install, MachineFacts
 
 UUID = "4c4c4544-0042-4d10-8053-b4c04f4e3732"
 OTHER_UUID = "9b2f7c1e-55aa-4d10-8053-0123456789ab"

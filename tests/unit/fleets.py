@@ -7,9 +7,9 @@ from temper.api.core import ConfigMap, Secret
 from temper.api.machine import MetalMachine
 from temper.api.node_service import NodeServiceSpec
 from temper.api.node_set import NodeSet
-from temper.api.record import Claim, MachineFacts
-from temper.rules.members import Member
-from temper.rules.revisions import Inputs, Source, freeze
+from temper.rules.fleet.members import Member
+from temper.rules.fleet.revisions import Inputs, Source, freeze
+from temper.state.record import Claim, MachineFacts
 from tests.unit.builders import facts, host, install
 
 KEY = "-----BEGIN OPENSSH PRIVATE KEY-----\nAAAA\n-----END OPENSSH PRIVATE KEY-----\n"

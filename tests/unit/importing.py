@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import yaml
 
-from temper.migrate import importer
-from temper.migrate.job import Options
+from temper.importers import importer
+from temper.importers.job import Options
 from tests.support import ROOT
 
 INPUTS = ROOT / "tests/imports"

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from temper.clients.redfish import Access, Bmc, dell, line
+from temper.drivers.bmc.redfish import Access, Bmc, dell, line
 from temper.lab import credentials
 from temper.lab.folder import Folder
 from temper.lab.rack import bmc

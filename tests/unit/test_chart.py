@@ -1,4 +1,4 @@
-"""What the Helm chart renders. tests/lab/test_chart.py installs it."""
+"""What the Helm chart renders. tests/lab/workers/test_chart.py installs it."""
 
 import re
 import tomllib
@@ -6,8 +6,8 @@ import tomllib
 import pytest
 import yaml
 
-from temper.api import crds, provider
 from temper.api.problems import UserError
+from temper.manifests import crds, provider
 from temper.runtime.settings import GatewaySettings, WatcherSettings, WorkerSettings
 from temper.runtime.sources import read_settings
 from tests.chart import CHART, LEAST, arguments_of, container_of, render, site_secrets, workloads

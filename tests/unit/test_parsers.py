@@ -22,7 +22,7 @@ from temper.agent.partitions import MAX_PARTITIONS, partition_ids
 from temper.agent.stamp import MAGIC, MIB, STAMP_BYTES, examine, stamp_offset, write_stamp
 from temper.api.reports import AgentReport, Content, Disk, FirstBoot, Order, OrderResult
 from temper.clients.tokens import Grant, Purpose, Signer
-from temper.rules.checksums import digest_for
+from temper.rules.images.checksums import digest_for
 from workers.gateway.agent_log import AgentLog
 from workers.gateway.bootable import Unsupported, check_bootable
 from workers.gateway.ranges import wanted_range

@@ -5,8 +5,8 @@ import inspect
 import sys
 
 from temper.agent import first_boot
-from temper.api import crds
 from temper.api.problems import Reason
+from temper.manifests import crds
 from tests.support import ROOT
 
 

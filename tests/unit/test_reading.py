@@ -16,13 +16,13 @@ from temper.api.machine_class import MachineClass
 from temper.api.node_rollout import NodeRollout
 from temper.api.node_service import NodeService
 from temper.api.node_set import NodeSet
-from temper.api.record import HostRecord
 from temper.api.subnet import AddressLease, Subnet
-from temper.backup import archive
 from temper.clients.informer import Informer
 from temper.clients.kubernetes import Kube
 from temper.clients.reading import CUT_OFF, Unreadable, decode, parse, parse_or_stand_in
-from temper.diagnose.bundle import Bundle
+from temper.commands.backup import archive
+from temper.commands.diagnose.bundle import Bundle
+from temper.state.record import HostRecord
 from tests.unit.builders import facts, host
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from temper.api import crds
-from temper.api.record import Record
+from temper.manifests import crds
+from temper.state.record import Record
 from tests.support import ROOT
 from tools import reference
 from tools.reference import resources, settings

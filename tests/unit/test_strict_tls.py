@@ -17,10 +17,10 @@ from temper.api.base import digest
 from temper.clients.gateway import Gateway
 from temper.clients.guarded_aiohttp import guarded_session
 from temper.clients.kubernetes import Kube
-from temper.clients.redfish.guard import GuardedAdapter
 from temper.clients.tokens import Signer
+from temper.drivers.bmc.redfish.guard import GuardedAdapter
 from temper.lab import tools
-from temper.rules.destinations import Destinations
+from temper.rules.network.destinations import Destinations
 from tests.support import ROOT, serving
 
 PYTHON = ("python==3.13.16",)

@@ -7,14 +7,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from activities.ansible.plays import playing
-from activities.definition import Scope
-from activities.kubernetes.clusters import workload_cluster
+from activities.fleet.plays import playing
+from activities.nodes.clusters import workload_cluster
+from activities.runtime.definition import Scope
 from temper.api.base import Metadata
 from temper.api.core import Node, Secret
 from temper.api.machine_class import Cluster
 from temper.api.problems import Blocked
-from temper.rules.destinations import Destinations
+from temper.rules.network.destinations import Destinations
 from temper.runtime.settings import WorkerSettings
 from tests.support import serving
 from tests.unit.test_users_files import kubeconfig

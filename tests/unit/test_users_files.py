@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from temper.clients.kubeconfig import connect_with
-from temper.rules.checksums import digest_for
-from temper.rules.classes import public_keys, user_data
+from temper.rules.images.checksums import digest_for
+from temper.rules.machines.classes import public_keys, user_data
 
 URL = "https://example.com/amd64/my%20disk.raw?signature=1"
 A, B = "a" * 64, "b" * 64

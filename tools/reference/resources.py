@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from temper.api import crds, provider
 from temper.api.base import Condition, Json, Wait
 from temper.api.fields import SecretKeyRef, SecretRef, Selector
-from temper.api.record import Record
+from temper.manifests import crds, provider
+from temper.state.record import Record
 from tools.reference.markdown import link, literal, prose, table
 from tools.reference.schemas import FORMATS, limits, meaning, plain_type, rules
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from temper.api import crds
 from temper.api.base import Json
+from temper.manifests import crds
 from temper.runtime.settings import GatewaySettings, Settings, WatcherSettings, WorkerSettings
 from tools.reference.markdown import literal, prose, table
 from tools.reference.schemas import meaning, plain_type

@@ -20,7 +20,7 @@ from temper.api.base import digest
 from temper.api.machine_class import Image
 from temper.api.problems import Blocked, Polling, Problem, Reason
 from temper.api.reports import CachedImage, ImageState
-from temper.rules.images import without_query
+from temper.rules.images.pins import without_query
 from workers.gateway import metrics
 from workers.gateway.bootable import Unsupported
 from workers.gateway.convert import check_size, convert

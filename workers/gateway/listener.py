@@ -11,7 +11,7 @@ from aiohttp import web
 
 from temper.api.problems import UserError
 from workers.gateway import limits
-from workers.gateway.lobby import Door, Lobby
+from workers.gateway.idle_connections import Door, Lobby
 
 
 @contextlib.asynccontextmanager

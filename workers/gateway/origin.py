@@ -17,9 +17,9 @@ from yarl import URL
 from temper.api.machine_class import Image
 from temper.api.problems import Polling, Reason
 from temper.clients.guarded_aiohttp import guarded_session
-from temper.rules.checksums import digest_for
-from temper.rules.destinations import USUAL, Denied, Destinations
-from temper.rules.images import without_query
+from temper.rules.images.checksums import digest_for
+from temper.rules.images.pins import without_query
+from temper.rules.network.destinations import USUAL, Denied, Destinations
 
 MAX_SUMS_BYTES = 4 * 2**20
 SUMS_SECONDS = 15

@@ -13,9 +13,7 @@ from pydantic import ValidationError
 
 from temper.api.host import Host
 from temper.api.machine_class import Image, MachineClass
-from temper.api.operation import Operation
 from temper.api.problems import Blocked, Reason, Superseded
-from temper.api.record import HostFacts, HostRecord, InstallState, MachineFacts, MachineRecord
 from temper.api.reports import AgentReport, FirstBoot, ImageRequest, ImageState, Order, OrderResult
 from temper.clients.image_login import read_login
 from temper.clients.kubernetes import Kube, KubeError, Unreadable
@@ -23,16 +21,18 @@ from temper.clients.machines import read_machine
 from temper.clients.records import Records
 from temper.clients.tokens import Grant, Purpose, Signer
 from temper.ramdisk.slot import BootIso, Overflow, fill
-from temper.rules.cloud_init import errors_of, is_last_call
-from temper.rules.identity import same_server
-from temper.rules.images import public
-from temper.rules.lifecycle import may_hand_over
+from temper.rules.hosts.identity import same_server
+from temper.rules.images.pins import public
+from temper.rules.machines.cloud_init import errors_of, is_last_call
+from temper.rules.machines.lifecycle import may_hand_over
+from temper.state.operation import Operation
+from temper.state.record import HostFacts, HostRecord, InstallState, MachineFacts, MachineRecord
 from workers.gateway import ranges
 from workers.gateway.agent_log import AgentLog
 from workers.gateway.contact import Contact
+from workers.gateway.idle_connections import Lobby
 from workers.gateway.images import Asker, ImageCache
 from workers.gateway.limits import CALLS, ISO_READS, MAX_BODY, Throttle, body_of
-from workers.gateway.lobby import Lobby
 from workers.gateway.seed import seed_for
 
 log = structlog.get_logger()

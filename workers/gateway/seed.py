@@ -11,14 +11,14 @@ import pycdlib
 from temper.agent import first_boot
 from temper.api.base import ZONE, Json
 from temper.api.host import Host
-from temper.api.record import Install, MachineFacts
 from temper.clients.kubernetes import Kube
 from temper.clients.secrets import read_value
 from temper.clients.tokens import Signer
-from temper.rules import classes
-from temper.rules.cluster_api import metal3_meta_data
-from temper.rules.meta_data import added_meta_data
-from temper.rules.network_config import to_be_checked
+from temper.rules.cluster_api.machines import metal3_meta_data
+from temper.rules.machines import classes
+from temper.rules.machines.meta_data import added_meta_data
+from temper.rules.network.network_config import to_be_checked
+from temper.state.record import Install, MachineFacts
 
 
 async def seed_for(

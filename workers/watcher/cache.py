@@ -11,15 +11,15 @@ from temper.api.base import Json, Object, Resource
 from temper.api.cluster_api import CLUSTERS, MACHINES, WATCH_FILTER
 from temper.api.core import ConfigMap, Node, Secret
 from temper.api.infrastructure import TemperCluster, TemperMachine, TemperMachineTemplate
-from temper.api.kinds import RECORD_OF
-from temper.api.record import MachineRecord, Record
 from temper.api.subnet import AddressLease
-from temper.api.work import Ref
 from temper.clients.informer import Informer, Key
 from temper.clients.kubernetes import Kube
 from temper.clients.reading import Unreadable, parse_or_stand_in
-from temper.rules.mirrors import MachineConfig
+from temper.rules.fleet.registry_mirrors import MachineConfig
 from temper.runtime.settings import WatcherSettings
+from temper.state.kinds import RECORD_OF
+from temper.state.record import MachineRecord, Record
+from temper.state.work import Ref
 from workers.watcher.view import OF_CLUSTER_API, RESOURCES, Clue, Reach, Store, Topic, View, keys_of
 
 log = structlog.get_logger()

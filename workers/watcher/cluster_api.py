@@ -14,12 +14,12 @@ from temper.api.infrastructure import (
 )
 from temper.api.machine import MetalMachineStatus
 from temper.api.machine_class import MachineClass
-from temper.api.record import HostRecord, MachineRecord
-from temper.rules import cluster_api as rules
-from temper.rules.host_choice import Candidate
-from temper.rules.identity import own_facts
-from temper.rules.infrastructure_status import temper_cluster_status, temper_machine_status, template_status
+from temper.rules.cluster_api import machines as rules
+from temper.rules.cluster_api.status import temper_cluster_status, temper_machine_status, template_status
+from temper.rules.hosts.choice import Candidate
+from temper.rules.hosts.identity import own_facts
 from temper.rules.verdicts import Moment
+from temper.state.record import HostRecord, MachineRecord
 from workers.watcher.view import View
 
 

@@ -8,13 +8,13 @@ import structlog
 from temper.api.core import Node, Secret
 from temper.api.fields import SecretKeyRef
 from temper.api.problems import Blocked
-from temper.api.record import MachineRecord
 from temper.clients.informer import MAX_PAUSE, Informer
 from temper.clients.kubeconfig import connect_with
 from temper.clients.kubernetes import Kube, KubeError
 from temper.clients.secrets import read_value
-from temper.rules.classes import VALUE
-from temper.rules.destinations import Destinations
+from temper.rules.machines.classes import VALUE
+from temper.rules.network.destinations import Destinations
+from temper.state.record import MachineRecord
 from workers.watcher.cache import Cache
 from workers.watcher.view import cluster_key
 

@@ -11,7 +11,7 @@ import structlog
 from temper.api.base import FINALIZER, Resource
 from temper.clients.cascades import discover
 from temper.clients.kubernetes import Conflict, Kube, KubeError
-from temper.rules.cascades import is_terminating
+from temper.rules.machines.cascades import is_terminating
 from workers.watcher.cache import Cache
 
 log = structlog.get_logger()

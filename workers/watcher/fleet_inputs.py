@@ -2,25 +2,25 @@
 
 from temper.api.base import PRIORITY
 from temper.api.core import ConfigMap, Secret
-from temper.api.fleet_record import BatchState, BudgetRecord, RolloutFacts, RolloutRecord, SetFacts, SetRecord
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass
 from temper.api.node_rollout import NodeRollout
 from temper.api.node_service import NodeService
 from temper.api.node_set import NodeSet, ServiceRef
-from temper.api.record import ClassRecord, MachineFacts, MachineRecord
-from temper.api.service_record import ServiceRecord
-from temper.rules import removal
-from temper.rules.budget import budget_name
-from temper.rules.drift import has_release
-from temper.rules.fleet_status import hosts_config_map
-from temper.rules.inventory import surroundings
-from temper.rules.members import Member
-from temper.rules.membership import usefulness
-from temper.rules.mirrors import MACHINE_CONFIG_NAME, MachineConfig
-from temper.rules.revisions import all_services, sources_of
-from temper.rules.rollout_plan import services_for
-from temper.rules.rollout_progress import has_failed, holds
+from temper.rules.fleet import removal
+from temper.rules.fleet.budget import budget_name
+from temper.rules.fleet.drift import has_release
+from temper.rules.fleet.inventory import surroundings
+from temper.rules.fleet.members import Member
+from temper.rules.fleet.membership import usefulness
+from temper.rules.fleet.registry_mirrors import MACHINE_CONFIG_NAME, MachineConfig
+from temper.rules.fleet.revisions import all_services, sources_of
+from temper.rules.fleet.rollout_plan import services_for
+from temper.rules.fleet.rollout_progress import has_failed, holds
+from temper.rules.fleet.status import hosts_config_map
+from temper.state.fleet_record import BatchState, BudgetRecord, RolloutFacts, RolloutRecord, SetFacts, SetRecord
+from temper.state.record import ClassRecord, MachineFacts, MachineRecord
+from temper.state.service_record import ServiceRecord
 from workers.watcher.view import View
 
 

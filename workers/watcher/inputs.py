@@ -3,16 +3,25 @@
 from temper.api.base import FINALIZER, FORCE_DELETION, GROUP, Resource, digest, now
 from temper.api.core import Node, Secret
 from temper.api.fields import SecretRef
-from temper.api.fleet_record import RolloutFacts, SetFacts
 from temper.api.host import Host
 from temper.api.infrastructure import TemperMachine
-from temper.api.kinds import RECORD_OF
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass, MachineClassSpec
 from temper.api.node_rollout import NodeRollout
 from temper.api.node_set import NodeSet
 from temper.api.problems import Reason, Waiting
-from temper.api.record import (
+from temper.api.subnet import AddressLease, Subnet
+from temper.rules.cluster_api.machines import without_pools
+from temper.rules.hosts.choice import is_offered_to, obstacle
+from temper.rules.hosts.identity import holds_claim, own_facts
+from temper.rules.images.pins import recheck_round
+from temper.rules.machines.classes import secrets_of, sites_of
+from temper.rules.machines.repair import outage, peers_of
+from temper.rules.network.addresses import ADDRESS_WAITS, assign, is_stray
+from temper.rules.nodes.marks import follow_template, uncordon
+from temper.state.fleet_record import RolloutFacts, SetFacts
+from temper.state.kinds import RECORD_OF
+from temper.state.record import (
     ClassRecord,
     HostFacts,
     HostRecord,
@@ -22,16 +31,7 @@ from temper.api.record import (
     ServerRecord,
     SubnetRecord,
 )
-from temper.api.subnet import AddressLease, Subnet
-from temper.api.work import Look, Ref
-from temper.rules.addresses import ADDRESS_WAITS, assign, is_stray
-from temper.rules.classes import secrets_of, sites_of
-from temper.rules.cluster_api import without_pools
-from temper.rules.host_choice import is_offered_to, obstacle
-from temper.rules.identity import holds_claim, own_facts
-from temper.rules.images import recheck_round
-from temper.rules.node_marks import follow_template, uncordon
-from temper.rules.repair import outage, peers_of
+from temper.state.work import Look, Ref
 from workers.watcher import fleet_inputs
 from workers.watcher.cluster_api import of_owners
 from workers.watcher.view import NotSeenYet, View

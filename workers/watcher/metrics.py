@@ -12,13 +12,13 @@ from prometheus_client.registry import Collector
 
 from temper.api.base import Resource, now
 from temper.api.host import Host, HostState
-from temper.api.kinds import RECORD_OF
 from temper.api.machine import MetalMachine, Phase
 from temper.api.problems import ROUTINE, Reason
-from temper.api.work import Ref, Step
-from temper.diagnose.causes import wait_of
-from workers.watcher.backlog import Backlog
+from temper.commands.diagnose.causes import wait_of
+from temper.state.kinds import RECORD_OF
+from temper.state.work import Ref, Step
 from workers.watcher.cache import Cache
+from workers.watcher.work_queue import Backlog
 
 STEP_SECONDS = Histogram(
     "temper_step_duration_seconds",

@@ -15,12 +15,12 @@ from temper.api.fields import seconds
 from temper.api.host import Host
 from temper.api.machine_class import MachineClass
 from temper.api.problems import Problem, Reason
-from temper.api.record import HostRecord, MachineRecord
-from temper.api.search import Attribute
-from temper.api.work import MAIN_QUEUE, Outcome, PowerRound, Ref
 from temper.clients import search
 from temper.clients.temporal import TEMPORAL_ERRORS, Connection
-from temper.rules.power import Readings, is_polled
+from temper.rules.hosts.power import Readings, is_polled
+from temper.state.record import HostRecord, MachineRecord
+from temper.state.search import Attribute
+from temper.state.work import MAIN_QUEUE, Outcome, PowerRound, Ref
 from workers.watcher.cache import Cache
 from workers.watcher.survey import NO_TEMPORAL, NO_WORKER, RPC_TIMEOUT, workers_keep_up
 from workers.watcher.view import View

@@ -7,7 +7,6 @@ import structlog
 
 from temper.api.base import Condition, Json, Kind, Resource, Status, digest, now
 from temper.api.cluster_api import MANAGED_BY
-from temper.api.fleet_record import RolloutRecord, SetRecord
 from temper.api.host import Host
 from temper.api.infrastructure import TemperCluster, TemperMachine, TemperMachineTemplate
 from temper.api.machine import MetalMachine, MetalMachineStatus
@@ -16,24 +15,25 @@ from temper.api.node_rollout import NodeRollout
 from temper.api.node_service import NodeService
 from temper.api.node_set import NodeSet
 from temper.api.problems import ROUTINE, Problem, Reason, unreadable_spec
-from temper.api.record import ClassRecord, HostRecord, MachineRecord
-from temper.api.service_record import ServiceRecord
 from temper.api.subnet import Subnet
-from temper.api.work import Ref
 from temper.clients.kubernetes import Conflict, Kube, KubeError, path_of
-from temper.rules.fleet_status import rollout_status, service_status, set_status
-from temper.rules.machine_status import NodeSight, machine_status
-from temper.rules.revisions import files_of, missing
-from temper.rules.status import class_status, host_status, subnet_status
+from temper.rules.fleet.revisions import files_of, missing
+from temper.rules.fleet.status import rollout_status, service_status, set_status
+from temper.rules.hosts.status import class_status, host_status, subnet_status
+from temper.rules.machines.status import NodeSight, machine_status
 from temper.rules.verdicts import Moment, NotReady, common_status
 from temper.runtime.logs import subject_of
-from workers.watcher.backlog import REST_FOR_EACH_LISTED, Backlog
+from temper.state.fleet_record import RolloutRecord, SetRecord
+from temper.state.record import ClassRecord, HostRecord, MachineRecord
+from temper.state.service_record import ServiceRecord
+from temper.state.work import Ref
 from workers.watcher.cache import Cache
 from workers.watcher.cluster_api import cluster_report, machine_report, template_report
 from workers.watcher.poller import Poller
 from workers.watcher.started import StartedByHand
 from workers.watcher.view import NotSeenYet, View
 from workers.watcher.waker import Waker
+from workers.watcher.work_queue import REST_FOR_EACH_LISTED, Backlog
 
 log = structlog.get_logger()
 

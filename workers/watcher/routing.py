@@ -1,9 +1,9 @@
 """Which workflow is told of a change, when, and how urgently."""
 
-from temper.api.kinds import RECORD_OF
-from temper.api.record import HostFacts, HostRecord, InstallState, MachineRecord
-from temper.api.work import Ref, Step, Urgency
-from temper.rules.identity import holds_claim
+from temper.rules.hosts.identity import holds_claim
+from temper.state.kinds import RECORD_OF
+from temper.state.record import HostFacts, HostRecord, InstallState, MachineRecord
+from temper.state.work import Ref, Step, Urgency
 from workers.watcher.view import View
 
 

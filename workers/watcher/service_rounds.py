@@ -8,17 +8,17 @@ from datetime import timedelta
 
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from temper.api.fleet_record import RolloutRecord
 from temper.api.host import DEFAULT_SITE, Host
 from temper.api.node_service import NodeService
 from temper.api.node_set import NodeSet
-from temper.api.search import Attribute
-from temper.api.service_record import ServiceRound
-from temper.api.work import MAIN_QUEUE
 from temper.clients import search
 from temper.clients.temporal import TEMPORAL_ERRORS, Connection
-from temper.rules.installed import may_use_installed
-from temper.rules.revisions import all_services
+from temper.rules.fleet.installed import may_use_installed
+from temper.rules.fleet.revisions import all_services
+from temper.state.fleet_record import RolloutRecord
+from temper.state.search import Attribute
+from temper.state.service_record import ServiceRound
+from temper.state.work import MAIN_QUEUE
 from workers.watcher.cache import Cache
 from workers.watcher.survey import RPC_TIMEOUT
 from workers.watcher.view import View

@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 
-from temper.api.work import Ref
 from temper.clients.started import Started, started_by_hand
 from temper.clients.temporal import TEMPORAL_ERRORS, Connection
-from temper.rules.requests import Pending
+from temper.rules.operations.requests import Pending
+from temper.state.work import Ref
 from workers.watcher.cache import Cache
 
 LOOK_SECONDS = 2

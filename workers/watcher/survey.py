@@ -10,7 +10,7 @@ from temporalio.client import Client
 
 from temper.api.base import now
 from temper.api.problems import Problem, Reason
-from temper.api.work import MAIN_QUEUE
+from temper.state.work import MAIN_QUEUE
 
 RPC_TIMEOUT = timedelta(seconds=10)
 RUNNING = f"ExecutionStatus = 'Running' AND TaskQueue = '{MAIN_QUEUE}'"

@@ -10,21 +10,21 @@ from temper.api.cluster_api import CLUSTERS, MACHINES, WATCH_FILTER, owner_name
 from temper.api.core import ConfigMap, Node, Secret
 from temper.api.host import Host
 from temper.api.infrastructure import Owners, TemperCluster, TemperMachine, TemperMachineTemplate
-from temper.api.kinds import RECORD_OF
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import Cluster, MachineClass
 from temper.api.node_rollout import NodeRollout
 from temper.api.node_service import NodeService
 from temper.api.node_set import NodeSet
 from temper.api.problems import Problem
-from temper.api.record import HostFacts, HostRecord, MachineFacts, MachineRecord, Record, SubnetRecord
 from temper.api.subnet import AddressLease, Subnet
-from temper.api.work import Ref
-from temper.rules.addresses import AddressBook
-from temper.rules.identity import has_claimant
-from temper.rules.members import Member, members_of
-from temper.rules.nodes import clues_on, clues_to, concerns, undisputed_node
-from temper.rules.revisions import Source
+from temper.rules.fleet.members import Member, members_of
+from temper.rules.fleet.revisions import Source
+from temper.rules.hosts.identity import has_claimant
+from temper.rules.network.addresses import AddressBook
+from temper.rules.nodes.matching import clues_on, clues_to, concerns, undisputed_node
+from temper.state.kinds import RECORD_OF
+from temper.state.record import HostFacts, HostRecord, MachineFacts, MachineRecord, Record, SubnetRecord
+from temper.state.work import Ref
 from workers.watcher.readers import Follow, Readers
 
 T = TypeVar("T", bound=Object)

@@ -9,19 +9,19 @@ from temporalio.common import Priority, WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
 from temper.api.base import Resource
-from temper.api.kinds import RECORD_OF
 from temper.api.problems import Problem
-from temper.api.search import tags_of
-from temper.api.work import LOOK_AGAIN, MAIN_QUEUE, Look, Ref, Urgency
 from temper.clients import search
 from temper.clients.temporal import TEMPORAL_ERRORS, Connection
-from workers.watcher.backlog import REST_FOR_EACH_LISTED, Backlog
+from temper.state.kinds import RECORD_OF
+from temper.state.search import tags_of
+from temper.state.work import LOOK_AGAIN, MAIN_QUEUE, Look, Ref, Urgency
+from workers.watcher.admission import Door
 from workers.watcher.cache import Cache
-from workers.watcher.door import Door
 from workers.watcher.inputs import look_at
 from workers.watcher.routing import is_installing, is_starting, priority_of
 from workers.watcher.survey import NO_TEMPORAL, NO_WORKER, RPC_TIMEOUT, running_workflows, workers_keep_up
 from workers.watcher.view import NotSeenYet
+from workers.watcher.work_queue import REST_FOR_EACH_LISTED, Backlog
 
 log = structlog.get_logger()
 

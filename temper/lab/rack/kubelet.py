@@ -9,7 +9,7 @@ from temper.api.core import Node
 from temper.clients.informer import Informer, Key
 from temper.clients.kubernetes import Kube, KubeError, path_of
 from temper.lab.rack.server import CPUS, MEMORY_GIB, Server
-from temper.rules.nodes import HOSTNAME
+from temper.rules.nodes.matching import HOSTNAME
 
 POD = Kind("Pod", "pods", "v1")
 LEASE = Kind("Lease", "leases", "coordination.k8s.io/v1")

@@ -1,1 +1,0 @@
-"""Activities that run Ansible, on a worker next to the machines."""

@@ -1,0 +1,1 @@
+"""Temper as an infrastructure provider of Cluster API."""

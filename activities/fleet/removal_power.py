@@ -1,0 +1,47 @@
+"""Reads the power of a removed member's server, as its grace begins and before it is erased."""
+
+from activities.hosts.session import distrust, read_credentials, visit
+from activities.operations.guard import host_not_ready
+from activities.runtime.definition import Scope, defn
+from temper.api.base import now
+from temper.api.host import Host, Power
+from temper.api.problems import Blocked, Problem
+from temper.clients.sets import read_member
+from temper.rules.fleet import removal
+from temper.state.record import HostRecord
+from temper.state.work import Chore
+
+
+@defn
+async def check_off(scope: Scope, chore: Chore) -> None:
+    """A BMC that fails holds up its own member, and not the set."""
+    member = await read_member(scope.kube, chore.namespace, chore.name)
+    if member is None or member.host is None or member.server is None or not member.is_removed:
+        return
+    record = await scope.records.get(HostRecord, chore.namespace, member.host.name)
+    if record is None:
+        return
+    epoch, power = member.server.epoch, None
+    problem: Problem | None
+    try:
+        power = await _read_power(scope, member.host, record)
+        problem = None if power == Power.OFF else removal.powered_on(member.host.name)
+    except Blocked as error:
+        problem = error.problem
+
+    def note(record: HostRecord) -> None:
+        facts, operation = record.spec, record.spec.operation
+        if facts.epoch == epoch and operation and operation.grace:
+            facts.power, operation.grace = power or facts.power, removal.after_look(operation.grace, problem, now())
+
+    await scope.records.update(record, note)
+
+
+async def _read_power(scope: Scope, host: Host, record: HostRecord) -> Power:
+    facts, credentials = record.spec, await read_credentials(scope, host)
+    if facts.hardware and facts.access == credentials.version:
+        async with visit(scope, host, record, credentials) as bmc:
+            if bmc.uuid == facts.hardware.uuid:
+                return bmc.power
+        await scope.records.update(record, distrust)
+    raise host_not_ready(host, facts)

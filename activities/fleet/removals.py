@@ -1,0 +1,61 @@
+"""Enters a member's removal in its Host's Record, whose machine's workflow runs it, and follows its grace."""
+
+from collections.abc import Callable
+from functools import partial
+
+from activities.runtime.definition import Scope
+from temper.api.base import now
+from temper.api.node_set import NodeSet
+from temper.api.problems import Problem
+from temper.clients.kubernetes import Conflict
+from temper.rules.fleet import removal
+from temper.rules.fleet.members import Member
+from temper.rules.operations import transitions
+from temper.state.operation import Grace
+from temper.state.record import HostFacts, HostRecord
+from temper.state.work import Chore, Step
+
+
+async def begin_removal(scope: Scope, node_set: NodeSet, member: Member) -> None:
+    await _change(scope, member, partial(transitions.remove, node_set=node_set.name, now=now()))
+
+
+async def take_back(scope: Scope, member: Member) -> None:
+    await _change(scope, member, partial(transitions.take_back, now=now()))
+
+
+async def leave_off(scope: Scope, node_set: NodeSet, member: Member) -> None:
+    """The set goes and its members stay, each as it is: so one that is off stays off, and nothing erases it."""
+    if member.operation and not member.operation.committed:
+        await take_back(scope, member)
+    else:
+        await follow_grace(scope, node_set, member, removal.set_is_gone(node_set, member.machine))
+
+
+async def follow_grace(scope: Scope, node_set: NodeSet, member: Member, problem: Problem | None) -> Grace:
+    assert member.grace
+    grace = removal.follow(member.grace, node_set, problem, now())
+    if grace != member.grace:
+        await _change(scope, member, lambda server: setattr(server.operation, "grace", grace))
+    return grace
+
+
+def next_look(member: Member, grace: Grace) -> Chore | None:
+    """None once the member is to be erased."""
+    assert member.facts
+    assert member.server
+    moment = now()
+    if (due := removal.next_look(grace, member.server.power, moment)) is None:
+        return None
+    place = {"namespace": member.machine.namespace, "name": member.name, "site": member.site}
+    return Chore(step=Step.CHECK_OFF, subject=member.facts.id, due_in=max((due - moment).total_seconds(), 0), **place)
+
+
+async def _change(scope: Scope, member: Member, change: Callable[[HostFacts], None]) -> None:
+    """Only if the server's Record is still as it was when this was decided."""
+    assert member.server
+    record = await scope.records.get(HostRecord, member.machine.namespace, member.server.name)
+    if record is None or record.spec != member.server:
+        raise Conflict(f"the server of machine {member.name} has just changed", 409)
+    change(record.spec)
+    await scope.kube.replace(record)

@@ -1,1 +1,0 @@
-"""Activities that talk to a gateway. They run on the queue of its site."""

@@ -1,0 +1,1 @@
+"""Hosts: a server's BMC, its power and its disks."""

@@ -1,0 +1,198 @@
+"""Commands to a server that an operation holds. Each is authorised afresh, and read back."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable
+from typing import TypeVar
+
+from activities.hosts.ownership import login_is_gone, own_lock
+from activities.hosts.proofs import require_proof
+from activities.hosts.session import distrust, read_credentials, visit
+from activities.hosts.site_limits import renew_power_turn, take_power_turn
+from activities.operations.guard import Server, holding, host_not_ready, load_server
+from activities.runtime.definition import Scope
+from temper.api.base import now
+from temper.api.host import Power
+from temper.api.problems import Held, Polling, Reason, Superseded, Transient, Waiting
+from temper.drivers.bmc.redfish import Bmc
+from temper.rules.hosts.booting import Move, next_move
+from temper.rules.hosts.identity import lifting_commands
+from temper.rules.hosts.registration import wrong_server
+from temper.state.operation import Boot, BootSource, Operation
+from temper.state.record import HostFacts
+from temper.state.work import Job
+
+POWER_SECONDS = 30
+SHUTDOWN_LOOK_SECONDS = 3
+
+T = TypeVar("T")
+
+
+class Control:
+    def __init__(self, server: Server, bmc: Bmc) -> None:
+        self._server = server
+        self._bmc = bmc
+        self._boot = server.operation.boot
+        self._held = server.facts.hold is not None
+
+    @property
+    def power(self) -> Power:
+        return self._bmc.power
+
+    async def run_from(self, source: BootSource) -> None:
+        """Has the server running from `source`. If it already is, nothing is sent."""
+        server = self._server
+        move = next_move(server.host, server.facts, server.operation, source, self.power)
+        if move != Move.NOTHING and source == BootSource.AGENT:
+            await require_proof(server, self.power)
+        if move != Move.NOTHING:
+            await take_power_turn(server)  # so that one that must wait costs its BMC no commands
+        if move == Move.RESTART:
+            await self.power_off()
+        if source == BootSource.DISK:
+            await self.eject()
+        elif move in (Move.START, Move.RESTART):
+            await self._insert_agent()
+        if move != Move.NOTHING:
+            await self._command(lambda: self._bmc.boot_once_from(source))
+            await renew_power_turn(server)  # all that may have taken longer than the turn
+            if move != Move.FINISH_START:
+                await self._record_start(source)
+            if store := server.scope.store:
+                await store.note_writes()  # no snapshot from before this boot may pass for the present
+            await self._command(self._bmc.power_on)
+        came_on = move == Move.NOTHING or await self._observe(Power.ON, Power.POWERING_ON)
+
+        def accepted(facts: HostFacts, operation: Operation) -> None:
+            facts.power = Power.ON if came_on else self.power
+            if operation.boot:
+                operation.boot.accepted = True
+
+        await self._record(accepted)
+        if not came_on:
+            raise self._ignored(Power.ON)
+
+    async def shut_down(self, seconds: float) -> None:
+        """Asks the system to power itself off. Returns once it has, cannot be asked, or has had its time."""
+        if self.power == Power.OFF:
+            return
+        await require_proof(self._server, self.power)
+        if self._server.operation.shutdown is None:
+            try:
+                if not await self._command(self._bmc.shut_down):
+                    return
+            except Transient:
+                pass  # it may have arrived; if not, the wait is only a delay
+            await self._record(lambda _, operation: setattr(operation, "shutdown", now()))
+        assert self._server.operation.shutdown
+        left = seconds - (now() - self._server.operation.shutdown).total_seconds()
+        if (
+            not await self._observe(Power.OFF, seconds=min(left, SHUTDOWN_LOOK_SECONDS))
+            and left > SHUTDOWN_LOOK_SECONDS
+        ):
+            message = f"The system has been asked to shut down, and has {seconds:g}s before its power is cut."
+            raise Polling(Reason.AWAITING_SHUTDOWN, message)
+
+    async def power_off(self) -> None:
+        await require_proof(self._server, self.power)
+        if self.power != Power.OFF:
+            await self._command(self._bmc.power_off)
+            if not await self._observe(Power.OFF):
+                raise self._ignored(Power.OFF)
+
+        def seen_off(facts: HostFacts, operation: Operation) -> None:
+            facts.power, operation.fenced = Power.OFF, True
+            if facts.take_over:
+                facts.take_over.running = False
+
+        await self._record(seen_off)
+
+    async def eject(self) -> None:
+        def ejected(_: HostFacts, operation: Operation) -> None:
+            operation.media = False
+
+        if self._server.operation.media:
+            await self._command(self._bmc.eject)
+            await self._record(ejected)
+
+    async def _insert_agent(self) -> None:
+        def inserting(_: HostFacts, operation: Operation) -> None:
+            operation.media = True
+
+        scope, job = self._server.scope, self._server.job
+        token = scope.gateway.agent_token(job.namespace, job.host, self._server.operation.id)
+        scope.conceal(token.encode())
+        await self._record(inserting)
+        await self._command(lambda: self._bmc.insert(scope.gateway.iso_url(token)))
+
+    async def _record_start(self, source: BootSource) -> None:
+        def starting(facts: HostFacts, operation: Operation) -> None:
+            assert facts.claim
+            facts.claim.started, facts.power = True, Power.POWERING_ON
+            facts.claim.in_doubt &= source == BootSource.DISK  # the agent is Temper's own, and reads the stamp
+            operation.boot = Boot(source=source, number=operation.boot.number + 1 if operation.boot else 1)
+            operation.agent = operation.order = operation.result = None
+
+        await self._record(starting)
+
+    async def _record(self, change: Callable[[HostFacts, Operation], None]) -> None:
+        def unless_overtaken(facts: HostFacts, operation: Operation) -> None:
+            self._check(operation)
+            change(facts, operation)
+
+        await self._server.update(unless_overtaken)
+        self._boot = self._server.operation.boot
+
+    async def _command(self, send: Callable[[], T]) -> T:
+        latest = await load_server(self._server.scope, self._server.job, even_if_held=self._held)
+        self._check(latest.operation)
+        return await asyncio.to_thread(send)
+
+    def _check(self, operation: Operation) -> None:
+        # An attempt that hung and woke up must not power off what its retry has started since.
+        if operation.boot != self._boot:
+            raise Superseded("Another attempt has started the server.")
+
+    async def _observe(self, *wanted: Power, seconds: float | None = None) -> bool:
+        deadline, pause = time.monotonic() + (POWER_SECONDS if seconds is None else seconds), 0.25
+        while await asyncio.to_thread(self._bmc.read_power) not in wanted:
+            if time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, 4)
+        return True
+
+    def _ignored(self, wanted: Power) -> Transient:
+        message = f"The BMC accepted a command for power {wanted}, and still reports {self.power}."
+        return Transient(Reason.BMC_ERROR, message, "If this lasts, read the BMC's event log.")
+
+
+@contextlib.asynccontextmanager
+async def control(server: Server) -> AsyncIterator[Control]:
+    """Only by a way that the Host's own workflow has checked, so a wrong password is never tried twice."""
+    scope, host, facts = server.scope, server.host, server.facts
+    if server.job.type == "Deprovision" and await login_is_gone(scope, host):
+        raise Superseded("There is no way left to reach the BMC.")
+    credentials = await read_credentials(scope, host)
+    if facts.access != credentials.version or facts.hardware is None or not await own_lock(scope, server.record):
+        raise host_not_ready(host, facts)
+    async with visit(scope, host, server.record, credentials) as bmc:
+        if bmc.uuid != facts.hardware.uuid:
+            server.record = await scope.records.update(server.record, distrust)
+            # Once the install has begun, a hold would let a deletion leave the machine running. So wait instead.
+            problem = wrong_server(host, facts.hardware, bmc.uuid)
+            if facts.install:
+                raise Waiting.of(problem)
+            raise Held(problem.reason, problem.message, f"{problem.remedy} {lifting_commands(host)}")
+        yield Control(server, bmc)
+
+
+@contextlib.asynccontextmanager
+async def turn(scope: Scope, job: Job, *, even_if_held: bool = False) -> AsyncIterator[Server]:
+    """The job's server, once no other attempt in this process is commanding it."""
+    async with (
+        scope.locks[f"BMC of {job.namespace}/{job.host}"],
+        holding(scope, job, even_if_held=even_if_held) as server,
+    ):
+        yield server

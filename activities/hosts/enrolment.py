@@ -1,0 +1,66 @@
+"""A Host's arrival and departure. Neither touches its server."""
+
+import asyncio
+from uuid import uuid4
+
+from activities.hosts.ownership import claimant_exists, forget_claimant, unlock_server
+from activities.nodes.membership import release_remains
+from activities.runtime.definition import Scope, defn
+from activities.runtime.marks import let_go, mark, stop_if_paused, take
+from temper.api.base import now
+from temper.api.host import Host
+from temper.clients.cascades import is_swept_away
+from temper.rules.hosts.identity import own_facts, record_missing
+from temper.rules.hosts.registration import hold_after_edit, new_request, released, remember_request
+from temper.state.record import Hold, HostFacts, HostRecord
+from temper.state.work import Ref
+
+
+@defn
+async def enrol_host(scope: Scope, ref: Ref) -> str | None:
+    """Gives the Host its Record, or takes it away. Returns the site if its BMC is to be looked at."""
+    host, record = await asyncio.gather(
+        scope.kube.get_or_stand_in(Host, ref.namespace, ref.name),
+        scope.records.get(HostRecord, ref.namespace, ref.name),
+    )
+    if host is None:
+        return None
+    stop_if_paused(host)
+    if record is None or not own_facts(host, record.spec):
+        if host.deleting:
+            await let_go(scope.kube, host)
+            return None
+        if record or (host.id and not host.request):
+            return None  # in the middle of a restore
+        hold = Hold(problem=record_missing(host, None), since=now()) if host.id else None
+        facts = HostFacts(name=host.name, id=host.id or str(uuid4()), hold=hold)
+        record = await scope.records.create(HostRecord, host.namespace, facts)
+
+    if host.deleting and await is_swept_away(scope.kube, host):
+        await let_go(scope.kube, host)  # its Record stays, for when it is applied again
+        return None
+    in_use = await claimant_exists(scope, record)
+    if host.deleting and not in_use:
+        await _retire(scope, host, record)
+        return None
+    await mark(scope.kube, host, record.spec.id)
+
+    facts = record.spec.model_copy(update={"hold": hold_after_edit(host, record.spec)})
+    if (request := new_request(host, facts)) and request.action == "confirm-off":  # here, since it needs no BMC
+        await take(scope.kube, host)
+        for machine in facts.remains:
+            await release_remains(scope, host.namespace, machine)
+        facts.remains = []
+        remember_request(facts, request.id)
+    if facts.claim and not in_use and facts.install is None:
+        facts = released(facts)  # made by an attempt that had been given up, and never acted on
+    if facts != record.spec:
+        await scope.kube.replace(record.model_copy(update={"spec": facts}))
+    return host.spec.site
+
+
+async def _retire(scope: Scope, host: Host, record: HostRecord) -> None:
+    await forget_claimant(scope, record)
+    await unlock_server(scope, record)
+    await scope.kube.delete(record)  # only if unchanged, so a machine that claims it just now wins
+    await let_go(scope.kube, host)

@@ -1,0 +1,179 @@
+"""Decides what the agent may do to a disk, and waits for it. The gateway carries orders and results."""
+
+from activities.machines.classes import refresh_recipe, require_secrets
+from activities.operations.guard import holding, install_of
+from activities.runtime.definition import Scope, defn
+from temper.api.base import digest, now
+from temper.api.problems import Expecting, Failed, Reason, Superseded
+from temper.api.reports import AgentReport, Order, OrderAction
+from temper.rules.fleet.drift import require_as_planned
+from temper.rules.hosts import disks
+from temper.rules.hosts.booting import needs_agent
+from temper.rules.hosts.data_disks import kept_beside
+from temper.rules.hosts.erasure import at_most
+from temper.rules.network.nics import macs_were_corrected, require_nics
+from temper.state.operation import Operation
+from temper.state.record import Erasure, HostFacts, InstallState
+from temper.state.work import Job
+
+_WORDS = {
+    "Write": ("writing the image to", "write"),
+    "Erase": ("erasing", "erase"),
+    "AddBootEntry": ("making a boot entry for", "make a boot entry for"),
+}
+
+
+@defn
+async def order_write(scope: Scope, job: Job) -> float:
+    """Like `order_erase`, it returns the seconds that the order may take beyond the boot's own."""
+    async with holding(scope, job) as server:
+        if server.install.state != InstallState.WRITING or server.operation.order:
+            return _extra_seconds(server.operation)
+        _report(server.operation)
+        network = server.machine_record.spec.network
+        if macs_were_corrected(server.host, server.facts, network):
+            raise Superseded("The Host's MACs have changed since the machine's network was made.")
+        await require_secrets(server)
+        require_as_planned(server.machine.spec.machine_class, server.recipe, server.operation.planned_class)
+
+        def decide(facts: HostFacts, operation: Operation) -> None:
+            install = install_of(facts)
+            if install.state != InstallState.WRITING or operation.order:
+                return
+            report = _report(operation)
+            disk = disks.disk_to_write(server.host, facts, install, report)
+            if (disk.content.state, disk.content.install) == ("Installed", install.id):
+                install.state = InstallState.INSTALLED  # an earlier boot finished, and its result was lost
+                install.sanitizing, facts.kept = False, None
+            else:
+                disks.check_fit(install, disk)
+                require_nics(server.host, server.recipe, network, report)
+                policy = at_most(server.recipe.erase.on_reimage, operation.erase_at_most)
+                targets = disks.write_targets(server.host, facts, install, report, disk, policy)
+                given_up = targets.others if targets.whole else []
+                install.twins = [other.name for other in given_up]
+                install.twin_contents = {other.key: other.content.fingerprint for other in given_up}
+                handed_over = facts.take_over is not None and facts.take_over.data_disks == "Keep"
+                facts.kept = None if handed_over else kept_beside(facts, install, disk)
+                _order(facts, operation, "Write", targets)
+            facts.take_over = facts.leftover = None
+
+        await server.update(decide)
+        return _extra_seconds(server.operation)
+
+
+@defn
+async def order_erase(scope: Scope, job: Job) -> float:
+    async with holding(scope, job) as server:
+        server.machine_record = await refresh_recipe(scope, server.machine, server.machine_record)
+        if server.operation.order is None and server.recipe.erase.on_release == "None":
+            raise Superseded("The class no longer asks for an erase.")
+
+        def decide(facts: HostFacts, operation: Operation) -> None:
+            install = install_of(facts)
+            if install.state == InstallState.ERASED or operation.order:
+                return
+            targets = disks.erase_targets(
+                server.host, facts, install, _report(operation), server.recipe.erase.on_release
+            )
+            facts.kept = kept_beside(facts, install, targets.root)
+            if targets.root.content.state == "Blank" and not targets.others and not targets.secure:
+                install.state, facts.erased = InstallState.ERASED, []
+            else:
+                _order(facts, operation, "Erase", targets)
+
+        await server.update(decide)
+        return _extra_seconds(server.operation)
+
+
+@defn
+async def must_read_stamp(scope: Scope, job: Job) -> bool:
+    async with holding(scope, job) as server:
+        return server.install.unconfirmed
+
+
+@defn
+async def order_boot_entry(scope: Scope, job: Job) -> None:
+    """A new board has none. The install is kept only if the disk still bears its stamp."""
+    async with holding(scope, job) as server:
+
+        def decide(facts: HostFacts, operation: Operation) -> None:
+            install = install_of(facts)
+            if install.unconfirmed and operation.order is None:
+                disk = disks.disk_to_keep(server.host, facts, install, _report(operation))
+                _order(facts, operation, "AddBootEntry", disks.Targets(disk, [], secure=False))
+
+        await server.update(decide)
+
+
+def _extra_seconds(operation: Operation) -> float:
+    return disks.extra_seconds(operation.agent, operation.order) if operation.agent and operation.order else 0
+
+
+@defn
+async def await_result(scope: Scope, job: Job) -> bool:
+    """False if the agent has started afresh, so that its disks must be judged again."""
+    async with holding(scope, job) as server:
+        if not needs_agent(server.install, server.operation):
+            return True
+        order, result = server.operation.order, server.operation.result
+        if order is None:
+            return False
+        if result is None:
+            raise Expecting(
+                Reason.AWAITING_DISK,
+                f"The agent is {_WORDS[order.action][0]} {order.disk}.",
+                "If this lasts, look at the server's console.",
+            )
+        if result.error is not None:
+            raise Failed(
+                Reason.WRITE_FAILED,
+                f"The agent could not {_WORDS[order.action][1]} {order.disk}: {result.error}.",
+                "Check the disk and the image.",
+            )
+
+        erased = [
+            Erasure(disk=disk.name, method=result.erased[disk.path], time=now())
+            for disk in _report(server.operation).disks
+            if disk.path in result.erased
+        ]
+
+        def finish(facts: HostFacts, _: Operation) -> None:
+            install = install_of(facts)
+            if order.action == "AddBootEntry":
+                install.unconfirmed = False
+            elif install.id == order.install:
+                install.state = InstallState.INSTALLED if order.action == "Write" else InstallState.ERASED
+                install.sanitizing, facts.erased = False, erased
+                facts.kept = None if order.action == "Write" else facts.kept
+
+        await server.update(finish)
+        return True
+
+
+def _report(operation: Operation) -> AgentReport:
+    if operation.agent is None:
+        raise Expecting(
+            Reason.AWAITING_AGENT,
+            "The server is on, and its agent has not reported yet.",
+            "If this lasts, look at its console: it must boot the virtual CD under UEFI, and reach the gateway.",
+        )
+    return operation.agent
+
+
+def _order(facts: HostFacts, operation: Operation, action: OrderAction, targets: disks.Targets) -> None:
+    install, root = install_of(facts), targets.root
+    install.disk, install.replaces = root.name, root.content.fingerprint
+    install.sanitizing |= targets.secure or targets.whole
+    operation.result = None
+    operation.order = Order(
+        id=digest(operation.id, operation.agent),
+        action=action,
+        disk=root.path,
+        expect=root.content.fingerprint,
+        install=install.id,
+        image=install.image if action == "Write" else None,
+        others={disk.path: disk.content.fingerprint for disk in targets.others},
+        secure=targets.secure,
+        whole=targets.whole,
+    )

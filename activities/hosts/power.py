@@ -1,0 +1,150 @@
+"""The steps that start and stop a server."""
+
+from datetime import timedelta
+
+from activities.cluster_api.owners import require_usable_bootstrap_data
+from activities.hosts.control import control, turn
+from activities.hosts.site_limits import take_install_turn
+from activities.images.cache import image_to_install, require_image
+from activities.machines.classes import require_meta_data, require_secrets, usable_class
+from activities.machines.health import leave_off
+from activities.network.addresses import Plan, enter_in_ledger, planned
+from activities.nodes.join_tokens import keep_join_token
+from activities.operations.guard import Server
+from activities.runtime.definition import Scope, defn
+from temper.api.base import now
+from temper.api.host import Power
+from temper.api.machine_class import MachineClassSpec
+from temper.api.problems import Held, Polling, Reason, Superseded, Waiting
+from temper.api.reports import CachedImage
+from temper.rules.fleet.drift import class_parts, require_as_planned
+from temper.rules.hosts.booting import agent_is_in_doubt, needs_agent
+from temper.rules.hosts.install_ids import new_install_id
+from temper.rules.hosts.power import ends_off
+from temper.rules.hosts.registration import may_power_off_stranger, powered_on
+from temper.rules.machines.cloud_init import is_last_call
+from temper.rules.machines.lifecycle import next_install
+from temper.state.operation import BootSource, Operation
+from temper.state.record import HostFacts, InstallState, MachineRecord
+from temper.state.work import Job
+
+AGENT_ANSWERS_WITHIN = timedelta(seconds=10)
+
+
+async def require_all_for_install(server: Server) -> tuple[MachineClassSpec, CachedImage, Plan]:
+    recipe, verdict = await usable_class(server.scope, server.machine)
+    # A machine that is off already gets the image that there is, since the approved one may be gone for good.
+    pin = None if server.operation.committed else verdict.pinned
+    require_as_planned(server.machine.spec.machine_class, recipe, server.operation.planned_class, pin)
+    if (image := verdict.images.get(server.job.site)) is None:
+        raise Waiting(Reason.CLASS_UNCHECKED, f"The image is not cached at the site {server.job.site} yet.")
+    plan = await planned(server, recipe)
+    require_meta_data(server, recipe, plan.addresses)
+    return recipe, await image_to_install(server, recipe.image, image), plan
+
+
+@defn
+async def check_reinstall(scope: Scope, job: Job) -> None:
+    async with turn(scope, job) as server:
+        if not server.operation.committed:
+            await require_all_for_install(server)
+            await require_usable_bootstrap_data(scope, server.machine, server.machine_record.spec)
+            async with control(server):
+                pass
+
+
+@defn
+async def begin_install(scope: Scope, job: Job) -> bool:
+    """Records the install, which authorises its boots. Returns whether the image is still to be written."""
+    async with turn(scope, job) as server:
+        if server.facts.awaits_install or server.install.state == InstallState.WRITING:
+            await take_install_turn(server)
+        if not server.facts.awaits_install:
+            await enter_in_ledger(server)
+            return server.install.state == InstallState.WRITING
+        if server.facts.install is None:
+            async with control(server) as bmc:
+                power = bmc.power
+            if power != Power.OFF and not may_power_off_stranger(server.host, server.facts):
+                await server.update(lambda facts, _: setattr(facts, "power", power))
+                raise Held.of(powered_on(server.host, power))
+        recipe, image, plan = await require_all_for_install(server)
+        if plan.network != server.machine_record.spec.network:  # by an edit while the machine waited for its BMC
+            raise Superseded("The machine's network has changed since its addresses were leased.")
+
+        def bind(record: MachineRecord) -> None:
+            record.spec.bound, record.spec.recipe = True, recipe
+            record.spec.fresh, record.spec.setback = server.machine.node_set is not None, None
+
+        def begin(facts: HostFacts, _: Operation) -> None:
+            if facts.awaits_install:
+                facts.install = next_install(facts.install, new_install_id(), image, now())
+                facts.install.recipe = class_parts(recipe)
+                facts.install.signing_key = scope.gateway.signer.key_id
+
+        await take_install_turn(server)  # a slow BMC may have cost it the first
+        await scope.records.update(server.machine_record, bind)
+        await server.update(begin)
+        await enter_in_ledger(server)
+        return True
+
+
+@defn
+async def boot_agent(scope: Scope, job: Job) -> None:
+    """Also the cure for a power cut: it starts the server again if it finds it off."""
+    async with turn(scope, job) as server:
+        if needs_agent(server.install, server.operation):
+            await _check_supplies(server)
+            async with control(server) as bmc:
+                await bmc.run_from(BootSource.AGENT)
+
+
+async def _check_supplies(server: Server) -> None:
+    """That the gateway can give the agent all it needs. If not, the agent's silence is not the server's fault."""
+    scope, order = server.scope, server.operation.order
+    await scope.gateway.check()
+    if order and order.image and server.operation.result is None:
+        await require_secrets(server)
+        await require_image(server, order.image)
+
+
+@defn
+async def boot_from_disk(scope: Scope, job: Job) -> None:
+    async with turn(scope, job) as server:
+        install = server.install
+        if install.state != InstallState.INSTALLED:
+            return
+        await keep_join_token(server)
+        if agent_is_in_doubt(server.facts, server.operation):
+            await scope.gateway.check()
+            if now() < install.since + AGENT_ANSWERS_WITHIN:
+                raise Polling(Reason.AWAITING_AGENT, "Finding out whether the server still runs Temper's agent.")
+        async with control(server) as bmc:
+            await bmc.run_from(BootSource.DISK)
+        if not install.adopted and not is_last_call(install.first_boot):
+            await scope.gateway.check()  # with no gateway to call, the server's silence is not its fault
+
+
+@defn
+async def power_up(scope: Scope, job: Job) -> None:
+    """Starts the system that is on the disk, and starts it again if it finds it off."""
+    async with turn(scope, job) as server:
+        if server.install.unconfirmed:
+            raise Superseded("The server has been replaced meanwhile, and its stamp must be read first.")
+        async with control(server) as bmc:
+            if ends_off(server.operation, bmc.power, server.recipe.health):
+                await leave_off(server)
+            await bmc.run_from(BootSource.DISK)
+
+
+@defn
+async def put_away_agent(scope: Scope, job: Job) -> None:
+    """Takes back only what Temper brought: the boot that it made for the erase, and its ISO."""
+    async with turn(scope, job, even_if_held=True) as server:
+        hold, operation = server.facts.hold, server.operation
+        if (hold and hold.problem.reason == Reason.WRONG_SERVER) or not (operation.boot or operation.media):
+            return
+        async with control(server) as bmc:
+            if operation.boot:
+                await bmc.power_off()
+            await bmc.eject()

@@ -1,0 +1,96 @@
+"""Logs in, pins the server's identity, and reads its hardware. Nothing is booted."""
+
+import asyncio
+from datetime import UTC, datetime
+
+from activities.hosts.ownership import claimant_exists, forget_claimant, lock_server, own_lock
+from activities.hosts.proofs import judge_by_keys
+from activities.hosts.session import Credentials, distrust, read_credentials, visit
+from activities.runtime.definition import Scope, defn
+from activities.runtime.marks import acknowledge, take
+from temper.api.base import REQUEST, now
+from temper.api.host import Hardware, Host
+from temper.api.problems import Blocked, Polling, Reason, Superseded, Waiting
+from temper.rules.hosts.identity import own_facts
+from temper.rules.hosts.registration import grant, hold_after_sighting, new_request, replaced, wrong_server
+from temper.rules.hosts.restores import may_hold_forgotten_iso
+from temper.state.record import HostRecord
+from temper.state.work import Ref
+
+
+@defn
+async def register_host(scope: Scope, ref: Ref) -> None:
+    """Visits the BMC only if the way to it has changed, or a person has decided something."""
+    host, record = await asyncio.gather(
+        scope.kube.get(Host, ref.namespace, ref.name), scope.records.get(HostRecord, ref.namespace, ref.name)
+    )
+    if host is None or record is None or not own_facts(host, record.spec) or host.paused:
+        raise Superseded("The Host has changed.")
+    try:
+        credentials = await read_credentials(scope, host)
+        if record.spec.hardware:
+            await lock_server(scope, record)
+    except Blocked:
+        await scope.records.update(record, distrust)
+        raise
+    if record.spec.access != credentials.version:
+        record = await scope.records.update(record, distrust)
+    if record.spec.access is None or new_request(host, record.spec):
+        record = await _look_at_server(scope, host, record, credentials)
+    if REQUEST in host.metadata.annotations:
+        await acknowledge(scope.kube, host)
+    if host.deleting and record.spec.claim:
+        machine = record.spec.claim.machine
+        raise Waiting(Reason.HOST_IN_USE, f"Machine {machine} still has this Host.", "Delete that machine.")
+
+
+async def _look_at_server(scope: Scope, host: Host, record: HostRecord, credentials: Credentials) -> HostRecord:
+    epoch, pinned, request = record.spec.epoch, record.spec.hardware, new_request(host, record.spec)
+    async with visit(scope, host, record, credentials) as bmc:
+        if pinned and bmc.uuid != pinned.uuid and not (request and request.action == "replace"):
+            raise Polling.of(wrong_server(host, pinned, bmc.uuid))
+        hardware, power = await asyncio.to_thread(bmc.hardware), bmc.power
+        if record.spec.claim is None:  # a machine must still be able to leave, should a licence have lapsed
+            await asyncio.to_thread(bmc.check_fitness)
+        if may_hold_forgotten_iso(record.spec):
+            await asyncio.to_thread(bmc.eject_from, scope.gateway.iso_origin)
+
+    if request:
+        await take(scope.kube, host)
+    if pinned and hardware.uuid != pinned.uuid:
+        record = await _take_identity(scope, record, hardware)
+
+    def seek(record: HostRecord) -> None:
+        if record.spec.hardware is None:
+            record.spec.sought = hardware.uuid
+
+    record = await scope.records.update(record, seek)
+    if record.spec.epoch != epoch or record.spec.sought != hardware.uuid:
+        raise Superseded("The Record changed while the BMC was being read.")
+    lock = await lock_server(scope, record)
+
+    facts = record.spec.model_copy(
+        update={"hardware": hardware, "power": power, "access": credentials.version, "refused_login": None}
+    )
+    facts.kept = facts.kept if pinned else lock.kept
+    if request := new_request(host, facts):
+        await forget_claimant(scope, record)
+        facts = grant(request, facts, power, datetime.now(UTC), claimant_exists=await claimant_exists(scope, record))
+    facts.hold = hold_after_sighting(host, facts, power, now())
+    await judge_by_keys(host, facts)
+    if scope.store and facts.hold and not record.spec.hold:
+        await scope.store.retain_addresses_of(host.namespace, host.name)
+    return await scope.kube.replace(record.model_copy(update={"spec": facts}))
+
+
+async def _take_identity(scope: Scope, record: HostRecord, hardware: Hardware) -> HostRecord:
+    """The new lock comes first: if another Host owns that server, this one stays as it is."""
+    old_lock, renewed = (
+        await own_lock(scope, record),
+        record.model_copy(update={"spec": replaced(record.spec, hardware)}),
+    )
+    await lock_server(scope, renewed)
+    record = await scope.kube.replace(renewed)
+    if old_lock:
+        await scope.kube.delete(old_lock)
+    return record

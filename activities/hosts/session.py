@@ -1,0 +1,98 @@
+"""A visit to a BMC, with the credentials from its Host's Secrets."""
+
+import asyncio
+import contextlib
+import ssl
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from activities.runtime.definition import Scope
+from temper.api.base import digest
+from temper.api.fields import bad_address
+from temper.api.host import Host
+from temper.api.problems import Polling, Reason, Waiting
+from temper.clients.secrets import get_secret, value_of
+from temper.drivers.bmc.redfish import Access, Bmc, LoginRefused
+from temper.rules.machines.classes import as_text
+from temper.state.record import HostRecord
+
+
+@dataclass(frozen=True)
+class Credentials:
+    access: Access
+    # Both are made of the Secrets' versions. A digest of their values would let a password be guessed.
+    login_version: str
+    version: str
+
+
+async def read_credentials(scope: Scope, host: Host) -> Credentials:
+    bmc = host.spec.bmc
+    if problem := bad_address("spec.bmc.address", bmc.address):
+        raise Waiting.of(problem)
+    login = await get_secret(scope.kube, host.namespace, bmc.credentials_secret)
+    username, password = (value_of(login, key, _without_line_end) for key in ("username", "password"))
+    ca = ca_version = None
+    if bmc.ca_secret:
+        secret = await get_secret(scope.kube, host.namespace, bmc.ca_secret)
+        ca, ca_version = value_of(secret, bmc.ca_secret.key or "ca.crt", _certificates), secret.version
+    return Credentials(
+        Access(bmc.address, username, password, ca, not bmc.insecure_skip_verify, bmc.cd_boot_target),
+        login_version=digest(urlsplit(bmc.address).netloc, login.version),
+        version=digest(bmc, login.version, ca_version),
+    )
+
+
+def _without_line_end(saved: bytes) -> bytes:
+    # `echo` and editors add one, and it would cost a failed login.
+    return as_text(saved).rstrip("\r\n").encode()
+
+
+def _certificates(saved: bytes) -> bytes:
+    text = as_text(saved).encode("ascii", errors="ignore")  # bundles have comments in any language
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text.decode())
+    except (ssl.SSLError, ValueError):
+        raise ValueError("holds no certificate in PEM form") from None
+    return text
+
+
+def distrust(record: HostRecord) -> None:
+    """No machine claims or commands the server until the way to it has been checked again."""
+    record.spec.access = None
+
+
+@contextlib.asynccontextmanager
+async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Credentials) -> AsyncIterator[Bmc]:
+    refused = Waiting(
+        Reason.LOGIN_REFUSED,
+        f"The BMC at {host.spec.bmc.address} refused the login in Secret {host.spec.bmc.credentials_secret.name}.",
+        "Correct the Secret. Temper does not try again until it changes, lest the account be locked.",
+    )
+    if record.spec.refused_login == credentials.login_version:
+        raise refused
+
+    def remember_refusal(record: HostRecord) -> None:
+        record.spec.refused_login, record.spec.access = credentials.login_version, None
+
+    access = credentials.access
+    for secret in (access.username, access.password, access.username + b":" + access.password):
+        scope.conceal(secret)
+    bmc = Bmc(access, scope.redact, scope.bmc_sessions)
+    try:
+        await _connect(scope, bmc, record)
+        yield bmc
+    except LoginRefused:
+        await scope.records.update(record, remember_refusal)
+        raise refused from None
+    finally:
+        bmc.close()
+
+
+async def _connect(scope: Scope, bmc: Bmc, record: HostRecord) -> None:
+    try:
+        await asyncio.to_thread(bmc.connect)
+    except Polling as error:
+        if error.problem.reason in (Reason.BMC_UNREACHABLE, Reason.ADDRESS_DENIED):
+            await scope.records.update(record, distrust)  # the Host's workflow reports it, and alone keeps trying
+        raise

@@ -1,0 +1,75 @@
+"""Takes a server's turn under its site's limits. They bind all namespaces, so their Record is in Temper's own."""
+
+from collections.abc import Callable
+from uuid import uuid4
+
+from activities.operations.guard import Server
+from activities.runtime.definition import Scope
+from temper.api.base import now
+from temper.api.problems import Polling, Problem
+from temper.clients.kubernetes import KubeError
+from temper.rules.hosts.site_limits import admit_install, admit_power_on, is_installing, renew_power_on
+from temper.state.record import HostRecord, SiteFacts, SiteRecord, Turn
+
+
+async def take_install_turn(server: Server) -> None:
+    if limit := server.scope.settings.max_installs:
+        in_service = _is_in_service(server)
+        async with server.scope.locks["turns"]:
+            record = await _site_record(server)
+            over = await _those_over(server.scope, record.spec.installs)
+            await _write(
+                server, record, lambda site: admit_install(site, _turn(server), limit, over, in_service=in_service)
+            )
+
+
+async def take_power_turn(server: Server) -> None:
+    if limit := server.scope.settings.max_power_ons:
+        in_service = _is_in_service(server)
+        async with server.scope.locks["turns"]:
+            record = await _site_record(server)
+            await _write(server, record, lambda site: admit_power_on(site, _turn(server), limit, in_service=in_service))
+
+
+async def renew_power_turn(server: Server) -> None:
+    if server.scope.settings.max_power_ons:
+        async with server.scope.locks["turns"]:
+            await _write(server, await _site_record(server), lambda site: renew_power_on(site, _turn(server)))
+
+
+def _is_in_service(server: Server) -> bool:
+    return server.operation.type != "Provision"
+
+
+def _turn(server: Server) -> Turn:
+    return Turn(namespace=server.job.namespace, host=server.job.host, operation=server.operation.id, since=now())
+
+
+async def _site_record(server: Server) -> SiteRecord:
+    records, home, site = server.scope.records, server.scope.settings.own_namespace, server.job.site
+    found = await records.get(SiteRecord, home, site)
+    return found or await records.create(SiteRecord, home, SiteFacts(name=site, id=str(uuid4())))
+
+
+async def _write(server: Server, record: SiteRecord, ask: Callable[[SiteFacts], Problem | None]) -> None:
+    """A refusal is written too, since it may keep the asker a place."""
+    answers: list[Problem | None] = []
+    await server.scope.records.update(record, lambda latest: answers.append(ask(latest.spec)))
+    if refusal := answers[-1]:
+        raise Polling.of(refusal)
+
+
+async def _those_over(scope: Scope, turns: list[Turn]) -> list[Turn]:
+    over = []
+    for namespace in {each.namespace for each in turns}:
+        there = [each for each in turns if each.namespace == namespace]
+        try:
+            recent = {each.spec.name: each.spec for each in await scope.recent(HostRecord, namespace)}
+            for turn in (each for each in there if not is_installing(each, recent.get(each.host), now())):
+                latest = await scope.records.get(HostRecord, namespace, turn.host)
+                over += [] if is_installing(turn, latest.spec if latest else None, now()) else [turn]
+        except KubeError as error:
+            if error.status != 403:
+                raise
+            over += there  # Temper no longer serves that namespace
+    return over

@@ -1,0 +1,1 @@
+"""Disk images and their checksums."""

@@ -1,0 +1,60 @@
+"""Has a site's gateway fetch and verify an image."""
+
+from activities.operations.guard import Server
+from activities.runtime.definition import Scope, defn
+from temper.api.base import digest
+from temper.api.machine_class import Image, MachineClass
+from temper.api.problems import Polling, Problem, Reason, Transient
+from temper.api.reports import CachedImage, ImageRequest
+from temper.rules.images import pins
+from temper.state.record import ClassRecord
+from temper.state.work import ImageCheck, SiteImage
+
+
+@defn
+async def cache_image(scope: Scope, check: ImageCheck) -> SiteImage:
+    """It reads the class itself, since a URL's query must stay out of the history."""
+    site, ref = scope.settings.site, check.ref
+    machine_class = await scope.kube.get(MachineClass, ref.namespace, ref.name) if ref else None
+    if machine_class is None or digest(machine_class.spec) != check.spec:
+        return SiteImage(site=site, problem=Problem(reason=Reason.IMAGE_FETCHING, message="The class has changed."))
+    request = ImageRequest(
+        **machine_class.spec.image.model_dump(),
+        namespace=machine_class.namespace,
+        machine_class=machine_class.name,
+        pinned=check.pinned,
+    )
+    try:
+        state = await scope.gateway.cache_image(request)
+    except Transient as error:
+        return SiteImage(site=site, problem=error.problem)
+    image = pins.public(state.image) if state.image else None
+    return SiteImage(site=site, image=image, published=state.published, problem=state.problem)
+
+
+async def require_image(server: Server, image: CachedImage) -> None:
+    request = ImageRequest(
+        url=image.url,
+        checksum=image.digest,
+        credentials_secret=image.credentials_secret,
+        namespace=server.job.namespace,
+    )
+    if problem := (await server.scope.gateway.cache_image(request)).problem:
+        raise Polling.of(problem)
+
+
+async def image_to_install(server: Server, source: Image, verified: CachedImage) -> CachedImage:
+    """With all that it takes to fetch it again, which a verdict leaves out: that outlives the gateway's cache."""
+    image = verified.model_copy(update={"url": source.url, "credentials_secret": source.credentials_secret})
+    note = server.machine_record.spec.note
+    if source.may_move or (note and note.problem and note.problem.reason in pins.FAULTS):
+        await _have_class_checked(server)
+    await require_image(server, image)
+    return image
+
+
+async def _have_class_checked(server: Server) -> None:
+    """The watcher wakes the workflow of any object that is not settled."""
+    records = server.scope.records
+    if record := await records.get(ClassRecord, server.job.namespace, server.machine.spec.machine_class):
+        await records.update(record, lambda record: setattr(record.spec, "handled", None))

@@ -1,0 +1,142 @@
+"""Steps 1 and 2 of an install: a valid class, and a server of the machine's own."""
+
+import asyncio
+from dataclasses import replace
+from uuid import uuid4
+
+from activities.machines.classes import usable_class
+from activities.operations.guard import load_task
+from activities.runtime.definition import Scope, defn
+from temper.api.base import now
+from temper.api.fields import seconds
+from temper.api.host import Host
+from temper.api.machine import MetalMachine
+from temper.api.machine_class import MachineClassSpec
+from temper.api.problems import Reason, Superseded, Waiting
+from temper.clients.kubernetes import Conflict
+from temper.rules.hosts.booting import is_ours
+from temper.rules.hosts.choice import Candidate, Demand, choose_host, is_offered_to
+from temper.rules.hosts.data_disks import owner_of
+from temper.rules.hosts.identity import holds_claim, own_facts
+from temper.rules.hosts.install_ids import new_install_id
+from temper.state.operation import Operation
+from temper.state.record import Claim, HostFacts, HostRecord, Install, InstallState, MachineFacts, MachineRecord
+from temper.state.work import Job, Task
+
+
+@defn
+async def await_class(scope: Scope, task: Task) -> None:
+    machine, record = await load_task(scope, task)
+    if not record.spec.bound:  # an install that has begun goes on whatever becomes of its class
+        await usable_class(scope, machine)
+
+
+@defn
+async def claim_server(scope: Scope, task: Task) -> Job:
+    """Finds the claim that an earlier attempt made, or makes one."""
+    machine, record = await load_task(scope, task)
+    host_record = await claimed_record(scope, record)
+    if host_record is None:
+        record, host_record = await _claim(scope, machine, record)
+    host = await scope.kube.get(Host, task.namespace, host_record.spec.name)
+    if host is None or not own_facts(host, host_record.spec):
+        raise Waiting(Reason.HOST_LOST, f"Host {host_record.spec.name} is gone.", "Apply it again.")
+    if host_record.spec.adoption:
+        record = await _choose(scope, record, host.name, record.spec.recipe, bound=True)
+    host_record = await scope.records.update(host_record, lambda latest: _go_on(task, latest.spec))
+    return job_for(task, record, host.spec.site, host_record.spec)
+
+
+async def claimed_record(scope: Scope, record: MachineRecord) -> HostRecord | None:
+    chosen = record.spec.host
+    host_record = await scope.records.get(HostRecord, record.namespace, chosen) if chosen else None
+    return host_record if host_record and holds_claim(record.spec, host_record.spec) else None
+
+
+def job_for(task: Task, record: MachineRecord, site: str, host: HostFacts) -> Job:
+    assert record.spec.recipe, "it is stored before the claim"
+    timeout = seconds(record.spec.recipe.health.join_timeout)
+    touched = is_ours(host) or bool(host.operation and host.operation.media)
+    abandoned = host.operation is not None and host.operation.abandoned == "Abandon"
+    return Job(
+        **task.model_dump(),
+        abandoned=abandoned,
+        host=host.name,
+        site=site,
+        epoch=host.epoch,
+        timeout=timeout,
+        touched=touched,
+        in_a_set=record.spec.node_set is not None,
+    )
+
+
+async def _claim(scope: Scope, machine: MetalMachine, record: MachineRecord) -> tuple[MachineRecord, HostRecord]:
+    recipe, verdict = await usable_class(scope, machine)
+    demand = Demand(machine, recipe, frozenset(verdict.images))
+
+    async def in_turn() -> tuple[MachineRecord, HostRecord]:
+        async with scope.locks[f"claims in {machine.namespace}"]:
+            return await _claim_best(scope, demand, record)
+
+    return await scope.mirror.decide(machine.namespace, in_turn)
+
+
+async def _claim_best(scope: Scope, demand: Demand, record: MachineRecord) -> tuple[MachineRecord, HostRecord]:
+    machine = demand.machine
+    chosen = await _best_host(scope, demand, record.spec)
+    host, claimed = await asyncio.gather(
+        scope.kube.get(Host, machine.namespace, chosen.host.name),
+        scope.records.get(HostRecord, machine.namespace, chosen.host.name),
+    )
+    if claimed and holds_claim(record.spec, claimed.spec):  # by an earlier attempt, after this one first looked
+        return await _choose(scope, record, claimed.spec.name, demand.recipe), claimed
+    if host is None or claimed is None or not chosen.is_still(Candidate(host, claimed.spec)):
+        raise Conflict(f"Host {chosen.host.name} has changed", 409)
+
+    # The choice first, so that whoever comes after a crash finds this claim instead of making a second.
+    record = await _choose(scope, record, host.name, demand.recipe)
+    claimed.spec.claim = Claim(
+        machine=machine.name, id=record.spec.id, machine_class=machine.spec.machine_class, owner=owner_of(machine)
+    )
+    claimed.spec.epoch += 1
+    claimed.spec.operation = Operation(type="Provision", id=str(uuid4()), since=now())
+    return record, await scope.kube.replace(claimed)
+
+
+async def _best_host(scope: Scope, demand: Demand, facts: MachineFacts) -> Candidate:
+    machine, namespace = demand.machine, demand.machine.namespace
+    if any(is_offered_to(machine, each.spec) for each in await scope.recent(HostRecord, namespace)):
+        await scope.mirror.renew(namespace)  # were its Host overlooked, the machine would install on another
+    hosts, host_records, machines = await asyncio.gather(
+        scope.recent(Host, namespace), scope.recent(HostRecord, namespace), scope.recent_machines(namespace)
+    )
+    found = {each.spec.name: each.spec for each in host_records}
+    pool = [Candidate(host, own_facts(host, found.get(host.name))) for host in hosts]
+    for each in pool:
+        if holds_claim(facts, found.get(each.host.name)):
+            return each
+    if offered := next((each for each in pool if is_offered_to(machine, each.facts) and not each.host.deleting), None):
+        return offered
+    if facts.bound:
+        message = "The machine has lost its server, and the Host that it was to adopt is gone too."
+        raise Waiting(Reason.HOST_LOST, message, "Apply that Host again, or delete the machine.")
+    reserved = frozenset(each.spec.host for each in machines if each.spec.host and not each.deleting)
+    return choose_host(replace(demand, reserved=reserved), pool, facts.host)
+
+
+async def _choose(
+    scope: Scope, record: MachineRecord, host: str, recipe: MachineClassSpec | None, *, bound: bool = False
+) -> MachineRecord:
+    facts = record.spec.model_copy(update={"host": host, "recipe": recipe, "bound": bound or record.spec.bound})
+    return await scope.kube.replace(record.model_copy(update={"spec": facts}))
+
+
+def _go_on(task: Task, facts: HostFacts) -> None:
+    operation = facts.operation
+    if operation is None or operation.type != "Provision" or facts.claim is None or facts.claim.id != task.id:
+        raise Superseded("There is no install to go on with.")
+    operation.failure = None
+    if facts.adoption:
+        facts.install = Install(id=new_install_id(), state=InstallState.INSTALLED, since=now(), adopted=True)
+        facts.epoch += 1  # what was decided before the adoption is void
+        facts.adoption = facts.kept = operation.agent = operation.order = operation.result = None

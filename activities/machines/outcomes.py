@@ -1,0 +1,50 @@
+"""How an install ends: proof that it booted, or a failure."""
+
+from activities.nodes.join_tokens import revoke_join_token
+from activities.operations.guard import holding, install_of
+from activities.runtime.definition import Scope, defn
+from temper.api.base import now
+from temper.api.machine import Address
+from temper.api.problems import Expecting, Reason
+from temper.rules.operations import transitions
+from temper.state.operation import Operation
+from temper.state.record import HostFacts, InstallState, MachineRecord
+from temper.state.work import Job
+
+
+@defn
+async def await_first_boot(scope: Scope, job: Job) -> None:
+    async with holding(scope, job) as server:
+        if server.install.adopted:
+            return
+        call = server.install.first_boot
+        if call is None:
+            raise Expecting(
+                Reason.AWAITING_FIRST_BOOT,
+                "The server is starting from disk, and has not made its first-boot call yet.",
+                "If this lasts, look at its console: the image must run cloud-init, and reach the gateway.",
+            )
+
+        def remember(record: MachineRecord) -> None:
+            known = dict.fromkeys([*record.spec.leased, *map(str, call.addresses)])
+            addresses = [Address(type="InternalIP", address=each) for each in known]
+            record.spec.addresses = [*addresses, Address(type="Hostname", address=job.name)]
+
+        await scope.records.update(server.machine_record, remember)
+
+
+@defn
+async def mark_running(scope: Scope, job: Job) -> None:
+    """Ends the operation, and with it every token of this install."""
+
+    def finish(facts: HostFacts, _: Operation) -> None:
+        install = install_of(facts)
+        install.state, install.since = InstallState.RUNNING, now()
+        install.earlier, install.over_adopted = [], False
+        assert facts.claim
+        facts.take_over = facts.claim.sickness = None
+        transitions.end(facts, "Successful", "The machine is running.", now())
+
+    async with holding(scope, job) as server:
+        await revoke_join_token(server)
+        await server.update(finish)

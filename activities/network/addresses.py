@@ -1,0 +1,181 @@
+"""Leases a machine's addresses, and gives them back."""
+
+import asyncio
+from dataclasses import dataclass
+
+from activities.machines.classes import usable_class
+from activities.network.address_pools import pooled_addresses, release_claims
+from activities.operations.guard import Server, holding
+from activities.runtime.definition import Scope, defn
+from temper.api.base import Json, Metadata
+from temper.api.machine import Address
+from temper.api.machine_class import MachineClassSpec
+from temper.api.problems import Superseded
+from temper.api.subnet import AddressLease, AddressLeaseSpec, LeaseState, Subnet
+from temper.clients.kubernetes import Conflict
+from temper.rules.cluster_api.machines import pools_of, without_pools
+from temper.rules.network.addresses import AddressBook, Assignment, assign, may_release, present_addresses
+from temper.rules.network.network_config import network_config
+from temper.rules.network.nics import macs_were_corrected
+from temper.state.record import MachineRecord, SubnetRecord
+from temper.state.work import Job
+
+
+@dataclass(frozen=True)
+class Plan:
+    assignments: list[Assignment]
+    network: Json | None
+    own_leases: list[AddressLease]
+
+    @property
+    def addresses(self) -> dict[str, str]:
+        """Each with its network."""
+        return {str(each.address): each.subnet.spec.network for each in self.assignments}
+
+
+@defn
+async def lease_addresses(scope: Scope, job: Job) -> None:
+    """Reserve, record, bind. A lease that is only Reserved is on no server, so a stray one is safe to remove."""
+    async with holding(scope, job) as server:
+        corrected = macs_were_corrected(server.host, server.facts, server.machine_record.spec.network)
+        if not server.facts.awaits_install and not corrected:
+            return  # from then on the machine keeps what it has
+        recipe, _ = await usable_class(scope, server.machine)
+        record = server.machine_record
+        plan, leases = await scope.mirror.decide(job.namespace, lambda: _reserve_in_turn(server, recipe))
+        facts = record.spec.model_copy(update={"network": plan.network})
+        facts.leased = plan.addresses
+        facts.addresses = [Address(type="InternalIP", address=address) for address in facts.leased]
+        await scope.kube.replace(record.model_copy(update={"spec": facts}))
+        for lease in leases:
+            await _set_state(scope, lease, LeaseState.BOUND)
+        for unwanted in (each for each in plan.own_leases if each not in leases):
+            await scope.kube.delete(unwanted)
+
+
+async def _reserve_in_turn(server: Server, recipe: MachineClassSpec) -> tuple[Plan, list[AddressLease]]:
+    scope, job = server.scope, server.job
+    async with scope.locks[f"leases in {job.namespace}"]:
+        plan, pooled = await _plan(server, recipe), {each.network for each in pools_of(server.machine)}
+        own = {lease.name: lease for lease in plan.own_leases}
+        return plan, [
+            own.get(AddressLease.name_for(str(each.address))) or await _reserve(scope, job, each)
+            for each in plan.assignments
+            if each.subnet.spec.network not in pooled
+        ]
+
+
+async def lease_present_addresses(server: Server, seen: list[str]) -> None:
+    """An adopted server has its addresses already, so these leases are never merely Reserved."""
+    scope, job = server.scope, server.job
+    async with scope.locks[f"leases in {job.namespace}"]:
+        await scope.mirror.renew(job.namespace)
+        book = await _address_book(scope, job.namespace)
+        leases = {lease.name: lease for lease in book.leases}
+        for each in present_addresses(book, server.machine, job.id, server.host, seen):
+            lease = _lease(job, each, LeaseState.BOUND)
+            if (earlier := leases.get(lease.name)) is None:
+                await scope.kube.create(lease)
+            elif earlier.spec != lease.spec:
+                await scope.kube.replace(earlier.model_copy(update={"spec": lease.spec}))
+            leases[lease.name] = lease
+    own = {each.spec.address: each.spec.network for each in leases.values() if each.spec.machine_id == job.id}
+
+    def remember(record: MachineRecord) -> None:
+        record.spec.leased |= own
+        known = dict.fromkeys([*seen, *record.spec.leased])
+        record.spec.addresses = [Address(type="InternalIP", address=each) for each in known] or record.spec.addresses
+
+    server.machine_record = await scope.records.update(server.machine_record, remember)
+    await enter_in_ledger(server)
+
+
+async def enter_in_ledger(server: Server) -> None:
+    """So that the machine's addresses are not given again, should etcd be put back to before it had them."""
+    scope, job = server.scope, server.job
+    if scope.store and server.machine_record.spec.leased:
+        names = map(AddressLease.name_for, server.machine_record.spec.leased)
+        leases = await asyncio.gather(*(scope.kube.get(AddressLease, job.namespace, name) for name in names))
+        own = [lease.spec for lease in leases if lease and lease.spec.machine_id == job.id]
+        await scope.store.note_given(job.namespace, job.host, own)
+
+
+async def planned(server: Server, recipe: MachineClassSpec) -> Plan:
+    """It waits if the machine could not have its addresses."""
+    return await server.scope.mirror.decide(server.job.namespace, lambda: _plan(server, recipe))
+
+
+async def _plan(server: Server, recipe: MachineClassSpec) -> Plan:
+    concerned = recipe.networks or server.machine_record.spec.leased
+    book = await _address_book(server.scope, server.job.namespace) if concerned else AddressBook([], {}, [], [], [])
+    assignments = assign(book, server.machine, server.job.id, server.host, without_pools(server.machine, recipe))
+    assignments += await pooled_addresses(server.scope, book, server.machine, server.job.id, recipe)
+    own = [lease for lease in book.leases if lease.spec.machine_id == server.job.id]
+    return Plan(assignments, network_config(server.host, recipe, assignments), own)
+
+
+def _lease(job: Job, assignment: Assignment, state: LeaseState) -> AddressLease:
+    address, subnet = str(assignment.address), assignment.subnet
+    spec = AddressLeaseSpec(
+        address=address,
+        subnet=subnet.name,
+        network=subnet.spec.network,
+        machine=job.name,
+        machine_id=job.id,
+        state=state,
+    )
+    metadata = Metadata(name=AddressLease.name_for(address), namespace=job.namespace)
+    return AddressLease(metadata=metadata, spec=spec)
+
+
+async def _reserve(scope: Scope, job: Job, assignment: Assignment) -> AddressLease:
+    subnet, lease = assignment.subnet, _lease(job, assignment, LeaseState.RESERVED)
+    try:
+        lease = await scope.kube.create(lease)
+    except Conflict:
+        await scope.kube.get(AddressLease, job.namespace, lease.name)  # so that the next try's list has it
+        raise
+    # A Subnet counts its leases after it is marked for deletion. So either it sees this one, or this sees the mark.
+    latest = await scope.kube.get(Subnet, job.namespace, subnet.name)
+    if latest is None or latest.deleting:
+        await scope.kube.delete(lease)
+        raise Superseded(f"Subnet {subnet.name} is being deleted.")
+    return lease
+
+
+async def _address_book(scope: Scope, namespace: str) -> AddressBook:
+    subnets, subnet_records, leases, machines, machine_records = await asyncio.gather(
+        scope.kube.list_all(Subnet, namespace),
+        scope.recent(SubnetRecord, namespace),
+        scope.recent(AddressLease, namespace),
+        scope.recent_machines(namespace),
+        scope.recent(MachineRecord, namespace),
+    )
+    subnet_facts = {each.spec.name: each.spec for each in subnet_records}
+    return AddressBook(subnets, subnet_facts, leases, machines, [each.spec for each in machine_records])
+
+
+@defn
+async def release_addresses(scope: Scope, job: Job) -> None:
+    async with holding(scope, job, even_if_held=True) as server:
+        if may_release(server.facts, bound=server.machine_record.spec.bound):
+            await leave_leases(scope, job.namespace, job.id, in_use=False)
+            await release_claims(scope, job.kind, job.namespace, job.id)
+            if scope.store and server.machine_record.spec.leased:
+                await scope.store.note_released(job.id)
+
+
+async def leave_leases(scope: Scope, namespace: str, machine_id: str, *, in_use: bool) -> None:
+    """`in_use`: a server that may be running could have these addresses, so that they must be Retained."""
+    for lease in await scope.kube.list_all(AddressLease, namespace):
+        if lease.spec.machine_id != machine_id:
+            continue
+        if in_use and lease.spec.state != LeaseState.RESERVED:
+            await _set_state(scope, lease, LeaseState.RETAINED)
+        else:
+            await scope.kube.delete(lease)
+
+
+async def _set_state(scope: Scope, lease: AddressLease, state: LeaseState) -> None:
+    if lease.spec.state != state:
+        await scope.kube.replace(lease.model_copy(update={"spec": lease.spec.model_copy(update={"state": state})}))

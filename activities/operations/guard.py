@@ -1,0 +1,152 @@
+"""The checks that every step of an operation makes afresh.
+
+A replayed result may be stale, and an attempt that timed out may still be running. So no step trusts
+what its workflow tells it, beyond which machine and which epoch it acts for.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+
+from activities.runtime.definition import Scope
+from temper.api.base import FINALIZER, now
+from temper.api.host import Host
+from temper.api.machine import MetalMachine
+from temper.api.machine_class import MachineClassSpec
+from temper.api.problems import Held, Problem, Reason, Superseded, Waiting
+from temper.clients.machines import read_machine
+from temper.rules.hosts.booting import is_ours
+from temper.rules.hosts.disks import CURED_BY_EDIT
+from temper.rules.hosts.identity import own_facts
+from temper.rules.hosts.registration import new_request
+from temper.rules.hosts.restores import is_in_doubt
+from temper.rules.machines.lifecycle import abandonment, restraint
+from temper.rules.operations.transitions import CANCELLED, is_cancelled, withdrawal
+from temper.state.operation import Operation
+from temper.state.record import Hold, HostFacts, HostRecord, Install, InstallState, MachineRecord
+from temper.state.work import Job, Task
+
+
+async def load_task(scope: Scope, task: Task) -> tuple[MetalMachine, MachineRecord]:
+    machine, record = await read_machine(scope.kube, task.namespace, task.name, task.kind)
+    if machine is None or record is None or record.spec.id != task.id or not own_facts(machine, record.spec):
+        raise Superseded("The machine or its Record is gone.")
+    if machine.paused:
+        raise Superseded("The machine is paused.")
+    if machine.deleting != (task.type == "Deprovision"):
+        raise Superseded("The machine is being deleted." if machine.deleting else "The machine is wanted.")
+    if not machine.deleting and (machine.id is None or FINALIZER not in machine.metadata.finalizers):
+        raise Superseded("The machine was replaced, and needs its id and finalizer back.")
+    if machine.metadata.generation != record.spec.generation:
+        raise Superseded("The machine has been edited.")
+    return machine, record
+
+
+@dataclass
+class Server:
+    """A server, and the machine whose operation holds it."""
+
+    scope: Scope
+    job: Job
+    machine: MetalMachine
+    machine_record: MachineRecord
+    host: Host
+    record: HostRecord
+
+    @property
+    def facts(self) -> HostFacts:
+        return self.record.spec
+
+    @property
+    def operation(self) -> Operation:
+        return operation_of(self.job, self.facts)
+
+    @property
+    def install(self) -> Install:
+        return install_of(self.facts)
+
+    @property
+    def recipe(self) -> MachineClassSpec:
+        assert self.machine_record.spec.recipe, "it is stored before the claim"
+        return self.machine_record.spec.recipe
+
+    async def update(self, change: Callable[[HostFacts, Operation], None]) -> None:
+        """Changes the Host's Record, as long as this operation still holds it."""
+        self.record = await self.scope.records.update(
+            self.record, lambda record: change(record.spec, operation_of(self.job, record.spec))
+        )
+
+    async def hold(self, problem: Problem) -> None:
+        generation = self.host.metadata.generation if problem.reason in CURED_BY_EDIT else None
+
+        def put_on_hold(facts: HostFacts, _: Operation) -> None:
+            facts.hold = facts.hold or Hold(problem=problem, since=now(), generation=generation)
+
+        await self.update(put_on_hold)
+
+
+def operation_of(job: Job, facts: HostFacts) -> Operation:
+    if facts.epoch != job.epoch or facts.operation is None or facts.claim is None or facts.claim.id != job.id:
+        raise Superseded("This operation no longer holds the server.")
+    if facts.operation.type != job.type:  # after a restore an epoch can come round again
+        raise Superseded("Another operation holds the server.")
+    return facts.operation
+
+
+def install_of(facts: HostFacts) -> Install:
+    if facts.install is None:
+        raise Superseded("No install is recorded.")
+    return facts.install
+
+
+async def load_server(scope: Scope, job: Job, *, even_if_held: bool = False) -> Server:
+    (machine, machine_record), host, record = await asyncio.gather(
+        load_task(scope, job),
+        scope.kube.get(Host, job.namespace, job.host),
+        scope.records.get(HostRecord, job.namespace, job.host),
+    )
+    if host is None or record is None or not own_facts(host, record.spec) or host.spec.site != job.site:
+        raise Superseded("The Host has moved or gone.")
+    facts = record.spec
+    operation = operation_of(job, facts)
+    if facts.hold and not even_if_held:
+        raise Held.of(facts.hold.problem)
+    is_being_checked = facts.access is None and not (facts.note and facts.note.problem)
+    if is_in_doubt(facts) and is_being_checked and not even_if_held:
+        raise host_not_ready(host, facts)  # its check may find another install, whose Node must not be drained
+    if job.type == "Deprovision":
+        if (machine.protected or host.protected) and job.touched:
+            raise Superseded("The server has been protected.")
+        if abandonment(machine) not in (None, operation.abandoned) and (is_ours(facts) or operation.media):
+            raise Superseded("The server has been given up.")
+    elif facts.adoption:
+        raise Superseded("The server is to be adopted.")
+    elif new_request(host, facts):
+        raise host_not_ready(host, facts)
+    elif is_cancelled(machine, operation):
+        raise Superseded(CANCELLED)
+    elif not host.paused and (recipe := machine_record.spec.recipe) and (why := withdrawal(operation, host, recipe)):
+        raise Superseded(why)
+    writing = operation.installs and (facts.awaits_install or install_of(facts).state == InstallState.WRITING)
+    if problem := restraint(machine, host, destructive=writing):
+        raise Waiting.of(problem)
+    return Server(scope, job, machine, machine_record, host, record)
+
+
+@contextlib.asynccontextmanager
+async def holding(scope: Scope, job: Job, *, even_if_held: bool = False) -> AsyncIterator[Server]:
+    """The job's server. `Held`, raised within, is recorded on the Host before it ends the step."""
+    server = await load_server(scope, job, even_if_held=even_if_held)
+    try:
+        yield server
+    except Held as held:
+        await server.hold(held.problem)
+        raise
+
+
+def host_not_ready(host: Host, facts: HostFacts) -> Waiting:
+    cause = facts.note.problem if facts.note else None
+    if cause is None or cause.reason == Reason.HOST_IN_USE:
+        return Waiting(Reason.HOST_NOT_READY, f"Host {host.name} has changed, and its BMC is being checked.")
+    return Waiting(cause.reason, f"Host {host.name} is not ready. {cause.message}", cause.remedy)

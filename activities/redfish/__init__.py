@@ -1,1 +1,0 @@
-"""Activities that talk to a BMC. They run on the queue of its site."""

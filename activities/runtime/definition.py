@@ -1,0 +1,144 @@
+"""What every activity has in common: its clients, its heartbeat, and the ways in which it may end."""
+
+import asyncio
+import base64
+import json
+import traceback
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Protocol, TypeVar, get_type_hints
+
+import structlog
+from structlog.contextvars import bound_contextvars
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from temper.api.base import Object
+from temper.api.machine import MetalMachine
+from temper.api.problems import Blocked, Polling, Problem, Reason, Transient
+from temper.clients.gateway import Gateway
+from temper.clients.kubernetes import Conflict, Kube, KubeError, Unreadable
+from temper.clients.machines import of_both_kinds
+from temper.clients.mirror import Mirror
+from temper.clients.records import Records
+from temper.clients.store import Store
+from temper.drivers.bmc.redfish import Sessions
+from temper.runtime.logs import subject_of
+from temper.runtime.settings import WorkerSettings
+from temper.state.work import Outcome
+
+log = structlog.get_logger()
+
+A = TypeVar("A")
+R = TypeVar("R")
+T = TypeVar("T", bound=Object)
+A_contra = TypeVar("A_contra", contravariant=True)
+
+HEARTBEAT_SECONDS = 2
+RACES = 5
+
+
+class Activity(Protocol[A_contra, R]):
+    def __call__(self, argument: A_contra, /) -> Awaitable[Outcome[R]]: ...
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What one run of an activity works with."""
+
+    settings: WorkerSettings
+    kube: Kube
+    gateway: Gateway
+    bmc_sessions: Sessions = field(default_factory=Sessions)
+    store: Store | None = None
+    mirror: Mirror = field(default_factory=Mirror)
+    locks: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+    """Shared by the whole process. They spare others needless races; no promise rests on them."""
+    secrets: set[str] = field(default_factory=set)
+
+    @property
+    def records(self) -> Records:
+        return Records(self.kube)
+
+    async def recent(self, model: type[T], namespace: str) -> list[T]:
+        return await self.mirror.list_all(self.kube, model, namespace)
+
+    async def recent_machines(self, namespace: str) -> list[MetalMachine]:
+        return await of_both_kinds(lambda model: self.recent(model, namespace))
+
+    def conceal(self, secret: bytes) -> None:
+        """Notes a secret that is about to be shown to a system that may quote it back."""
+        text = secret.decode(errors="replace")
+        self.secrets.update({text, json.dumps(text)[1:-1], base64.b64encode(secret).decode()})
+
+    def redact(self, text: str) -> str:
+        for secret in sorted(self.secrets, key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return text
+
+
+SCOPE: ContextVar[Scope] = ContextVar("scope")
+"""Set once by the worker."""
+
+
+def defn(body: Callable[[Scope, A], Awaitable[R]]) -> Activity[A, R]:
+    """Makes an activity of `body`, which returns its result or raises a kind of `Blocked`.
+
+    Only a transient error fails the attempt. Every other stop is a result, so that a wait does not look
+    like a fault in the Temporal UI.
+    """
+
+    async def run(argument: A) -> Outcome[R]:
+        scope = replace(SCOPE.get(), secrets=set())
+        heartbeat = asyncio.create_task(_keep_beating())
+        try:
+            with bound_contextvars(workflow=activity.info().workflow_id, activity=name, **subject_of(argument)):
+                return Outcome(value=await _translated(scope, lambda: body(scope, argument)))
+        except Transient as error:
+            benign = ApplicationErrorCategory.BENIGN
+            raise ApplicationError(str(error), error.problem, type=error.problem.reason, category=benign) from None
+        except Blocked as error:
+            return Outcome(stop=error.stop, problem=error.problem)
+        finally:
+            heartbeat.cancel()
+
+    name = run.__name__ = body.__name__
+    _, argument_type, result_type = get_type_hints(body).values()
+    run.__annotations__ = {"argument": argument_type, "return": Outcome.__class_getitem__(result_type)}
+    return activity.defn(run)
+
+
+async def _keep_beating() -> None:
+    while not activity.info().is_local:
+        await asyncio.sleep(HEARTBEAT_SECONDS)
+        activity.heartbeat()
+
+
+async def _translated(scope: Scope, attempt: Callable[[], Awaitable[R]]) -> R:
+    try:
+        for _ in range(RACES):
+            try:
+                return await attempt()
+            except Conflict:
+                continue  # lost a compare-and-swap: decide again on what is there now
+        return await attempt()
+    except Blocked:
+        raise
+    except KubeError as error:
+        remedy = "Check the API server, and Temper's permissions there."
+        raise Transient(Reason.CLUSTER_UNREACHABLE, f"A request to Kubernetes failed: {error}.", remedy) from None
+    except Unreadable as error:
+        raise Polling.of(error.problem) from None
+    except Exception as error:
+        log.error("activity failed", traceback=scope.redact(traceback.format_exc()))
+        raise Transient.of(internal_error(type(error).__name__)) from None
+
+
+def internal_error(what: str) -> Problem:
+    return Problem(
+        reason=Reason.INTERNAL_ERROR,
+        message=f"Temper met an error that it did not expect ({what}), and keeps trying.",
+        remedy="The worker's log has the details; please report it.",
+    )

@@ -1,0 +1,1 @@
+"""What a person can ask for or look up. The CLI only parses and prints around it."""

@@ -1,0 +1,162 @@
+"""Puts a backup into a cluster. It only ever creates, so it can be run again."""
+
+import contextlib
+from dataclasses import dataclass
+
+from temper.api.base import Json, Object, Resource
+from temper.api.fields import checked_name
+from temper.api.node_rollout import NodeRollout
+from temper.api.problems import UserError
+from temper.api.subnet import AddressLease
+from temper.clients.kubernetes import Conflict, Kube, KubeError, path_of
+from temper.clients.many import each_of
+from temper.commands.backup.archive import Backup
+from temper.commands.backup.contents import MODELS, ORDER, label, portable, references, typed_anyhow
+from temper.state.fleet_record import RolloutFacts
+from temper.state.record import HostFacts, Record, ServerRecord
+
+NAMESPACES = "/api/v1/namespaces"
+FAULTS_SHOWN = 10
+REMADE = ("MachineClass", "Subnet", "Budget", "NodeService")
+"""Temper makes these Records as it needs them, and nothing refers to their ids."""
+
+
+@dataclass(frozen=True)
+class Item:
+    manifest: Json
+    obj: Object
+    fault: str | None
+    """Why it cannot be read. It is restored all the same, and then says so itself."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    namespaces: list[str]
+    items: list[Item]
+    """These two are to be created."""
+    present: int
+    notes: list[str]
+
+
+async def check(kube: Kube, backup: Backup, home: str) -> Plan:
+    """Changes nothing. `home` is Temper's own namespace in this cluster."""
+    items = [_item(each, home) for each in (*backup.objects, *(backup.secrets or []))]
+    # Without an id, nothing could tell whether it has run since.
+    untracked = [each for each in items if isinstance(each.obj, NodeRollout) and each.obj.id is None]
+    items = [each for each in items if each not in untracked]
+    if not await _has_namespace(kube, home):
+        raise UserError(f"This cluster has no namespace {home}. Install Temper first, or give --system-namespace.")
+    absent = [each for each in sorted({item.obj.namespace for item in items}) if not await _has_namespace(kube, each)]
+    faults: list[str] = []
+
+    left_out: list[Item] = []
+
+    async def is_new(item: Item) -> bool:
+        obj = item.obj
+        if (raw := await kube.get_raw(obj.KIND, obj.namespace, obj.name)) is None:
+            refusals = await _refusals(kube, item, home if obj.namespace in absent else obj.namespace)
+            if refusals and item.fault:
+                left_out.append(item)
+                return False
+            faults.extend(refusals)
+            return True
+        found, _ = typed_anyhow(raw)
+        if found.deleting:
+            faults.append(f"{label(obj)} is being deleted here.")
+        elif None not in (ids := {_identity(obj), _identity(found)}) and len(ids) > 1:
+            faults.append(f"{label(obj)} exists here, and is another one.")
+        return False
+
+    new = [item for item, wanted in zip(items, await each_of(items, is_new), strict=True) if wanted]
+    if faults:
+        more = f" And {len(faults) - FAULTS_SHOWN} more." if len(faults) > FAULTS_SHOWN else ""
+        listing = " ".join(sorted(faults)[:FAULTS_SHOWN]) + more
+        raise UserError(f"Nothing was restored. {listing} Restore into a cluster that has Temper, and none of these.")
+    notes = [f"{label(each.obj)} had not been taken up, and is left out." for each in untracked]
+    notes += [note for each in new if (note := _unfinished(each.obj))]
+    notes += [
+        f"{label(item.obj)} cannot be read ({item.fault}), and comes back as it was." for item in new if item.fault
+    ]
+    notes += [
+        f"{label(item.obj)} cannot be read ({item.fault}), is refused here, and is left out." for item in left_out
+    ]
+    return Plan(absent, new, len(items) - len(new) - len(left_out), notes + await _lacking(kube, items))
+
+
+def _item(manifest: Json, home: str) -> Item:
+    try:
+        manifest = portable(MODELS[manifest["kind"]], manifest)
+        obj, fault = typed_anyhow(manifest)
+    except (KeyError, TypeError, AttributeError):
+        raise UserError("The archive holds an object that this release does not know. Use a newer one.") from None
+    if obj.KIND == Record.KIND and obj.name.startswith(ServerRecord.name_for("")):
+        manifest["metadata"]["namespace"] = obj.metadata.namespace = home
+    checked_name(obj.namespace)
+    checked_name(obj.name)
+    return Item(manifest, obj, fault)
+
+
+def _identity(obj: Object) -> str | None:
+    match obj:
+        case Resource():
+            return obj.id
+        case AddressLease():
+            return obj.spec.machine_id
+        case Record() if obj.spec.kind not in REMADE:
+            return obj.spec.id
+    return None
+
+
+async def _has_namespace(kube: Kube, name: str) -> bool:
+    return bool((await kube.request("GET", NAMESPACES, query={"fieldSelector": f"metadata.name={name}"}))["items"])
+
+
+async def _refusals(kube: Kube, item: Item, namespace: str) -> list[str]:
+    """The API server's own verdict. It gives none in a namespace that is not there yet, so another stands in."""
+    manifest = item.manifest | {"metadata": item.manifest["metadata"] | {"namespace": namespace}}
+    query = {"dryRun": "All", "fieldValidation": "Strict"}
+    try:
+        with contextlib.suppress(Conflict):
+            await kube.request("POST", path_of(item.obj.KIND, namespace), manifest, query=query)
+    except KubeError as error:
+        if error.status not in (400, 403, 422):
+            raise
+        why = f"HTTP {error.status}" if item.obj.KIND.name == "Secret" else str(error)[:300]
+        return [f"{label(item.obj)} is refused: {why}."]
+    return []
+
+
+def _unfinished(obj: Object) -> str | None:
+    match obj:
+        case Record(spec=HostFacts(operation=operation) as facts) if operation and facts.under_way:
+            return f"Host {obj.namespace}/{facts.name} was in a {operation.type}. Look at its machine afterwards."
+        case Record(spec=RolloutFacts(outcome=None) as rollout):
+            return f"NodeRollout {obj.namespace}/{rollout.name} had not ended, and comes back cancelled."
+    return None
+
+
+async def _lacking(kube: Kube, items: list[Item]) -> list[str]:
+    coming = {(type(each.obj), each.obj.namespace, each.obj.name) for each in items}
+    wanted: list[tuple[type[Object], str, str]] = [
+        (source.model, namespace, source.name)
+        for (namespace, source), needed in references(each.obj for each in items).items()
+        if needed and (source.model, namespace, source.name) not in coming
+    ]
+    found = await each_of(wanted, lambda key: kube.get(*key))
+    return [
+        f"{model.KIND.name} {namespace}/{name} is missing. What needs it waits until you create it."
+        for (model, namespace, name), there in zip(wanted, found, strict=True)
+        if there is None
+    ]
+
+
+async def carry_out(kube: Kube, plan: Plan) -> None:
+    async def create(path: str, manifest: Json) -> None:
+        with contextlib.suppress(Conflict):
+            await kube.request("POST", path, manifest)
+
+    for name in plan.namespaces:
+        await create(NAMESPACES, {"metadata": {"name": name}})
+    for model in ORDER:
+        wave = [each for each in plan.items if each.obj.KIND == model.KIND]
+        await each_of(wave, lambda item: create(path_of(item.obj.KIND, item.obj.namespace), item.manifest))

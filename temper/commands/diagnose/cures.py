@@ -1,0 +1,70 @@
+"""The commands that would help an object that waits, ready to be pasted."""
+
+import re
+
+from temper.api.base import PAUSED, Resource, Wait
+from temper.api.host import Host
+from temper.api.machine import MetalMachine
+from temper.api.machine_class import MachineClass
+from temper.api.problems import ROUTINE, Reason
+from temper.api.subnet import Subnet
+from temper.commands.diagnose.scene import Scene
+
+_OF_A_BMC = {
+    Reason.ADDRESS_DENIED,
+    Reason.ADDRESS_INVALID,
+    Reason.BMC_UNREACHABLE,
+    Reason.BMC_UNTRUSTED,
+    Reason.BMC_ERROR,
+    Reason.BMC_UNSUPPORTED,
+}
+_OF_TEMPER = {Reason.NO_WORKER, Reason.TEMPORAL_UNREACHABLE, Reason.GATEWAY_UNREACHABLE, Reason.QUEUED}
+# Nothing that a shell would act on, whatever a remedy quotes.
+_QUOTED = re.compile(r"`((?:temper|kubectl) [-\w ./=,]+)`", re.ASCII)
+
+
+def commands_for(scene: Scene, resource: Resource, wait: Wait) -> list[str]:
+    """Those that its remedy names, after any that only a look at the objects can tell."""
+    found = [*_by_reason(scene, resource, wait), *_QUOTED.findall(wait.remedy or "")]
+    if not found and wait.reason not in ROUTINE:
+        found = [f"kubectl describe {resource.KIND.name.lower()} {resource.name}"]
+    return list(dict.fromkeys(each if " -n " in each else f"{each} -n {resource.namespace}" for each in found))
+
+
+def _by_reason(scene: Scene, resource: Resource, wait: Wait) -> list[str]:
+    own, host = f"{resource.KIND.name.lower()} {resource.name}", scene.host_of(resource)
+    if wait.reason in _OF_TEMPER:
+        return ["temper doctor"]
+    if wait.reason == Reason.INTERNAL_ERROR:
+        return ["temper support-bundle"]
+    if wait.reason == Reason.SPEC_UNREADABLE and resource.fault:
+        return [f"kubectl edit {own}"]
+    if wait.reason == Reason.PAUSED:
+        return [f"kubectl annotate {own} {PAUSED}-"] if PAUSED in resource.metadata.annotations else []
+    if host and wait.reason == Reason.LOGIN_REFUSED:
+        return [f"kubectl edit secret {host.spec.bmc.credentials_secret.name}"]
+    if host and wait.reason in _OF_A_BMC:
+        return [f"kubectl edit host {host.name}", f"temper doctor --host {host.name}"]
+    if host and wait.reason in (Reason.MAINTENANCE, Reason.ROOT_DISK_UNCLEAR, Reason.BOOT_MAC_MISSING):
+        return [f"kubectl edit host {host.name}"]
+    match resource:
+        case MetalMachine():
+            return _for_a_machine(scene, resource, host, wait)
+        case MachineClass() | Subnet() if wait.reason not in ROUTINE and not resource.deleting:
+            return [f"kubectl edit {own}"]
+    return []
+
+
+def _for_a_machine(scene: Scene, machine: MetalMachine, host: Host | None, wait: Wait) -> list[str]:
+    match wait.reason:
+        case Reason.NO_HOST_FITS:
+            return ["kubectl get hosts --show-labels", f"kubectl edit machineclass {machine.spec.machine_class}"]
+        case Reason.SUBNET_FULL:
+            named = set(re.split(r"[ ,]+", wait.message.rstrip(".")))
+            full = (each for each in scene.resources if isinstance(each, Subnet) and each.name in named)
+            return [f"kubectl edit subnet {each.name}" for each in full if each.namespace == machine.namespace]
+        case Reason.DRAIN_BLOCKED:
+            return [f"temper machine drain {machine.name} --dry-run"]
+        case Reason.JOIN_TIMEOUT | Reason.TOO_MANY_BOOTS if host:
+            return [f"temper doctor --host {host.name}"]
+    return []

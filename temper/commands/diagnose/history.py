@@ -1,0 +1,155 @@
+"""What has happened to an object: from Temporal's histories, and from the Records for what is older."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from pydantic import Field
+from temporalio.client import Client, WorkflowExecution
+from temporalio.service import RPCError, RPCStatusCode
+
+from temper.api.base import Model, Resource
+from temper.api.fields import checked_name
+from temper.api.host import Host
+from temper.api.machine import MetalMachine
+from temper.api.node_rollout import NodeRollout
+from temper.api.problems import UserError
+from temper.clients.kubernetes import Kube, Unreadable
+from temper.clients.records import Records
+from temper.clients.temporal import TEMPORAL_ERRORS
+from temper.commands.diagnose.scene import NoSuchObject, Scene, kind_meant, label, read_scene
+from temper.commands.diagnose.services import RPC_TIMEOUT, reach_temporal
+from temper.commands.diagnose.timeline import Run, run_of
+from temper.state.fleet_record import RolloutFacts, RolloutRecord
+from temper.state.record import HostFacts, HostRecord
+from temper.state.search import Attribute
+from temper.state.work import Step
+
+MACHINE_KINDS = ("MetalMachine", "TemperMachine")
+LOOKED_THROUGH = 500
+
+
+class Moment(Model):
+    time: datetime
+    what: str
+
+
+class History(Model):
+    object: str
+    note: str | None = None
+    """Why runs are missing."""
+    from_the_records: list[Moment] = Field(default_factory=list)
+    runs: list[Run] = Field(default_factory=list)
+
+
+async def read_history(kube: Kube, target: str, namespace: str | None, limit: int) -> History:
+    scene = await read_scene(kube, namespace)
+    try:
+        resource = scene.find(target, namespace)
+    except NoSuchObject as absent:
+        return await _of_the_deleted(target, namespace, limit, absent)
+    history = History(object=label(resource))
+    try:
+        query = query_for(resource.KIND.name, resource.namespace, resource.name)
+        history.runs = await runs_of(await reach_temporal(), query, limit)
+    except (UserError, *TEMPORAL_ERRORS) as error:
+        history.note = f"Temporal cannot be asked, so this is only what the Records know. {error}"
+    else:
+        history.note = None if history.runs else "Temporal has no run of it, or has forgotten them."
+    first = min((each.began.replace(microsecond=0) for each in history.runs), default=None)
+    try:
+        moments = sorted(await _remembered(kube, scene, resource), key=lambda each: each.time)
+    except Unreadable as error:
+        moments, history.note = [], f"{history.note or ''} {error.problem.message}".strip()
+    history.from_the_records = [each for each in moments if first is None or each.time <= first]
+    return history
+
+
+async def _of_the_deleted(target: str, namespace: str | None, limit: int, absent: NoSuchObject) -> History:
+    word, _, name = target.rpartition("/")
+    if namespace is None:
+        raise absent
+    kinds = [kind_meant(word)] if word else ["MetalMachine", "Host", "NodeRollout", "NodeSet"]
+    query = " OR ".join(f"({query_for(kind, namespace, checked_name(name))})" for kind in kinds)
+    try:
+        runs = await runs_of(await reach_temporal(), query, limit)
+    except (UserError, *TEMPORAL_ERRORS):
+        raise absent from None
+    if not runs:
+        raise absent
+    return History(object=target, note="It no longer exists.", runs=runs)
+
+
+def query_for(kind: str, namespace: str, name: str) -> str:
+    """A Host's history includes that of each machine that has had it."""
+    id_ = f"{kind.lower()}/{namespace}/{name}"
+    tag = Attribute.MACHINE if kind in MACHINE_KINDS else Attribute.HOST if kind == "Host" else None
+    others = f"{Attribute.NAMESPACE} = '{namespace}' AND {tag} = '{name}'" if tag else f"WorkflowId = '{id_}/rollout'"
+    return f"WorkflowId = '{id_}' OR ({others})"
+
+
+async def runs_of(client: Client, query: str, limit: int) -> list[Run]:
+    """The latest that did anything, the oldest of them first."""
+    listed = [each async for each in client.list_workflows(query, limit=LOOKED_THROUGH, rpc_timeout=RPC_TIMEOUT)]
+    runs: list[Run] = []
+    for execution in sorted(listed, key=lambda each: each.start_time, reverse=True):
+        if len(runs) < limit and (run := await _read(client, execution)):
+            runs.append(run)
+    return runs[::-1]
+
+
+async def _read(client: Client, execution: WorkflowExecution) -> Run | None:
+    handle = client.get_workflow_handle(execution.id, run_id=execution.run_id)
+    try:
+        events = (await handle.fetch_history(rpc_timeout=RPC_TIMEOUT)).events
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:  # its retention has run out since it was listed
+            raise
+        return None
+    run = run_of(execution.id, execution.run_id, events)
+    tags = {each.key.name: each.value for each in execution.typed_search_attributes}
+    run.machine = tags.get(Attribute.MACHINE)
+    if run.type in (*MACHINE_KINDS, "NodeRollout"):  # these mostly look, and start the runs that do the work
+        run.steps = [each for each in run.steps if each.waits or each.step in list(Step)]
+    if "/drain-" in execution.id and execution.parent_id:  # its parent has it as a step
+        return run if any(each.waits for each in run.steps) else None
+    return run if run.steps or run.asked_by else None
+
+
+async def _remembered(kube: Kube, scene: Scene, resource: Resource) -> list[Moment]:
+    records, namespace = Records(kube), resource.namespace
+    found = [(resource.metadata.creation_timestamp, "Created."), (resource.metadata.deletion_timestamp, "Deleted.")]
+    if isinstance(resource, NodeRollout) and (rollout := await records.get(RolloutRecord, namespace, resource.name)):
+        found += _of_a_rollout(rollout.spec)
+    if (host := scene.host_of(resource)) and (server := await records.get(HostRecord, namespace, host.name)):
+        claim = server.spec.claim
+        if isinstance(resource, Host) or (
+            isinstance(resource, MetalMachine) and claim and claim.machine == resource.name
+        ):
+            found += _of_a_server(server.spec)
+    return [Moment(time=time, what=what) for time, what in found if time]
+
+
+def _of_a_rollout(facts: RolloutFacts) -> Iterator[tuple[datetime | None, str]]:
+    yield facts.started, f"Started, approved by {facts.approved_by}." if facts.approved_by else "Started."
+    yield facts.finished, f"{facts.outcome}."
+
+
+def _of_a_server(facts: HostFacts) -> Iterator[tuple[datetime | None, str]]:
+    def asked(by: str | None) -> str:
+        return f", asked for by {by}" if by else ""
+
+    claim, operation = facts.claim, facts.operation
+    yield from ((each.time, f"Disk {each.disk} erased ({each.method}).") for each in facts.erased)
+    if install := facts.install:
+        yield install.since, f"{'Adopted install' if install.adopted else 'Install'} on {facts.name}: {install.state}."
+    yield from ((each.time, f"Repair by {each.action}.") for each in (claim.repairs if claim else ()))
+    if claim and (last := claim.last):
+        yield last.time, f"{last.type}{asked(last.asked_by)}: {last.state}. {last.description}"
+    if claim and claim.sickness:
+        yield claim.sickness.since, f"Unhealthy. {claim.sickness.problem.message}"
+    if operation:
+        yield operation.since, f"{operation.type} begun{asked(operation.asked_by)}."
+    if operation and (failure := operation.failure):
+        yield failure.since, f'{operation.type} failed at "{failure.step}". {failure.problem.message}'
+    if facts.hold:
+        yield facts.hold.since, f"Held. {facts.hold.problem.message}"

@@ -1,0 +1,114 @@
+"""The fleet at a glance: what needs a person, what is under way, and how many machines there are."""
+
+from collections import Counter
+from datetime import datetime
+
+from temper.api.base import ZONE, Model, Resource, Wait
+from temper.api.fields import checked_name
+from temper.api.host import Host
+from temper.api.machine import MetalMachine
+from temper.api.node_rollout import NodeRollout
+from temper.api.problems import Problem
+from temper.clients.kubernetes import Kube
+from temper.commands.diagnose.causes import chain, is_outage, needs_a_person, outages_in, wait_of
+from temper.commands.diagnose.scene import Scene, label, read_scene, selected
+from temper.commands.diagnose.services import watcher_outage
+
+
+class Finding(Model):
+    namespace: str
+    object: str
+    state: str | None = None
+    ready: bool
+    waiting: Wait | None = None
+    message: str = ""
+    """Of one that does not wait."""
+    workflow: str
+    holds_up: int = 0
+    """How many other objects wait because of it."""
+
+
+class Count(Model):
+    namespace: str
+    zone: str
+    node_set: str
+    phase: str
+    machines: int
+
+
+class Overview(Model):
+    outages: list[Problem]
+    needs_a_person: list[Finding]
+    under_way: list[Finding]
+    machines: list[Count]
+    hosts: dict[str, int]
+
+
+def finding(resource: Resource) -> Finding:
+    status = resource.status
+    ready = status.condition("Ready") if status else None
+    unseen = "Temper has not reported on it. Check that temper-watcher runs."
+    return Finding(
+        namespace=resource.namespace,
+        object=label(resource),
+        state=getattr(status, "phase", None) or getattr(status, "state", None),
+        ready=ready is not None and not wait_of(resource),
+        waiting=wait_of(resource),
+        message="" if wait_of(resource) else ready.message if ready else unseen,
+        workflow=f"{resource.KIND.name.lower()}/{resource.namespace}/{resource.name}",
+    )
+
+
+async def read_overview(kube: Kube, namespace: str | None, selector: str, home: str) -> Overview:
+    scene = await read_scene(kube, namespace)
+    found = overview(scene, await selected(kube, scene, namespace, selector) if selector else None)
+    found.outages += filter(None, [await watcher_outage(kube, checked_name(home))])
+    return found
+
+
+def overview(scene: Scene, only: list[Resource] | None = None) -> Overview:
+    """What holds up one of `only` is shown too."""
+    chosen = scene.resources if only is None else only
+    waiting = [each for each in chosen if wait_of(each) and not _is_history(each)]
+    roots = {id(each): chain(scene, each)[-1] for each in waiting}
+    stuck = {id(root): root for root in roots.values() if needs_a_person(root) and not is_outage(wait_of(root))}
+    behind = Counter(id(root) for own, root in roots.items() if own != id(root))
+    unseen = [each for each in chosen if each.status is None]
+    return Overview(
+        outages=outages_in(scene),
+        needs_a_person=[
+            *(
+                finding(each).model_copy(update={"holds_up": behind[key]})
+                for key, each in sorted(stuck.items(), key=_since)
+            ),
+            *map(finding, unseen),
+        ],
+        under_way=[finding(each) for each in waiting if id(roots[id(each)]) not in stuck],
+        machines=_counts(scene, chosen),
+        hosts=Counter(str(each.status.state) for each in chosen if isinstance(each, Host) and each.status),
+    )
+
+
+def _is_history(resource: Resource) -> bool:
+    """A rollout that is over matters only for as long as its set points to it."""
+    return isinstance(resource, NodeRollout) and resource.status is not None and resource.status.finished is not None
+
+
+def _since(entry: tuple[int, Resource]) -> datetime:
+    wait = wait_of(entry[1])
+    assert wait
+    return wait.since
+
+
+def _counts(scene: Scene, chosen: list[Resource]) -> list[Count]:
+    def place(machine: MetalMachine) -> tuple[str, str, str, str]:
+        status = machine.status
+        host = scene.get("Host", machine.namespace, status.host if status else None)
+        zone = (host or machine).metadata.labels.get(ZONE, "")
+        return machine.namespace, zone, machine.node_set or "", (status and status.phase) or "Pending"
+
+    counted = Counter(place(each) for each in chosen if isinstance(each, MetalMachine))
+    return [
+        Count(namespace=namespace, zone=zone, node_set=node_set, phase=phase, machines=count)
+        for (namespace, zone, node_set, phase), count in sorted(counted.items())
+    ]

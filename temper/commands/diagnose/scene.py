@@ -1,0 +1,129 @@
+"""All that Temper reports of a namespace, or of the whole cluster."""
+
+import asyncio
+from dataclasses import dataclass
+from functools import cached_property
+
+from temper.api.base import Resource
+from temper.api.fields import checked_name
+from temper.api.host import Host
+from temper.api.infrastructure import TemperMachine
+from temper.api.machine import MetalMachine
+from temper.api.problems import ROUTINE, UserError
+from temper.clients.kubernetes import Kube, KubeError
+from temper.clients.machines import list_machines
+from temper.clients.names import did_you_mean
+from temper.clients.records import Records
+from temper.manifests import provider
+from temper.manifests.crds import DEFINITIONS
+from temper.rules.hosts.choice import Candidate
+from temper.state.fleet_record import BudgetRecord, RolloutRecord
+from temper.state.record import HostFacts
+
+_KINDS = [(each.model, each.short_name) for each in DEFINITIONS if issubclass(each.model, Resource)]
+_KINDS += [(each.model, each.short_name) for each in provider.DEFINITIONS if each.model is TemperMachine]
+KINDS = {model.KIND.name: model for model, _ in _KINDS}
+_SPOKEN = {
+    "machine": "MetalMachine",
+    "class": "MachineClass",
+    "set": "NodeSet",
+    "service": "NodeService",
+    "rollout": "NodeRollout",
+}
+
+
+class NoSuchObject(UserError):
+    pass
+
+
+@dataclass(frozen=True)
+class Scene:
+    resources: list[Resource]
+    budgets: list[BudgetRecord]
+    rollouts: list[RolloutRecord]
+
+    @cached_property
+    def _by_key(self) -> dict[tuple[str, str, str], Resource]:
+        return {(each.KIND.name, each.namespace, each.name): each for each in self.resources}
+
+    @cached_property
+    def spare_hosts(self) -> dict[str, list[Candidate]]:
+        """By namespace: those that no machine has or names, and that wait for a person."""
+        named = {(each.namespace, each.spec.host) for each in self.resources if isinstance(each, MetalMachine)}
+        found: dict[str, list[Candidate]] = {}
+        for host in (each for each in self.resources if isinstance(each, Host)):
+            status, free = host.status, (host.namespace, host.name) not in named
+            if free and status and not status.machine and status.waiting and status.waiting.reason not in ROUTINE:
+                seen = HostFacts(name=host.name, id="", hardware=status.hardware)
+                found.setdefault(host.namespace, []).append(Candidate(host, seen))
+        return found
+
+    def get(self, kind: str, namespace: str, name: str | None) -> Resource | None:
+        return self._by_key.get((kind, namespace, name or ""))
+
+    def host_of(self, resource: Resource) -> Host | None:
+        """The Host that it is, has, or asks for."""
+        found: Resource | None = resource
+        if isinstance(resource, MetalMachine):
+            found = self.get(
+                "Host", resource.namespace, (resource.status and resource.status.host) or resource.spec.host
+            )
+        return found if isinstance(found, Host) else None
+
+    def find(self, target: str, namespace: str | None) -> Resource:
+        """`KIND/NAME`, with a kind as kubectl takes it, or a name alone. Without a namespace, in any."""
+        word, _, name = target.rpartition("/")
+        kind = kind_meant(word) if word else None
+        among = [each for each in self.resources if kind in (None, each.KIND.name)]
+        found = [each for each in among if each.name == name]
+        machines = [each for each in found if isinstance(each, MetalMachine)]
+        if len(found) == 2 and len(machines) == 1 and self.host_of(machines[0]) in found:
+            return machines[0]  # it is named for its server, to which its chain leads
+        if len(found) > 1:
+            choices = [label(each) + ("" if namespace else f" -n {each.namespace}") for each in found]
+            raise UserError(f"{name} could be {' or '.join(choices[:10])}. Say which.")
+        if not found:
+            where = f"the namespace {namespace}" if namespace else "any namespace"
+            hint = did_you_mean(name, (each.name for each in among)) or (" -A looks in all." if namespace else "")
+            raise NoSuchObject(f"There is no {target} in {where}.{hint}")
+        return found[0]
+
+
+def label(resource: Resource) -> str:
+    return f"{resource.KIND.name.lower()}/{resource.name}"
+
+
+def kind_meant(word: str) -> str:
+    known = _SPOKEN | {
+        each: model.KIND.name for model, short in _KINDS for each in (model.KIND.name.lower(), model.KIND.plural, short)
+    }
+    if (kind := known.get(word.lower().partition(".")[0])) is None:
+        raise UserError(f"Temper has no kind {word}.{did_you_mean(word.lower(), known)}")
+    return kind
+
+
+async def read_scene(kube: Kube, namespace: str | None) -> Scene:
+    scope, records = checked_name(namespace) if namespace else "", Records(kube)
+    lists, machines, budgets, rollouts = await asyncio.gather(
+        asyncio.gather(*(kube.list_all(model, scope) for model, _ in _KINDS if not issubclass(model, MetalMachine))),
+        list_machines(kube, scope),
+        records.list_all(BudgetRecord, scope),
+        records.list_all(RolloutRecord, scope),
+    )
+    others = [each for found in lists for each in found if isinstance(each, Resource)]
+    return Scene([*others, *machines], budgets, rollouts)
+
+
+async def selected(kube: Kube, scene: Scene, namespace: str | None, selector: str) -> list[Resource]:
+    """The API server reads the selector, so it means what it does to kubectl."""
+    kinds = {each.KIND for each in scene.resources} | {Host.KIND}
+    try:
+        lists = await asyncio.gather(
+            *(kube.list_raw(kind, namespace, labels=selector, only_metadata=True) for kind in kinds)
+        )
+    except KubeError as error:
+        if error.status != 400:
+            raise
+        raise UserError(f"The selector is not valid: {error}.") from None
+    uids = {each["metadata"]["uid"] for found, _ in lists for each in found}
+    return [each for each in scene.resources if each.metadata.uid in uids]

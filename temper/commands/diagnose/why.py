@@ -1,0 +1,82 @@
+"""The answer to `temper why`."""
+
+import contextlib
+from typing import TYPE_CHECKING
+
+from temper.api.base import Model, Resource
+from temper.api.fields import checked_name
+from temper.api.problems import Problem, Reason, UserError
+from temper.clients.kubernetes import Kube, Unreadable
+from temper.clients.records import Records
+from temper.commands.diagnose import services
+from temper.commands.diagnose.causes import chain, is_outage, outages_in
+from temper.commands.diagnose.cures import commands_for
+from temper.commands.diagnose.overview import Finding, finding
+from temper.commands.diagnose.scene import read_scene
+from temper.state.kinds import RECORD_OF
+from temper.state.search import Attribute
+
+if TYPE_CHECKING:
+    from temporalio.client import Client
+
+
+class Explanation(Model):
+    chain: list[Finding]
+    """From the object that was asked about to the root of its wait."""
+    before_the_outage: Problem | None = None
+    """What the root waited for when Temper last looked."""
+    commands: list[str]
+    workflow: str
+    outages: list[Problem]
+
+
+async def explain(kube: Kube, target: str, namespace: str | None, home: str) -> Explanation:
+    scene = await read_scene(kube, namespace)
+    links = chain(scene, scene.find(target, namespace))
+    root = finding(links[-1])
+    outages = outages_in(scene)
+    answer = Explanation(
+        chain=[finding(each) for each in links],
+        commands=commands_for(scene, links[-1], root.waiting) if root.waiting else [],
+        workflow=root.workflow,
+        outages=outages,
+    )
+    if is_outage(root.waiting):
+        with contextlib.suppress(Unreadable):
+            answer.before_the_outage = await _last_note(kube, links[-1])
+    seen = [await services.watcher_outage(kube, checked_name(home))]
+    if services.knows_temporal():
+        seen.append(await _ask_temporal(answer, root))
+    answer.outages += [each for each in seen if each and each.reason not in {other.reason for other in outages}]
+    return answer
+
+
+async def _last_note(kube: Kube, resource: Resource) -> Problem | None:
+    model = RECORD_OF.get(resource.KIND.name)
+    record = await Records(kube).get(model, resource.namespace, resource.name) if model else None
+    return record.spec.note.problem if record and record.spec.note else None
+
+
+async def _ask_temporal(answer: Explanation, root: Finding) -> Problem | None:
+    from temper.clients.temporal import TEMPORAL_ERRORS
+
+    try:
+        client = await services.reach_temporal()
+        with contextlib.suppress(*TEMPORAL_ERRORS):
+            answer.workflow = await _waiting_workflow(client, root) or answer.workflow
+        return await services.worker_outage(client)
+    except (UserError, *TEMPORAL_ERRORS) as error:
+        return Problem(reason=Reason.TEMPORAL_UNREACHABLE, message=f"Temporal cannot be asked from here. {error}")
+
+
+async def _waiting_workflow(client: "Client", root: Finding) -> str | None:
+    """An operation's wait shows in a child of the object's workflow, or in one that a person started."""
+    kind, _, name = root.object.partition("/")
+    if root.waiting is None or not root.waiting.reason.isalnum():
+        return None
+    own = f"WorkflowId STARTS_WITH '{root.workflow}/'"
+    if kind.endswith("machine"):
+        own = f"{Attribute.NAMESPACE} = '{root.namespace}' AND {Attribute.MACHINE} = '{name}'"
+    query = f"{own} AND {Attribute.WAITING} = '{root.waiting.reason}' AND ExecutionStatus = 'Running'"
+    found = [each async for each in client.list_workflows(query, limit=10, rpc_timeout=services.RPC_TIMEOUT)]
+    return max(found, key=lambda each: each.start_time).id if found else None

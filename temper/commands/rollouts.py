@@ -1,0 +1,182 @@
+"""A person's commands for a rollout."""
+
+import contextlib
+import io
+import json
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+import yaml
+from pydantic import ValidationError
+
+from temper.api.base import Json, Metadata, now
+from temper.api.commands import CommandAction
+from temper.api.fields import checked_name
+from temper.api.node_rollout import NodeRollout, NodeRolloutSpec, NodeRolloutStatus
+from temper.api.node_set import NodeSet
+from temper.api.problems import UserError
+from temper.clients import reports
+from temper.clients.commands import send
+from temper.clients.kubernetes import Conflict, Kube, KubeError
+from temper.clients.names import no_such
+from temper.clients.records import Records
+from temper.clients.sets import read_views
+from temper.clients.workloads import until_any_change, vigil_over
+from temper.rules.fleet import rollout_plan, rollout_progress
+from temper.rules.hosts.identity import own_facts
+from temper.rules.nodes.drain import listing
+from temper.state.fleet_record import Plan, RolloutFacts, RolloutRecord
+
+PATIENCE_SECONDS = 10
+MAX_MANIFEST = 4 * 2**20
+MAX_SPEC = 2**20
+
+
+@dataclass(frozen=True)
+class Preview:
+    spec: NodeRolloutSpec
+    plan: Plan
+    disks: dict[str, str]
+    """What a Reimage erases on each machine. The others' disks are not written."""
+    only_configured: list[str]
+    """Pre-provisioned members, which Temper cannot drain, reboot or reinstall."""
+    coming: str | None
+
+
+def spec_from(fields: Json) -> NodeRolloutSpec:
+    try:
+        return NodeRolloutSpec.model_validate(fields, extra="forbid")
+    except ValidationError as error:
+        first = error.errors()[0]
+        if first["type"] == "extra_forbidden":
+            raise UserError(f"{first['loc'][0]} is not a field of a NodeRollout.") from None
+        raise UserError(f"{first['loc'][0]} is not valid: {first['msg'].removeprefix('Value error, ')}.") from None
+
+
+def spec_in(manifest: bytes, file: str) -> tuple[NodeRolloutSpec, str | None]:
+    """That of the one NodeRollout in a file, and the namespace that it names."""
+    if len(manifest) > MAX_MANIFEST:
+        raise UserError(f"{file} has more than {MAX_MANIFEST // 2**20} MiB. Put the NodeRollout in a file of its own.")
+    try:
+        found = [
+            each
+            for each in yaml.safe_load_all(manifest)
+            if isinstance(each, dict) and each.get("kind") == "NodeRollout"
+        ]
+    except (yaml.YAMLError, RecursionError) as error:
+        line = f" at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+        raise UserError(f"{file} is not valid YAML{line}.") from None
+    if len(found) != 1 or not isinstance(found[0].get("spec"), dict):
+        raise UserError(f"{file} must hold exactly one NodeRollout, with a spec.")
+    metadata = found[0].get("metadata")
+    return spec_from(_as_json(found[0]["spec"], file)), metadata.get("namespace") if isinstance(
+        metadata, dict
+    ) else None
+
+
+def _as_json(spec: Json, file: str) -> Json:
+    """As kubectl would send it. Aliases can make a small file stand for a vast value, so it is measured as it grows."""
+    text = io.StringIO()
+    with contextlib.suppress(ValueError, RecursionError):  # it holds itself
+        for piece in json.JSONEncoder(default=str, skipkeys=True).iterencode(spec):
+            text.write(piece)
+            if text.tell() > MAX_SPEC:
+                break
+        else:
+            return dict(json.loads(text.getvalue()))
+    raise UserError(f"The NodeRollout in {file} is too large for Kubernetes to store.")
+
+
+async def spec_meant(kube: Kube, namespace: str, spec: NodeRolloutSpec) -> NodeRolloutSpec:
+    """A bare name that is no set's may be a rollout's."""
+    name = spec.node_sets[0]
+    if spec != NodeRolloutSpec(node_sets=[name]) or await kube.get(NodeSet, checked_name(namespace), name):
+        return spec
+    rollout = await kube.get(NodeRollout, namespace, name)
+    return rollout.spec if rollout else spec
+
+
+async def find(kube: Kube, namespace: str, name: str) -> tuple[NodeRollout, RolloutFacts | None]:
+    rollout = await kube.get(NodeRollout, checked_name(namespace), checked_name(name))
+    if rollout is None:
+        raise await no_such(kube, NodeRollout.KIND, namespace, name)
+    record = await Records(kube).get(RolloutRecord, namespace, name)
+    return rollout, own_facts(rollout, record.spec if record else None)
+
+
+async def preview(kube: Kube, namespace: str, spec: NodeRolloutSpec) -> Preview:
+    views = await read_views(kube, checked_name(namespace), spec)
+    plan, coming = rollout_plan.plan(spec, views), rollout_plan.still_coming(spec, views)
+    members = [(each, view) for view in views for each in view.members if each.name in plan.targets]
+    disks = {
+        member.name: recipe.erase.on_reimage
+        for member, view in members
+        if spec.disruption == "Reimage" and (recipe := view.classes.get(member.machine.spec.machine_class))
+    }
+    untouched = [each.name for each, _ in members if each.machine.spec.pre_provisioned and spec.disruption != "None"]
+    return Preview(spec, plan, dict(disks), untouched, coming.message if coming else None)
+
+
+async def create(kube: Kube, namespace: str, name: str | None, spec: NodeRolloutSpec) -> NodeRollout:
+    for each in spec.node_sets:
+        if await kube.get(NodeSet, checked_name(namespace), each) is None:
+            raise await no_such(kube, NodeSet.KIND, namespace, each)
+    stem = name or f"{spec.node_sets[0][:40].rstrip('.-')}-{now():%Y%m%d-%H%M%S}"
+    try:
+        return await kube.create(
+            NodeRollout(metadata=Metadata(name=checked_name(stem), namespace=namespace), spec=spec)
+        )
+    except Conflict:
+        raise UserError(f"There is a NodeRollout {stem} already. Give another --name.") from None
+    except KubeError as error:
+        if error.status != 422:
+            raise
+        raise UserError(f"{error}.") from None
+
+
+async def command(kube: Kube, namespace: str, name: str, action: CommandAction, approves: str = "") -> bool:
+    rollout, facts = await find(kube, namespace, name)
+    if facts and facts.outcome:
+        raise UserError(f"The rollout {name} is over: {facts.outcome}.")
+    return await send(kube, rollout, action, approves)
+
+
+async def awaiting_approval(kube: Kube, namespace: str, name: str) -> Preview:
+    rollout, facts = await find(kube, namespace, name)
+    if (facts and (facts.started or facts.outcome)) or not rollout_plan.needs_approval(rollout.spec):
+        raise UserError(f"The rollout {name} waits for no approval.")
+    return await preview(kube, namespace, rollout.spec)
+
+
+async def remainder(kube: Kube, namespace: str, name: str) -> NodeRolloutSpec:
+    """What failed or was not reached, as a rollout of its own: a finished one never runs again."""
+    _, facts = await find(kube, namespace, name)
+    if facts is None or facts.outcome is None:
+        raise UserError(f"The rollout {name} has not ended. To end it, run `temper rollout cancel`.")
+    if (spec := rollout_progress.remainder(facts)) is None:
+        raise UserError(f"The rollout {name} left nothing to retry.")
+    return spec
+
+
+async def follow(kube: Kube, namespace: str, name: str) -> AsyncIterator[NodeRolloutStatus]:
+    """Each new status, up to the last."""
+    while True:
+        vigil = await vigil_over(kube, NodeRollout.KIND, checked_name(name), checked_name(namespace))
+        rollout, _ = await find(kube, namespace, name)
+        if rollout.status:
+            yield rollout.status
+            if rollout.status.finished:
+                return
+        await until_any_change([vigil], PATIENCE_SECONDS)
+
+
+async def output(kube: Kube, namespace: str, name: str, machine: str | None) -> list[tuple[str, str]]:
+    """Each play's heading and text, in the order of the plan."""
+    (rollout, facts), plays = await find(kube, namespace, name), []
+    for number, title, text in sorted(await reports.read_output(kube, rollout)):
+        machines = facts.plan.batches[number].machines if facts and facts.plan else []
+        _, tries, service = title.split(".", 2)
+        if machine in (None, *machines):
+            again = f", try {int(tries) + 1}" if int(tries) else ""
+            plays.append((f"{service} on {listing(machines)}{again}", text))
+    return plays

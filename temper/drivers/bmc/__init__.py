@@ -1,0 +1,1 @@
+"""The protocols in which BMCs are spoken to."""

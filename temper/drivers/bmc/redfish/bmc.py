@@ -1,0 +1,131 @@
+"""One visit to a server's BMC: all that Temper reads from it and asks of it."""
+
+import contextlib
+from collections.abc import Callable
+
+from temper.api.host import Hardware, Power
+from temper.drivers.bmc.redfish import boot, dell
+from temper.drivers.bmc.redfish.errors import Unsupported, translated
+from temper.drivers.bmc.redfish.line import Line
+from temper.drivers.bmc.redfish.media import Media
+from temper.drivers.bmc.redfish.sessions import Sessions
+from temper.drivers.bmc.redfish.system import System
+from temper.drivers.bmc.redfish.wire import Access
+from temper.state.operation import BootSource
+
+POWER_ON = ("On", "ForceOn")
+POWER_OFF = ("ForceOff",)
+
+
+class Bmc:
+    def __init__(self, access: Access, redact: Callable[[str], str], sessions: Sessions | None = None) -> None:
+        """`redact` is applied to whatever the BMC says in an error: some quote the request.
+
+        Without `sessions`, the visit has a session of its own, which `close` ends.
+        """
+        self._access = access
+        self._redact = redact
+        self._cleanup = contextlib.ExitStack()
+        sessions = sessions or self._cleanup.enter_context(contextlib.closing(Sessions()))
+        with translated(access.address, redact):
+            self._line = Line(sessions, self._cleanup.enter_context(sessions.borrow(access)))
+        self._cleanup.callback(self._line.hang_up)
+
+    def connect(self) -> None:
+        """Reads identity and power. On a session that is already open, that is one request."""
+        with self._translated():
+            self._system = System(self._line, self._access.address)
+            self._media = Media(self._system)
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    @property
+    def uuid(self) -> str:
+        with self._translated():
+            return self._system.uuid
+
+    @property
+    def power(self) -> Power:
+        """As of the last read."""
+        return self._system.power
+
+    def read_power(self) -> Power:
+        with self._translated():
+            self._system.refresh()
+        return self.power
+
+    def hardware(self) -> Hardware:
+        with self._translated():
+            return self._system.hardware()
+
+    def check_fitness(self) -> None:
+        """That it offers all that an install needs. Only reads."""
+        with self._translated():
+            for names in (POWER_ON, POWER_OFF):
+                self._required_reset(names)
+            dell.manager_that_needs_import(self._system)
+            self._media.search_afresh()
+
+    def doubts(self) -> list[str]:
+        """What it lacks that Temper can do without, or that it may only fail to list. No request is sent."""
+        with self._translated():
+            unasked = "It cannot ask the system to shut down, so its power will be cut."
+            return [unasked] * (not self._offers("GracefulShutdown")) + boot.doubts(self._system)
+
+    # A power command returns once the BMC has accepted it. The caller watches for it to take effect.
+
+    def power_on(self) -> None:
+        with self._translated():
+            self._reset(self._required_reset(POWER_ON), Power.ON, Power.POWERING_ON)
+
+    def power_off(self) -> None:
+        with self._translated():
+            self._reset(self._required_reset(POWER_OFF), Power.OFF)
+
+    def shut_down(self) -> bool:
+        """Asks the running system to power off. Returns False, with nothing sent, if the BMC cannot ask."""
+        with self._translated():
+            if offered := self._offers("GracefulShutdown"):
+                self._reset("GracefulShutdown", Power.OFF, Power.POWERING_OFF)
+            return offered
+
+    def boot_once_from(self, source: BootSource) -> None:
+        with self._translated():
+            if source == BootSource.AGENT:
+                boot.boot_once_from_cd(self._system, self._access.cd_boot_target)
+            else:
+                boot.boot_once_from_disk(self._system)
+
+    def insert(self, url: str) -> None:
+        with self._translated():
+            self._media.insert(url)
+
+    def eject(self) -> None:
+        with self._translated():
+            self._media.eject()
+
+    def eject_from(self, origin: str) -> None:
+        with self._translated():
+            self._media.eject_from(origin)
+
+    def _reset(self, kind: str, *outcomes: Power) -> None:
+        # Many BMCs refuse a command for the state that they are already in.
+        target = self._system.json["Actions"]["#ComputerSystem.Reset"]["target"]
+        self._line.command(lambda: self._line.post(target, {"ResetType": kind}), lambda: self.read_power() in outcomes)
+
+    def _offers(self, kind: str) -> bool:
+        action = (self._system.json.get("Actions") or {}).get("#ComputerSystem.Reset") or {}
+        return bool(action) and kind in (action.get("ResetType@Redfish.AllowableValues") or [kind])
+
+    def _required_reset(self, kinds: tuple[str, ...]) -> str:
+        if kind := next(filter(self._offers, kinds), None):
+            return kind
+        raise Unsupported(f"it does not offer the reset type {kinds[0]}")
+
+    def _translated(self) -> contextlib.AbstractContextManager[None]:
+        def redact(text: str) -> str:
+            token = self._line.login.token
+            return self._redact(text.replace(token, "***") if token else text)
+
+        return translated(self._access.address, redact)

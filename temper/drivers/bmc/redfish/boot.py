@@ -1,0 +1,104 @@
+"""The one-time boot override, which no two vendors take in the same form."""
+
+from sushy.exceptions import BadRequestError
+
+from temper.api.base import Json
+from temper.api.host import CdBootTarget
+from temper.drivers.bmc.redfish import dell
+from temper.drivers.bmc.redfish.errors import Misbehaved
+from temper.drivers.bmc.redfish.line import is_not_yet
+from temper.drivers.bmc.redfish.system import System
+
+TARGET, ENABLED, MODE = "BootSourceOverrideTarget", "BootSourceOverrideEnabled", "BootSourceOverrideMode"
+
+
+def boot_once_from_cd(system: System, chosen: CdBootTarget | None) -> None:
+    if manager := dell.manager_that_needs_import(system):
+        dell.boot_once_from_cd(system.line, manager)
+    else:
+        _Override(system).set(chosen or _cd_target(system))
+
+
+def boot_once_from_disk(system: System) -> None:
+    # After the agent has added its boot entry, an override as well can stop a Lenovo at a recovery screen.
+    if not system.is_made_by("lenovo"):
+        _Override(system).set("Hdd")
+
+
+def doubts(system: System) -> list[str]:
+    settings = system.json.get("Boot") or {}
+    listed = settings.get(f"{TARGET}@Redfish.AllowableValues")
+    found = {
+        "It lists no CD among its boot targets.": listed and not {"Cd", "UsbCd"} & set(listed),
+        "It is set to boot in Legacy mode, and Temper needs UEFI.": settings.get(MODE) == "Legacy",
+    }
+    return [doubt for doubt, holds in found.items() if holds]
+
+
+def _cd_target(system: System) -> CdBootTarget:
+    listed = (system.json.get("Boot") or {}).get(f"{TARGET}@Redfish.AllowableValues") or []
+    # Supermicro lists both, and on all but this model its virtual CD is the USB one.
+    on_usb = system.is_made_by("supermicro") and "ARS-111GL-NHR" not in str(system.json.get("Model")).upper()
+    return "UsbCd" if "UsbCd" in listed and (on_usb or "Cd" not in listed) else "Cd"
+
+
+class _Override:
+    def __init__(self, system: System) -> None:
+        self._system = system
+        settings = (system.json.get("@Redfish.Settings") or {}).get("SettingsObject") or {}
+        self._settings_path: str = settings.get("@odata.id", "")
+        self._read()
+
+    def set(self, target: str) -> None:
+        """Always "Once", before each start: some BMCs refuse "Continuous"."""
+        failure: Exception = Misbehaved(f"it accepted a boot from {target}, but does not show it")
+        for payload in self._payloads(target):
+            try:
+                self._send(payload)
+            except BadRequestError as error:
+                if is_not_yet(error):
+                    raise
+                failure = error
+            else:
+                if self._shows(target):
+                    return
+        raise failure
+
+    def _payloads(self, target: str) -> list[Json]:
+        """The forms to try, the likeliest first. One comes twice where a BMC may drop the first."""
+        usual = {TARGET: target, ENABLED: "Once"}
+        whole = usual | {MODE: "UEFI"}
+        # Some BMCs reject a flag that is unchanged.
+        brief = [{TARGET: target}] if self._boot.get(ENABLED) == "Once" else []
+        if self._system.is_made_by("dell"):  # takes any mode for a change to the BIOS settings
+            return [usual, *brief]
+        if self._system.is_made_by("supermicro"):  # resets what is left out
+            return [whole, whole]
+        return [whole, whole] if self._boot.get(MODE) == "Legacy" else [usual, *brief, whole]
+
+    def _shows(self, target: str) -> bool:
+        self._read()
+        in_uefi = self._boot.get(MODE) != "Legacy" or self._system.is_made_by("dell")
+        return self._boot.get(TARGET) == target and self._boot.get(ENABLED) != "Disabled" and in_uefi
+
+    def _send(self, payload: Json) -> None:
+        """Each property goes to the resource that lists it."""
+        system = self._system
+        pending = {name: value for name, value in payload.items() if name in self._pending}
+        current = {name: value for name, value in payload.items() if name not in pending}
+        if pending:
+            self._patch(self._settings_path, pending, self._settings_etag)
+        if current:
+            self._patch(system.path, current, system.etag)
+
+    def _patch(self, path: str, boot: Json, etag: str | None) -> None:
+        line = self._system.line
+        line.command(lambda: line.patch(path, {"Boot": boot}, {"If-Match": etag}), is_done=lambda: False)
+
+    def _read(self) -> None:
+        self._system.refresh()
+        self._pending: Json = {}
+        if self._settings_path:
+            response = self._system.line.get(self._settings_path)
+            self._pending, self._settings_etag = response.json().get("Boot") or {}, response.headers.get("ETag")
+        self._boot = (self._system.json.get("Boot") or {}) | self._pending

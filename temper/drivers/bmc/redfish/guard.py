@@ -1,0 +1,58 @@
+"""Makes requests connect only where the operator's lists let it."""
+
+import socket
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from urllib3.connection import HTTPConnection, HTTPSConnection
+from urllib3.connectionpool import HTTPConnectionPool, HTTPSConnectionPool
+from urllib3.util.connection import allowed_gai_family, create_connection
+from urllib3.util.ssl_ import create_urllib3_context, resolve_cert_reqs
+
+from temper.clients.tls import lenient
+from temper.rules.network.destinations import Denied, Destinations
+
+
+class GuardedAdapter(requests.adapters.HTTPAdapter):
+    """Its requests raise `Denied`."""
+
+    def __init__(self, destinations: Destinations) -> None:
+        super().__init__()
+        self._destinations = destinations
+
+    def get_connection_with_tls_context(
+        self, request: requests.PreparedRequest, *arguments: Any, **options: Any
+    ) -> HTTPConnectionPool:
+        pool = super().get_connection_with_tls_context(request, *arguments, **options)
+        if isinstance(pool, HTTPSConnectionPool):
+            pool.conn_kw["ssl_context"] = lenient(create_urllib3_context(cert_reqs=resolve_cert_reqs(pool.cert_reqs)))
+        if self.proxy_manager:  # a session makes one request, so this is that one's
+            self._destinations.check_unresolved(urlsplit(request.url or "").hostname or "")
+        else:
+            pool.ConnectionCls = _Secure if pool.scheme == "https" else _Plain
+            pool.conn_kw["destinations"] = self._destinations
+        return pool
+
+
+class _Plain(HTTPConnection):
+    def __init__(self, *arguments: Any, destinations: Destinations, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._destinations = destinations
+
+    def _new_conn(self) -> socket.socket:
+        """Connects to the very address that it has checked, so no second look-up can differ."""
+        host = self._dns_host.strip("[]")
+        self._destinations.check_name(host)
+        failures: list[Exception] = []
+        for *_, target in socket.getaddrinfo(host, self.port, allowed_gai_family(), socket.SOCK_STREAM):
+            try:
+                self._destinations.check(host, address := str(target[0]))
+                return create_connection((address, self.port), self.timeout, socket_options=self.socket_options)
+            except (Denied, OSError) as error:
+                failures.append(error)
+        raise next((each for each in failures if isinstance(each, Denied)), failures[-1])
+
+
+class _Secure(_Plain, HTTPSConnection):
+    pass

@@ -1,0 +1,82 @@
+"""The ComputerSystem that a Host's address leads to, as last read."""
+
+import re
+from functools import cached_property
+from urllib.parse import urlsplit
+
+from temper.api.base import Json
+from temper.api.host import Hardware, Power
+from temper.api.problems import Reason, Waiting, one_line
+from temper.drivers.bmc.redfish.errors import Unsupported
+from temper.drivers.bmc.redfish.line import Line
+from temper.drivers.bmc.redfish.login import ROOT
+from temper.rules.hosts.identity import server_uuid
+
+MAX_MANAGERS = 8
+
+
+class System:
+    def __init__(self, line: Line, address: str) -> None:
+        self.line = line
+        known = line.login.systems
+        # Taken out until it has been read, in case it leads nowhere now.
+        self.path = known.pop(address, "") or self._find(address)
+        self.refresh()
+        known[address] = self.path
+
+    def refresh(self) -> None:
+        response = self.line.get(self.path)
+        self.json: Json = dict(response.json())
+        self.path, self.etag = response.url, response.headers.get("ETag") or self.json.get("@odata.etag")
+
+    @property
+    def uuid(self) -> str:
+        if uuid := server_uuid(str(self.json.get("UUID"))):
+            return uuid
+        raise Unsupported("it reports no UUID that tells this server from others")
+
+    @property
+    def power(self) -> Power:
+        state = self.json.get("PowerState")
+        return Power(state) if state in list(Power) else Power.UNKNOWN
+
+    def is_made_by(self, *vendors: str) -> bool:
+        return any(vendor in re.findall("[a-z]+", str(self.json.get("Manufacturer")).lower()) for vendor in vendors)
+
+    @cached_property
+    def managers(self) -> list[Json]:
+        links = (self.json.get("Links") or {}).get("ManagedBy") or []
+        return [self.line.read(link["@odata.id"]) for link in links[:MAX_MANAGERS]]
+
+    def hardware(self) -> Hardware:
+        processors = self.json.get("ProcessorSummary") or {}
+        gibibytes = (self.json.get("MemorySummary") or {}).get("TotalSystemMemoryGiB")
+        macs = (_text(nic.json().get("MACAddress")) for nic in self.line.members(self.json.get("EthernetInterfaces")))
+        return Hardware(
+            uuid=self.uuid,
+            manufacturer=_text(self.json.get("Manufacturer")),
+            model=_text(self.json.get("Model")),
+            serial=_text(self.json.get("SerialNumber")),
+            sku=_text(self.json.get("SKU")),
+            cpus=processors.get("LogicalProcessorCount") or processors.get("Count"),
+            memory=f"{round(gibibytes)}Gi" if gibibytes else None,
+            macs=sorted({mac.lower() for mac in macs if mac}),
+        )
+
+    def _find(self, address: str) -> str:
+        path = urlsplit(address).path
+        if path.rstrip("/") not in ("", "/redfish", "/redfish/v1", "/redfish/v1/Systems"):
+            return path
+        systems = self.line.read(self.line.read(ROOT)["Systems"]["@odata.id"])
+        paths = [str(member["@odata.id"]) for member in systems["Members"]]
+        if len(paths) != 1:
+            raise Waiting(
+                Reason.BMC_UNSUPPORTED,
+                f"The BMC at {address} has {len(paths)} systems: {', '.join(paths[:8])}.",
+                "End spec.bmc.address with the path of one.",
+            )
+        return paths[0]
+
+
+def _text(value: object) -> str | None:
+    return one_line(str(value))[:256] if value else None

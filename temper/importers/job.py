@@ -1,0 +1,88 @@
+"""One run of the import: what it was given, and what it has made so far."""
+
+import base64
+import binascii
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from temper.api.base import Metadata
+from temper.api.core import ConfigMap
+from temper.importers import values
+from temper.importers.manifests import Manifest, Manifests, labels_of
+from temper.importers.output import Output
+from temper.importers.source import Field
+from temper.importers.subnets import Subnets
+
+
+@dataclass(frozen=True)
+class Options:
+    namespace: str | None = None
+    machine_class: str | None = None
+    network: str = "ctlplane"
+    provisioned: bool = False
+
+
+@dataclass
+class Job:
+    options: Options
+    manifests: Manifests
+    output: Output = field(default_factory=Output)
+    subnets: Subnets = field(default_factory=Subnets)
+
+    def secret(self, user: Manifest, name: Field, namespace: str = "", keys: tuple[str, ...] = ()) -> str | None:
+        """The name by which to refer to a Secret. One that is among the input is copied to the user's namespace."""
+        wanted, found = self._referred_to("Secret", user, name, namespace)
+        if wanted and found:
+            data = _data(found.root["data"], _decoded) | _data(found.root["stringData"], str.encode)
+            if missing := [key for key in keys if key not in data]:
+                found.root.error(f"It lacks the key {' and '.join(missing)}.")
+            # The type cannot be changed, and the copy may be applied over the original.
+            type_ = None if found.root["type"].accept("opaque") else found.root["type"].take(str)
+            self.output.add_secret(found.root, _of_copy(found, wanted, user), data, type_)
+        return wanted
+
+    def config_map(self, user: Manifest, name: Field) -> str | None:
+        wanted, found = self._referred_to("ConfigMap", user, name, "")
+        if wanted and found:
+            text, binary = _data(found.root["data"], str.encode), _data(found.root["binaryData"], _decoded)
+            made = ConfigMap(
+                metadata=_of_copy(found, wanted, user),
+                data={key: value.decode() for key, value in text.items()},
+                binary_data={key: base64.b64encode(value).decode() for key, value in binary.items()},
+            )
+            self.output.add_shared(found.root, made)
+        return wanted
+
+    def _referred_to(
+        self, kind: str, user: Manifest, name: Field, namespace: str
+    ) -> tuple[str | None, Manifest | None]:
+        wanted = name.need(values.name)
+        found = self.manifests.find(kind, user, name.text, namespace) if wanted else None
+        if found is None:
+            if wanted:
+                name.note(f"This {kind} is not among the input. It must be in the same namespace.")
+            return wanted, None
+        found.used = True
+        if found.meta["ownerReferences"]:
+            found.meta["ownerReferences"].note("It would be deleted with its owner, so its copy is named NAME-temper.")
+            wanted = f"{wanted}-temper"
+        return wanted, found
+
+
+def _of_copy(original: Manifest, name: str, user: Manifest) -> Metadata:
+    return Metadata(name=name, namespace=user.namespace, labels=labels_of(original.meta["labels"]))
+
+
+def _data(section: Field, parse: Callable[[str], bytes]) -> dict[str, bytes]:
+    for key, value in section.entries().items():
+        if not re.fullmatch(r"[-\w.]{1,253}", key, re.ASCII):
+            value.error("Its key must be letters, digits, dashes, underscores and dots.")
+    return {key: value.take(parse) or b"" for key, value in section.entries().items()}
+
+
+def _decoded(text: str) -> bytes:
+    try:
+        return base64.b64decode("".join(text.split()), validate=True)
+    except (binascii.Error, ValueError):
+        raise ValueError("must be base64. Plain text belongs under stringData") from None

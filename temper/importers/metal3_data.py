@@ -1,0 +1,200 @@
+"""Metal3's Metal3DataTemplate, as a class's networks and meta data. VLANs, routes and DNS go to the pools' Subnets."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from temper.api.machine_class import Bond, Interface, Network
+from temper.api.meta_data import CLOUD_INITS_OWN, SET_BY_TEMPER, AddressOn, Key, MacOf, MetaDatum
+from temper.api.subnet import Route
+from temper.importers import values
+from temper.importers.job import Job
+from temper.importers.manifests import REFERENCE, Manifest
+from temper.importers.metal3_pools import network_of_pool
+from temper.importers.source import Field
+from temper.importers.subnets import Draft
+
+_key = values.shaped(Key)
+
+
+@dataclass
+class Data:
+    interfaces: list[Interface] = field(default_factory=list)
+    networks: list[Network] = field(default_factory=list)
+    meta_data: list[MetaDatum] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Link:
+    interface: str
+    at: Field
+    vlan: bool = False
+
+
+def convert(job: Job, source: Manifest) -> Data:
+    source.used = True
+    data, network_data = Data(), source.spec["networkData"]
+    links = _links(network_data["links"], data)
+    families: dict[str, str] = {}
+    for family in ("IPv4", "IPv6"):
+        for entry in network_data["networks"][family.lower()].items():
+            routed = any(known.default_route and families[known.network] == family for known in data.networks)
+            if network := _network(job, source, entry, links, data, may_be_default=not routed):
+                families[network] = family
+    for entry, value in _meta_data(job, source, families):
+        _add_datum(data, entry, value)
+    return data
+
+
+def _links(links: Field, data: Data) -> dict[str, _Link]:
+    """By id. Those that are missing cannot be told by a name from the Host's nics."""
+    found: dict[str, _Link] = {}
+    for link in links["ethernets"].items():
+        if nic := link.at("macAddress.fromHostInterface").take(values.interface_name):
+            link["type"].accept("phy")
+            link["id"].settle()
+            found[link["id"].text] = _Link(nic, link)
+    for link in links["bonds"].items():
+        members = [found[each.text] for each in link["bondLinks"].items() if each.text in found]
+        if not members or len(members) < len(link["bondLinks"].items()):
+            continue
+        name = (link["name"] or link["id"]).need(values.interface_name)
+        bond = link.build(Bond, mode=link["bondMode"].need(str), members=[each.interface for each in members])
+        link.settle_keys("id", "bondLinks")
+        if any(each.name == name for each in data.interfaces):
+            link.error("Another bond has its name.")
+        elif name and bond:
+            data.interfaces.append(Interface(name=name, bond=bond))
+            found[link["id"].text] = _Link(name, link)
+    for link in links["vlans"].items():
+        if (carrier := found.get(link["vlanLink"].text)) and not carrier.vlan:
+            found[link["id"].text] = _Link(carrier.interface, link, vlan=True)
+    return found
+
+
+def _pool(entry: Field, key: str) -> Field:
+    return entry[key] or entry.at("fromPoolRef.name")
+
+
+def _network(
+    job: Job, source: Manifest, entry: Field, links: dict[str, _Link], data: Data, *, may_be_default: bool
+) -> str | None:
+    pool, link = _pool(entry, "ipAddressFromIPPool"), links.get(entry["link"].text)
+    if not pool or link is None:
+        entry.drop("A network needs a pool by name, and a link whose MACs are fromHostInterface.")
+        return None
+    name = pool.take(network_of_pool)
+    if name is None or name in (each.network for each in data.networks):
+        entry.drop("A machine has one address from each pool.")
+        return None
+    entry.settle_keys("id", "link")
+    entry["fromPoolRef"].settle_keys(*REFERENCE)
+    network = Network(network=name, interface=link.interface)
+    drafts = job.subnets.of(source.namespace, name)
+    if not drafts:
+        pool.note(f"This pool is not among the input. Import it too, or create a Subnet of the network {name}.")
+    services = source.spec.at("networkData.services")
+    for each in () if drafts else (services, link.at["mtu"], link.at["vlanID"]):
+        each.drop("It belongs on the Subnet, and a pool is not among the input.")
+    for draft in drafts:
+        draft.agree(link.at["vlanID"], "vlan", link.at["vlanID"].take(values.vlan))
+        draft.agree(link.at["mtu"], "mtu", link.at["mtu"].take(values.mtu))
+        draft.add_nameservers(services["dns"].take_all(values.ip))
+        services["dnsFromIPPool"].accept(pool.text)
+        link.at.settle_keys("id", "vlanLink")
+    network.default_route = _routes(entry["routes"], pool.text, drafts, may_be_default=may_be_default)
+    data.networks.append(network)
+    return name
+
+
+def _routes(routes: Field, pool: str, drafts: list[Draft], *, may_be_default: bool) -> bool:
+    """Returns whether one is the default route."""
+    default = False
+    static: list[list[Route]] = [[] for _ in drafts]
+    for route in routes.items():
+        fixed, from_pool = route.at("gateway.string"), _pool(route["gateway"], "fromIPPool").text == pool
+        is_default = route["prefix"].text in ("", "0")
+        if is_default and not may_be_default:
+            route.drop("Only one network of a class has the default route of an IP version.")
+            continue
+        if not (from_pool and is_default) and not (drafts and (fixed or from_pool)):
+            continue
+        via, start = fixed.take(values.ip), route["network"].need(values.ip)
+        to = route["prefix"].take(values.network_around(start)) if start else None
+        default |= is_default
+        for draft, listed in zip(drafts, static, strict=True):
+            draft.add_nameservers(route.at("services.dns").take_all(values.ip))
+            route.at("services.dnsFromIPPool").accept(pool)
+            if is_default and via:
+                if not draft.setting("gateway"):
+                    draft.settings.pop("gateway", None)  # a faulty one was never set
+                draft.agree(fixed, "gateway", via)
+            elif not (router := via or draft.setting("gateway")):
+                route["gateway"].drop("The pool has no gateway.")
+            elif to and not is_default:
+                listed.append(Route(to=str(to), via=str(router)))
+        if from_pool:
+            route["gateway"].settle_keys("fromIPPool", "fromPoolRef")
+    for draft, listed in zip(drafts, static, strict=True):
+        draft.agree(routes, "routes", listed)
+    return default
+
+
+def _meta_data(job: Job, source: Manifest, families: dict[str, str]) -> list[tuple[Field, dict[str, Any]]]:
+    """Each entry that has a counterpart, with the source of its value."""
+    meta = source.spec["metaData"]
+    found: list[tuple[Field, dict[str, Any]]] = []
+
+    def from_pools(what: str) -> list[tuple[Field, str]]:
+        entries = (meta[f"{what}FromPool"] or meta[f"{what}FromIPPool"]).items()
+        return [(each, network) for each in entries if (network := _network_named(each["name"]))]
+
+    for each in meta["objectNames"].items():
+        if (
+            each["key"].text.replace("-", "_") in ("name", "local_hostname")
+            and "machine" in each["object"].text.lower()
+        ):
+            each.settle_keys("key", "object")
+    found += [(each, {"value": each["value"].text}) for each in meta["strings"].items()]
+    found += [(each, {"value": source.namespace}) for each in meta["namespaces"].items() if source.namespace]
+    for each in meta["fromHostInterfaces"].items():
+        nic = None if each["fromBootMAC"].take(values.yes) else each["interface"].need(values.interface_name)
+        found.append((each, {"mac": MacOf(nic=nic)}))
+    for section, key in (("fromLabels", "label"), ("fromAnnotations", "annotation")):
+        of_host = [each for each in meta[section].items() if each["object"].text.lower() == "baremetalhost"]
+        found += [(each, {key: each[key].text}) for each in of_host]
+    for each, network in from_pools("ipAddresses"):
+        if network in families:
+            found.append(
+                (each, {"address": AddressOn.model_validate({"network": network, "family": families[network]})})
+            )
+        else:
+            each.drop("A machine has addresses only on its class's networks, and networkData does not use this pool.")
+    for what in ("prefixes", "gateways"):
+        for each, network in from_pools(what):
+            drafts = job.subnets.of(source.namespace, network)
+            known = {draft.cidr.prefixlen if what == "prefixes" else draft.setting("gateway") for draft in drafts}
+            if len(known) == 1 and None not in known:
+                found.append((each, {"value": str(known.pop())}))
+            else:
+                each.drop("It is carried over only if its pool is among the input, and has one such value.")
+    return found
+
+
+def _network_named(pool: Field) -> str | None:
+    try:
+        return network_of_pool(pool.text)
+    except ValueError:
+        return None
+
+
+def _add_datum(data: Data, entry: Field, value: dict[str, Any]) -> None:
+    try:
+        name = _key(entry["key"].text.replace("-", "_"))  # as templates spell it
+    except ValueError as error:
+        entry.drop(f"Its key {error}.")
+        return
+    if name in (*SET_BY_TEMPER, *CLOUD_INITS_OWN, *(each.key for each in data.meta_data)):
+        entry.drop("Temper, cloud-init or another entry sets this key.")
+    elif datum := entry.build(MetaDatum, key=name, **value):
+        data.meta_data.append(datum)
+        entry.settle_keys("key", "value", "object", "label", "annotation", *REFERENCE)

@@ -1,0 +1,92 @@
+"""The sheets of an xlsx workbook, as the text that a person sees in them."""
+
+import io
+import itertools
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+import openpyxl
+from openpyxl.utils import range_boundaries
+
+from temper.importers.findings import Finding, Findings, Level, Place, Unreadable
+from temper.importers.read_table import NO_HEADER, Row, check_size, records
+from temper.importers.source import Field, Raw
+
+MAX_UNPACKED = 512 * 2**20
+_END_OF_FILLED_ROW = re.compile(rb"</c>(?:<c [^>]*/>)*+</row>")
+
+
+def workbook_records(file: str, saved: bytes, findings: Findings) -> list[Field]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of styles and extensions that openpyxl could not write back
+            return _records(file, saved, findings)
+    except Unreadable:
+        raise
+    except Exception as error:  # openpyxl lets through whatever its parsers raise
+        raise Unreadable(Place(file), "It is damaged, or no xlsx workbook. Save it as xlsx or CSV.") from error
+
+
+def _records(file: str, saved: bytes, findings: Findings) -> list[Field]:
+    if sum(each.file_size for each in zipfile.ZipFile(io.BytesIO(saved)).infolist()) > MAX_UNPACKED:
+        raise Unreadable(Place(file), f"It unpacks to more than {MAX_UNPACKED >> 20} MiB. Split it.")
+    results, formulas = (
+        openpyxl.load_workbook(io.BytesIO(saved), read_only=True, data_only=data_only) for data_only in (True, False)
+    )
+    found: list[Field] = []
+    for sheet in results.worksheets:
+        name = f"{file}, sheet {sheet.title}"
+        if sheet.sheet_state != "visible":
+            findings.add(Finding(Level.SKIPPED, Place(name), "It is hidden."))
+        elif (listed := records(name, _rows(name, sheet, formulas[sheet.title]), findings)) is not None:
+            found += listed
+        elif any(cell.value for row in _rows(name, sheet, formulas[sheet.title]) for cell in row):
+            findings.add(Finding(Level.SKIPPED, Place(name), NO_HEADER))
+    return found
+
+
+def _rows(name: str, sheet: Any, formulas: Any) -> Iterator[Row]:
+    with sheet._get_source() as source:  # a sheet that is streamed does not tell its merged cells
+        xml = source.read()
+    # Counted before it is parsed, which is slow. The XML leaves out empty cells, so they are counted again below.
+    check_size(name, sum(1 for _ in _END_OF_FILLED_ROW.finditer(xml)), xml.count(b"<c "))
+    ranges = (range_boundaries(each.decode()) for each in re.findall(rb'mergeCell ref="(\w+:\w+)"', xml))
+    merged = {(top, left - 1): bottom for left, top, _, bottom in ranges if left and bottom}
+    for each in (sheet, formulas):
+        each.reset_dimensions()  # some programs write wrong ones
+    written = formulas.iter_rows(values_only=True) if re.search(rb"[<:]f[ >]", xml) else itertools.repeat(())
+    spanning: dict[int, tuple[Raw, int]] = {}
+    seen = 0
+    for number, (cells, sources) in enumerate(zip(sheet.iter_rows(), written, strict=False), 1):
+        seen += len(cells) + len(spanning) + 10
+        check_size(name, 0, seen)
+        row = [_cell(cell, number) for cell in cells]
+        for index, source in enumerate(sources):
+            if source is not None and cells[index].value is None and cells[index].data_type != "str":
+                row[index] = Raw("=", number, flaw="is a formula with no result. Open the workbook, and save it")
+        spanning = {index: span for index, span in spanning.items() if span[1] >= number}
+        for index, (first, _) in spanning.items() if any(cell.value for cell in row) else ():
+            row += [Raw(None, number)] * (index + 1 - len(row))
+            row[index] = Raw(first.value, number, first.typed, first.flaw)
+        spanning |= {i: (cell, merged[number, i]) for i, cell in enumerate(row) if (number, i) in merged}
+        while row and row[-1].value is None:
+            row.pop()
+        yield row
+
+
+def _cell(cell: Any, number: int) -> Raw:
+    value = cell.value
+    if cell.data_type == "e":
+        return Raw(str(value), number, flaw="holds a formula's error")
+    if value is None or isinstance(value, str):
+        return Raw(value, number)
+    if not isinstance(value, int | float):
+        return Raw(str(value), number, flaw="is stored as a date or time. Format it as Text, and type it again")
+    if not isinstance(value, bool) and 0 <= value < 1e15 and value == int(value):
+        if re.fullmatch("00+", cell.number_format):
+            return Raw(str(int(value)).zfill(len(cell.number_format)), number)
+        value = int(value)
+    return Raw(str(value), number, typed=True)

@@ -1,0 +1,91 @@
+"""Hosts and machines, from whichever source. Creating a machine asks for an install, so this is the one place that
+makes them, and each one either names a protected Host that is made with it, or is paused."""
+
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from temper.api.base import Metadata
+from temper.api.host import Host, HostSpec
+from temper.api.machine import MetalMachine, MetalMachineSpec
+from temper.api.subnet import SubnetSpec
+from temper.importers import values
+from temper.importers.job import Job
+from temper.importers.output import flagged
+from temper.importers.source import Field
+from temper.importers.subnets import Draft
+from temper.importers.values import IpNetwork
+from temper.rules.network.subnets import can_be_fixed
+
+USUAL_PORTS = {"https": 443, "http": 80}
+IPMI_PORT = 623
+
+
+def add_host(job: Job, at: Field, metadata: Metadata, spec: HostSpec | None, *, provisioned: bool) -> Host | None:
+    return job.output.add(at, Host, flagged(metadata, protect=provisioned or job.options.provisioned), spec)
+
+
+def add_machine(job: Job, at: Field, metadata: Metadata, spec: MetalMachineSpec | None) -> None:
+    host = job.output.get(Host, metadata.namespace, spec.host) if spec and spec.host else None
+    adoptable = host is not None and host.protected
+    # A Host that is not among the input may well be running.
+    unknown = spec is not None and spec.host is not None and host is None
+    job.output.add(at, MetalMachine, flagged(metadata, protect=adoptable or unknown, pause=not adoptable), spec)
+
+
+def login_name(host: str) -> str:
+    return host and f"{host[:249].rstrip('-.')}-bmc"
+
+
+def missing_login(at: Field, host: str) -> str:
+    at.note("There is no login. Create the Secret NAME-bmc, with username and password.")
+    return login_name(host)
+
+
+def with_port(url: str, at: Field) -> str:
+    """A BMC's address, with the port that the source keeps beside it."""
+    parts, port = urlsplit(url), at.take(values.whole(0, 65535))
+    if not port or port == (parts.port or USUAL_PORTS[parts.scheme]):
+        return url
+    if port == IPMI_PORT:
+        at.drop("It is IPMI's port, and Temper speaks only Redfish.")
+    elif parts.port:
+        at.error("It differs from the port in the BMC's address.")
+    elif port == USUAL_PORTS["http"]:
+        at.error("It is the port of plain HTTP. If that is meant, begin the BMC's address with http://.")
+    else:
+        return parts._replace(netloc=f"{parts.netloc}:{port}").geturl()
+    return url
+
+
+def unique(job: Job, at: Field, what: str, value: str | None) -> str | None:
+    if value:
+        job.output.claim(at, what, value)
+    return value
+
+
+@dataclass
+class FixedAddresses:
+    """A server's addresses, in a source that has no images. Only a machine can have them, and that needs a class."""
+
+    job: Job
+    namespace: str
+    by_network: dict[str, list[str]] = field(default_factory=dict)
+    places: list[Field] = field(default_factory=list)
+
+    def add(self, at: Field, network: str, address: str, cidr: IpNetwork) -> Draft:
+        if not can_be_fixed(SubnetSpec(network=network, cidr=str(cidr)), ip_address(address)):
+            at.error("It is the first or the last address of its subnet, which no server can have.")
+        self.job.output.claim(at, "IP address", self.namespace, address)
+        self.job.subnets.in_use(self.namespace, address)
+        self.by_network.setdefault(network, []).append(address)
+        self.places.append(at)
+        return self.job.subnets.draft(at, self.namespace, network, cidr)
+
+    def give_to_machine(self, at: Field, host: str, machine_class: str | None) -> None:
+        if machine_class := machine_class or self.job.options.machine_class:
+            spec = at.build(MetalMachineSpec, machine_class=machine_class, host=host or None, addresses=self.by_network)
+            add_machine(self.job, at, Metadata(name=host, namespace=self.namespace), spec)
+        else:
+            for each in self.places:
+                each.drop("An address belongs to a machine, and none is made without a class. Give --class.")

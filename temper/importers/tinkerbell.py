@@ -1,0 +1,164 @@
+"""Tinkerbell's Hardware and its BMC, as a Host. v1alpha1 keeps the BMC in a Machine, and v1alpha2 in the Hardware."""
+
+from dataclasses import dataclass
+
+from temper.api.fields import SecretRef
+from temper.api.host import BmcSpec, HostSpec, Nic, RootDisk
+from temper.api.subnet import Route
+from temper.importers import values
+from temper.importers.job import Job
+from temper.importers.manifests import REFERENCE, Manifest
+from temper.importers.servers import FixedAddresses, add_host, missing_login, unique, with_port
+from temper.importers.source import Field
+
+MACHINE = "Machine.bmc.tinkerbell.org"
+_OTHER_PROVIDERS = {"ipmitool": "IPMI", "intelAMT": "Intel AMT", "rpc": "a webhook", "homeassistant": "Home Assistant"}
+_WITH_REDFISH = ("gofish", "redfish", "dell", "supermicro", "openbmc")
+
+
+@dataclass(frozen=True)
+class _Interface:
+    at: Field
+    mac: str | None
+    dhcp: Field
+    ips: list[Field]
+
+
+def convert_all(job: Job) -> None:
+    for hardware in job.manifests.use_all("Hardware.tinkerbell.org"):
+        _convert(job, hardware)
+    for machine in [each for each in job.manifests if each.type == MACHINE and not each.used]:
+        machine.used = True
+        if _is_redfish(machine.spec["connection"]):
+            # Nothing tells whether its server is in use.
+            spec = machine.spec.build(HostSpec, bmc=_bmc(job, machine, machine.spec["connection"]))
+            machine.root.note("No Hardware among the input refers to it, so its Host is protected, and has no MAC.")
+            add_host(job, machine.root, machine.metadata(annotations=True), spec, provisioned=True)
+
+
+def _convert(job: Job, source: Manifest) -> None:
+    spec, ref = source.spec, source.spec["bmcRef"]
+    owner, connection = source, spec.at("bmc.connection")
+    if machine := job.manifests.find(MACHINE, source, ref["name"].text):
+        ref.settle_keys(*REFERENCE)
+        machine.used = True
+        owner, connection = machine, machine.spec["connection"]
+    elif not connection:
+        lack = "Its BMC Machine is not among the input" if ref else "It has no bmcRef"
+        ref.skip(f"{lack}, and a Host needs a BMC.")
+        return
+    if not _is_redfish(connection):
+        if machine:
+            ref.skip("Its BMC Machine is skipped.")
+        return
+    metadata, interfaces = source.metadata(annotations=True), _interfaces(job, spec)
+    named: dict[str, _Interface] = {}
+    for number, each in enumerate(interfaces):
+        first = named.setdefault(each.dhcp["iface_name"].take(values.interface_name) or f"nic{number}", each)
+        if first is not each:
+            each.at.error(f"It has the same name as {first.at.place}. Give each interface an iface_name of its own.")
+    disks = [each["device"] or each["name"] for each in (spec["disks"] or spec["storageDevices"]).items()]
+    host_spec = spec.build(
+        HostSpec,
+        bmc=_bmc(job, owner, connection),
+        boot_mac=interfaces[0].mac if interfaces else None,
+        nics={name: Nic(mac=each.mac) for name, each in named.items() if each.mac},
+        root_disk=RootDisk(path=disks[0].take(str) if disks else None),
+    )
+    add_host(job, source.root, metadata, host_spec, provisioned=_is_provisioned(source))
+    fixed = FixedAddresses(job, source.namespace)
+    for number, (name, interface) in enumerate(named.items()):
+        interface.dhcp["hostname"].accept(source.name)
+        interface.dhcp["uefi"].accept("true")
+        for ip in interface.ips:
+            _add_address(
+                fixed, f"{job.options.network}-{name.lower()}" if number else job.options.network, interface, ip
+            )
+    spec.at("metadata.instance.hostname").accept(source.name)
+    fixed.give_to_machine(source.root, source.name, None)
+
+
+def _is_provisioned(source: Manifest) -> bool:
+    """Tinkerbell has no one word for it. Turning network boot off is how an installed server is kept."""
+    marks = (*source.meta["annotations"].entries(), *source.meta["labels"].entries())
+    states = (source.spec.at("metadata.state"), source.spec.at("metadata.instance.state"))
+    interfaces = (*source.spec["interfaces"].items(), *source.spec["networkInterfaces"].entries().values())
+    boots = [
+        each.at("netboot.allowPXE").text.lower() != "false" and each.at("netboot.disabled").text.lower() != "true"
+        for each in interfaces
+        if each["netboot"]
+    ]
+    return (
+        any(each.endswith(("tinkerbell.org/provisioned", "tinkerbell.org/ownerName")) for each in marks)
+        or any(each.text in ("provisioning", "provisioned", "in_use", "active") for each in states)
+        or (bool(boots) and not any(boots))
+    )
+
+
+def _is_redfish(connection: Field) -> bool:
+    """With no options, Tinkerbell tries each protocol in turn."""
+    options = connection["providerOptions"]
+    preferred = [each.text.lower() for each in options["preferredOrder"].items()]
+    if options["redfish"] or any(each in _WITH_REDFISH for each in preferred):
+        return True
+    for key, protocol in _OTHER_PROVIDERS.items():
+        if key in options.entries() or key.lower() in preferred:
+            cure = "If it has Redfish, remove these options."
+            options.skip(f"The BMC is reached by {protocol}, and Temper speaks only Redfish. {cure}")
+            return False
+    return True
+
+
+def _bmc(job: Job, source: Manifest, connection: Field) -> BmcSpec | None:
+    address, ref = connection["host"].need(values.bmc_url), connection["authSecretRef"] or connection["credentialsRef"]
+    address = address and with_port(address, connection.at("providerOptions.redfish.port"))
+    if ref:
+        secret = job.secret(source, ref["name"], ref["namespace"].take(str) or "", ("username", "password"))
+    else:
+        secret = missing_login(connection, source.name)
+    return connection.build(
+        BmcSpec,
+        address=unique(job, connection["host"], "BMC", address),
+        credentials_secret=SecretRef(name=secret) if secret else None,
+        insecure_skip_verify=connection["insecureTLS"].take(values.yes),
+    )
+
+
+def _interfaces(job: Job, spec: Field) -> list[_Interface]:
+    """The one that the server boots from comes first."""
+    found = []
+    for each in spec["interfaces"].items():
+        if dhcp := each["dhcp"]:
+            mac = unique(job, dhcp["mac"], "MAC", dhcp["mac"].need(values.mac))
+            found.append(_Interface(each, mac, dhcp, [dhcp["ip"]]))
+    for key, each in spec["networkInterfaces"].entries().items():
+        try:
+            mac = unique(job, each, "MAC", values.mac(key))
+        except ValueError as error:
+            each.error(f"Its key {error}.")
+        else:
+            found.append(_Interface(each, mac, each.at("dhcp.ipv4"), [each.at("ipam.ipv4"), each.at("ipam.ipv6")]))
+    return sorted(found, key=lambda each: each.at.at("netboot.allowPXE").text.lower() != "true")
+
+
+def _add_address(fixed: FixedAddresses, network: str, interface: _Interface, ip: Field) -> None:
+    address = ip["address"].take(values.ip)
+    cidr = (ip["prefix"] or ip["netmask"]).need(values.network_around(address)) if address else None
+    if not address or not cidr:
+        return
+    ip["family"].accept(str(cidr.version))
+    draft, dhcp = fixed.add(ip["address"], network[:63], address, cidr), interface.dhcp
+    draft.agree(ip["gateway"], "gateway", ip["gateway"].take(values.ip))
+    vlan = dhcp["vlan_id"] or dhcp["vlanID"]
+    draft.agree(vlan, "vlan", None if "," in vlan.text else vlan.take(values.vlan))
+    if cidr.version == 6:
+        return
+    servers, domain = dhcp["name_servers"] or dhcp["nameservers"], dhcp["domain_name"] or dhcp["domainName"]
+    draft.add_nameservers(servers.take_all(values.ip))
+    draft.agree(domain, "domain", domain.take(values.name))
+    listed, routes = dhcp["classless_static_routes"] or dhcp["classlessStaticRoutes"], []
+    for each in listed.items():
+        to = (each["destination_descriptor"] or each["destinationDescriptor"]).need(values.cidr)
+        if (via := each["router"].need(values.ip)) and to:
+            routes.append(Route(to=str(to), via=via))
+    draft.agree(listed, "routes", routes)

@@ -1,0 +1,1 @@
+"""Generates the manifests in deploy/ from the models."""

@@ -1,0 +1,1 @@
+"""NodeSets, their services and budgets, and rollouts."""

@@ -1,0 +1,276 @@
+"""Which machines a rollout changes, why, and in what batches."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from temper.api.base import digest
+from temper.api.fields import share_of
+from temper.api.machine_class import MachineClassSpec
+from temper.api.node_rollout import NodeRolloutSpec
+from temper.api.node_set import NodeSet, ServiceRef
+from temper.api.problems import ROUTINE, Problem, Reason, Waiting
+from temper.rules.fleet.budget import Budget
+from temper.rules.fleet.drift import (
+    EXTRA_VARS,
+    PINNED,
+    as_planned,
+    class_changes,
+    class_parts,
+    config_changes,
+    doubt_about,
+    installed_for,
+    service_changes,
+)
+from temper.rules.fleet.installed import awaiting_reading
+from temper.rules.fleet.inventory import surroundings
+from temper.rules.fleet.members import Member
+from temper.rules.hosts.power import is_left_off
+from temper.rules.nodes.drain import listing
+from temper.state.fleet_record import Batch, Fingerprint, Plan, RolloutTarget, ServicePrint
+from temper.state.record import Parts
+from temper.state.revision import Revision
+
+ALL_SETS = "*"
+MAX_TARGETS = 2000
+"""So that the rollout's Record stays well within what Kubernetes stores."""
+WIDEST_DISRUPTION = 50
+"""So that one wave fits one run of the workflow."""
+REASONS_KEPT = 4
+
+
+@dataclass(frozen=True)
+class SetView:
+    node_set: NodeSet
+    revision: Revision
+    members: list[Member]
+    absent: list[str]
+    """Members whose machine does not exist yet."""
+    classes: dict[str, MachineClassSpec]
+    budget: Budget
+    pins: dict[str, Parts] = field(default_factory=dict)
+    """By class."""
+
+
+def services_for(spec: NodeRolloutSpec, node_set: NodeSet) -> list[ServiceRef]:
+    return [ServiceRef(name=name) for name in dict.fromkeys(spec.services)] or node_set.spec.services
+
+
+def is_partial(spec: NodeRolloutSpec) -> bool:
+    """Whether a service that passes may still have left some of its tasks undone."""
+    return spec.check or bool(spec.tags or spec.skip_tags)
+
+
+def needs_approval(spec: NodeRolloutSpec) -> bool:
+    return spec.disruption in ("Reboot", "Reimage") or spec.plan is not None
+
+
+def is_due(spec: NodeRolloutSpec, fingerprint: Fingerprint, service: ServicePrint, member: Member) -> bool:
+    forced = spec.force or is_partial(spec) or spec.services or spec.extra_vars or service.all_node_sets
+    return bool(
+        forced or doubt_about(service, member) or service_changes(fingerprint, service, member, surroundings(member))
+    )
+
+
+def why_gone(target: RolloutTarget, member: Member | None, node_set: NodeSet | None, *, disruptive: bool) -> str | None:
+    if member is None or member.facts is None or member.facts.id != target.id or member.machine.deleting:
+        return "it was deleted"
+    if member.machine.node_set != target.node_set or node_set is None or node_set.deleting or member.grace:
+        return "it is no longer in the set"
+    if member.machine.paused and not disruptive:  # it would hold up the others of its batch
+        return "it is paused"
+    if disruptive and is_left_off(member.facts, member.server):
+        return "its server is powered off"
+    return "its Host is in maintenance" if member.host and member.host.spec.maintenance else None
+
+
+def why_pass_over(member: Member, *, disruptive: bool) -> str | None:
+    """One machine that is stuck must not hold up the others of its batch."""
+    operation, note = member.operation, member.facts.note if member.facts else None
+    if member.machine.paused:
+        return "it is paused"
+    if member.server and member.server.hold:
+        return "its Host is Held"
+    if operation and operation.failure:
+        return "its install has failed"
+    reason = note.problem.reason if note and note.problem else None
+    if operation and not disruptive and reason and (reason not in ROUTINE or reason == Reason.AWAITING_BUDGET):
+        return f"its {operation.type} waits on {reason}"
+    return None
+
+
+def _why_left_out(spec: NodeRolloutSpec, member: Member) -> str | None:
+    if member.machine.deleting:
+        return "it is being deleted"
+    if member.host and member.host.spec.maintenance:
+        return "its Host is in maintenance"
+    if spec.disruption != "None" and is_left_off(member.facts, member.server):
+        return "its server is powered off"
+    if spec.disruption == "Reimage" and member.host and (member.machine.protected or member.host.protected):
+        return "it is protected"
+    return why_pass_over(member, disruptive=True) or (None if member.install else "it is not running")
+
+
+def still_coming(spec: NodeRolloutSpec, views: list[SetView]) -> Problem | None:
+    """A rollout waits for machines that are on their way up. One that is stuck holds up no other."""
+
+    def is_coming(member: Member) -> bool:
+        problem = member.facts.note.problem if member.facts and member.facts.note else None
+        stuck = (problem and problem.reason not in ROUTINE) or member.machine.paused or member.machine.deleting
+        waits = member.operation and (member.operation.failure or (member.server and member.server.hold))
+        return member.install is None and not stuck and not waits and not (member.facts and member.facts.handled)
+
+    for view in views:
+        asked = [each for each in view.members if _is_asked_for(spec, each.name)]
+        coming = [each.name for each in asked if is_coming(each)] + view.absent
+        if coming or (asked and not any(each.install for each in asked)):
+            names = listing(coming or [each.name for each in asked])
+            message = f"These members of the set {view.node_set.name} are not running yet: {names}."
+            return Problem(reason=Reason.AWAITING_MACHINES, message=message, remedy="Each says what it waits for.")
+    return None
+
+
+def still_unread(spec: NodeRolloutSpec, views: list[SetView], sites_read: list[str]) -> Problem | None:
+    """A role may have been edited a moment before the rollout was created, and so after the last reading."""
+    for view in views:
+        sites = {member.site for member in view.members if member.install and _is_asked_for(spec, member.name)}
+        for service in view.revision.fingerprint.services:
+            if service.installed is not None and (unread := sites - (service.installed.keys() & sites_read)):
+                return awaiting_reading(service.name, f"the site {min(unread)}")
+    return None
+
+
+def _is_asked_for(spec: NodeRolloutSpec, name: str) -> bool:
+    return (
+        not spec.limit
+        or name in spec.limit
+        or any(fnmatchcase(name, each) for each in spec.limit if "*" in each or "?" in each)
+    )
+
+
+def plan(spec: NodeRolloutSpec, views: list[SetView]) -> Plan:
+    asked = {view.node_set.name: [each for each in view.members if _is_asked_for(spec, each.name)] for view in views}
+    everyone = {each.name: each for members in asked.values() for each in members}
+    if spec.limit and not everyone:
+        message = f"No member of {listing(spec.node_sets)} matches the limit {listing(spec.limit)}."
+        raise Waiting(Reason.ROLLOUT_INVALID, message, "Correct spec.limit.")
+    left_out = {name: why for name, member in everyone.items() if (why := _why_left_out(spec, member))}
+    able = {name: [each for each in members if each.name not in left_out] for name, members in asked.items()}
+    lanes = list(_lanes(spec, views, able))
+    batches = [batch for lane, _ in lanes for batch in lane]
+    services = {lane[0].place: names for lane, names in lanes if lane}
+    chosen = {name for batch in batches for name in batch.machines}
+    if len(chosen) > MAX_TARGETS:
+        message = f"It would change {len(chosen)} machines, and one rollout takes at most {MAX_TARGETS}."
+        raise Waiting(Reason.ROLLOUT_INVALID, message, "Split it by set, or with spec.limit.")
+    targets = {
+        member.name: _target(spec, view, member)
+        for view in views
+        for member in able[view.node_set.name]
+        if member.name in chosen
+    }
+    # An epoch moves with every operation, so a plan that has rebooted or reinstalled a machine never matches again.
+    states = [(each.install, each.server and each.server.epoch) for name, each in everyone.items() if name in chosen]
+    classes = {
+        name: as_planned(recipe, view.pins.get(name, {}).get(PINNED))
+        for view in views
+        for name, recipe in view.classes.items()
+        if spec.disruption == "Reimage"
+    }
+    asked_for = spec.model_dump(exclude={"plan"}, exclude_defaults=True)
+    name = digest(asked_for, states, [view.revision.fingerprint for view in views], classes, batches, services)
+    return Plan(digest=name, targets=targets, batches=batches, services=services, left_out=left_out, classes=classes)
+
+
+def summary(spec: NodeRolloutSpec, plan: Plan) -> str:
+    verb = {"None": "configure", "Drain": "drain and configure", "Reboot": "configure and reboot"}
+    count = f"{len(plan.targets)} machine{'s' * (len(plan.targets) != 1)}"
+    return f"It would {'check' if spec.check else verb.get(spec.disruption, 'ERASE and reinstall')} {count}."
+
+
+def is_rolled_out(spec: NodeRolloutSpec, fingerprint: Fingerprint, members: list[Member]) -> bool:
+    """Whether, after a rollout that succeeded, new members are to get its revision. A machine must have proved it."""
+    if is_partial(spec) or spec.services:
+        return False
+    running = [each for each in members if each.install]
+    not_frozen = {EXTRA_VARS, *map(installed_for, fingerprint.services)}
+    current = [set(config_changes(fingerprint, each, surroundings(each))) <= not_frozen for each in running]
+    return any(current) and (all(current) or not spec.limit)
+
+
+def _target(spec: NodeRolloutSpec, view: SetView, member: Member) -> RolloutTarget:
+    assert member.facts
+    fingerprint, place = view.revision.fingerprint, surroundings(member)
+    found = [change for each in fingerprint.services for change in service_changes(fingerprint, each, member, place)]
+    found += [f"perhaps {installed_for(service)}" for service in fingerprint.services if doubt_about(service, member)]
+    if spec.disruption == "Reimage":
+        classes = {name: class_parts(recipe) | view.pins.get(name, {}) for name, recipe in view.classes.items()}
+        found = class_changes(member, None, classes) + found
+    why = list(dict.fromkeys(found))
+    why = why if len(why) <= REASONS_KEPT else [*why[:REASONS_KEPT], f"{len(why) - REASONS_KEPT} more"]
+    return RolloutTarget(node_set=view.node_set.name, id=member.facts.id, why=why)
+
+
+def _lanes(
+    spec: NodeRolloutSpec, views: list[SetView], able: dict[str, list[Member]]
+) -> Iterator[tuple[list[Batch], list[str]]]:
+    """Each one's batches and services.
+
+    A service for all sets is a stage of its own, between what each set lists before it and after it.
+    """
+    shared = list(
+        dict.fromkeys(each.name for view in views for each in view.revision.fingerprint.services if each.all_node_sets)
+    )
+    for view in views:
+        services = view.revision.fingerprint.services
+        stages: dict[int, list[ServicePrint]] = {}
+        if spec.disruption == "None":
+            stage = 0
+            for service in services:
+                if service.all_node_sets:
+                    stage = max(stage, 2 * shared.index(service.name) + 2)
+                else:
+                    stages.setdefault(stage, []).append(service)
+        else:
+            stages[0] = services  # a machine is disturbed once, and must be whole before it comes back
+        for stage, listed in stages.items():
+            yield list(_lane(spec, view, stage, listed, able[view.node_set.name])), [each.name for each in listed]
+    for index, name in enumerate(shared):
+        members = [each for view in views if view.revision.service(name) for each in able[view.node_set.name]]
+        yield list(_by_site(members, stage=2 * index + 1, lane=ALL_SETS, wave=0)), [name]
+
+
+def _lane(
+    spec: NodeRolloutSpec, view: SetView, stage: int, services: list[ServicePrint], members: list[Member]
+) -> Iterator[Batch]:
+    if spec.disruption in ("None", "Drain"):
+        due = [each for each in members if any(is_due(spec, view.revision.fingerprint, s, each) for s in services)]
+    else:
+        due = members
+    place = {"stage": stage, "lane": view.node_set.name}
+    for wave, together in enumerate(_waves(spec, view.budget, due)):
+        if spec.disruption == "None":
+            yield from _by_site(together, wave=wave, **place)
+        else:  # each on its own, so that none holds a slot while another waits for one
+            for member in together:
+                yield from _by_site([member], wave=wave, disruptive=True, **place)
+
+
+def _waves(spec: NodeRolloutSpec, budget: Budget, members: list[Member]) -> Iterator[list[Member]]:
+    asked = [share_of(each, len(members)) for each in spec.batches] or [len(members)]
+    sizes = itertools.chain(asked, itertools.repeat(asked[-1]))
+    disruptive = spec.disruption != "None"
+    keys, widest = (budget.topology_keys, min(budget.limit, WIDEST_DISRUPTION)) if disruptive else ([], len(members))
+    by_domain = sorted(members, key=lambda each: each.domain(*keys))
+    for _, domain in itertools.groupby(by_domain, key=lambda each: each.domain(*keys)):
+        left = list(domain)
+        while left:
+            size = min(next(sizes), widest)
+            yield left[:size]
+            left = left[size:]
+
+
+def _by_site(members: list[Member], **fields: object) -> Iterator[Batch]:
+    for site in dict.fromkeys(each.site for each in members):
+        yield Batch.model_validate({"site": site, "machines": [e.name for e in members if e.site == site], **fields})

@@ -1,0 +1,161 @@
+"""Which Host a machine gets."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from temper.api.base import ZONE
+from temper.api.fields import size_in_bytes
+from temper.api.host import Host
+from temper.api.machine import MetalMachine
+from temper.api.machine_class import MachineClassSpec, Minimums
+from temper.api.problems import Reason, Waiting
+from temper.rules.cluster_api.machines import failure_domain
+from temper.rules.hosts import data_disks
+from temper.rules.hosts.identity import namespace_flag
+from temper.rules.hosts.registration import new_request, take_over_of
+from temper.state.record import HostFacts
+
+KEPT_FOR_ANOTHER = "kept for another owner's data"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    host: Host
+    facts: HostFacts | None
+
+    @property
+    def zone(self) -> str:
+        return self.host.metadata.labels.get(ZONE, "")
+
+    def is_still(self, latest: "Candidate") -> bool:
+        """Whether a later reading differs in nothing but its status and its workflow's progress."""
+        return self._substance() == latest._substance()
+
+    def _substance(self) -> object:
+        facts = self.facts and self.facts.model_dump(exclude={"note", "handled", "generation"})
+        return self.host.metadata.model_dump(exclude={"resource_version"}), facts
+
+
+@dataclass(frozen=True)
+class Demand:
+    machine: MetalMachine
+    recipe: MachineClassSpec
+    sites: frozenset[str]
+    """Where the image is cached."""
+    reserved: frozenset[str] = frozenset()
+    """Hosts that other machines ask for by name."""
+
+
+def is_offered_to(machine: MetalMachine, facts: HostFacts | None) -> bool:
+    """Whether a person asked for this server to be adopted as this machine."""
+    if facts is None or facts.adoption is None:
+        return False
+    if facts.claim:
+        return facts.claim.machine == machine.name
+    if facts.adoption.machine:
+        return facts.adoption.machine == machine.name and machine.spec.host in (None, facts.name)
+    return machine.spec.host == facts.name
+
+
+def obstacle(host: Host, facts: HostFacts | None) -> str | None:
+    """Why no machine at all can have this Host now."""
+    if facts and facts.claim:
+        return "claimed by another machine"
+    if host.deleting:
+        return "being deleted"
+    if host.paused:
+        return "paused"
+    if host.protected:
+        return "protected"
+    if host.spec.maintenance:
+        return "in maintenance"
+    if (facts.hold or facts.adoption) if facts else host.id:
+        return "Held"
+    if facts is None or facts.hardware is None or facts.access is None:
+        return "not registered"
+    if new_request(host, facts):
+        return "being taken over or adopted"
+    return None
+
+
+def shortfall(minimums: Minimums, facts: HostFacts | None) -> str | None:
+    if facts is None or facts.hardware is None:
+        return None
+    hardware = facts.hardware
+    if minimums.min_cpus and (hardware.cpus or 0) < minimums.min_cpus:
+        return f"short of minCPUs ({minimums.min_cpus})"
+    if minimums.min_memory and size_in_bytes(hardware.memory or "0") < size_in_bytes(minimums.min_memory):
+        return f"short of minMemory ({minimums.min_memory})"
+    return None
+
+
+def mismatch(machine: MetalMachine, recipe: MachineClassSpec, candidate: Candidate) -> str | None:
+    """Why this is not the kind of Host that the machine asks for."""
+    host, wanted = candidate.host, machine.spec
+    if not recipe.host_selector.matches(host.metadata.labels):
+        return "not matched by the class's hostSelector"
+    if not wanted.host_selector.matches(host.metadata.labels):
+        return "not matched by the machine's hostSelector"
+    if wanted.site not in (None, host.spec.site):
+        return f"not at site {wanted.site}"
+    if (zone := failure_domain(machine)) not in (None, candidate.zone):
+        return f"not in the failure domain {zone}"
+    return shortfall(recipe.hardware, candidate.facts)
+
+
+def objection(demand: Demand, candidate: Candidate) -> str | None:
+    """The first ground on which the Host does not fit. Lasting grounds come before passing ones."""
+    host, wanted = candidate.host, demand.machine.spec
+    if ground := mismatch(demand.machine, demand.recipe, candidate) or obstacle(host, candidate.facts):
+        return ground
+    take_over = take_over_of(host, candidate.facts) if candidate.facts else None
+    if data_disks.is_kept_from(demand.machine, candidate.facts) and not (take_over and take_over.data_disks):
+        return KEPT_FOR_ANOTHER
+    if wanted.host is None and host.name in demand.reserved:
+        return "named by another machine"
+    if host.spec.site not in demand.sites:
+        return "at a site that has not cached the image yet"
+    return None
+
+
+def choose_host(demand: Demand, pool: list[Candidate], earlier_choice: str | None = None) -> Candidate:
+    """Of the Hosts that fit, one with its owner's data; then by name, in the zone with the fewest of its class."""
+    wanted = demand.machine.spec
+    considered = [each for each in pool if wanted.host in (None, each.host.name)]
+    grounds = {each.host.name: objection(demand, each) for each in considered}
+    fitting = [each for each in considered if grounds[each.host.name] is None]
+    if not fitting:
+        raise _nothing_fits(demand.machine, considered, grounds)
+    neighbours = Counter(
+        each.zone
+        for each in pool
+        if each.facts and each.facts.claim and each.facts.claim.machine_class == wanted.machine_class
+    )
+
+    def rank(candidate: Candidate) -> tuple[bool, int, int, str]:
+        name, data = candidate.host.name, data_disks.precedence(demand.machine, candidate.facts)
+        return name != earlier_choice, data, neighbours[candidate.zone], name
+
+    return min(fitting, key=rank)
+
+
+def _nothing_fits(machine: MetalMachine, considered: list[Candidate], by_host: dict[str, str | None]) -> Waiting:
+    named, grounds = machine.spec.host, Counter(filter(None, by_host.values()))
+    kept = next((name for name, ground in by_host.items() if ground == KEPT_FOR_ANOTHER), None)
+    for_data = kept and data_disks.ways_out(kept + namespace_flag(machine))
+    if not considered:
+        missing = f"There is no Host{f' {named}' if named else ''} in the namespace {machine.namespace}."
+        return Waiting(Reason.NO_HOST_FITS, missing, "Create it." if named else "Create one.")
+    if named:
+        facts = considered[0].facts
+        cause = facts and ((facts.hold and facts.hold.problem) or (facts.note and facts.note.problem))
+        message = f"Host {named} does not fit: it is {next(iter(grounds))}. {cause.message if cause else ''}"
+        return Waiting(
+            Reason.NO_HOST_FITS, message, cause.remedy if cause else for_data or "It is claimed as soon as it fits."
+        )
+    tally = ", ".join(f"{count} {ground}" for ground, count in sorted(grounds.items()))
+    return Waiting(
+        Reason.NO_HOST_FITS,
+        f"0 of {len(considered)} Hosts fit: {tally}.",
+        f"Add or free a Host, or ask for less; the machine goes on as soon as one fits. {for_data or ''}",
+    )

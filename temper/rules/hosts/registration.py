@@ -1,0 +1,131 @@
+"""What a look at a server, and a person's request, mean for its Host."""
+
+from datetime import datetime
+
+from temper.api.host import Hardware, Host, Power, Request
+from temper.api.problems import Problem, Reason
+from temper.rules.hosts import data_disks
+from temper.rules.hosts.identity import lifting_commands, namespace_flag
+from temper.state.record import Adoption, Hold, HostFacts, InstallState, KeptData, TakeOver
+
+REMEMBERED_REQUESTS = 20
+
+
+def powered_on(host: Host, power: Power) -> Problem:
+    return Problem(
+        reason=Reason.POWERED_ON,
+        message=f"The server's power is {power}, and Temper has no Record of starting it.",
+        remedy=lifting_commands(host),
+    )
+
+
+def wrong_server(host: Host, pinned: Hardware, found: str) -> Problem:
+    return Problem(
+        reason=Reason.WRONG_SERVER,
+        message=f"{host.spec.bmc.address} leads to the server {found}, but this Host is the server {pinned.uuid}.",
+        remedy="Correct spec.bmc.address. "
+        f"If its board was swapped, run `temper host replace {host.name}{namespace_flag(host)}`.",
+    )
+
+
+def take_over_of(host: Host, facts: HostFacts) -> TakeOver | None:
+    """A take-over is void once the Host has been restored or moved."""
+    return facts.take_over if facts.take_over and facts.take_over.uid == host.metadata.uid else None
+
+
+def may_power_off_stranger(host: Host, facts: HostFacts) -> bool:
+    take_over = take_over_of(host, facts)
+    return take_over is not None and take_over.running
+
+
+def new_request(host: Host, facts: HostFacts) -> Request | None:
+    request = host.request
+    return request if request and request.id not in facts.requests else None
+
+
+def is_in_use(facts: HostFacts, *, claimant_exists: bool) -> bool:
+    """Whether a machine has made the server its own, or is still leaving it, so that there is nothing to decide."""
+    install, operation = facts.install, facts.operation
+    leaving = operation is not None and operation.type == "Deprovision"
+    settled_in = not facts.hold and install is not None and install.on_disk
+    return claimant_exists and (leaving or settled_in)
+
+
+def remember_request(facts: HostFacts, id_: str) -> None:
+    facts.requests = [*facts.requests, id_][-REMEMBERED_REQUESTS:]
+
+
+def replaced(facts: HostFacts, hardware: Hardware) -> HostFacts:
+    """The Host takes a new identity. Nothing that was said or seen of the old server counts for the new."""
+    after = facts.model_copy(deep=True, update={"take_over": None, "adoption": None})
+    after.hardware, after.sought = hardware, hardware.uuid
+    if after.hold and after.hold.problem.reason == Reason.WRONG_SERVER:
+        after.hold = None
+    if after.install and after.install.state == InstallState.RUNNING:
+        after.install.unconfirmed = True
+    if after.operation:
+        after.operation.agent = after.operation.order = after.operation.result = None
+    return after
+
+
+def grant(request: Request, facts: HostFacts, power: Power, now: datetime, *, claimant_exists: bool) -> HostFacts:
+    facts = facts.model_copy()
+    remember_request(facts, request.id)
+    if request.action not in ("take-over", "adopt") or is_in_use(facts, claimant_exists=claimant_exists):
+        return facts
+    changes: dict[str, object] = {"hold": None, "take_over": None, "adoption": None}
+    if facts.claim:
+        changes["claim"] = facts.claim.model_copy(update={"in_doubt": False})
+    if facts.operation and facts.operation.order is None:
+        # Its report may be days old. If the agent still runs, it makes a new one at once.
+        changes["operation"] = facts.operation.model_copy(update={"agent": None})
+    if request.action == "take-over":
+        twins = facts.hold is not None and facts.hold.problem.reason == Reason.DUPLICATE_INSTALL
+        changes["take_over"] = TakeOver(
+            uid=request.uid,
+            running=power != Power.OFF,
+            twins=twins,
+            since=min(request.time or now, now),
+            contents=_known_contents(facts),
+            data_disks=request.data_disks,
+        )
+    else:
+        changes["adoption"] = Adoption(machine=request.machine)
+        changes["remains"] = []  # what runs there is wanted after all
+    granted = facts.model_copy(update=changes)
+    return released(granted) if facts.claim and not claimant_exists else granted
+
+
+def _known_contents(facts: HostFacts) -> dict[str, str]:
+    if facts.hold and facts.operation and facts.operation.agent and facts.operation.order is None:
+        return {disk.key: disk.content.fingerprint for disk in facts.operation.agent.disks}
+    return (facts.kept.disks if facts.kept and not facts.hold else None) or {}
+
+
+def word_on_data(facts: HostFacts | None) -> KeptData | None:
+    """The data that a take-over gives up. Data whose owner is unknown may be the next machine's own, so a person
+    gives that up only once a hold has named its disks."""
+    if facts is None:
+        return None
+    if facts.hold and facts.hold.problem.reason == Reason.DATA_DISKS_KEPT:
+        return data_disks.kept_on(facts) or KeptData()
+    kept = data_disks.left_by(facts)
+    return kept if kept and (kept.owner or kept.disks) else None
+
+
+def released(facts: HostFacts) -> HostFacts:
+    free = {"claim": None, "install": None, "operation": None, "epoch": facts.epoch + 1}
+    return facts.model_copy(update=free | {"kept": data_disks.left_by(facts)})
+
+
+def hold_after_sighting(host: Host, facts: HostFacts, power: Power, now: datetime) -> Hold | None:
+    accounted_for = facts.claim or facts.adoption or may_power_off_stranger(host, facts)
+    if facts.hold or accounted_for or power == Power.OFF:
+        return facts.hold
+    return Hold(problem=powered_on(host, power), since=now)
+
+
+def hold_after_edit(host: Host, facts: HostFacts) -> Hold | None:
+    """A hold that a wrong hint caused ends when the Host is edited. The next look may well renew it."""
+    hold = facts.hold
+    return None if hold and hold.generation not in (None, host.metadata.generation) else hold

@@ -1,0 +1,132 @@
+"""What is to be done for a Failed machine, or why nothing is."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from temper.api.base import PAUSED, ZONE
+from temper.api.core import Node
+from temper.api.fields import seconds
+from temper.api.host import Host, Power
+from temper.api.machine import MetalMachine
+from temper.api.machine_class import Cluster
+from temper.api.problems import Problem, Reason
+from temper.rules.hosts.identity import holds_claim, namespace_flag
+from temper.rules.hosts.power import is_to_stay_off, stays_off
+from temper.rules.machines.health import ailments
+from temper.rules.machines.lifecycle import restraint
+from temper.state.record import HostFacts, InstallState, MachineFacts
+
+REMEMBERED_FOR = timedelta(days=1)
+
+Remedy = Literal["Repair", "Reprovision"]
+ERASED = {
+    "None": "its disks left as they are",
+    "RootDisk": "its root disk erased",
+    "AllDisks": "ALL its local disks erased",
+    "Secure": "ALL its local disks securely erased",
+}
+
+
+@dataclass(frozen=True)
+class Peer:
+    zone: str
+    healthy: bool
+
+
+def cluster_of(machine: MachineFacts) -> Cluster | None:
+    """The one that it has joined."""
+    kubernetes = machine.recipe.kubernetes if machine.recipe and machine.node else None
+    return kubernetes.cluster if kubernetes else None
+
+
+def peers_of(
+    machine: MachineFacts,
+    machines: Iterable[MachineFacts],
+    host_facts: Iterable[HostFacts],
+    hosts: Iterable[Host],
+    nodes: Iterable[Node],
+) -> list[Peer]:
+    """The installed machines of its cluster, itself too, but for those that someone is taking down on purpose."""
+    servers = {each.name: each for each in host_facts}
+    zones = {each.name: each.metadata.labels.get(ZONE, "") for each in hosts}
+    by_name = {each.name: each for each in nodes}
+    peers = []
+    for each in machines:
+        host = servers.get(each.host or "")
+        if host is None or not holds_claim(each, host) or cluster_of(each) != cluster_of(machine):
+            continue
+        running = host.install is not None and host.install.state == InstallState.RUNNING
+        left_off = host.operation is None and each.recipe and is_to_stay_off(host.power, each.recipe.health)
+        if running and not left_off and (host.operation is None or host.operation.is_repair):
+            peers.append(Peer(zones.get(host.name, ""), not ailments(each, host, by_name.get(each.node or ""))))
+    return peers
+
+
+def outage(machine: MachineFacts, host: Host, peers: list[Peer]) -> Problem | None:
+    assert machine.recipe
+    zone, share = host.metadata.labels.get(ZONE), machine.recipe.health.outage_percent
+    scopes = {
+        "the cluster" if machine.node else "the namespace": peers,
+        f"zone {zone}": [each for each in peers if each.zone == zone],
+    }
+    for place, members in scopes.items():
+        down = sum(not each.healthy for each in members)
+        if down >= 2 and 100 * down > share * len(members):
+            return Problem(
+                reason=Reason.OUTAGE,
+                message=f"{down} of the {len(members)} machines in {place} are unhealthy. That is an outage, "
+                "not a broken server, so none of them is repaired.",
+                remedy="Look for what they share: a switch, power, or the way to the cluster's API.",
+            )
+    return None
+
+
+def next_repair(
+    machine: MetalMachine, facts: MachineFacts, host: Host, server: HostFacts, now: datetime
+) -> Remedy | Problem:
+    """Each remedy is tried once for one illness."""
+    assert facts.recipe
+    assert server.claim
+    assert server.claim.sickness
+    policy, sickness = facts.recipe.health, server.claim.sickness
+    target = machine.name + namespace_flag(machine)
+    by_hand = f"Mend it, or run `temper machine reboot {target}` or `temper machine reprovision {target}`."
+    if policy.repair == "None":
+        by_hand = stays_off(machine).remedy if server.power == Power.OFF else by_hand
+        return Problem(reason=sickness.problem.reason, message="Its class does not repair.", remedy=by_hand)
+    if server.hold:
+        return Problem(reason=Reason.HOST_HELD, message=f"Host {host.name} is Held.", remedy=server.hold.problem.remedy)
+    if facts.reservation:
+        return Problem(reason=Reason.ROLLING_OUT, message=f"It is not repaired while {facts.reservation.asker} has it.")
+    if is_to_stay_off(server.power, policy):
+        return stays_off(machine)
+    tried = [each.action for each in server.claim.repairs if each.time >= sickness.since]
+    recent = [each for each in server.claim.repairs if now - each.time < REMEMBERED_FOR]
+    afresh = f"{by_hand} `temper machine retry {target}` lets the repairs start again."
+    if "Reimage" in tried or (tried and policy.repair == "Reboot"):
+        return Problem(reason=Reason.REPAIRS_SPENT, message=f"A {tried[-1].lower()} did not help.", remedy=afresh)
+    if len(recent) >= policy.max_repairs:
+        message = f"It has had {len(recent)} repairs within a day, which is the most that its class allows."
+        return Problem(reason=Reason.REPAIRS_SPENT, message=message, remedy=afresh)
+    if problem := restraint(machine, host, destructive=bool(tried)):
+        return problem
+    if not tried and recent and now < (due := recent[-1].time + timedelta(seconds=seconds(policy.repair_cooldown))):
+        message = f"It was repaired a short while ago, so it is not rebooted before {due:%Y-%m-%d %H:%M:%S} UTC."
+        return Problem(reason=Reason.REPAIR_COOLDOWN, message=message, remedy=by_hand)
+    return "Reprovision" if tried else "Repair"
+
+
+def prospect(machine: MetalMachine, facts: MachineFacts, host: Host, server: HostFacts, due: datetime) -> str:
+    """What will be done for an unhealthy machine when its timeout runs out."""
+    assert facts.recipe
+    remedy, when = next_repair(machine, facts, host, server, due), f"{due:%Y-%m-%d %H:%M:%S} UTC"
+    if isinstance(remedy, Problem):
+        return f"{remedy} It is Failed at {when} if this lasts."
+    if remedy == "Reprovision":
+        action = f"reinstalled, with {ERASED[facts.recipe.erase.on_reimage]},"
+    else:
+        action = "powered on" if server.power == Power.OFF else "drained and rebooted"
+    target = f"{machine.KIND.name.lower()} {machine.name}{namespace_flag(machine)}"
+    return f"If this lasts, it is {action} at {when}. `kubectl annotate {target} {PAUSED}=true` prevents that."

@@ -1,0 +1,1 @@
+"""A machine's Kubernetes Node: finding, draining and removing it."""

@@ -1,0 +1,1 @@
+"""What all operations share: how one is asked for, begins and ends."""

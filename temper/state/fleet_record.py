@@ -1,0 +1,221 @@
+"""The Records of sets, budgets and rollouts."""
+
+from datetime import datetime
+from enum import IntEnum
+from typing import Literal
+
+from pydantic import Field
+
+from temper.api.base import Fact
+from temper.api.machine_class import ErasePolicy
+from temper.api.node_rollout import FailedMachine, NodeRolloutSpec, RolloutPhase
+from temper.api.problems import Problem
+from temper.state.record import Facts, Note, Parts, Record
+from temper.state.service_record import Reading
+
+
+class ServicePrint(Fact):
+    name: str
+    parts: Parts
+    all_node_sets: bool = False
+    installed: dict[str, Reading] | None = None
+    """By site. Absent if the service holds all that it runs."""
+
+
+class Fingerprint(Fact):
+    """The digests of a set's inputs."""
+
+    shared: Parts = Field(default_factory=dict)
+    members: dict[str, Parts] = Field(default_factory=dict)
+    """Of those that have variables of their own."""
+    services: list[ServicePrint] = Field(default_factory=list)
+
+
+class StoredRevision(Fact):
+    """The Secrets `<name>-0`, `<name>-1` and so on."""
+
+    name: str
+    pieces: int
+
+
+class MemberFacts(Fact):
+    id: str | None = None
+    """The machine's, once it has been seen with one. A deletion takes it away again."""
+    recreate: bool = False
+    """It went without being deprovisioned, and is to be made under the same name, which its Record may still have."""
+    surroundings: str = ""
+    """The digest of what its generated variables are made from."""
+    erase: ErasePolicy | None = None
+    """The most that its deletion may erase: what its class said when the set stopped wanting it."""
+
+
+class Release(Fact):
+    version: str | None = None
+    images: dict[str, str] = Field(default_factory=dict)
+
+
+class Proposal(Fact):
+    """Changes of membership that wait for a person."""
+
+    remove: list[str] = Field(default_factory=list)
+    recreate: list[str] = Field(default_factory=list)
+
+
+class SetFacts(Facts):
+    kind: Literal["NodeSet"] = "NodeSet"
+    members: dict[str, MemberFacts] = Field(default_factory=dict)
+    member_faults: list[Problem] = Field(default_factory=list)
+    unwanted: list[str] = Field(default_factory=list)
+    """Members that are to be deleted when their turn comes, and their grace is over."""
+    proposal: Proposal | None = None
+    approved: list[str] = Field(default_factory=list)
+    """Members that a person has agreed to erase, with no grace."""
+    restored: bool = False
+    """It came back in the middle of removing members, so that even one removal needs a person's word."""
+    requests: list[str] = Field(default_factory=list)
+    wanted: Fingerprint | None = None
+    """Absent while an input is at fault."""
+    input_faults: list[Problem] = Field(default_factory=list)
+    classes: dict[str, Parts] = Field(default_factory=dict)
+    nameservers: list[str] = Field(default_factory=list)
+    search_domains: list[str] = Field(default_factory=list)
+    revision: StoredRevision | None = None
+    """The last that was rolled out. New and reinstalled members are brought to it."""
+    retired: list[StoredRevision] = Field(default_factory=list)
+    """Earlier ones, whose Secrets are still to be deleted."""
+    deployed: Release | None = None
+
+
+class Slot(Fact):
+    """A machine's leave to be unavailable."""
+
+    machine: str
+    id: str
+    node_set: str
+    domain: str = ""
+    occasion: str
+    """The id of the operation or the rollout."""
+    purpose: str
+    since: datetime
+    hooks: bool = True
+    """False for a machine that was down already, or was forced."""
+    done: list[str] = Field(default_factory=list)
+    """The hooks that have passed, as `before/<service>`."""
+
+
+class BudgetFacts(Facts):
+    """It exists only while a slot is taken."""
+
+    kind: Literal["Budget"] = "Budget"
+    slots: list[Slot] = Field(default_factory=list)
+
+
+class RolloutTarget(Fact):
+    node_set: str
+    id: str
+    why: list[str] = Field(default_factory=list)
+    state: Literal["Pending", "Succeeded", "Failed", "Skipped"] = "Pending"
+    disturbed: bool = False
+    """It has been through its disruption and its services. Only a service for all sets can still be due."""
+
+
+class BatchState(IntEnum):
+    PLANNED = 0
+    BEGUN = 1
+    WORKED = 2
+    """Its machines are being handed back."""
+    DONE = 3
+
+
+class Playing(Fact):
+    service: str
+    machines: list[str]
+
+
+class Batch(Fact):
+    """Machines of one site that go through the services together. The batches of one wave run at the same time."""
+
+    stage: int
+    """A stage begins when the one before it is over."""
+    lane: str
+    """A set's name, or `*` for all sets. The lanes of a stage run side by side."""
+    wave: int
+    site: str
+    machines: list[str]
+    disruptive: bool = False
+    state: BatchState = BatchState.PLANNED
+    done: list[str] = Field(default_factory=list)
+    """Its finished services, and its other steps as `/Slot`, `/Out` and `/Reboot`."""
+    playing: Playing | None = None
+    """Noted before Ansible starts, so that a play that is cut off is known to have changed its machines."""
+    unreachable: list[str] = Field(default_factory=list)
+    tries: int = 0
+    """These two are of the service under way."""
+    ended: datetime | None = None
+
+    @property
+    def place(self) -> str:
+        return f"{self.stage}/{self.lane}"
+
+
+class Plan(Fact):
+    digest: str
+    targets: dict[str, RolloutTarget]
+    batches: list[Batch]
+    services: dict[str, list[str]]
+    """By the batches' `place`."""
+    left_out: dict[str, str] = Field(default_factory=dict)
+    """Members that it passes over, and why."""
+    classes: dict[str, str] = Field(default_factory=dict)
+    """For a Reimage, the digest of what each class would write and erase."""
+
+    def in_brief(self) -> "Plan":
+        """For the Record, which must stay small."""
+        targets = {name: each.model_copy(update={"why": []}) for name, each in self.targets.items()}
+        return self.model_copy(update={"targets": targets})
+
+
+class RolloutFacts(Facts):
+    kind: Literal["NodeRollout"] = "NodeRollout"
+    spec: NodeRolloutSpec
+    """It follows the resource only until the rollout starts."""
+    plan: Plan | None = None
+    revisions: dict[str, StoredRevision] = Field(default_factory=dict)
+    """The frozen inputs, by set."""
+    unused: list[StoredRevision] = Field(default_factory=list)
+    """Those of a start that was interrupted."""
+    requests: list[str] = Field(default_factory=list)
+    approved: str | None = None
+    """The digest of the plan."""
+    approved_by: str | None = None
+    sites_read: list[str] = Field(default_factory=list)
+    """Where the installed roles and playbooks have been read since it was created."""
+    started: datetime | None = None
+    paused: bool = False
+    resumed_after: dict[str, int] = Field(default_factory=dict)
+    """How many batches each lane had ended at the latest resume."""
+    cancelled: bool = False
+    failures: list[FailedMachine] = Field(default_factory=list)
+    notes: dict[str, Note] = Field(default_factory=dict)
+    """By lane, and for each batch that is under way as `#<number>`."""
+    outcome: RolloutPhase | None = None
+    finished: datetime | None = None
+
+    @property
+    def under_way(self) -> bool:
+        return self.started is not None and self.outcome is None
+
+
+class SetRecord(Record):
+    PREFIX = "set"
+    spec: SetFacts
+
+
+class BudgetRecord(Record):
+    PREFIX = "budget"
+    spec: BudgetFacts
+
+
+class RolloutRecord(Record):
+    PREFIX = "rollout"
+    spec: RolloutFacts

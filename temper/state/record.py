@@ -1,0 +1,421 @@
+"""Record: every fact that must not be forgotten. Written by Temper alone."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from temper.api.base import BLOCK_MOVE, Fact, FirstFormat, Json, Kind, Object
+from temper.api.host import DataDisks, Hardware, Power
+from temper.api.machine import Address, MachineKind
+from temper.api.machine_class import Cluster, MachineClassSpec
+from temper.api.problems import Problem
+from temper.api.reports import CachedImage, EraseMethod, FirstBoot
+from temper.state.operation import Operation
+
+Parts = dict[str, str]
+"""The digest of each input, under a name that a person can read."""
+
+
+class Note(Fact):
+    """Where an object's workflow stands. It feeds status, and no decision."""
+
+    step: str | None = None
+    problem: Problem | None = None
+    since: datetime
+
+
+class Facts(Fact):
+    format: FirstFormat = 1
+    """A release leaves a Record of a newer format untouched."""
+    kind: str
+    name: str
+    """Of the object that this is the Record of."""
+    id: str
+    note: Note | None = None
+    handled: str | None = None
+    """The digest of the inputs on which the object settled. Absent while work is unfinished."""
+    generation: int | None = None
+    """Of the spec that was last looked at."""
+    uid: str | None = None
+    """The Record's own, as it was last written. A restore or a move gives it another, or marks this one."""
+
+    @property
+    def under_way(self) -> bool:
+        return False
+
+
+class Sickness(Fact):
+    problem: Problem
+    since: datetime
+    clocks: dict[str, datetime]
+    """For each ailment, from when its timeout counts."""
+    checked: datetime | None = None
+    """When it was last looked at. Absent once the clocks have been stopped."""
+    failed: bool = False
+    outlook: Problem | None = None
+    """Why it is not being repaired."""
+    prospect: str | None = None
+    """Otherwise what will be done if it lasts, and when."""
+
+
+class RepairAttempt(Fact):
+    action: Literal["Reboot", "Reimage"]
+    time: datetime
+
+
+class Conclusion(Fact):
+    """How an operation ended."""
+
+    id: str
+    type: str
+    state: Literal["Successful", "Failed"]
+    description: str
+    time: datetime
+    asked_by: str | None = None
+
+
+class Refusal(Fact):
+    request: str
+    problem: Problem
+
+
+class DataOwner(Fact):
+    namespace: str
+    kind: Literal["NodeSet", "Cluster", "MachineClass"]
+    name: str
+
+
+class KeptData(Fact):
+    """What earlier machines have left on a server's disks, other than the root disk."""
+
+    owner: DataOwner | None = None
+    """Absent if that is not known."""
+    machine: str | None = None
+    disks: dict[str, str] | None = None
+    """The fingerprint of each that holds data. Absent if no agent has seen them since."""
+
+
+class Claim(Fact):
+    machine: str
+    id: str
+    machine_class: str
+    owner: DataOwner | None = None
+    """Whose data the machine puts on the disks."""
+    started: bool = False
+    """Whether Temper has ever powered the server on for this machine."""
+    in_doubt: bool = False
+    """The Record was restored or moved, and nothing has confirmed its install since."""
+    rolled_back: datetime | None = None
+    """When etcd was found to have gone back, and with it perhaps the machine's Node."""
+    sickness: Sickness | None = None
+    found_off: datetime | None = None
+    """When the server was last found to have gone off."""
+    repairs: list[RepairAttempt] = Field(default_factory=list)
+    last: Conclusion | None = None
+    refusal: Refusal | None = None
+    """Of the latest request from the CLI, which waits to read it."""
+
+
+class Hold(Fact):
+    problem: Problem
+    since: datetime
+    generation: int | None = None
+    """Set where an edit of the Host is the cure: the generation that was at fault."""
+    agent_log: list[str] | None = None
+    """Taken from the deletion that left this hold behind."""
+
+
+class TakeOver(Fact):
+    """A person's word that what was on the server at the time may go."""
+
+    uid: str
+    running: bool
+    """Whether it was running then. If not, whoever powers it on later has not agreed to anything."""
+    twins: bool = False
+    """Given in answer to a hold that named other disks with an install, which may then be erased too."""
+    since: datetime | None = None
+    """It covers no install that was made later."""
+    contents: dict[str, str] = Field(default_factory=dict)
+    """The fingerprint that each disk was known to have then."""
+    data_disks: DataDisks | None = None
+
+
+class Adoption(Fact):
+    machine: str | None = None
+    """Left out: the machine whose `host` names this Host."""
+
+
+class InstallState(StrEnum):
+    WRITING = "Writing"
+    INSTALLED = "Installed"
+    RUNNING = "Running"
+    ERASED = "Erased"
+
+
+class Install(Fact):
+    id: str
+    state: InstallState
+    since: datetime
+    adopted: bool = False
+    image: CachedImage | None = None
+    recipe: Parts = Field(default_factory=dict)
+    """Those of the class that went onto the disk."""
+    disk: str | None = None
+    """The root disk's serial, WWN or path. It is set before the first byte may be written."""
+    replaces: str | None = None
+    """The fingerprint of what the root disk held then."""
+    signing_key: str | None = None
+    """The id of the key that its join token is derived from."""
+    first_boot: FirstBoot | None = None
+    earlier: list[str] = Field(default_factory=list)
+    """The machine's installs before this one, one of which the root disk holds until the write begins."""
+    over_adopted: bool = False
+    """One of those was adopted, and so has no stamp."""
+    twins: list[str] = Field(default_factory=list)
+    """Other disks that a take-over gave up to this install."""
+    twin_contents: dict[str, str] = Field(default_factory=dict)
+    """The fingerprint that each of them had then."""
+    sanitizing: bool = False
+    """An erase of the whole root disk has been ordered. A drive that does that itself loses its stamp too."""
+    unconfirmed: bool = False
+    """The server has a new identity, and its stamp has not been read since."""
+
+    @property
+    def on_disk(self) -> bool:
+        """Whether a disk may hold something of the machine."""
+        return self.disk is not None or self.adopted or self.over_adopted
+
+
+class Erasure(Fact):
+    disk: str
+    method: EraseMethod
+    time: datetime
+
+
+class Reservation(Fact):
+    """One rollout at a time has a machine."""
+
+    rollout: str
+    id: str
+
+    @property
+    def asker(self) -> str:
+        return f"the rollout {self.rollout}"
+
+
+class Pin(Fact):
+    """The SSH keys that a system without a first-boot call showed at first contact."""
+
+    subject: str
+    keys: list[str]
+
+
+class MachineFacts(Facts):
+    kind: MachineKind = "MetalMachine"
+    """Both kinds file their Record under one name, so only one of two namesakes ever has a server."""
+    provider_id: str = Field(alias="providerID")
+    machine_class: str
+    named_host: str | None = None
+    """The spec's two immutable fields. A machine that differs in one is another machine."""
+    host: str | None = None
+    """The chosen Host. The Host's own Record says whether the claim succeeded."""
+    bound: bool = False
+    """Once its install has begun a machine never takes another server, whatever is lost."""
+    recipe: MachineClassSpec | None = None
+    """The class as last seen, so that the machine outlives it."""
+    leased: dict[str, str] = Field(default_factory=dict)
+    """The network of each of its addresses."""
+    network: Json | None = None
+    """The configuration that the install gets."""
+    node: str | None = None
+    addresses: list[Address] = Field(default_factory=list)
+    adopted_system: str | None = None
+    """The machine id that its Node showed when it was adopted."""
+    node_system: str | None = None
+    """The machine id that its Node showed when it joined."""
+    former_cluster: Cluster | None = None
+    """One that its class stopped naming before it had joined. Its system may join that one all the same."""
+    node_set: str | None = None
+    owner: str | None = None
+    """The Machine of Cluster API that last owned it. Orphaning takes the reference away."""
+    budget: str | None = None
+    """The one in which it may have a slot. Set before the slot is taken, and cleared after it is given back."""
+    reservation: Reservation | None = None
+    fresh: bool = False
+    """It is new or reinstalled, and takes no workloads until it has its set's last revision."""
+    configuring: bool = False
+    """A service of that revision may be running on it."""
+    setback: Problem | None = None
+    """Why a fresh machine's latest service failed."""
+    applied: dict[str, Parts] = Field(default_factory=dict)
+    """By service."""
+    pin: Pin | None = None
+
+    @property
+    def under_way(self) -> bool:
+        return self.configuring
+
+    @property
+    def stays_cordoned(self) -> bool:
+        return self.fresh or (self.reservation is not None and self.budget is not None)
+
+
+class HostFacts(Facts):
+    kind: Literal["Host"] = "Host"
+    hardware: Hardware | None = None
+    """Its UUID is the pinned identity."""
+    sought: str | None = None
+    """The UUID of the server whose lock this Host holds, or waits for."""
+    power: Power | None = None
+    access: str | None = None
+    """The version of the address, CA and credentials that last led to the pinned server."""
+    refused_login: str | None = None
+    """The version of the address and credentials that the BMC refused. They are not tried again."""
+    requests: list[str] = Field(default_factory=list)
+    """The ids of the latest requests, so that none counts twice."""
+    hold: Hold | None = None
+    take_over: TakeOver | None = None
+    adoption: Adoption | None = None
+    claim: Claim | None = None
+    install: Install | None = None
+    leftover: str | None = None
+    """An install that was released without an erase. Its stamp may be written over."""
+    kept: KeptData | None = None
+    erased: list[Erasure] = Field(default_factory=list)
+    """What the latest erase did to each disk."""
+    remains: list[MachineFacts] = Field(default_factory=list)
+    """Deleted machines that may still be running. Their Nodes and leases wait for a person's word that they are not."""
+    epoch: int = 0
+    operation: Operation | None = None
+
+    @property
+    def under_way(self) -> bool:
+        return self.operation is not None and not (self.operation.failure or self.operation.parked or self.hold)
+
+    @property
+    def awaits_install(self) -> bool:
+        """Whether the operation has yet to record its own install."""
+        return self.install is None or (self.operation is not None and self.operation.replaces == self.install.id)
+
+
+class Verdict(Fact):
+    spec: str
+    secrets: str
+    """Digests of what was checked."""
+    faults: list[Problem] = Field(default_factory=list)
+    images: dict[str, CachedImage] = Field(default_factory=dict)
+    """By site."""
+    complete: bool = True
+    """False while a site is still fetching."""
+    source: str | None = None
+    """A digest of what the pin holds for: the image's URL and checksum, and the annotation look-again."""
+    pinned: str | None = None
+    """The digest that new machines get, at every site."""
+    published: str | None = None
+    """The one that the checksum file last gave."""
+    replaced: str | None = None
+    """An earlier pin, which could no longer be had."""
+
+
+class ClassFacts(Facts):
+    kind: Literal["MachineClass"] = "MachineClass"
+    verdict: Verdict | None = None
+
+
+class SubnetFacts(Facts):
+    kind: Literal["Subnet"] = "Subnet"
+    cidr: str | None = None
+    since: datetime | None = None
+    """When it got that CIDR."""
+
+
+class ServerFacts(Facts):
+    """The lock on a server: `name` is its UUID, and `id` that of the Host that owns it."""
+
+    kind: Literal["Server"] = "Server"
+    host: str
+    host_namespace: str
+    kept: KeptData | None = None
+    """Left by a Host that was deleted, for the next that has this server."""
+
+
+class Turn(Fact):
+    namespace: str
+    host: str
+    operation: str
+    since: datetime
+
+
+class SiteFacts(Facts):
+    """Who has a turn under a site's limits."""
+
+    kind: Literal["Site"] = "Site"
+    installs: list[Turn] = Field(default_factory=list)
+    power_ons: list[Turn] = Field(default_factory=list)
+    next_installs: list[Turn] = Field(default_factory=list)
+    next_power_ons: list[Turn] = Field(default_factory=list)
+    """Machines in service that wait for a turn."""
+
+
+class StoreFacts(Facts):
+    """Shows, with the ledger in Temporal, whether etcd has been put back to a snapshot."""
+
+    kind: Literal["Store"] = "Store"
+    serial: int
+
+
+class Record(Object):
+    """What Temper must remember of one object. Back it up with the rest, and never edit it."""
+
+    KIND = Kind("Record", "records")
+    PREFIX: ClassVar[str]
+
+    spec: Facts
+
+    @classmethod
+    def name_for(cls, subject: str) -> str:
+        return f"{cls.PREFIX}.{subject}"
+
+    def manifest(self) -> Json:
+        """The write that begins or ends some work also blocks or frees `clusterctl move`."""
+        manifest = super().manifest()
+        manifest["metadata"]["annotations"].pop(BLOCK_MOVE, None)
+        manifest["metadata"]["annotations"] |= {BLOCK_MOVE: ""} if self.spec.under_way else {}
+        return manifest
+
+
+class HostRecord(Record):
+    PREFIX = "host"
+    spec: HostFacts
+
+
+class MachineRecord(Record):
+    PREFIX = "machine"
+    spec: MachineFacts
+
+
+class ClassRecord(Record):
+    PREFIX = "class"
+    spec: ClassFacts
+
+
+class SubnetRecord(Record):
+    PREFIX = "subnet"
+    spec: SubnetFacts
+
+
+class ServerRecord(Record):
+    PREFIX = "server"
+    spec: ServerFacts
+
+
+class SiteRecord(Record):
+    PREFIX = "site"
+    spec: SiteFacts
+
+
+class StoreRecord(Record):
+    PREFIX = "store"
+    spec: StoreFacts

@@ -1,0 +1,41 @@
+"""A set's inputs, read once and kept together. It holds secrets, so it is stored in Secrets and goes nowhere else."""
+
+from pydantic import ConfigDict, Field
+
+from temper.api.base import FirstFormat, Model
+from temper.api.node_service import NodeServiceSpec
+from temper.api.node_set import MemberAnsible, SetAnsible
+from temper.state.fleet_record import Fingerprint, Release
+
+
+class FrozenService(Model):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    name: str
+    spec: NodeServiceSpec
+    files: dict[str, bytes] = Field(default_factory=dict, repr=False)
+
+
+class FrozenMember(Model):
+    ansible: MemberAnsible = Field(default_factory=MemberAnsible)
+    values: dict[str, str] = Field(default_factory=dict, repr=False)
+    """From its `varsFrom`."""
+
+
+class Revision(Model):
+    format: FirstFormat = 1
+    node_set: str
+    ansible: SetAnsible
+    private_key: str = Field(repr=False)
+    values: dict[str, str] = Field(repr=False)
+    """From the set's `varsFrom`."""
+    members: dict[str, FrozenMember]
+    release: Release
+    registries: str | None = None
+    services: list[FrozenService]
+    secrets: list[str] = Field(repr=False)
+    """The values that came from Secrets."""
+    fingerprint: Fingerprint
+
+    def service(self, name: str) -> FrozenService | None:
+        return next((each for each in self.services if each.name == name), None)

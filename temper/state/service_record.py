@@ -1,0 +1,46 @@
+"""What is known of the roles and playbooks that a NodeService takes from where Ansible runs."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from temper.api.base import Fact, Model
+from temper.state.record import Facts, Record
+
+
+class Reading(Fact):
+    """Of one site. It is empty for a playbook that turns out to use nothing that is installed."""
+
+    content: str | None = None
+    """The digest of the files, or of the image's name."""
+    first: str | None = None
+    """The first that was seen. It stands in for what a machine has had, if no digest was noted when that ran."""
+    image: str | None = None
+    """Set if plays run in Jobs: the worker's default, or empty if it has none."""
+    missing: str | None = None
+    """What is not installed."""
+    doubt: str | None = None
+    """Why a change may not show in `content`."""
+
+
+class ServiceFacts(Facts):
+    """Its `handled` is the digest of the playbook or role that the readings are of."""
+
+    kind: Literal["NodeService"] = "NodeService"
+    sites: dict[str, Reading] = Field(default_factory=dict)
+
+
+class ServiceRecord(Record):
+    PREFIX = "service"
+    spec: ServiceFacts
+
+
+class ServiceRound(Model):
+    """The services of one namespace that a site's worker is to read."""
+
+    site: str
+    namespace: str
+    services: dict[str, list[str]]
+    """With all the sites at which each is read."""
+    rollouts: dict[str, str] = Field(default_factory=dict)
+    """The names and ids of those that are to be planned from this reading."""

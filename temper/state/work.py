@@ -1,0 +1,285 @@
+"""What workflows and activities hand each other: references, never secrets.
+
+These shapes live in workflow histories. Change them only by adding fields that have defaults.
+"""
+
+from datetime import datetime
+from enum import IntEnum, StrEnum
+from typing import Generic, Literal, TypeVar
+
+from pydantic import Field
+
+from temper.api.base import Model
+from temper.api.fields import Name
+from temper.api.machine import MachineKind
+from temper.api.machine_class import ErasePolicy
+from temper.api.node_rollout import DisruptionLevel
+from temper.api.problems import Problem, Stop
+from temper.api.reports import ImageState
+from temper.state.operation import OperationType
+from temper.state.record import Verdict
+
+MAIN_QUEUE = "temper"
+LOOK_AGAIN = "look_again"
+
+T = TypeVar("T")
+Asked = Literal["Reprovision", "Reboot", "Retry", "Drain"]
+
+
+def site_queue(site: str) -> str:
+    return f"temper-redfish-{site}"
+
+
+def ansible_queue(site: str) -> str:
+    return f"temper-ansible-{site}"
+
+
+class Urgency(IntEnum):
+    """Temporal's priorities. A burst of installs holds up nothing else, and those begun are finished first."""
+
+    IN_SERVICE = 2
+    USUAL = 3
+    INSTALL = 4
+    NEW_MACHINE = 5
+
+
+class Step(StrEnum):
+    """The steps of the operations, as status and the Temporal UI show them."""
+
+    CHECK_CLASS = "Checking the class"
+    CLAIM = "Claiming a server"
+    LEASE = "Leasing addresses"
+    CHECK_SERVER = "Checking the server"
+    BOOT_AGENT = "Booting the agent"
+    AWAIT_AGENT = "Awaiting the agent"
+    WRITE = "Writing the image"
+    BOOT_DISK = "Booting from disk"
+    FIRST_BOOT = "Starting the system"
+    JOIN = "Joining the cluster"
+    TAKE_SERVER = "Stopping other work"
+    AWAIT_SLOT = "Awaiting the disruption budget"
+    PREPARE = "Running the before hooks"
+    DRAIN = "Draining the Node"
+    POWER_OFF = "Powering off"
+    CLEAR_NODE = "Releasing pods and volumes"
+    READ_STAMP = "Reading the disk's stamp"
+    POWER_ON = "Powering on"
+    RETURN = "Awaiting the Node"
+    FINISH = "Finishing"
+    ERASE = "Erasing"
+    TIDY_UP = "Ejecting the agent"
+    REMOVE_NODE = "Removing the Node"
+    RELEASE_ADDRESSES = "Releasing the addresses"
+    RELEASE = "Releasing the Host"
+    CONFIGURE = "Configuring"
+    VERIFY = "Verifying"
+    CHECK_OFF = "Checking that the server is off"
+    NEXT_BATCH = "Choosing the next batch"
+    RESERVE = "Reserving the machines"
+    REINSTALL = "Reinstalling"
+    REBOOT = "Rebooting"
+
+
+class Ref(Model, frozen=True):
+    kind: Literal[
+        "Host",
+        "MachineClass",
+        "MetalMachine",
+        "Subnet",
+        "NodeSet",
+        "NodeService",
+        "NodeRollout",
+        "TemperMachine",
+        "TemperCluster",
+        "TemperMachineTemplate",
+    ]
+    namespace: str
+    name: str
+
+    @property
+    def workflow_id(self) -> str:
+        return f"{self.kind.lower()}/{self.namespace}/{self.name}"
+
+    def child_id(self, type_: str) -> str:
+        return f"{self.workflow_id}/{type_.lower()}"
+
+    @property
+    def is_machine(self) -> bool:
+        return self.kind in ("MetalMachine", "TemperMachine")
+
+
+class Look(Model):
+    """Start and signal of an object's workflow. It means only "look again"."""
+
+    ref: Ref
+    inputs: str
+    """The watcher's digest of what it saw. The workflow stores it on settling, and never reads it."""
+    generation: int | None = None
+    paused: bool = False
+    """As the watcher saw it. Only then will it take the end of the pause for news."""
+
+
+class Target(Model, extra="forbid"):
+    """The input of a workflow that a person starts."""
+
+    namespace: Name
+    name: Name
+
+
+class Ask(Model):
+    """A person's request, whichever way it came."""
+
+    type: Asked
+    namespace: str
+    name: str
+    id: str
+    """The same through retry, replay and reset."""
+    by: str
+    runner: str | None = None
+    time: datetime | None = None
+    epoch: int | None = None
+    """One of these two says how things stood when it was made."""
+    force: bool = False
+    erase: ErasePolicy | None = None
+    cancelled: bool = False
+
+
+class Task(Model):
+    """An operation on one machine. The id tells it from a later machine of the same name."""
+
+    type: OperationType
+    namespace: str
+    name: str
+    id: str
+    operation: str | None = None
+    runner: str | None = None
+    """The workflow that a person started for the operation."""
+    kind: MachineKind = "MetalMachine"
+    asked_by: str | None = None
+    """Only for the history to show."""
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(kind=self.kind, namespace=self.namespace, name=self.name)
+
+
+class Job(Task):
+    """A task that holds a server, for as long as the server's Record shows this epoch."""
+
+    host: str
+    site: str
+    epoch: int
+    timeout: float
+    """Seconds that the server has for each boot."""
+    touched: bool = True
+    """Whether there is anything to undo on the server: a start, an adoption, or an ISO."""
+    abandoned: bool = False
+    """A deletion that leaves the Node and the addresses, since the server may be running."""
+    in_a_set: bool = False
+
+
+class Lane(Model):
+    """A rollout; or, with `lane`, its work on one set."""
+
+    namespace: str
+    name: str
+    id: str
+    lane: str = ""
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(kind="NodeRollout", namespace=self.namespace, name=self.name)
+
+    @property
+    def strand(self) -> str:
+        """Tells it from all else that the rollout does at the same time."""
+        return self.lane
+
+
+class BatchJob(Lane):
+    number: int
+    site: str
+    disruption: DisruptionLevel
+    services: list[str]
+    was_playing: bool = False
+    """When the workflow took it up."""
+    service: str = ""
+    """The one to run now."""
+
+    @property
+    def strand(self) -> str:
+        return f"#{self.number}"
+
+    @property
+    def step(self) -> str:
+        return f"Running {self.service} on {'all sets' if self.lane == '*' else self.lane}"
+
+
+class Chore(Model):
+    """A play or a check that is due on the machine `name`, for the sake of the machine whose id is `subject`."""
+
+    step: Step
+    namespace: str
+    name: str
+    site: str
+    subject: str
+    budget: str | None = None
+    due_in: float = 0
+    """Seconds."""
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(kind="MetalMachine", namespace=self.namespace, name=self.name)
+
+
+class Checkup(Model):
+    again_in: float | None = None
+    """Seconds. Absent if nothing will change by itself."""
+    has_chores: bool = False
+
+
+class PowerRound(Model):
+    site: str
+    hosts: list[Ref]
+
+
+class Outcome(Model, Generic[T]):
+    """How an activity ended: with a value, or stopped by a problem."""
+
+    value: T | None = None
+    stop: Stop | None = None
+    problem: Problem | None = None
+
+
+class Progress(Model):
+    ref: Ref
+    task: Task | None = None
+    lane: BatchJob | Lane | None = Field(None, union_mode="left_to_right")
+    generation: int | None = None
+    step: str | None = None
+    problem: Problem | None = None
+
+
+class Setback(Model):
+    job: Job
+    step: str
+    problem: Problem
+
+
+class SiteImage(ImageState):
+    site: str
+
+
+class ImageCheck(Model):
+    ref: Ref | None = None
+    spec: str = ""
+    """The class, and the digest of its spec as it is being checked."""
+    pinned: str | None = None
+
+
+class ClassCheck(Model):
+    ref: Ref
+    sites: list[str]
+    verdict: Verdict
+    """So far: what can be told without asking the sites."""
+    answers: list[SiteImage] = Field(default_factory=list)

@@ -1,0 +1,24 @@
+"""Holds Temper to its seven promises, by what can be seen from outside. It uses none of Temper's code."""
+
+from tests.invariants import budgets, endings, leaks, openness, ownership, powered_off, unasked
+from tests.invariants.asks import asks_in
+from tests.invariants.observations import Breach, History
+
+
+def judge(observations) -> list[Breach]:
+    history = History(observations)
+    asks = asks_in(history)
+    deeds = unasked.match(history, asks)
+    found = [
+        *unasked.breaches(history, deeds),
+        *powered_off.breaches(history, asks, deeds),
+        *budgets.breaches(history, deeds),
+        *ownership.shared(history),
+        *ownership.released_early(history),
+        *openness.secrets_shown(history),
+        *leaks.markers_read(history),
+        *openness.unexplained_waits(history),
+        *endings.left_behind(history),
+        *endings.unfinished(history),
+    ]
+    return list(dict.fromkeys(found))

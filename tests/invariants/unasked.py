@@ -1,0 +1,75 @@
+"""No server is written, erased or rebooted unless someone asked: each deed must be paid for by an ask."""
+
+import math
+from collections import Counter
+
+from tests.invariants.observations import Breach, Deed, Promise
+
+WORDS = {
+    "agent": "booted into the agent",
+    "boot": "booted from disk",
+    "off": "powered off",
+    "write": "written to",
+    "install": "installed",
+    "erase": "erased",
+}
+
+
+def match(history, asks):
+    """For each deed that needs an ask, the one that paid for it, or None."""
+    left, begun = {ask: ask.allows for ask in asks}, {}
+    paid, running = {}, {}
+    for deed in history.of(Deed):
+        if deed.at > history.end.at:
+            break
+        here = [ask for ask in asks if deed.server in ask.servers and ask.is_open(deed.at, begun.get(ask))]
+        boot = running.pop(deed.server, None) if deed.what == "off" else None
+        if deed.what in ("agent", "boot"):
+            running[deed.server] = deed
+        if deed.by == "button":
+            # Work that a person has upset may be done again.
+            if boot and paid.get(boot):
+                left[paid[boot]][boot.what] += 1
+            elif deed.what != "off":
+                for ask in (each for each in here if each in begun):
+                    left[ask].update(["off", "agent"] if left[ask]["install"] or left[ask]["erase"] else ["off"])
+        elif deed.what == "write":
+            paid[deed] = next((ask for ask in here if left[ask]["install"] or left[ask]["erase"]), None)
+        elif deed.what in WORDS and not (boot and boot.what == "agent"):
+            able = (ask for ask in here if left[ask][deed.what])
+            paid[deed] = ask = min(able, key=lambda ask: _order(history, ask, begun), default=None)
+            if ask:
+                left[ask][deed.what] -= 1
+                begun.setdefault(ask, deed.at)
+    return paid
+
+
+def _order(history, ask, begun):
+    """A deletion displaces all else, a rollout waits for all else, and what has begun goes on."""
+    turn = history.arrived.get(ask.machine, math.inf) if ask.what == "Create" else -ask.since
+    return ask.what != "Delete", ask not in begun, ask.standing, turn
+
+
+def breaches(history, paid):
+    for deed, ask in paid.items():
+        if ask is None:
+            yield Breach(Promise.ASKED, f"{deed.server} was {WORDS[deed.what]} at {deed.at:.1f}, and nobody asked")
+    yield from _data_lost(history, [deed for deed in paid if deed.what == "write"])
+
+
+def _data_lost(history, writes):
+    """Neither a data disk nor what somebody else wrote goes with an ordinary ask."""
+    policies = (each.spec.get("erase", {}).values() for each in history.changes("MachineClass"))
+    wide = any({"AllDisks", "Secure"} & set(each) for each in policies)
+    words = {}
+    for host in history.changes("Host"):
+        if host.request.get("action") in ("take-over", "adopt"):
+            words.setdefault(host.request["id"], (history.server_of.get(host.key), host.written))
+    used = Counter()
+    for deed in writes:
+        given = sum(server == deed.server and since <= deed.at for server, since in words.values())
+        if not deed.root and not wide and not given:
+            yield Breach(Promise.ASKED, f"a data disk of {deed.server} was written to, which no class asks for")
+        used[deed.server] += deed.root and deed.foreign
+        if deed.root and deed.foreign and used[deed.server] > given:
+            yield Breach(Promise.ASKED, f"somebody's data on {deed.server} was written over, with no take-over")

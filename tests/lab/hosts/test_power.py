@@ -1,0 +1,111 @@
+"""What a person does to a server's power is reported, and is not undone."""
+
+import re
+
+from tests.lab.fleet import Fleet
+from tests.lab.hosts.test_maintenance import set_maintenance
+from tests.lab.workloads import is_cordoned, set_condition
+from tests.lab.world import condition
+from tests.support import PATIENCE, eventually
+
+NEVER = "1000h"
+OFF = ("Off", 2, 1, 0)
+
+
+def start_as_status_says(world, machine):
+    remedy = world.get("MetalMachine", machine)["status"]["waiting"]["remedy"]
+    done = world.temper(*re.search("`temper (.*?)`", remedy)[1].split())
+    assert done.returncode == 0, done.stderr
+    world.until_done(machine, "Reboot")
+
+
+def test_a_node_that_a_person_powered_off_stays_off_until_it_is_started(world):
+    health = {"powerPollInterval": "1s", "unhealthyTimeout": "2s", "repair": "Reimage"}
+    host, machine = world.running_machine(health=health)
+    world.lab.power(host, "off")
+    world.until("MetalMachine", machine, phase="Failed", reason="PoweredOff", says="stays off")
+    world.until_settled()
+    assert world.account(host) == OFF
+    start_as_status_says(world, machine)
+    assert (world.account(host), is_cordoned(world, machine)) == (("On", 3, 1, 0), False)
+
+
+def test_status_announces_a_repair_which_is_dropped_if_its_last_look_finds_the_server_off(world):
+    host, machine = world.running_machine(health={"powerPollInterval": NEVER})
+    set_condition(world, machine, "KernelDeadlock", "True")
+    unhealthy = world.until("MetalMachine", machine, phase="Unknown", says="rebooted at")
+    assert re.search(r"\d\d:\d\d:\d\d UTC", unhealthy["status"]["waiting"]["remedy"])
+
+    world.lab.power(host, "off")
+    world.add_class(health={"powerPollInterval": NEVER, "unhealthyTimeout": "1s"})
+    world.until("MetalMachine", machine, phase="Failed", reason="PoweredOff", says="stays off")
+    world.until_settled()
+    assert world.account(host) == OFF
+
+
+def test_neither_a_rollout_nor_the_end_of_maintenance_starts_what_a_person_powered_off(world):
+    fleet = Fleet(world, 1, kubernetes=None, health={"powerPollInterval": NEVER})
+    fleet.apply(replicas=1)
+    fleet.until(running=1)
+    (host,), machine = fleet.hosts, fleet[0]
+    rollout = fleet.start(disruption="Reimage")
+    world.until("NodeRollout", rollout, reason="AwaitingApproval")
+    world.lab.power(host, "off")
+    fleet.cli("rollout", "approve", rollout)
+    assert (fleet.until_over(rollout)["skipped"], world.account(host)) == (1, OFF)
+
+    set_maintenance(world, host, True)
+    world.until("Host", host, state="Maintenance")
+    set_maintenance(world, host, False)
+    world.until("MetalMachine", machine, reason="PoweredOff", says="stays off")
+    assert world.account(host) == OFF
+    start_as_status_says(world, machine)
+    assert world.account(host) == ("On", 3, 1, 0)
+
+
+def test_every_bmc_is_read_within_about_a_minute(world):
+    parked, machine = world.running_machine()
+    set_maintenance(world, parked, True)
+    world.until("Host", parked, state="Maintenance", says="drained and off")
+    dead, refusing, started, quiet = world.add_hosts(4)
+    world.until_settled()
+    before = world.get("Host", quiet), world.get("Record", f"host.{quiet}")
+    world.lab.power(parked, "on")
+    world.lab.power(started, "on")
+    world.lab.fault(dead, "bmc-down")
+    world.lab.fault(refusing, "bad-password")
+
+    eventually(lambda: world.get("Host", parked)["status"]["power"] == "On", patience=60 + PATIENCE)
+    for kind, name in (("Host", parked), ("MetalMachine", machine)):
+        world.until(kind, name, reason="Maintenance", says="powered it on")
+    world.until("Host", started, state="Held", reason="PoweredOn")
+    for host, reason in ((dead, "BMCUnreachable"), (refusing, "LoginRefused")):
+        unread = world.until("Host", host, state="Registering", reason=reason)
+        assert condition(unread, "PowerCurrent")["status"] == "False"
+    assert world.server(refusing)["failedLogins"] == 1
+    assert (world.get("Host", quiet), world.get("Record", f"host.{quiet}")) == before
+    assert "every 1m" in condition(before[0], "PowerCurrent")["message"]
+
+    world.lab.fault(dead, "bmc-down", clear=True)
+    world.until("Host", dead, state="Available")
+    set_maintenance(world, parked, False)
+    world.until_done(machine, "Maintenance")
+
+
+def test_status_says_when_the_readings_stop_and_why(world):
+    host, _ = world.running_machine(health={"powerPollInterval": "1s"})
+
+    def until_readings(status, reason):
+        def reached():
+            found = condition(world.get("Host", host), "PowerCurrent")
+            assert (found["status"], found["reason"]) == (status, reason)
+            return found["message"]
+
+        return eventually(reached)
+
+    until_readings("True", "Polled")
+    for part, reason in (("worker", "NoWorker"), ("temporal", "TemporalUnreachable")):
+        world.lab.stop(part, kill=True)
+        assert re.search(r"last known at .* UTC", until_readings("False", reason))
+        world.lab.start(part)
+        until_readings("True", "Polled")

@@ -1,0 +1,125 @@
+"""Orphaning, and removing a type or a namespace, delete objects by the way. That asks nothing of any server."""
+
+import contextlib
+
+import pytest
+
+from temper.lab.parts import kubectl
+from tests.lab.cluster_api.objects import ClusterApi, crds
+from tests.lab.fleet import Fleet
+from tests.lab.network.test_addresses import subnet
+from tests.lab.workloads import is_cordoned
+from tests.support import ROOT, eventually
+
+RUNNING = ("On", 2, 1, 0)
+CRDS = ROOT / "deploy/crds"
+
+
+def assert_untouched(world, hosts, machines):
+    assert [world.account(host) for host in hosts] == [RUNNING] * len(hosts)
+    assert [is_cordoned(world, name) for name in machines] == [False] * len(machines)
+
+
+def running_set(world, replicas=1):
+    fleet = Fleet(world, replicas)
+    fleet.apply(replicas=replicas, deletionPolicy="Delete")
+    fleet.until(reason="Ready", running=replicas)
+    return fleet
+
+
+@contextlib.contextmanager
+def without_types(world, *what):
+    try:
+        world.kubectl("delete", "--timeout=90s", *what)
+        yield
+    finally:
+        world.kubectl("apply", "--server-side", "--force-conflicts", f"-f={CRDS}")
+        world.kubectl("wait", "--for=condition=Established", f"-f={CRDS}")
+
+
+@pytest.mark.core
+def test_orphaning_keeps_the_members_though_temper_never_sees_the_finalizer(world):
+    fleet = running_set(world)
+    world.until_settled()
+    world.lab.stop("watcher")
+    world.kubectl("delete", "nodeset", fleet.name, "--cascade=orphan", "--wait=false")
+    eventually(lambda: "orphan" not in world.get("NodeSet", fleet.name)["metadata"]["finalizers"])
+    world.lab.start("watcher")
+    world.until_gone("NodeSet", fleet.name)
+    world.until_settled()
+    assert_untouched(world, fleet.hosts, [fleet[0]])
+
+    fleet.apply(replicas=1, deletionPolicy="Delete")
+    fleet.until(reason="Ready", running=1)
+    world.kubectl("delete", "nodeset", fleet.name, "--cascade=foreground", "--wait=false")
+    world.until_gone("NodeSet", fleet.name)
+    assert world.account(fleet.hosts[0]) == ("Off", 3, 1, 1)
+
+
+def test_machines_outlast_the_removal_of_each_type_and_of_all(world):
+    fleet = running_set(world)
+    (host,), lone_host = fleet.hosts, world.add_host()
+    lone = world.add_machine()
+    world.until_running(lone)
+    hosts, machines = [host, lone_host], [fleet[0], lone]
+    manifests = [each for (kind, _), each in world.applied.items() if kind not in ("Namespace", "Secret")]
+
+    for plural in ("metalmachines", "nodesets", "hosts"):
+        with without_types(world, "crd", f"{plural}.temper.metal"):
+            assert_untouched(world, hosts, machines)
+        eventually(lambda: all(world.try_apply(each).ok for each in manifests))
+        fleet.until(reason="Ready", running=1)
+        world.until("MetalMachine", lone, phase="Running", host=lone_host)
+        world.until("Host", host, state="Claimed", machine=fleet[0])
+
+    with without_types(world, f"-f={CRDS}"):
+        assert_untouched(world, hosts, machines)
+    eventually(lambda: all(world.try_apply(each).ok for each in manifests))
+    for server, machine in zip(hosts, machines, strict=True):
+        world.until("Host", server, state="Held")
+        world.until("MetalMachine", machine, phase="Pending")
+        world.decide("adopt", server, "--machine", machine)
+        world.until_running(machine)
+    assert_untouched(world, hosts, machines)
+
+
+def test_deleting_a_namespace_finishes_and_asks_nothing_of_its_servers(world):
+    world.apply(subnet())
+    fleet = running_set(world)
+    # This keeps them for as long as a busy cluster might, which deletes one kind after another.
+    held = [(kind, each["metadata"]["name"]) for kind in ("Record", "Secret") for each in world.all(kind)]
+    for kind, name in held:
+        world.patch(kind, name, {"metadata": {"finalizers": ["example.com/slow"]}})
+    world.delete("Namespace", world.namespace, wait=False)
+    world.until_gone("MetalMachine", fleet[0])
+    for kind, name in held:
+        world.patch(kind, name, {"metadata": {"finalizers": None}})
+    world.until_gone("Namespace", world.namespace)
+    assert_untouched(world, fleet.hosts, [fleet[0]])
+
+
+def test_a_machine_of_cluster_api_outlasts_its_orphaning_and_its_owner_s_type(world):
+    core, names = ClusterApi(world, "v1beta2"), [f"{world.namespace}-{each}" for each in ("orphaned", "owned")]
+    try:
+        hosts = world.add_hosts(2)
+        world.add_class(kubernetes=None)
+        core.add_cluster()
+        core.set_infrastructure(True)
+        for name in names:
+            core.create("TemperMachine", name, machineClass="lab")
+            core.add_owner(name)
+        for name in names:
+            world.until("TemperMachine", name, reason="Running")
+
+        # Cluster API's controller holds a Machine, and deletes its infrastructure, however the Machine was deleted.
+        world.patch("Machine", names[0], {"metadata": {"finalizers": ["cluster.x-k8s.io/machine"]}})
+        world.kubectl("delete", "machines.cluster.x-k8s.io", names[0], "--cascade=orphan", "--wait=false")
+        eventually(lambda: "orphan" not in world.get("Machine", names[0])["metadata"]["finalizers"], patience=90)
+        world.delete("TemperMachine", names[0])
+        world.patch("Machine", names[0], {"metadata": {"finalizers": None}})
+
+        world.kubectl("delete", "crd", "machines.cluster.x-k8s.io")
+        world.until_gone("TemperMachine", names[1])  # by the garbage collector
+        assert_untouched(world, hosts, names)
+    finally:
+        kubectl(world.lab.folder, "delete", "--ignore-not-found", "--timeout=90s", "-f=-", stdin=crds("v1beta2"))

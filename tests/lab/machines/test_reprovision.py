@@ -1,0 +1,198 @@
+"""One request gives one install, however it is asked for and whatever becomes of its workflow."""
+
+import json
+
+import pytest
+from temporalio.client import WorkflowFailureError
+
+from temper.state.work import Step
+from tests.lab.workloads import budget, guarded_pod, is_cordoned
+from tests.lab.world import resource, secret
+from tests.support import PATIENCE, assert_one_line_error, eventually
+
+
+def start(world, machine, *flags, type_="Reprovision"):
+    """The manual's own line. Returns the workflow's id."""
+    target = json.dumps({"namespace": world.namespace, "name": machine})
+    line = ["workflow", "start", "--type", type_, "--task-queue", "temper", "--input", target]
+    return json.loads(world.temporal_cli(*line, *flags, "-o", "json"))["workflowId"]
+
+
+def ending(world, workflow):
+    async def awaited(client):
+        try:
+            return await client.get_workflow_handle(workflow).result()
+        except WorkflowFailureError as error:
+            return f"{type(error.cause).__name__}: {error.cause}"
+
+    return world.temporal(awaited)
+
+
+@pytest.mark.timeout(900)
+def test_it_gives_one_install_and_two_boots_with_the_workers_killed_at_each_step(world):
+    subnet = resource("Subnet", "lan", network="lan", cidr="192.0.2.0/24")
+    world.apply(subnet)
+    host, machine = world.running_machine(networks=[{"network": "lan"}], erase={"onReimage": "RootDisk"})
+    world.scribble(host, 1)
+    data, before, node = world.disk_digest(host, 1), world.get("MetalMachine", machine), world.get("Node", machine)
+    guarded_pod(world, machine)
+    world.patch("Subnet", "lan", {"spec": {"ranges": [{"start": "192.0.2.200", "end": "192.0.2.250"}]}})
+    world.apply(secret("new", value="#!/bin/sh\n# of the class as it is now\n"))
+    world.add_class(networks=[{"network": "lan"}], userDataSecret={"name": "new"})
+
+    # A watch misses no step, and the faults make those at the BMC last until the kill has come.
+    world.lab.fault(host, "bmc-slow")
+    world.lab.fault(host, "ignores-shutdown")
+    with world.api.get(world.url("Record"), params={"watch": "true"}, stream=True, timeout=PATIENCE) as changes:
+        workflow, killed_at, cut_off = start(world, machine), [], set()
+        for line in changes.iter_lines(chunk_size=None):
+            facts = json.loads(line)["object"]["spec"]
+            if facts.get("claim", {}).get("last", {}).get("type") == "Reprovision":
+                break
+            step = facts.get("note", {}).get("step")
+            if step and step not in killed_at:
+                killed_at.append(step)
+                world.lab.stop("worker", kill=True)
+                cut_off.add(world.get("Record", f"machine.{machine}")["spec"].get("note", {}).get("step"))
+                if step == Step.DRAIN:
+                    budget(world, "db", minAvailable=0)
+                if step == Step.POWER_OFF:
+                    world.lab.power(host, "off")
+                world.lab.start("worker")
+
+    steps = {Step.CHECK_CLASS, Step.DRAIN, Step.POWER_OFF, Step.CLEAR_NODE, Step.CHECK_SERVER, Step.BOOT_AGENT}
+    assert steps | {Step.BOOT_DISK} <= set(killed_at)
+    assert {Step.DRAIN, Step.POWER_OFF, Step.BOOT_AGENT, Step.BOOT_DISK} <= cut_off
+    assert ending(world, workflow) in ("The machine is running.", "Done.")
+    after = world.until_done(machine, "Reprovision")
+    assert (world.account(host), world.disk_digest(host, 1)) == (("On", 4, 2, 0), data)
+    assert [after["status"][key] for key in ("host", "addresses", "providerID")] == [
+        before["status"][key] for key in ("host", "addresses", "providerID")
+    ]
+    assert world.get("Node", machine)["metadata"]["uid"] != node["metadata"]["uid"]
+    assert not is_cordoned(world, machine)
+    assert b"of the class as it is now" in world.disk(host).read_bytes()
+    world.until_settled()
+
+
+def test_a_second_request_names_the_first_and_cancelling_in_time_puts_all_back(world):
+    host, machine = world.running_machine()
+    guarded_pod(world, machine)
+    first = start(world, machine, "--workflow-id", f"{world.namespace}-first")
+    world.until("MetalMachine", machine, phase="Draining", reason="DrainBlocked")
+    assert first in ending(world, start(world, machine))
+    assert first in ending(world, start(world, machine, type_="Reboot"))
+    assert_one_line_error(world.temper("machine", "reprovision", machine, "-n", world.namespace), "busy", first)
+
+    world.temporal_cli("workflow", "cancel", "--workflow-id", first)
+    assert ending(world, first).startswith("CancelledError")
+    assert "cancelled" in world.until_running(machine)["status"]["lastOperation"]["description"]
+    world.until_settled()
+    assert not is_cordoned(world, machine)
+
+    world.command("reprovision", machine)
+    world.until("MetalMachine", machine, reason="DrainBlocked")
+    world.temporal_cli("workflow", "cancel", "--workflow-id", f"metalmachine/{world.namespace}/{machine}/reprovision")
+    world.until_running(machine)
+
+    paused = start(world, machine)
+    world.until("MetalMachine", machine, reason="DrainBlocked")
+    world.annotate("MetalMachine", machine, "paused", "true")
+    eventually(lambda: "Paused" in world.temporal_cli("workflow", "show", "-w", paused, "--detailed"), every=1)
+    budget(world, "db", minAvailable=0)
+    world.temporal_cli("workflow", "cancel", "--workflow-id", paused)
+    assert ending(world, paused).startswith("CancelledError")
+    world.annotate("MetalMachine", machine, "paused", None)
+    world.until_running(machine)
+    world.until_settled()
+    assert (is_cordoned(world, machine), world.account(host)) == (False, ("On", 2, 1, 0))
+
+
+@pytest.mark.core
+def test_once_begun_it_finishes_once_though_cancelled_terminated_and_reset(world):
+    host, machine = world.running_machine(erase={"onReimage": "AllDisks"})
+    world.scribble(host, 1)
+    world.lab.fault(host, "no-boot")
+    workflow = start(world, machine)
+    world.until("MetalMachine", machine, phase="Provisioning", reason="AwaitingAgent")
+    world.temporal_cli("workflow", "cancel", "--workflow-id", workflow)
+    world.lab.fault(host, "disk-hangs")
+    world.lab.fault(host, "no-boot", clear=True)
+    world.until("MetalMachine", machine, reason="AwaitingDisk")
+
+    def operation():
+        return world.get("Record", f"host.{host}")["spec"]["operation"]
+
+    def reset():
+        why = ["--reason", "test", "--reapply-exclude", "All"]
+        world.temporal_cli("workflow", "reset", "--workflow-id", workflow, "--type", "FirstWorkflowTask", *why)
+
+    assert operation()["runner"] == workflow
+    world.temporal_cli("workflow", "terminate", "--workflow-id", workflow)
+    eventually(lambda: "runner" not in operation())
+    reset()
+    eventually(lambda: operation()["runner"] == workflow)
+    world.lab.fault(host, "disk-hangs", clear=True)
+    world.until_done(machine, "Reprovision")
+    ending(world, workflow)
+
+    reset()
+    assert ending(world, workflow) == "Done."
+    world.until_settled()
+    assert world.account(host) == ("On", 4, 2, 0)
+    assert b"somebody" not in world.disk(host, 1).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("type_", "arguments", "says"),
+    [
+        ("Reprovision", [{"namespace": "default", "name": "nobody"}], "There is no MetalMachine nobody"),
+        ("Reprovision", [{"name": "web-0"}], "namespace: Field required"),
+        ("Reprovision", [{"namespace": "default", "name": "../x", "force": True}], "must be the name of an object"),
+        ("Reprovision", ["web-0"], "one JSON object"),
+        ("Drain", [], "one JSON object"),
+        ("Repair", [{"namespace": "default", "name": "web-0"}], "Temper starts Repair itself"),
+    ],
+)
+def test_bad_input_fails_the_workflow_with_its_cause(world, type_, arguments, says):
+    workflow = f"{world.namespace}-bad"
+    world.temporal(lambda client: client.start_workflow(type_, args=arguments, id=workflow, task_queue="temper"))
+    assert says in ending(world, workflow)
+
+
+def test_nothing_is_disturbed_while_the_class_is_invalid_or_the_machine_protected(world):
+    host, machine = world.running_machine()
+    world.annotate("MetalMachine", machine, "protect", "true")
+    assert "protected" in ending(world, start(world, machine))
+    world.annotate("MetalMachine", machine, "protect", None)
+
+    world.add_class(userDataSecret={"name": "missing"})
+    world.command("reprovision", machine)
+    world.until("MetalMachine", machine, reason="ClassInvalid")
+    assert (is_cordoned(world, machine), world.account(host)) == (False, ("On", 2, 1, 0))
+    world.apply(secret("missing", value="#!/bin/sh\n"))
+    world.until_done(machine, "Reprovision")
+
+
+def test_a_failed_machine_goes_on_from_its_step_when_retried(world):
+    host, machine = world.machine_awaiting_agent(health={"joinTimeout": "6s"})
+    world.until("MetalMachine", machine, phase="Failed", says="temper machine retry")
+    world.add_class()
+    world.command("retry", machine)
+    world.until("MetalMachine", machine, phase="Provisioning", reason="AwaitingAgent")
+    assert_one_line_error(world.temper("machine", "retry", machine, "-n", world.namespace), "busy")
+    world.lab.fault(host, "no-boot", clear=True)
+    world.until_running(machine)
+    assert world.account(host) == ("On", 2, 1, 0)
+
+
+def test_a_machine_whose_install_failed_can_be_installed_afresh(world):
+    host, machine = world.machine_awaiting_agent(health={"joinTimeout": "2s"})
+    world.until("MetalMachine", machine, phase="Failed")
+    world.add_class()
+    assert ending(world, start(world, machine, type_="Reboot")).startswith("ApplicationError")
+    workflow = start(world, machine)
+    eventually(lambda: world.account(host) == ("On", 2, 0, 0))
+    world.lab.fault(host, "no-boot", clear=True)
+    assert ending(world, workflow) == "The machine is running."
+    assert world.account(host) == ("On", 3, 1, 0)

@@ -1,0 +1,108 @@
+"""Attempts that outlive their timeout, and hardware that does not do as it says.
+
+These run an activity's own code here in the test, against the lab, so that it can be held at one spot.
+"""
+
+import asyncio
+
+import pytest
+
+from activities.fleet.budgets import change_slot
+from activities.hosts import control as control_module
+from activities.hosts.control import control
+from activities.operations.guard import load_server
+from activities.runtime.definition import Scope
+from temper.api.base import now
+from temper.api.problems import Failed, Superseded, Transient
+from temper.clients.gateway import Gateway
+from temper.clients.kubernetes import Kube
+from temper.drivers.bmc.redfish import Bmc
+from temper.rules.hosts.booting import MAX_BOOTS
+from temper.runtime.settings import WorkerSettings
+from temper.state.fleet_record import BudgetFacts, BudgetRecord, Slot
+from temper.state.operation import BootSource
+from temper.state.work import Job
+from tests.support import eventually
+
+
+def attempt(world, host, machine, act):
+    """Calls `act` with the server's BMC in hand, as an activity of the present operation would have it."""
+    facts, folder = world.get("Record", f"host.{host}")["spec"], world.lab.folder
+    task = {"type": "Provision", "namespace": world.namespace, "name": machine, "id": facts["claim"]["id"]}
+    job = Job(**task, host=host, site="default", epoch=facts["epoch"], timeout=60)
+    settings = WorkerSettings(
+        gateway_url=f"https://{folder.address('gateway')}", signing_key_file=folder / "pki/signing.key"
+    )
+
+    async def connected():
+        gateway = Gateway(settings.gateway_url, folder / "pki/ca.crt", settings.signer())
+        kube = await Kube.connect(folder / "pki/worker.kubeconfig")
+        async with kube, gateway, control(await load_server(Scope(settings, kube, gateway), job)) as bmc:
+            await act(bmc)
+
+    asyncio.run(connected())
+
+
+@pytest.mark.core
+def test_an_attempt_that_wakes_after_its_retry_has_finished_sends_nothing(world):
+    host, machine = world.machine_awaiting_agent()
+    world.lab.fault(host, "node-not-ready")
+
+    async def hang_then_boot_from_disk(bmc):
+        world.lab.fault(host, "no-boot", clear=True)
+        world.until("MetalMachine", machine, reason="AwaitingNode")
+        await bmc.run_from(BootSource.DISK)
+
+    with pytest.raises(Superseded):
+        attempt(world, host, machine, hang_then_boot_from_disk)
+    assert world.account(host) == ("On", 2, 1, 0)
+
+
+def test_an_attempt_that_wakes_after_an_adoption_sends_nothing(world):
+    host, machine = world.machine_awaiting_agent()
+
+    async def hang_then_power_off(bmc):
+        world.decide("adopt", host)
+        eventually(lambda: world.get("Record", f"host.{host}")["spec"]["install"]["adopted"])
+        await bmc.power_off()
+
+    with pytest.raises(Superseded):
+        attempt(world, host, machine, hang_then_power_off)
+    assert world.account(host) == ("On", 1, 0, 0)
+
+
+def test_a_server_that_never_comes_on_is_not_told_to_for_ever(world, monkeypatch):
+    host, machine = world.machine_awaiting_agent()
+    world.lab.stop("worker", kill=True)
+    world.lab.power(host, "off")
+    monkeypatch.setattr(Bmc, "power_on", lambda _: None)
+    monkeypatch.setattr(control_module, "POWER_SECONDS", 0)
+
+    for _ in range(MAX_BOOTS - 1):
+        with pytest.raises(Transient, match="still reports Off"):
+            attempt(world, host, machine, lambda bmc: bmc.run_from(BootSource.AGENT))
+    with pytest.raises(Failed):
+        attempt(world, host, machine, lambda bmc: bmc.run_from(BootSource.AGENT))
+
+
+def test_the_last_slot_and_its_budget_s_record_go_in_one_write(world):
+    """Nothing would come back for an empty Record that a worker left as it died."""
+    slot = Slot(machine="m", id="1", node_set="s", occasion="o", purpose="Reboot", since=now())
+
+    async def give_back():
+        async with await Kube.connect(world.lab.folder / "pki/worker.kubeconfig") as kube:
+            scope, request = Scope(None, kube, None), kube.request
+            await scope.records.create(BudgetRecord, world.namespace, BudgetFacts(name="set.s", id="b", slots=[slot]))
+
+            async def die_after_a_write(method, *arguments, **options):
+                answer = await request(method, *arguments, **options)
+                if method != "GET":
+                    raise InterruptedError
+                return answer
+
+            kube.request = die_after_a_write
+            await change_slot(scope, world.namespace, "set.s", slot, lambda _: None)
+
+    with pytest.raises(InterruptedError):
+        asyncio.run(give_back())
+    assert world.all("Record") == []

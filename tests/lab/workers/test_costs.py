@@ -1,0 +1,106 @@
+"""What an install and an idle fleet ask of BMCs and Kubernetes, and a site's limits. Times are for `make bench`."""
+
+import contextlib
+import time
+
+import pytest
+
+from benchmarks.rig import api_requests
+from temper.clients.store import RAISE_EVERY
+from temper.lab.parts import parts_of
+from tests.invariants import judge
+from tests.invariants.witness import Witness
+from tests.lab.world import World, resource
+from tests.support import eventually
+
+REDFISH_FOR_AN_INSTALL = 24
+API_FOR_AN_INSTALL = 400
+"""It varies, since each signal that finds a step still waiting adds a few."""
+
+
+def readings_since(began):
+    """Of one BMC at the usual interval. They fall due on the minute, and take a moment."""
+    return int(time.time() // 60 - (began - 5) // 60)
+
+
+@pytest.fixture
+def own_world(own_lab):
+    """The processes' counts are not by namespace, so no other test's leftovers may add to them."""
+    with own_lab(3) as lab:
+        world = World(lab, "costs", [each["name"] for each in lab.servers()])
+        witness = Witness(world)
+        yield world
+        assert judge(witness.finish()) == []
+
+
+@contextlib.contextmanager
+def one_worker(lab, **settings):
+    """In place of the lab's two, whose share of the work would vary."""
+    lab.stop("worker", kill=True)
+    process = parts_of(lab.folder)["worker"].processes[0]
+    process.environment |= {f"TEMPER_{name.upper()}": str(value) for name, value in settings.items()}
+    process.start()
+    try:
+        eventually(lambda: process.has_logged('"event": "ready"'))
+        yield
+    finally:
+        process.stop(kill=True)
+
+
+@pytest.mark.core
+def test_the_requests_of_an_install_and_of_an_idle_fleet(own_world):
+    world = own_world
+    world.apply(resource("Subnet", "main", network="net", cidr="198.51.100.0/24"))
+    world.add_class(networks=[{"network": "net"}])
+    world.add_class("plain", kubernetes=None, health={"powerPollInterval": "1s"})
+    first, second, polled = world.add_hosts(3)
+    world.until_running(world.add_machine("first", host=first))
+    world.until_settled()
+
+    began = time.time()
+    bmc, api = world.server(second)["requests"], api_requests(world.lab.folder)
+    world.until_running(world.add_machine("second", host=second))
+    world.until_settled()
+    assert world.server(second)["requests"] - bmc <= REDFISH_FOR_AN_INSTALL + readings_since(began)
+    assert (api_requests(world.lab.folder) - api).total() <= API_FOR_AN_INSTALL
+
+    def rounds():
+        return world.temporal(lambda client: client.count_workflows("WorkflowType = 'PollPower'")).count
+
+    world.until_running(world.add_machine("polled", "plain", host=polled))
+    world.until_settled()
+    settled = world.server(polled)["requests"]  # the store's serial is raised up to two seconds after the last write
+    eventually(lambda: world.server(polled)["requests"] > settled + RAISE_EVERY + 2)
+    rounds_before, workflows, api = rounds(), world.workflows(), api_requests(world.lab.folder)
+    began = time.time()
+    before = {host: world.server(host)["requests"] for host in (first, polled)}
+    eventually(lambda: world.server(polled)["requests"] >= before[polled] + 6)
+    polls = world.server(polled)["requests"] - before[polled]
+    assert polls <= rounds() - rounds_before + 2  # one may have been under way, and one not be counted yet
+    assert world.server(first)["requests"] - before[first] <= readings_since(began)
+    assert set(api_requests(world.lab.folder) - api) <= {"GET", "WATCH"}
+    assert world.workflows() == workflows
+
+
+def test_a_site_starts_no_more_installs_than_its_limit(world):
+    with one_worker(world.lab, max_installs=1):
+        first_host, first = world.machine_awaiting_agent()
+        second_host = world.add_host()
+        second = world.add_machine("second")
+        world.until("MetalMachine", second, reason="SiteBusy", says="as many installs")
+        assert world.account(second_host) == ("Off", 0, 0, 0)
+        world.lab.fault(first_host, "no-boot", clear=True)
+        world.until_running(first)
+        world.until_running(second)
+
+
+def test_a_site_powers_on_no_more_servers_at_once_than_its_limit(world):
+    with one_worker(world.lab, max_power_ons=1):
+        world.add_class()
+        hosts = world.add_hosts(2)
+        for host in hosts:
+            world.lab.fault(host, "no-boot")
+        for machine in [world.add_machine(host) for host in hosts]:
+            world.until("MetalMachine", machine, reason="AwaitingAgent")
+    first, second = (each["at"] for each in world.lab.rack_log() if each["server"] in hosts and each["what"] == "agent")
+    assert second - first > 5

@@ -1,0 +1,134 @@
+"""The real client against each of the lab BMC's faults, judged by what the server then does."""
+
+import asyncio
+import http.server
+
+import pytest
+
+from temper.api.problems import Blocked
+from temper.clients.gateway import Gateway
+from temper.clients.tokens import Signer
+from temper.lab.rack.quirks import QUIRKS
+from temper.lab.rack.server import FAULTS
+from temper.state.operation import BootSource
+from tests.support import ROOT, eventually, serving
+from tests.vendors import VENDORS
+
+UNFIT = {"dell-old-firmware": "iDRAC firmware 5.10.50.00 .* Update", "no-media-licence": "no virtual CD drive"}
+NEED_A_PERSON = {*UNFIT, "supermicro-plain-cd", "eject-fails", "insert-does-nothing"}
+HANDLED = [*(name for name in QUIRKS if name not in NEED_A_PERSON), "lenovo-recovery-screen", "short-sessions"]
+
+
+@pytest.fixture(scope="module")
+def iso():
+    """A URL as the gateway's are. What it serves is "agent"."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"agent")
+
+    async def url_at(origin):
+        async with Gateway(origin, None, Signer(b"key")) as gateway:
+            return gateway.iso_url(gateway.agent_token("default", "host", "operation"))
+
+    with serving(Handler) as origin:
+        yield asyncio.run(url_at(origin))
+
+
+def start(bmc, source):
+    bmc.boot_once_from(source)
+    bmc.power_on()
+    assert bmc.read_power() == "On"
+
+
+def stop(bmc, server):
+    bmc.power_off()
+    eventually(lambda: bmc.read_power() == "Off", every=0, patience=5)
+    assert server.power == "Off"
+
+
+@pytest.mark.parametrize("faults", ["", *HANDLED, *VENDORS])
+def test_a_server_boots_the_agent_and_then_its_disk(rack, iso, faults):
+    server = rack.server(*VENDORS.get(faults, faults).split())
+    with rack.visit(server) as bmc:
+        bmc.check_fitness()
+        assert bmc.hardware().uuid == server.uuid
+        for _ in range(2):  # as after an attempt that was cut short
+            bmc.insert(iso)
+            bmc.boot_once_from(BootSource.AGENT)
+        bmc.power_on()
+        bmc.power_on()
+        server.boot_entry = "the agent's"
+        stop(bmc, server)
+        bmc.eject()
+        assert server.media is None
+        start(bmc, BootSource.DISK)
+    assert (server.booted, server.boot_mode) == (["agent", "disk"], "UEFI")
+    assert (server.counts["boots"], server.counts["failedLogins"], server.counts["sessions"]) == (2, 0, 0)
+
+
+@pytest.mark.parametrize("fault", UNFIT)
+def test_a_bmc_that_could_not_install_is_refused_without_a_command(rack, fault):
+    server = rack.server(fault)
+    with rack.visit(server) as bmc, pytest.raises(Blocked, match=UNFIT[fault]) as refused:
+        bmc.check_fitness()
+    assert refused.value.problem.reason == "BMCUnsupported"
+    assert (server.counts["powerCommands"], server.boot_override) == (0, "None")
+
+
+@pytest.mark.parametrize(("target", "booted"), [(None, "disk"), ("Cd", "agent")])
+def test_a_host_can_name_the_target_that_is_its_virtual_cd(rack, iso, target, booted):
+    server = rack.server("supermicro-plain-cd")
+    with rack.visit(server, cd_boot_target=target) as bmc:
+        bmc.insert(iso)
+        start(bmc, BootSource.AGENT)
+    assert server.booted == [booted]
+
+
+def test_a_dell_shows_its_service_tag(rack):
+    server = rack.server("dell-tag-in-sku")
+    with rack.visit(server) as bmc:
+        assert bmc.hardware().sku == f"LAB{server.number:04}" != bmc.hardware().serial
+
+
+def test_a_dell_is_never_sent_a_boot_mode(rack):
+    server = rack.server("dell-no-boot-mode")
+    server.boot_mode = "Legacy"
+    with rack.visit(server) as bmc:
+        bmc.boot_once_from(BootSource.DISK)
+    assert server.boot_override == "Hdd"
+
+
+def test_media_that_did_not_move_is_not_taken_for_moved(rack, iso):
+    server = rack.server("insert-does-nothing", "eject-fails")
+    with rack.visit(server) as bmc:
+        with pytest.raises(Blocked, match="still empty"):
+            bmc.insert(iso)
+        rack.fault(server, "insert-does-nothing", present=False)
+        bmc.insert(iso)
+        with pytest.raises(Blocked, match="HTTP 500, The drive is stuck"):
+            bmc.eject()
+
+
+def test_a_power_command_whose_answer_is_lost_is_sent_once(rack):
+    server = rack.server("loses-answers")
+    with rack.visit(server) as bmc:
+        with pytest.raises(Blocked, match="unreachable"):
+            bmc.power_on()
+        assert (bmc.read_power(), server.counts["powerCommands"]) == ("On", 1)
+
+
+def test_a_shutdown_that_is_ignored_leaves_the_server_on(rack):
+    server = rack.server("ignores-shutdown", "new-board")
+    with rack.visit(server) as bmc:
+        bmc.power_on()
+        assert bmc.shut_down()
+        assert (bmc.read_power(), server.counts["shutdowns"]) == ("On", 1)
+        assert bmc.uuid == server.uuid != server.system_id
+
+
+def test_the_manual_has_every_fault():
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("hardware.md", "lab.md"))
+    assert [name for name in FAULTS if f"`{name}`" not in manual] == []

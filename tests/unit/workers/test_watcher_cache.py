@@ -1,0 +1,99 @@
+"""A change wakes only those whom it concerns, so that the watcher's work for each machine is the same in any fleet."""
+
+import asyncio
+
+from temper.api.host import Host
+from temper.runtime.settings import WatcherSettings
+from temper.state.record import Adoption, Record
+from temper.state.work import Ref
+from tests.properties.strategies import node
+from tests.unit.builders import MACHINE, OTHER_UUID, facts, host
+from workers.watcher import admission
+from workers.watcher.cache import Cache
+from workers.watcher.work_queue import Backlog
+
+REF = Ref(kind="MetalMachine", namespace="default", name="web")
+
+
+def test_a_machine_hears_only_of_the_nodes_that_concern_it():
+    cache, woken = Cache(None, WatcherSettings()), []
+
+    def look():
+        return [each.name for each in cache.view(woken.append, REF).nodes_concerning("", MACHINE, facts())]
+
+    assert look() == []
+    cache.store_node("", ("", "db"), node("db", uuid=OTHER_UUID).manifest())
+    assert woken == []
+    cache.store_node("", ("", "db"), node("db").manifest())
+    assert (woken, look()) == ([REF], ["db"])
+    cache.store_node("", ("", "db"), None)
+    assert (woken, look()) == ([REF, REF], [])
+
+
+def test_a_new_machine_hears_of_an_offer_but_not_of_other_servers():
+    cache, woken = Cache(None, WatcherSettings()), []
+    assert cache.view(woken.append, REF).offered_for_adoption("default") == []
+    for server, expected in ((facts(), []), (facts(adoption=Adoption(machine="web")), [REF])):
+        cache._put(Record, ("default", "host.h"), {"metadata": {"name": "host.h"}, "spec": server.to_json()})
+        assert woken == expected
+
+
+def test_what_many_readers_share_is_computed_once_for_a_run_of_changes():
+    computed = []
+
+    def count_hosts(view, namespace):
+        computed.append(len(view.all(Host, namespace)))
+        return computed[-1]
+
+    async def act():
+        cache, woken = Cache(None, WatcherSettings()), asyncio.Queue()
+        readers = [REF.model_copy(update={"name": name}) for name in "abc"]
+        assert [cache.view(woken.put_nowait, each).shared(count_hosts, "default") for each in readers] == [0] * 3
+        for name in "wxyz":
+            cache._put(Host, ("default", name), host(name).manifest())
+        assert {await woken.get() for _ in readers} == set(readers)
+        assert [cache.view(woken.put_nowait, each).shared(count_hosts, "default") for each in readers] == [4] * 3
+        assert woken.empty()
+
+    asyncio.run(act())
+    assert computed == [0, 4]
+
+
+def test_what_comes_during_a_rest_is_handled_once_after_it():
+    async def act():
+        turns = asyncio.Queue()
+
+        async def handle(ref):
+            backlog.rest(ref, 1 if ref == REF else 0)
+            turns.put_nowait(ref.name)
+
+        backlog = Backlog(handle, (), lambda: asyncio.sleep(0))
+        running = asyncio.create_task(backlog.run())
+        backlog.add(REF)
+        assert await turns.get() == "web"
+        for ref in (REF, REF, REF.model_copy(update={"name": "db"})):
+            backlog.add(ref)
+        assert [await turns.get(), await turns.get()] == ["db", "web"]
+        assert turns.empty()
+        running.cancel()
+
+    asyncio.run(act())
+
+
+def test_new_machines_go_in_by_turns_and_neither_a_stuck_one_nor_another_namespace_holds_them_up(monkeypatch):
+    monkeypatch.setitem(admission.ROOM, "MetalMachine", 1)
+    monkeypatch.setattr(admission, "LONGEST_STAY", 0.01)
+    first, gone, second, third = (REF.model_copy(update={"name": name}) for name in "abcd")
+
+    async def act():
+        called = asyncio.Queue()
+        way_in = admission.Door(called.put_nowait)
+        assert [way_in.admits(each) for each in (first, gone, second, third, first)] == [True, *[False] * 3, True]
+        assert way_in.admits(REF.model_copy(update={"namespace": "other"}))
+        way_in.let_go(gone)
+        assert called.empty()
+        way_in.let_go(first)
+        assert (called.get_nowait(), way_in.admits(second), way_in.admits(third)) == (second, True, False)
+        assert await called.get() == third
+
+    asyncio.run(act())

@@ -1,0 +1,108 @@
+"""The operations that power a machine off and on again, and keep its install."""
+
+from typing import Any
+
+from temporalio import workflow
+
+from activities.hosts.orders import await_result, must_read_stamp, order_boot_entry
+from activities.hosts.power import boot_agent, power_up
+from activities.nodes.fencing import fence, release_workloads
+from activities.nodes.membership import await_return
+from activities.operations.transitions import conclude, park
+from temper.state.work import Job, Step
+from workflows.nodes.drain import drain_first
+from workflows.runtime.operation import OperationWorkflow
+from workflows.runtime.steps import Steps
+
+
+async def take_down(steps: Steps, job: Job) -> None:
+    await drain_first(steps, job)
+    await steps.run_on_site(Step.POWER_OFF, fence, job)
+    # What a forced drain or a dead Node left is removed only now that the BMC has reported Off.
+    await steps.run_on_site(Step.CLEAR_NODE, release_workloads, job)
+
+
+async def bring_back(steps: Steps, job: Job) -> str:
+    if await steps.run(Step.READ_STAMP, must_read_stamp, job):  # after a board swap
+        boot = await steps.boot(Step.BOOT_AGENT, boot_agent, job)
+        kept = False
+        while not kept:  # once more after each power cut
+            await steps.run(Step.AWAIT_AGENT, order_boot_entry, job, during=boot)
+            kept = await steps.run(Step.READ_STAMP, await_result, job, during=boot)
+    boot = await steps.boot(Step.POWER_ON, power_up, job)
+    await steps.run(Step.RETURN, await_return, job, during=boot)
+    await steps.run(Step.FINISH, conclude, job)
+    return "The machine is back."
+
+
+@workflow.defn
+class Reboot(OperationWorkflow):
+    ASKED_AS = "Reboot"
+
+    @workflow.run
+    async def run(self, *arguments: Any) -> str:
+        return await self.serve(arguments)
+
+    async def runbook(self, steps: Steps, job: Job) -> str:
+        await take_down(steps, job)
+        return await bring_back(steps, job)
+
+
+@workflow.defn
+class Repair(OperationWorkflow):
+    """A reboot that the class's policy asks for. Until the power-off it is dropped if the machine recovers.
+
+    If it does not help, the machine's check-up decides whether a Reprovision follows.
+    """
+
+    @workflow.run
+    async def run(self, *arguments: Any) -> str:
+        return await self.serve(arguments)
+
+    async def runbook(self, steps: Steps, job: Job) -> str:
+        await take_down(steps, job)
+        return await bring_back(steps, job)
+
+
+@workflow.defn
+class Maintenance(OperationWorkflow):
+    """It ends while the server is off, and runs a second time when the maintenance is over."""
+
+    @workflow.run
+    async def run(self, *arguments: Any) -> str:
+        return await self.serve(arguments)
+
+    async def runbook(self, steps: Steps, job: Job) -> str:
+        await take_down(steps, job)
+        if await steps.run(Step.FINISH, park, job):
+            return "The server is off for maintenance."
+        return await bring_back(steps, job)
+
+
+@workflow.defn
+class Removal(OperationWorkflow):
+    """Of a member from its set, which deletes it after the grace. If it is wanted again, this runs a second time."""
+
+    @workflow.run
+    async def run(self, *arguments: Any) -> str:
+        return await self.serve(arguments)
+
+    async def runbook(self, steps: Steps, job: Job) -> str:
+        await take_down(steps, job)
+        if await steps.run(Step.FINISH, park, job):
+            return "The server is off, with its disk whole."
+        return await bring_back(steps, job)
+
+
+@workflow.defn
+class Retry(OperationWorkflow):
+    """Granting it is all there is to do: the machine's own workflow then goes on from the step that failed."""
+
+    ASKED_AS = "Retry"
+
+    @workflow.run
+    async def run(self, *arguments: Any) -> str:
+        return await self.serve(arguments)
+
+    async def runbook(self, steps: Steps, job: Job) -> str:
+        raise AssertionError("a Retry is never an operation")

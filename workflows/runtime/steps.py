@@ -1,0 +1,133 @@
+"""Runs the steps of an operation, each until it is done, and says meanwhile what it waits for."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+from temporalio import workflow
+
+from activities.runtime.definition import Activity
+from temper.api.problems import Problem, Reason, Stop
+from temper.state.search import tags_of
+from temper.state.work import Job, Lane, Progress, Task
+from workflows.runtime.attempts import Doorbell, attempt, pause_for, report, waiting_for
+from workflows.runtime.boots import Boot
+from workflows.runtime.display import Display, tag
+
+A = TypeVar("A")
+R = TypeVar("R")
+T = TypeVar("T", bound=Task | Lane)
+
+
+class Stopped(Exception):
+    """An operation cannot go on: the Host is Held, the step failed, or the work is no longer wanted."""
+
+    def __init__(self, step: str, stop: Stop, problem: Problem) -> None:
+        super().__init__(str(problem))
+        self.step = step
+        self.stop = stop
+        self.problem = problem
+
+
+class Steps:
+    """The steps of one operation on a machine, or of one strand of a rollout."""
+
+    def __init__(
+        self,
+        task: Task | Lane,
+        doorbell: Doorbell | None = None,
+        display: Display | None = None,
+        halted: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """`halted`: whether it is to stop rather than wait."""
+        self._halted = halted
+        self.doorbell = doorbell or Doorbell()
+        self.display = display or Display()
+        self._task = task
+        self._reported: tuple[str, Problem | None] | None = None
+
+    async def run(self, step: str, activity: Activity[T, R], task: T, during: Boot | None = None) -> R:
+        """`during`: the boot whose server this step waits for."""
+        return await self._until_done(step, activity, task, None, during)
+
+    async def run_in_turn(self, step: str, activity: Activity[T, R], task: T) -> R:
+        """A step that machines take one after another, so that in a burst it takes a while."""
+        await self._report(step, None)
+        return await self.run(step, activity, task)
+
+    async def run_on_site(self, step: str, activity: Activity[Job, R], job: Job) -> R:
+        await self._report(step, None)  # BMCs are slow. A step that takes an instant reports only if it waits.
+        return await self._until_done(step, activity, job, job.site, None)
+
+    async def play(self, step: str, activity: Activity[T, R], task: T, site: str) -> R:
+        await self._report(step, None)
+        return await self._until_done(step, activity, task, site, None, plays=True)
+
+    async def boot(self, step: str, start: Activity[Job, None], job: Job) -> Boot:
+        await self.run_on_site(step, start, job)
+        return Boot(job, start)
+
+    async def record(self, step: str, activity: Activity[A, R], argument: A) -> R:
+        """Writes down how `step` ended."""
+        return await self._until_done(step, activity, argument, None, None)
+
+    def done(self, result: str) -> str:
+        self.display.clear()
+        return result
+
+    async def report(self, step: str, problem: Problem) -> None:
+        """For a step that waits inside its activity, but only while it finds its problem in the Record."""
+        self._reported = None
+        await self._report(step, problem)
+        if workflow.info().is_continue_as_new_suggested():
+            raise Stopped(step, Stop.SUPERSEDE, problem)
+
+    async def _until_done(
+        self,
+        step: str,
+        activity: Activity[A, R],
+        argument: A,
+        site: str | None,
+        boot: Boot | None,
+        *,
+        plays: bool = False,
+    ) -> R:
+        began = workflow.time()
+        tag(tags_of(argument if isinstance(argument, Job) else self._task))
+        while True:
+            self.doorbell.rung = False
+            outcome = await attempt(activity, argument, step, site, plays=plays)
+            if outcome.stop is None:
+                return cast(R, outcome.value)
+            if outcome.stop == Stop.EXPECT and boot:
+                outcome = await boot.judge_silence(step, outcome)
+            stop, problem = outcome.stop, outcome.problem
+            assert stop
+            assert problem
+            if stop in (Stop.HOLD, Stop.FAIL, Stop.SUPERSEDE):
+                self.display.show(step, problem, self._task.strand if isinstance(self._task, Lane) else "")
+                raise Stopped(step, stop, problem)
+            if plays and workflow.patched("plays-write-notes"):
+                self._reported = None  # the play may have written over the last report
+            await self._report(step, problem)
+            if boot and problem.reason == Reason.CLUSTER_UNREACHABLE:
+                boot.start_afresh()
+
+            waited = workflow.time() - began
+            if stop == Stop.EXPECT and boot:
+                await boot.give_time(self.doorbell, waited, waiting_for(problem))
+            elif not self._halted():
+                await self.doorbell.wait(pause_for(stop, waited), waiting_for(problem))
+            # With no worker the step cannot notice a deletion, or a Host's new site. Starting over does.
+            unserved = problem.reason == Reason.NO_WORKER and self.doorbell.rung
+            if unserved or self._halted() or workflow.info().is_continue_as_new_suggested():
+                raise Stopped(step, Stop.SUPERSEDE, problem)
+
+    async def _report(self, step: str, problem: Problem | None) -> None:
+        if (step, problem) == self._reported:
+            return
+        task, lane = (None, self._task) if isinstance(self._task, Lane) else (self._task, None)
+        progress = Progress(ref=self._task.ref, task=task, lane=lane, step=step, problem=problem)
+        outcome = await report(progress, self.display)
+        if outcome.stop == Stop.SUPERSEDE and outcome.problem:
+            raise Stopped(step, outcome.stop, outcome.problem)
+        self._reported = (step, problem) if outcome.stop is None else None
