@@ -43,16 +43,16 @@ async def fleet(folder: Path, servers: int, idle_seconds: float) -> Fleet:
         await lab.add_class()
         with lab.meter() as registration:
             await lab.add_hosts()
-            await lab.until_settled()
+            await lab.until_converged()
         await lab.add_class("frail", health=HEALTH)
         await lab.add_machines(BYSTANDERS, "frail")
         await lab.until_running(len(BYSTANDERS))
-        await lab.until_settled()
+        await lab.until_converged()
         await repair_and_delete(lab, "warm-up")
         calm = await repair_and_delete(lab, "calm")
         names = machine_names(servers)
         burst, urgent = await asyncio.gather(install(lab, names), _amid(lab, names, "urgent"))
-        await lab.until_settled()
+        await lab.until_converged()
 
         workflows, requests = await lab.workflows(OF_OBJECTS), lab.api_requests()
         with lab.meter() as idle:

@@ -19,7 +19,7 @@ async def install(lab: Rig, names: list[str]) -> Burst:
             tasks.create_task(lab.add_machines(names))
             await lab.until_running(count, set(names))
         seconds = meter.elapsed()
-        await lab.until_settled()
+        await lab.until_converged()
     return Burst(
         seconds,
         {name: cpu / count for name, cpu in meter.cpu.items()},
@@ -38,7 +38,7 @@ async def burst(folder: Path, servers: int) -> Burst:
     async with rig(folder, servers) as lab:
         await lab.add_class()
         await lab.add_hosts()
-        await lab.until_settled()
+        await lab.until_converged()
         return await install(lab, machine_names(servers))
 
 

@@ -93,7 +93,7 @@ class Rig:
             await enough.wait()
             following.cancel()
 
-    async def until_settled(self) -> None:
+    async def until_converged(self) -> None:
         async with asyncio.timeout(PATIENCE):
             while await self.workflows(UNSETTLED):  # noqa: ASYNC110  (Temporal has no watch)
                 await asyncio.sleep(0.2)

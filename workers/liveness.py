@@ -39,7 +39,7 @@ class _Queue:
     neglected_since: float | None = None
 
 
-class Pulse(Interceptor):
+class Liveness(Interceptor):
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._queues: list[_Queue] = []

@@ -48,7 +48,7 @@ from temper.runtime.settings import WorkerSettings
 from temper.state.ledger import LEDGER_QUEUE
 from temper.state.work import MAIN_QUEUE, ansible_queue, site_queue
 from workers import slots
-from workers.liveness import Pulse
+from workers.liveness import Liveness
 from workflows.fleet.node_set import NodeSetWorkflow
 from workflows.fleet.rollout import NodeRolloutWorkflow, Rollout
 from workflows.fleet.service_round import ReadServices
@@ -99,7 +99,7 @@ def _activities(*modules: ModuleType) -> list[Callable[..., Any]]:
 async def serve(settings: WorkerSettings) -> None:
     # A visit to a BMC takes a thread, which outlives its activity if that is cancelled. They start on demand.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2 * slots.IN_ALL))
-    tracing, pulse = traces.interceptors("temper-worker", settings.otlp_endpoint), Pulse()
+    tracing, liveness = traces.interceptors("temper-worker", settings.otlp_endpoint), Liveness()
     sessions = Sessions(settings.destinations())
     gateway = Gateway(settings.gateway_url, settings.gateway_ca_file, settings.signer(), settings.replicas_of_gateway)
     async with gateway, await GuardedKube.connect() as kube, await Kube.connect() as unguarded:
@@ -110,23 +110,23 @@ async def serve(settings: WorkerSettings) -> None:
         SCOPE.set(Scope(settings, kube, gateway, sessions, store))
         client = connection.client
         await search.register(client)
-        workers = _workers(client, settings.site, sessions, pulse)
+        workers = _workers(client, settings.site, sessions, liveness)
         try:
             async with contextlib.AsyncExitStack() as running:
                 for worker in workers:
                     await running.enter_async_context(worker)
                 HEALTH.ready = True
                 log.info("ready", site=settings.site)
-                await _attend(connection, workers, pulse, sessions, store)
+                await _attend(connection, workers, liveness, sessions, store)
         finally:
             await asyncio.to_thread(sessions.close)
 
 
-def _workers(client: Client, site: str, sessions: Sessions, pulse: Pulse) -> list[Worker]:
+def _workers(client: Client, site: str, sessions: Sessions, liveness: Liveness) -> list[Worker]:
     new_worker = functools.partial(
         Worker,
         client,
-        interceptors=[pulse],
+        interceptors=[liveness],
         graceful_shutdown_timeout=GRACE,
         max_heartbeat_throttle_interval=HEARTBEAT_EVERY,
     )
@@ -164,16 +164,16 @@ def _workers(client: Client, site: str, sessions: Sessions, pulse: Pulse) -> lis
 
 
 async def _attend(
-    connection: temporal.Connection, workers: list[Worker], pulse: Pulse, sessions: Sessions, store: Store
+    connection: temporal.Connection, workers: list[Worker], liveness: Liveness, sessions: Sessions, store: Store
 ) -> None:
     def hand_over(client: Client) -> None:
         for worker in workers:
             worker.client = client
 
-    pulse.follow(workers)
+    liveness.follow(workers)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(vital(connection.keep_renewed(hand_over)))
-        tasks.create_task(vital(pulse.run(connection)))
+        tasks.create_task(vital(liveness.run(connection)))
         tasks.create_task(vital(store.run()))
         while True:
             await asyncio.sleep(SWEEP_SECONDS)

@@ -109,8 +109,8 @@ async def _see_through(run: Run, member: Member, record: HostRecord, type_: Dist
     server, operation = record.spec, record.spec.operation
     under_way = f"Machine {member.name} is in its {type_}."
     if operation and operation.id == id_:
-        if setback := operation.failure or server.hold:
-            return setback.problem
+        if failure := operation.failure or server.hold:
+            return failure.problem
         raise waiting_for(member, under_way)
     if id_ not in server.requests:
         if problem := await _ask(run, member, record, type_, id_):

@@ -16,13 +16,13 @@ from temper.api.problems import Polling, Superseded
 from temper.clients.kubernetes import Conflict
 from temper.clients.records import RACES
 from temper.clients.sets import budget_of, read_members
-from temper.rules.fleet.budget import budget_name, has_served, is_down, is_free_for_chores, next_hook
+from temper.rules.fleet.budget import budget_name, has_served, is_down, is_free_for_follow_up, next_hook
 from temper.rules.fleet.members import Member
 from temper.rules.machines.health import ailments
 from temper.rules.machines.repair import cluster_of
 from temper.state.fleet_record import BudgetFacts, BudgetRecord, SetFacts, Slot
 from temper.state.record import MachineRecord
-from temper.state.work import Chore, Job, Step
+from temper.state.work import FollowUp, Job, Step
 
 
 @defn
@@ -136,10 +136,10 @@ async def change_slot(
     raise Conflict(f"the Record of the budget {budget} keeps changing", 409)
 
 
-async def orphan_chore(scope: Scope, node_set: NodeSet, facts: SetFacts, members: list[Member]) -> Chore | None:
+async def orphan_follow_up(scope: Scope, node_set: NodeSet, facts: SetFacts, members: list[Member]) -> FollowUp | None:
     """The slot of a member that has been deleted or removed. Its last hooks run on one that stays, if there is any."""
     namespace = node_set.namespace
-    able = (each for each in members if each.install and is_free_for_chores(each) and not is_down(each, ()))
+    able = (each for each in members if each.install and is_free_for_follow_up(each) and not is_down(each, ()))
     removed = {member.facts.id for member in members if member.facts and member.is_removed}
     stand_in, known = next(able, None), {each.id for each in facts.members.values()} - removed
     for record in await scope.records.list_all(BudgetRecord, namespace):
@@ -151,6 +151,6 @@ async def orphan_chore(scope: Scope, node_set: NodeSet, facts: SetFacts, members
                 continue
             if stand_in and next_hook(node_set, slot, "verify", "after"):
                 names = {"namespace": namespace, "name": stand_in.name, "site": stand_in.site}
-                return Chore(step=Step.VERIFY, budget=record.spec.name, subject=slot.id, **names)
+                return FollowUp(step=Step.VERIFY, budget=record.spec.name, subject=slot.id, **names)
             await change_slot(scope, namespace, record.spec.name, slot, lambda _: None)
     return None

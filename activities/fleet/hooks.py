@@ -15,10 +15,10 @@ from temper.api.node_set import NodeSet
 from temper.api.problems import Polling, Problem, Reason, Superseded, Waiting
 from temper.clients.sets import read_member, read_members, read_revision
 from temper.rules.fleet import rollout_progress as progress
-from temper.rules.fleet.budget import HookTime, is_free_for_chores, next_hook
+from temper.rules.fleet.budget import HookTime, is_free_for_follow_up, next_hook
 from temper.rules.fleet.members import Member
 from temper.state.fleet_record import RolloutFacts, Slot
-from temper.state.work import BatchJob, Chore, Job, Progress, Step
+from temper.state.work import BatchJob, FollowUp, Job, Progress, Step
 
 
 @defn
@@ -36,7 +36,7 @@ async def prepare_for_operation(scope: Scope, job: Job) -> None:
 
 @defn
 async def prepare_for_batch(scope: Scope, job: BatchJob) -> None:
-    run, waiting = await load_run(scope, job), Progress(ref=job.ref, lane=job, step=Step.PREPARE)
+    run, waiting = await load_run(scope, job), Progress(ref=job.ref, rollout=job, step=Step.PREPARE)
     if not progress.is_at_work(run.facts, job.number):
         return
     members = await members_in_play(run, job)
@@ -64,14 +64,18 @@ async def _may_try_again(run: Run, job: BatchJob) -> bool:
 
 
 @defn
-async def verify_and_close(scope: Scope, chore: Chore) -> None:
+async def verify_and_close(scope: Scope, follow_up: FollowUp) -> None:
     async def require_wanted() -> None:
-        member = await read_member(scope.kube, chore.namespace, chore.name)
-        if member is None or (member.facts and member.facts.id == chore.subject and not is_free_for_chores(member)):
+        member = await read_member(scope.kube, follow_up.namespace, follow_up.name)
+        if member is None or (
+            member.facts and member.facts.id == follow_up.subject and not is_free_for_follow_up(member)
+        ):
             raise Superseded("Other work has come for the machine.")
 
-    waiting = Progress(ref=chore.ref)
-    await _run_hooks(scope, waiting, chore.name, chore.budget, chore.subject, require_wanted, "verify", "after")
+    waiting = Progress(ref=follow_up.ref)
+    await _run_hooks(
+        scope, waiting, follow_up.name, follow_up.budget, follow_up.subject, require_wanted, "verify", "after"
+    )
 
 
 async def _run_hooks(

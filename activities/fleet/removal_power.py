@@ -9,16 +9,16 @@ from temper.api.problems import Blocked, Problem
 from temper.clients.sets import read_member
 from temper.rules.fleet import removal
 from temper.state.record import HostRecord
-from temper.state.work import Chore
+from temper.state.work import FollowUp
 
 
 @defn
-async def check_off(scope: Scope, chore: Chore) -> None:
+async def check_off(scope: Scope, follow_up: FollowUp) -> None:
     """A BMC that fails holds up its own member, and not the set."""
-    member = await read_member(scope.kube, chore.namespace, chore.name)
+    member = await read_member(scope.kube, follow_up.namespace, follow_up.name)
     if member is None or member.host is None or member.server is None or not member.is_removed:
         return
-    record = await scope.records.get(HostRecord, chore.namespace, member.host.name)
+    record = await scope.records.get(HostRecord, follow_up.namespace, member.host.name)
     if record is None:
         return
     epoch, power = member.server.epoch, None

@@ -13,7 +13,7 @@ from temper.rules.fleet.members import Member
 from temper.rules.operations import transitions
 from temper.state.operation import Grace
 from temper.state.record import HostFacts, HostRecord
-from temper.state.work import Chore, Step
+from temper.state.work import FollowUp, Step
 
 
 async def begin_removal(scope: Scope, node_set: NodeSet, member: Member) -> None:
@@ -40,7 +40,7 @@ async def follow_grace(scope: Scope, node_set: NodeSet, member: Member, problem:
     return grace
 
 
-def next_look(member: Member, grace: Grace) -> Chore | None:
+def next_look(member: Member, grace: Grace) -> FollowUp | None:
     """None once the member is to be erased."""
     assert member.facts
     assert member.server
@@ -48,7 +48,9 @@ def next_look(member: Member, grace: Grace) -> Chore | None:
     if (due := removal.next_look(grace, member.server.power, moment)) is None:
         return None
     place = {"namespace": member.machine.namespace, "name": member.name, "site": member.site}
-    return Chore(step=Step.CHECK_OFF, subject=member.facts.id, due_in=max((due - moment).total_seconds(), 0), **place)
+    return FollowUp(
+        step=Step.CHECK_OFF, subject=member.facts.id, due_in=max((due - moment).total_seconds(), 0), **place
+    )
 
 
 async def _change(scope: Scope, member: Member, change: Callable[[HostFacts], None]) -> None:

@@ -15,8 +15,8 @@ from temper.clients.sets import read_members, read_views
 from temper.rules.fleet import rollout_plan, rollout_progress
 from temper.rules.hosts.identity import namespace_flag, own_facts
 from temper.rules.verdicts import PAUSED
-from temper.state.fleet_record import Plan, RolloutFacts, RolloutRecord, SetRecord, StoredRevision
-from temper.state.work import BatchJob, Lane, Ref
+from temper.state.fleet_record import RolloutFacts, RolloutPlan, RolloutRecord, SetRecord, StoredRevision
+from temper.state.work import BatchJob, Ref, RolloutTask
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Run:
         return self.record.spec
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> RolloutPlan:
         return rollout_progress.plan_of(self.facts)
 
     async def update(self, change: Callable[[RolloutFacts], object]) -> None:
@@ -57,13 +57,13 @@ class Run:
             await acknowledge(self.scope.kube, self.rollout)
 
 
-async def load_run(scope: Scope, lane: Lane, *, even_if_paused: bool = False) -> Run:
+async def load_run(scope: Scope, task: RolloutTask, *, even_if_paused: bool = False) -> Run:
     rollout, record = await asyncio.gather(
-        scope.kube.get(NodeRollout, lane.namespace, lane.name),
-        scope.records.get(RolloutRecord, lane.namespace, lane.name),
+        scope.kube.get(NodeRollout, task.namespace, task.name),
+        scope.records.get(RolloutRecord, task.namespace, task.name),
     )
     if (
-        not (rollout and record and record.spec.id == lane.id and own_facts(rollout, record.spec))
+        not (rollout and record and record.spec.id == task.id and own_facts(rollout, record.spec))
         or record.spec.outcome
     ):
         raise Superseded("The rollout is over.")
@@ -75,7 +75,7 @@ async def load_run(scope: Scope, lane: Lane, *, even_if_paused: bool = False) ->
 
 
 @defn
-async def enrol_rollout(scope: Scope, ref: Ref) -> Lane | None:
+async def enrol_rollout(scope: Scope, ref: Ref) -> RolloutTask | None:
     """Plans the rollout, and starts it once it may. Returns it for as long as it has work left."""
     rollout, record = await asyncio.gather(
         scope.kube.get(NodeRollout, ref.namespace, ref.name), scope.records.get(RolloutRecord, ref.namespace, ref.name)
@@ -97,7 +97,7 @@ async def enrol_rollout(scope: Scope, ref: Ref) -> Lane | None:
         await (run.update(_end) if run.facts.cancelled else _start(run))
     await _delete_revisions(run)
     if run.facts.outcome is None:
-        return Lane(namespace=ref.namespace, name=ref.name, id=run.facts.id)
+        return RolloutTask(namespace=ref.namespace, name=ref.name, id=run.facts.id)
     if rollout.deleting:
         await scope.kube.delete(run.record)
         await let_go(scope.kube, rollout)
@@ -151,23 +151,23 @@ async def _delete_revisions(run: Run) -> None:
 
 
 @defn
-async def open_lanes(scope: Scope, lane: Lane) -> list[str]:
-    return rollout_progress.lanes_now((await load_run(scope, lane)).facts)
+async def next_targets(scope: Scope, task: RolloutTask) -> list[str]:
+    return rollout_progress.targets_now((await load_run(scope, task)).facts)
 
 
 @defn
-async def begin_wave(scope: Scope, lane: Lane) -> list[BatchJob]:
-    run = await load_run(scope, lane)
+async def begin_wave(scope: Scope, task: RolloutTask) -> list[BatchJob]:
+    run = await load_run(scope, task)
     numbers: list[int] = []
 
     def begin(facts: RolloutFacts) -> None:
-        numbers[:] = rollout_progress.begin_wave(run.rollout, facts, lane.lane, now())
-        facts.notes.pop(lane.lane, None)
+        numbers[:] = rollout_progress.begin_wave(run.rollout, facts, task.target, now())
+        facts.notes.pop(task.target, None)
 
     await run.update(begin)
     return [
         BatchJob(
-            **lane.model_dump(),
+            **task.model_dump(),
             number=number,
             site=batch.site,
             services=run.plan.services[batch.place],
@@ -180,21 +180,21 @@ async def begin_wave(scope: Scope, lane: Lane) -> list[BatchJob]:
 
 
 @defn
-async def cancel_rollout(scope: Scope, lane: Lane) -> None:
-    run = await load_run(scope, lane, even_if_paused=True)
+async def cancel_rollout(scope: Scope, task: RolloutTask) -> None:
+    run = await load_run(scope, task, even_if_paused=True)
     await run.update(lambda facts: setattr(facts, "cancelled", True))
 
 
 @defn
-async def finish_rollout(scope: Scope, lane: Lane) -> RolloutPhase:
-    run = await load_run(scope, lane)
+async def finish_rollout(scope: Scope, task: RolloutTask) -> RolloutPhase:
+    run = await load_run(scope, task)
     if rollout_progress.outcome(run.facts) == RolloutPhase.SUCCEEDED:
-        everyone = await read_members(scope.kube, lane.namespace)
+        everyone = await read_members(scope.kube, task.namespace)
         for name, stored in run.facts.revisions.items():
-            revision = await revisions.load(scope.kube, lane.namespace, stored)
+            revision = await revisions.load(scope.kube, task.namespace, stored)
             members = [each for each in everyone if each.machine.node_set == name and each.grace is None]
             if rollout_plan.is_rolled_out(run.facts.spec, revision.fingerprint, members):
-                await _make_latest(scope, lane.namespace, name, stored)
+                await _make_latest(scope, task.namespace, name, stored)
     await run.update(_end)
     assert run.facts.outcome
     return run.facts.outcome

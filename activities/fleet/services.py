@@ -13,7 +13,7 @@ from temper.api.problems import Polling, Problem, Reason, Superseded, Waiting
 from temper.clients import reports, revisions
 from temper.clients.sets import read_member, read_members, read_set
 from temper.rules.fleet import rollout_progress as progress
-from temper.rules.fleet.budget import is_free_for_chores
+from temper.rules.fleet.budget import is_free_for_follow_up
 from temper.rules.fleet.drift import has_had
 from temper.rules.fleet.members import Member
 from temper.rules.fleet.rollout_plan import ALL_SETS, is_due
@@ -21,7 +21,7 @@ from temper.rules.hosts.identity import namespace_flag
 from temper.rules.nodes.drain import listing
 from temper.state.fleet_record import Playing, RolloutFacts
 from temper.state.record import MachineRecord
-from temper.state.work import BatchJob, Chore, Progress, Step
+from temper.state.work import BatchJob, FollowUp, Progress, Step
 
 RECORDS_AT_ONCE = 20
 
@@ -55,7 +55,7 @@ async def run_service(scope: Scope, job: BatchJob) -> None:
             service=job.service, machines=[] if order.check else [each.name for each in order.limit]
         )
 
-    waiting = Progress(ref=job.ref, lane=job, step=job.step)
+    waiting = Progress(ref=job.ref, rollout=job, step=job.step)
 
     async def on_wait(problem: Problem) -> None:
         await note_on(scope, waiting.model_copy(update={"problem": problem}))
@@ -92,7 +92,7 @@ async def _stop_play(run: Run, job: BatchJob) -> None:
 async def _order(run: Run, job: BatchJob, play_id: str) -> Order | None:
     """None if no machine needs the service."""
     kube, spec, batch = run.scope.kube, run.facts.spec, run.plan.batches[job.number]
-    stored = {name: each for name, each in run.facts.revisions.items() if job.lane in (name, ALL_SETS)}
+    stored = {name: each for name, each in run.facts.revisions.items() if job.target in (name, ALL_SETS)}
     frozen = {name: await revisions.load(kube, job.namespace, each) for name, each in stored.items()}
     everyone = await read_members(kube, job.namespace)
 
@@ -120,7 +120,7 @@ async def _record(run: Run, job: BatchJob, order: Order, result: PlayResult, cut
             changed = own.changed or int(member.name in cut_off)
             await record_applied(scope, order, member, own.model_copy(update={"changed": changed}), result.content)
             if member.facts and member.facts.fresh and not order.check:
-                await _note_setback(scope, member, job.service, result)
+                await _note_failure(scope, member, job.service, result)
 
     def write(facts: RolloutFacts) -> None:
         if progress.plan_of(facts).batches[job.number].tries == tries:
@@ -145,9 +145,9 @@ def fault_in(result: PlayResult, member: Member, service: str, reason: Reason) -
     )
 
 
-async def _note_setback(scope: Scope, member: Member, service: str, result: PlayResult) -> Problem | None:
+async def _note_failure(scope: Scope, member: Member, service: str, result: PlayResult) -> Problem | None:
     fault = fault_in(result, member, service, Reason.SERVICE_FAILED)
-    await change_facts(scope, member, lambda record: setattr(record.spec, "setback", fault))
+    await change_facts(scope, member, lambda record: setattr(record.spec, "service_failure", fault))
     return fault
 
 
@@ -157,14 +157,14 @@ async def keep_own_output(scope: Scope, member: Member, service: str, result: Pl
 
 
 @defn
-async def configure_member(scope: Scope, chore: Chore) -> None:
+async def configure_member(scope: Scope, follow_up: FollowUp) -> None:
     """Runs the next service of the set's last revision that this install has not had."""
-    everyone = await read_members(scope.kube, chore.namespace)
-    member = next((each for each in everyone if each.facts and each.facts.id == chore.subject), None)
-    _, set_facts = await read_set(scope.kube, chore.namespace, member.machine.node_set if member else None)
-    if member is None or set_facts is None or set_facts.revision is None or not is_free_for_chores(member):
+    everyone = await read_members(scope.kube, follow_up.namespace)
+    member = next((each for each in everyone if each.facts and each.facts.id == follow_up.subject), None)
+    _, set_facts = await read_set(scope.kube, follow_up.namespace, member.machine.node_set if member else None)
+    if member is None or set_facts is None or set_facts.revision is None or not is_free_for_follow_up(member):
         raise Superseded("The machine no longer needs this.")
-    revision = await revisions.load(scope.kube, chore.namespace, set_facts.revision)
+    revision = await revisions.load(scope.kube, follow_up.namespace, set_facts.revision)
     service = next((each for each in revision.services if not has_had(member, each.name)), None)
     if service is None:
         return
@@ -175,20 +175,20 @@ async def configure_member(scope: Scope, chore: Chore) -> None:
         record.spec.configuring = True
 
     async def require_wanted() -> None:
-        latest = await read_member(scope.kube, chore.namespace, chore.name)
+        latest = await read_member(scope.kube, follow_up.namespace, follow_up.name)
         if latest is None or latest.install != member.install or latest.machine.deleting or latest.operation:
             raise Superseded("The machine no longer needs this.")
 
     async def on_wait(problem: Problem) -> None:
-        await note_on(scope, Progress(ref=chore.ref, problem=problem))
+        await note_on(scope, Progress(ref=follow_up.ref, problem=problem))
 
     play_id = digest(member.install, set_facts.revision.name, Step.CONFIGURE, service.name)
-    order = Order(play_id, chore.namespace, service, {revision.node_set: revision}, everyone, [member])
+    order = Order(play_id, follow_up.namespace, service, {revision.node_set: revision}, everyone, [member])
     await change_facts(scope, member, begin)
     async with playing(scope, order, require_wanted, on_wait) as result:
         await keep_own_output(scope, member, service.name, result)
         await record_applied(scope, order, member, result.hosts[member.name], result.content)
-        fault = await _note_setback(scope, member, service.name, result)
+        fault = await _note_failure(scope, member, service.name, result)
     await change_facts(scope, member, lambda record: setattr(record.spec, "configuring", False))
     if fault:
         # A system that is still starting soon answers. A task that failed is left alone for longer.

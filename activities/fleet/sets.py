@@ -4,7 +4,7 @@ import contextlib
 from uuid import uuid4
 
 from activities.fleet import removals
-from activities.fleet.budgets import orphan_chore
+from activities.fleet.budgets import orphan_follow_up
 from activities.runtime.definition import Scope, defn
 from activities.runtime.marks import acknowledge, let_go, mark, stop_if_paused, take, wait_for_pause_of
 from temper.api.base import CONFIRMED, REQUEST
@@ -28,11 +28,11 @@ from temper.rules.hosts.registration import REMEMBERED_REQUESTS
 from temper.rules.machines.cascades import is_orphaning
 from temper.state.fleet_record import MemberFacts, SetFacts, SetRecord
 from temper.state.revision import Revision
-from temper.state.work import Chore, Ref
+from temper.state.work import FollowUp, Ref
 
 
 @defn
-async def tend_set(scope: Scope, ref: Ref) -> Chore | None:
+async def tend_set(scope: Scope, ref: Ref) -> FollowUp | None:
     """Returns what a member's removal still calls for: its last hooks, or a look at its server's power."""
     node_set = await scope.kube.get(NodeSet, ref.namespace, ref.name)
     if node_set is None:
@@ -61,11 +61,11 @@ async def tend_set(scope: Scope, ref: Ref) -> Chore | None:
         serving = [member for member in members if not member.is_removed]
         names = (name for each in serving for name in inventory.names_of(each, inventory.network_of(node_set, each)))
         await reports.publish(scope.kube, node_set, hosts_config_map(node_set), {"hosts": hosts_file(names)})
-    chore = await orphan_chore(scope, node_set, record.spec, members)
-    if chore is None and node_set.deleting and (retained or not members):
+    follow_up = await orphan_follow_up(scope, node_set, record.spec, members)
+    if follow_up is None and node_set.deleting and (retained or not members):
         await _forget(scope, node_set, record)
-    if chore or (look and not look.due_in):
-        return chore or look
+    if follow_up or (look and not look.due_in):
+        return follow_up or look
     if changes.held_up:
         wait_for_pause_of(changes.held_up[0])
     if look:
@@ -151,11 +151,13 @@ async def _follow_members(
 async def _erase_policies(scope: Scope, namespace: str, members: list[Member]) -> dict[str, ErasePolicy]:
     with contextlib.suppress(Unreadable):  # each machine has its own copy of its class
         classes = await read_classes(scope.kube, namespace, members)
-        return {name: recipe.erase.on_release for name, recipe in classes.items()}
+        return {name: class_snapshot.erase.on_release for name, class_snapshot in classes.items()}
     return {}
 
 
-async def _follow_graces(scope: Scope, node_set: NodeSet, facts: SetFacts, changes: membership.Changes) -> Chore | None:
+async def _follow_graces(
+    scope: Scope, node_set: NodeSet, facts: SetFacts, changes: membership.Changes
+) -> FollowUp | None:
     """Deletes the members whose grace is over. Returns the next look at the power of another."""
     looks = []
     for member in changes.in_grace:
@@ -211,7 +213,7 @@ async def _follow_inputs(scope: Scope, node_set: NodeSet, record: SetRecord, mem
         faults, class_parts = [error.problem, *faults], record.spec.classes
     else:
         pins = await read_pins(scope.kube, node_set.namespace, classes)
-        class_parts = {name: drift.class_parts(recipe) | pins[name] for name, recipe in classes.items()}
+        class_parts = {name: drift.class_parts(class_snapshot) | pins[name] for name, class_snapshot in classes.items()}
     for stored in (retired := record.spec.retired):
         await revisions.delete(scope.kube, node_set.namespace, stored)
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 from activities.hosts.ownership import login_is_gone, own_lock
 from activities.hosts.proofs import require_proof
 from activities.hosts.session import distrust, read_credentials, visit
-from activities.hosts.site_limits import renew_power_turn, take_power_turn
+from activities.hosts.site_limits import renew_power_permit, take_power_permit
 from activities.operations.guard import Server, holding, host_not_ready, load_server
 from activities.runtime.definition import Scope
 from temper.api.base import now
@@ -47,7 +47,7 @@ class Control:
         if move != Move.NOTHING and source == BootSource.AGENT:
             await require_proof(server, self.power)
         if move != Move.NOTHING:
-            await take_power_turn(server)  # so that one that must wait costs its BMC no commands
+            await take_power_permit(server)  # so that one that must wait costs its BMC no commands
         if move == Move.RESTART:
             await self.power_off()
         if source == BootSource.DISK:
@@ -56,7 +56,7 @@ class Control:
             await self._insert_agent()
         if move != Move.NOTHING:
             await self._command(lambda: self._bmc.boot_once_from(source))
-            await renew_power_turn(server)  # all that may have taken longer than the turn
+            await renew_power_permit(server)  # all that may have taken longer than the turn
             if move != Move.FINISH_START:
                 await self._record_start(source)
             if store := server.scope.store:
@@ -189,7 +189,7 @@ async def control(server: Server) -> AsyncIterator[Control]:
 
 
 @contextlib.asynccontextmanager
-async def turn(scope: Scope, job: Job, *, even_if_held: bool = False) -> AsyncIterator[Server]:
+async def exclusively(scope: Scope, job: Job, *, even_if_held: bool = False) -> AsyncIterator[Server]:
     """The job's server, once no other attempt in this process is commanding it."""
     async with (
         scope.locks[f"BMC of {job.namespace}/{job.host}"],

@@ -1,6 +1,6 @@
 """Decides what the agent may do to a disk, and waits for it. The gateway carries orders and results."""
 
-from activities.machines.classes import refresh_recipe, require_secrets
+from activities.machines.classes import refresh_class_snapshot, require_secrets
 from activities.operations.guard import holding, install_of
 from activities.runtime.definition import Scope, defn
 from temper.api.base import digest, now
@@ -34,7 +34,7 @@ async def order_write(scope: Scope, job: Job) -> float:
         if macs_were_corrected(server.host, server.facts, network):
             raise Superseded("The Host's MACs have changed since the machine's network was made.")
         await require_secrets(server)
-        require_as_planned(server.machine.spec.machine_class, server.recipe, server.operation.planned_class)
+        require_as_planned(server.machine.spec.machine_class, server.class_snapshot, server.operation.planned_class)
 
         def decide(facts: HostFacts, operation: Operation) -> None:
             install = install_of(facts)
@@ -47,8 +47,8 @@ async def order_write(scope: Scope, job: Job) -> float:
                 install.sanitizing, facts.kept = False, None
             else:
                 disks.check_fit(install, disk)
-                require_nics(server.host, server.recipe, network, report)
-                policy = at_most(server.recipe.erase.on_reimage, operation.erase_at_most)
+                require_nics(server.host, server.class_snapshot, network, report)
+                policy = at_most(server.class_snapshot.erase.on_reimage, operation.erase_at_most)
                 targets = disks.write_targets(server.host, facts, install, report, disk, policy)
                 given_up = targets.others if targets.whole else []
                 install.twins = [other.name for other in given_up]
@@ -65,8 +65,8 @@ async def order_write(scope: Scope, job: Job) -> float:
 @defn
 async def order_erase(scope: Scope, job: Job) -> float:
     async with holding(scope, job) as server:
-        server.machine_record = await refresh_recipe(scope, server.machine, server.machine_record)
-        if server.operation.order is None and server.recipe.erase.on_release == "None":
+        server.machine_record = await refresh_class_snapshot(scope, server.machine, server.machine_record)
+        if server.operation.order is None and server.class_snapshot.erase.on_release == "None":
             raise Superseded("The class no longer asks for an erase.")
 
         def decide(facts: HostFacts, operation: Operation) -> None:
@@ -74,7 +74,7 @@ async def order_erase(scope: Scope, job: Job) -> float:
             if install.state == InstallState.ERASED or operation.order:
                 return
             targets = disks.erase_targets(
-                server.host, facts, install, _report(operation), server.recipe.erase.on_release
+                server.host, facts, install, _report(operation), server.class_snapshot.erase.on_release
             )
             facts.kept = kept_beside(facts, install, targets.root)
             if targets.root.content.state == "Blank" and not targets.others and not targets.secure:

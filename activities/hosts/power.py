@@ -3,12 +3,12 @@
 from datetime import timedelta
 
 from activities.cluster_api.owners import require_usable_bootstrap_data
-from activities.hosts.control import control, turn
-from activities.hosts.site_limits import take_install_turn
+from activities.hosts.control import control, exclusively
+from activities.hosts.site_limits import take_install_permit
 from activities.images.cache import image_to_install, require_image
 from activities.machines.classes import require_meta_data, require_secrets, usable_class
 from activities.machines.health import leave_off
-from activities.network.addresses import Plan, enter_in_ledger, planned
+from activities.network.addresses import AddressPlan, enter_in_ledger, planned
 from activities.nodes.join_tokens import keep_join_token
 from activities.operations.guard import Server
 from activities.runtime.definition import Scope, defn
@@ -31,21 +31,21 @@ from temper.state.work import Job
 AGENT_ANSWERS_WITHIN = timedelta(seconds=10)
 
 
-async def require_all_for_install(server: Server) -> tuple[MachineClassSpec, CachedImage, Plan]:
-    recipe, verdict = await usable_class(server.scope, server.machine)
+async def require_all_for_install(server: Server) -> tuple[MachineClassSpec, CachedImage, AddressPlan]:
+    class_snapshot, verdict = await usable_class(server.scope, server.machine)
     # A machine that is off already gets the image that there is, since the approved one may be gone for good.
     pin = None if server.operation.committed else verdict.pinned
-    require_as_planned(server.machine.spec.machine_class, recipe, server.operation.planned_class, pin)
+    require_as_planned(server.machine.spec.machine_class, class_snapshot, server.operation.planned_class, pin)
     if (image := verdict.images.get(server.job.site)) is None:
         raise Waiting(Reason.CLASS_UNCHECKED, f"The image is not cached at the site {server.job.site} yet.")
-    plan = await planned(server, recipe)
-    require_meta_data(server, recipe, plan.addresses)
-    return recipe, await image_to_install(server, recipe.image, image), plan
+    plan = await planned(server, class_snapshot)
+    require_meta_data(server, class_snapshot, plan.addresses)
+    return class_snapshot, await image_to_install(server, class_snapshot.image, image), plan
 
 
 @defn
 async def check_reinstall(scope: Scope, job: Job) -> None:
-    async with turn(scope, job) as server:
+    async with exclusively(scope, job) as server:
         if not server.operation.committed:
             await require_all_for_install(server)
             await require_usable_bootstrap_data(scope, server.machine, server.machine_record.spec)
@@ -56,9 +56,9 @@ async def check_reinstall(scope: Scope, job: Job) -> None:
 @defn
 async def begin_install(scope: Scope, job: Job) -> bool:
     """Records the install, which authorises its boots. Returns whether the image is still to be written."""
-    async with turn(scope, job) as server:
+    async with exclusively(scope, job) as server:
         if server.facts.awaits_install or server.install.state == InstallState.WRITING:
-            await take_install_turn(server)
+            await take_install_permit(server)
         if not server.facts.awaits_install:
             await enter_in_ledger(server)
             return server.install.state == InstallState.WRITING
@@ -68,21 +68,21 @@ async def begin_install(scope: Scope, job: Job) -> bool:
             if power != Power.OFF and not may_power_off_stranger(server.host, server.facts):
                 await server.update(lambda facts, _: setattr(facts, "power", power))
                 raise Held.of(powered_on(server.host, power))
-        recipe, image, plan = await require_all_for_install(server)
+        class_snapshot, image, plan = await require_all_for_install(server)
         if plan.network != server.machine_record.spec.network:  # by an edit while the machine waited for its BMC
             raise Superseded("The machine's network has changed since its addresses were leased.")
 
         def bind(record: MachineRecord) -> None:
-            record.spec.bound, record.spec.recipe = True, recipe
-            record.spec.fresh, record.spec.setback = server.machine.node_set is not None, None
+            record.spec.bound, record.spec.class_snapshot = True, class_snapshot
+            record.spec.fresh, record.spec.service_failure = server.machine.node_set is not None, None
 
         def begin(facts: HostFacts, _: Operation) -> None:
             if facts.awaits_install:
                 facts.install = next_install(facts.install, new_install_id(), image, now())
-                facts.install.recipe = class_parts(recipe)
+                facts.install.class_digests = class_parts(class_snapshot)
                 facts.install.signing_key = scope.gateway.signer.key_id
 
-        await take_install_turn(server)  # a slow BMC may have cost it the first
+        await take_install_permit(server)  # a slow BMC may have cost it the first
         await scope.records.update(server.machine_record, bind)
         await server.update(begin)
         await enter_in_ledger(server)
@@ -92,7 +92,7 @@ async def begin_install(scope: Scope, job: Job) -> bool:
 @defn
 async def boot_agent(scope: Scope, job: Job) -> None:
     """Also the cure for a power cut: it starts the server again if it finds it off."""
-    async with turn(scope, job) as server:
+    async with exclusively(scope, job) as server:
         if needs_agent(server.install, server.operation):
             await _check_supplies(server)
             async with control(server) as bmc:
@@ -110,7 +110,7 @@ async def _check_supplies(server: Server) -> None:
 
 @defn
 async def boot_from_disk(scope: Scope, job: Job) -> None:
-    async with turn(scope, job) as server:
+    async with exclusively(scope, job) as server:
         install = server.install
         if install.state != InstallState.INSTALLED:
             return
@@ -128,11 +128,11 @@ async def boot_from_disk(scope: Scope, job: Job) -> None:
 @defn
 async def power_up(scope: Scope, job: Job) -> None:
     """Starts the system that is on the disk, and starts it again if it finds it off."""
-    async with turn(scope, job) as server:
+    async with exclusively(scope, job) as server:
         if server.install.unconfirmed:
             raise Superseded("The server has been replaced meanwhile, and its stamp must be read first.")
         async with control(server) as bmc:
-            if ends_off(server.operation, bmc.power, server.recipe.health):
+            if ends_off(server.operation, bmc.power, server.class_snapshot.health):
                 await leave_off(server)
             await bmc.run_from(BootSource.DISK)
 
@@ -140,7 +140,7 @@ async def power_up(scope: Scope, job: Job) -> None:
 @defn
 async def put_away_agent(scope: Scope, job: Job) -> None:
     """Takes back only what Temper brought: the boot that it made for the erase, and its ISO."""
-    async with turn(scope, job, even_if_held=True) as server:
+    async with exclusively(scope, job, even_if_held=True) as server:
         hold, operation = server.facts.hold, server.operation
         if (hold and hold.problem.reason == Reason.WRONG_SERVER) or not (operation.boot or operation.media):
             return

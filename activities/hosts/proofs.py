@@ -38,7 +38,7 @@ async def _node_confirms(server: Server) -> bool:
     return False
 
 
-async def judge_by_keys(host: Host, facts: HostFacts) -> None:
+async def verify_by_keys(host: Host, facts: HostFacts) -> None:
     """From the Host's site. Silence proves nothing either way."""
     if not restores.is_in_doubt(facts) or facts.hold or facts.power == Power.OFF:
         return
@@ -51,7 +51,7 @@ async def judge_by_keys(host: Host, facts: HostFacts) -> None:
             )
 
 
-async def judge_by_node(
+async def verify_by_node(
     scope: Scope, record: MachineRecord, host_record: HostRecord, cluster: Kube | None, node: Node | None
 ) -> HostRecord:
     """The Node's yes outweighs the keys' no, whichever comes first: the system may have another address by now."""

@@ -4,7 +4,7 @@ import asyncio
 from datetime import UTC, datetime
 
 from activities.hosts.ownership import claimant_exists, forget_claimant, lock_server, own_lock
-from activities.hosts.proofs import judge_by_keys
+from activities.hosts.proofs import verify_by_keys
 from activities.hosts.session import Credentials, distrust, read_credentials, visit
 from activities.runtime.definition import Scope, defn
 from activities.runtime.marks import acknowledge, take
@@ -77,7 +77,7 @@ async def _look_at_server(scope: Scope, host: Host, record: HostRecord, credenti
         await forget_claimant(scope, record)
         facts = grant(request, facts, power, datetime.now(UTC), claimant_exists=await claimant_exists(scope, record))
     facts.hold = hold_after_sighting(host, facts, power, now())
-    await judge_by_keys(host, facts)
+    await verify_by_keys(host, facts)
     if scope.store and facts.hold and not record.spec.hold:
         await scope.store.retain_addresses_of(host.namespace, host.name)
     return await scope.kube.replace(record.model_copy(update={"spec": facts}))

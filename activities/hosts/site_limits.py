@@ -1,4 +1,4 @@
-"""Takes a server's turn under its site's limits. They bind all namespaces, so their Record is in Temper's own."""
+"""Takes a server's permit under its site's limits. They bind all namespaces, so their Record is in Temper's own."""
 
 from collections.abc import Callable
 from uuid import uuid4
@@ -9,40 +9,42 @@ from temper.api.base import now
 from temper.api.problems import Polling, Problem
 from temper.clients.kubernetes import KubeError
 from temper.rules.hosts.site_limits import admit_install, admit_power_on, is_installing, renew_power_on
-from temper.state.record import HostRecord, SiteFacts, SiteRecord, Turn
+from temper.state.record import HostRecord, Permit, SiteFacts, SiteRecord
 
 
-async def take_install_turn(server: Server) -> None:
+async def take_install_permit(server: Server) -> None:
     if limit := server.scope.settings.max_installs:
         in_service = _is_in_service(server)
-        async with server.scope.locks["turns"]:
+        async with server.scope.locks["permits"]:
             record = await _site_record(server)
             over = await _those_over(server.scope, record.spec.installs)
             await _write(
-                server, record, lambda site: admit_install(site, _turn(server), limit, over, in_service=in_service)
+                server, record, lambda site: admit_install(site, _permit(server), limit, over, in_service=in_service)
             )
 
 
-async def take_power_turn(server: Server) -> None:
+async def take_power_permit(server: Server) -> None:
     if limit := server.scope.settings.max_power_ons:
         in_service = _is_in_service(server)
-        async with server.scope.locks["turns"]:
+        async with server.scope.locks["permits"]:
             record = await _site_record(server)
-            await _write(server, record, lambda site: admit_power_on(site, _turn(server), limit, in_service=in_service))
+            await _write(
+                server, record, lambda site: admit_power_on(site, _permit(server), limit, in_service=in_service)
+            )
 
 
-async def renew_power_turn(server: Server) -> None:
+async def renew_power_permit(server: Server) -> None:
     if server.scope.settings.max_power_ons:
-        async with server.scope.locks["turns"]:
-            await _write(server, await _site_record(server), lambda site: renew_power_on(site, _turn(server)))
+        async with server.scope.locks["permits"]:
+            await _write(server, await _site_record(server), lambda site: renew_power_on(site, _permit(server)))
 
 
 def _is_in_service(server: Server) -> bool:
     return server.operation.type != "Provision"
 
 
-def _turn(server: Server) -> Turn:
-    return Turn(namespace=server.job.namespace, host=server.job.host, operation=server.operation.id, since=now())
+def _permit(server: Server) -> Permit:
+    return Permit(namespace=server.job.namespace, host=server.job.host, operation=server.operation.id, since=now())
 
 
 async def _site_record(server: Server) -> SiteRecord:
@@ -59,15 +61,15 @@ async def _write(server: Server, record: SiteRecord, ask: Callable[[SiteFacts], 
         raise Polling.of(refusal)
 
 
-async def _those_over(scope: Scope, turns: list[Turn]) -> list[Turn]:
+async def _those_over(scope: Scope, permits: list[Permit]) -> list[Permit]:
     over = []
-    for namespace in {each.namespace for each in turns}:
-        there = [each for each in turns if each.namespace == namespace]
+    for namespace in {each.namespace for each in permits}:
+        there = [each for each in permits if each.namespace == namespace]
         try:
             recent = {each.spec.name: each.spec for each in await scope.recent(HostRecord, namespace)}
-            for turn in (each for each in there if not is_installing(each, recent.get(each.host), now())):
-                latest = await scope.records.get(HostRecord, namespace, turn.host)
-                over += [] if is_installing(turn, latest.spec if latest else None, now()) else [turn]
+            for permit in (each for each in there if not is_installing(each, recent.get(each.host), now())):
+                latest = await scope.records.get(HostRecord, namespace, permit.host)
+                over += [] if is_installing(permit, latest.spec if latest else None, now()) else [permit]
         except KubeError as error:
             if error.status != 403:
                 raise

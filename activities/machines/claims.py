@@ -42,7 +42,7 @@ async def claim_server(scope: Scope, task: Task) -> Job:
     if host is None or not own_facts(host, host_record.spec):
         raise Waiting(Reason.HOST_LOST, f"Host {host_record.spec.name} is gone.", "Apply it again.")
     if host_record.spec.adoption:
-        record = await _choose(scope, record, host.name, record.spec.recipe, bound=True)
+        record = await _choose(scope, record, host.name, record.spec.class_snapshot, bound=True)
     host_record = await scope.records.update(host_record, lambda latest: _go_on(task, latest.spec))
     return job_for(task, record, host.spec.site, host_record.spec)
 
@@ -54,8 +54,8 @@ async def claimed_record(scope: Scope, record: MachineRecord) -> HostRecord | No
 
 
 def job_for(task: Task, record: MachineRecord, site: str, host: HostFacts) -> Job:
-    assert record.spec.recipe, "it is stored before the claim"
-    timeout = seconds(record.spec.recipe.health.join_timeout)
+    assert record.spec.class_snapshot, "it is stored before the claim"
+    timeout = seconds(record.spec.class_snapshot.health.join_timeout)
     touched = is_ours(host) or bool(host.operation and host.operation.media)
     abandoned = host.operation is not None and host.operation.abandoned == "Abandon"
     return Job(
@@ -71,14 +71,14 @@ def job_for(task: Task, record: MachineRecord, site: str, host: HostFacts) -> Jo
 
 
 async def _claim(scope: Scope, machine: MetalMachine, record: MachineRecord) -> tuple[MachineRecord, HostRecord]:
-    recipe, verdict = await usable_class(scope, machine)
-    demand = Demand(machine, recipe, frozenset(verdict.images))
+    class_snapshot, verdict = await usable_class(scope, machine)
+    demand = Demand(machine, class_snapshot, frozenset(verdict.images))
 
     async def in_turn() -> tuple[MachineRecord, HostRecord]:
         async with scope.locks[f"claims in {machine.namespace}"]:
             return await _claim_best(scope, demand, record)
 
-    return await scope.mirror.decide(machine.namespace, in_turn)
+    return await scope.list_cache.decide(machine.namespace, in_turn)
 
 
 async def _claim_best(scope: Scope, demand: Demand, record: MachineRecord) -> tuple[MachineRecord, HostRecord]:
@@ -89,12 +89,12 @@ async def _claim_best(scope: Scope, demand: Demand, record: MachineRecord) -> tu
         scope.records.get(HostRecord, machine.namespace, chosen.host.name),
     )
     if claimed and holds_claim(record.spec, claimed.spec):  # by an earlier attempt, after this one first looked
-        return await _choose(scope, record, claimed.spec.name, demand.recipe), claimed
+        return await _choose(scope, record, claimed.spec.name, demand.class_snapshot), claimed
     if host is None or claimed is None or not chosen.is_still(Candidate(host, claimed.spec)):
         raise Conflict(f"Host {chosen.host.name} has changed", 409)
 
     # The choice first, so that whoever comes after a crash finds this claim instead of making a second.
-    record = await _choose(scope, record, host.name, demand.recipe)
+    record = await _choose(scope, record, host.name, demand.class_snapshot)
     claimed.spec.claim = Claim(
         machine=machine.name, id=record.spec.id, machine_class=machine.spec.machine_class, owner=owner_of(machine)
     )
@@ -106,7 +106,7 @@ async def _claim_best(scope: Scope, demand: Demand, record: MachineRecord) -> tu
 async def _best_host(scope: Scope, demand: Demand, facts: MachineFacts) -> Candidate:
     machine, namespace = demand.machine, demand.machine.namespace
     if any(is_offered_to(machine, each.spec) for each in await scope.recent(HostRecord, namespace)):
-        await scope.mirror.renew(namespace)  # were its Host overlooked, the machine would install on another
+        await scope.list_cache.renew(namespace)  # were its Host overlooked, the machine would install on another
     hosts, host_records, machines = await asyncio.gather(
         scope.recent(Host, namespace), scope.recent(HostRecord, namespace), scope.recent_machines(namespace)
     )
@@ -125,9 +125,11 @@ async def _best_host(scope: Scope, demand: Demand, facts: MachineFacts) -> Candi
 
 
 async def _choose(
-    scope: Scope, record: MachineRecord, host: str, recipe: MachineClassSpec | None, *, bound: bool = False
+    scope: Scope, record: MachineRecord, host: str, class_snapshot: MachineClassSpec | None, *, bound: bool = False
 ) -> MachineRecord:
-    facts = record.spec.model_copy(update={"host": host, "recipe": recipe, "bound": bound or record.spec.bound})
+    facts = record.spec.model_copy(
+        update={"host": host, "class_snapshot": class_snapshot, "bound": bound or record.spec.bound}
+    )
     return await scope.kube.replace(record.model_copy(update={"spec": facts}))
 
 

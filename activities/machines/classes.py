@@ -18,7 +18,7 @@ from temper.api.machine_class import MachineClass, MachineClassSpec
 from temper.api.problems import Polling, Problem, Reason, Superseded, Waiting
 from temper.clients.erasure import on_release
 from temper.clients.secrets import read_value
-from temper.rules.cluster_api.machines import recipe_for
+from temper.rules.cluster_api.machines import class_snapshot_for
 from temper.rules.images import pins
 from temper.rules.machines import classes
 from temper.rules.machines.meta_data import added_meta_data
@@ -106,41 +106,45 @@ async def usable_class(scope: Scope, machine: MetalMachine) -> tuple[MachineClas
         raise Waiting(Reason.CLASS_MISSING, f"MachineClass {name} does not exist in {machine.namespace}.", "Create it.")
     secrets = await _secrets_version(scope, machine_class)
     verdict = classes.usable_verdict(machine_class, record.spec if record else None, secrets)
-    return recipe_for(machine, machine_class.spec, None), verdict
+    return class_snapshot_for(machine, machine_class.spec, None), verdict
 
 
-async def refresh_recipe(scope: Scope, machine: MetalMachine, record: MachineRecord) -> MachineRecord:
+async def refresh_class_snapshot(scope: Scope, machine: MetalMachine, record: MachineRecord) -> MachineRecord:
     name = machine.spec.machine_class
     machine_class = await scope.kube.get(MachineClass, machine.namespace, name) if record.spec.bound else None
     if dropped := dropped_cluster(record.spec, machine_class.spec) if machine_class else None:
         server = await scope.records.get(HostRecord, machine.namespace, record.spec.host or "")
         dropped = dropped if server and not server.spec.awaits_install else None  # else no system has heard of it
     erase = None
-    if known := record.spec.recipe:
+    if known := record.spec.class_snapshot:
         said = machine_class.spec.erase if machine_class else known.erase
         policy = await on_release(scope.kube, machine, known.erase.on_release, said.on_release)
         erase = said.model_copy(update={"on_release": policy})
 
     def write(record: MachineRecord) -> None:
         facts = record.spec
-        recipe = classes.recipe_after_edit(facts, machine_class.spec) if machine_class else facts.recipe
+        class_snapshot = (
+            classes.class_snapshot_after_edit(facts, machine_class.spec) if machine_class else facts.class_snapshot
+        )
         facts.former_cluster = facts.former_cluster or dropped
-        recipe = recipe.model_copy(update={"erase": erase}) if recipe and erase else recipe
-        facts.recipe = recipe and recipe_for(machine, recipe, facts.recipe)
+        class_snapshot = (
+            class_snapshot.model_copy(update={"erase": erase}) if class_snapshot and erase else class_snapshot
+        )
+        facts.class_snapshot = class_snapshot and class_snapshot_for(machine, class_snapshot, facts.class_snapshot)
 
     return await scope.records.update(record, write)
 
 
 async def require_secrets(server: Server) -> None:
     """Those that the class names now, and its meta data: what the gateway will put into the first-boot partition."""
-    server.machine_record = await refresh_recipe(server.scope, server.machine, server.machine_record)
-    if faults := await _secret_faults(server.scope, server.job.namespace, server.recipe):
+    server.machine_record = await refresh_class_snapshot(server.scope, server.machine, server.machine_record)
+    if faults := await _secret_faults(server.scope, server.job.namespace, server.class_snapshot):
         raise Polling.of(faults[0])
-    require_meta_data(server, server.recipe, server.machine_record.spec.leased)
+    require_meta_data(server, server.class_snapshot, server.machine_record.spec.leased)
 
 
-def require_meta_data(server: Server, recipe: MachineClassSpec, leased: dict[str, str]) -> None:
-    added_meta_data(recipe, server.machine_record.spec.model_copy(update={"leased": leased}), server.host)
+def require_meta_data(server: Server, class_snapshot: MachineClassSpec, leased: dict[str, str]) -> None:
+    added_meta_data(class_snapshot, server.machine_record.spec.model_copy(update={"leased": leased}), server.host)
 
 
 async def _load(scope: Scope, namespace: str, name: str) -> tuple[MachineClass | None, ClassRecord | None]:

@@ -6,7 +6,7 @@ from activities.cluster_api.owners import pass_on_pause, publish_provider_id, sh
 from activities.fleet.reservations import valid_reservation
 from activities.fleet.sets import leave_set
 from activities.machines.cascades import is_unasked
-from activities.machines.classes import refresh_recipe
+from activities.machines.classes import refresh_class_snapshot
 from activities.network.addresses import leave_leases
 from activities.nodes.membership import has_joined
 from activities.operations.transitions import grant
@@ -71,7 +71,7 @@ async def enrol_machine(scope: Scope, ref: Ref) -> Task | None:
                 Address(type="InternalIP" if is_ip(given.address) else "Hostname", address=given.address)
             ]
 
-    record = await scope.records.update(await refresh_recipe(scope, machine, record), looked_at)
+    record = await scope.records.update(await refresh_class_snapshot(scope, machine, record), looked_at)
     facts = record.spec
     host_record = await scope.records.get(HostRecord, namespace, facts.host) if facts.host else None
     held_up_by = None
@@ -117,12 +117,12 @@ async def require_host_followed(scope: Scope, record: MachineRecord, host_record
 
 def _called_for(host: Host, server: HostFacts, machine: MachineFacts) -> HostFacts | None:
     """The server's facts once the Host has been followed, or None if that changes nothing."""
-    if not own_facts(host, server) or machine.recipe is None:
+    if not own_facts(host, server) or machine.class_snapshot is None:
         return None
     facts = server.model_copy(deep=True)
     if facts.operation and facts.operation.grace and facts.operation.grace.node_set != machine.node_set:
         transitions.take_back(facts, now())  # a person has taken it out of the set that removed it
-    transitions.follow_host(facts, host, machine.recipe, now())
+    transitions.follow_host(facts, host, machine.class_snapshot, now())
     return None if facts == server else facts
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from activities.hosts.proofs import judge_by_node
+from activities.hosts.proofs import verify_by_node
 from activities.machines.claims import claimed_record
 from activities.nodes.clusters import workload_cluster
 from activities.nodes.membership import change_node, keep_template, machine_node
@@ -31,17 +31,20 @@ async def check_up(scope: Scope, ref: Ref) -> Checkup:
     if machine is None or record is None or not own_facts(machine, record.spec) or machine.deleting:
         return Checkup()
     stop_if_paused(machine)
-    host_record, has_chores = await claimed_record(scope, record), record.spec.fresh or record.spec.budget is not None
+    host_record, needs_follow_up = (
+        await claimed_record(scope, record),
+        record.spec.fresh or record.spec.budget is not None,
+    )
     if host_record is None or host_record.spec.operation or host_record.spec.install is None:
-        return Checkup(has_chores=has_chores)
+        return Checkup(needs_follow_up=needs_follow_up)
     try:
         async with machine_node(scope, record, host_record.spec) as (cluster, node):
-            host_record = await judge_by_node(scope, record, host_record, cluster, node)
+            host_record = await verify_by_node(scope, record, host_record, cluster, node)
             found = health.ailments(record.spec, host_record.spec, node)
             checkup = await _judge(scope, machine, record, host_record, found)
             hold = host_record.spec.hold
             if not found and not (hold and hold.problem.reason == Reason.INSTALL_UNCONFIRMED):  # it may be another's
-                checkup.has_chores = has_chores
+                checkup.needs_follow_up = needs_follow_up
                 if not record.spec.stays_cordoned:
                     node = await change_node(cluster, node, marks.uncordon)
                 await keep_template(cluster, node, machine, record.spec)
@@ -72,8 +75,10 @@ async def _judge(
                 sickness.checked = None
                 again_in = again_in if due.reason == Reason.PAUSED else None  # the watcher may miss a short pause
         elif health.is_overdue(sickness, found, moment):
-            assert record.spec.recipe
-            transitions.begin(facts, due, REPAIR_POLICY, moment).erase_at_most = record.spec.recipe.erase.on_reimage
+            assert record.spec.class_snapshot
+            transitions.begin(
+                facts, due, REPAIR_POLICY, moment
+            ).erase_at_most = record.spec.class_snapshot.erase.on_reimage
             again_in = 0
     is_pending = sickness and not (sickness.outlook or facts.operation)
     if sickness and is_pending and (host := await scope.kube.get(Host, record.namespace, facts.name)):

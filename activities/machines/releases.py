@@ -19,7 +19,7 @@ from temper.rules.hosts.registration import released
 from temper.rules.machines import lifecycle
 from temper.rules.operations import transitions
 from temper.state.record import Hold, HostFacts, HostRecord
-from temper.state.work import Job, Setback, Task
+from temper.state.work import Job, StepFailure, Task
 
 HOST_WAS_GONE = Problem(
     reason=Reason.NOT_ERASED,
@@ -69,15 +69,15 @@ async def take_server(scope: Scope, task: Task) -> Job | None:
 
 
 @defn
-async def hold_unerased(scope: Scope, setback: Setback) -> None:
-    async with holding(scope, setback.job, even_if_held=True) as server:
-        await server.hold(lifecycle.not_erased(server.host, setback.problem.message))
+async def hold_unerased(scope: Scope, failure: StepFailure) -> None:
+    async with holding(scope, failure.job, even_if_held=True) as server:
+        await server.hold(lifecycle.not_erased(server.host, failure.problem.message))
 
 
 @defn
 async def release_server(scope: Scope, job: Job) -> None:
     async with holding(scope, job, even_if_held=True) as server:
-        after = lifecycle.after_deletion(server.host, server.facts, server.recipe, now())
+        after = lifecycle.after_deletion(server.host, server.facts, server.class_snapshot, now())
         if is_ours(server.facts) and (job.abandoned or not is_fenced(server.facts)):
             after = lifecycle.with_remains(after, server.machine_record.spec)
         await _store(scope, server.record, after)

@@ -16,12 +16,12 @@ MOVE_HIERARCHY = f"{CLUSTERCTL}/move-hierarchy"
 
 
 async def pooled_addresses(
-    scope: Scope, book: AddressBook, machine: MetalMachine, id_: str, recipe: MachineClassSpec
+    scope: Scope, book: AddressBook, machine: MetalMachine, id_: str, class_snapshot: MachineClassSpec
 ) -> list[Assignment]:
     if not isinstance(machine, TemperMachine):
         return []
     pools = machine.spec.address_pools
-    if unknown := sorted({each.network for each in pools} - {each.network for each in recipe.networks}):
+    if unknown := sorted({each.network for each in pools} - {each.network for each in class_snapshot.networks}):
         message = f"spec.addressPools names the network {unknown[0]}, which the class does not have."
         raise Waiting(Reason.ADDRESS_UNUSABLE, message, "Correct the one or the other.")
     assignments = []

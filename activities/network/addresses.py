@@ -22,7 +22,7 @@ from temper.state.work import Job
 
 
 @dataclass(frozen=True)
-class Plan:
+class AddressPlan:
     assignments: list[Assignment]
     network: Json | None
     own_leases: list[AddressLease]
@@ -40,9 +40,9 @@ async def lease_addresses(scope: Scope, job: Job) -> None:
         corrected = macs_were_corrected(server.host, server.facts, server.machine_record.spec.network)
         if not server.facts.awaits_install and not corrected:
             return  # from then on the machine keeps what it has
-        recipe, _ = await usable_class(scope, server.machine)
+        class_snapshot, _ = await usable_class(scope, server.machine)
         record = server.machine_record
-        plan, leases = await scope.mirror.decide(job.namespace, lambda: _reserve_in_turn(server, recipe))
+        plan, leases = await scope.list_cache.decide(job.namespace, lambda: _reserve_in_turn(server, class_snapshot))
         facts = record.spec.model_copy(update={"network": plan.network})
         facts.leased = plan.addresses
         facts.addresses = [Address(type="InternalIP", address=address) for address in facts.leased]
@@ -53,10 +53,10 @@ async def lease_addresses(scope: Scope, job: Job) -> None:
             await scope.kube.delete(unwanted)
 
 
-async def _reserve_in_turn(server: Server, recipe: MachineClassSpec) -> tuple[Plan, list[AddressLease]]:
+async def _reserve_in_turn(server: Server, class_snapshot: MachineClassSpec) -> tuple[AddressPlan, list[AddressLease]]:
     scope, job = server.scope, server.job
     async with scope.locks[f"leases in {job.namespace}"]:
-        plan, pooled = await _plan(server, recipe), {each.network for each in pools_of(server.machine)}
+        plan, pooled = await _plan(server, class_snapshot), {each.network for each in pools_of(server.machine)}
         own = {lease.name: lease for lease in plan.own_leases}
         return plan, [
             own.get(AddressLease.name_for(str(each.address))) or await _reserve(scope, job, each)
@@ -69,7 +69,7 @@ async def lease_present_addresses(server: Server, seen: list[str]) -> None:
     """An adopted server has its addresses already, so these leases are never merely Reserved."""
     scope, job = server.scope, server.job
     async with scope.locks[f"leases in {job.namespace}"]:
-        await scope.mirror.renew(job.namespace)
+        await scope.list_cache.renew(job.namespace)
         book = await _address_book(scope, job.namespace)
         leases = {lease.name: lease for lease in book.leases}
         for each in present_addresses(book, server.machine, job.id, server.host, seen):
@@ -100,18 +100,20 @@ async def enter_in_ledger(server: Server) -> None:
         await scope.store.note_given(job.namespace, job.host, own)
 
 
-async def planned(server: Server, recipe: MachineClassSpec) -> Plan:
+async def planned(server: Server, class_snapshot: MachineClassSpec) -> AddressPlan:
     """It waits if the machine could not have its addresses."""
-    return await server.scope.mirror.decide(server.job.namespace, lambda: _plan(server, recipe))
+    return await server.scope.list_cache.decide(server.job.namespace, lambda: _plan(server, class_snapshot))
 
 
-async def _plan(server: Server, recipe: MachineClassSpec) -> Plan:
-    concerned = recipe.networks or server.machine_record.spec.leased
+async def _plan(server: Server, class_snapshot: MachineClassSpec) -> AddressPlan:
+    concerned = class_snapshot.networks or server.machine_record.spec.leased
     book = await _address_book(server.scope, server.job.namespace) if concerned else AddressBook([], {}, [], [], [])
-    assignments = assign(book, server.machine, server.job.id, server.host, without_pools(server.machine, recipe))
-    assignments += await pooled_addresses(server.scope, book, server.machine, server.job.id, recipe)
+    assignments = assign(
+        book, server.machine, server.job.id, server.host, without_pools(server.machine, class_snapshot)
+    )
+    assignments += await pooled_addresses(server.scope, book, server.machine, server.job.id, class_snapshot)
     own = [lease for lease in book.leases if lease.spec.machine_id == server.job.id]
-    return Plan(assignments, network_config(server.host, recipe, assignments), own)
+    return AddressPlan(assignments, network_config(server.host, class_snapshot, assignments), own)
 
 
 def _lease(job: Job, assignment: Assignment, state: LeaseState) -> AddressLease:

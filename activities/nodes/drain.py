@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from activities.hosts.ownership import login_is_gone
-from activities.machines.classes import refresh_recipe
+from activities.machines.classes import refresh_class_snapshot
 from activities.machines.health import drop_needless_repair
 from activities.nodes.membership import change_node, find_node_to_drain, machine_node
 from activities.operations.guard import Server, holding, load_server
@@ -64,8 +64,8 @@ async def _one_pass(scope: Scope, job: Job) -> tuple[Problem | None, list[Vigil]
     kind = TemperMachine.KIND if job.kind == TemperMachine.KIND.name else MetalMachine.KIND
     vigils = [await vigil_over(scope.kube, kind, job.name, job.namespace)]
     server = await load_server(scope, job)
-    server.machine_record = await refresh_recipe(scope, server.machine, server.machine_record)
-    drain, policy = server.operation.drain, server.recipe.drain
+    server.machine_record = await refresh_class_snapshot(scope, server.machine, server.machine_record)
+    drain, policy = server.operation.drain, server.class_snapshot.drain
     if drain is None or drain.end or drain.node is None:
         return None, [], 0
     if _is_waived(server):
@@ -88,7 +88,7 @@ async def _one_pass(scope: Scope, job: Job) -> tuple[Problem | None, list[Vigil]
         drain = rules.take_stock(drain, load, now(), just_cordoned=just_cordoned)
         drain.boot_id, drain.stuck = node.status.node_info.boot_id, rules.stuck_volumes(drain, load, detach_timeout)
         step = rules.plan(drain, load, detach_timeout)
-        drain.end = rules.ending(drain, step, node, server.facts, server.recipe)
+        drain.end = rules.ending(drain, step, node, server.facts, server.class_snapshot)
         await _record(server, drain)  # first, so that a pod's volumes are known even if this attempt dies now
         if drain.end:
             return None, [], 0
@@ -143,7 +143,7 @@ async def require_drained(server: Server) -> None:
 def _may_have_node(server: Server) -> bool:
     install = server.facts.install
     started = install is not None and install.state in (InstallState.INSTALLED, InstallState.RUNNING)
-    return started and bool(server.recipe.kubernetes or server.machine_record.spec.former_cluster)
+    return started and bool(server.class_snapshot.kubernetes or server.machine_record.spec.former_cluster)
 
 
 def _is_waived(server: Server) -> bool:

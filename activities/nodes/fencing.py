@@ -1,9 +1,9 @@
 """Powers a system off, and only then takes its pods and volumes from it."""
 
-from activities.hosts.control import control, turn
+from activities.hosts.control import control, exclusively
 from activities.hosts.power import require_all_for_install
 from activities.hosts.proofs import require_proof
-from activities.machines.classes import refresh_recipe
+from activities.machines.classes import refresh_class_snapshot
 from activities.machines.health import leave_off
 from activities.nodes.clusters import unless_out_of_reach
 from activities.nodes.drain import require_drained
@@ -30,7 +30,7 @@ from temper.state.work import Job
 @defn
 async def fence(scope: Scope, job: Job) -> bool:
     """Powers off what this machine started or adopted, and nothing else. Returns whether a deletion is to erase."""
-    async with turn(scope, job) as server:
+    async with exclusively(scope, job) as server:
         if not is_ours(server.facts):
             return False
         if not server.operation.fenced:
@@ -41,16 +41,16 @@ async def fence(scope: Scope, job: Job) -> bool:
                     await _last_checks(server)
                     await server.update(lambda facts, operation: transitions.commit(facts, operation, now()))
                 if can_shut_itself_down(server.facts, server.operation):
-                    await bmc.shut_down(seconds(server.recipe.drain.shutdown_timeout))
+                    await bmc.shut_down(seconds(server.class_snapshot.drain.shutdown_timeout))
                 await bmc.power_off()
-        return needs_erase(server.facts, server.recipe)
+        return needs_erase(server.facts, server.class_snapshot)
 
 
 async def _last_checks(server: Server) -> None:
     """The BMC may have been out of reach for long, and the class may no longer ask for this."""
-    server.machine_record = await refresh_recipe(server.scope, server.machine, server.machine_record)
+    server.machine_record = await refresh_class_snapshot(server.scope, server.machine, server.machine_record)
     await load_server(server.scope, server.job)
-    stays_off = is_to_stay_off(server.facts.power, server.recipe.health)
+    stays_off = is_to_stay_off(server.facts.power, server.class_snapshot.health)
     if stays_off and is_incidental(server.operation, server.machine_record.spec):
         await leave_off(server)
     await _wait_out_cancelled_rollout(server)
@@ -75,7 +75,7 @@ async def _wait_out_cancelled_rollout(server: Server) -> None:
 @defn
 async def release_workloads(scope: Scope, job: Job) -> None:
     """Past their budgets. A Reprovision removes the old Node too, so that it cannot pass for the new."""
-    async with turn(scope, job) as server:
+    async with exclusively(scope, job) as server:
         operation = server.operation
         if operation.cleared or operation.boot or not operation.fenced:
             return

@@ -52,7 +52,7 @@ async def revoke_join_token(server: Server) -> None:
 
 
 def _may_have_token(server: Server) -> bool:
-    install, kubernetes = server.facts.install, server.recipe.kubernetes
+    install, kubernetes = server.facts.install, server.class_snapshot.kubernetes
     if install is None or install.adopted or kubernetes is None:
         return False
     return kubernetes.bootstrap_token and install.state not in (InstallState.WRITING, InstallState.RUNNING)
@@ -60,8 +60,10 @@ def _may_have_token(server: Server) -> bool:
 
 @contextlib.asynccontextmanager
 async def _cluster(server: Server) -> AsyncIterator[Kube]:
-    assert server.recipe.kubernetes
-    async with workload_cluster(server.scope, server.job.namespace, server.recipe.kubernetes.cluster) as cluster:
+    assert server.class_snapshot.kubernetes
+    async with workload_cluster(
+        server.scope, server.job.namespace, server.class_snapshot.kubernetes.cluster
+    ) as cluster:
         try:
             yield cluster
         except KubeError as error:

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 
 from activities.cluster_api.owners import publish_provider_id
-from activities.machines.classes import refresh_recipe
+from activities.machines.classes import refresh_class_snapshot
 from activities.network.address_pools import release_claims
 from activities.network.addresses import lease_present_addresses, leave_leases
 from activities.nodes.clusters import unless_cluster_is_gone, unless_out_of_reach, workload_cluster
@@ -45,10 +45,10 @@ async def machine_node(
 ) -> AsyncIterator[tuple[Kube | None, Node | None]]:
     """The machine's cluster, if it has one, and its Node, if there is one that is beyond doubt its own."""
     facts = record.spec
-    if facts.recipe is None or facts.recipe.kubernetes is None or _never_joined(facts, host):
+    if facts.class_snapshot is None or facts.class_snapshot.kubernetes is None or _never_joined(facts, host):
         yield None, None
         return
-    async with workload_cluster(scope, record.namespace, facts.recipe.kubernetes.cluster) as cluster:
+    async with workload_cluster(scope, record.namespace, facts.class_snapshot.kubernetes.cluster) as cluster:
         nodes = [await cluster.get(Node, "", facts.node)] if facts.node else await _candidates(cluster, facts, host)
         yield cluster, undisputed_node([each for each in nodes if each], facts, host)
 
@@ -60,7 +60,7 @@ def _never_joined(machine: MachineFacts, host: HostFacts) -> bool:
 
 async def find_node_to_drain(server: Server) -> Node | None:
     """It looks at every Node, since the one that the Record names may not be the one that runs the pods."""
-    facts, kubernetes = server.machine_record.spec, server.recipe.kubernetes
+    facts, kubernetes = server.machine_record.spec, server.class_snapshot.kubernetes
 
     async def nodes_of(cluster: Cluster) -> list[Node]:
         async with workload_cluster(server.scope, server.job.namespace, cluster) as kube:
@@ -93,7 +93,11 @@ async def change_node(cluster: Kube | None, node: Node | None, change: Callable[
 
 
 async def keep_template(cluster: Kube | None, node: Node | None, machine: MetalMachine, facts: MachineFacts) -> None:
-    template = facts.recipe.kubernetes.node_template if facts.recipe and facts.recipe.kubernetes else None
+    template = (
+        facts.class_snapshot.kubernetes.node_template
+        if facts.class_snapshot and facts.class_snapshot.kubernetes
+        else None
+    )
     if not has_cloud_provider(machine):
         node = await change_node(cluster, node, lambda node: name_provider(node, facts))  # it may have registered anew
     try:
@@ -109,13 +113,13 @@ async def keep_template(cluster: Kube | None, node: Node | None, machine: MetalM
 async def await_node(scope: Scope, job: Job) -> None:
     async with holding(scope, job) as server:
         cloud_init.require_no_error(server.install)  # it may be why there is no Node, or no cluster
-        server.machine_record = record = await refresh_recipe(scope, server.machine, server.machine_record)
-        if server.recipe.kubernetes is None:
+        server.machine_record = record = await refresh_class_snapshot(scope, server.machine, server.machine_record)
+        if server.class_snapshot.kubernetes is None:
             cloud_init.require_success(server.install)
             if server.install.adopted:
                 await lease_present_addresses(server, [])
             return
-        async with workload_cluster(scope, job.namespace, server.recipe.kubernetes.cluster) as cluster:
+        async with workload_cluster(scope, job.namespace, server.class_snapshot.kubernetes.cluster) as cluster:
             nodes = await _candidates(cluster, record.spec, server.facts)
             own = own_node(nodes, record.spec, server.facts)
             if own and await _is_to_be_configured(scope, record):
@@ -164,11 +168,11 @@ async def await_return(scope: Scope, job: Job) -> None:
 
 async def has_joined(scope: Scope, record: MachineRecord, host: HostFacts) -> bool:
     """True, too, of a machine that is no Kubernetes node."""
-    recipe = record.spec.recipe
-    if recipe is None or recipe.kubernetes is None:
+    class_snapshot = record.spec.class_snapshot
+    if class_snapshot is None or class_snapshot.kubernetes is None:
         return True
     try:
-        async with workload_cluster(scope, record.namespace, recipe.kubernetes.cluster) as cluster:
+        async with workload_cluster(scope, record.namespace, class_snapshot.kubernetes.cluster) as cluster:
             joined_node(await _candidates(cluster, record.spec, host), record.spec, host)
     except Blocked:
         return False
@@ -199,9 +203,9 @@ async def remove_node(scope: Scope, job: Job) -> None:
 
 async def release_remains(scope: Scope, namespace: str, machine: MachineFacts) -> None:
     """What a deleted machine left behind, on a person's word that its server is off."""
-    if machine.recipe and machine.recipe.kubernetes:
+    if machine.class_snapshot and machine.class_snapshot.kubernetes:
         with unless_cluster_is_gone():
-            async with workload_cluster(scope, namespace, machine.recipe.kubernetes.cluster) as cluster:
+            async with workload_cluster(scope, namespace, machine.class_snapshot.kubernetes.cluster) as cluster:
                 nodes = await cluster.list_all(Node)
                 node = next((node for node in nodes if is_left_by(node, machine)), None)
                 if workloads := await workloads_of(cluster, node, machine):

@@ -67,9 +67,9 @@ class Server:
         return install_of(self.facts)
 
     @property
-    def recipe(self) -> MachineClassSpec:
-        assert self.machine_record.spec.recipe, "it is stored before the claim"
-        return self.machine_record.spec.recipe
+    def class_snapshot(self) -> MachineClassSpec:
+        assert self.machine_record.spec.class_snapshot, "it is stored before the claim"
+        return self.machine_record.spec.class_snapshot
 
     async def update(self, change: Callable[[HostFacts, Operation], None]) -> None:
         """Changes the Host's Record, as long as this operation still holds it."""
@@ -126,7 +126,11 @@ async def load_server(scope: Scope, job: Job, *, even_if_held: bool = False) -> 
         raise host_not_ready(host, facts)
     elif is_cancelled(machine, operation):
         raise Superseded(CANCELLED)
-    elif not host.paused and (recipe := machine_record.spec.recipe) and (why := withdrawal(operation, host, recipe)):
+    elif (
+        not host.paused
+        and (class_snapshot := machine_record.spec.class_snapshot)
+        and (why := withdrawal(operation, host, class_snapshot))
+    ):
         raise Superseded(why)
     writing = operation.installs and (facts.awaits_install or install_of(facts).state == InstallState.WRITING)
     if problem := restraint(machine, host, destructive=writing):

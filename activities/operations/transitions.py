@@ -23,7 +23,7 @@ from temper.rules.operations.requests import is_withdrawn
 from temper.rules.verdicts import PAUSED
 from temper.state.operation import Operation
 from temper.state.record import Hold, HostFacts, HostRecord, MachineRecord
-from temper.state.work import Ask, Job, Setback, Task
+from temper.state.work import Ask, Job, StepFailure, Task
 
 AT_ONCE = timedelta(seconds=2)
 
@@ -43,8 +43,8 @@ async def accept(scope: Scope, ask: Ask) -> Task | None:
     assert host_record.spec.claim
     facts, operation, last = host_record.spec, host_record.spec.operation, host_record.spec.claim.last
     if operation and operation.id == ask.id:
-        if setback := facts.hold or operation.failure:
-            raise Failed.of(setback.problem)
+        if failure := facts.hold or operation.failure:
+            raise Failed.of(failure.problem)
         if machine.paused and (operation.committed or not ask.cancelled):
             raise Waiting.of(PAUSED)
         names = {"namespace": ask.namespace, "name": ask.name, "id": record.spec.id}
@@ -166,16 +166,16 @@ async def conclude(scope: Scope, job: Job) -> None:
 
 
 @defn
-async def give_up(scope: Scope, setback: Setback) -> None:
+async def give_up(scope: Scope, failure: StepFailure) -> None:
     """Where the install is as it was, the machine's health says what happens next. Otherwise a person does."""
 
     def stop(facts: HostFacts, operation: Operation) -> None:
         if is_in_doubt(facts):  # the server may have gone its own way since the backup
-            facts.hold = facts.hold or Hold(problem=unconfirmed(server.host, setback.problem.message), since=now())
+            facts.hold = facts.hold or Hold(problem=unconfirmed(server.host, failure.problem.message), since=now())
         elif operation.installs or operation.media or install_of(facts).unconfirmed:
-            transitions.fail(operation, setback, now())
+            transitions.fail(operation, failure, now())
         else:
-            transitions.end(facts, "Failed", setback.problem.message, now())
+            transitions.end(facts, "Failed", failure.problem.message, now())
 
-    async with holding(scope, setback.job) as server:
+    async with holding(scope, failure.job) as server:
         await server.update(stop)

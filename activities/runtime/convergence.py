@@ -19,36 +19,36 @@ from temper.rules.machines.status import machine_status
 from temper.rules.verdicts import Moment
 from temper.state.fleet_record import RolloutRecord
 from temper.state.record import ClassRecord, HostRecord, MachineRecord, Record
-from temper.state.work import Look, Ref
+from temper.state.work import Ref, Trigger
 
 R = TypeVar("R", bound=Record)
 
 
 @defn
-async def settle(scope: Scope, look: Look) -> Wait | None:
+async def mark_converged(scope: Scope, trigger: Trigger) -> Wait | None:
     """Returns what the object is left waiting for, for the Temporal UI. The watcher may not have written it yet."""
-    if (record := await record_of(scope, look.ref)) is None:
+    if (record := await record_of(scope, trigger.ref)) is None:
         return None
     if isinstance(record, MachineRecord):
-        status = await _settle_machine(scope, look, record)
+        status = await _settle_machine(scope, trigger, record)
     else:
-        status = await _status(scope, look.ref, await _mark_handled(scope, look, record))
+        status = await _status(scope, trigger.ref, await _mark_handled(scope, trigger, record))
     return status.waiting if status else None
 
 
-async def _mark_handled(scope: Scope, look: Look, record: R) -> R:
+async def _mark_handled(scope: Scope, trigger: Trigger, record: R) -> R:
     def write(record: Record) -> None:
-        record.spec.note, record.spec.handled, record.spec.generation = None, look.inputs, look.generation
+        record.spec.note, record.spec.handled, record.spec.generation = None, trigger.inputs, trigger.generation
 
     return await scope.records.update(record, write)
 
 
-async def _settle_machine(scope: Scope, look: Look, record: MachineRecord) -> Status | None:
-    machine = await get_machine(scope.kube, look.ref.kind, look.ref.namespace, look.ref.name)
+async def _settle_machine(scope: Scope, trigger: Trigger, record: MachineRecord) -> Status | None:
+    machine = await get_machine(scope.kube, trigger.ref.kind, trigger.ref.namespace, trigger.ref.name)
     server = await claimed_record(scope, record)
-    if machine and server and own_facts(machine, record.spec) and not (look.paused or machine.deleting):
+    if machine and server and own_facts(machine, record.spec) and not (trigger.paused or machine.deleting):
         await require_host_followed(scope, record, server)
-    record = await _mark_handled(scope, look, record)
+    record = await _mark_handled(scope, trigger, record)
     return machine_status(machine, record.spec, server.spec if server else None, Moment(now())) if machine else None
 
 

@@ -20,8 +20,8 @@ from temper.api.machine import MetalMachine
 from temper.api.problems import Blocked, Polling, Problem, Reason, Transient
 from temper.clients.gateway import Gateway
 from temper.clients.kubernetes import Conflict, Kube, KubeError, Unreadable
+from temper.clients.list_cache import ListCache
 from temper.clients.machines import of_both_kinds
-from temper.clients.mirror import Mirror
 from temper.clients.records import Records
 from temper.clients.store import Store
 from temper.drivers.bmc.redfish import Sessions
@@ -53,7 +53,7 @@ class Scope:
     gateway: Gateway
     bmc_sessions: Sessions = field(default_factory=Sessions)
     store: Store | None = None
-    mirror: Mirror = field(default_factory=Mirror)
+    list_cache: ListCache = field(default_factory=ListCache)
     locks: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
     """Shared by the whole process. They spare others needless races; no promise rests on them."""
     secrets: set[str] = field(default_factory=set)
@@ -63,7 +63,7 @@ class Scope:
         return Records(self.kube)
 
     async def recent(self, model: type[T], namespace: str) -> list[T]:
-        return await self.mirror.list_all(self.kube, model, namespace)
+        return await self.list_cache.list_all(self.kube, model, namespace)
 
     async def recent_machines(self, namespace: str) -> list[MetalMachine]:
         return await of_both_kinds(lambda model: self.recent(model, namespace))

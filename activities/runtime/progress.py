@@ -26,8 +26,8 @@ async def note_on(scope: Scope, progress: Progress) -> None:
 
     def write(record: Record) -> None:
         facts, note = record.spec, Note(step=progress.step, problem=progress.problem, since=now())
-        if isinstance(facts, RolloutFacts) and progress.lane and progress.lane.strand:
-            facts.notes[progress.lane.strand] = _continued(facts.notes.get(progress.lane.strand), note)
+        if isinstance(facts, RolloutFacts) and progress.rollout and progress.rollout.branch:
+            facts.notes[progress.rollout.branch] = _continued(facts.notes.get(progress.rollout.branch), note)
             facts.note = None
         else:
             facts.note = _continued(facts.note, note)
@@ -41,12 +41,12 @@ async def note_end_of_pause(scope: Scope, waiting: Progress) -> None:
     """For a play that begins: it may take long, and writes no note unless it waits."""
 
     def write(record: Record) -> None:
-        facts, strand = record.spec, waiting.lane.strand if waiting.lane else ""
+        facts, branch = record.spec, waiting.rollout.branch if waiting.rollout else ""
         going_on = Note(step=waiting.step, since=now())
         if _names_a_pause(facts.note):
             facts.note = going_on if waiting.task else None
-        if isinstance(facts, RolloutFacts) and _names_a_pause(facts.notes.get(strand)):
-            facts.notes[strand] = going_on
+        if isinstance(facts, RolloutFacts) and _names_a_pause(facts.notes.get(branch)):
+            facts.notes[branch] = going_on
 
     if record := await record_of(scope, waiting.ref):
         await scope.records.update(record, write)

@@ -57,7 +57,7 @@ async def _prepare(lab: Rig, apps: int, *, full: str, empty: str) -> None:
     await lab.until(Budget.KIND, apps, lambda status: status.get("disruptionsAllowed") == MAX_UNAVAILABLE)
     await _require_pods(lab, full, apps * REPLICAS)
     await _kubectl(lab, "uncordon", empty)
-    await lab.until_settled()
+    await lab.until_converged()
 
 
 async def _require_pods(lab: Rig, node: str, count: int) -> None:

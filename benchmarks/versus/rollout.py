@@ -37,7 +37,7 @@ async def measure(folder: Path, machines: int = 50) -> Seconds:
         members = {"machineClass": "lab", "replicas": machines, "ansible": {"sshKeySecret": {"name": "lab-ssh"}}}
         await lab.create([_object(NodeService.KIND, playbookContents=PLAYBOOK), _object(NodeSet.KIND, **members)])
         await lab.until_running(machines)
-        await lab.until_settled()
+        await lab.until_converged()
         await _play_plainly(lab, "warm-up", "--limit=lab-0")  # or the first side would fill the caches for both
         plain = await _play_plainly(lab, "plain")
         temper = await timed(_roll_out(lab))

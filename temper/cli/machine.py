@@ -189,7 +189,7 @@ def delete(
 
     target = _find(name, namespace)
     confirmed = "None" if abandon or confirm_off else None
-    if target.server and target.facts and target.facts.recipe:
+    if target.server and target.facts and target.facts.class_snapshot:
         if confirm_off:
             confirm("If the server is in fact running, its volumes may be corrupted and its addresses clash.", yes=yes)
         elif target.machine.protected or (target.host and target.host.protected):

@@ -19,14 +19,14 @@ def print_plan(preview: "Preview") -> None:
     table = Table("SET", "BATCH", "MACHINE", "SERVICES", "DISKS", "WHY", box=None, pad_edge=False)
     numbers: dict[str, list[tuple[int, int]]] = {}
     for batch in sorted(plan.batches, key=lambda each: each.stage):
-        waves = numbers.setdefault(batch.lane, [])
+        waves = numbers.setdefault(batch.target, [])
         waves += [] if (batch.stage, batch.wave) in waves else [(batch.stage, batch.wave)]
         for name in batch.machines:
             erased = ERASES.get(preview.disks.get(name, "")) if batch.disruptive else None
             why = ", ".join(plan.targets[name].why) or "asked for"
-            lane = "(all)" if batch.lane == ALL_SETS else batch.lane
+            target = "(all)" if batch.target == ALL_SETS else batch.target
             table.add_row(
-                lane, str(len(waves)), name, ", ".join(plan.services[batch.place]) or "-", erased or "kept", why
+                target, str(len(waves)), name, ", ".join(plan.services[batch.place]) or "-", erased or "kept", why
             )
     if plan.targets:
         console(wide=True).print(table)

@@ -33,7 +33,7 @@ class Adoptee:
 
 
 @dataclass
-class Plan:
+class AdoptionPlan:
     node_set: NodeSet | None
     adoptees: list[Adoptee] = field(default_factory=list)
     passed_over: dict[str, str] = field(default_factory=dict)
@@ -41,12 +41,12 @@ class Plan:
 
 async def plan(
     kube: Kube, namespace: str, host: str | None, selector: str | None, machine_class: str | None, set_name: str | None
-) -> Plan:
+) -> AdoptionPlan:
     """Changes nothing."""
     node_set = await kube.get(NodeSet, checked_name(namespace), checked_name(set_name)) if set_name else None
     if set_name and (node_set is None or node_set.deleting):
         raise UserError(f"There is no NodeSet {set_name} in the namespace {namespace}. Create it, with no replicas.")
-    found, result = await _selected(kube, checked_name(namespace), host, selector), Plan(node_set)
+    found, result = await _selected(kube, checked_name(namespace), host, selector), AdoptionPlan(node_set)
     machines = await list_machines(kube, namespace)
     classes = {each.name: each for each in await kube.list_all(MachineClass, namespace)}
     machine_class = machine_class or (node_set.spec.machine_class if node_set else None)
@@ -139,7 +139,7 @@ async def _nodes_of(kube: Kube, namespace: str, cluster: Cluster) -> list[Node] 
         return None  # the worker may have rights and routes that this person lacks
 
 
-async def carry_out(kube: Kube, plan: Plan) -> None:
+async def carry_out(kube: Kube, plan: AdoptionPlan) -> None:
     """The request comes before the machine, and the machine before the set names it: so nothing is ever installed."""
     node_set = plan.node_set
 

@@ -77,8 +77,8 @@ def check(target: Target, action: Asked) -> None:
 async def erase_policies(kube: Kube, target: Target) -> Erase:
     """From the class itself, since the Record's copy of it lags, and for as long as no worker runs."""
     assert target.facts
-    assert target.facts.recipe
-    machine, known = target.machine, target.facts.recipe.erase
+    assert target.facts.class_snapshot
+    machine, known = target.machine, target.facts.class_snapshot.erase
     machine_class = await kube.get(MachineClass, machine.namespace, machine.spec.machine_class)
     said = machine_class.spec.erase if machine_class else known
     policy = await erasure.on_release(kube, machine, known.on_release, said.on_release)

@@ -25,7 +25,7 @@ from temper.clients.workloads import until_any_change, vigil_over
 from temper.rules.fleet import rollout_plan, rollout_progress
 from temper.rules.hosts.identity import own_facts
 from temper.rules.nodes.drain import listing
-from temper.state.fleet_record import Plan, RolloutFacts, RolloutRecord
+from temper.state.fleet_record import RolloutFacts, RolloutPlan, RolloutRecord
 
 PATIENCE_SECONDS = 10
 MAX_MANIFEST = 4 * 2**20
@@ -35,7 +35,7 @@ MAX_SPEC = 2**20
 @dataclass(frozen=True)
 class Preview:
     spec: NodeRolloutSpec
-    plan: Plan
+    plan: RolloutPlan
     disks: dict[str, str]
     """What a Reimage erases on each machine. The others' disks are not written."""
     only_configured: list[str]
@@ -109,9 +109,9 @@ async def preview(kube: Kube, namespace: str, spec: NodeRolloutSpec) -> Preview:
     plan, coming = rollout_plan.plan(spec, views), rollout_plan.still_coming(spec, views)
     members = [(each, view) for view in views for each in view.members if each.name in plan.targets]
     disks = {
-        member.name: recipe.erase.on_reimage
+        member.name: class_snapshot.erase.on_reimage
         for member, view in members
-        if spec.disruption == "Reimage" and (recipe := view.classes.get(member.machine.spec.machine_class))
+        if spec.disruption == "Reimage" and (class_snapshot := view.classes.get(member.machine.spec.machine_class))
     }
     untouched = [each.name for each, _ in members if each.machine.spec.pre_provisioned and spec.disruption != "None"]
     return Preview(spec, plan, dict(disks), untouched, coming.message if coming else None)

@@ -113,7 +113,7 @@ def _addresses(job: Job, source: Manifest, name: str, node: Field, networks: dic
         if not cell:
             entry.drop("Its address is not known. Import the set with its status, or give a fixedIP.")
         elif (address := cell.take(values.ip)) and (network := entry["name"].need(values.network_name)):
-            entry["subnetName"].settle()  # the address tells it
+            entry["subnetName"].account_for()  # the address tells it
             job.output.claim(cell, "IP address", source.namespace, address)
             job.subnets.in_use(source.namespace, address)
             found[networks.get(network, network)] = [address]

@@ -55,7 +55,7 @@ class Manifest:
     @cached_property
     def namespace(self) -> str:
         """The one that it is imported into."""
-        self.meta["namespace"].settle()
+        self.meta["namespace"].account_for()
         return self._moved_to or self.meta["namespace"].take(namespace_name) or ""
 
     def metadata(self, *, annotations: bool = False) -> Metadata:
@@ -66,12 +66,12 @@ class Manifest:
         return made
 
     def report_rest(self) -> None:
-        self.root.settle_keys("apiVersion", "kind")
-        self.meta.settle_keys("name", "namespace")
+        self.root.account_for_keys("apiVersion", "kind")
+        self.meta.account_for_keys("name", "namespace")
         left = [self.meta[key] for key in _BOOKKEEPING]
         left += [self.status, self.meta["annotations"]["kubectl.kubernetes.io/last-applied-configuration"]]
         for each in filter(None, left):
-            each.settle()
+            each.account_for()
         if any(left):
             self.root.note("Its status, and what the source cluster keeps in its metadata, stay behind.")
         self.root.report_rest()

@@ -64,7 +64,7 @@ class _Classes:
         data, wanted = metal3_data.Data(), spec["dataTemplate"]
         type_ = f"Metal3DataTemplate.{_GROUP}"
         if template := self.job.manifests.find(type_, source, wanted["name"].text, wanted["namespace"].text):
-            wanted.settle_keys(*REFERENCE)
+            wanted.account_for_keys(*REFERENCE)
             if template not in self.data:
                 self.data[template] = metal3_data.convert(self.job, template)
             data = self.data[template]
@@ -105,18 +105,18 @@ def _machine(job: Job, classes: _Classes, source: Manifest, host: Manifest | Non
         return host
     if not _is_usable(source.spec):
         return host
-    metadata, recipe = source.metadata(), classes.of_machine(source, source.spec)
-    if recipe is None:
+    metadata, class_spec = source.metadata(), classes.of_machine(source, source.spec)
+    if class_spec is None:
         return host
     if host:
         _settle_copies(host, source)
     zone = source.spec["failureDomain"].take(values.label_value) if not host_name else None
     spec = source.spec.build(
         MetalMachineSpec,
-        machine_class=classes.name_for(source, recipe),
+        machine_class=classes.name_for(source, class_spec),
         host=host_name,
         host_selector=Selector(match_labels={ZONE: zone}) if zone else None,
-        addresses=_addresses(job, source, recipe, host) if host_name else None,
+        addresses=_addresses(job, source, class_spec, host) if host_name else None,
     )
     add_machine(job, source.root, metadata, spec)
     return host
@@ -125,15 +125,15 @@ def _machine(job: Job, classes: _Classes, source: Manifest, host: Manifest | Non
 def _settle_copies(host: Manifest, machine: Manifest) -> None:
     """The provider copies these from a machine to its host."""
     if host.spec.at("consumerRef.name").text == machine.key[1]:
-        host.spec["consumerRef"].settle_keys(*REFERENCE)
+        host.spec["consumerRef"].account_for_keys(*REFERENCE)
     if all(host.spec["image"][key].text == machine.spec["image"][key].text for key in ("url", "checksum")):
-        host.spec["image"].settle_keys("url", "checksum", "checksumType", "format")
+        host.spec["image"].account_for_keys("url", "checksum", "checksumType", "format")
 
 
-def _addresses(job: Job, source: Manifest, recipe: MachineClassSpec, host: Manifest | None) -> dict[str, list[str]]:
+def _addresses(job: Job, source: Manifest, class_spec: MachineClassSpec, host: Manifest | None) -> dict[str, list[str]]:
     """Those that its pools have given it. Its status has only what the server had while it was inspected."""
     found, holders = {}, [source.status.at("renderedData.name").text, host.key[1] if host else ""]
-    for network in (each.network for each in recipe.networks):
+    for network in (each.network for each in class_spec.networks):
         if address := metal3_pools.given_to(job, source, network, holders):
             found[network] = [address]
         else:
@@ -151,8 +151,8 @@ def _machine_of_host(job: Job, classes: _Classes, host: Manifest) -> None:
     if spec["image"]:
         if problem := _unusable(spec["image"]):
             problem[0].drop(f"{problem[1]} No class is made of this image.")
-        elif recipe := classes.build(host, spec):
-            machine_class = classes.name_for(host, recipe)
+        elif class_spec := classes.build(host, spec):
+            machine_class = classes.name_for(host, class_spec)
     if machine_class:
         machine = MetalMachineSpec(machine_class=machine_class, host=host.name or None)
         add_machine(job, host.root, Metadata(name=host.name, namespace=host.namespace), machine)

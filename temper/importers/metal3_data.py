@@ -51,7 +51,7 @@ def _links(links: Field, data: Data) -> dict[str, _Link]:
     for link in links["ethernets"].items():
         if nic := link.at("macAddress.fromHostInterface").take(values.interface_name):
             link["type"].accept("phy")
-            link["id"].settle()
+            link["id"].account_for()
             found[link["id"].text] = _Link(nic, link)
     for link in links["bonds"].items():
         members = [found[each.text] for each in link["bondLinks"].items() if each.text in found]
@@ -59,7 +59,7 @@ def _links(links: Field, data: Data) -> dict[str, _Link]:
             continue
         name = (link["name"] or link["id"]).need(values.interface_name)
         bond = link.build(Bond, mode=link["bondMode"].need(str), members=[each.interface for each in members])
-        link.settle_keys("id", "bondLinks")
+        link.account_for_keys("id", "bondLinks")
         if any(each.name == name for each in data.interfaces):
             link.error("Another bond has its name.")
         elif name and bond:
@@ -86,8 +86,8 @@ def _network(
     if name is None or name in (each.network for each in data.networks):
         entry.drop("A machine has one address from each pool.")
         return None
-    entry.settle_keys("id", "link")
-    entry["fromPoolRef"].settle_keys(*REFERENCE)
+    entry.account_for_keys("id", "link")
+    entry["fromPoolRef"].account_for_keys(*REFERENCE)
     network = Network(network=name, interface=link.interface)
     drafts = job.subnets.of(source.namespace, name)
     if not drafts:
@@ -100,7 +100,7 @@ def _network(
         draft.agree(link.at["mtu"], "mtu", link.at["mtu"].take(values.mtu))
         draft.add_nameservers(services["dns"].take_all(values.ip))
         services["dnsFromIPPool"].accept(pool.text)
-        link.at.settle_keys("id", "vlanLink")
+        link.at.account_for_keys("id", "vlanLink")
     network.default_route = _routes(entry["routes"], pool.text, drafts, may_be_default=may_be_default)
     data.networks.append(network)
     return name
@@ -133,7 +133,7 @@ def _routes(routes: Field, pool: str, drafts: list[Draft], *, may_be_default: bo
             elif to and not is_default:
                 listed.append(Route(to=str(to), via=str(router)))
         if from_pool:
-            route["gateway"].settle_keys("fromIPPool", "fromPoolRef")
+            route["gateway"].account_for_keys("fromIPPool", "fromPoolRef")
     for draft, listed in zip(drafts, static, strict=True):
         draft.agree(routes, "routes", listed)
     return default
@@ -153,7 +153,7 @@ def _meta_data(job: Job, source: Manifest, families: dict[str, str]) -> list[tup
             each["key"].text.replace("-", "_") in ("name", "local_hostname")
             and "machine" in each["object"].text.lower()
         ):
-            each.settle_keys("key", "object")
+            each.account_for_keys("key", "object")
     found += [(each, {"value": each["value"].text}) for each in meta["strings"].items()]
     found += [(each, {"value": source.namespace}) for each in meta["namespaces"].items() if source.namespace]
     for each in meta["fromHostInterfaces"].items():
@@ -197,4 +197,4 @@ def _add_datum(data: Data, entry: Field, value: dict[str, Any]) -> None:
         entry.drop("Temper, cloud-init or another entry sets this key.")
     elif datum := entry.build(MetaDatum, key=name, **value):
         data.meta_data.append(datum)
-        entry.settle_keys("key", "value", "object", "label", "annotation", *REFERENCE)
+        entry.account_for_keys("key", "value", "object", "label", "annotation", *REFERENCE)

@@ -73,7 +73,7 @@ def _bmc(job: Job, source: Manifest) -> BmcSpec | None:
 def _inspected_nics(job: Job, source: Manifest) -> list[Field]:
     if data := job.manifests.find("HardwareData.metal3.io", source, source.key[1]):
         data.used = True
-        data.spec.settle()
+        data.spec.account_for()
         data.spec.note("Only its interfaces are used. Temper asks the BMC for the rest.")
         return data.spec.at("hardware.nics").items()
     return source.status.at("hardware.nics").items()

@@ -31,7 +31,7 @@ def convert_all(job: Job) -> None:
     for lease in leases:
         if address := lease.spec["address"].need(values.ip):
             job.subnets.in_use(lease.namespace, address)
-        lease.spec.settle()
+        lease.spec.account_for()
         lease.spec.note("Only its address is used, which the Subnet excludes.")
     for pool in job.manifests.use_all("IPPool.ipam.metal3.io"):
         _convert(job, pool)

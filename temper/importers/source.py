@@ -98,7 +98,7 @@ class Field:
         """`parse` raises a ValueError that completes the sentence "It ..."."""
         if not self:
             return None
-        self.settle()
+        self.account_for()
         try:
             if self.raw.flaw or not self.text:
                 raise ValueError(self.raw.flaw or "must be a single value")
@@ -119,13 +119,13 @@ class Field:
 
     def take_json(self) -> Any:
         """All of it, typed as kubectl would."""
-        self.settle()
+        self.account_for()
         return _json(self.raw)
 
     def accept(self, *same: str) -> bool:
         """Counts it as carried over if it asks for what Temper does anyway."""
         if matches := self.text.lower() in same:
-            self.settle()
+            self.account_for()
         return matches
 
     def build(self, model: type[M], **values: object) -> M | None:
@@ -141,31 +141,31 @@ class Field:
 
     # Reporting
 
-    def settle(self) -> None:
+    def account_for(self) -> None:
         """It is carried over, or reported, with all that is in it."""
         self._settled, above = True, self._parent
         while above is not None and not above._entered:
             above._entered, above = True, above._parent
 
-    def settle_keys(self, *keys: str) -> None:
+    def account_for_keys(self, *keys: str) -> None:
         for key in keys:
-            self[key].settle()
+            self[key].account_for()
 
     def note(self, message: str) -> None:
         self._say(Level.NOTE, message)
 
     def drop(self, message: str) -> None:
         if self:
-            self.settle()
+            self.account_for()
             self._say(Level.DROPPED, message)
 
     def skip(self, message: str) -> None:
         """Because of this field, its whole object is left out."""
-        self._root().settle()
+        self._root().account_for()
         self._say(Level.SKIPPED, message)
 
     def error(self, message: str) -> None:
-        self.settle()
+        self.account_for()
         self._root().faulty = True
         self._say(Level.ERROR, message)
 

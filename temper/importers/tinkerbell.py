@@ -40,7 +40,7 @@ def _convert(job: Job, source: Manifest) -> None:
     spec, ref = source.spec, source.spec["bmcRef"]
     owner, connection = source, spec.at("bmc.connection")
     if machine := job.manifests.find(MACHINE, source, ref["name"].text):
-        ref.settle_keys(*REFERENCE)
+        ref.account_for_keys(*REFERENCE)
         machine.used = True
         owner, connection = machine, machine.spec["connection"]
     elif not connection:

@@ -21,7 +21,7 @@ SERVICES = ("etcd", "etcd-peer", "kubernetes", "temporal", "temporal-ui", "gatew
 _CONTENTS = ("bin", "data", "disks", "images", "logs", "pids", "pki", "kubeconfig", "hosts.yaml", "class.yaml")
 
 
-class Plan(Model):
+class LabSpec(Model):
     servers: int
     workers: int
     ports: dict[str, int]
@@ -46,10 +46,10 @@ class Folder:
         return (self / "lab.json").exists()
 
     @cached_property
-    def plan(self) -> Plan:
+    def plan(self) -> LabSpec:
         if not self.exists:
             raise UserError(f"There is no lab in {self.root}. Run `temper lab up`, or set TEMPER_LAB_DIR.")
-        return Plan.model_validate_json((self / "lab.json").read_text())
+        return LabSpec.model_validate_json((self / "lab.json").read_text())
 
     def address(self, service: str) -> str:
         return f"{LOOPBACK}:{self.plan.ports[service]}"
@@ -68,7 +68,7 @@ class Folder:
         self.root.mkdir(parents=True, exist_ok=True)
         services = [*SERVICES, *(f"{each}-status" for each in ("gateway", "watcher", *worker_names(workers)))]
         ports = dict(zip(services, free_ports(len(services)), strict=True))
-        plan = Plan(servers=servers, workers=workers, ports=ports, vm=vm, instant=instant)
+        plan = LabSpec(servers=servers, workers=workers, ports=ports, vm=vm, instant=instant)
         (self / "lab.json").write_text(plan.model_dump_json(indent=2))
         vars(self).pop("plan", None)
         for name in _CONTENTS:

@@ -137,7 +137,7 @@ class Batch(Fact):
 
     stage: int
     """A stage begins when the one before it is over."""
-    lane: str
+    target: str = Field(alias="lane")
     """A set's name, or `*` for all sets. The lanes of a stage run side by side."""
     wave: int
     site: str
@@ -155,10 +155,10 @@ class Batch(Fact):
 
     @property
     def place(self) -> str:
-        return f"{self.stage}/{self.lane}"
+        return f"{self.stage}/{self.target}"
 
 
-class Plan(Fact):
+class RolloutPlan(Fact):
     digest: str
     targets: dict[str, RolloutTarget]
     batches: list[Batch]
@@ -169,7 +169,7 @@ class Plan(Fact):
     classes: dict[str, str] = Field(default_factory=dict)
     """For a Reimage, the digest of what each class would write and erase."""
 
-    def in_brief(self) -> "Plan":
+    def in_brief(self) -> "RolloutPlan":
         """For the Record, which must stay small."""
         targets = {name: each.model_copy(update={"why": []}) for name, each in self.targets.items()}
         return self.model_copy(update={"targets": targets})
@@ -179,7 +179,7 @@ class RolloutFacts(Facts):
     kind: Literal["NodeRollout"] = "NodeRollout"
     spec: NodeRolloutSpec
     """It follows the resource only until the rollout starts."""
-    plan: Plan | None = None
+    plan: RolloutPlan | None = None
     revisions: dict[str, StoredRevision] = Field(default_factory=dict)
     """The frozen inputs, by set."""
     unused: list[StoredRevision] = Field(default_factory=list)

@@ -160,7 +160,7 @@ class Install(Fact):
     since: datetime
     adopted: bool = False
     image: CachedImage | None = None
-    recipe: Parts = Field(default_factory=dict)
+    class_digests: Parts = Field(default_factory=dict, alias="recipe")
     """Those of the class that went onto the disk."""
     disk: str | None = None
     """The root disk's serial, WWN or path. It is set before the first byte may be written."""
@@ -223,7 +223,7 @@ class MachineFacts(Facts):
     """The chosen Host. The Host's own Record says whether the claim succeeded."""
     bound: bool = False
     """Once its install has begun a machine never takes another server, whatever is lost."""
-    recipe: MachineClassSpec | None = None
+    class_snapshot: MachineClassSpec | None = Field(default=None, alias="recipe")
     """The class as last seen, so that the machine outlives it."""
     leased: dict[str, str] = Field(default_factory=dict)
     """The network of each of its addresses."""
@@ -247,7 +247,7 @@ class MachineFacts(Facts):
     """It is new or reinstalled, and takes no workloads until it has its set's last revision."""
     configuring: bool = False
     """A service of that revision may be running on it."""
-    setback: Problem | None = None
+    service_failure: Problem | None = Field(default=None, alias="setback")
     """Why a fresh machine's latest service failed."""
     applied: dict[str, Parts] = Field(default_factory=dict)
     """By service."""
@@ -341,7 +341,7 @@ class ServerFacts(Facts):
     """Left by a Host that was deleted, for the next that has this server."""
 
 
-class Turn(Fact):
+class Permit(Fact):
     namespace: str
     host: str
     operation: str
@@ -349,14 +349,14 @@ class Turn(Fact):
 
 
 class SiteFacts(Facts):
-    """Who has a turn under a site's limits."""
+    """Who has a permit under a site's limits."""
 
     kind: Literal["Site"] = "Site"
-    installs: list[Turn] = Field(default_factory=list)
-    power_ons: list[Turn] = Field(default_factory=list)
-    next_installs: list[Turn] = Field(default_factory=list)
-    next_power_ons: list[Turn] = Field(default_factory=list)
-    """Machines in service that wait for a turn."""
+    installs: list[Permit] = Field(default_factory=list)
+    power_ons: list[Permit] = Field(default_factory=list)
+    next_installs: list[Permit] = Field(default_factory=list)
+    next_power_ons: list[Permit] = Field(default_factory=list)
+    """Machines in service that wait for a permit."""
 
 
 class StoreFacts(Facts):

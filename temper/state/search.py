@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from temper.state.work import Job, Lane, Ref, Task
+from temper.state.work import Job, Ref, RolloutTask, Task
 
 
 class Attribute(StrEnum):
@@ -18,7 +18,7 @@ class Attribute(StrEnum):
 Tags = dict[Attribute, str | None]
 
 
-def tags_of(subject: Ref | Task | Lane) -> Tags:
+def tags_of(subject: Ref | Task | RolloutTask) -> Tags:
     ref = subject if isinstance(subject, Ref) else subject.ref
     tags: Tags = {Attribute.KIND: ref.kind, Attribute.NAMESPACE: ref.namespace}
     if ref.kind == "Host":

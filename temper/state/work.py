@@ -108,7 +108,7 @@ class Ref(Model, frozen=True):
         return self.kind in ("MetalMachine", "TemperMachine")
 
 
-class Look(Model):
+class Trigger(Model):
     """Start and signal of an object's workflow. It means only "look again"."""
 
     ref: Ref
@@ -178,25 +178,25 @@ class Job(Task):
     in_a_set: bool = False
 
 
-class Lane(Model):
-    """A rollout; or, with `lane`, its work on one set."""
+class RolloutTask(Model):
+    """A rollout; or, with `target`, its work on one set."""
 
     namespace: str
     name: str
     id: str
-    lane: str = ""
+    target: str = ""
 
     @property
     def ref(self) -> Ref:
         return Ref(kind="NodeRollout", namespace=self.namespace, name=self.name)
 
     @property
-    def strand(self) -> str:
+    def branch(self) -> str:
         """Tells it from all else that the rollout does at the same time."""
-        return self.lane
+        return self.target
 
 
-class BatchJob(Lane):
+class BatchJob(RolloutTask):
     number: int
     site: str
     disruption: DisruptionLevel
@@ -207,15 +207,15 @@ class BatchJob(Lane):
     """The one to run now."""
 
     @property
-    def strand(self) -> str:
+    def branch(self) -> str:
         return f"#{self.number}"
 
     @property
     def step(self) -> str:
-        return f"Running {self.service} on {'all sets' if self.lane == '*' else self.lane}"
+        return f"Running {self.service} on {'all sets' if self.target == '*' else self.target}"
 
 
-class Chore(Model):
+class FollowUp(Model):
     """A play or a check that is due on the machine `name`, for the sake of the machine whose id is `subject`."""
 
     step: Step
@@ -235,7 +235,7 @@ class Chore(Model):
 class Checkup(Model):
     again_in: float | None = None
     """Seconds. Absent if nothing will change by itself."""
-    has_chores: bool = False
+    needs_follow_up: bool = False
 
 
 class PowerRound(Model):
@@ -254,13 +254,13 @@ class Outcome(Model, Generic[T]):
 class Progress(Model):
     ref: Ref
     task: Task | None = None
-    lane: BatchJob | Lane | None = Field(None, union_mode="left_to_right")
+    rollout: BatchJob | RolloutTask | None = Field(None, union_mode="left_to_right")
     generation: int | None = None
     step: str | None = None
     problem: Problem | None = None
 
 
-class Setback(Model):
+class StepFailure(Model):
     job: Job
     step: str
     problem: Problem

@@ -5,7 +5,7 @@ from tests.invariants.asks import asks_in
 from tests.invariants.observations import Breach, History
 
 
-def judge(observations) -> list[Breach]:
+def check_invariants(observations) -> list[Breach]:
     history = History(observations)
     asks = asks_in(history)
     deeds = unasked.match(history, asks)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.invariants import judge
+from tests.invariants import check_invariants
 from tests.invariants.observations import Deed, Promise
 from tests.invariants.test_judge import Story
 
@@ -28,4 +28,4 @@ def test_a_marker_is_read_only_by_its_owner_s_machines(writer, reader, word, lea
         story.request("Host", "a", "take-over", dataDisks=word)
     story.create("second", "a", **reader)
     story.add(Deed, "a", "system", name="second", markers=("first",))
-    assert any(breach.promise == Promise.NO_LEAK for breach in judge(story.seen)) == leaks
+    assert any(breach.promise == Promise.NO_LEAK for breach in check_invariants(story.seen)) == leaks

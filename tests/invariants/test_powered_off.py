@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.invariants import judge
+from tests.invariants import check_invariants
 from tests.invariants.test_judge import WAITING, Story, ready
 
 
@@ -29,7 +29,7 @@ def running(**health):
 
 
 def complaints(story):
-    return [breach.what.rpartition(", ")[2] for breach in judge(story.seen)]
+    return [breach.what.rpartition(", ")[2] for breach in check_invariants(story.seen)]
 
 
 @pytest.mark.parametrize("case", SIDE_EFFECTS)

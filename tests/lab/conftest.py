@@ -8,8 +8,8 @@ from rich.console import Console
 
 from temper.lab.folder import Folder
 from temper.lab.lab import Lab
-from tests.invariants import judge
-from tests.invariants.witness import Witness
+from tests.invariants import check_invariants
+from tests.invariants.observer import Observer
 from tests.lab.world import World
 from tests.support import serving_folder
 
@@ -49,11 +49,11 @@ def new_world(lab):
 def world(lab, new_world):
     logs = {log: log.stat().st_size for name in ("w*", "gateway*", "rack*") for log in (lab.folder / "logs").glob(name)}
     world = new_world()
-    witness = Witness(world)
+    observer = Observer(world)
     yield world
     for part in PARTS:
         lab.start(part)
-    observations = witness.finish()
+    observations = observer.finish()
     for kind in (
         "NodeRollout",
         "NodeSet",
@@ -72,7 +72,7 @@ def world(lab, new_world):
             world.api.delete(world.url("Node", node["metadata"]["name"]))
     for log, start in logs.items():
         assert "Traceback" not in log.read_bytes()[start:].decode(), log
-    assert judge(observations) == []
+    assert check_invariants(observations) == []
 
 
 @pytest.fixture

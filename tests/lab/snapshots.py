@@ -22,15 +22,15 @@ def take_snapshot(lab, name="snapshot"):
     return copy
 
 
-def restore_snapshot(lab, snapshot, witness=None, *, restart=(), wipe_temporal=False):
+def restore_snapshot(lab, snapshot, observer=None, *, restart=(), wipe_temporal=False):
     """`restart`: Temper's processes that are to forget all that they had in memory."""
     for name in (*restart, "kubernetes"):
         lab.stop(name, kill=True, wipe=name == "kubernetes")
     if wipe_temporal:
         lab.stop("temporal", kill=True, wipe=True)
     _copy(snapshot, parts_of(lab.folder)["kubernetes"].data)
-    if witness:
-        witness.note_restore(snapshot.stat().st_mtime)
+    if observer:
+        observer.note_restore(snapshot.stat().st_mtime)
     for name in ("kubernetes", "temporal", *restart):
         lab.start(name)
 

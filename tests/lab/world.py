@@ -175,7 +175,7 @@ class World:
         assert self.get("Node", machine) is None
         assert [each for each in self.all("AddressLease") if each["spec"]["machine"] == machine] == []
         assert not self.server(host)["media"]
-        self.until_settled()
+        self.until_converged()
 
     def until_gone(self, kind, name):
         def gone():
@@ -200,7 +200,7 @@ class World:
         )
         return obj
 
-    def until_settled(self):
+    def until_converged(self):
         def idle():
             records = self.all("Record")
             assert [each["metadata"]["name"] for each in records if not each["spec"].get("handled")] == []

@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 from temper.rules.machines import lifecycle
 from temper.rules.operations import transitions
 from temper.state.operation import Operation
-from temper.state.work import Ask, Setback
+from temper.state.work import Ask, StepFailure
 from tests.properties.strategies import HOLD, PROBLEM, T0, assert_explained, at, hosts, machines, one, servers
 from tests.properties.strategies import operations as any_operation
-from tests.unit.builders import CLAIM, MACHINE, facts, host, install, machine, recipe
+from tests.unit.builders import CLAIM, MACHINE, class_snapshot, facts, host, install, machine
 
 asked = one("Reprovision", "Reboot", "Retry", "Drain")
-RECIPE = recipe()
+CLASS_SPEC = class_snapshot()
 NODE = MACHINE.model_copy(update={"node": "web", "bound": True})
 
 
@@ -35,7 +35,7 @@ def test_the_epoch_moves_whenever_the_server_changes_hands_and_voids_every_earli
         operation, epoch, now = server.operation, server.epoch, at(number)
         if "maintenance" in event:
             resource = host(maintenance=event == "maintenance")
-            transitions.follow_host(server, resource, RECIPE, now)
+            transitions.follow_host(server, resource, CLASS_SPEC, now)
         elif event.istitle() and not transitions.refusal(event, machine(), NODE, resource, server):
             granted.append(Ask(type=event, namespace="default", name="web", id=str(number), by="me", epoch=epoch))
             transitions.grant(granted[-1], server, now)
@@ -43,7 +43,7 @@ def test_the_epoch_moves_whenever_the_server_changes_hands_and_voids_every_earli
             if event == "commit":
                 transitions.commit(server, operation, now)
             elif event == "fail":
-                transitions.fail(operation, Setback.model_construct(step="Powering off", problem=PROBLEM), now)
+                transitions.fail(operation, StepFailure.model_construct(step="Powering off", problem=PROBLEM), now)
             elif event == "finish" or (event == "cancel" and not transitions.why_not_cancel(machine(), operation)):
                 assert event == "finish" or not operation.committed
                 transitions.end(server, "Successful", "", now)
@@ -55,7 +55,7 @@ def test_the_epoch_moves_whenever_the_server_changes_hands_and_voids_every_earli
 def test_following_the_host_begins_only_what_was_asked_for_and_only_once(server, resource, repair, replaced):
     if server.install and server.install.state == "Running":
         server.install.unconfirmed = replaced
-    before, policy = server.model_copy(deep=True), recipe(health={"repair": repair})
+    before, policy = server.model_copy(deep=True), class_snapshot(health={"repair": repair})
     transitions.follow_host(server, resource, policy, T0)
     if server.operation and server.operation.id != "operation":
         assert not before.hold
@@ -96,7 +96,7 @@ def test_no_order_reaches_a_server_that_is_paused_protected_or_held(asking, reso
 def test_a_deletion_frees_the_claim_and_hides_neither_a_hold_nor_data_that_is_left(server, generation, erase):
     if server.hold:
         server.hold.generation = generation
-    after = lifecycle.after_deletion(host(), server, recipe(erase={"onRelease": erase}), T0)
+    after = lifecycle.after_deletion(host(), server, class_snapshot(erase={"onRelease": erase}), T0)
     assert (after.claim, after.install, after.operation) == (None, None, None)
     assert after.epoch > server.epoch
     assert bool(after.hold) == bool(server.hold)

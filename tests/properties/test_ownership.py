@@ -18,7 +18,7 @@ from temper.rules.nodes import matching
 from temper.state.record import ServerFacts
 from tests.properties.strategies import HOLD, decided, merged, node, one, zones
 from tests.properties.strategies import nodes as any_node
-from tests.unit.builders import CLAIM, MACHINE, OTHER_UUID, facts, host, install, machine, recipe
+from tests.unit.builders import CLAIM, MACHINE, OTHER_UUID, class_snapshot, facts, host, install, machine
 from tests.unit.builders import UUID as OWN_UUID
 
 UNFIT = {
@@ -31,7 +31,7 @@ UNFIT = {
     "maintenance": ({"maintenance": True}, {}),
     "uncached": ({"site": "far"}, {}),
 }
-RECIPE = recipe(hardware={"minCPUs": 8})
+CLASS_SPEC = class_snapshot(hardware={"minCPUs": 8})
 
 
 @given(st.lists(st.tuples(one(*["free"] * 4, *UNFIT), zones), max_size=6), one(None, "h0", "h1"), one(None, "h2"))
@@ -41,7 +41,7 @@ def test_machines_get_every_host_that_is_free_once_and_no_other(rack, reserved, 
         for n, (state, zone) in enumerate(rack)
         for of_host, of_record in [UNFIT.get(state, ({}, {}))]
     ]
-    demand, taken = Demand(machine(), RECIPE, frozenset({"default"}), frozenset({reserved})), []
+    demand, taken = Demand(machine(), CLASS_SPEC, frozenset({"default"}), frozenset({reserved})), []
     while chosen := decided(choice.choose_host, demand, pool, earlier):
         assert chosen is choice.choose_host(demand, pool[::-1], earlier)
         assert chosen.host.name not in taken

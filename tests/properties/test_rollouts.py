@@ -14,7 +14,7 @@ from temper.rules.fleet.budget import Budget
 from temper.rules.verdicts import Moment
 from temper.state.fleet_record import RolloutFacts
 from tests.properties.strategies import T0, assert_explained, decided, members_in, one, rosters, zones
-from tests.unit.builders import recipe
+from tests.unit.builders import class_snapshot
 from tests.unit.fleets import frozen, node_set
 
 specs = st.builds(
@@ -30,7 +30,7 @@ specs = st.builds(
 def plan_for(spec, members, services=("motd",), **disruption):
     of = node_set(services=[{"name": each} for each in services], disruption=disruption)
     revision = frozen(of, services={"motd": {}})
-    view = rollout_plan.SetView(of, revision, members, [], {"c": recipe()}, Budget([of], members, []))
+    view = rollout_plan.SetView(of, revision, members, [], {"c": class_snapshot()}, Budget([of], members, []))
     return rollout_plan.plan(spec, [view])
 
 
@@ -104,13 +104,13 @@ def test_a_rollout_ends_and_calls_a_machine_done_only_if_all_its_services_passed
     for turn, action in enumerate([*orders, *["Resume"] * len(plan.batches)]):
         if action:
             rollout_progress.obey(facts, Command(id=str(turn), action=action, uid="u"))
-        for lane in rollout_progress.lanes_now(facts):
+        for target in rollout_progress.targets_now(facts):
             stopped = facts.paused or facts.cancelled or len(facts.failures) > spec.max_failures
-            wave = decided(rollout_progress.begin_wave, rollout, facts, lane, T0) or []
+            wave = decided(rollout_progress.begin_wave, rollout, facts, target, T0) or []
             assert not (wave and stopped)
-            assert not wave or rollout_progress.begin_wave(rollout, facts, lane, T0) == wave
+            assert not wave or rollout_progress.begin_wave(rollout, facts, target, T0) == wave
             passed = passed.union(*(carry_out(facts, number, states, disturbed) for number in wave))
-    assert rollout_progress.lanes_now(facts) == []
+    assert rollout_progress.targets_now(facts) == []
     assert set(disturbed.values()) <= {1}
     done = {name for name, each in plan.targets.items() if each.state == "Succeeded"}
     due = {(name, at.place, each) for at in plan.batches for name in at.machines for each in plan.services[at.place]}

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from temper.rules.hosts import site_limits
 from temper.state.operation import Operation
-from temper.state.record import SiteFacts, Turn
+from temper.state.record import Permit, SiteFacts
 from tests.properties.strategies import assert_explained, at
 from tests.unit.builders import facts, install
 
@@ -13,8 +13,8 @@ limits = st.integers(1, 3)
 servers = st.sampled_from("abcde")
 
 
-def turn(server, seconds=0):
-    return Turn(namespace="default", host=server, operation=server, since=at(seconds))
+def permit(server, seconds=0):
+    return Permit(namespace="default", host=server, operation=server, since=at(seconds))
 
 
 def admitted(admit, *arguments, in_service=False):
@@ -30,7 +30,7 @@ def test_an_install_starts_if_and_only_if_there_is_room_or_it_has_started(limit,
         over = [each for each in site.installs if each.host not in installing]
         if ends:
             installing.discard(server)
-        elif admitted(site_limits.admit_install, site, turn(server), limit, over):
+        elif admitted(site_limits.admit_install, site, permit(server), limit, over):
             installing.add(server)
             assert len(installing) <= limit
         else:
@@ -43,7 +43,7 @@ def test_no_ten_seconds_have_more_servers_powering_on_than_the_limit(limit, even
     for server, pause in events:
         clock += pause
         others = {each for each, seconds in latest.items() if clock - seconds <= 10} - {server}
-        granted = admitted(site_limits.admit_power_on, site, turn(server, clock), limit)
+        granted = admitted(site_limits.admit_power_on, site, permit(server, clock), limit)
         assert granted == (len(others) < limit)
         latest |= {server: clock} if granted else {}
 
@@ -51,31 +51,31 @@ def test_no_ten_seconds_have_more_servers_powering_on_than_the_limit(limit, even
 @given(limits, st.integers(1, 60))
 def test_a_machine_in_service_gets_the_next_power_turn_however_many_installs_ask(limit, pause):
     site = SiteFacts(name="s", id="s")
-    assert all(admitted(site_limits.admit_power_on, site, turn(f"early-{n}"), limit) for n in range(limit))
-    assert not admitted(site_limits.admit_power_on, site, turn("repair", 10), limit, in_service=True)
+    assert all(admitted(site_limits.admit_power_on, site, permit(f"early-{n}"), limit) for n in range(limit))
+    assert not admitted(site_limits.admit_power_on, site, permit("repair", 10), limit, in_service=True)
     for second in range(11, 11 + pause):
-        admitted(site_limits.admit_power_on, site, turn(f"new-{second}", second), limit)
-    assert admitted(site_limits.admit_power_on, site, turn("repair", 10 + pause), limit, in_service=True)
+        admitted(site_limits.admit_power_on, site, permit(f"new-{second}", second), limit)
+    assert admitted(site_limits.admit_power_on, site, permit("repair", 10 + pause), limit, in_service=True)
     assert site.next_power_ons == []
 
 
 def test_a_reinstall_goes_before_first_installs_unless_it_has_stopped_asking():
-    site = SiteFacts(name="s", id="s", installs=[turn("a")])
-    assert "on Host a" in site_limits.admit_install(site, turn("again"), 1, [], in_service=True).message
-    assert not admitted(site_limits.admit_install, site, turn("new", 60), 1, [turn("a")])
-    assert admitted(site_limits.admit_install, site, turn("new", 91), 1, [])
-    stranger = turn("b", 92).model_copy(update={"namespace": "other"})
+    site = SiteFacts(name="s", id="s", installs=[permit("a")])
+    assert "on Host a" in site_limits.admit_install(site, permit("again"), 1, [], in_service=True).message
+    assert not admitted(site_limits.admit_install, site, permit("new", 60), 1, [permit("a")])
+    assert admitted(site_limits.admit_install, site, permit("new", 91), 1, [])
+    stranger = permit("b", 92).model_copy(update={"namespace": "other"})
     assert "in another namespace" in site_limits.admit_install(site, stranger, 1, [], in_service=False).message
 
 
 def test_a_slow_bmc_powers_on_though_its_turn_has_passed_and_delays_the_next():
     site = SiteFacts(name="s", id="s")
-    assert all(admitted(site_limits.admit_power_on, site, each, 1) for each in (turn("slow"), turn("next", 11)))
-    site_limits.renew_power_on(site, turn("slow", 15))
-    assert [admitted(site_limits.admit_power_on, site, turn("last", each), 1) for each in (22, 26)] == [False, True]
+    assert all(admitted(site_limits.admit_power_on, site, each, 1) for each in (permit("slow"), permit("next", 11)))
+    site_limits.renew_power_on(site, permit("slow", 15))
+    assert [admitted(site_limits.admit_power_on, site, permit("last", each), 1) for each in (22, 26)] == [False, True]
 
 
 def test_an_install_that_cannot_begin_loses_its_turn_and_one_that_has_begun_keeps_it():
     waiting, begun = (facts(operation=Operation(type="Provision", id="a"), install=each) for each in (None, install()))
-    assert [site_limits.is_installing(turn("a"), waiting, at(each)) for each in (60, 61)] == [True, False]
-    assert site_limits.is_installing(turn("a"), begun, at(3600))
+    assert [site_limits.is_installing(permit("a"), waiting, at(each)) for each in (60, 61)] == [True, False]
+    assert site_limits.is_installing(permit("a"), begun, at(3600))

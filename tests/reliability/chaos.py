@@ -42,13 +42,13 @@ def pick(number, choices):
 class Chaos:
     """An act that lasts returns what ends it. One that finds nothing to act on, or is refused, returns False."""
 
-    def __init__(self, world, proxy, witness):
-        self.world, self.lab, self._proxy, self._witness = world, world.lab, proxy, witness
+    def __init__(self, world, proxy, observer):
+        self.world, self.lab, self._proxy, self._observer = world, world.lab, proxy, observer
         self.snapshots = self.restores = self._wipes = 0
         world.apply(resource("Subnet", "lan", network="lan", cidr="192.0.2.0/24"))
         health = {"unhealthyTimeout": "20s", "repairCooldown": "1s", "maxRepairs": 100, "outagePercent": 100}
-        self._recipe = {"networks": [{"network": "lan"}], "health": health, "drain": {"shutdownTimeout": "5s"}}
-        self.fleet = Fleet(world, LONE + MEMBERS, **self._recipe)
+        self._class_snapshot = {"networks": [{"network": "lan"}], "health": health, "drain": {"shutdownTimeout": "5s"}}
+        self.fleet = Fleet(world, LONE + MEMBERS, **self._class_snapshot)
         for host in self.fleet.hosts:
             self.lab.fault(host, "stores-data")
         self.fleet.apply(replicas=2, removalGrace="5s", disruption={"maxUnavailable": 2, "topologyKey": ZONE})
@@ -140,7 +140,7 @@ class Chaos:
 
     def edit(self, number):
         cluster = {"cluster": {"local": True}, "nodeTemplate": {"labels": {"edit": str(number)}}}
-        self.world.add_class(**self._recipe, kubernetes=cluster)
+        self.world.add_class(**self._class_snapshot, kubernetes=cluster)
 
     def apply_again(self, _):
         self.world.apply(
@@ -173,7 +173,7 @@ class Chaos:
         def put_back():
             if self._wipes == wipes:
                 print(f"{time.time():.1f}      etcd goes back", flush=True)
-                restore_snapshot(self.lab, snapshot, self._witness)
+                restore_snapshot(self.lab, snapshot, self._observer)
                 self.restores += 1
 
         self.snapshots += 1
@@ -207,7 +207,7 @@ class Chaos:
 
     def cut_power(self, number):
         for server in pick(number, [each["name"] for each in self.lab.servers() if each["power"] == "On"]):
-            self._recipe["health"]["powerOn"] = number // 10 % 2 == 1
+            self._class_snapshot["health"]["powerOn"] = number // 10 % 2 == 1
             self.edit(number)
             return self.lab.power(server, "off")
         return False

@@ -4,8 +4,8 @@ import random
 import time
 from collections import Counter
 
-from tests.invariants import judge
-from tests.invariants.witness import Witness
+from tests.invariants import check_invariants
+from tests.invariants.observer import Observer
 from tests.lab.world import World, condition
 from tests.reliability.api_proxy import behind_a_proxy
 from tests.reliability.chaos import FAULTS, LONE, MEMBERS, OPERATIONS, Chaos
@@ -42,8 +42,8 @@ def play(own_lab, seed, steps, patience):
     print(f"\nTo run this schedule again: make chaos SEED={seed} STEPS={steps}")
     with own_lab(LONE + MEMBERS, workers=2) as lab, behind_a_proxy(lab, seed) as proxy:
         world = World(lab, "chaos", [each["name"] for each in lab.servers()])
-        witness = Witness(world)
-        chaos = Chaos(world, proxy, witness)
+        observer = Observer(world)
+        chaos = Chaos(world, proxy, observer)
         done, endings = Counter(), []
         for step, (act, number, lasts, seconds) in enumerate(schedule(seed, steps)):
             for ending in [each for each in endings if each[0] <= step]:
@@ -61,7 +61,7 @@ def play(own_lab, seed, steps, patience):
         try:
             eventually(lambda: is_at_rest(chaos), every=2, patience=patience)
         finally:
-            breaches = judge(witness.finish(calm=True))
+            breaches = check_invariants(observer.finish(calm=True))
             deeds = Counter(each["what"] for each in lab.rack_log())
             print(
                 f"Seed {seed}: {dict(done)}, {chaos.restores} restores;",

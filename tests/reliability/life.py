@@ -72,7 +72,7 @@ class Life:
 
     def check(self):
         """After every attempt that hung has come back and ended."""
-        self.world.until_settled()
+        self.world.until_converged()
         assert self.world.account(self.host) == self.account
         assert "Budget" not in {each["spec"]["kind"] for each in self.world.all("Record")}
         if self.account[0] == "Off":

@@ -188,7 +188,7 @@ def blocked_drain(world):
     until_waiting(world, machine, "DrainBlocked")
     cancel(world, reboot)
     world.until_running(machine)
-    world.until_settled()
+    world.until_converged()
     ask_temporal(world, "Drain", machine)
     until_waiting(world, machine, "DrainBlocked")
     yield

@@ -3,8 +3,8 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.invariants import judge
-from tests.invariants.witness import Witness
+from tests.invariants import check_invariants
+from tests.invariants.observer import Observer
 from tests.lab.world import World
 
 
@@ -14,7 +14,7 @@ class Stage:
     def __init__(self, lab, scenes):
         unused = [each["name"] for each in lab.servers()]
         self.worlds = {name: World(lab, name, unused) for name in scenes}
-        self._witnesses = {name: Witness(world) for name, world in self.worlds.items()}
+        self._witnesses = {name: Observer(world) for name, world in self.worlds.items()}
         self._scenes = {name: scene(self.worlds[name]) for name, scene in scenes.items()}
         self._failures = {}
 
@@ -29,9 +29,9 @@ class Stage:
         def play_out(name):
             for _ in self._scenes[name]:
                 pass
-            self.worlds[name].until_settled()
+            self.worlds[name].until_converged()
             seen.extend(observations := self._witnesses[name].finish(calm=True))
-            breaches = judge(observations)
+            breaches = check_invariants(observations)
             assert breaches == [], breaches
 
         self._side_by_side(play_out)

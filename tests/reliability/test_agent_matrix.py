@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from temper.lab.parts import parts_of
-from tests.invariants import judge
-from tests.invariants.witness import Witness
+from tests.invariants import check_invariants
+from tests.invariants.observer import Observer
 from tests.lab.world import World
 from tests.support import ROOT, eventually
 
@@ -57,7 +57,7 @@ def test_the_disk_is_written_and_erased_once(own_lab, tmp_path, fault):
         rack.launch()
         rack.wait()
         world = World(lab, fault, [each["name"] for each in lab.servers()])
-        witness, matrix, extra = Witness(world), Matrix(world, tmp_path, fault), EXTRA_BOOTS[fault]
+        observer, matrix, extra = Observer(world), Matrix(world, tmp_path, fault), EXTRA_BOOTS[fault]
 
         spared, machine = world.running_machine()
         writing = matrix.steps_since_last_asked(spared)
@@ -80,5 +80,5 @@ def test_the_disk_is_written_and_erased_once(own_lab, tmp_path, fault):
         for host in steps:
             world.until("Host", host, state="Available")
             assert world.disk_digest(host) == world.disk_digest(spared)
-        world.until_settled()
-        assert judge(witness.finish(calm=True)) == []
+        world.until_converged()
+        assert check_invariants(observer.finish(calm=True)) == []

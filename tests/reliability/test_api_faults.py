@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.invariants import judge
-from tests.invariants.witness import Witness
+from tests.invariants import check_invariants
+from tests.invariants.observer import Observer
 from tests.lab.world import World
 from tests.reliability.api_proxy import behind_a_proxy
 from tests.reliability.life import SCENARIOS, Life
@@ -13,7 +13,7 @@ from tests.reliability.life import SCENARIOS, Life
 def test_a_machine_s_life_amid_429s_lost_replies_and_expired_watches(own_lab):
     with own_lab(1) as lab, behind_a_proxy(lab) as proxy:
         world = World(lab, "unreliable", ["lab-0"])
-        witness = Witness(world)
+        observer = Observer(world)
         proxy.throttled, proxy.unanswered = 0.03, 0.2
         life = Life(world)
         for scenario in SCENARIOS:
@@ -22,4 +22,4 @@ def test_a_machine_s_life_amid_429s_lost_replies_and_expired_watches(own_lab):
             life.check()
         print(dict(proxy.counts))
         assert proxy.counts.keys() == {"requests", "429s", "lost replies", "expired watches"}
-        assert judge(witness.finish(calm=True)) == []
+        assert check_invariants(observer.finish(calm=True)) == []

@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from temper.lab.parts import parts_of
-from tests.invariants import judge
-from tests.invariants.witness import Witness
+from tests.invariants import check_invariants
+from tests.invariants.observer import Observer
 from tests.lab.world import World
 from tests.reliability.life import SCENARIOS, Life
 from tests.support import ROOT, eventually
@@ -36,20 +36,20 @@ class Run:
         self.passed, self.failure, self.breaches = [], None, None
 
     def live(self):
-        witness = Witness(self.world)
+        observer = Observer(self.world)
         try:
             life = Life(self.world)
             for scenario in SCENARIOS:
                 self._orders.write_text(f"{scenario} {self._fault}")
                 getattr(life, scenario.lower())()
-                self.world.until_settled()
+                self.world.until_converged()
                 self._orders.unlink()
                 eventually(lambda: self._noted("began") == self._noted("ended"), every=0.5)
                 life.check()
                 self.passed.append(scenario)
         except Exception as failure:
             self.failure = failure
-        self.breaches = judge(witness.finish(calm=True))
+        self.breaches = check_invariants(observer.finish(calm=True))
 
     def _noted(self, word):
         lines = (line.split() for line in self._orders.with_suffix(".log").read_text().splitlines())

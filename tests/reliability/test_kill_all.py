@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 from temper.lab.parts import parts_of
-from tests.invariants import judge
-from tests.invariants.witness import Witness
+from tests.invariants import check_invariants
+from tests.invariants.observer import Observer
 from tests.lab.world import World
 from tests.support import eventually
 
@@ -19,7 +19,7 @@ RESUMES_WITHIN = 20
 def test_fifty_installs_finish_once_each(own_lab):
     with own_lab(COUNT) as lab:
         world = World(lab, "fifty", [each["name"] for each in lab.servers()])
-        witness = Witness(world)
+        observer = Observer(world)
         hosts = world.add_hosts(COUNT)
         world.add_class()
         # So that none finishes before the kill, however unevenly they advance.
@@ -48,6 +48,6 @@ def test_fifty_installs_finish_once_each(own_lab):
         print(f"Servers by (boots, installs) at the kill: {dict(stood)}")
         print(f"After the restart, the first power command came in {resumed:.1f} s, and all ran in {finished:.0f} s.")
         assert {(each["power"], each["boots"], each["installs"]) for each in lab.servers()} == {("On", 2, 1)}
-        world.until_settled()
-        assert judge(witness.finish(calm=True)) == []
+        world.until_converged()
+        assert check_invariants(observer.finish(calm=True)) == []
         assert resumed < RESUMES_WITHIN

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from temper.state.work import MAIN_QUEUE
-from tests.invariants import judge
-from tests.invariants.witness import Witness
+from tests.invariants import check_invariants
+from tests.invariants.observer import Observer
 from tests.lab.world import PLURALS, World, resource
 from tests.reliability.scenes import INSTALLED
 from tests.support import eventually
@@ -25,9 +25,9 @@ def new_world(own_lab):
 def test_a_record_full_of_nonsense_stops_only_its_own_object(new_world, tmp_path):
     world = new_world("record")
     host, machine = world.running_machine()
-    world.until_settled()
+    world.until_converged()
     name = f"machine.{machine}"
-    recipe = world.get("Record", name)["spec"]["recipe"]
+    class_snapshot = world.get("Record", name)["spec"]["recipe"]
     world.patch("Record", name, {"spec": {"recipe": "nonsense"}})
     world.until_warned("MetalMachine", machine, "RecordUnreadable", "recipe")
     assert f"Record record/{name} cannot be read" in world.ask("backup", str(tmp_path / "backup")).stderr
@@ -37,7 +37,7 @@ def test_a_record_full_of_nonsense_stops_only_its_own_object(new_world, tmp_path
 
     other = world.add_host()
     world.until_running(world.add_machine("other"))
-    world.patch("Record", name, {"spec": {"recipe": recipe}})
+    world.patch("Record", name, {"spec": {"recipe": class_snapshot}})
     world.until_running(machine)
     assert [world.account(host), world.account(other)] == [INSTALLED] * 2
 
@@ -94,7 +94,7 @@ def test_what_only_a_newer_crd_allows_says_so_stops_no_install_and_can_be_delete
 
 def test_a_workflow_task_that_keeps_failing_stops_only_its_own_object_and_shows_in_its_status(new_world):
     world = new_world("task")
-    witness = Witness(world)
+    observer = Observer(world)
     ids = [f"metalmachine/task/task-{number}" for number in range(MANY)]
 
     async def poison(client):
@@ -115,5 +115,5 @@ def test_a_workflow_task_that_keeps_failing_stops_only_its_own_object_and_shows_
     world.temporal(terminate)
     world.until_running(stuck)
     assert [world.account(sound), world.account(host)] == [INSTALLED] * 2
-    world.until_settled()
-    assert judge(witness.finish(calm=True)) == []
+    world.until_converged()
+    assert check_invariants(observer.finish(calm=True)) == []

@@ -12,7 +12,7 @@ Peer = Any
 """An address and a port, as the socket gives them."""
 
 
-class Lobby:
+class IdleConnections:
     """No address has a limit of its own: a whole site may be behind one. The busiest gives way once it is full."""
 
     def __init__(self, room: int = MAX_WAITING) -> None:
@@ -41,14 +41,14 @@ class Lobby:
                 self.enter(peer, connection)
 
 
-class Door(socket.socket):
+class AdmissionLimiter(socket.socket):
     """A listening socket. asyncio itself shows a connection only after its TLS handshake, which may never come."""
 
-    def __init__(self, lobby: Lobby, family: int, address: Peer) -> None:
+    def __init__(self, idle_connections: IdleConnections, family: int, address: Peer) -> None:
         super().__init__(fileno=socket.create_server(address, family=family).detach())
-        self._lobby = lobby
+        self._idle_connections = idle_connections
 
     def accept(self) -> tuple[socket.socket, Any]:
         connection, peer = super().accept()
-        self._lobby.enter(peer, connection)
+        self._idle_connections.enter(peer, connection)
         return connection, peer

@@ -11,12 +11,12 @@ from aiohttp import web
 
 from temper.api.problems import UserError
 from workers.gateway import limits
-from workers.gateway.idle_connections import Door, Lobby
+from workers.gateway.idle_connections import AdmissionLimiter, IdleConnections
 
 
 @contextlib.asynccontextmanager
 async def listening(
-    app: web.Application, lobby: Lobby, host: str, port: int, tls: ssl.SSLContext
+    app: web.Application, idle_connections: IdleConnections, host: str, port: int, tls: ssl.SSLContext
 ) -> AsyncIterator[web.AppRunner]:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # the usual 1024 would run out first
@@ -34,7 +34,7 @@ async def listening(
             loop = asyncio.get_running_loop()
             found = await loop.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
             for family, *_, address in dict.fromkeys(found):
-                await web.SockSite(runner, Door(lobby, family, address), ssl_context=tls).start()
+                await web.SockSite(runner, AdmissionLimiter(idle_connections, family, address), ssl_context=tls).start()
         except OSError as error:
             raise UserError(
                 f"Cannot listen on {host}:{port}: {error.strerror}. Correct --listen-host or --listen-port."

@@ -34,7 +34,9 @@ async def serve(settings: GatewaySettings) -> None:
         except OSError as error:
             raise UserError(f"Cannot use {settings.cache_dir}: {error.strerror}. Correct --cache-dir.") from None
         routes = Routes(kube, settings.signer(), images, iso, certificate.contact)
-        async with listening(routes.app(), routes.lobby, settings.listen_host, settings.listen_port, certificate.tls):
+        async with listening(
+            routes.app(), routes.idle_connections, settings.listen_host, settings.listen_port, certificate.tls
+        ):
             HEALTH.ready = True
             log.info("ready", address=f"{settings.listen_host}:{settings.listen_port}")
             await certificate.keep_renewed(routes.renew_contact)

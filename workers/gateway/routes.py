@@ -30,7 +30,7 @@ from temper.state.record import HostFacts, HostRecord, InstallState, MachineFact
 from workers.gateway import ranges
 from workers.gateway.agent_log import AgentLog
 from workers.gateway.contact import Contact
-from workers.gateway.idle_connections import Lobby
+from workers.gateway.idle_connections import IdleConnections
 from workers.gateway.images import Asker, ImageCache
 from workers.gateway.limits import CALLS, ISO_READS, MAX_BODY, Throttle, body_of
 from workers.gateway.seed import seed_for
@@ -48,7 +48,7 @@ class Routes:
         self._images = images
         self._iso = iso
         self._contact = contact
-        self.lobby = Lobby()
+        self.idle_connections = IdleConnections()
 
     def renew_contact(self, contact: Contact) -> None:
         self._contact = contact
@@ -91,7 +91,7 @@ class Routes:
                 refusal.force_close()
                 raise refusal
             async with throttle.turn(grant) if throttle else contextlib.nullcontext():
-                with self.lobby.serving(request.protocol.peername):
+                with self.idle_connections.serving(request.protocol.peername):
                     return await handler(request, grant)
 
         return handle
@@ -190,7 +190,7 @@ class Routes:
         namespace, machine = record.namespace, await self._machine(record)
         host = await self._kube.get(Host, namespace, record.spec.name)
         install = record.spec.install
-        if host is None or install is None or not machine.recipe:
+        if host is None or install is None or not machine.class_snapshot:
             raise web.HTTPServiceUnavailable(text="the Host or the machine's Record is missing")
         token = self._signer.sign(Grant(Purpose.FIRST_BOOT, namespace, host.name, order.install))
         call = self._contact.for_first_boot(token)

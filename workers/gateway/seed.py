@@ -25,20 +25,24 @@ async def seed_for(
     kube: Kube, signer: Signer, machine: MachineFacts, host: Host, install: Install, call: dict[str, str]
 ) -> bytes:
     """`call` is what the installed system needs for its first-boot call."""
-    assert machine.recipe
-    recipe, keys, user_data = machine.recipe, [], b""
-    if recipe.ssh_key_secret:
-        keys = await read_value(kube, host.namespace, recipe.ssh_key_secret, classes.SSH_KEYS, classes.public_keys)
-    if recipe.user_data_secret:
-        user_data = await read_value(kube, host.namespace, recipe.user_data_secret, classes.VALUE, classes.user_data)
+    assert machine.class_snapshot
+    class_snapshot, keys, user_data = machine.class_snapshot, [], b""
+    if class_snapshot.ssh_key_secret:
+        keys = await read_value(
+            kube, host.namespace, class_snapshot.ssh_key_secret, classes.SSH_KEYS, classes.public_keys
+        )
+    if class_snapshot.user_data_secret:
+        user_data = await read_value(
+            kube, host.namespace, class_snapshot.user_data_secret, classes.VALUE, classes.user_data
+        )
     call = call | {"addresses": " ".join(machine.leased)} | to_be_checked(machine.network or {})
     files = seed_files(meta_data(signer, machine, host, install, keys), machine.network, user_data, call)
     return await asyncio.to_thread(seed_image, files)
 
 
 def meta_data(signer: Signer, machine: MachineFacts, host: Host, install: Install, ssh_keys: list[str]) -> Json:
-    assert machine.recipe
-    kubernetes = machine.recipe.kubernetes
+    assert machine.class_snapshot
+    kubernetes = machine.class_snapshot.kubernetes
     own: Json = {
         "instance-id": install.id,
         "local-hostname": machine.name,
@@ -54,7 +58,7 @@ def meta_data(signer: Signer, machine: MachineFacts, host: Host, install: Instal
     }
     if kubernetes and kubernetes.bootstrap_token:
         own["bootstrap_token"] = signer.join_token(host.namespace, install.id, install.signing_key)
-    return metal3_meta_data(machine, host) | added_meta_data(machine.recipe, machine, host) | own
+    return metal3_meta_data(machine, host) | added_meta_data(machine.class_snapshot, machine, host) | own
 
 
 def seed_files(meta: Json, network: Json | None, user_data: bytes, call: dict[str, str]) -> dict[str, bytes]:

@@ -15,7 +15,7 @@ ROOM = {"Host": 24, "MetalMachine": 6, "TemperMachine": 6}
 LONGEST_STAY = 30
 
 
-class Door:
+class AdmissionLimiter:
     def __init__(self, call: Callable[[Ref], None]) -> None:
         """`call` is told of one whose turn has come."""
         self._call = call

@@ -46,7 +46,7 @@ class Clusters:
         """By each Secret's version too, so that a new kubeconfig gets a new watch."""
         wanted, view = {}, self._cache.glance()
         for record in self._cache.everywhere(MachineRecord):
-            kubernetes = record.spec.recipe.kubernetes if record.spec.recipe else None
+            kubernetes = record.spec.class_snapshot.kubernetes if record.spec.class_snapshot else None
             if kubernetes and (ref := kubernetes.cluster.kubeconfig_secret):
                 secret = view.get(Secret, record.namespace, ref.name)
                 key = cluster_key(record.namespace, kubernetes.cluster)

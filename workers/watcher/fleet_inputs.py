@@ -175,9 +175,9 @@ def of_membership(view: View, machine: MetalMachine, facts: MachineFacts, *, awa
     namespace, name, reservation = machine.namespace, machine.node_set, facts.reservation
     holder = view.record(RolloutRecord, namespace, reservation.rollout) if reservation else None
     reserved = reservation and holds(holder.spec if holder else None, reservation, machine.name)
-    chores = None
+    follow_up = None
     if name and (facts.fresh or facts.budget):
         node_set, record = view.get(NodeSet, namespace, name), view.record(SetRecord, namespace, name)
         hooks = node_set and facts.budget and _of_inputs(view, node_set, all_services(node_set))
-        chores = node_set and (node_set.metadata.generation, node_set.paused), record and record.spec.revision, hooks
-    return name, reserved, facts.fresh, facts.budget, chores, awaits_slot and _slots(view, namespace, name)
+        follow_up = node_set and (node_set.metadata.generation, node_set.paused), record and record.spec.revision, hooks
+    return name, reserved, facts.fresh, facts.budget, follow_up, awaits_slot and _slots(view, namespace, name)

@@ -31,13 +31,13 @@ from temper.state.record import (
     ServerRecord,
     SubnetRecord,
 )
-from temper.state.work import Look, Ref
+from temper.state.work import Ref, Trigger
 from workers.watcher import fleet_inputs
 from workers.watcher.cluster_api import of_owners
 from workers.watcher.view import NotSeenYet, View
 
 
-def look_at(view: View, ref: Ref, home: str) -> Look | None:
+def look_at(view: View, ref: Ref, home: str) -> Trigger | None:
     """None if a workflow could do nothing for the object, not even note that it has looked."""
     resource = view.resource(ref)
     inputs: object
@@ -58,11 +58,11 @@ def look_at(view: View, ref: Ref, home: str) -> Look | None:
         case _:
             disposable = ref.kind in ("MachineClass", "Subnet")  # the others' Records may be waiting for a restore
             left_behind = disposable and view.record(RECORD_OF[ref.kind], ref.namespace, ref.name)
-            return Look(ref=ref, inputs="gone") if left_behind else None
+            return Trigger(ref=ref, inputs="gone") if left_behind else None
     if inputs is None:
         return None
     generation = resource.metadata.generation
-    return Look(ref=ref, inputs=digest(_own(resource), inputs), generation=generation, paused=resource.paused)
+    return Trigger(ref=ref, inputs=digest(_own(resource), inputs), generation=generation, paused=resource.paused)
 
 
 def _own(resource: Resource | None) -> object:
@@ -136,13 +136,13 @@ def _waits_for(facts: MachineFacts, *reasons: Reason) -> bool:
     return bool(facts.note and facts.note.problem and facts.note.problem.reason in reasons)
 
 
-def _address_wait(view: View, machine: MetalMachine, facts: MachineFacts, recipe: MachineClassSpec) -> object:
+def _address_wait(view: View, machine: MetalMachine, facts: MachineFacts, class_snapshot: MachineClassSpec) -> object:
     """Only whether it would still have to wait, so that each lease does not wake every machine that has none."""
     host = view.get(Host, machine.namespace, facts.host or "")
     try:
         if host:
             book = view.shared(View.address_book, machine.namespace)
-            assign(book, machine, facts.id, host, without_pools(machine, recipe))
+            assign(book, machine, facts.id, host, without_pools(machine, class_snapshot))
     except Waiting as waiting:
         return waiting.problem
     return "none"
@@ -227,16 +227,16 @@ def _of_installed(view: View, namespace: str, machine: MachineFacts, host: HostF
 
 
 def _secrets_of_cluster(view: View, namespace: str, machine: MachineFacts) -> object:
-    kubernetes = machine.recipe.kubernetes if machine.recipe else None
+    kubernetes = machine.class_snapshot.kubernetes if machine.class_snapshot else None
     return kubernetes and _secrets(view, namespace, kubernetes.cluster.kubeconfig_secret)
 
 
 def _of_node(node: Node, machine: MachineFacts) -> object:
-    assert machine.recipe
-    assert machine.recipe.kubernetes
-    watched = {"Ready", *(each.type for each in machine.recipe.health.conditions)}
+    assert machine.class_snapshot
+    assert machine.class_snapshot.kubernetes
+    watched = {"Ready", *(each.type for each in machine.class_snapshot.health.conditions)}
     conditions = [(each.type, each.status, each.last_transition_time) for each in node.status.conditions]
-    astray = follow_template(node, machine.recipe.kubernetes.node_template) or uncordon(node)
+    astray = follow_template(node, machine.class_snapshot.kubernetes.node_template) or uncordon(node)
     return (
         (node.metadata.uid, node.spec.provider_id),
         [each for each in conditions if each[0] in watched],

@@ -49,7 +49,7 @@ async def _work(settings: WatcherSettings, kube: Kube, connection: temporal.Conn
     waker = Waker(cache, connection, settings.own_namespace)
     poller, started = Poller(cache, connection, settings.power_poll_interval), StartedByHand(cache, connection)
     reporter = Reporter(cache, kube, waker, poller, started)
-    metrics = FleetMetrics(cache, {"signals": waker.backlog, "status": reporter.backlog}, _lease_of(settings))
+    metrics = FleetMetrics(cache, {"signals": waker.work_queue, "status": reporter.work_queue}, _lease_of(settings))
     StepTimer(cache)
     loops = [
         waker.run(),

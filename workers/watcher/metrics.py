@@ -18,7 +18,7 @@ from temper.commands.diagnose.causes import wait_of
 from temper.state.kinds import RECORD_OF
 from temper.state.work import Ref, Step
 from workers.watcher.cache import Cache
-from workers.watcher.work_queue import Backlog
+from workers.watcher.work_queue import WorkQueue
 
 STEP_SECONDS = Histogram(
     "temper_step_duration_seconds",
@@ -32,10 +32,10 @@ _STEPS = {step.value: STEP_SECONDS.labels(step.value) for step in Step}
 class FleetMetrics(Collector):
     """Counted at each scrape."""
 
-    def __init__(self, cache: Cache, backlogs: Mapping[str, Backlog], scope: str) -> None:
+    def __init__(self, cache: Cache, queues: Mapping[str, WorkQueue], scope: str) -> None:
         """Watchers of one `scope` see the same objects, so their counts are not to be added up."""
         self._cache = cache
-        self._backlogs = backlogs
+        self._queues = queues
         self._scope = scope
         self.has_listed = False
         """Until then, a count would be too low."""
@@ -52,8 +52,8 @@ class FleetMetrics(Collector):
         stale = sum(not informer.current.is_set() for informer in self._cache.informers)
         yield GaugeMetricFamily("temper_watcher_stale_watches", "Watches of Kubernetes that are not current.", stale)
         lag = GaugeMetricFamily("temper_watcher_lag_seconds", "The age of the oldest change in hand.", labels=["work"])
-        for work, backlog in self._backlogs.items():
-            lag.add_metric([work], backlog.lag())
+        for work, work_queue in self._queues.items():
+            lag.add_metric([work], work_queue.lag())
         yield lag
         if self.has_listed:
             yield from census(self._cache.resources(), self._scope, now())

@@ -55,7 +55,11 @@ class Poller:
     def _interval(self, view: View, record: HostRecord) -> str:
         claim = record.spec.claim
         machine = view.record(MachineRecord, record.namespace, claim.machine if claim else None)
-        return machine.spec.recipe.health.power_poll_interval if machine and machine.spec.recipe else self._usual
+        return (
+            machine.spec.class_snapshot.health.power_poll_interval
+            if machine and machine.spec.class_snapshot
+            else self._usual
+        )
 
     async def run(self) -> None:
         """Rounds fall due by the clock, so a restart of the watcher neither adds one nor puts one off."""

@@ -33,7 +33,7 @@ from workers.watcher.poller import Poller
 from workers.watcher.started import StartedByHand
 from workers.watcher.view import NotSeenYet, View
 from workers.watcher.waker import Waker
-from workers.watcher.work_queue import REST_FOR_EACH_LISTED, Backlog
+from workers.watcher.work_queue import REST_FOR_EACH_LISTED, WorkQueue
 
 log = structlog.get_logger()
 
@@ -50,22 +50,22 @@ class Reporter:
         self._waker = waker
         self._poller = poller
         self._started = started
-        self.backlog = Backlog(self._report, (KubeError,), cache.until_current)
+        self.work_queue = WorkQueue(self._report, (KubeError,), cache.until_current)
         self._absent_since: dict[Ref, float] = {}
-        cache.listeners.append(self.backlog.add)
-        waker.on_outage_change = poller.on_change = started.on_change = self.backlog.add
+        cache.listeners.append(self.work_queue.add)
+        waker.on_outage_change = poller.on_change = started.on_change = self.work_queue.add
 
     async def run(self) -> None:
-        await self.backlog.run()
+        await self.work_queue.run()
 
     async def _report(self, ref: Ref) -> None:
         if not self._cache.is_whole(ref.namespace):
-            self.backlog.add_later(ref)
+            self.work_queue.add_later(ref)
             return
-        view = self._cache.view(self.backlog.add, ref)
+        view = self._cache.view(self.work_queue.add, ref)
         resource = view.resource(ref)
         if resource is None or (isinstance(resource, TemperCluster) and MANAGED_BY in resource.metadata.annotations):
-            self._cache.forget(self.backlog.add, ref)
+            self._cache.forget(self.work_queue.add, ref)
             self._absent_since.pop(ref, None)
             return
         try:
@@ -77,9 +77,9 @@ class Reporter:
         except Exception as error:  # it is this object's to tell, and not only the log's
             log.exception("cannot work out a status", **subject_of(ref))
             status = _halted(resource, _internal_error(type(error).__name__), Moment(now()))
-        self.backlog.rest(ref, view.objects_listed * REST_FOR_EACH_LISTED)
+        self.work_queue.rest(ref, view.objects_listed * REST_FOR_EACH_LISTED)
         if self._too_early_to_say(ref, status):
-            self.backlog.add_later(ref)
+            self.work_queue.add_later(ref)
         else:
             try:
                 await self._write(ref, resource, status)
@@ -96,7 +96,7 @@ class Reporter:
             with contextlib.suppress(Conflict):  # the newer version is on its way here
                 await self._kube.replace_status(resource, status.to_json())
                 _log_change(ref, resource.status, status)
-                self.backlog.rest(ref, self._waker.breathing_space)
+                self.work_queue.rest(ref, self._waker.breathing_space)
 
     def _too_early_to_say(self, ref: Ref, status: Status) -> bool:
         if status.waiting is None or status.waiting.reason not in ABSENCES:

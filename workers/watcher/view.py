@@ -165,7 +165,7 @@ class View:
         return members_of(machines, facts, servers, hosts, leases, subnets)
 
     def cluster_of(self, namespace: str, machine: MachineFacts) -> str | None:
-        kubernetes = machine.recipe.kubernetes if machine.recipe else None
+        kubernetes = machine.class_snapshot.kubernetes if machine.class_snapshot else None
         return cluster_key(namespace, kubernetes.cluster) if kubernetes else None
 
     def reaches(self, cluster: str) -> bool | None:

@@ -14,14 +14,14 @@ from temper.clients import search
 from temper.clients.temporal import TEMPORAL_ERRORS, Connection
 from temper.state.kinds import RECORD_OF
 from temper.state.search import tags_of
-from temper.state.work import LOOK_AGAIN, MAIN_QUEUE, Look, Ref, Urgency
-from workers.watcher.admission import Door
+from temper.state.work import LOOK_AGAIN, MAIN_QUEUE, Ref, Trigger, Urgency
+from workers.watcher.admission import AdmissionLimiter
 from workers.watcher.cache import Cache
 from workers.watcher.inputs import look_at
 from workers.watcher.routing import is_installing, is_starting, priority_of
 from workers.watcher.survey import NO_TEMPORAL, NO_WORKER, RPC_TIMEOUT, running_workflows, workers_keep_up
 from workers.watcher.view import NotSeenYet
-from workers.watcher.work_queue import REST_FOR_EACH_LISTED, Backlog
+from workers.watcher.work_queue import REST_FOR_EACH_LISTED, WorkQueue
 
 log = structlog.get_logger()
 
@@ -43,7 +43,7 @@ class Waker:
         self._cache = cache
         self._temporal = temporal
         self._home = home
-        self.backlog = Backlog(self._wake, TEMPORAL_ERRORS, cache.until_current)
+        self.work_queue = WorkQueue(self._wake, TEMPORAL_ERRORS, cache.until_current)
         self._unfinished: dict[Ref, Sent | None] = {}
         """What each was last sent, or None if that is still to do."""
         self._timed: set[Ref] = set()
@@ -52,11 +52,11 @@ class Waker:
         self._outage: Problem | None = None
         self._failing: dict[Ref, Problem] = {}
         self.on_outage_change: Callable[[Ref], None] = lambda _: None
-        self._door = Door(self.backlog.add)
-        cache.listeners += [self.backlog.add, self._make_room]
+        self._admission = AdmissionLimiter(self.work_queue.add)
+        cache.listeners += [self.work_queue.add, self._make_room]
 
     async def run(self) -> None:
-        await asyncio.gather(self.backlog.run(), self._sweep(), self._tick())
+        await asyncio.gather(self.work_queue.run(), self._sweep(), self._tick())
 
     @property
     def breathing_space(self) -> float:
@@ -69,22 +69,22 @@ class Waker:
 
     def _make_room(self, ref: Ref) -> None:
         if ref in self._unfinished and not is_starting(self._cache.glance(), ref):
-            self._door.let_go(ref)
+            self._admission.let_go(ref)
 
     async def _wake(self, ref: Ref) -> None:
         if ref.kind not in RECORD_OF or ref.kind == "NodeService":  # it has no work of its own
             return
         if not self._cache.is_whole(ref.namespace):
-            self.backlog.add_later(ref)
+            self.work_queue.add_later(ref)
             return
-        view = self._cache.view(self.backlog.add, ref)
+        view = self._cache.view(self.work_queue.add, ref)
         resource = view.resource(ref)
         unreadable = view.unreadable_record(ref) or (resource and resource.fault and not resource.deleting)
         try:
             look = None if unreadable else look_at(view, ref, self._home)
         except NotSeenYet:
             return
-        self.backlog.rest(ref, view.objects_listed * REST_FOR_EACH_LISTED)
+        self.work_queue.rest(ref, view.objects_listed * REST_FOR_EACH_LISTED)
         record = view.record(RECORD_OF[ref.kind], ref.namespace, ref.name)
         if look and ref.kind == "MachineClass":
             self._timed.add(ref)
@@ -92,10 +92,10 @@ class Waker:
             if ref in self._unfinished:
                 await self._dismiss(ref, resource)
             if view.resource(ref) is None:
-                self._cache.forget(self.backlog.add, ref)
+                self._cache.forget(self.work_queue.add, ref)
         elif record and record.spec.handled == look.inputs:
             self._unfinished.pop(ref, None)
-        elif record is None and is_starting(view, ref) and not self._door.admits(ref):
+        elif record is None and is_starting(view, ref) and not self._admission.admits(ref):
             self._unfinished[ref] = None
         elif (before := self._unfinished.get(ref)) != (news := Sent(look.inputs, is_installing(view, ref))):
             self._unfinished[ref], priority = None, priority_of(view, ref)
@@ -103,9 +103,9 @@ class Waker:
                 await self._signal(look, priority)
             self._unfinished[ref] = news
             if priority == Urgency.NEW_MACHINE:
-                self.backlog.rest(ref, self.breathing_space)
+                self.work_queue.rest(ref, self.breathing_space)
 
-    async def _signal(self, look: Look, priority: Urgency) -> None:
+    async def _signal(self, look: Trigger, priority: Urgency) -> None:
         ref = look.ref
         try:
             await self._temporal.client.start_workflow(
@@ -129,11 +129,11 @@ class Waker:
 
     async def _dismiss(self, ref: Ref, resource: Resource | None) -> None:
         """A workflow may still be waiting on behalf of an object that is gone, or paused before it got a Record."""
-        look = Look(ref=ref, inputs="gone", paused=resource is not None and resource.paused)
+        look = Trigger(ref=ref, inputs="gone", paused=resource is not None and resource.paused)
         await self._signal_if_running(ref.workflow_id, look)
         del self._unfinished[ref]
 
-    async def _signal_if_running(self, id_: str, *arguments: Look) -> bool:
+    async def _signal_if_running(self, id_: str, *arguments: Trigger) -> bool:
         try:
             handle = self._temporal.client.get_workflow_handle(id_)
             await handle.signal(LOOK_AGAIN, args=arguments, rpc_timeout=RPC_TIMEOUT)
@@ -147,7 +147,7 @@ class Waker:
         while True:
             await asyncio.sleep(TICK_SECONDS)
             while self._timed:
-                self.backlog.add(self._timed.pop())
+                self.work_queue.add(self._timed.pop())
 
     async def _sweep(self) -> None:
         while True:
@@ -166,7 +166,7 @@ class Waker:
             for ref, sent in expected.items():
                 if ref.workflow_id not in running and sent and self._unfinished.get(ref) == sent:
                     self._unfinished[ref] = None
-                    self.backlog.add(ref)
+                    self.work_queue.add(ref)
 
     def _set_outage(self, outage: Problem | None) -> None:
         if outage != self._outage:

@@ -21,7 +21,7 @@ REST_FOR_EACH_LISTED = 0.001
 """Whoever reads a whole fleet at each turn then gets a few percent of the watcher's time, and not all."""
 
 
-class Backlog:
+class WorkQueue:
     def __init__(
         self,
         handle: Callable[[Ref], Awaitable[None]],

@@ -8,21 +8,21 @@ from activities.fleet.budgets import await_slot
 from activities.fleet.hooks import prepare_for_operation, verify_and_close
 from activities.fleet.services import configure_member
 from temper.api.problems import Stop
-from temper.state.work import Chore, Job, Outcome, Step
+from temper.state.work import FollowUp, Job, Outcome, Step
 from workflows.runtime.attempts import attempt
 from workflows.runtime.steps import Steps
 
 
-async def await_turn(steps: Steps, job: Job) -> None:
+async def await_budget(steps: Steps, job: Job) -> None:
     """The slot outlasts the operation. The machine's own workflow gives it back, however the operation ends."""
     if job.in_a_set and await steps.run(Step.AWAIT_SLOT, await_slot, job):
         await steps.play(Step.PREPARE, prepare_for_operation, job, job.site)
 
 
-async def do_chore(due: Outcome[Chore | None]) -> Outcome[Any]:
+async def do_follow_up(due: Outcome[FollowUp | None]) -> Outcome[Any]:
     """After one, there is always another look."""
-    if (chore := due.value) is None:
+    if (follow_up := due.value) is None:
         return due
-    activity = configure_member if chore.step == Step.CONFIGURE else verify_and_close
-    done = await attempt(activity, chore, chore.step, chore.site, plays=True)
+    activity = configure_member if follow_up.step == Step.CONFIGURE else verify_and_close
+    done = await attempt(activity, follow_up, follow_up.step, follow_up.site, plays=True)
     return done if done.stop else Outcome(stop=Stop.SUPERSEDE)

@@ -14,10 +14,10 @@ from temporalio import workflow
 from activities.fleet.batches import end_batch, reboot_machine, take_out
 from activities.fleet.hooks import prepare_for_batch
 from activities.fleet.reservations import hand_back, reserve_machines
-from activities.fleet.rollouts import begin_wave, cancel_rollout, enrol_rollout, finish_rollout, open_lanes
+from activities.fleet.rollouts import begin_wave, cancel_rollout, enrol_rollout, finish_rollout, next_targets
 from activities.fleet.services import run_service, stop_service
 from temper.api.problems import Stop
-from temper.state.work import LOOK_AGAIN, BatchJob, Lane, Look, Outcome, Step
+from temper.state.work import LOOK_AGAIN, BatchJob, Outcome, RolloutTask, Step, Trigger
 from workflows.runtime.attempts import attempt
 from workflows.runtime.display import Display
 from workflows.runtime.objects import ObjectWorkflow
@@ -28,40 +28,40 @@ from workflows.runtime.steps import Steps, Stopped
 @workflow.defn(name="NodeRollout")
 class NodeRolloutWorkflow(ObjectWorkflow):
     @workflow.run
-    async def run(self, look: Look) -> None:
-        await self.until_settled(look)
+    async def run(self, trigger: Trigger) -> None:
+        await self.until_converged(trigger)
 
-    async def look(self, look: Look) -> Outcome[Any]:
-        due = await attempt(enrol_rollout, look.ref, "Planning")
+    async def reconcile(self, trigger: Trigger) -> Outcome[Any]:
+        due = await attempt(enrol_rollout, trigger.ref, "Planning")
         if due.value is None:
             return due
-        await self.run_child(Rollout.__name__, due.value, look.ref, outlives=True)
+        await self.run_child(Rollout.__name__, due.value, trigger.ref, outlives=True)
         return Outcome(stop=Stop.SUPERSEDE)
 
 
 @workflow.defn
 class Rollout:
     def __init__(self) -> None:
-        self._strands: dict[str, Steps] = {}
+        self._branches: dict[str, Steps] = {}
         self._display = Display()
         self._halted = False
 
     @workflow.signal(name=LOOK_AGAIN)
     def look_again(self) -> None:
-        for steps in self._strands.values():
-            steps.doorbell.rung = True
+        for steps in self._branches.values():
+            steps.wakeup.pending = True
 
     @workflow.run
-    async def run(self, rollout: Lane) -> str:
+    async def run(self, rollout: RolloutTask) -> str:
         steps = self._steps_of(rollout)
         try:
             # The history is cut between two waves, where no play is running.
             while not workflow.info().is_continue_as_new_suggested():
-                lanes = await steps.run(Step.NEXT_BATCH, open_lanes, rollout)
+                targets = await steps.run(Step.NEXT_BATCH, next_targets, rollout)
                 self._display.clear()
-                if not lanes:
+                if not targets:
                     return await steps.run(Step.FINISH, finish_rollout, rollout)
-                await self._together(self._run_lane(rollout.model_copy(update={"lane": name})) for name in lanes)
+                await self._together(self._run_target(rollout.model_copy(update={"target": name})) for name in targets)
         except Stopped as stopped:
             return str(stopped)
         except CANCELLED:
@@ -69,17 +69,17 @@ class Rollout:
             raise
         return "It goes on in a new run."
 
-    async def _run_lane(self, lane: Lane) -> None:
+    async def _run_target(self, task: RolloutTask) -> None:
         while not workflow.info().is_continue_as_new_suggested():
-            wave = await self._steps_of(lane).run(Step.NEXT_BATCH, begin_wave, lane)
-            self._display.clear(lane.strand)
+            wave = await self._steps_of(task).run(Step.NEXT_BATCH, begin_wave, task)
+            self._display.clear(task.branch)
             if not wave:
                 return
             await self._together(self._run_batch(batch) for batch in wave)
 
     async def _run_batch(self, batch: BatchJob) -> None:
         steps = self._steps_of(batch)
-        if await steps.run_in_turn(Step.RESERVE, reserve_machines, batch):
+        if await steps.run_serialised(Step.RESERVE, reserve_machines, batch):
             if batch.disruption != "None":
                 await steps.play(Step.PREPARE, prepare_for_batch, batch, batch.site)
                 await steps.run(Step.REINSTALL if batch.disruption == "Reimage" else Step.DRAIN, take_out, batch)
@@ -92,24 +92,24 @@ class Rollout:
             await attempt(stop_service, batch, "Stopping Ansible", batch.site, plays=True)
         await steps.run(Step.FINISH, hand_back, batch)
         await steps.run(Step.VERIFY, end_batch, batch)
-        del self._strands[batch.strand]
-        self._display.clear(batch.strand)
+        del self._branches[batch.branch]
+        self._display.clear(batch.branch)
 
-    def _steps_of(self, lane: Lane) -> Steps:
-        self._strands[lane.strand] = Steps(lane, display=self._display, halted=lambda: self._halted)
-        return self._strands[lane.strand]
+    def _steps_of(self, task: RolloutTask) -> Steps:
+        self._branches[task.branch] = Steps(task, display=self._display, halted=lambda: self._halted)
+        return self._branches[task.branch]
 
-    async def _together(self, strands: Iterable[Awaitable[None]]) -> None:
+    async def _together(self, branches: Iterable[Awaitable[None]]) -> None:
         """When one stops, the others do at their next wait, so that no play is cut off and all start again."""
 
-        async def run(strand: Awaitable[None]) -> None:
+        async def run(branch: Awaitable[None]) -> None:
             try:
-                await strand
+                await branch
             except Stopped:
                 self._halted = True
                 self.look_again()
                 raise
 
-        for ending in await asyncio.gather(*map(run, strands), return_exceptions=True):
+        for ending in await asyncio.gather(*map(run, branches), return_exceptions=True):
             if ending:
                 raise ending

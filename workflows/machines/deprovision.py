@@ -15,7 +15,7 @@ from activities.network.addresses import release_addresses
 from activities.nodes.fencing import fence, release_workloads
 from activities.nodes.membership import remove_node
 from temper.api.problems import Stop
-from temper.state.work import LOOK_AGAIN, Job, Setback, Step, Task
+from temper.state.work import LOOK_AGAIN, Job, Step, StepFailure, Task
 from workflows.nodes.drain import drain_first
 from workflows.runtime.steps import Steps, Stopped
 
@@ -28,7 +28,7 @@ class Deprovision:
 
     @workflow.signal(name=LOOK_AGAIN)
     def look_again(self) -> None:
-        self.steps.doorbell.rung = True
+        self.steps.wakeup.pending = True
 
     @workflow.run
     async def run(self, task: Task) -> str:
@@ -64,7 +64,7 @@ class Deprovision:
             if stopped.stop != Stop.FAIL:
                 raise
             await self.steps.record(
-                stopped.step, hold_unerased, Setback(job=job, step=stopped.step, problem=stopped.problem)
+                stopped.step, hold_unerased, StepFailure(job=job, step=stopped.step, problem=stopped.problem)
             )
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from temporalio import workflow
 
-from activities.fleet.follow_up import next_chore
+from activities.fleet.follow_up import next_follow_up
 from activities.machines.enrolment import enrol_machine
 from activities.machines.health import check_up
 from temper.api.problems import Stop
-from temper.state.work import Look, Outcome
-from workflows.fleet.follow_up import do_chore
+from temper.state.work import Outcome, Trigger
+from workflows.fleet.follow_up import do_follow_up
 from workflows.runtime.attempts import attempt
 from workflows.runtime.objects import ObjectWorkflow
 
@@ -19,29 +19,29 @@ from workflows.runtime.objects import ObjectWorkflow
 @workflow.defn(name="MetalMachine")
 class MachineWorkflow(ObjectWorkflow):
     @workflow.run
-    async def run(self, look: Look) -> None:
-        await self.until_settled(look)
+    async def run(self, trigger: Trigger) -> None:
+        await self.until_converged(trigger)
 
-    async def look(self, look: Look) -> Outcome[Any]:
-        due = await attempt(enrol_machine, look.ref, "Reading the machine")
+    async def reconcile(self, trigger: Trigger) -> Outcome[Any]:
+        due = await attempt(enrol_machine, trigger.ref, "Reading the machine")
         if due.stop:
             return due
         if task := due.value:
             if not (task.runner and await self.follow(task.runner)):
-                await self.run_child(task.type, task.model_copy(update={"runner": None}), look.ref)
+                await self.run_child(task.type, task.model_copy(update={"runner": None}), trigger.ref)
         else:
-            checkup = await attempt(check_up, look.ref, "Checking its health")
-            if checkup.value and checkup.value.has_chores:
-                return await do_chore(await attempt(next_chore, look.ref, "Looking for what it still needs"))
+            checkup = await attempt(check_up, trigger.ref, "Checking its health")
+            if checkup.value and checkup.value.needs_follow_up:
+                return await do_follow_up(await attempt(next_follow_up, trigger.ref, "Looking for what it still needs"))
             if checkup.value is None or checkup.value.again_in is None:
                 return checkup
             if checkup.value.again_in:
-                await self.doorbell.wait(checkup.value.again_in, "The machine is unhealthy: checks it again then")
+                await self.wakeup.wait(checkup.value.again_in, "The machine is unhealthy: checks it again then")
         return Outcome(stop=Stop.SUPERSEDE)
 
 
 @workflow.defn(name="TemperMachine")
 class TemperMachineWorkflow(MachineWorkflow):
     @workflow.run
-    async def run(self, look: Look) -> None:
-        await self.until_settled(look)
+    async def run(self, trigger: Trigger) -> None:
+        await self.until_converged(trigger)

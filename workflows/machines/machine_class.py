@@ -9,7 +9,7 @@ from temporalio import workflow
 
 from activities.images.cache import cache_image
 from activities.machines.classes import check_class, record_verdict
-from temper.state.work import ImageCheck, Look, Outcome, SiteImage
+from temper.state.work import ImageCheck, Outcome, SiteImage, Trigger
 from workflows.runtime.attempts import attempt
 from workflows.runtime.objects import ObjectWorkflow
 
@@ -17,11 +17,11 @@ from workflows.runtime.objects import ObjectWorkflow
 @workflow.defn(name="MachineClass")
 class MachineClassWorkflow(ObjectWorkflow):
     @workflow.run
-    async def run(self, look: Look) -> None:
-        await self.until_settled(look)
+    async def run(self, trigger: Trigger) -> None:
+        await self.until_converged(trigger)
 
-    async def look(self, look: Look) -> Outcome[Any]:
-        outcome = await attempt(check_class, look.ref, "Checking the Secrets")
+    async def reconcile(self, trigger: Trigger) -> Outcome[Any]:
+        outcome = await attempt(check_class, trigger.ref, "Checking the Secrets")
         if (check := outcome.value) is None:
             return outcome
         # While no Host matches, any site will do to tell whether the image is sound.

@@ -15,7 +15,7 @@ from activities.network.addresses import lease_addresses
 from activities.nodes.membership import await_node
 from activities.operations.transitions import give_up
 from temper.api.problems import Stop
-from temper.state.work import LOOK_AGAIN, Job, Setback, Step, Task
+from temper.state.work import LOOK_AGAIN, Job, Step, StepFailure, Task
 from workflows.runtime.steps import Steps, Stopped
 
 
@@ -27,7 +27,7 @@ class Provision:
 
     @workflow.signal(name=LOOK_AGAIN)
     def look_again(self) -> None:
-        self.steps.doorbell.rung = True
+        self.steps.wakeup.pending = True
 
     @workflow.run
     async def run(self, task: Task) -> str:
@@ -35,14 +35,14 @@ class Provision:
         try:
             # No server is touched before the class is valid and its image is cached and verified.
             await self.steps.run(Step.CHECK_CLASS, await_class, task)
-            job = await self.steps.run_in_turn(Step.CLAIM, claim_server, task)
+            job = await self.steps.run_serialised(Step.CLAIM, claim_server, task)
             await self.steps.run(Step.LEASE, lease_addresses, job)
             await install(self.steps, job)
         except Stopped as stopped:
             if job and stopped.stop == Stop.FAIL:
-                setback = Setback(job=job, step=stopped.step, problem=stopped.problem)
+                failure = StepFailure(job=job, step=stopped.step, problem=stopped.problem)
                 with contextlib.suppress(Stopped):
-                    await self.steps.record(stopped.step, give_up, setback)
+                    await self.steps.record(stopped.step, give_up, failure)
             return str(stopped)
         return self.steps.done("The machine is running.")
 

@@ -7,7 +7,7 @@ from typing import Any
 from temporalio import workflow
 
 from activities.network.subnets import tend_subnet
-from temper.state.work import Look, Outcome
+from temper.state.work import Outcome, Trigger
 from workflows.runtime.attempts import attempt
 from workflows.runtime.objects import ObjectWorkflow
 
@@ -15,8 +15,8 @@ from workflows.runtime.objects import ObjectWorkflow
 @workflow.defn(name="Subnet")
 class SubnetWorkflow(ObjectWorkflow):
     @workflow.run
-    async def run(self, look: Look) -> None:
-        await self.until_settled(look)
+    async def run(self, trigger: Trigger) -> None:
+        await self.until_converged(trigger)
 
-    async def look(self, look: Look) -> Outcome[Any]:
-        return await attempt(tend_subnet, look.ref, "Reading the Subnet")
+    async def reconcile(self, trigger: Trigger) -> Outcome[Any]:
+        return await attempt(tend_subnet, trigger.ref, "Reading the Subnet")

@@ -11,7 +11,7 @@ from activities.nodes.drain import begin_drain, drain_node
 from activities.operations.transitions import conclude
 from temper.api.problems import Problem, Reason, Stop
 from temper.state.work import Job, Outcome, Step
-from workflows.fleet.follow_up import await_turn
+from workflows.fleet.follow_up import await_budget
 from workflows.runtime.attempts import HistoryFull, relay_until_done
 from workflows.runtime.display import inherited
 from workflows.runtime.operation import OperationWorkflow
@@ -30,14 +30,14 @@ class Drain(OperationWorkflow):
             return await self.serve(arguments)
         job = Job.model_validate(arguments[0])
         try:
-            await _evict(Steps(job, self.doorbell, self.display), job)
+            await _evict(Steps(job, self.wakeup, self.display), job)
         except Stopped as stopped:
             return Outcome(stop=stopped.stop, problem=stopped.problem)
         self.display.clear()
         return Outcome()
 
     async def runbook(self, steps: Steps, job: Job) -> str:
-        await await_turn(steps, job)
+        await await_budget(steps, job)
         if await steps.run(Step.DRAIN, begin_drain, job):
             await _evict(steps, job)
         await steps.run(Step.FINISH, conclude, job)
@@ -52,7 +52,7 @@ async def _evict(steps: Steps, job: Job) -> None:
 
 async def drain_first(steps: Steps, job: Job) -> None:
     """No Node, no drain. The power-off looks once more, in case one has joined since."""
-    await await_turn(steps, job)
+    await await_budget(steps, job)
     if not await steps.run(Step.DRAIN, begin_drain, job):
         return
     steps.display.show(f"{Step.DRAIN}, in a child workflow", None)
@@ -65,7 +65,7 @@ async def drain_first(steps: Steps, job: Job) -> None:
             static_summary=f"Drain {job.namespace}/{job.name}",
             search_attributes=inherited(),
         )
-        outcome: Outcome[None] = await relay_until_done(child, steps.doorbell)
+        outcome: Outcome[None] = await relay_until_done(child, steps.wakeup)
     except (ChildWorkflowError, WorkflowAlreadyStartedError, HistoryFull):
         interrupted = Problem(reason=Reason.SUPERSEDED, message="The drain was interrupted, and starts again.")
         raise Stopped(Step.DRAIN, Stop.SUPERSEDE, interrupted) from None

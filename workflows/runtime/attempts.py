@@ -103,33 +103,33 @@ class HistoryFull(Exception):
     """The workflow must start afresh. That ends its child too, whose work resumes from the Records."""
 
 
-class Doorbell:
+class Wakeup:
     """The signal "look again"."""
 
     def __init__(self) -> None:
-        self.rung = False
+        self.pending = False
 
     async def wait(self, seconds: float, summary: str) -> None:
         with contextlib.suppress(TimeoutError):
-            await workflow.wait_condition(lambda: self.rung, timeout=seconds, timeout_summary=summary)
+            await workflow.wait_condition(lambda: self.pending, timeout=seconds, timeout_summary=summary)
 
 
-async def relay_until_done(child: workflow.ChildWorkflowHandle[Any, R], doorbell: Doorbell) -> R:
+async def relay_until_done(child: workflow.ChildWorkflowHandle[Any, R], wakeup: Wakeup) -> R:
     """Passes each signal on to a child, and returns its result."""
     while True:
-        await workflow.wait_condition(lambda: child.done() or doorbell.rung)
+        await workflow.wait_condition(lambda: child.done() or wakeup.pending)
         if child.done():
             return await child
         if workflow.info().is_continue_as_new_suggested():
             raise HistoryFull
-        doorbell.rung = False
+        wakeup.pending = False
         with contextlib.suppress(ApplicationError):  # it has just ended
             await child.signal(LOOK_AGAIN)
 
 
 async def report(progress: Progress, display: Display) -> Outcome[None]:
     problem = progress.problem
-    display.show(progress.step, problem, progress.lane.strand if progress.lane else "")
+    display.show(progress.step, problem, progress.rollout.branch if progress.rollout else "")
     return await attempt(note_progress, progress, f"Status: {problem.reason if problem else progress.step}")
 
 

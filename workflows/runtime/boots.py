@@ -9,7 +9,7 @@ from temporalio import workflow
 from activities.runtime.definition import Activity
 from temper.api.problems import Problem, Reason, Stop
 from temper.state.work import Job, Outcome
-from workflows.runtime.attempts import Doorbell, attempt
+from workflows.runtime.attempts import Wakeup, attempt
 
 R = TypeVar("R")
 
@@ -32,14 +32,14 @@ class Boot:
     def allow(self, seconds: float) -> None:
         self._left += seconds
 
-    async def give_time(self, doorbell: Doorbell, waited: float, summary: str) -> None:
+    async def give_time(self, wakeup: Wakeup, waited: float, summary: str) -> None:
         rarest = max(60, self._job.timeout / 50)  # keeps the history short under any timeout
         seconds = max(min(max(waited / 4, CHECK_AFTER), rarest, self._left), 1)
         before = workflow.time()
-        await doorbell.wait(seconds, summary)
+        await wakeup.wait(seconds, summary)
         self._silence += min(workflow.time() - before, seconds)  # after an outage the timer fires late
 
-    async def judge_silence(self, step: str, expecting: Outcome[R]) -> Outcome[R]:
+    async def charge_silence(self, step: str, expecting: Outcome[R]) -> Outcome[R]:
         """Charges the time to the server only if it is on, and could have been heard."""
         assert expecting.problem
         if self._silence < min(CHECK_AFTER, self._left) and not self._in_doubt:

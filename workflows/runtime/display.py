@@ -11,7 +11,7 @@ from temper.api.problems import ROUTINE, Problem
 from temper.state.search import Attribute, Tags
 
 WIDTH = 64  # a code block does not wrap, and the UI gives it half a window
-STRANDS_SHOWN = 10
+BRANCHES_SHOWN = 10
 DETAILS_BYTES = 16_000  # Temporal takes 20,000
 
 
@@ -40,25 +40,25 @@ class Standing:
 
 
 class Display:
-    """A rollout has several strands, each at a step of its own. Every other workflow has one."""
+    """A rollout has several branches, each at a step of its own. Every other workflow has one."""
 
     def __init__(self) -> None:
-        self._strands: dict[str, Standing] = {}
+        self._branches: dict[str, Standing] = {}
 
-    def show(self, step: str | None, problem: Problem | None, strand: str = "", since: datetime | None = None) -> None:
-        standing, before = Standing(step, problem, since or workflow.now()), self._strands.get(strand)
+    def show(self, step: str | None, problem: Problem | None, branch: str = "", since: datetime | None = None) -> None:
+        standing, before = Standing(step, problem, since or workflow.now()), self._branches.get(branch)
         if before and since is None and (before.step, before.reason) == (step, standing.reason):
             standing = Standing(step, problem, before.since)
-        self._strands[strand] = standing
+        self._branches[branch] = standing
         self._refresh()
 
-    def clear(self, strand: str = "") -> None:
-        self._strands.pop(strand, None)
+    def clear(self, branch: str = "") -> None:
+        self._branches.pop(branch, None)
         self._refresh()
 
     def _refresh(self) -> None:
-        worst_first = sorted(self._strands.values(), key=lambda each: each.reason is None or each.reason in ROUTINE)
-        details = "\n\n".join(map(str, worst_first[:STRANDS_SHOWN]))
+        worst_first = sorted(self._branches.values(), key=lambda each: each.reason is None or each.reason in ROUTINE)
+        details = "\n\n".join(map(str, worst_first[:BRANCHES_SHOWN]))
         workflow.set_current_details(details.encode()[:DETAILS_BYTES].decode(errors="ignore"))
         step, reason = (worst_first[0].step, worst_first[0].reason) if worst_first else (None, None)
         tag({Attribute.STEP: step, Attribute.WAITING: reason})

@@ -10,53 +10,53 @@ from temporalio import workflow
 from temporalio.common import Priority
 from temporalio.exceptions import ApplicationError, ChildWorkflowError, WorkflowAlreadyStartedError
 
-from activities.runtime.convergence import settle
+from activities.runtime.convergence import mark_converged
 from temper.api.base import Model, Wait
 from temper.api.problems import ROUTINE, Problem, Reason, Stop
-from temper.state.work import LOOK_AGAIN, Look, Outcome, Progress, Ref, Urgency
-from workflows.runtime.attempts import Doorbell, HistoryFull, attempt, pause_for, relay_until_done, report, waiting_for
+from temper.state.work import LOOK_AGAIN, Outcome, Progress, Ref, Trigger, Urgency
+from workflows.runtime.attempts import HistoryFull, Wakeup, attempt, pause_for, relay_until_done, report, waiting_for
 from workflows.runtime.display import Display, inherited
 
 FOLLOW_SECONDS = 10
-LOOKS_IN_A_ROW = 4
+PASSES_IN_A_ROW = 4
 """Then comes a pause, lest work that is always superseded should spin."""
 
 
 class ObjectWorkflow(ABC):
     def __init__(self) -> None:
-        self.latest: Look | None = None
-        self.doorbell = Doorbell()
+        self.latest: Trigger | None = None
+        self.wakeup = Wakeup()
         self.display = Display()
 
     @workflow.signal(name=LOOK_AGAIN)
-    def look_again(self, look: Look) -> None:
-        self.latest = look
-        self.doorbell.rung = True
+    def look_again(self, trigger: Trigger) -> None:
+        self.latest = trigger
+        self.wakeup.pending = True
 
     @abstractmethod
-    async def look(self, look: Look) -> Outcome[Any]:
+    async def reconcile(self, trigger: Trigger) -> Outcome[Any]:
         """One pass over the object. An outcome that was not stopped means that all is done."""
 
-    async def until_settled(self, first: Look) -> None:
+    async def until_converged(self, first: Trigger) -> None:
         self.latest = self.latest or first  # a signal may have come before the run began
-        began, looks = workflow.time(), 0
+        began, passes = workflow.time(), 0
         while not workflow.info().is_continue_as_new_suggested():
-            self.doorbell.rung, looks = False, looks + 1
-            look = self.latest
-            outcome = await self.look(look)
-            is_paused = look.paused and outcome.problem and outcome.problem.reason == Reason.PAUSED
+            self.wakeup.pending, passes = False, passes + 1
+            trigger = self.latest
+            outcome = await self.reconcile(trigger)
+            is_paused = trigger.paused and outcome.problem and outcome.problem.reason == Reason.PAUSED
             if outcome.stop is None or is_paused:
-                outcome = settled = await attempt(settle, look, "Settled")
-                if settled.stop is None and not self.doorbell.rung:
-                    self._leave(settled.value)
+                outcome = converged = await attempt(mark_converged, trigger, "Converged")
+                if converged.stop is None and not self.wakeup.pending:
+                    self._leave(converged.value)
                     return
             if outcome.stop == Stop.SUPERSEDE:
                 self.display.clear()
-                if looks % LOOKS_IN_A_ROW == 0:
-                    await self.doorbell.wait(1, "Looking again")
+                if passes % PASSES_IN_A_ROW == 0:
+                    await self.wakeup.wait(1, "Looking again")
             elif outcome.stop and (problem := outcome.problem):
-                await report(Progress(ref=look.ref, generation=look.generation, problem=problem), self.display)
-                await self.doorbell.wait(pause_for(outcome.stop, workflow.time() - began), waiting_for(problem))
+                await report(Progress(ref=trigger.ref, generation=trigger.generation, problem=problem), self.display)
+                await self.wakeup.wait(pause_for(outcome.stop, workflow.time() - began), waiting_for(problem))
         workflow.continue_as_new(self.latest, search_attributes=inherited())
 
     def _leave(self, wait: Wait | None) -> None:
@@ -87,7 +87,7 @@ class ObjectWorkflow(ABC):
                 priority=Priority(urgency.value),
             )
             with contextlib.suppress(ChildWorkflowError):
-                await relay_until_done(child, self.doorbell)
+                await relay_until_done(child, self.wakeup)
         except WorkflowAlreadyStartedError:  # it has outlived the last run, or a person has reset it
             await self.follow(id_)
         except HistoryFull:
@@ -99,5 +99,5 @@ class ObjectWorkflow(ABC):
             await workflow.get_external_workflow_handle(id_).signal(LOOK_AGAIN)
         except ApplicationError:
             return False
-        await self.doorbell.wait(FOLLOW_SECONDS, f"Following {id_}")
+        await self.wakeup.wait(FOLLOW_SECONDS, f"Following {id_}")
         return True

@@ -12,8 +12,8 @@ from temporalio.exceptions import ActivityError, ApplicationError
 from activities.operations.transitions import accept, call_off, give_up, take_up
 from temper.api.problems import Problem, Reason, Stop
 from temper.state.search import Attribute
-from temper.state.work import LOOK_AGAIN, Ask, Asked, Job, Setback, Step, Target, Task
-from workflows.runtime.attempts import Doorbell, attempt, pause_for, waiting_for
+from temper.state.work import LOOK_AGAIN, Ask, Asked, Job, Step, StepFailure, Target, Task
+from workflows.runtime.attempts import Wakeup, attempt, pause_for, waiting_for
 from workflows.runtime.display import Display, tag
 from workflows.runtime.steps import Steps, Stopped
 
@@ -31,13 +31,13 @@ class OperationWorkflow(ABC):
     ASKED_AS: ClassVar[Asked | None] = None
 
     def __init__(self) -> None:
-        self.doorbell = Doorbell()
+        self.wakeup = Wakeup()
         self.display = Display()
         self._cancelled = False
 
     @workflow.signal(name=LOOK_AGAIN)
     def look_again(self) -> None:
-        self.doorbell.rung = True
+        self.wakeup.pending = True
 
     @abstractmethod
     async def runbook(self, steps: Steps, job: Job) -> str: ...
@@ -82,7 +82,7 @@ class OperationWorkflow(ABC):
     async def _accepted(self, ask: Ask) -> Task | None:
         began = workflow.time()
         while True:
-            self.doorbell.rung = False
+            self.wakeup.pending = False
             ask.cancelled = self._cancelled
             try:
                 outcome = await attempt(accept, ask, "Asking for the machine")
@@ -101,13 +101,13 @@ class OperationWorkflow(ABC):
 
     async def _pause(self, seconds: float, summary: str) -> None:
         try:
-            await self.doorbell.wait(seconds, summary)
+            await self.wakeup.wait(seconds, summary)
         except asyncio.CancelledError:
             self._cancelled = True
 
     async def _carry_out(self, task: Task) -> str:
         """Cancelled before the power-off, it puts all back. Cancelled after it, it finishes."""
-        steps = Steps(task, self.doorbell, self.display)
+        steps = Steps(task, self.wakeup, self.display)
         while True:
             if self._cancelled and await steps.record(Step.FINISH, call_off, task):
                 raise asyncio.CancelledError
@@ -122,8 +122,8 @@ class OperationWorkflow(ABC):
             return steps.done(await self.runbook(steps, job))
         except Stopped as stopped:
             if stopped.stop == Stop.FAIL:
-                setback = Setback(job=job, step=stopped.step, problem=stopped.problem)
-                await steps.record(stopped.step, give_up, setback)
+                failure = StepFailure(job=job, step=stopped.step, problem=stopped.problem)
+                await steps.record(stopped.step, give_up, failure)
             raise
 
 

@@ -8,14 +8,14 @@ from temporalio import workflow
 from activities.runtime.definition import Activity
 from temper.api.problems import Problem, Reason, Stop
 from temper.state.search import tags_of
-from temper.state.work import Job, Lane, Progress, Task
-from workflows.runtime.attempts import Doorbell, attempt, pause_for, report, waiting_for
+from temper.state.work import Job, Progress, RolloutTask, Task
+from workflows.runtime.attempts import Wakeup, attempt, pause_for, report, waiting_for
 from workflows.runtime.boots import Boot
 from workflows.runtime.display import Display, tag
 
 A = TypeVar("A")
 R = TypeVar("R")
-T = TypeVar("T", bound=Task | Lane)
+T = TypeVar("T", bound=Task | RolloutTask)
 
 
 class Stopped(Exception):
@@ -29,18 +29,18 @@ class Stopped(Exception):
 
 
 class Steps:
-    """The steps of one operation on a machine, or of one strand of a rollout."""
+    """The steps of one operation on a machine, or of one branch of a rollout."""
 
     def __init__(
         self,
-        task: Task | Lane,
-        doorbell: Doorbell | None = None,
+        task: Task | RolloutTask,
+        wakeup: Wakeup | None = None,
         display: Display | None = None,
         halted: Callable[[], bool] = lambda: False,
     ) -> None:
         """`halted`: whether it is to stop rather than wait."""
         self._halted = halted
-        self.doorbell = doorbell or Doorbell()
+        self.wakeup = wakeup or Wakeup()
         self.display = display or Display()
         self._task = task
         self._reported: tuple[str, Problem | None] | None = None
@@ -49,7 +49,7 @@ class Steps:
         """`during`: the boot whose server this step waits for."""
         return await self._until_done(step, activity, task, None, during)
 
-    async def run_in_turn(self, step: str, activity: Activity[T, R], task: T) -> R:
+    async def run_serialised(self, step: str, activity: Activity[T, R], task: T) -> R:
         """A step that machines take one after another, so that in a burst it takes a while."""
         await self._report(step, None)
         return await self.run(step, activity, task)
@@ -94,17 +94,17 @@ class Steps:
         began = workflow.time()
         tag(tags_of(argument if isinstance(argument, Job) else self._task))
         while True:
-            self.doorbell.rung = False
+            self.wakeup.pending = False
             outcome = await attempt(activity, argument, step, site, plays=plays)
             if outcome.stop is None:
                 return cast(R, outcome.value)
             if outcome.stop == Stop.EXPECT and boot:
-                outcome = await boot.judge_silence(step, outcome)
+                outcome = await boot.charge_silence(step, outcome)
             stop, problem = outcome.stop, outcome.problem
             assert stop
             assert problem
             if stop in (Stop.HOLD, Stop.FAIL, Stop.SUPERSEDE):
-                self.display.show(step, problem, self._task.strand if isinstance(self._task, Lane) else "")
+                self.display.show(step, problem, self._task.branch if isinstance(self._task, RolloutTask) else "")
                 raise Stopped(step, stop, problem)
             if plays and workflow.patched("plays-write-notes"):
                 self._reported = None  # the play may have written over the last report
@@ -114,19 +114,19 @@ class Steps:
 
             waited = workflow.time() - began
             if stop == Stop.EXPECT and boot:
-                await boot.give_time(self.doorbell, waited, waiting_for(problem))
+                await boot.give_time(self.wakeup, waited, waiting_for(problem))
             elif not self._halted():
-                await self.doorbell.wait(pause_for(stop, waited), waiting_for(problem))
+                await self.wakeup.wait(pause_for(stop, waited), waiting_for(problem))
             # With no worker the step cannot notice a deletion, or a Host's new site. Starting over does.
-            unserved = problem.reason == Reason.NO_WORKER and self.doorbell.rung
+            unserved = problem.reason == Reason.NO_WORKER and self.wakeup.pending
             if unserved or self._halted() or workflow.info().is_continue_as_new_suggested():
                 raise Stopped(step, Stop.SUPERSEDE, problem)
 
     async def _report(self, step: str, problem: Problem | None) -> None:
         if (step, problem) == self._reported:
             return
-        task, lane = (None, self._task) if isinstance(self._task, Lane) else (self._task, None)
-        progress = Progress(ref=self._task.ref, task=task, lane=lane, step=step, problem=problem)
+        task, rollout = (None, self._task) if isinstance(self._task, RolloutTask) else (self._task, None)
+        progress = Progress(ref=self._task.ref, task=task, rollout=rollout, step=step, problem=problem)
         outcome = await report(progress, self.display)
         if outcome.stop == Stop.SUPERSEDE and outcome.problem:
             raise Stopped(step, outcome.stop, outcome.problem)

@@ -28,12 +28,12 @@ def main(slot: Path) -> None:
     settings: dict[str, Any] = json.loads(content)
     platform, link = Linux(log), Link(settings, log)
     clock.correct(settings["valid"], log)
-    for chore in (
+    for task in (
         lambda: kernel_log.follow(log),
         lambda: keep_connected(settings["network"], log),
         lambda: _keep_sending_log(link),
     ):
-        threading.Thread(target=_until_done, args=(chore, log), daemon=True).start()
+        threading.Thread(target=_until_done, args=(task, log), daemon=True).start()
     _until_done(lambda: agent.run(platform, link), log)
     log.say("The operation is over. Temper powers the server off or restarts it through its BMC.")
 

@@ -9,7 +9,7 @@ Command = tuple[str, ...]
 
 
 @dataclass
-class Plan:
+class LinkSetup:
     commands: list[Command] = field(default_factory=list)
     dhcp: list[str] = field(default_factory=list)
     """The links to run DHCP on."""
@@ -19,11 +19,11 @@ class Plan:
     """MACs that no NIC has. What can do without them is still set up."""
 
 
-def plan(network: Settings | None, nics: dict[str, str]) -> Plan:
+def plan(network: Settings | None, nics: dict[str, str]) -> LinkSetup:
     """`nics` has the kernel's name for each MAC. With no network, every NIC asks DHCP."""
     if network is None:
-        return Plan([("ip", "link", "set", "dev", name, "up") for name in nics.values()], list(nics.values()))
-    result = Plan()
+        return LinkSetup([("ip", "link", "set", "dev", name, "up") for name in nics.values()], list(nics.values()))
+    result = LinkSetup()
     # The user's names are not applied: they may clash with the kernel's, and nobody logs in to see them.
     links: dict[str, str] = {}
     for key, ethernet in network.get("ethernets", {}).items():

@@ -109,9 +109,9 @@ def _sources(obj: Object) -> list[Source]:
         case NodeService():
             return files_of(obj.spec)
         case Record(spec=MachineFacts() as machine):
-            return _of_recipes([machine])
+            return _of_class_snapshots([machine])
         case Record(spec=HostFacts() as host):
-            return _of_recipes(host.remains)
+            return _of_class_snapshots(host.remains)
         case Record(spec=SetFacts(revision=revision)) if revision:
             return [Source(Secret, name) for name in names_of(revision)]
         case Record(spec=RolloutFacts(revisions=revisions)):
@@ -119,8 +119,11 @@ def _sources(obj: Object) -> list[Source]:
     return []
 
 
-def _of_recipes(machines: list[MachineFacts]) -> list[Source]:
+def _of_class_snapshots(machines: list[MachineFacts]) -> list[Source]:
     """A machine outlives its class, and stays in its cluster when the class names another."""
     return [
-        Source(Secret, ref.name, optional=True) for each in machines if each.recipe for ref in secrets_of(each.recipe)
+        Source(Secret, ref.name, optional=True)
+        for each in machines
+        if each.class_snapshot
+        for ref in secrets_of(each.class_snapshot)
     ]

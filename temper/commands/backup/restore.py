@@ -30,7 +30,7 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Plan:
+class RestorePlan:
     namespaces: list[str]
     items: list[Item]
     """These two are to be created."""
@@ -38,7 +38,7 @@ class Plan:
     notes: list[str]
 
 
-async def check(kube: Kube, backup: Backup, home: str) -> Plan:
+async def check(kube: Kube, backup: Backup, home: str) -> RestorePlan:
     """Changes nothing. `home` is Temper's own namespace in this cluster."""
     items = [_item(each, home) for each in (*backup.objects, *(backup.secrets or []))]
     # Without an id, nothing could tell whether it has run since.
@@ -80,7 +80,7 @@ async def check(kube: Kube, backup: Backup, home: str) -> Plan:
     notes += [
         f"{label(item.obj)} cannot be read ({item.fault}), is refused here, and is left out." for item in left_out
     ]
-    return Plan(absent, new, len(items) - len(new) - len(left_out), notes + await _lacking(kube, items))
+    return RestorePlan(absent, new, len(items) - len(new) - len(left_out), notes + await _lacking(kube, items))
 
 
 def _item(manifest: Json, home: str) -> Item:
@@ -150,7 +150,7 @@ async def _lacking(kube: Kube, items: list[Item]) -> list[str]:
     ]
 
 
-async def carry_out(kube: Kube, plan: Plan) -> None:
+async def carry_out(kube: Kube, plan: RestorePlan) -> None:
     async def create(path: str, manifest: Json) -> None:
         with contextlib.suppress(Conflict):
             await kube.request("POST", path, manifest)

@@ -110,11 +110,11 @@ def _suspects(scene: Scene, resource: Resource, wait: Wait) -> Iterator[Resource
 
 def _would_fit(scene: Scene, machine: MetalMachine) -> Host | None:
     """A Host that it could have, once a person has seen to that."""
-    recipe = scene.get("MachineClass", machine.namespace, machine.spec.machine_class)
-    if not isinstance(recipe, MachineClass):
+    class_snapshot = scene.get("MachineClass", machine.namespace, machine.spec.machine_class)
+    if not isinstance(class_snapshot, MachineClass):
         return None
     spare = scene.spare_hosts.get(machine.namespace, ())
-    return next((each.host for each in spare if not mismatch(machine, recipe.spec, each)), None)
+    return next((each.host for each in spare if not mismatch(machine, class_snapshot.spec, each)), None)
 
 
 def _members(scene: Scene, namespace: str, sets: set[str]) -> list[MetalMachine]:

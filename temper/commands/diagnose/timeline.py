@@ -87,7 +87,7 @@ def _is_work(call: _Call) -> bool:
 
 
 def _spans(calls: list[_Call], ended: datetime | None) -> list[Span]:
-    """A step that waits is called again until it is done, with other strands' steps in between."""
+    """A step that waits is called again until it is done, with other branches' steps in between."""
     spans: list[Span] = []
     waiting: dict[str, Span] = {}
     for call in calls:

@@ -28,7 +28,7 @@ def write(folder: Folder, servers: list[Server]) -> None:
     folder.write_private("pki/ssh.key", keys["ssh-privatekey"])
     origin = f"http://{folder.address('rack')}/images"
     image = artifacts.IMAGE if folder.plan.vm else IMAGE
-    recipe: Json = {
+    class_spec: Json = {
         "image": {"url": f"{origin}/{image}", "checksum": f"{origin}/SHA256SUMS"},
         "sshKeySecret": {"name": "lab-ssh"},
         "kubernetes": {"cluster": {"local": True}},
@@ -38,9 +38,12 @@ def write(folder: Folder, servers: list[Server]) -> None:
         subnet = {"network": "lab", "cidr": "10.0.2.0/24", "gateway": "10.0.2.2"}  # as QEMU has it
         needs.append(_resource("Subnet", "lab", subnet | {"ranges": [{"start": "10.0.2.40", "end": "10.0.2.99"}]}))
         needs.append(_secret("lab-join", {"value": joining.user_data(folder)}))
-        recipe |= {"networks": [{"network": "lab", "defaultRoute": True}], "userDataSecret": {"name": "lab-join"}}
-        recipe["kubernetes"]["bootstrapToken"] = True
-    machine_class = [*needs, _resource("MachineClass", "lab", recipe)]
+        class_spec |= {
+            "networks": [{"network": "lab", "defaultRoute": True}],
+            "userDataSecret": {"name": "lab-join"},
+        }
+        class_spec["kubernetes"]["bootstrapToken"] = True
+    machine_class = [*needs, _resource("MachineClass", "lab", class_spec)]
     folder.write_private("class.yaml", yaml.safe_dump_all(machine_class, sort_keys=False))
 
 

@@ -41,8 +41,8 @@ def fetch(console: Console) -> tuple[Path, Path]:
         image.build(target, system, kubelet / "bin/kubelet")
 
     sources = (each for folder in ramdisk.SOURCES for each in folder.rglob("*") if "__pycache__" not in each.parts)
-    recipe = (debian.SUITE, KUBELET, _digests([Path(image.__file__), Path(efi.__file__)]))
-    return _cached("agent", ".iso", _digests(sources), make_iso), _cached("debian", ".qcow2", recipe, make_image)
+    inputs = (debian.SUITE, KUBELET, _digests([Path(image.__file__), Path(efi.__file__)]))
+    return _cached("agent", ".iso", _digests(sources), make_iso), _cached("debian", ".qcow2", inputs, make_image)
 
 
 def publish(folder: Folder, iso: Path, disk: Path) -> None:

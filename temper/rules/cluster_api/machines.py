@@ -66,7 +66,9 @@ def _secret(name: str) -> SecretKeyRef | None:
         return None
 
 
-def recipe_for(machine: MetalMachine, spec: MachineClassSpec, before: MachineClassSpec | None) -> MachineClassSpec:
+def class_snapshot_for(
+    machine: MetalMachine, spec: MachineClassSpec, before: MachineClassSpec | None
+) -> MachineClassSpec:
     """The class, with Cluster API's data and cluster. `before` stands in for owners that have gone."""
     if not isinstance(machine, TemperMachine):
         return spec
@@ -150,10 +152,12 @@ def pools_of(machine: MetalMachine) -> list[AddressPool]:
     return machine.spec.address_pools if isinstance(machine, TemperMachine) else []
 
 
-def without_pools(machine: MetalMachine, recipe: MachineClassSpec) -> MachineClassSpec:
+def without_pools(machine: MetalMachine, class_snapshot: MachineClassSpec) -> MachineClassSpec:
     """With only the networks whose addresses come from Subnets."""
     pooled = {each.network for each in pools_of(machine)}
-    return recipe.model_copy(update={"networks": [each for each in recipe.networks if each.network not in pooled]})
+    return class_snapshot.model_copy(
+        update={"networks": [each for each in class_snapshot.networks if each.network not in pooled]}
+    )
 
 
 def claim_name(machine: MetalMachine, id_: str, pool: AddressPool) -> str:

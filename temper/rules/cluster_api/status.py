@@ -113,10 +113,10 @@ def _data_ready(machine: TemperMachine, server: HostFacts | None, ready: Finding
 def _lasting_failure(server: HostFacts | None, *, registered: bool) -> Problem | None:
     if server is None or server.operation is None:
         return None
-    setback = server.operation.failure or server.hold
+    failure = server.operation.failure or server.hold
     # A Node that has registered and is not Ready mends itself once it has a network plugin.
-    mends_itself = setback is not None and registered and setback.problem.reason == Reason.JOIN_TIMEOUT
-    return setback.problem if setback and not mends_itself else None
+    mends_itself = failure is not None and registered and failure.problem.reason == Reason.JOIN_TIMEOUT
+    return failure.problem if failure and not mends_itself else None
 
 
 def temper_cluster_status(

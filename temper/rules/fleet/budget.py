@@ -41,7 +41,7 @@ def is_down(member: Member, ailing: Collection[str]) -> bool:
     return member.install is None or interrupted or member.name in ailing or bool(claim and claim.sickness)
 
 
-def is_free_for_chores(member: Member) -> bool:
+def is_free_for_follow_up(member: Member) -> bool:
     busy = member.machine.deleting or member.machine.paused or member.operation
     return not busy and member.facts is not None and member.facts.reservation is None
 

@@ -21,30 +21,36 @@ for the machine."""
 _ON_DISK = ("image", "sshKeySecret", "userDataSecret", "metaData", "interfaces", "networks")
 
 
-def class_parts(recipe: MachineClassSpec) -> Parts:
+def class_parts(class_snapshot: MachineClassSpec) -> Parts:
     """Defaults are left out, so that a release which adds one changes no digest."""
-    given = recipe.model_dump(mode="json", exclude_defaults=True, exclude={"image": {"credentials_secret"}})
+    given = class_snapshot.model_dump(mode="json", exclude_defaults=True, exclude={"image": {"credentials_secret"}})
     return {key: digest(given[key]) for key in _ON_DISK if key in given}
 
 
-def class_digest(recipe: MachineClassSpec) -> str:
+def class_digest(class_snapshot: MachineClassSpec) -> str:
     """Of what a reinstall would write and erase."""
-    return digest(class_parts(recipe), recipe.erase.on_reimage)
+    return digest(class_parts(class_snapshot), class_snapshot.erase.on_reimage)
 
 
-def as_planned(recipe: MachineClassSpec, pin: str | None) -> str:
+def as_planned(class_snapshot: MachineClassSpec, pin: str | None) -> str:
     """With the pinned image, where the spec does not say which that is."""
-    return f"{class_digest(recipe)}@{pin}" if pin and recipe.image.may_move else class_digest(recipe)
+    return (
+        f"{class_digest(class_snapshot)}@{pin}"
+        if pin and class_snapshot.image.may_move
+        else class_digest(class_snapshot)
+    )
 
 
-def require_as_planned(name: str, recipe: MachineClassSpec | None, planned: str | None, pin: str | None = None) -> None:
+def require_as_planned(
+    name: str, class_snapshot: MachineClassSpec | None, planned: str | None, pin: str | None = None
+) -> None:
     if planned is None:
         return
     spec, _, planned_pin = planned.partition("@")
     if pin and planned_pin not in ("", pin):
         message = f"The image of MachineClass {name} has moved on to {pin} since the rollout was approved."
         raise Waiting(Reason.CLASS_CHANGED, message, "Cancel the rollout, and start another.")
-    if recipe is None or class_digest(recipe) != spec:
+    if class_snapshot is None or class_digest(class_snapshot) != spec:
         message = f"MachineClass {name} is no longer as it was when the rollout was approved."
         remedy = "Put it back. Before a machine is powered off, you can also cancel the rollout and start another."
         raise Waiting(Reason.CLASS_CHANGED, message, remedy)
@@ -125,7 +131,9 @@ def class_changes(member: Member, wanted_class: str | None, classes: dict[str, P
         return [f"its class, now {wanted_class} (delete the machine to have it made anew)"]
     # An install's recipe names the image's URL alone, where another image may have been published since.
     pinned = {PINNED: install.image.digest} if install.image and PINNED in classes.get(name, {}) else {}
-    changed = _differing(install.recipe | pinned, classes[name]) if install.recipe and name in classes else []
+    changed = (
+        _differing(install.class_digests | pinned, classes[name]) if install.class_digests and name in classes else []
+    )
     changed = [key for key in changed if key != PINNED or "image" not in changed]
     return [f"{key} of MachineClass {name}" for key in changed]
 

@@ -97,8 +97,8 @@ def play_host(revision: Revision, member: Member, extra: Json | None = None) -> 
 
 
 def _generated(revision: Revision, member: Member, network: str) -> Json:
-    recipe = member.facts.recipe if member.facts else None
-    routed = [each.network for each in recipe.networks if each.default_route] if recipe else []
+    class_snapshot = member.facts.class_snapshot if member.facts else None
+    routed = [each.network for each in class_snapshot.networks if each.default_route] if class_snapshot else []
     variables = generated_variables(member.name, member.leases, member.subnets, network, default_routes=routed)
     if given := member.machine.spec.pre_provisioned:
         # Temper knows nothing else of its networks, so the set's own variables may say the rest.

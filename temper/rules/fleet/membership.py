@@ -288,8 +288,10 @@ def note_erases(facts: SetFacts, changes: Changes, everyone: list[Member], polic
         facts.members[name].erase = None
     for member in everyone:
         if member.name in changes.unwanted and (known := facts.members[member.name]).erase is None:
-            recipe = member.facts.recipe if member.facts else None
-            known.erase = policies.get(member.machine.spec.machine_class, recipe.erase.on_release if recipe else None)
+            class_snapshot = member.facts.class_snapshot if member.facts else None
+            known.erase = policies.get(
+                member.machine.spec.machine_class, class_snapshot.erase.on_release if class_snapshot else None
+            )
 
 
 def erase_to_confirm(facts: SetFacts, machine: MetalMachine) -> ErasePolicy | None:

@@ -28,7 +28,7 @@ from temper.rules.fleet.inventory import surroundings
 from temper.rules.fleet.members import Member
 from temper.rules.hosts.power import is_left_off
 from temper.rules.nodes.drain import listing
-from temper.state.fleet_record import Batch, Fingerprint, Plan, RolloutTarget, ServicePrint
+from temper.state.fleet_record import Batch, Fingerprint, RolloutPlan, RolloutTarget, ServicePrint
 from temper.state.record import Parts
 from temper.state.revision import Revision
 
@@ -149,7 +149,7 @@ def _is_asked_for(spec: NodeRolloutSpec, name: str) -> bool:
     )
 
 
-def plan(spec: NodeRolloutSpec, views: list[SetView]) -> Plan:
+def plan(spec: NodeRolloutSpec, views: list[SetView]) -> RolloutPlan:
     asked = {view.node_set.name: [each for each in view.members if _is_asked_for(spec, each.name)] for view in views}
     everyone = {each.name: each for members in asked.values() for each in members}
     if spec.limit and not everyone:
@@ -157,9 +157,9 @@ def plan(spec: NodeRolloutSpec, views: list[SetView]) -> Plan:
         raise Waiting(Reason.ROLLOUT_INVALID, message, "Correct spec.limit.")
     left_out = {name: why for name, member in everyone.items() if (why := _why_left_out(spec, member))}
     able = {name: [each for each in members if each.name not in left_out] for name, members in asked.items()}
-    lanes = list(_lanes(spec, views, able))
-    batches = [batch for lane, _ in lanes for batch in lane]
-    services = {lane[0].place: names for lane, names in lanes if lane}
+    by_target = list(_batches_by_target(spec, views, able))
+    batches = [batch for own, _ in by_target for batch in own]
+    services = {own[0].place: names for own, names in by_target if own}
     chosen = {name for batch in batches for name in batch.machines}
     if len(chosen) > MAX_TARGETS:
         message = f"It would change {len(chosen)} machines, and one rollout takes at most {MAX_TARGETS}."
@@ -173,17 +173,19 @@ def plan(spec: NodeRolloutSpec, views: list[SetView]) -> Plan:
     # An epoch moves with every operation, so a plan that has rebooted or reinstalled a machine never matches again.
     states = [(each.install, each.server and each.server.epoch) for name, each in everyone.items() if name in chosen]
     classes = {
-        name: as_planned(recipe, view.pins.get(name, {}).get(PINNED))
+        name: as_planned(class_snapshot, view.pins.get(name, {}).get(PINNED))
         for view in views
-        for name, recipe in view.classes.items()
+        for name, class_snapshot in view.classes.items()
         if spec.disruption == "Reimage"
     }
     asked_for = spec.model_dump(exclude={"plan"}, exclude_defaults=True)
     name = digest(asked_for, states, [view.revision.fingerprint for view in views], classes, batches, services)
-    return Plan(digest=name, targets=targets, batches=batches, services=services, left_out=left_out, classes=classes)
+    return RolloutPlan(
+        digest=name, targets=targets, batches=batches, services=services, left_out=left_out, classes=classes
+    )
 
 
-def summary(spec: NodeRolloutSpec, plan: Plan) -> str:
+def summary(spec: NodeRolloutSpec, plan: RolloutPlan) -> str:
     verb = {"None": "configure", "Drain": "drain and configure", "Reboot": "configure and reboot"}
     count = f"{len(plan.targets)} machine{'s' * (len(plan.targets) != 1)}"
     return f"It would {'check' if spec.check else verb.get(spec.disruption, 'ERASE and reinstall')} {count}."
@@ -205,14 +207,16 @@ def _target(spec: NodeRolloutSpec, view: SetView, member: Member) -> RolloutTarg
     found = [change for each in fingerprint.services for change in service_changes(fingerprint, each, member, place)]
     found += [f"perhaps {installed_for(service)}" for service in fingerprint.services if doubt_about(service, member)]
     if spec.disruption == "Reimage":
-        classes = {name: class_parts(recipe) | view.pins.get(name, {}) for name, recipe in view.classes.items()}
+        classes = {
+            name: class_parts(class_snapshot) | view.pins.get(name, {}) for name, class_snapshot in view.classes.items()
+        }
         found = class_changes(member, None, classes) + found
     why = list(dict.fromkeys(found))
     why = why if len(why) <= REASONS_KEPT else [*why[:REASONS_KEPT], f"{len(why) - REASONS_KEPT} more"]
     return RolloutTarget(node_set=view.node_set.name, id=member.facts.id, why=why)
 
 
-def _lanes(
+def _batches_by_target(
     spec: NodeRolloutSpec, views: list[SetView], able: dict[str, list[Member]]
 ) -> Iterator[tuple[list[Batch], list[str]]]:
     """Each one's batches and services.
@@ -235,20 +239,20 @@ def _lanes(
         else:
             stages[0] = services  # a machine is disturbed once, and must be whole before it comes back
         for stage, listed in stages.items():
-            yield list(_lane(spec, view, stage, listed, able[view.node_set.name])), [each.name for each in listed]
+            yield list(_batches_of(spec, view, stage, listed, able[view.node_set.name])), [each.name for each in listed]
     for index, name in enumerate(shared):
         members = [each for view in views if view.revision.service(name) for each in able[view.node_set.name]]
-        yield list(_by_site(members, stage=2 * index + 1, lane=ALL_SETS, wave=0)), [name]
+        yield list(_by_site(members, stage=2 * index + 1, target=ALL_SETS, wave=0)), [name]
 
 
-def _lane(
+def _batches_of(
     spec: NodeRolloutSpec, view: SetView, stage: int, services: list[ServicePrint], members: list[Member]
 ) -> Iterator[Batch]:
     if spec.disruption in ("None", "Drain"):
         due = [each for each in members if any(is_due(spec, view.revision.fingerprint, s, each) for s in services)]
     else:
         due = members
-    place = {"stage": stage, "lane": view.node_set.name}
+    place = {"stage": stage, "target": view.node_set.name}
     for wave, together in enumerate(_waves(spec, view.budget, due)):
         if spec.disruption == "None":
             yield from _by_site(together, wave=wave, **place)

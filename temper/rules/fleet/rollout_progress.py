@@ -10,14 +10,14 @@ from temper.api.plays import HostResult, PlayResult
 from temper.api.problems import Polling, Reason, Waiting, one_line
 from temper.rules.hosts.identity import namespace_flag
 from temper.rules.hosts.registration import REMEMBERED_REQUESTS
-from temper.state.fleet_record import BatchState, Plan, RolloutFacts
+from temper.state.fleet_record import BatchState, RolloutFacts, RolloutPlan
 from temper.state.record import Reservation
 
 FAILURES_KEPT = 100
 SLOT, OUT, REBOOTED = "/Slot", "/Out", "/Reboot"
 
 
-def plan_of(facts: RolloutFacts) -> Plan:
+def plan_of(facts: RolloutFacts) -> RolloutPlan:
     assert facts.plan, "it has started"
     return facts.plan
 
@@ -32,7 +32,7 @@ def obey(facts: RolloutFacts, command: Command) -> None:
         case "Pause":
             facts.paused = True
         case "Resume":
-            ended = (each.lane for each in facts.plan.batches if each.ended) if facts.plan else ()
+            ended = (each.target for each in facts.plan.batches if each.ended) if facts.plan else ()
             facts.paused, facts.resumed_after = False, dict(Counter(ended))
         case "Cancel":
             facts.cancelled = True
@@ -46,24 +46,24 @@ def has_failed(facts: RolloutFacts) -> bool:
     return count(facts, "Failed") > facts.spec.max_failures
 
 
-def lanes_now(facts: RolloutFacts) -> list[str]:
+def targets_now(facts: RolloutFacts) -> list[str]:
     """Those of the first stage that has work left. After a cancel or a failure, only what has begun is work."""
     stopped = facts.cancelled or has_failed(facts)
     least = BatchState.BEGUN if stopped else BatchState.PLANNED
     left = [each for each in plan_of(facts).batches if least <= each.state < BatchState.DONE]
     stage = min((each.stage for each in left), default=0)
-    return list(dict.fromkeys(each.lane for each in left if each.stage == stage))
+    return list(dict.fromkeys(each.target for each in left if each.stage == stage))
 
 
-def begin_wave(rollout: NodeRollout, facts: RolloutFacts, lane: str, now: datetime) -> list[int]:
+def begin_wave(rollout: NodeRollout, facts: RolloutFacts, target: str, now: datetime) -> list[int]:
     """The numbers of the lane's batches that are to run now. None are left when its stage is over."""
-    if lane not in lanes_now(facts):
+    if target not in targets_now(facts):
         return []
     batches = plan_of(facts).batches
-    left = {n: each for n, each in enumerate(batches) if each.lane == lane and each.state != BatchState.DONE}
+    left = {n: each for n, each in enumerate(batches) if each.target == target and each.state != BatchState.DONE}
     if begun := [number for number, each in left.items() if each.state != BatchState.PLANNED]:
         return begun
-    _wait_while_paused(rollout, facts, lane, now)
+    _wait_while_paused(rollout, facts, target, now)
     first = min((each.stage, each.wave) for each in left.values())
     wave = [number for number, each in left.items() if (each.stage, each.wave) == first]
     for number in wave:
@@ -80,11 +80,11 @@ def wait_if_paused(rollout: NodeRollout, facts: RolloutFacts) -> None:
         raise Waiting(Reason.ROLLOUT_PAUSED, "The rollout is paused.", _resume(rollout))
 
 
-def _wait_while_paused(rollout: NodeRollout, facts: RolloutFacts, lane: str, now: datetime) -> None:
+def _wait_while_paused(rollout: NodeRollout, facts: RolloutFacts, target: str, now: datetime) -> None:
     wait_if_paused(rollout, facts)
-    ends = [each.ended for each in plan_of(facts).batches if each.lane == lane and each.ended]
+    ends = [each.ended for each in plan_of(facts).batches if each.target == target and each.ended]
     pause, resume = facts.spec.pause_after_batch, _resume(rollout)
-    if pause is None or len(ends) == facts.resumed_after.get(lane, 0):
+    if pause is None or len(ends) == facts.resumed_after.get(target, 0):
         return
     if pause == "Manual":
         raise Waiting(Reason.ROLLOUT_PAUSED, "A batch is done, and the rollout pauses after each.", resume)

@@ -39,7 +39,7 @@ class Candidate:
 @dataclass(frozen=True)
 class Demand:
     machine: MetalMachine
-    recipe: MachineClassSpec
+    class_snapshot: MachineClassSpec
     sites: frozenset[str]
     """Where the image is cached."""
     reserved: frozenset[str] = frozenset()
@@ -89,10 +89,10 @@ def shortfall(minimums: Minimums, facts: HostFacts | None) -> str | None:
     return None
 
 
-def mismatch(machine: MetalMachine, recipe: MachineClassSpec, candidate: Candidate) -> str | None:
+def mismatch(machine: MetalMachine, class_snapshot: MachineClassSpec, candidate: Candidate) -> str | None:
     """Why this is not the kind of Host that the machine asks for."""
     host, wanted = candidate.host, machine.spec
-    if not recipe.host_selector.matches(host.metadata.labels):
+    if not class_snapshot.host_selector.matches(host.metadata.labels):
         return "not matched by the class's hostSelector"
     if not wanted.host_selector.matches(host.metadata.labels):
         return "not matched by the machine's hostSelector"
@@ -100,13 +100,13 @@ def mismatch(machine: MetalMachine, recipe: MachineClassSpec, candidate: Candida
         return f"not at site {wanted.site}"
     if (zone := failure_domain(machine)) not in (None, candidate.zone):
         return f"not in the failure domain {zone}"
-    return shortfall(recipe.hardware, candidate.facts)
+    return shortfall(class_snapshot.hardware, candidate.facts)
 
 
 def objection(demand: Demand, candidate: Candidate) -> str | None:
     """The first ground on which the Host does not fit. Lasting grounds come before passing ones."""
     host, wanted = candidate.host, demand.machine.spec
-    if ground := mismatch(demand.machine, demand.recipe, candidate) or obstacle(host, candidate.facts):
+    if ground := mismatch(demand.machine, demand.class_snapshot, candidate) or obstacle(host, candidate.facts):
         return ground
     take_over = take_over_of(host, candidate.facts) if candidate.facts else None
     if data_disks.is_kept_from(demand.machine, candidate.facts) and not (take_over and take_over.data_disks):

@@ -52,9 +52,9 @@ def is_to_stay_off(power: Power | None, policy: Health) -> bool:
 
 
 def is_left_off(machine: MachineFacts | None, host: HostFacts | None) -> bool:
-    if machine is None or machine.recipe is None or host is None or host.claim is None or host.operation:
+    if machine is None or machine.class_snapshot is None or host is None or host.claim is None or host.operation:
         return False
-    return host.claim.sickness is not None and is_to_stay_off(host.power, machine.recipe.health)
+    return host.claim.sickness is not None and is_to_stay_off(host.power, machine.class_snapshot.health)
 
 
 def is_incidental(operation: Operation, machine: MachineFacts) -> bool:

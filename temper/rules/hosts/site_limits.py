@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from temper.api.problems import Problem, Reason
-from temper.state.record import HostFacts, SiteFacts, Turn
+from temper.state.record import HostFacts, Permit, SiteFacts
 
 POWER_ON_LASTS = timedelta(seconds=10)
 TIME_TO_BEGIN = timedelta(seconds=60)
@@ -11,60 +11,64 @@ PLACE_LASTS = timedelta(seconds=90)
 """Longer than the longest pause between two askings."""
 
 
-def is_installing(turn: Turn, host: HostFacts | None, moment: datetime) -> bool:
-    """A turn is never given back, so none can be leaked. It lasts as long as its operation is under way.
+def is_installing(permit: Permit, host: HostFacts | None, moment: datetime) -> bool:
+    """A permit is never given back, so none can be leaked. It lasts as long as its operation is under way.
 
     One that cannot begin, as with a dead BMC, loses it.
     """
-    if not (host and host.under_way and host.operation and host.operation.id == turn.operation):
+    if not (host and host.under_way and host.operation and host.operation.id == permit.operation):
         return False
-    return not host.awaits_install or _is_recent(turn, moment, TIME_TO_BEGIN)
+    return not host.awaits_install or _is_recent(permit, moment, TIME_TO_BEGIN)
 
 
-def admit_install(site: SiteFacts, turn: Turn, limit: int, over: list[Turn], *, in_service: bool) -> Problem | None:
+def admit_install(
+    site: SiteFacts, permit: Permit, limit: int, over: list[Permit], *, in_service: bool
+) -> Problem | None:
     """Like the next, it changes `site`, and returns why the asker must wait, if it must."""
     site.installs = [each for each in site.installs if each not in over]
-    if any(each.operation == turn.operation for each in site.installs):
+    if any(each.operation == permit.operation for each in site.installs):
         return None
-    if _has_room(site.installs, site.next_installs, turn, limit, in_service):
-        site.installs.append(turn)
+    if _has_room(site.installs, site.next_installs, permit, limit, in_service):
+        site.installs.append(permit)
         return None
     message = f"The site {site.name} has as many installs under way or due as its limit allows ({limit})."
     if site.installs:
         oldest = site.installs[0]
-        where = f"on Host {oldest.host}" if oldest.namespace == turn.namespace else "in another namespace"
+        where = f"on Host {oldest.host}" if oldest.namespace == permit.namespace else "in another namespace"
         message += f" The oldest is {where}."
     remedy = "It starts when one ends. The limit is the workers' --max-installs."
     return Problem(reason=Reason.SITE_BUSY, message=message, remedy=remedy)
 
 
-def admit_power_on(site: SiteFacts, turn: Turn, limit: int, *, in_service: bool) -> Problem | None:
-    site.power_ons = [each for each in _others(site.power_ons, turn) if _is_recent(each, turn.since, POWER_ON_LASTS)]
-    if _has_room(site.power_ons, site.next_power_ons, turn, limit, in_service):
-        site.power_ons.append(turn)
+def admit_power_on(site: SiteFacts, permit: Permit, limit: int, *, in_service: bool) -> Problem | None:
+    site.power_ons = [
+        each for each in _others(site.power_ons, permit) if _is_recent(each, permit.since, POWER_ON_LASTS)
+    ]
+    if _has_room(site.power_ons, site.next_power_ons, permit, limit, in_service):
+        site.power_ons.append(permit)
         return None
     message = f"The site {site.name} has as many servers powering on or due as its limit allows ({limit})."
-    remedy = "Its turn comes by itself. The limit is the workers' --max-power-ons."
+    remedy = "Its permit comes by itself. The limit is the workers' --max-power-ons."
     return Problem(reason=Reason.SITE_BUSY, message=message, remedy=remedy)
 
 
-def renew_power_on(site: SiteFacts, turn: Turn) -> None:
-    """Never refused: BMCs that need longer than a turn to get ready would take it from each other for ever."""
-    site.power_ons = [*_others(site.power_ons, turn), turn]
+def renew_power_on(site: SiteFacts, permit: Permit) -> None:
+    """Never refused: BMCs that need longer than a permit to get ready would take it from each other for ever."""
+    site.power_ons = [*_others(site.power_ons, permit), permit]
 
 
-def _has_room(holders: list[Turn], places: list[Turn], turn: Turn, limit: int, in_service: bool) -> bool:
-    """A machine in service that must wait keeps one of the `places`, and first installs leave a turn for each."""
-    places[:] = [each for each in _others(places, turn) if _is_recent(each, turn.since, PLACE_LASTS)]
+def _has_room(holders: list[Permit], places: list[Permit], permit: Permit, limit: int, in_service: bool) -> bool:
+    """A machine in service that must wait keeps one of the `places`, and first installs leave a permit for each."""
+    places[:] = [each for each in _others(places, permit) if _is_recent(each, permit.since, PLACE_LASTS)]
     has_room = len(holders) + (0 if in_service else len(places)) < limit
     if in_service and not has_room and len(places) < limit:
-        places.append(turn)
+        places.append(permit)
     return has_room
 
 
-def _others(turns: list[Turn], own: Turn) -> list[Turn]:
-    return [each for each in turns if each.operation != own.operation]
+def _others(permits: list[Permit], own: Permit) -> list[Permit]:
+    return [each for each in permits if each.operation != own.operation]
 
 
-def _is_recent(turn: Turn, moment: datetime, span: timedelta) -> bool:
-    return abs(moment - turn.since) <= span
+def _is_recent(permit: Permit, moment: datetime, span: timedelta) -> bool:
+    return abs(moment - permit.since) <= span

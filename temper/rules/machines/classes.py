@@ -30,9 +30,9 @@ def sites_of(spec: MachineClassSpec, hosts: Iterable[Host]) -> list[str]:
     return sorted({host.spec.site for host in hosts if spec.host_selector.matches(host.metadata.labels)})
 
 
-def recipe_after_edit(machine: MachineFacts, edited: MachineClassSpec) -> MachineClassSpec:
+def class_snapshot_after_edit(machine: MachineFacts, edited: MachineClassSpec) -> MachineClassSpec:
     """A machine follows its class, but does not forget the cluster that its Node is in."""
-    if machine.node and machine.recipe and (joined := machine.recipe.kubernetes):
+    if machine.node and machine.class_snapshot and (joined := machine.class_snapshot.kubernetes):
         template = edited.kubernetes.node_template if edited.kubernetes else None
         return edited.model_copy(update={"kubernetes": joined.model_copy(update={"node_template": template})})
     return edited

@@ -22,8 +22,8 @@ class Ailment:
 
 def ailments(machine: MachineFacts, host: HostFacts, node: Node | None) -> list[Ailment]:
     """A machine that has joined a cluster is judged by its Node too, and any other only by its power."""
-    assert machine.recipe
-    policy = machine.recipe.health
+    assert machine.class_snapshot
+    policy = machine.class_snapshot.health
     off = host.power == Power.OFF
     if machine.node is None:
         return [_ailment(policy, "Power", Reason.POWERED_OFF, "The server is powered off.")] if off else []

@@ -110,9 +110,9 @@ def with_remains(host: HostFacts, machine: MachineFacts) -> HostFacts:
     return host.model_copy(update={"remains": [*(each for each in host.remains if each.id != left.id), left]})
 
 
-def awaits_rollout(setback: Problem, node_set: NodeSet) -> Problem:
+def awaits_rollout(failure: Problem, node_set: NodeSet) -> Problem:
     remedy = f"It takes no workloads until `temper rollout start {node_set.name}{namespace_flag(node_set)}` succeeds."
-    return setback.model_copy(update={"remedy": remedy})
+    return failure.model_copy(update={"remedy": remedy})
 
 
 def pause_of(resource: Resource) -> Problem:
@@ -157,8 +157,8 @@ def next_install(before: Install | None, id_: str, image: CachedImage, now: date
     return install
 
 
-def needs_erase(host: HostFacts, recipe: MachineClassSpec) -> bool:
-    return host.install is not None and host.install.on_disk and recipe.erase.on_release != "None"
+def needs_erase(host: HostFacts, class_snapshot: MachineClassSpec) -> bool:
+    return host.install is not None and host.install.on_disk and class_snapshot.erase.on_release != "None"
 
 
 def reason_to_keep(machine: MetalMachine, host: Host, facts: HostFacts) -> Problem | None:
@@ -172,14 +172,16 @@ def reason_to_keep(machine: MetalMachine, host: Host, facts: HostFacts) -> Probl
     return Problem(reason=Reason.PROTECTED, message=message, remedy=lifting_commands(host))
 
 
-def after_deletion(host: Host, facts: HostFacts, recipe: MachineClassSpec, now: datetime) -> HostFacts:
+def after_deletion(host: Host, facts: HostFacts, class_snapshot: MachineClassSpec, now: datetime) -> HostFacts:
     after = released(facts)
     install = facts.install
     if facts.hold and facts.hold.generation and is_ours(facts):
         # An edit could have cured this for the machine. Now only a person's word on the server's content can.
         cause = facts.hold.problem
         lasting = cause.model_copy(update={"remedy": lifting_commands(host)})
-        after.hold = Hold(problem=not_erased(host, cause.message) if needs_erase(facts, recipe) else lasting, since=now)
+        after.hold = Hold(
+            problem=not_erased(host, cause.message) if needs_erase(facts, class_snapshot) else lasting, since=now
+        )
     if facts.hold and facts.hold.problem.reason == Reason.DATA_DISKS_KEPT and after.kept and after.kept.owner:
         after.hold = None  # its owner may have the server again
     if after.hold and facts.operation and facts.operation.log:

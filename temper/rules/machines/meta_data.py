@@ -13,10 +13,10 @@ from temper.state.record import MachineFacts
 _ENCODED = "ci-b64:"
 
 
-def added_meta_data(recipe: MachineClassSpec, machine: MachineFacts, host: Host) -> dict[str, str]:
+def added_meta_data(class_snapshot: MachineClassSpec, machine: MachineFacts, host: Host) -> dict[str, str]:
     """Names every fault at once. It polls, since no signal tells a machine of its Host's labels and annotations."""
     values, faults = {}, []
-    for datum in recipe.meta_data:
+    for datum in class_snapshot.meta_data:
         value, source = _look_up(datum, machine, host)
         values[datum.key] = text = f"{datum.prefix}{value}{datum.suffix}"
         if value is None:

@@ -37,7 +37,7 @@ class Peer:
 
 def cluster_of(machine: MachineFacts) -> Cluster | None:
     """The one that it has joined."""
-    kubernetes = machine.recipe.kubernetes if machine.recipe and machine.node else None
+    kubernetes = machine.class_snapshot.kubernetes if machine.class_snapshot and machine.node else None
     return kubernetes.cluster if kubernetes else None
 
 
@@ -58,15 +58,17 @@ def peers_of(
         if host is None or not holds_claim(each, host) or cluster_of(each) != cluster_of(machine):
             continue
         running = host.install is not None and host.install.state == InstallState.RUNNING
-        left_off = host.operation is None and each.recipe and is_to_stay_off(host.power, each.recipe.health)
+        left_off = (
+            host.operation is None and each.class_snapshot and is_to_stay_off(host.power, each.class_snapshot.health)
+        )
         if running and not left_off and (host.operation is None or host.operation.is_repair):
             peers.append(Peer(zones.get(host.name, ""), not ailments(each, host, by_name.get(each.node or ""))))
     return peers
 
 
 def outage(machine: MachineFacts, host: Host, peers: list[Peer]) -> Problem | None:
-    assert machine.recipe
-    zone, share = host.metadata.labels.get(ZONE), machine.recipe.health.outage_percent
+    assert machine.class_snapshot
+    zone, share = host.metadata.labels.get(ZONE), machine.class_snapshot.health.outage_percent
     scopes = {
         "the cluster" if machine.node else "the namespace": peers,
         f"zone {zone}": [each for each in peers if each.zone == zone],
@@ -87,10 +89,10 @@ def next_repair(
     machine: MetalMachine, facts: MachineFacts, host: Host, server: HostFacts, now: datetime
 ) -> Remedy | Problem:
     """Each remedy is tried once for one illness."""
-    assert facts.recipe
+    assert facts.class_snapshot
     assert server.claim
     assert server.claim.sickness
-    policy, sickness = facts.recipe.health, server.claim.sickness
+    policy, sickness = facts.class_snapshot.health, server.claim.sickness
     target = machine.name + namespace_flag(machine)
     by_hand = f"Mend it, or run `temper machine reboot {target}` or `temper machine reprovision {target}`."
     if policy.repair == "None":
@@ -120,12 +122,12 @@ def next_repair(
 
 def prospect(machine: MetalMachine, facts: MachineFacts, host: Host, server: HostFacts, due: datetime) -> str:
     """What will be done for an unhealthy machine when its timeout runs out."""
-    assert facts.recipe
+    assert facts.class_snapshot
     remedy, when = next_repair(machine, facts, host, server, due), f"{due:%Y-%m-%d %H:%M:%S} UTC"
     if isinstance(remedy, Problem):
         return f"{remedy} It is Failed at {when} if this lasts."
     if remedy == "Reprovision":
-        action = f"reinstalled, with {ERASED[facts.recipe.erase.on_reimage]},"
+        action = f"reinstalled, with {ERASED[facts.class_snapshot.erase.on_reimage]},"
     else:
         action = "powered on" if server.power == Power.OFF else "drained and rebooted"
     target = f"{machine.KIND.name.lower()} {machine.name}{namespace_flag(machine)}"

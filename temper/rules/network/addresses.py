@@ -77,10 +77,10 @@ class AddressBook:
 
 
 def assign(
-    book: AddressBook, machine: MetalMachine, id_: str, host: Host, recipe: MachineClassSpec
+    book: AddressBook, machine: MetalMachine, id_: str, host: Host, class_snapshot: MachineClassSpec
 ) -> list[Assignment]:
     """All of them or none, so that a machine that must wait hoards nothing."""
-    networks = [each.network for each in recipe.networks]
+    networks = [each.network for each in class_snapshot.networks]
     if unknown := sorted(machine.spec.addresses.keys() - networks):
         message = f"spec.addresses names the network {unknown[0]}, which the class does not have."
         raise Waiting(Reason.ADDRESS_UNUSABLE, message, "Correct the one or the other.")

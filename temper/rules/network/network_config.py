@@ -18,22 +18,22 @@ DEFAULT_ROUTE = {4: "0.0.0.0/0", 6: "::/0"}
 GLOBAL_IPV6 = "2000::/3"
 
 
-def network_config(host: Host, recipe: MachineClassSpec, assignments: list[Assignment]) -> Json | None:
+def network_config(host: Host, class_snapshot: MachineClassSpec, assignments: list[Assignment]) -> Json | None:
     """None where nothing is asked for or known: cloud-init then runs DHCP on the first interface that has a link."""
-    if not (recipe.networks or recipe.interfaces or host.spec.boot_mac):
+    if not (class_snapshot.networks or class_snapshot.interfaces or host.spec.boot_mac):
         return None
-    _require_one_default_route(recipe, assignments)
-    devices = _Devices(host, recipe)
-    for interface in recipe.interfaces:
+    _require_one_default_route(class_snapshot, assignments)
+    devices = _Devices(host, class_snapshot)
+    for interface in class_snapshot.interfaces:
         if interface.bond:
             devices.add_bond(interface.name, interface.bond.mode, interface.bond.members)
         else:
             devices.carrier_of(interface.name)
-    for network in recipe.networks:
+    for network in class_snapshot.networks:
         for assignment in assignments:
             if assignment.subnet.spec.network == network.network:
                 _configure(devices, network, assignment)
-    if not recipe.networks:
+    if not class_snapshot.networks:
         carrier = devices.carrier_of(None)
         devices.all[carrier]["dhcp4"] = True
     devices.settle_mtus()
@@ -53,8 +53,8 @@ def to_be_checked(config: Json) -> dict[str, str]:
     }
 
 
-def _require_one_default_route(recipe: MachineClassSpec, assignments: list[Assignment]) -> None:
-    routed = {network.network for network in recipe.networks if network.default_route}
+def _require_one_default_route(class_snapshot: MachineClassSpec, assignments: list[Assignment]) -> None:
+    routed = {network.network for network in class_snapshot.networks if network.default_route}
     for version in DEFAULT_ROUTE:
         subnets = [assignment.subnet for assignment in assignments if assignment.address.version == version]
         rivals = {subnet.spec.network: subnet.name for subnet in subnets if subnet.spec.gateway}
@@ -103,9 +103,9 @@ def _extend(section: Json, key: str, values: list[str] | list[Json]) -> None:
 
 
 class _Devices:
-    def __init__(self, host: Host, recipe: MachineClassSpec) -> None:
+    def __init__(self, host: Host, class_snapshot: MachineClassSpec) -> None:
         self._host = host
-        self._names = {*host.spec.nics, *(each.name for each in recipe.interfaces)}
+        self._names = {*host.spec.nics, *(each.name for each in class_snapshot.interfaces)}
         self.ethernets: dict[str, Json] = {}
         self.bonds: dict[str, Json] = {}
         self.vlans: dict[str, Json] = {}

@@ -20,9 +20,9 @@ def macs_were_corrected(host: Host, facts: HostFacts, network: Json | None) -> b
     return unwritten and unordered and not _macs_in(network) <= listed
 
 
-def require_nics(host: Host, recipe: MachineClassSpec, network: Json | None, report: AgentReport) -> None:
+def require_nics(host: Host, class_snapshot: MachineClassSpec, network: Json | None, report: AgentReport) -> None:
     """A bond comes up without a member, so nothing else would notice."""
-    in_meta_data = {datum.mac.nic for datum in recipe.meta_data if datum.mac}
+    in_meta_data = {datum.mac.nic for datum in class_snapshot.meta_data if datum.mac}
     present = {mac.lower() for mac in report.macs}
     missing = [
         f"{nic.mac} (spec.nics.{name})"

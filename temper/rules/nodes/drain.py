@@ -47,7 +47,7 @@ class Load:
 
 
 @dataclass(frozen=True)
-class Plan:
+class EvictionPlan:
     evict: list[Pod]
     queued: list[Pod]
     """Each waits for another replica of its workload."""
@@ -117,7 +117,7 @@ def stuck_volumes(drain: Draining, load: Load, detach_timeout: float) -> list[st
     return sorted({volume for pod in overdue for volume in _undetached(pod, load)})
 
 
-def plan(drain: Draining, load: Load, detach_timeout: float) -> Plan:
+def plan(drain: Draining, load: Load, detach_timeout: float) -> EvictionPlan:
     ours = {each.uid: each for each in drain.pods}
     pods = sorted((pod for pod in load.pods if pod.metadata.uid in ours), key=lambda pod: pod.label)
     leaving = [pod for pod in pods if pod.deleting]
@@ -133,25 +133,33 @@ def plan(drain: Draining, load: Load, detach_timeout: float) -> Plan:
         else:
             evict.append(pod)
             busy |= {workload_of(pod)} if pod.claims else set()
-    return Plan(evict, queued, leaving, sorted({volume for pod in awaited for volume in _undetached(pod, load)}))
+    return EvictionPlan(
+        evict, queued, leaving, sorted({volume for pod in awaited for volume in _undetached(pod, load)})
+    )
 
 
-def ending(drain: Draining, step: Plan, node: Node, host: HostFacts, recipe: MachineClassSpec) -> DrainEnd | None:
+def ending(
+    drain: Draining, step: EvictionPlan, node: Node, host: HostFacts, class_snapshot: MachineClassSpec
+) -> DrainEnd | None:
     """A drain that is an operation of its own powers nothing off, so it can only finish or wait."""
     may_fence = host.operation is not None and host.operation.type != "Drain"
-    if may_fence and not node.ready and (host.power == Power.OFF or _may_be_given_up(drain, node, host, recipe)):
+    if (
+        may_fence
+        and not node.ready
+        and (host.power == Power.OFF or _may_be_given_up(drain, node, host, class_snapshot))
+    ):
         return DrainEnd.DEAD
     if step.finished:
         return DrainEnd.DRAINED
-    overdue = drain.spent >= seconds(recipe.drain.timeout)
-    return DrainEnd.FORCED if may_fence and overdue and recipe.drain.on_timeout == "Force" else None
+    overdue = drain.spent >= seconds(class_snapshot.drain.timeout)
+    return DrainEnd.FORCED if may_fence and overdue and class_snapshot.drain.on_timeout == "Force" else None
 
 
-def _may_be_given_up(drain: Draining, node: Node, host: HostFacts, recipe: MachineClassSpec) -> bool:
+def _may_be_given_up(drain: Draining, node: Node, host: HostFacts, class_snapshot: MachineClassSpec) -> bool:
     silent = not any((each.type, each.status) == ("Ready", "False") for each in node.status.conditions)
     failed = bool(host.claim and host.claim.sickness and host.claim.sickness.failed)
     lasting = drain.unready_at is not None and drain.spent - drain.unready_at >= DEAD_AFTER
-    return recipe.health.repair != "None" and (silent or failed or lasting)
+    return class_snapshot.health.repair != "None" and (silent or failed or lasting)
 
 
 def still_holds(drain: Draining | None, node: Node) -> bool:
@@ -245,7 +253,9 @@ def _ending(pod: Pod, load: Load) -> str:
     return f"{pod.label} ({_quoted('; '.join(causes))})" if causes else pod.label
 
 
-def obstacle(drain: Draining, step: Plan, load: Load, refused: dict[str, str], timeout: float, way_out: str) -> Problem:
+def obstacle(
+    drain: Draining, step: EvictionPlan, load: Load, refused: dict[str, str], timeout: float, way_out: str
+) -> Problem:
     """`refused` has the words with which each pod's eviction was turned down."""
     refusals = [(pod, refused[pod.label]) for pod in step.evict if pod.label in refused]
     by_budget = {pod.label: word for pod, said in refusals if (word := _budgets_word(pod, said, load.budgets))}

@@ -117,7 +117,7 @@ def require_no_node(nodes: list[Node], machine: MachineFacts, host: HostFacts) -
 
 def dropped_cluster(machine: MachineFacts, edited: MachineClassSpec) -> Cluster | None:
     """The one that the machine has yet to join, if an edit of its class takes that away."""
-    before = machine.recipe.kubernetes if machine.recipe and machine.kind == "MetalMachine" else None
+    before = machine.class_snapshot.kubernetes if machine.class_snapshot and machine.kind == "MetalMachine" else None
     if machine.node or before is None or (edited.kubernetes and edited.kubernetes.cluster == before.cluster):
         return None
     return before.cluster

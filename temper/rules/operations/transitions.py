@@ -16,7 +16,7 @@ from temper.rules.machines.repair import REMEMBERED_FOR
 from temper.rules.operations.requests import is_withdrawn
 from temper.state.operation import Failure, Grace, Operation, OperationType
 from temper.state.record import Conclusion, HostFacts, InstallState, MachineFacts, RepairAttempt
-from temper.state.work import Ask, Asked, Setback
+from temper.state.work import Ask, Asked, StepFailure
 
 CANCELLED = "It was cancelled before the server was powered off."
 UNDONE_BY = {
@@ -185,9 +185,9 @@ def end(server: HostFacts, state: Literal["Successful", "Failed"], description: 
     server.epoch += 1
 
 
-def fail(operation: Operation, setback: Setback, now: datetime) -> None:
+def fail(operation: Operation, failure: StepFailure, now: datetime) -> None:
     """The server is left as it is, for a person to look at."""
-    operation.failure = operation.failure or Failure(step=setback.step, problem=setback.problem, since=now)
+    operation.failure = operation.failure or Failure(step=failure.step, problem=failure.problem, since=now)
 
 
 def why_not_cancel(machine: MetalMachine, operation: Operation | None) -> Problem | None:
@@ -213,7 +213,7 @@ def was_cancelled(server: HostFacts, id_: str | None) -> bool:
     return last is not None and (last.id, last.description) == (id_, CANCELLED)
 
 
-def withdrawal(operation: Operation, host: Host, recipe: MachineClassSpec) -> str | None:
+def withdrawal(operation: Operation, host: Host, class_snapshot: MachineClassSpec) -> str | None:
     """Why an operation is no longer wanted, if it stands where it can simply stop."""
     back_on = operation.boot is not None and not operation.media and not operation.installs
     if operation.type in ("Maintenance", "Removal"):
@@ -225,14 +225,14 @@ def withdrawal(operation: Operation, host: Host, recipe: MachineClassSpec) -> st
     if host.spec.maintenance and (back_on or not operation.committed):
         return "The Host was put into maintenance."
     allowed = ("Reimage",) if operation.installs else ("Reboot", "Reimage")
-    if operation.is_repair and not operation.committed and recipe.health.repair not in allowed:
+    if operation.is_repair and not operation.committed and class_snapshot.health.repair not in allowed:
         return "The class no longer asks for this repair."
     return None
 
 
-def follow_host(server: HostFacts, host: Host, recipe: MachineClassSpec, now: datetime) -> None:
+def follow_host(server: HostFacts, host: Host, class_snapshot: MachineClassSpec, now: datetime) -> None:
     """Begins or ends what the Host calls for: its maintenance, or a person's word on a server that was replaced."""
-    if server.operation and (why := withdrawal(server.operation, host, recipe)):
+    if server.operation and (why := withdrawal(server.operation, host, class_snapshot)):
         end(server, "Failed", why, now)
     operation, install = server.operation, server.install
     if server.hold or install is None or (operation and operation.type in ("Provision", "Deprovision")):

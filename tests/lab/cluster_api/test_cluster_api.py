@@ -156,7 +156,7 @@ def test_a_pool_a_cloud_provider_a_namesake_a_pause_and_the_commands(world):
     assert conditions(world.until(KIND, name, reason="Paused", says="spec.paused"), "Paused") == ["True"]
     eventually(lambda: conditions(world.get("Host", host), "Paused") == ["True"])
     world.kubectl("delete", "pdb,deployment", "db")
-    world.until_settled()
+    world.until_converged()
     assert world.account(host) == ("On", 2, 1, 0)
     world.patch("Cluster", "c", {"spec": {"paused": False}})
     world.until(KIND, name, says="cloud provider has not given", ready=True)

@@ -26,7 +26,7 @@ def set_up(world):
     """Each fault has a class of its own, which selects only its own Hosts."""
     hosts, machines = {}, {}
 
-    def add(name, *, fault=None, host=None, machine=True, **recipe):
+    def add(name, *, fault=None, host=None, machine=True, **class_snapshot):
         server = hosts[name] = world.new_server()
         manifest = world.manifest("Host", server)
         manifest["metadata"]["labels"]["case"] = name
@@ -39,11 +39,11 @@ def set_up(world):
             world.lab.power(server, "on")
         world.apply(manifest)
         if machine:
-            add_class(name, **recipe)
+            add_class(name, **class_snapshot)
             machines[name] = world.add_machine(name, machineClass=name)
 
-    def add_class(name, **recipe):
-        world.add_class(name, hostSelector={"matchLabels": {"case": name}}, **recipe)
+    def add_class(name, **class_snapshot):
+        world.add_class(name, hostSelector={"matchLabels": {"case": name}}, **class_snapshot)
 
     add("site", host={"site": "far"}, machine=False)
     add("set", machine=False)

@@ -42,9 +42,9 @@ def kill_in_mid_play(fleet, gate, replicas, **spec):
 def attempt_here(fleet, rollout, before_each_request):
     """An attempt at the service `slow`, beside the worker's own."""
     world, folder = fleet.world, fleet.world.lab.folder
-    lane = {"namespace": world.namespace, "name": rollout, "lane": fleet.name}
-    lane["id"] = world.get("Record", f"rollout.{rollout}")["spec"]["id"]
-    job = BatchJob(**lane, number=0, site="default", disruption="None", services=["slow"], service="slow")
+    task = {"namespace": world.namespace, "name": rollout, "target": fleet.name}
+    task["id"] = world.get("Record", f"rollout.{rollout}")["spec"]["id"]
+    job = BatchJob(**task, number=0, site="default", disruption="None", services=["slow"], service="slow")
     gateway = {"gateway_url": f"https://{folder.address('gateway')}", "signing_key_file": folder / "pki/signing.key"}
     settings = WorkerSettings(**gateway, ansible_executor="local")
 

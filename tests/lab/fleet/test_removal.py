@@ -132,7 +132,7 @@ def test_a_removed_member_outlasts_a_restore_and_its_set(world):
 
     world.delete("NodeSet", fleet.name)
     world.until("MetalMachine", fleet[0], phase="Removed", says="has been deleted", eraseAt=None)
-    world.until_settled()
+    world.until_converged()
     assert world.account(host) == OFF
     world.patch("MetalMachine", fleet[0], {"metadata": {"labels": {"temper.metal/set": None}}})
     world.until_running(fleet[0])
@@ -163,7 +163,7 @@ def test_removals_go_one_at_a_time_between_their_hooks_and_the_erase_runs_none(w
         until_removed(world, fleet[number])
     fleet.change(removalGrace="1s")
     eventually(lambda: fleet.machines() == [fleet[0]])
-    world.until_settled()
+    world.until_converged()
     hooks = [f"{time} {fleet[number]} Removal" for number in (2, 1) for time in ("before", "after")]
     assert log.read_text().splitlines() == hooks
     assert "Budget" not in {each["spec"]["kind"] for each in world.all("Record")}

@@ -85,7 +85,7 @@ def test_a_set_is_configured_by_one_rollout_and_then_changes_only_where_an_input
 
     fleet.roll_out(check=True, limit=[fleet[0]])
     fleet.roll_out(tags=["none"], limit=[fleet[2]])
-    world.until_settled()
+    world.until_converged()
     assert fleet.changed().keys() == {fleet[0], fleet[2]}
     assert "Succeeded 2/2" in fleet.cli("rollout", "start", fleet.name, "--watch")
     fleet.until(reason="Ready", upToDate=5)
@@ -95,7 +95,7 @@ def test_a_set_is_configured_by_one_rollout_and_then_changes_only_where_an_input
     fleet.change(version="2.0", ansible={"vars": {"flavour": "unreleased"}})
     fleet.change(replicas=5)
     fleet.until(reason="OutOfDate", running=6, upToDate=0, deployedVersion="1.0")
-    world.until_settled()
+    world.until_converged()
     assert (fleet.runs(fleet[4]), motd(fleet.host_of(fleet[4]))[4]) == (["extra plain"], "1.0")
     assert not is_cordoned(world, fleet[4])
 
@@ -187,7 +187,7 @@ def test_a_killed_worker_leaves_no_ansible_and_repeats_no_finished_service_and_i
     assert fleet.until_over(stepwise, "Cancelled")["succeeded"] == 1
     until_ended(playing)
     world.delete("NodeRollout", stepwise)
-    world.until_settled()
+    world.until_converged()
     assert fleet.changed().keys() == {fleet[1]}
     assert [each["spec"].get("reservation") for each in world.all("Record")] == [None] * len(world.all("Record"))
 
@@ -210,7 +210,7 @@ def test_sets_wait_for_a_service_that_runs_once_over_all_of_them(world, tmp_path
     digest = re.search(r"Plan: (\w+)", b.cli("rollout", "plan", b.name, "--disruption", "Reboot"))[1]
     rollout = b.start(disruption="Reboot", plan=digest)
     b.until_over(rollout)
-    world.until_settled()
+    world.until_converged()
     assert (world.account(b.host_of(b[0])), is_cordoned(world, b[0])) == (("On", 3, 1, 0), False)
     world.delete("NodeRollout", rollout)
     world.apply(world.applied["NodeRollout", rollout])
@@ -231,8 +231,8 @@ def test_a_reimage_keeps_to_the_budget_beside_a_repair_a_reprovision_and_two_cra
     canary, broken, *_, manual = sorted(hosts, key=zones.get)
 
     world.apply(secret("new", value="#!/bin/sh\n"))
-    recipe = {"userDataSecret": {"name": "new"}, "health": {"conditions": [{"type": "Smoke", "timeout": "1s"}]}}
-    world.add_class(**recipe)
+    class_snapshot = {"userDataSecret": {"name": "new"}, "health": {"conditions": [{"type": "Smoke", "timeout": "1s"}]}}
+    world.add_class(**class_snapshot)
     fleet.until(reason="OutOfDate", upToDate=0, says="userDataSecret of MachineClass lab")
     rollout = fleet.start(disruption="Reimage", batches=[1, 2])
     world.until("NodeRollout", rollout, phase="Pending", reason="AwaitingApproval", says="ERASE and reinstall 9")
@@ -250,16 +250,16 @@ def test_a_reimage_keeps_to_the_budget_beside_a_repair_a_reprovision_and_two_cra
         set_condition(world, broken, "Smoke", "True")
         world.until("MetalMachine", broken, reason="RepairsSpent")
         crash()
-        world.add_class(**recipe, erase={"onReimage": "AllDisks"})
+        world.add_class(**class_snapshot, erase={"onReimage": "AllDisks"})
         set_condition(world, broken, "Smoke", "False")
         world.lab.fault(hosts[canary], "no-boot", clear=True)
         world.until("NodeRollout", rollout, reason="ClassChanged")
-        world.add_class(**recipe)
+        world.add_class(**class_snapshot)
         eventually(lambda: world.get("NodeRollout", rollout)["status"]["succeeded"] >= 4, patience=300)
         crash()
         assert fleet.until_over(rollout, patience=400)["succeeded"] == 9
         fleet.until(reason="Ready", upToDate=9)
-        world.until_settled()
+        world.until_converged()
 
     assert max(map(len, lookout.seen)) == 2
     assert [down for down in lookout.seen if len({zones[name] for name in down}) > 1] == []
@@ -289,6 +289,6 @@ def test_a_rollout_ends_though_a_machine_is_unreachable_its_site_has_no_worker_o
 
     world.until("NodeRollout", stranded, reason="NoWorker", says="temper-ansible-nowhere")
     world.delete("NodeRollout", stranded)
-    world.until_settled()
+    world.until_converged()
     assert [world.account(host) for host in (silent, other)] == [("On", 2, 1, 0)] * 2
     assert "Budget" not in {each["spec"]["kind"] for each in world.all("Record")}

@@ -27,7 +27,7 @@ def test_a_role_that_changes_on_disk_is_drift_and_one_that_is_absent_is_not_vali
     write_role(role, "two")
     assert fleet.roll_out()["succeeded"] == 1, "a rollout is planned from the disk as it is now"
     fleet.until(reason="Ready", upToDate=1)
-    world.until_settled()
+    world.until_converged()
 
     def rounds():
         query = f"WorkflowId = 'services/default/{world.namespace}' AND ExecutionStatus = 'Completed'"

@@ -22,7 +22,7 @@ def test_scaling_down_goes_by_priority_one_at_a_time_and_most_at_once_needs_appr
 
     world.kubectl("scale", "nodeset", fleet.name, "--replicas=0")
     world.until_warned("NodeSet", fleet.name, "AwaitingApproval", "temper set approve")
-    world.until_settled()
+    world.until_converged()
     assert [world.account(host) for host in fleet.hosts] == [("On", 2, 1, 0)] * 5
 
     world.annotate("MetalMachine", fleet[1], "priority", "1")
@@ -47,12 +47,12 @@ def test_scaling_down_goes_by_priority_one_at_a_time_and_most_at_once_needs_appr
     assert fleet.machines() == [fleet[0], fleet[1], fleet[4]]
 
     world.delete("NodeSet", fleet.name)
-    world.until_settled()
+    world.until_converged()
     assert [world.get("MetalMachine", each)["status"]["phase"] for each in fleet.machines()] == ["Running"] * 3
     fleet.apply(replicas=1, deletionPolicy="Delete")  # it takes up the one that it wants, and leaves the others
     fleet.until(reason="Ready", replicas=1)
     world.delete("NodeSet", fleet.name)
-    world.until_settled()
+    world.until_converged()
     assert fleet.machines() == [fleet[1], fleet[4]]
     assert {each["spec"]["kind"] for each in world.all("Record")} == {"Host", "MachineClass", "MetalMachine"}
 
@@ -93,7 +93,7 @@ def test_inputs_and_members_that_are_at_fault_are_named_until_they_are_mended(wo
     world.until("NodeSet", "b", replicas=2, running=2)
 
     # What goes without being deleted may be in the middle of a restore.
-    world.until_settled()
+    world.until_converged()
     world.annotate("MetalMachine", "twin", "paused", "true")
     world.lab.stop("watcher")
     world.patch("MetalMachine", "twin", {"metadata": {"finalizers": None}})
@@ -180,7 +180,7 @@ def test_a_slot_is_kept_until_its_machine_is_verified_and_comes_back_however_the
         world.until("MetalMachine", fleet[0], reason="AwaitingBudget")
         world.patch("Host", hosts[fleet[1]], {"spec": {"maintenance": False}})
         fleet.until(reason="Ready", replicas=1)
-        world.until_settled()
+        world.until_converged()
     assert max(map(len, lookout.seen)) == 1
     times = ("before", "verify", "after")
     removal = [("before", "0", "0"), ("verify", "0", "1"), ("after", "0", "1")]
@@ -192,7 +192,7 @@ def test_a_slot_is_kept_until_its_machine_is_verified_and_comes_back_however_the
     world.command("cancel", fleet[1])
     world.lab.fault(hosts[fleet[1]], "ssh-down", clear=True)
     eventually(lambda: len(hooks_run()) == 11)
-    world.until_settled()
+    world.until_converged()
     assert "Budget" not in {each["spec"]["kind"] for each in world.all("Record")}
     assert world.account(hosts[fleet[1]]) == ("On", 3, 1, 0)
 

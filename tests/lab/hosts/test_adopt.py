@@ -11,7 +11,7 @@ INSTALLED = ("On", 2, 1, 0)
 
 def lose_records(world):
     """Returns them, as a backup would have them."""
-    world.until_settled()
+    world.until_converged()
     records = world.all("Record")
     for record in records:
         world.delete("Record", record["metadata"]["name"], wait=False)
@@ -30,7 +30,7 @@ def test_objects_wait_for_their_records_as_in_a_restore(world):
     world.apply(*(each for each in backup if each["spec"]["name"] != host))
     world.until("MetalMachine", machine, phase="Unknown", reason="HostLost")
     world.until("Host", spare, state="Available")
-    world.until_settled()
+    world.until_converged()
     world.apply(*(each for each in backup if each["spec"]["name"] == host))
     world.until_running(machine)
     assert (world.account(host), world.account(spare)) == (INSTALLED, ("Off", 0, 0, 0))

@@ -32,7 +32,7 @@ def test_an_image_larger_than_the_disk_costs_nothing_of_what_was_taken_over(worl
     world.decide("take-over", host)
     machine = world.add_machine()
     world.until("MetalMachine", machine, phase="Failed", reason="WriteFailed", says="Nothing was written")
-    world.until_settled()
+    world.until_converged()
 
     world.delete("MetalMachine", machine)
     assert (world.disk_digest(host), world.account(host)) == (before, ("Off", 1, 0, 0))

@@ -34,7 +34,7 @@ def test_a_server_that_is_on_is_held_until_it_is_taken_over(world):
     host = world.until_warned("Host", name, "PoweredOn", f"`temper host take-over {name} -n {world.namespace}`")
     assert host["status"]["state"] == "Held"
     assert f"`temper host adopt {name} -n {world.namespace}`" in condition(host)["message"]
-    world.until_settled()
+    world.until_converged()
 
     world.add_class()
     machine = world.add_machine()
@@ -164,4 +164,4 @@ def test_deleting_a_host_waits_for_its_machine(world):
     world.delete("MetalMachine", machine)
     world.until_gone("Host", host)
     assert world.account(host) == ("Off", 3, 1, 1)
-    world.until_settled()
+    world.until_converged()

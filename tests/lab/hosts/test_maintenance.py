@@ -15,14 +15,14 @@ def test_maintenance_drains_and_powers_off_with_no_repair_and_its_end_undoes_tha
     world.until("MetalMachine", machine, reason="DrainBlocked")
     set_maintenance(world, host, False)
     world.until_running(machine)
-    world.until_settled()
+    world.until_converged()
     assert (world.account(host), is_cordoned(world, machine)) == (("On", 2, 1, 0), False)
 
     budget(world, "db", minAvailable=0)
     set_maintenance(world, host, True)
     world.until("Host", host, state="Maintenance", power="Off", machine=machine)
     world.until("MetalMachine", machine, phase="Unknown", reason="Maintenance")
-    world.until_settled()
+    world.until_converged()
     assert (world.account(host), world.get("Pod", pod)) == (("Off", 2, 1, 0), None)
     assert_one_line_error(world.temper("machine", "reboot", machine, "-n", world.namespace), "maintenance")
 
@@ -91,5 +91,5 @@ def test_a_replaced_server_whose_agent_never_comes_is_booted_once_and_left_to_a_
     world.lab.fault(host, "no-boot")
     world.decide("replace", host)
     world.until("MetalMachine", machine, phase="Failed", says="temper machine retry")
-    world.until_settled()
+    world.until_converged()
     assert world.account(host) == ("On", 3, 1, 0)

@@ -24,7 +24,7 @@ def test_a_node_that_a_person_powered_off_stays_off_until_it_is_started(world):
     host, machine = world.running_machine(health=health)
     world.lab.power(host, "off")
     world.until("MetalMachine", machine, phase="Failed", reason="PoweredOff", says="stays off")
-    world.until_settled()
+    world.until_converged()
     assert world.account(host) == OFF
     start_as_status_says(world, machine)
     assert (world.account(host), is_cordoned(world, machine)) == (("On", 3, 1, 0), False)
@@ -39,7 +39,7 @@ def test_status_announces_a_repair_which_is_dropped_if_its_last_look_finds_the_s
     world.lab.power(host, "off")
     world.add_class(health={"powerPollInterval": NEVER, "unhealthyTimeout": "1s"})
     world.until("MetalMachine", machine, phase="Failed", reason="PoweredOff", says="stays off")
-    world.until_settled()
+    world.until_converged()
     assert world.account(host) == OFF
 
 
@@ -68,7 +68,7 @@ def test_every_bmc_is_read_within_about_a_minute(world):
     set_maintenance(world, parked, True)
     world.until("Host", parked, state="Maintenance", says="drained and off")
     dead, refusing, started, quiet = world.add_hosts(4)
-    world.until_settled()
+    world.until_converged()
     before = world.get("Host", quiet), world.get("Record", f"host.{quiet}")
     world.lab.power(parked, "on")
     world.lab.power(started, "on")

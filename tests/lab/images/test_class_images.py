@@ -58,7 +58,7 @@ def test_a_login_and_a_query_serve_their_own_class_and_show_nowhere(world, new_w
             other.until("MachineClass", name, specValid=False, says="HTTP 401")
             other.delete("MachineClass", name)
 
-    world.until_settled()
+    world.until_converged()
     seen = {log.name: log.read_text(errors="replace") for log in (world.lab.folder / "logs").iterdir()}
     seen["status"] = json.dumps([obj["status"] for kind in ("MachineClass", "MetalMachine") for obj in world.all(kind)])
     seen |= {"events": json.dumps(world.all("Event")), "histories": histories(world)}
@@ -84,7 +84,7 @@ def test_a_class_keeps_its_pin_while_it_can_and_says_that_its_image_has_moved_on
     old = publish(b"old")
     world.add_class(image={"url": f"{origin}/latest.raw", "checksum": f"{origin}/SHA256SUMS"})
     world.until("MachineClass", "lab", specValid=True)
-    world.until_settled()
+    world.until_converged()
     new = publish(b"new")
     assert installed("first") == (b"old", old)
     eventually(lambda: f"moved on to {new}. New machines still get {old}" in news())
@@ -112,7 +112,7 @@ def test_a_set_is_out_of_date_once_its_class_has_pinned_another_image(world, ori
     world.apply(secret("login", username="blue", password="unneeded"))
     world.add_class(image=image | {"credentialsSecret": {"name": "login"}})
     world.until("MachineClass", "lab", specValid=True, observedGeneration=2)
-    world.until_settled()
+    world.until_converged()
     assert fleet.changed() == {}
 
     publish(lab_image(world) + b"new")

@@ -49,7 +49,7 @@ def test_each_format_is_installed_and_new_content_at_its_url_reinstalls_nothing(
     new = publish("qcow2-xz", raw)
     world.annotate("MachineClass", "qcow2-xz", "look-again", "now")
     eventually(lambda: world.get("Record", "class.qcow2-xz")["spec"]["verdict"]["images"]["default"]["digest"] == new)
-    world.until_settled()
+    world.until_converged()
     for name, host in hosts.items():
         assert world.get("Record", f"host.{host}")["spec"]["install"]["image"]["digest"] == digests[name]
         assert read(world.disk(host), MIB, 15 * MIB) == raw[MIB : 15 * MIB], name

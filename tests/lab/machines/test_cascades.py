@@ -40,13 +40,13 @@ def without_types(world, *what):
 @pytest.mark.core
 def test_orphaning_keeps_the_members_though_temper_never_sees_the_finalizer(world):
     fleet = running_set(world)
-    world.until_settled()
+    world.until_converged()
     world.lab.stop("watcher")
     world.kubectl("delete", "nodeset", fleet.name, "--cascade=orphan", "--wait=false")
     eventually(lambda: "orphan" not in world.get("NodeSet", fleet.name)["metadata"]["finalizers"])
     world.lab.start("watcher")
     world.until_gone("NodeSet", fleet.name)
-    world.until_settled()
+    world.until_converged()
     assert_untouched(world, fleet.hosts, [fleet[0]])
 
     fleet.apply(replicas=1, deletionPolicy="Delete")

@@ -48,7 +48,7 @@ def test_a_url_is_checked_even_if_its_content_is_cached_and_no_host_matches(worl
 
     world.delete("MachineClass", "moved")
     world.until_gone("Record", "class.moved")
-    world.until_settled()
+    world.until_converged()
 
 
 def test_a_format_that_cannot_be_installed_is_named(world, origin, tmp_path):

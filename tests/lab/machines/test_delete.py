@@ -64,7 +64,7 @@ def test_a_pending_machine_just_goes(world):
     world.until("MetalMachine", machine, reason="ClassMissing")
     world.delete("MetalMachine", machine)
     assert world.all("Record") == []
-    world.until_settled()
+    world.until_converged()
 
 
 def test_a_held_host_stays_held_and_untouched(world):

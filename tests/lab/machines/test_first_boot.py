@@ -87,7 +87,7 @@ def test_a_join_token_is_good_until_its_node_joins_or_its_machine_goes(world):
     eventually(lambda: not groups_of(world, second))
     assert in_kube_system(world, "get", "--ignore-not-found", *map(secret_of, tokens)) == ""
 
-    world.until_settled()
+    world.until_converged()
     seen |= {log.name: log.read_text(errors="replace") for log in (world.lab.folder / "logs").iterdir()}
     seen |= {"events": json.dumps(world.all("Event")), "histories": histories(world)}
     secrets = [token.partition(".")[2] for token in tokens]

@@ -39,7 +39,7 @@ def test_one_dead_machine_of_six_is_rebooted_once_and_an_outage_causes_no_power_
     set_ready(False, 0, 3)
     for number in (0, 3):
         world.until_warned("MetalMachine", machines[number], "Outage", "2 of the 2 machines in zone")
-    world.until_settled()
+    world.until_converged()
     set_ready(True, 0, 3)
     for number in (0, 3):
         world.until_running(machines[number])
@@ -67,7 +67,7 @@ def test_one_dead_machine_of_six_is_rebooted_once_and_an_outage_causes_no_power_
     world.until("MetalMachine", machines[1], phase="Failed", reason="AwaitingNode")
     set_ready(True, 1)
     world.until_done(machines[1], "Repair")
-    world.until_settled()
+    world.until_converged()
     assert [world.account(host) for host in hosts] == [("On", 2 + (host == hosts[1]), 1, 0) for host in hosts]
     assert not is_cordoned(world, machines[1])
 
@@ -85,7 +85,7 @@ def test_a_reimage_follows_only_a_reboot_that_did_not_help_and_repairs_then_cool
     world.until("MetalMachine", machine, phase="Failed", reason="RepairsSpent", says="2 repairs within a day")
     world.command("retry", machine)
     world.until("MetalMachine", machine, phase="Failed", reason="RepairsSpent", says="A reboot did not help")
-    world.until_settled()
+    world.until_converged()
     assert (world.account(host), is_cordoned(world, machine)) == (("On", 6, 2, 0), True)
 
     set_condition(world, machine, "KernelDeadlock", "False")
@@ -100,7 +100,7 @@ def test_a_repair_keeps_budgets_on_a_live_node_and_is_dropped_when_it_recovers(w
     world.until("MetalMachine", machine, phase="Draining", reason="DrainBlocked")
     set_condition(world, machine, "Smoke", "False")
     assert "dropped" in world.until_running(machine)["status"]["lastOperation"]["description"]
-    world.until_settled()
+    world.until_converged()
     assert (world.account(host), is_cordoned(world, machine)) == (("On", 2, 1, 0), False)
 
 
@@ -111,7 +111,7 @@ def test_a_server_that_someone_powered_off_is_reported_and_left_unless_its_class
     world.lab.power(host, "off")
     failed = world.until("MetalMachine", machine, phase="Failed", reason="PoweredOff", says="does not repair")
     assert [failed["status"]["lastOperation"][key] for key in ("type", "state")] == ["HealthCheck", "Failed"]
-    world.until_settled()
+    world.until_converged()
     assert world.account(host) == ("Off", 2, 1, 0)
     world.lab.power(host, "on")
     world.until_running(machine)
@@ -120,7 +120,7 @@ def test_a_server_that_someone_powered_off_is_reported_and_left_unless_its_class
     world.add_class(health=health | {"powerOn": True})
     world.lab.power(host, "off")
     world.until_done(machine, "Repair")
-    world.until_settled()
+    world.until_converged()
     assert world.account(host) == ("On", 4, 1, 0)
 
 
@@ -147,7 +147,7 @@ def test_the_node_follows_the_template_and_keeps_what_others_set(world):
     eventually(lambda: condition(world.get("MetalMachine", machine), "Tended")["reason"] == "NodeTemplateInvalid")
     set_template(labels={"pool": "b"})
     eventually(lambda: marks() == [{"pool": "b", "theirs": "1"}, {}, {"theirs": "1"}])
-    world.until_settled()
+    world.until_converged()
     assert world.account(host) == ("On", 2, 1, 0)
 
 

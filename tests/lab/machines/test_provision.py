@@ -49,7 +49,7 @@ def test_a_machine_runs_after_two_boots(world):
     world.lab.fault(host, "ssh-down")
     with pytest.raises((OSError, asyncssh.Error)):
         world.ssh(host, "true", pinned)
-    world.until_settled()
+    world.until_converged()
 
 
 def test_twenty_machines_race_for_ten_hosts(world):
@@ -112,7 +112,7 @@ def test_an_unknown_disk_is_held_unchanged_until_it_is_taken_over(world):
     machine = world.add_machine()
     assert world.until_warned("Host", host, "UnknownDiskContent", "take-over")["status"]["state"] == "Held"
     world.until_warned("MetalMachine", machine, "HostHeld", "data that Temper did not put there")
-    world.until_settled()
+    world.until_converged()
     assert (world.disk_digest(host), world.account(host)) == (before, ("On", 1, 0, 0))
 
     world.decide("take-over", host)
@@ -170,7 +170,7 @@ def test_a_machine_that_does_not_come_up_fails_and_recovers_if_it_does(world, fa
     status = world.until_warned("MetalMachine", machine, "JoinTimeout", step)["status"]
     assert (status["phase"], status["lastOperation"]["state"], status["waiting"]["step"]) == ("Failed", "Failed", step)
     assert "To find out why" in status["waiting"]["remedy"]
-    world.until_settled()
+    world.until_converged()
 
     world.lab.fault(host, fault, clear=True)
     world.until_running(machine)
@@ -231,7 +231,7 @@ def test_a_pause_stops_an_install_and_a_deletion(world):
     eventually(lambda: world.get("Record", f"host.{host}")["spec"]["operation"]["agent"])
     world.delete("MetalMachine", machine, wait=False)
     world.until("MetalMachine", machine, reason="Paused", phase="Deprovisioning")
-    world.until_settled()
+    world.until_converged()
     assert world.account(host) == ("On", 1, 0, 0)
 
     world.annotate("MetalMachine", machine, "paused", None)

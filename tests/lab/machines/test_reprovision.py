@@ -72,7 +72,7 @@ def test_it_gives_one_install_and_two_boots_with_the_workers_killed_at_each_step
     assert world.get("Node", machine)["metadata"]["uid"] != node["metadata"]["uid"]
     assert not is_cordoned(world, machine)
     assert b"of the class as it is now" in world.disk(host).read_bytes()
-    world.until_settled()
+    world.until_converged()
 
 
 def test_a_second_request_names_the_first_and_cancelling_in_time_puts_all_back(world):
@@ -87,7 +87,7 @@ def test_a_second_request_names_the_first_and_cancelling_in_time_puts_all_back(w
     world.temporal_cli("workflow", "cancel", "--workflow-id", first)
     assert ending(world, first).startswith("CancelledError")
     assert "cancelled" in world.until_running(machine)["status"]["lastOperation"]["description"]
-    world.until_settled()
+    world.until_converged()
     assert not is_cordoned(world, machine)
 
     world.command("reprovision", machine)
@@ -104,7 +104,7 @@ def test_a_second_request_names_the_first_and_cancelling_in_time_puts_all_back(w
     assert ending(world, paused).startswith("CancelledError")
     world.annotate("MetalMachine", machine, "paused", None)
     world.until_running(machine)
-    world.until_settled()
+    world.until_converged()
     assert (is_cordoned(world, machine), world.account(host)) == (False, ("On", 2, 1, 0))
 
 
@@ -138,7 +138,7 @@ def test_once_begun_it_finishes_once_though_cancelled_terminated_and_reset(world
 
     reset()
     assert ending(world, workflow) == "Done."
-    world.until_settled()
+    world.until_converged()
     assert world.account(host) == ("On", 4, 2, 0)
     assert b"somebody" not in world.disk(host, 1).read_bytes()
 

@@ -33,7 +33,7 @@ def succeeds(world, *arguments):
 
 def test_a_machine_s_request_is_withdrawn_while_temporal_is_down(world):
     host, machine = world.running_machine()
-    world.until_settled()
+    world.until_converged()
     world.lab.stop("temporal")
     succeeds(world, "machine", "reprovision", machine, "--yes")
     until_requested(world, "MetalMachine", machine, "Reprovision", f"temper machine cancel {machine}")
@@ -49,7 +49,7 @@ def test_a_machine_s_request_is_withdrawn_while_temporal_is_down(world):
 
 def test_a_workflow_that_no_worker_has_seen_shows_and_is_withdrawn(world):
     host, machine = world.running_machine()
-    world.until_settled()
+    world.until_converged()
     world.lab.stop("worker", kill=True)
     workflow = start(world, machine)
     until_requested(world, "MetalMachine", machine, "Reprovision", workflow)
@@ -88,7 +88,7 @@ def test_a_take_over_and_approvals_are_withdrawn_while_no_worker_runs(world):
     world.lab.start("worker")
     succeeds(world, "rollout", "cancel", rollout)
     assert "started" not in fleet.until_over(rollout, "Cancelled")
-    world.until_settled()
+    world.until_converged()
     world.until("Host", held, state="Held", reason="PoweredOn")
     assert world.account(fleet.hosts[0]) == ("On", 2, 1, 0)
 
@@ -168,7 +168,7 @@ def test_what_changes_while_a_deletion_waits_does_not_widen_it(world):
         world.until_running(machines[name])
         world.scribble(hosts[name], 1)
     world.annotate("MetalMachine", machines["protected"], "protect", "true")
-    world.until_settled()
+    world.until_converged()
 
     world.lab.stop("worker", kill=True)
     world.delete("MetalMachine", machines["edited-after"], wait=False)

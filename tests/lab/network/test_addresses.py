@@ -53,7 +53,7 @@ def test_a_machine_gets_its_addresses_and_gives_them_back_once_it_is_off(world):
     world.until_gone("Subnet", "main")
     world.until_gone("MetalMachine", machine)
     assert leases(world) == {}
-    world.until_settled()
+    world.until_converged()
 
 
 @pytest.mark.timeout(3600)  # for --full-size; each wait has its own, shorter limit
@@ -102,7 +102,7 @@ def test_machines_race_for_too_few_addresses_while_the_workers_are_killed(world,
     world.until("Subnet", "main", leased=0, free=room + 2)
     for host in hosts:
         world.until("Host", host, state="Available", power="Off")
-    world.until_settled()
+    world.until_converged()
 
 
 def test_the_address_of_a_server_left_running_is_retained(world):

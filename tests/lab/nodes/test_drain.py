@@ -241,6 +241,6 @@ def test_a_reboot_uncordons_only_what_temper_cordoned(world):
     assert (world.account(host), world.get("Pod", pod["metadata"]["name"])) == (("On", 3, 1, 0), None)
     world.command("reboot", machine)
     world.until_done(machine, "Reboot")
-    world.until_settled()
+    world.until_converged()
     assert (world.account(host), is_cordoned(world, machine)) == (("On", 4, 1, 0), True)
     eventually(lambda: "temper.metal/request" not in world.get("MetalMachine", machine)["metadata"]["annotations"])

@@ -31,7 +31,7 @@ def test_installs_finish_unaided_after_sigkill(world, part):
     for machine in machines:
         world.until_running(machine)
     assert [world.account(host) for host in hosts] == [INSTALLED] * 3
-    world.until_settled()
+    world.until_converged()
 
 
 @pytest.mark.core
@@ -61,7 +61,7 @@ def test_losing_status_history_and_annotations_asks_for_nothing(world):
     world.add_class()
     machines = [world.add_machine(suffix) for suffix in "ab"]
     before = [world.until_running(name) for name in machines]
-    world.until_settled()
+    world.until_converged()
 
     for part in ("watcher", "worker", "gateway"):
         world.lab.stop(part, kill=True)
@@ -86,21 +86,21 @@ def test_losing_status_history_and_annotations_asks_for_nothing(world):
     world.until("MachineClass", "lab", specValid=True)
     for host in hosts:
         world.until("Host", host, state="Claimed", reason="Claimed", power="On")
-    world.until_settled()
+    world.until_converged()
     assert [world.account(host) for host in hosts] == [INSTALLED] * 2
 
 
 def test_a_restarted_watcher_sends_only_what_changed_while_it_was_down(world):
     world.running_machine()
     edited = world.add_host()
-    world.until_settled()
+    world.until_converged()
     runs = set(world.workflows())
 
     world.lab.stop("watcher", kill=True)
     world.patch("Host", edited, {"spec": {"maintenance": True}})
     world.lab.start("watcher")
     world.until("Host", edited, state="Maintenance", observedGeneration=2)
-    world.until_settled()
+    world.until_converged()
     assert [id_ for id_, _ in set(world.workflows()) - runs] == [f"host/{world.namespace}/{edited}"]
 
 
@@ -141,7 +141,7 @@ def test_terminating_cancelling_or_resetting_a_workflow_repeats_nothing(world):
         eventually(lambda run=run: dict(world.workflows(running=True))[provision] != run)
     world.lab.fault(host, "no-boot", clear=True)
     world.until_running(machine)
-    world.until_settled()
+    world.until_converged()
 
     # To just before the agent was booted, with every earlier result replayed as it was.
     events = json.loads(world.temporal_cli("workflow", "show", "-w", provision, "-o", "json"))["events"]
@@ -152,12 +152,12 @@ def test_terminating_cancelling_or_resetting_a_workflow_repeats_nothing(world):
     )
     assert "no longer holds the server" in world.temporal_cli("workflow", "result", "-w", provision)
     assert world.account(host) == INSTALLED
-    world.until_settled()
+    world.until_converged()
 
 
 def test_a_record_of_a_newer_format_is_left_untouched(world):
     host = world.add_host()
-    world.until_settled()
+    world.until_converged()
     world.patch("Record", f"host.{host}", {"spec": {"format": 2}})
     version = world.get("Record", f"host.{host}")["metadata"]["resourceVersion"]
     world.until_warned("Host", host, "RecordUnreadable", "newer release")

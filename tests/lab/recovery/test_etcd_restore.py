@@ -9,7 +9,7 @@ from tests.lab.snapshots import PROCESSES, restore_snapshot, take_snapshot
 from tests.lab.world import World, condition, resource
 from tests.support import eventually
 
-RECIPE = {"networks": [{"network": "net"}], "drain": {"shutdownTimeout": "5s"}}
+CLASS_SPEC = {"networks": [{"network": "net"}], "drain": {"shutdownTimeout": "5s"}}
 REMEMBERS = {
     "Temporal": {"restart": PROCESSES},
     "a process": {"wipe_temporal": True},
@@ -22,7 +22,7 @@ def own_world(own_lab, servers):
     with own_lab(servers) as lab:
         world = World(lab, "back", [server["name"] for server in lab.servers()])
         world.apply(resource("Subnet", "main", network="net", cidr="198.51.100.0/24"))
-        world.add_class(**RECIPE)
+        world.add_class(**CLASS_SPEC)
         yield world
 
 
@@ -92,7 +92,7 @@ def test_old_records_harm_no_live_system(own_lab, remembers):
 
 def test_an_archive_that_lacks_a_machine_does_not_give_its_address_again(world, tmp_path):
     world.apply(resource("Subnet", "main", network="net", cidr="198.51.100.0/24"))
-    world.add_class(**RECIPE, kubernetes=None)
+    world.add_class(**CLASS_SPEC, kubernetes=None)
     used, spare = world.add_hosts(2)
     assert world.ask("backup", tmp_path / "backup").returncode == 0
     world.until_running(lost := world.add_machine("lost", host=used))

@@ -4,9 +4,9 @@ import functools
 
 import pytest
 
-from tests.invariants import judge
+from tests.invariants import check_invariants
 from tests.invariants.observations import Promise
-from tests.invariants.witness import Witness
+from tests.invariants.observer import Observer
 from tests.lab.world import resource
 from tests.support import eventually
 
@@ -15,11 +15,11 @@ from tests.support import eventually
 def test_what_is_done_behind_temper_s_back_is_caught(world, new_world):
     other = new_world()
     other.used = world.used
-    honest, planted = Witness(other), Witness(other)
+    honest, planted = Observer(other), Observer(other)
     other.apply(resource("Subnet", "lan", network="lan", cidr="192.0.2.0/24"))
     host, machine = other.running_machine(networks=[{"network": "lan"}])
     other.until("Host", host, state="Claimed")
-    assert judge(honest.finish(calm=True)) == []
+    assert check_invariants(honest.finish(calm=True)) == []
 
     for kind, name in (("MetalMachine", machine), ("Host", host), ("MachineClass", "lab")):
         other.annotate(kind, name, "paused", "true")
@@ -35,7 +35,7 @@ def test_what_is_done_behind_temper_s_back_is_caught(world, new_world):
     other.apply(event | {"message": f"Logged in with {login['password']}."})
     other.until("Host", host, reason="Paused")
 
-    found = judge(planted.finish(calm=True))
+    found = check_invariants(planted.finish(calm=True))
     assert {each.promise for each in found} == {Promise.ASKED, Promise.OFF_FIRST, Promise.NO_SECRET, Promise.GOES_ON}
     early = sorted(each.what.split()[0] for each in found if each.promise == Promise.OFF_FIRST)
     assert early == ["AddressLease", "Node"]

@@ -39,7 +39,7 @@ def test_deletions_go_on(world):
     world.apply(resource("MetalMachine", "db", preProvisioned={"address": "127.0.0.1"}))
     doomed = [("Host", world.add_host()), ("MetalMachine", "db"), ("Subnet", "lan"), ("NodeSet", "web")]
     eventually(lambda: all(world.get(*each)["metadata"].get("finalizers") for each in doomed))
-    world.until_settled()
+    world.until_converged()
 
     def versions():
         records = (each for each in world.all("Record") if not each["metadata"]["name"].startswith("class."))
@@ -58,7 +58,7 @@ def test_deletions_go_on(world):
 
 def test_maintenance_goes_on_after_a_pause_of_the_host(world):
     host, machine = world.running_machine()
-    world.until_settled()
+    world.until_converged()
     world.lab.stop("worker", kill=True)
     world.patch("Host", host, {"spec": {"maintenance": True}})
     until_woken(world, ("MetalMachine", machine))
@@ -70,7 +70,7 @@ def test_maintenance_goes_on_after_a_pause_of_the_host(world):
 
 def test_a_repair_goes_on_after_a_pause_of_the_host(world):
     host, machine = world.running_machine(health={"unhealthyTimeout": "2s"})
-    world.until_settled()
+    world.until_converged()
     world.lab.stop("worker", kill=True)
     world.lab.fault(host, "node-not-ready")
     until_woken(world, ("MetalMachine", machine))
@@ -100,7 +100,7 @@ def test_a_member_follows_its_set_after_a_pause(world):
 
     world.apply(resource("NodeSet", "web", ansible=SSH, **members("127.0.0.2")))
     world.until("NodeSet", "web", running=1)
-    world.until_settled()
+    world.until_converged()
     world.lab.stop("worker", kill=True)
     world.patch("NodeSet", "web", {"spec": members("127.0.0.3")})
     until_woken(world, ("NodeSet", "web"))

@@ -34,7 +34,7 @@ def settled(world, fleet, machines):
     world.until("NodeSet", fleet.name, running=len(machines))
     eventually(lambda: sorted(each["status"]["state"] for each in world.all("Host")) == ["Available"] + ["Claimed"] * 6)
     found = standing(world, machines)
-    world.until_settled()
+    world.until_converged()
     return found
 
 
@@ -170,7 +170,7 @@ def test_members_that_are_moved_away_are_left_alone_and_not_replaced(world):
     delete_as_clusterctl(world, world.get("Record", f"machine.{fleet[1]}"))
     world.until("MetalMachine", fleet[0], phase="Deprovisioning", reason="Paused")
     world.until("MetalMachine", fleet[1], reason="RecordMissing")
-    world.until_settled()
+    world.until_converged()
 
     for machine in world.all("MetalMachine"):
         delete_as_clusterctl(world, machine)

@@ -8,8 +8,8 @@ import pytest
 from benchmarks.rig import api_requests
 from temper.clients.store import RAISE_EVERY
 from temper.lab.parts import parts_of
-from tests.invariants import judge
-from tests.invariants.witness import Witness
+from tests.invariants import check_invariants
+from tests.invariants.observer import Observer
 from tests.lab.world import World, resource
 from tests.support import eventually
 
@@ -28,9 +28,9 @@ def own_world(own_lab):
     """The processes' counts are not by namespace, so no other test's leftovers may add to them."""
     with own_lab(3) as lab:
         world = World(lab, "costs", [each["name"] for each in lab.servers()])
-        witness = Witness(world)
+        observer = Observer(world)
         yield world
-        assert judge(witness.finish()) == []
+        assert check_invariants(observer.finish()) == []
 
 
 @contextlib.contextmanager
@@ -55,12 +55,12 @@ def test_the_requests_of_an_install_and_of_an_idle_fleet(own_world):
     world.add_class("plain", kubernetes=None, health={"powerPollInterval": "1s"})
     first, second, polled = world.add_hosts(3)
     world.until_running(world.add_machine("first", host=first))
-    world.until_settled()
+    world.until_converged()
 
     began = time.time()
     bmc, api = world.server(second)["requests"], api_requests(world.lab.folder)
     world.until_running(world.add_machine("second", host=second))
-    world.until_settled()
+    world.until_converged()
     assert world.server(second)["requests"] - bmc <= REDFISH_FOR_AN_INSTALL + readings_since(began)
     assert (api_requests(world.lab.folder) - api).total() <= API_FOR_AN_INSTALL
 
@@ -68,7 +68,7 @@ def test_the_requests_of_an_install_and_of_an_idle_fleet(own_world):
         return world.temporal(lambda client: client.count_workflows("WorkflowType = 'PollPower'")).count
 
     world.until_running(world.add_machine("polled", "plain", host=polled))
-    world.until_settled()
+    world.until_converged()
     settled = world.server(polled)["requests"]  # the store's serial is raised up to two seconds after the last write
     eventually(lambda: world.server(polled)["requests"] > settled + RAISE_EVERY + 2)
     rounds_before, workflows, api = rounds(), world.workflows(), api_requests(world.lab.folder)

@@ -77,5 +77,5 @@ def test_an_install_outlasts_a_rotation_and_each_guard_says_why_it_refuses(world
         eventually(lambda: groups_of(world, meta_data_on(world, host)["bootstrap_token"]))
         world.lab.fault(host, "node-not-ready", clear=True)
         world.until_running(machine)
-        world.until_settled()
-        other.until_settled()
+        world.until_converged()
+        other.until_converged()

@@ -20,7 +20,7 @@ from temper.runtime import logs
 from temper.runtime.health import STALL_SECONDS
 from tests.monitoring import shipped
 from tests.support import PATIENCE, eventually
-from workers.liveness import Pulse
+from workers.liveness import Liveness
 
 PROCESSES = ("watcher", "worker", "worker-2", "gateway")
 
@@ -155,19 +155,19 @@ def test_temporal_s_core_logs_json_too(lab, logged, capfd):
 
 def test_a_worker_has_stalled_if_work_waits_and_it_does_not_poll_but_not_if_it_is_full_or_temporal_is_away(lab):
     clock, started = SimpleNamespace(now=0), asyncio.Event()
-    pulse = Pulse(lambda: clock.now)
+    liveness = Liveness(lambda: clock.now)
 
     async def stalls(client):
         for _ in range(3):
             clock.now += STALL_SECONDS + 1
-            await pulse.look(client)
-        return pulse.stall()
+            await liveness.look(client)
+        return liveness.stall()
 
     async def check():
         client = await connected(lab)
         away = await Client.connect(f"{LOOPBACK}:{free_ports(1)[0]}", lazy=True)
-        worker = running_activities(client, "neglected", started, interceptors=[pulse], max_concurrent_activities=1)
-        pulse.follow([worker])
+        worker = running_activities(client, "neglected", started, interceptors=[liveness], max_concurrent_activities=1)
+        liveness.follow([worker])
         assert await stalls(client) is None
         async with running_workflows(client, "pulse"):
             handles = [
@@ -177,8 +177,8 @@ def test_a_worker_has_stalled_if_work_waits_and_it_does_not_poll_but_not_if_it_i
                 while not (stall := await stalls(client)):  # noqa: ASYNC110
                     await asyncio.sleep(0.1)
             assert "neglected" in stall
-            await pulse.look(away)
-            assert pulse.stall() is None
+            await liveness.look(away)
+            assert liveness.stall() is None
             async with worker:
                 await started.wait()
                 assert await stalls(client) is None

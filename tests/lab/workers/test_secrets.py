@@ -67,7 +67,7 @@ def test_markers_planted_in_every_secret_turn_up_nowhere(world):
     seen = {"resources": json.dumps([world.all(kind) for kind in ("Host", "MachineClass", "MetalMachine", "Record")])}
     world.delete("MetalMachine", machine)
     eventually(lambda: world.get("Node", machine) is None)
-    world.until_settled()
+    world.until_converged()
     seen |= {log.name: log.read_text(errors="replace") for log in (world.lab.folder / "logs").iterdir()}
     seen |= {"events": json.dumps(world.all("Event")), "histories": histories(world)}
     pids = [process.find().pid for part in parts_of(world.lab.folder).values() for process in part.processes]

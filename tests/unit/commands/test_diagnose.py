@@ -56,8 +56,8 @@ def test_a_machine_that_no_host_fits_leads_only_to_a_host_that_would(zone, root)
     status = MetalMachineStatus(waiting=Wait(reason="NoHostFits", message="", since=START))
     selector = {"matchLabels": {"topology.kubernetes.io/zone": zone}}
     machine = builders.machine(hostSelector=selector).model_copy(update={"status": status})
-    recipe = MachineClass(metadata={"name": "c", "namespace": "default"}, spec=builders.recipe())
-    assert chain(Scene([machine, recipe, waiting_host()], [], []), machine)[-1].name == root
+    class_snapshot = MachineClass(metadata={"name": "c", "namespace": "default"}, spec=builders.class_snapshot())
+    assert chain(Scene([machine, class_snapshot, waiting_host()], [], []), machine)[-1].name == root
 
 
 def test_a_name_that_a_machine_shares_with_its_host_means_the_machine():
@@ -135,10 +135,10 @@ def test_a_step_lasts_from_its_first_try_to_its_last_whatever_comes_between():
     events = [started({"askedBy": "ada with the CLI"})]
     events += [scheduled(2, 1, "Powering off"), answered(2, 2, "BMCUnreachable")]
     events += [scheduled(3, 2, "Status: BMCUnreachable"), answered(3, 3)]
-    events += [scheduled(4, 4, "Another strand"), answered(4, 5)]
+    events += [scheduled(4, 4, "Another branch"), answered(4, 5)]
     events += [scheduled(5, 30, "Powering off"), answered(5, 31)]
     events += [scheduled(6, 31, "Awaiting the Node"), answered(6, 32, "AwaitingNode")]
-    before = [("Powering off", 1, 31, ["BMCUnreachable"]), ("Another strand", 4, 5, [])]
+    before = [("Powering off", 1, 31, ["BMCUnreachable"]), ("Another branch", 4, 5, [])]
 
     run = run_of("id", "run", events)
     assert (run.asked_by, run.outcome, run.ended) == ("ada with the CLI", "Under way", None)

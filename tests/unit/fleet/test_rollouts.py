@@ -24,7 +24,7 @@ from temper.state.fleet_record import MemberFacts, RolloutFacts, SetFacts, Store
 from temper.state.record import Note
 from temper.state.revision import Revision
 from temper.state.service_record import Reading
-from tests.unit.builders import recipe
+from tests.unit.builders import class_snapshot
 from tests.unit.fleets import KEY, frozen, member, node_set
 
 MOTD = {"services": [{"name": "motd"}]}
@@ -80,7 +80,7 @@ def test_digests_are_the_same_in_every_release():
     parts = [
         drift.wanted_parts(fingerprint, each, member("m"), surroundings(member("m"))) for each in fingerprint.services
     ]
-    assert digest(parts, drift.class_parts(recipe(networks=[{"network": "a"}]))) == "24aaa7779f341c754f57"
+    assert digest(parts, drift.class_parts(class_snapshot(networks=[{"network": "a"}]))) == "24aaa7779f341c754f57"
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_a_run_marks_only_what_it_really_did(state, changed, whole, had, has):
 def view(members, defined=None, **spec):
     of = node_set(**MOTD | spec)
     revision = frozen(of, services=defined or {"motd": {}})
-    return SetView(of, revision, members, [], {"c": recipe()}, Budget([of], members, []))
+    return SetView(of, revision, members, [], {"c": class_snapshot()}, Budget([of], members, []))
 
 
 def bring_up_to_date(of, *members):
@@ -146,7 +146,7 @@ def test_a_plan_does_not_match_after_a_boot_an_install_or_an_edit_of_what_it_wou
         lambda: None,
         lambda: setattr(of.members[0].server, "epoch", 9),
         lambda: setattr(of.members[0].server.install, "id", "another"),
-        lambda: of.classes.update(c=recipe(erase={"onReimage": "AllDisks"})),
+        lambda: of.classes.update(c=class_snapshot(erase={"onReimage": "AllDisks"})),
     ]
     for edit in edits:
         edit()
@@ -184,8 +184,8 @@ def started(of, **spec):
 
 
 def test_a_set_names_the_failed_rollout_even_if_its_canary_was_new():
-    setback = Problem(reason="ServiceFailed", message="web-0 failed.")
-    members = [member("web-0", fresh=True, setback=setback, note=Note(problem=setback, since=now()))]
+    failure = Problem(reason="ServiceFailed", message="web-0 failed.")
+    members = [member("web-0", fresh=True, service_failure=failure, note=Note(problem=failure, since=now()))]
     of = view(members)
     _, rollout = started(of)
     rollout_progress.fail(rollout, FailedMachine(machine="web-0", message="no such luck"))
@@ -225,7 +225,7 @@ def test_an_unreachable_machine_is_retried_then_fails_and_the_next_batch_does_no
     rollout_progress.after_play(facts, 0, "motd", PlayResult(hosts=silent))
     rollout_progress.end_batch(facts, 0, now())
     assert [each.state for each in facts.plan.targets.values()] == ["Succeeded", "Failed", "Pending"]
-    assert (rollout_progress.lanes_now(facts), rollout_progress.outcome(facts)) == ([], "Failed")
+    assert (rollout_progress.targets_now(facts), rollout_progress.outcome(facts)) == ([], "Failed")
 
 
 def test_a_batch_that_has_no_slot_yet_stops_with_the_first_failure_too_many():
@@ -303,7 +303,7 @@ def test_a_wave_keeps_to_the_topology_key_of_every_set_in_the_group():
 
 
 def test_an_approval_covers_the_image_that_a_class_has_pinned():
-    moving = recipe()
+    moving = class_snapshot()
     moving.image.checksum = "https://example.com/SHA256SUMS"
     planned = drift.as_planned(moving, "sha256:a")
     assert planned != drift.as_planned(moving, "sha256:b")

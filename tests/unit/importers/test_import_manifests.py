@@ -113,11 +113,13 @@ def test_any_state_that_is_not_known_to_be_free_protects(tmp_path, state):
 
 def test_templates_and_a_pool_become_a_class_and_a_subnet():
     printed = imported(METAL3)
-    recipe = printed.spec("MachineClass", "workers")
-    assert recipe["interfaces"] == [{"name": "bond0", "bond": {"mode": "802.3ad", "members": ["eno1", "eno2"]}}]
-    assert recipe["networks"] == [{"network": "inner", "interface": "bond0", "defaultRoute": True}]
-    assert recipe["hostSelector"] == {"matchExpressions": [{"key": "size", "operator": "In", "values": ["large"]}]}
-    assert recipe["metaData"] == [
+    class_snapshot = printed.spec("MachineClass", "workers")
+    assert class_snapshot["interfaces"] == [{"name": "bond0", "bond": {"mode": "802.3ad", "members": ["eno1", "eno2"]}}]
+    assert class_snapshot["networks"] == [{"network": "inner", "interface": "bond0", "defaultRoute": True}]
+    assert class_snapshot["hostSelector"] == {
+        "matchExpressions": [{"key": "size", "operator": "In", "values": ["large"]}]
+    }
+    assert class_snapshot["metaData"] == [
         {"key": "pool_name", "value": "batch"},
         {"key": "second", "mac": {"nic": "eno2"}},
         {"key": "size", "label": "size"},

@@ -5,7 +5,7 @@ from temper.api.problems import Problem
 from temper.rules.operations.transitions import begin, commit, end, follow_host
 from temper.state.operation import Failure, Operation
 from temper.state.record import Claim, Install, TakeOver
-from tests.unit.builders import facts, host, recipe
+from tests.unit.builders import class_snapshot, facts, host
 
 
 def server(operation=None, **install):
@@ -35,5 +35,5 @@ def test_a_take_over_waits_for_the_end_of_a_maintenance():
     resource.metadata.uid = "u"
     found = server(Operation(type="Maintenance", id="o", committed=True), state="Running", unconfirmed=True)
     found.take_over = TakeOver(uid="u", running=True)
-    follow_host(found, resource, recipe(), now())
+    follow_host(found, resource, class_snapshot(), now())
     assert found.operation.type == "Maintenance"

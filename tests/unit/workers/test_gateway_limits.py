@@ -23,7 +23,7 @@ from tests.support import PATIENCE
 from tests.unit.images.test_image_cache import DISK, image_of, ok, origin, with_cache
 from workers.gateway import images, limits, ranges, routes
 from workers.gateway.contact import Contact
-from workers.gateway.idle_connections import Lobby
+from workers.gateway.idle_connections import IdleConnections
 from workers.gateway.limits import MAX_AT_ONCE, Rate, Throttle
 from workers.gateway.listener import listening
 
@@ -80,8 +80,11 @@ def gateway(certificate):
     def run(act, room=100, **operation):
         async def acted():
             served = routes.Routes(Shelf(**operation), SIGNER, None, ENDLESS_ISO, Contact("https://x", "", (0, 0)))
-            served.lobby = Lobby(room)
-            async with asyncio.timeout(PATIENCE), listening(served.app(), served.lobby, "127.0.0.1", 0, tls) as runner:
+            served.idle_connections = IdleConnections(room)
+            async with (
+                asyncio.timeout(PATIENCE),
+                listening(served.app(), served.idle_connections, "127.0.0.1", 0, tls) as runner,
+            ):
                 with contextlib.ExitStack() as stack:
                     await act(Clients(runner.addresses[0][1], ssl.create_default_context(cafile=ca_file), stack))
 
@@ -198,13 +201,13 @@ def test_silent_connections_push_out_only_those_of_their_own_address_and_no_down
 
 
 def test_connections_that_have_closed_take_no_room():
-    lobby = Lobby(room=2)
+    idle_connections = IdleConnections(room=2)
     kept, far = socket.socketpair()
     with kept, far:
-        lobby.enter(("a", 0), kept)
+        idle_connections.enter(("a", 0), kept)
         for port in range(1, 9):
             with socket.socket() as passing:
-                lobby.enter(("a", port), passing)
+                idle_connections.enter(("a", port), passing)
         assert far.send(b"still open")
 
 

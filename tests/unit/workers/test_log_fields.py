@@ -9,7 +9,7 @@ from temporalio.testing import ActivityEnvironment
 
 from activities.runtime.definition import SCOPE, Scope, defn
 from temper.api.problems import Problem
-from temper.state.work import Job, Look, PowerRound, Ref, Setback
+from temper.state.work import Job, PowerRound, Ref, StepFailure, Trigger
 
 JOB = Job(type="Provision", namespace="metal", name="web", id="id", host="h", site="default", epoch=1, timeout=1)
 OF_JOB = {"object": "metalmachine/metal/web", "host": "h"}
@@ -24,8 +24,11 @@ async def fields(scope: Scope, work: object) -> dict:
     ("work", "named"),
     [
         (JOB, OF_JOB),
-        (Setback(job=JOB, step="Erasing", problem=Problem(reason="r", message="m")), OF_JOB),
-        (Look(ref=Ref(kind="Host", namespace="metal", name="h"), inputs=""), {"object": "host/metal/h", "host": "h"}),
+        (StepFailure(job=JOB, step="Erasing", problem=Problem(reason="r", message="m")), OF_JOB),
+        (
+            Trigger(ref=Ref(kind="Host", namespace="metal", name="h"), inputs=""),
+            {"object": "host/metal/h", "host": "h"},
+        ),
         (Ref(kind="Subnet", namespace="metal", name="s"), {"object": "subnet/metal/s"}),
         (PowerRound(site="default", hosts=[]), {}),
     ],

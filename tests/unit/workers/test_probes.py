@@ -12,7 +12,7 @@ from temper.lab.folder import LOOPBACK, free_ports
 from temper.runtime import status_port
 from temper.runtime.health import HEALTH, STALL_SECONDS, Health, vital
 from temper.state.work import Ref
-from workers.watcher.work_queue import Backlog
+from workers.watcher.work_queue import WorkQueue
 
 REF = Ref(kind="Host", namespace="default", name="h")
 
@@ -80,13 +80,13 @@ def test_a_backlog_lags_while_kubernetes_is_away_but_stalls_only_on_a_handler_th
             await released.wait()
             ended.set()
 
-        backlog = Backlog(handle, (), gate, lambda: clock.now)
-        running = asyncio.create_task(backlog.run())
-        backlog.add(REF)
+        work_queue = WorkQueue(handle, (), gate, lambda: clock.now)
+        running = asyncio.create_task(work_queue.run())
+        work_queue.add(REF)
         await asked.wait()
         clock.now += 3600
-        backlog.add(REF)
-        assert (backlog.lag(), HEALTH.stalls()) == (3600, [])
+        work_queue.add(REF)
+        assert (work_queue.lag(), HEALTH.stalls()) == (3600, [])
         back.set()
         await begun.wait()
         assert HEALTH.stalls() == []
@@ -94,7 +94,7 @@ def test_a_backlog_lags_while_kubernetes_is_away_but_stalls_only_on_a_handler_th
         assert HEALTH.stalls() == ["The watcher has been stuck on host/default/h for 300 s."]
         released.set()
         await ended.wait()
-        assert (backlog.lag(), HEALTH.stalls()) == (0, [])
+        assert (work_queue.lag(), HEALTH.stalls()) == (0, [])
         running.cancel()
 
     asyncio.run(check())

@@ -10,7 +10,7 @@ from tests.properties.strategies import node
 from tests.unit.builders import MACHINE, OTHER_UUID, facts, host
 from workers.watcher import admission
 from workers.watcher.cache import Cache
-from workers.watcher.work_queue import Backlog
+from workers.watcher.work_queue import WorkQueue
 
 REF = Ref(kind="MetalMachine", namespace="default", name="web")
 
@@ -64,15 +64,15 @@ def test_what_comes_during_a_rest_is_handled_once_after_it():
         turns = asyncio.Queue()
 
         async def handle(ref):
-            backlog.rest(ref, 1 if ref == REF else 0)
+            work_queue.rest(ref, 1 if ref == REF else 0)
             turns.put_nowait(ref.name)
 
-        backlog = Backlog(handle, (), lambda: asyncio.sleep(0))
-        running = asyncio.create_task(backlog.run())
-        backlog.add(REF)
+        work_queue = WorkQueue(handle, (), lambda: asyncio.sleep(0))
+        running = asyncio.create_task(work_queue.run())
+        work_queue.add(REF)
         assert await turns.get() == "web"
         for ref in (REF, REF, REF.model_copy(update={"name": "db"})):
-            backlog.add(ref)
+            work_queue.add(ref)
         assert [await turns.get(), await turns.get()] == ["db", "web"]
         assert turns.empty()
         running.cancel()
@@ -87,7 +87,7 @@ def test_new_machines_go_in_by_turns_and_neither_a_stuck_one_nor_another_namespa
 
     async def act():
         called = asyncio.Queue()
-        way_in = admission.Door(called.put_nowait)
+        way_in = admission.AdmissionLimiter(called.put_nowait)
         assert [way_in.admits(each) for each in (first, gone, second, third, first)] == [True, *[False] * 3, True]
         assert way_in.admits(REF.model_copy(update={"namespace": "other"}))
         way_in.let_go(gone)

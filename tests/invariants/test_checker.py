@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.invariants import judge
+from tests.invariants import check_invariants
 from tests.invariants.observations import AskedElsewhere, ByHand, Change, Deed, End, Promise, Rack, Started, Text
 
 SERVERS = ("a", "b", "c")
@@ -19,9 +19,9 @@ ZONE = "zone"
 class Story:
     """Hosts a, b and c, of which the last is in another zone. Each observation comes ten seconds after the last."""
 
-    def __init__(self, **recipe):
+    def __init__(self, **class_snapshot):
         self.seen, self._clock, self._objects = [Rack(0, dict(enumerate(SERVERS, 1)))], itertools.count(10, 10), {}
-        self.put("MachineClass", "class", spec={"kubernetes": {"cluster": {"local": True}}} | recipe)
+        self.put("MachineClass", "class", spec={"kubernetes": {"cluster": {"local": True}}} | class_snapshot)
         for port, name in enumerate(SERVERS, 1):
             spec = {"bmc": {"address": f"https://localhost:{port}"}}
             self.put("Host", name, {"labels": {ZONE: str(name == "c")}}, spec=spec, status=ready(state="Available"))
@@ -74,7 +74,7 @@ class Story:
         self.phase(name, "Failed")
 
     def verdict(self):
-        return {each.promise for each in judge(self.seen)}
+        return {each.promise for each in check_invariants(self.seen)}
 
 
 def ready(status="True", **fields):

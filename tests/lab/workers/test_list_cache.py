@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from temper.api.problems import Reason, Waiting
-from temper.clients import mirror
-from temper.clients.mirror import Mirror
+from temper.clients import list_cache
+from temper.clients.list_cache import ListCache
 from temper.clients.records import Records
 from temper.state.record import SiteFacts, SiteRecord
 from tests.lab.world import with_kube
@@ -14,7 +14,7 @@ from tests.lab.world import with_kube
 
 class Bench:
     def __init__(self, kube, namespace):
-        self.kube, self.namespace, self.mirror, self.lists = kube, namespace, Mirror(), 0
+        self.kube, self.namespace, self.list_cache, self.lists = kube, namespace, ListCache(), 0
         list_raw = kube.list_raw
 
         async def counted(*arguments, **options):
@@ -27,7 +27,7 @@ class Bench:
         return await Records(self.kube).create(SiteRecord, self.namespace, SiteFacts(name=name, id=name))
 
     async def names(self):
-        return {each.spec.name for each in await self.mirror.list_all(self.kube, SiteRecord, self.namespace)}
+        return {each.spec.name for each in await self.list_cache.list_all(self.kube, SiteRecord, self.namespace)}
 
     def silence_watches(self):
         async def silent(*_, **__):
@@ -37,7 +37,7 @@ class Bench:
 
 
 def test_a_list_has_what_this_process_has_written_without_listing_again(world, monkeypatch):
-    monkeypatch.setattr(mirror, "CATCH_UP_SECONDS", 60)
+    monkeypatch.setattr(list_cache, "CATCH_UP_SECONDS", 60)
 
     async def act(kube):
         bench = Bench(kube, world.namespace)
@@ -52,7 +52,7 @@ def test_a_list_has_what_this_process_has_written_without_listing_again(world, m
 
 
 def test_behind_a_watch_that_has_fallen_silent_it_lists(world, monkeypatch):
-    monkeypatch.setattr(mirror, "CATCH_UP_SECONDS", 0)
+    monkeypatch.setattr(list_cache, "CATCH_UP_SECONDS", 0)
 
     async def act(kube):
         bench = Bench(kube, world.namespace)
@@ -78,7 +78,7 @@ def test_a_wait_is_decided_on_fresh_lists_which_many_share(world):
 
         with pytest.raises(Waiting):
             await find()
-        await asyncio.gather(*(bench.mirror.decide(world.namespace, find) for _ in range(50)))
+        await asyncio.gather(*(bench.list_cache.decide(world.namespace, find) for _ in range(50)))
         assert bench.lists <= 3
 
     with_kube(world.lab, act)

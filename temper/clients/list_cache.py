@@ -21,7 +21,7 @@ V = TypeVar("V")
 CATCH_UP_SECONDS = 2
 
 
-class Mirror:
+class ListCache:
     def __init__(self) -> None:
         self._shelves: dict[tuple[Kind, str], _Shelf] = {}
 

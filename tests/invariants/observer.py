@@ -39,7 +39,7 @@ COMMANDS = ("Reprovision", "Reboot", "Retry")
 PROCESSES = ("worker*", "watcher*", "gateway*")
 
 
-class Witness:
+class Observer:
     """Watches one world, from now until `finish`."""
 
     def __init__(self, world):
