@@ -1,5 +1,7 @@
 """Powers a system off, and only then takes its pods and volumes from it."""
 
+import functools
+
 from activities.definition import Scope, defn
 from activities.jobs import Server, load_server
 from activities.kubernetes.classes import refresh_recipe
@@ -14,10 +16,11 @@ from activities.redfish.power import require_all_for_install
 from temper.api.base import now
 from temper.api.fields import seconds
 from temper.api.fleet_record import RolloutRecord
+from temper.api.host import Power
 from temper.api.node_rollout import NodeRollout
-from temper.api.operation import DrainEnd
+from temper.api.operation import DrainEnd, Operation
 from temper.api.problems import Polling, Reason
-from temper.api.record import MachineRecord
+from temper.api.record import HostFacts, MachineRecord
 from temper.api.work import Job
 from temper.rules import operations
 from temper.rules.booting import can_shut_itself_down, is_ours
@@ -35,8 +38,8 @@ async def fence(scope: Scope, job: Job) -> bool:
             return False
         if not server.operation.fenced:
             async with control(server) as bmc:
+                await server.update(functools.partial(_note_power_before_commit, bmc.power))
                 if not server.operation.committed:
-                    await server.update(lambda facts, _: note_power(facts, bmc.power, now()))
                     await require_proof(server, bmc.power)
                     await _last_checks(server)
                     await server.update(lambda facts, operation: operations.commit(facts, operation, now()))
@@ -44,6 +47,12 @@ async def fence(scope: Scope, job: Job) -> bool:
                     await bmc.shut_down(seconds(server.recipe.drain.shutdown_timeout))
                 await bmc.power_off()
         return needs_erase(server.facts, server.recipe)
+
+
+def _note_power_before_commit(power: Power, facts: HostFacts, operation: Operation) -> None:
+    """If another attempt has committed meanwhile, a server that is off is Temper's own doing."""
+    if not operation.committed:
+        note_power(facts, power, now())
 
 
 async def _last_checks(server: Server) -> None:

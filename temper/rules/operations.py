@@ -126,7 +126,9 @@ def begin(server: HostFacts, type_: OperationType, by: str, now: datetime, id_: 
 def commit(server: HostFacts, operation: Operation, now: datetime) -> None:
     """The server is about to be powered off. From here the operation can no longer be called off."""
     assert server.claim
-    if operation.is_repair and not operation.committed:
+    if operation.committed:  # by another attempt, whose power-off must not now be taken for a person's
+        return
+    if operation.is_repair:
         attempt = RepairAttempt(action="Reimage" if operation.installs else "Reboot", time=now)
         server.claim.repairs = [*(each for each in server.claim.repairs if now - each.time < REMEMBERED_FOR), attempt]
     earlier = operation.displaced

@@ -5,6 +5,7 @@ from temper.api.operation import Failure, Operation
 from temper.api.problems import Problem
 from temper.api.record import Claim, Install, TakeOver
 from temper.rules.operations import begin, commit, end, follow_host
+from temper.rules.power import ends_off
 from tests.unit.builders import facts, host, recipe
 
 
@@ -37,3 +38,12 @@ def test_a_take_over_waits_for_the_end_of_a_maintenance():
     found.take_over = TakeOver(uid="u", running=True)
     follow_host(found, resource, recipe(), now())
     assert found.operation.type == "Maintenance"
+
+
+def test_an_attempt_that_wakes_after_its_retrys_power_off_does_not_take_that_for_a_persons():
+    found = server(state="Running")
+    found.power, operation = "On", begin(found, "Repair", "the class's repair policy", now())
+    commit(found, operation, now())
+    found.power = "Off"
+    commit(found, operation, now())
+    assert not ends_off(operation, "Off", recipe().health)
