@@ -1,5 +1,7 @@
 """Powers a system off, and only then takes its pods and volumes from it."""
 
+import functools
+
 from activities.hosts.control import control, exclusively
 from activities.hosts.power import require_all_for_install
 from activities.hosts.proofs import require_proof
@@ -13,6 +15,7 @@ from activities.operations.guard import Server, load_server
 from activities.runtime.definition import Scope, defn
 from temper.api.base import now
 from temper.api.fields import seconds
+from temper.api.host import Power
 from temper.api.node_rollout import NodeRollout
 from temper.api.problems import Polling, Reason
 from temper.rules.hosts.booting import can_shut_itself_down, is_ours
@@ -22,8 +25,8 @@ from temper.rules.machines.lifecycle import needs_erase
 from temper.rules.nodes.drain import stays
 from temper.rules.operations import transitions
 from temper.state.fleet_record import RolloutRecord
-from temper.state.operation import DrainEnd
-from temper.state.record import MachineRecord
+from temper.state.operation import DrainEnd, Operation
+from temper.state.record import HostFacts, MachineRecord
 from temper.state.work import Job
 
 
@@ -35,8 +38,8 @@ async def fence(scope: Scope, job: Job) -> bool:
             return False
         if not server.operation.fenced:
             async with control(server) as bmc:
+                await server.update(functools.partial(_note_power_before_commit, bmc.power))
                 if not server.operation.committed:
-                    await server.update(lambda facts, _: note_power(facts, bmc.power, now()))
                     await require_proof(server, bmc.power)
                     await _last_checks(server)
                     await server.update(lambda facts, operation: transitions.commit(facts, operation, now()))
@@ -44,6 +47,12 @@ async def fence(scope: Scope, job: Job) -> bool:
                     await bmc.shut_down(seconds(server.class_snapshot.drain.shutdown_timeout))
                 await bmc.power_off()
         return needs_erase(server.facts, server.class_snapshot)
+
+
+def _note_power_before_commit(power: Power, facts: HostFacts, operation: Operation) -> None:
+    """If another attempt has committed meanwhile, a server that is off is Temper's own doing."""
+    if not operation.committed:
+        note_power(facts, power, now())
 
 
 async def _last_checks(server: Server) -> None:

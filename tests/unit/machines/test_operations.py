@@ -2,6 +2,7 @@
 
 from temper.api.base import now
 from temper.api.problems import Problem
+from temper.rules.hosts.power import ends_off
 from temper.rules.operations.transitions import begin, commit, end, follow_host
 from temper.state.operation import Failure, Operation
 from temper.state.record import Claim, Install, TakeOver
@@ -37,3 +38,12 @@ def test_a_take_over_waits_for_the_end_of_a_maintenance():
     found.take_over = TakeOver(uid="u", running=True)
     follow_host(found, resource, class_snapshot(), now())
     assert found.operation.type == "Maintenance"
+
+
+def test_an_attempt_that_wakes_after_its_retrys_power_off_does_not_take_that_for_a_persons():
+    found = server(state="Running")
+    found.power, operation = "On", begin(found, "Repair", "the class's repair policy", now())
+    commit(found, operation, now())
+    found.power = "Off"
+    commit(found, operation, now())
+    assert not ends_off(operation, "Off", class_snapshot().health)
