@@ -63,6 +63,7 @@ from workflows.machines.reprovision import Reprovision
 from workflows.machines.restart import Maintenance, Reboot, Removal, Repair, Retry
 from workflows.network.subnet import SubnetWorkflow
 from workflows.nodes.drain import Drain
+from workflows.runtime import upgrades
 from workflows.runtime.ledger import LedgerWorkflow
 
 log = structlog.get_logger()
@@ -135,6 +136,8 @@ def _workers(client: Client, site: str, sessions: Sessions, liveness: Liveness) 
             task_queue=MAIN_QUEUE,
             workflows=WORKFLOWS,
             workflow_runner=SANDBOX,
+            interceptors=[liveness, upgrades.HistoryFormat()],
+            workflow_failure_exception_types=upgrades.ENDS_A_WORKFLOW,
             activities=_activities(*MAIN_MODULES),
             # A worker runs its local activities first, so in a burst the others would time out before they began.
             no_remote_activities=True,

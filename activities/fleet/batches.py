@@ -22,6 +22,7 @@ from temper.rules.hosts.registration import remember_request
 from temper.rules.machines.lifecycle import pause_of, restraint
 from temper.rules.operations import transitions
 from temper.state.record import HostRecord, MachineRecord, Reservation
+from temper.state.traits import TRAITS
 from temper.state.work import BatchJob
 
 Disturbance = Literal["Drain", "Reboot", "Reprovision"]
@@ -142,7 +143,7 @@ async def _ask(run: Run, member: Member, record: HostRecord, type_: Disturbance,
     server = record.spec
     if member.host is None or server.hold or (server.operation and server.operation.failure):
         return Problem(reason=Reason.REFUSED, message="Its Host is gone or Held, or its install has failed.")
-    if problem := restraint(member.machine, member.host, destructive=type_ == "Reprovision"):
+    if problem := restraint(member.machine, member.host, destructive=TRAITS[type_].destroys_data):
         if problem.reason == Reason.PROTECTED:
             return problem
         raise Waiting.of(problem)

@@ -40,7 +40,7 @@ async def renew_power_permit(server: Server) -> None:
 
 
 def _is_in_service(server: Server) -> bool:
-    return server.operation.type != "Provision"
+    return server.operation.traits.disrupts
 
 
 def _permit(server: Server) -> Permit:

@@ -17,7 +17,7 @@ async def is_unasked(scope: Scope, machine: MetalMachine, record: MachineRecord 
     if not machine.deleting or record is None or not own_facts(machine, record.spec):
         return False
     server = await claimed_record(scope, record)
-    if server and server.spec.operation and server.spec.operation.type == "Deprovision":
+    if server and server.spec.operation and server.spec.operation.traits.deletes_machine:
         return False  # that was decided when it began
     if not isinstance(machine, TemperMachine):
         return await is_swept_away(scope.kube, machine)

@@ -135,7 +135,7 @@ async def _choose(
 
 def _go_on(task: Task, facts: HostFacts) -> None:
     operation = facts.operation
-    if operation is None or operation.type != "Provision" or facts.claim is None or facts.claim.id != task.id:
+    if operation is None or operation.type != task.type or facts.claim is None or facts.claim.id != task.id:
         raise Superseded("There is no install to go on with.")
     operation.failure = None
     if facts.adoption:

@@ -92,7 +92,7 @@ async def enrol_machine(scope: Scope, ref: Ref) -> Task | None:
     if held_up_by:  # what the Host calls for may replace this operation
         wait_for_pause_of(held_up_by)
     task = Task(type=due, kind=facts.kind, namespace=namespace, name=name, id=facts.id)
-    if operation and operation.type == due and due not in ("Provision", "Deprovision"):
+    if operation and operation.type == due and not operation.traits.implied_by:
         task.operation, task.runner, task.asked_by = operation.id, operation.runner, operation.asked_by
     return task
 

@@ -51,8 +51,8 @@ async def take_server(scope: Scope, task: Task) -> Job | None:
     assert taken.claim
     taken.claim.owner = owner_of(machine)  # it may have joined a set since it claimed the server
     operation = taken.operation
-    if operation is None or operation.type != "Deprovision":
-        operation = transitions.begin(taken, "Deprovision", "its deletion", now())
+    if operation is None or operation.type != task.type:
+        operation = transitions.begin(taken, task.type, "its deletion", now())
     if taken.hold is None and (problem := lifecycle.reason_to_keep(machine, host, facts)):
         taken.hold = Hold(problem=problem, since=now())
     protected = machine.protected or host.protected

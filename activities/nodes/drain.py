@@ -95,7 +95,7 @@ async def _one_pass(scope: Scope, job: Job) -> tuple[Problem | None, list[Vigil]
         answers = await asyncio.gather(*map(workloads.evict, step.evict))
 
     refused = {pod.label: answer for pod, answer in zip(step.evict, answers, strict=True) if answer}
-    obstacle = rules.obstacle(drain, step, load, refused, timeout, rules.way_out(server.machine, job.type))
+    obstacle = rules.obstacle(drain, step, load, refused, timeout, rules.way_out(server.machine, job.traits))
     note = server.machine_record.spec.note
     reported = note is not None and note.problem == obstacle
     deadline = rules.seconds_to_next_deadline(drain, timeout, detach_timeout)
@@ -109,10 +109,10 @@ async def _naming_the_way_out(server: Server) -> AsyncIterator[None]:
         yield
     except (Waiting, Polling) as wait:
         # A namespace that is deleted loses its Secrets in any order. Without the BMC's, nothing is powered off.
-        if server.job.type == "Deprovision" and await login_is_gone(server.scope, server.host):
+        if server.job.traits.deletes_machine and await login_is_gone(server.scope, server.host):
             raise Superseded("There is no way left to reach the BMC.") from None
         problem = wait.problem
-        remedy = f"{problem.remedy} {rules.way_around(server.machine, server.job.type)}"
+        remedy = f"{problem.remedy} {rules.way_around(server.machine, server.job.traits)}"
         stop = Transient if isinstance(wait, Transient) else Polling
         raise stop(problem.reason, f"The drain cannot go on. {problem.message}", remedy) from None
 
@@ -148,7 +148,7 @@ def _may_have_node(server: Server) -> bool:
 
 def _is_waived(server: Server) -> bool:
     """Only a person can waive it."""
-    return server.machine.forced if server.job.type == "Deprovision" else server.operation.forced
+    return server.machine.forced if server.job.traits.deletes_machine else server.operation.forced
 
 
 async def _record(server: Server, drain: Draining | None) -> None:

@@ -88,10 +88,10 @@ async def release_workloads(scope: Scope, job: Job) -> None:
         operation = server.operation
         if operation.cleared or operation.boot or not operation.fenced:
             return
-        if job.type == "Deprovision":
+        if job.traits.deletes_machine:
             with unless_out_of_reach(server.machine):
                 await _release(server, for_good=True)
-        elif job.type == "Reprovision":
+        elif job.traits.installs:
             await _release(server, for_good=True)
             await revoke_join_token(server)
             await scope.records.update(server.machine_record, _forget_node)

@@ -34,7 +34,7 @@ async def load_task(scope: Scope, task: Task) -> tuple[MetalMachine, MachineReco
         raise Superseded("The machine or its Record is gone.")
     if machine.paused:
         raise Superseded("The machine is paused.")
-    if machine.deleting != (task.type == "Deprovision"):
+    if machine.deleting != task.traits.deletes_machine:
         raise Superseded("The machine is being deleted." if machine.deleting else "The machine is wanted.")
     if not machine.deleting and (machine.id is None or FINALIZER not in machine.metadata.finalizers):
         raise Superseded("The machine was replaced, and needs its id and finalizer back.")
@@ -115,7 +115,7 @@ async def load_server(scope: Scope, job: Job, *, even_if_held: bool = False) -> 
     is_being_checked = facts.access is None and not (facts.note and facts.note.problem)
     if is_in_doubt(facts) and is_being_checked and not even_if_held:
         raise host_not_ready(host, facts)  # its check may find another install, whose Node must not be drained
-    if job.type == "Deprovision":
+    if job.traits.deletes_machine:
         if (machine.protected or host.protected) and job.touched:
             raise Superseded("The server has been protected.")
         if abandonment(machine) not in (None, operation.abandoned) and (is_ours(facts) or operation.media):

@@ -23,6 +23,7 @@ from temper.rules.operations.requests import is_withdrawn
 from temper.rules.verdicts import PAUSED
 from temper.state.operation import Operation
 from temper.state.record import Hold, HostFacts, HostRecord, MachineRecord
+from temper.state.traits import TRAITS
 from temper.state.work import Ask, Job, StepFailure, Task
 
 AT_ONCE = timedelta(seconds=2)
@@ -73,7 +74,7 @@ async def grant(
     assert facts
     if problem := transitions.is_outdated(ask, facts):
         raise Failed.of(problem)
-    if ask.type == "Reprovision" and ask.erase is None:
+    if ask.type != "Retry" and TRAITS[ask.type].installs and ask.erase is None:
         ask = ask.model_copy(update={"erase": await _erase_asked_for(scope, ask, machine)})
     transitions.grant(ask, facts, now())
     return await scope.kube.replace(host_record.model_copy(update={"spec": facts}))
@@ -148,7 +149,7 @@ async def conclude(scope: Scope, job: Job) -> None:
     async with holding(scope, job) as server:
         async with machine_node(scope, server.machine_record, server.facts) as (cluster, node):
             healthy = not ailments(server.machine_record.spec, server.facts, node)
-            for_a_person = job.type == "Drain" and server.machine_record.spec.reservation is None
+            for_a_person = not job.traits.powers_off and server.machine_record.spec.reservation is None
             if for_a_person:
                 await change_node(cluster, node, marks.disown_cordon)
             elif healthy and not server.machine_record.spec.stays_cordoned:
@@ -159,7 +160,7 @@ async def conclude(scope: Scope, job: Job) -> None:
             drained = "The Node is drained" + (
                 ", and stays cordoned until `kubectl uncordon`." if for_a_person else "."
             )
-            transitions.end(facts, "Successful", drained if job.type == "Drain" else "The machine is back.", now())
+            transitions.end(facts, "Successful", "The machine is back." if job.traits.powers_off else drained, now())
             facts.claim.sickness = None if healthy else facts.claim.sickness
 
         await server.update(finish)

@@ -10,10 +10,8 @@ from temper.api.base import Fact
 from temper.api.machine_class import ErasePolicy
 from temper.api.problems import Problem
 from temper.api.reports import AgentReport, Order, OrderResult
+from temper.state.traits import TRAITS, OperationType, Traits
 
-OperationType = Literal[
-    "Provision", "Reprovision", "Deprovision", "Reboot", "Repair", "Maintenance", "Drain", "Removal"
-]
 REPAIR_POLICY = "the class's repair policy"
 
 
@@ -134,12 +132,16 @@ class Operation(Fact):
     """The last lines of the agent's log."""
 
     @property
+    def traits(self) -> Traits:
+        return TRAITS[self.type]
+
+    @property
     def installs(self) -> bool:
-        return self.type in ("Provision", "Reprovision")
+        return self.traits.installs
 
     @property
     def has_removed(self) -> bool:
-        return self.grace is not None and (self.parked or self.type == "Deprovision")
+        return self.grace is not None and (self.parked or self.traits.deletes_machine)
 
     @property
     def is_repair(self) -> bool:

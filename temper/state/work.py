@@ -1,6 +1,7 @@
 """What workflows and activities hand each other: references, never secrets.
 
-These shapes live in workflow histories. Change them only by adding fields that have defaults.
+These shapes live in workflow histories. An activity that was pending at an upgrade still gets its old argument, so
+add only fields that have defaults, and keep the keys.
 """
 
 from datetime import datetime
@@ -16,8 +17,8 @@ from temper.api.machine_class import ErasePolicy
 from temper.api.node_rollout import DisruptionLevel
 from temper.api.problems import Problem, Stop
 from temper.api.reports import ImageState
-from temper.state.operation import OperationType
 from temper.state.record import Verdict
+from temper.state.traits import TRAITS, OperationType, Traits
 
 MAIN_QUEUE = "temper"
 LOOK_AGAIN = "look_again"
@@ -162,6 +163,10 @@ class Task(Model):
     def ref(self) -> Ref:
         return Ref(kind=self.kind, namespace=self.namespace, name=self.name)
 
+    @property
+    def traits(self) -> Traits:
+        return TRAITS[self.type]
+
 
 class Job(Task):
     """A task that holds a server, for as long as the server's Record shows this epoch."""
@@ -184,7 +189,7 @@ class RolloutTask(Model):
     namespace: str
     name: str
     id: str
-    target: str = ""
+    target: str = Field(default="", alias="lane")
 
     @property
     def ref(self) -> Ref:

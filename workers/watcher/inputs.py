@@ -160,7 +160,7 @@ def _of_machine(view: View, machine: MetalMachine) -> object:
     host_record = view.record(HostRecord, namespace, facts.host)
     host = host_record.spec if host_record and holds_claim(facts, host_record.spec) else None
     operation = host.operation if host else None
-    awaits_slot = operation is not None and operation.type != "Provision" and not operation.committed
+    awaits_slot = operation is not None and operation.traits.disrupts and not operation.committed
     of_set = fleet_inputs.of_membership(view, machine, facts, awaits_slot=awaits_slot)
     return of_set, None if machine.spec.pre_provisioned else _of_metal(view, machine, facts, host)
 

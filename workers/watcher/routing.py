@@ -10,7 +10,7 @@ from workers.watcher.view import View
 def is_installing(view: View, ref: Ref) -> bool:
     """Most signals are news of a first install. They go straight to it, since passing each on would double its cost."""
     server = _server_of(view, ref)
-    return bool(server and server.under_way and server.operation and server.operation.type == "Provision")
+    return bool(server and server.under_way and server.operation and not server.operation.traits.disrupts)
 
 
 def is_starting(view: View, ref: Ref) -> bool:
@@ -28,7 +28,7 @@ def priority_of(view: View, ref: Ref) -> Urgency:
         return Urgency.USUAL
     machine, server = view.resource(ref), _server_of(view, ref)
     has_run = server and server.install and server.install.state == InstallState.RUNNING
-    in_service = has_run or (server and server.operation and server.operation.type != "Provision")
+    in_service = has_run or (server and server.operation and server.operation.traits.disrupts)
     return Urgency.IN_SERVICE if in_service or (machine and machine.deleting) else Urgency.NEW_MACHINE
 
 

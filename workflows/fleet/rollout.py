@@ -16,13 +16,14 @@ from activities.fleet.hooks import prepare_for_batch
 from activities.fleet.reservations import hand_back, reserve_machines
 from activities.fleet.rollouts import begin_wave, cancel_rollout, enrol_rollout, finish_rollout, next_targets
 from activities.fleet.services import run_service, stop_service
-from temper.api.problems import Stop
-from temper.state.work import LOOK_AGAIN, BatchJob, Outcome, RolloutTask, Step, Trigger
+from temper.api.node_rollout import RolloutPhase
+from temper.api.problems import Problem, Reason, Stop
+from temper.state.work import LOOK_AGAIN, BatchJob, Outcome, RolloutTask, Step, Trigger, Urgency
 from workflows.runtime.attempts import attempt
 from workflows.runtime.display import Display
 from workflows.runtime.objects import ObjectWorkflow
 from workflows.runtime.operation import CANCELLED
-from workflows.runtime.steps import Steps, Stopped
+from workflows.runtime.steps import Steps, Stopped, failure_of
 
 
 @workflow.defn(name="NodeRollout")
@@ -35,7 +36,7 @@ class NodeRolloutWorkflow(ObjectWorkflow):
         due = await attempt(enrol_rollout, trigger.ref, "Planning")
         if due.value is None:
             return due
-        await self.run_child(Rollout.__name__, due.value, trigger.ref, outlives=True)
+        await self.run_child(Rollout.__name__, due.value, trigger.ref, Urgency.USUAL, outlives=True)
         return Outcome(stop=Stop.SUPERSEDE)
 
 
@@ -60,10 +61,10 @@ class Rollout:
                 targets = await steps.run(Step.NEXT_BATCH, next_targets, rollout)
                 self._display.clear()
                 if not targets:
-                    return await steps.run(Step.FINISH, finish_rollout, rollout)
+                    return _result(rollout, await steps.run(Step.FINISH, finish_rollout, rollout))
                 await self._together(self._run_target(rollout.model_copy(update={"target": name})) for name in targets)
         except Stopped as stopped:
-            return str(stopped)
+            return stopped.result()
         except CANCELLED:
             await steps.record(Step.FINISH, cancel_rollout, rollout)  # the next run winds it down
             raise
@@ -113,3 +114,10 @@ class Rollout:
         for ending in await asyncio.gather(*map(run, branches), return_exceptions=True):
             if ending:
                 raise ending
+
+
+def _result(rollout: RolloutTask, phase: RolloutPhase) -> str:
+    if phase != RolloutPhase.FAILED:
+        return phase
+    remedy = f"`temper rollout logs {rollout.name} -n {rollout.namespace}` has the output."
+    raise failure_of(Problem(reason=Reason.ROLLOUT_FAILED, message="The rollout failed.", remedy=remedy))

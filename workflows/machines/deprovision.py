@@ -14,10 +14,10 @@ from activities.machines.releases import forget_machine, hold_unerased, release_
 from activities.network.addresses import release_addresses
 from activities.nodes.fencing import fence, release_workloads
 from activities.nodes.membership import remove_node
-from temper.api.problems import Stop
+from temper.api.problems import Problem, Reason, Stop
 from temper.state.work import LOOK_AGAIN, Job, Step, StepFailure, Task
 from workflows.nodes.drain import drain_first
-from workflows.runtime.steps import Steps, Stopped
+from workflows.runtime.steps import Steps, Stopped, failure_of
 
 
 @workflow.defn
@@ -32,6 +32,7 @@ class Deprovision:
 
     @workflow.run
     async def run(self, task: Task) -> str:
+        unerased = None
         try:
             if job := await self.steps.run(Step.TAKE_SERVER, take_server, task):
                 # A machine that never touched its server can go even if the site is out of reach.
@@ -41,7 +42,7 @@ class Deprovision:
                         to_erase = await self.steps.run_on_site(Step.POWER_OFF, fence, job)
                         await self.steps.run_on_site(Step.CLEAR_NODE, release_workloads, job)
                         if to_erase:
-                            await self._erase(job)
+                            unerased = await self._erase(job)
                     with _unless_held():
                         await self.steps.run_on_site(Step.TIDY_UP, put_away_agent, job)
                 if not job.abandoned:
@@ -50,10 +51,15 @@ class Deprovision:
                 await self.steps.run(Step.RELEASE, release_server, job)
             await self.steps.run(Step.RELEASE, forget_machine, task)
         except Stopped as stopped:
-            return str(stopped)
+            return stopped.result()
+        if unerased:
+            self.steps.display.clear()
+            message = f"The machine is gone, but its Host is Held, since the erase failed. {unerased.message}"
+            raise failure_of(Problem(reason=Reason.NOT_ERASED, message=message, remedy=unerased.remedy))
         return self.steps.done("The machine is gone.")
 
-    async def _erase(self, job: Job) -> None:
+    async def _erase(self, job: Job) -> Problem | None:
+        """Returns why it failed. The deletion goes on all the same."""
         try:
             boot = await self.steps.boot(Step.BOOT_AGENT, boot_agent, job)
             erased = False
@@ -66,6 +72,8 @@ class Deprovision:
             await self.steps.record(
                 stopped.step, hold_unerased, StepFailure(job=job, step=stopped.step, problem=stopped.problem)
             )
+            return stopped.problem
+        return None
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from activities.fleet.follow_up import next_follow_up
 from activities.machines.enrolment import enrol_machine
 from activities.machines.health import check_up
 from temper.api.problems import Stop
-from temper.state.work import Outcome, Trigger
+from temper.state.work import Outcome, Trigger, Urgency
 from workflows.fleet.follow_up import do_follow_up
 from workflows.runtime.attempts import attempt
 from workflows.runtime.objects import ObjectWorkflow
@@ -28,7 +28,8 @@ class MachineWorkflow(ObjectWorkflow):
             return due
         if task := due.value:
             if not (task.runner and await self.follow(task.runner)):
-                await self.run_child(task.type, task.model_copy(update={"runner": None}), trigger.ref)
+                urgency = Urgency.IN_SERVICE if task.traits.disrupts else Urgency.INSTALL
+                await self.run_child(task.type, task.model_copy(update={"runner": None}), trigger.ref, urgency)
         else:
             checkup = await attempt(check_up, trigger.ref, "Checking its health")
             if checkup.value and checkup.value.needs_follow_up:

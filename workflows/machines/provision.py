@@ -43,7 +43,7 @@ class Provision:
                 failure = StepFailure(job=job, step=stopped.step, problem=stopped.problem)
                 with contextlib.suppress(Stopped):
                     await self.steps.record(stopped.step, give_up, failure)
-            return str(stopped)
+            return stopped.result()
         return self.steps.done("The machine is running.")
 
 

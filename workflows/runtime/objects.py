@@ -67,14 +67,15 @@ class ObjectWorkflow(ABC):
             problem = Problem(reason=wait.reason, message=wait.message, remedy=wait.remedy or "")
             self.display.show(wait.step, problem, since=wait.since)
 
-    async def run_child(self, type_: str, argument: Model, ref: Ref, *, outlives: bool = False) -> None:
+    async def run_child(
+        self, type_: str, argument: Model, ref: Ref, urgency: Urgency, *, outlives: bool = False
+    ) -> None:
         """However it ends, even if a person terminates it, the Records say what is left to do.
 
         One that `outlives` this run is not cut off when this history is, and is then followed.
         """
         policy = workflow.ParentClosePolicy.ABANDON if outlives else workflow.ParentClosePolicy.TERMINATE
         id_ = ref.child_id(type_)
-        urgency = Urgency.INSTALL if type_ == "Provision" else Urgency.IN_SERVICE if ref.is_machine else Urgency.USUAL
         self.display.show(f"{type_}, in a child workflow", None)
         try:
             child = await workflow.start_child_workflow(

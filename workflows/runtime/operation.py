@@ -15,7 +15,7 @@ from temper.state.search import Attribute
 from temper.state.work import LOOK_AGAIN, Ask, Asked, Job, Step, StepFailure, Target, Task
 from workflows.runtime.attempts import Wakeup, attempt, pause_for, waiting_for
 from workflows.runtime.display import Display, tag
-from workflows.runtime.steps import Steps, Stopped
+from workflows.runtime.steps import Steps, Stopped, failure_of
 
 CANCELLED = (asyncio.CancelledError, ActivityError)  # `attempt` lets no other error of an activity through
 EXAMPLE = '{"namespace": "default", "name": "web-0"}'
@@ -47,7 +47,7 @@ class OperationWorkflow(ABC):
             try:
                 return await self._carry_out(Task.model_validate(arguments[0]))
             except Stopped as stopped:
-                return str(stopped)
+                return stopped.result()
         ask = self._ask_in(arguments)
         tag({Attribute.NAMESPACE: ask.namespace, Attribute.MACHINE: ask.name})
         while task := await self._accepted(ask):
@@ -93,7 +93,7 @@ class OperationWorkflow(ABC):
                 return outcome.value
             assert outcome.problem
             if outcome.stop == Stop.FAIL:
-                raise ApplicationError(str(outcome.problem), type=outcome.problem.reason, non_retryable=True)
+                raise failure_of(outcome.problem)
             if ask.cancelled and outcome.stop == Stop.WAIT:
                 raise asyncio.CancelledError  # too late: the machine's own workflow finishes it
             self.display.show("Asking for the machine", outcome.problem)
@@ -128,5 +128,4 @@ class OperationWorkflow(ABC):
 
 
 def _refusal(message: str, remedy: str) -> ApplicationError:
-    problem = Problem(reason=Reason.REFUSED, message=message, remedy=remedy)
-    return ApplicationError(str(problem), type=problem.reason, non_retryable=True)
+    return failure_of(Problem(reason=Reason.REFUSED, message=message, remedy=remedy))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar, cast
 
 from temporalio import workflow
+from temporalio.exceptions import ApplicationError
 
 from activities.runtime.definition import Activity
 from temper.api.problems import Problem, Reason, Stop
@@ -26,6 +27,17 @@ class Stopped(Exception):
         self.step = step
         self.stop = stop
         self.problem = problem
+
+    def result(self) -> str:
+        """What the workflow returns. If the step failed, so does the workflow."""
+        if self.stop == Stop.FAIL:
+            raise failure_of(self.problem) from None
+        return str(self)
+
+
+def failure_of(problem: Problem) -> ApplicationError:
+    """Fails a workflow, with the reason code as the failure's type."""
+    return ApplicationError(str(problem), type=problem.reason, non_retryable=True)
 
 
 class Steps:
@@ -106,7 +118,7 @@ class Steps:
             if stop in (Stop.HOLD, Stop.FAIL, Stop.SUPERSEDE):
                 self.display.show(step, problem, self._task.branch if isinstance(self._task, RolloutTask) else "")
                 raise Stopped(step, stop, problem)
-            if plays and workflow.patched("plays-write-notes"):
+            if plays:
                 self._reported = None  # the play may have written over the last report
             await self._report(step, problem)
             if boot and problem.reason == Reason.CLUSTER_UNREACHABLE:

@@ -13,14 +13,12 @@ from temporalio.api.history.v1 import HistoryEvent
 
 from temper.api.base import Model
 from temper.api.problems import Reason, one_line
+from temper.state.traits import TRAITS
 from temper.state.work import Step
 
-_BOOKKEEPING = ("Status: ", "Settled", "Checking that the server is on")
-_IMPLIED = {
-    "Provision": "creating the machine",
-    "Deprovision": "deleting the machine",
-    "Rollout": "creating the rollout",
-}
+# "Settled" is what the first release's histories have for "Converged".
+_BOOKKEEPING = ("Status: ", "Converged", "Settled", "Checking that the server is on")
+_IMPLIED = {str(type_): traits.implied_by for type_, traits in TRAITS.items()} | {"Rollout": "creating the rollout"}
 _ENDINGS = {
     "workflow_execution_failed": "Failed",
     "workflow_execution_canceled": "Cancelled",

@@ -139,7 +139,7 @@ def pass_on_pause(machine: TemperMachine, host: Host) -> Json | None:
 def shield(owner: Machine, operation: Operation | None) -> Json | None:
     """Keeps a health check from replacing a machine that Temper takes down on purpose."""
     value = owner.metadata.annotations.get(SKIP_REMEDIATION)
-    if operation and operation.type not in ("Provision", "Deprovision") and not operation.failure:
+    if operation and not operation.traits.implied_by and not operation.failure:
         return _annotate(SKIP_REMEDIATION, GROUP) if value is None else None
     return _annotate(SKIP_REMEDIATION, None) if value == GROUP else None
 

@@ -32,7 +32,7 @@ def is_fenced(facts: HostFacts) -> bool:
 
 def needs_agent(install: Install, operation: Operation) -> bool:
     """Whether what the operation boots the agent for is still to be done."""
-    if operation.type == "Deprovision":
+    if operation.traits.deletes_machine:
         return install.state != InstallState.ERASED
     return install.state == InstallState.WRITING if operation.installs else install.unconfirmed
 

@@ -65,8 +65,8 @@ def is_incidental(operation: Operation, machine: MachineFacts) -> bool:
 def ends_off(operation: Operation, power: Power, policy: Health) -> bool:
     """Whether an operation that is about to start the installed system is to leave the server off instead."""
     if operation.boot is None:
-        return operation.type != "Reboot" and operation.found_off and is_to_stay_off(power, policy)
-    return operation.type == "Repair" and operation.boot.accepted and is_to_stay_off(power, policy)
+        return not operation.traits.starts_server_found_off and operation.found_off and is_to_stay_off(power, policy)
+    return operation.traits.treats_failure and operation.boot.accepted and is_to_stay_off(power, policy)
 
 
 def stays_off(machine: MetalMachine) -> Problem:

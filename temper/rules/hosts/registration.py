@@ -46,7 +46,7 @@ def new_request(host: Host, facts: HostFacts) -> Request | None:
 def is_in_use(facts: HostFacts, *, claimant_exists: bool) -> bool:
     """Whether a machine has made the server its own, or is still leaving it, so that there is nothing to decide."""
     install, operation = facts.install, facts.operation
-    leaving = operation is not None and operation.type == "Deprovision"
+    leaving = operation is not None and operation.traits.deletes_machine
     settled_in = not facts.hold and install is not None and install.on_disk
     return claimant_exists and (leaving or settled_in)
 

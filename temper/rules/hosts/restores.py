@@ -64,16 +64,16 @@ def _doubt(facts: HostFacts, arrived: datetime) -> None:
     operation = facts.operation
     if operation is None:
         return
-    if operation.type == "Provision":
+    if not operation.traits.disrupts:
         operation.media |= not is_ours(facts)  # it may have got that far since, and a deletion must eject the ISO
         return
     operation.runner = None
     if operation.grace:
         operation.grace = Grace(node_set=operation.grace.node_set)  # it begins anew
     untouched = not operation.committed and facts.install is not None and facts.install.state == InstallState.RUNNING
-    if operation.type == "Deprovision" and not untouched:
+    if operation.traits.deletes_machine and not untouched:
         operation.fenced = False
-    elif operation.type == "Deprovision" or not operation.fenced:
+    elif operation.traits.deletes_machine or not operation.fenced:
         transitions.end(facts, "Failed", CALLED_OFF, arrived)
     elif not operation.installs:
         operation.cleared = True  # clearing the Node begins with another power-off
@@ -128,8 +128,7 @@ def needs_proof(facts: HostFacts, operation: Operation, power: Power) -> bool:
     """A server that is off has its stamp to guard it, unless its install was adopted and so has none."""
     install = facts.install
     unstamped = install is not None and (install.adopted or install.over_adopted)
-    destroys = operation.type in ("Reprovision", "Deprovision")
-    return is_in_doubt(facts) and (power != Power.OFF or (unstamped and destroys))
+    return is_in_doubt(facts) and (power != Power.OFF or (unstamped and operation.traits.destroys_data))
 
 
 def node_confirms(node: Node | None, machine: MachineFacts, host: HostFacts) -> bool:

@@ -27,7 +27,7 @@ def host_status(host: Host, found: HostFacts | None, claimant_exists: bool, mome
     elif facts.operation and facts.operation.parked and (host.spec.maintenance or not facts.operation.grace):
         state = HostState.MAINTENANCE
     elif facts.claim:
-        state = HostState.CLEANING if facts.operation and facts.operation.type == "Deprovision" else HostState.CLAIMED
+        state = HostState.CLEANING if facts.operation and facts.operation.traits.deletes_machine else HostState.CLAIMED
     elif facts.access is None:
         state = HostState.REGISTERING
     else:

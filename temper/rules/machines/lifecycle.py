@@ -14,8 +14,8 @@ from temper.rules.hosts.booting import is_ours
 from temper.rules.hosts.identity import holds_claim, lifting_commands, namespace_flag
 from temper.rules.hosts.registration import new_request, released
 from temper.rules.machines.cloud_init import errors_of, is_last_call
-from temper.state.operation import OperationType
 from temper.state.record import Hold, HostFacts, Install, InstallState, MachineFacts
+from temper.state.traits import OperationType
 
 
 def phase_of(machine: MetalMachine, facts: MachineFacts, host: HostFacts | None) -> Phase:
@@ -31,16 +31,16 @@ def phase_of(machine: MetalMachine, facts: MachineFacts, host: HostFacts | None)
     if operation is None:
         sickness = host.claim.sickness
         return Phase.RUNNING if sickness is None else Phase.FAILED if sickness.failed else Phase.UNKNOWN
-    if operation.type == "Deprovision":
+    if operation.traits.deletes_machine:
         return Phase.UNKNOWN  # it lost its finalizer in mid-deletion, and was applied again
     if operation.grace:
         return Phase.REMOVED if operation.parked else Phase.DRAINING
-    if operation.failure or (operation.type == "Repair" and not draining):
+    if operation.failure or (operation.traits.treats_failure and not draining):
         return Phase.FAILED
-    if operation.type != "Provision" and not operation.committed:
+    if operation.traits.disrupts and not operation.committed:
         return Phase.DRAINING
     if not operation.installs:
-        is_off = operation.parked or (operation.type == "Maintenance" and not operation.boot)
+        is_off = operation.parked or (operation.traits.parks and not operation.boot)
         return Phase.UNKNOWN if is_off else Phase.JOINING
     installed = not host.awaits_install and host.install and host.install.state == InstallState.INSTALLED
     return Phase.JOINING if installed else Phase.PROVISIONING
@@ -71,7 +71,7 @@ def next_operation(
     if host is None or not holds_claim(facts, host):
         return "Provision" if offered or not facts.bound else None
     operation = host.operation
-    if operation is None or operation.type == "Deprovision" or operation.parked or host.hold:
+    if operation is None or operation.traits.deletes_machine or operation.parked or host.hold:
         return None
     return operation.type if offered or not operation.failure else None
 
@@ -139,7 +139,7 @@ def may_hand_over(machine: MetalMachine | None, host: Host | None, facts: HostFa
     if machine is None or host is None or facts.operation is None or facts.hold or facts.adoption:
         return False
     destructive = facts.operation.installs or machine.deleting
-    wanted = machine.deleting == (facts.operation.type == "Deprovision")
+    wanted = machine.deleting == facts.operation.traits.deletes_machine
     return wanted and not new_request(host, facts) and restraint(machine, host, destructive=destructive) is None
 
 

@@ -17,6 +17,7 @@ from temper.rules.hosts.power import is_to_stay_off, stays_off
 from temper.rules.machines.health import ailments
 from temper.rules.machines.lifecycle import restraint
 from temper.state.record import HostFacts, InstallState, MachineFacts
+from temper.state.traits import TRAITS
 
 REMEMBERED_FOR = timedelta(days=1)
 
@@ -126,7 +127,7 @@ def prospect(machine: MetalMachine, facts: MachineFacts, host: Host, server: Hos
     remedy, when = next_repair(machine, facts, host, server, due), f"{due:%Y-%m-%d %H:%M:%S} UTC"
     if isinstance(remedy, Problem):
         return f"{remedy} It is Failed at {when} if this lasts."
-    if remedy == "Reprovision":
+    if TRAITS[remedy].installs:
         action = f"reinstalled, with {ERASED[facts.class_snapshot.erase.on_reimage]},"
     else:
         action = "powered on" if server.power == Power.OFF else "drained and rebooted"

@@ -90,7 +90,7 @@ def _verdict(
     if operation is None:
         assert sickness, "or it would be Running"
         return _unhealthy(machine, facts, sickness, moment)
-    if operation.type == "Deprovision":
+    if operation.traits.deletes_machine:
         message = f"An earlier deletion of this machine did not finish, and may have erased Host {host.name}."
         return NotReady(Problem(reason=Reason.HOST_LOST, message=message, remedy="Delete the machine again."))
     if failure := operation.failure:

@@ -12,8 +12,9 @@ from temper.api.machine_class import MachineClassSpec
 from temper.api.problems import Problem, Reason
 from temper.api.workloads import Budget, Pod
 from temper.rules.hosts.identity import namespace_flag
-from temper.state.operation import DrainedPod, DrainEnd, Draining, OperationType
+from temper.state.operation import DrainedPod, DrainEnd, Draining
 from temper.state.record import HostFacts
+from temper.state.traits import Traits
 
 MIRROR = "kubernetes.io/config.mirror"
 MAX_LATE_ROUNDS = 3
@@ -142,7 +143,7 @@ def ending(
     drain: Draining, step: EvictionPlan, node: Node, host: HostFacts, class_snapshot: MachineClassSpec
 ) -> DrainEnd | None:
     """A drain that is an operation of its own powers nothing off, so it can only finish or wait."""
-    may_fence = host.operation is not None and host.operation.type != "Drain"
+    may_fence = host.operation is not None and host.operation.traits.powers_off
     if (
         may_fence
         and not node.ready
@@ -169,22 +170,18 @@ def still_holds(drain: Draining | None, node: Node) -> bool:
     return drain.end != DrainEnd.DEAD or not node.ready
 
 
-def way_out(machine: MetalMachine, operation: OperationType) -> str:
-    if operation == "Deprovision":
-        command = f"temper machine delete {machine.name}{namespace_flag(machine)} --force"
-        return f"`{command}` powers the server off, and then removes the pods."
-    if operation == "Removal":
-        return "Putting the machine back in its set's replicas or members puts all back."
-    if operation == "Maintenance":
-        return "Ending the maintenance puts all back."
-    return f"`temper machine cancel {machine.name}{namespace_flag(machine)}` puts all back."
+def way_out(machine: MetalMachine, traits: Traits) -> str:
+    target = machine.name + namespace_flag(machine)
+    if traits.deletes_machine:
+        return f"`temper machine delete {target} --force` powers the server off, and then removes the pods."
+    return traits.out_of_drain or f"`temper machine cancel {target}` puts all back."
 
 
-def way_around(machine: MetalMachine, operation: OperationType) -> str:
+def way_around(machine: MetalMachine, traits: Traits) -> str:
     """Where it is the Node itself that cannot be told or reached."""
-    if operation == "Deprovision":
+    if traits.deletes_machine:
         return f"`temper machine delete {machine.name}{namespace_flag(machine)} --force` goes on with no drain."
-    return way_out(machine, operation)
+    return way_out(machine, traits)
 
 
 def seconds_to_next_deadline(drain: Draining, timeout: float, detach_timeout: float) -> float:

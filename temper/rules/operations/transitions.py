@@ -14,31 +14,26 @@ from temper.rules.hosts.registration import remember_request, take_over_of
 from temper.rules.machines.lifecycle import restraint
 from temper.rules.machines.repair import REMEMBERED_FOR
 from temper.rules.operations.requests import is_withdrawn
-from temper.state.operation import Failure, Grace, Operation, OperationType
+from temper.state.operation import Failure, Grace, Operation
 from temper.state.record import Conclusion, HostFacts, InstallState, MachineFacts, RepairAttempt
+from temper.state.traits import TRAITS, OperationType
 from temper.state.work import Ask, Asked, StepFailure
 
 CANCELLED = "It was cancelled before the server was powered off."
-UNDONE_BY = {
-    "Provision": "Delete the machine instead.",
-    "Deprovision": "A deletion cannot be taken back. The annotation temper.metal/protect keeps the server as it is.",
-    "Maintenance": "Set the Host's spec.maintenance to false instead.",
-    "Removal": "Put it back in its set's replicas or members instead.",
-}
 
 
 def refusal(
     type_: Asked, machine: MetalMachine, facts: MachineFacts | None, host: Host | None, server: HostFacts | None
 ) -> Problem | None:
     """Why a person's request cannot be granted now. None is queued: what was asked may no longer be meant by then."""
-    name = machine.name
+    name, traits = machine.name, None if type_ == "Retry" else TRAITS[type_]
     if machine.deleting:
         return _refused(f"Machine {name} is being deleted.")
     if machine.spec.pre_provisioned:
         return _refused(f"Machine {name} is pre-provisioned, so Temper only configures it.")
     if facts is None or host is None or server is None or not holds_claim(facts, server):
         return _refused(f"Machine {name} has no server.", f"See `kubectl describe metalmachine {name}`.")
-    if problem := restraint(machine, host, destructive=type_ == "Reprovision"):
+    if problem := restraint(machine, host, destructive=traits is not None and traits.destroys_data):
         return problem
     if server.hold:
         return _refused(f"Host {host.name} is Held. {server.hold.problem.message}", server.hold.problem.remedy)
@@ -54,13 +49,13 @@ def refusal(
         return _refused(
             f"Machine {name} is busy with {facts.reservation.asker}.", "Ask again once its batch has ended."
         )
-    if operation and type_ in ("Reboot", "Drain"):
+    if operation and traits and not traits.installs:
         remedy = f"Run `temper machine retry {target}` or `temper machine reprovision {target}`."
         return _refused(f"The install of machine {name} has failed.", remedy)
     sickness = server.claim.sickness if server.claim else None
     if type_ == "Retry" and not operation and not (sickness and sickness.failed):
         return _refused(f"Machine {name} has not failed, so there is nothing to retry.")
-    if type_ == "Drain" and facts.node is None:
+    if traits and not traits.powers_off and facts.node is None:
         return _refused(f"Machine {name} is no Kubernetes node, so there is nothing to drain.")
     return None
 
@@ -107,16 +102,16 @@ def _retry(server: HostFacts) -> None:
 
 def begin(server: HostFacts, type_: OperationType, by: str, now: datetime, id_: str | None = None) -> Operation:
     server.epoch += 1
-    is_deletion = type_ == "Deprovision"
+    traits, earlier = TRAITS[type_], server.operation
     server.operation = Operation(
         type=type_,
         id=id_ or str(uuid4()),
         asked_by=by,
         since=now,
-        media=bool(server.operation and server.operation.media),
-        replaces=server.install.id if server.install and type_ == "Reprovision" else None,
-        displaced=server.operation if type_ in ("Reprovision", "Removal") else None,
-        grace=server.operation.grace if server.operation and server.operation.parked and is_deletion else None,
+        media=bool(earlier and earlier.media),
+        replaces=server.install.id if server.install and traits.installs and traits.destroys_data else None,
+        displaced=earlier if traits.sets_aside else None,
+        grace=earlier.grace if earlier and earlier.parked and traits.deletes_machine else None,
     )
     if server.claim and server.claim.sickness:
         server.claim.sickness.checked = server.claim.sickness.outlook = None
@@ -132,7 +127,7 @@ def commit(server: HostFacts, operation: Operation, now: datetime) -> None:
         attempt = RepairAttempt(action="Reimage" if operation.installs else "Reboot", time=now)
         server.claim.repairs = [*(each for each in server.claim.repairs if now - each.time < REMEMBERED_FOR), attempt]
     earlier = operation.displaced
-    interrupts_install = operation.type == "Removal" and earlier and earlier.installs
+    interrupts_install = operation.traits.resumes_install and earlier and earlier.installs
     operation.committed, operation.displaced = True, earlier if interrupts_install else None
     operation.found_off = server.power in DOWN
     if earlier and earlier.committed and not (earlier.boot and earlier.boot.accepted):
@@ -142,7 +137,7 @@ def commit(server: HostFacts, operation: Operation, now: datetime) -> None:
 def remove(server: HostFacts, node_set: str, now: datetime) -> None:
     """What has not touched the server yet is called off. What has goes on if the machine is wanted again."""
     operation = server.operation
-    if operation and not (operation.committed or operation.failure or operation.type == "Provision"):
+    if operation and operation.traits.disrupts and not (operation.committed or operation.failure):
         end(server, "Failed", f"The set {node_set} removed the machine.", now)
     if operation is None or not operation.parked:
         operation = begin(server, "Removal", f"the set {node_set}", now)
@@ -194,11 +189,11 @@ def fail(operation: Operation, failure: StepFailure, now: datetime) -> None:
 
 def why_not_cancel(machine: MetalMachine, operation: Operation | None) -> Problem | None:
     if machine.deleting:
-        return _refused(f"Machine {machine.name} is being deleted.", UNDONE_BY["Deprovision"])
+        return _refused(f"Machine {machine.name} is being deleted.", TRAITS["Deprovision"].instead_of_cancelling or "")
     if operation is None or operation.failure:
         return _refused(f"Nothing is under way on machine {machine.name}.")
-    if operation.type in UNDONE_BY:
-        return _refused(f"Machine {machine.name} is busy with {describe(operation)}.", UNDONE_BY[operation.type])
+    if instead := operation.traits.instead_of_cancelling:
+        return _refused(f"Machine {machine.name} is busy with {describe(operation)}.", instead)
     if operation.committed:
         return _refused(f"It is too late to cancel {describe(operation)}: the power-off has begun.")
     return None
@@ -218,11 +213,11 @@ def was_cancelled(server: HostFacts, id_: str | None) -> bool:
 def withdrawal(operation: Operation, host: Host, class_snapshot: MachineClassSpec) -> str | None:
     """Why an operation is no longer wanted, if it stands where it can simply stop."""
     back_on = operation.boot is not None and not operation.media and not operation.installs
-    if operation.type in ("Maintenance", "Removal"):
+    if operation.traits.parks:
         if not _is_wanted_off(operation, host) and not operation.committed:
             return "Maintenance was ended before the server was powered off."
         return "Maintenance began again." if host.spec.maintenance and back_on else None
-    if operation.type in ("Provision", "Deprovision", "Drain"):
+    if operation.traits.implied_by or not operation.traits.powers_off:
         return None
     if host.spec.maintenance and (back_on or not operation.committed):
         return "The Host was put into maintenance."
@@ -237,7 +232,7 @@ def follow_host(server: HostFacts, host: Host, class_snapshot: MachineClassSpec,
     if server.operation and (why := withdrawal(server.operation, host, class_snapshot)):
         end(server, "Failed", why, now)
     operation, install = server.operation, server.install
-    if server.hold or install is None or (operation and operation.type in ("Provision", "Deprovision")):
+    if server.hold or install is None or (operation and operation.traits.implied_by):
         return
     taken_over = install.unconfirmed and take_over_of(host, server)
     if server.adoption:
