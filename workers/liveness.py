@@ -50,7 +50,8 @@ class Liveness(Interceptor):
 
     def follow(self, workers: Iterable[Worker]) -> None:
         self._queues += [
-            _Queue(each.task_queue, "workflow" if each.config().get("workflows") else "activity") for each in workers
+            _Queue(worker.task_queue, "workflow" if worker.config().get("workflows") else "activity")
+            for worker in workers
         ]
 
     async def run(self, connection: Connection) -> None:
@@ -88,7 +89,9 @@ class Liveness(Interceptor):
         found = await client.workflow_service.describe_task_queue(request, timeout=RPC_TIMEOUT)
         waited = found.stats.approximate_backlog_age.ToTimedelta().total_seconds()
         QUEUE_WAIT.labels(queue.name, queue.type).set(waited)
-        ours = [each.last_access_time.ToNanoseconds() for each in found.pollers if each.identity == client.identity]
+        ours = [
+            poller.last_access_time.ToNanoseconds() for poller in found.pollers if poller.identity == client.identity
+        ]
         before, queue.polled = queue.polled, max(ours, default=queue.polled)
         # With its slots full it rightly does not poll. And Temporal lists the pollers of only one of a queue's
         # partitions, which may miss an idle worker's rare polls; so silence counts only while work waits.

@@ -87,12 +87,15 @@ SANDBOX = SandboxedWorkflowRunner(
 )
 SWEEP_SECONDS = 30
 GRACE = timedelta(seconds=5)
-HEARTBEAT_EVERY = timedelta(seconds=3)  # left to itself it is four fifths of the timeout, which a busy worker overruns
+HEARTBEAT_EVERY = timedelta(seconds=3)  # the default, four fifths of the timeout, is too late for a busy worker
 
 
 def _activities(*modules: ModuleType) -> list[Callable[..., Any]]:
     found = {
-        each for module in modules for each in vars(module).values() if hasattr(each, "__temporal_activity_definition")
+        member
+        for module in modules
+        for member in vars(module).values()
+        if hasattr(member, "__temporal_activity_definition")
     }
     return list(found)
 

@@ -33,8 +33,10 @@ async def members_in_play(run: Run, job: BatchJob, everyone: list[Member] | None
     names, kube, targets = progress.in_play(run.facts, job.number), run.scope.kube, run.plan.targets
     if everyone is None and len(names) <= 1:
         everyone = [only for name in names if (only := await read_member(kube, job.namespace, name))]
-    found = {each.name: each for each in (await read_members(kube, job.namespace) if everyone is None else everyone)}
-    sets = {name: await kube.get(NodeSet, job.namespace, name) for name in {targets[each].node_set for each in names}}
+    found = {
+        member.name: member for member in (await read_members(kube, job.namespace) if everyone is None else everyone)
+    }
+    sets = {name: await kube.get(NodeSet, job.namespace, name) for name in {targets[name].node_set for name in names}}
     reasons = {
         name: rollout_plan.why_gone(
             targets[name], found.get(name), sets[targets[name].node_set], disruptive=job.disruption != "None"
@@ -43,7 +45,7 @@ async def members_in_play(run: Run, job: BatchJob, everyone: list[Member] | None
     }
     await run.update(lambda facts: progress.skip(facts, {name: why for name, why in reasons.items() if why}))
     members = [found[name] for name in sorted(names) if not reasons[name]]
-    for resource in (*sets.values(), *(each.machine for each in members)):
+    for resource in (*sets.values(), *(member.machine for member in members)):
         if resource and resource.paused:
             raise Waiting.of(pause_of(resource))
     return members

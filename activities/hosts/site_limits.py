@@ -63,11 +63,11 @@ async def _write(server: Server, record: SiteRecord, ask: Callable[[SiteFacts], 
 
 async def _those_over(scope: Scope, permits: list[Permit]) -> list[Permit]:
     over = []
-    for namespace in {each.namespace for each in permits}:
-        there = [each for each in permits if each.namespace == namespace]
+    for namespace in {permit.namespace for permit in permits}:
+        there = [permit for permit in permits if permit.namespace == namespace]
         try:
-            recent = {each.spec.name: each.spec for each in await scope.recent(HostRecord, namespace)}
-            for permit in (each for each in there if not is_installing(each, recent.get(each.host), now())):
+            recent = {record.spec.name: record.spec for record in await scope.recent(HostRecord, namespace)}
+            for permit in (held for held in there if not is_installing(held, recent.get(held.host), now())):
                 latest = await scope.records.get(HostRecord, namespace, permit.host)
                 over += [] if is_installing(permit, latest.spec if latest else None, now()) else [permit]
         except KubeError as error:

@@ -105,22 +105,25 @@ async def _claim_best(scope: Scope, demand: Demand, record: MachineRecord) -> tu
 
 async def _best_host(scope: Scope, demand: Demand, facts: MachineFacts) -> Candidate:
     machine, namespace = demand.machine, demand.machine.namespace
-    if any(is_offered_to(machine, each.spec) for each in await scope.recent(HostRecord, namespace)):
+    if any(is_offered_to(machine, host_record.spec) for host_record in await scope.recent(HostRecord, namespace)):
         await scope.list_cache.renew(namespace)  # were its Host overlooked, the machine would install on another
     hosts, host_records, machines = await asyncio.gather(
         scope.recent(Host, namespace), scope.recent(HostRecord, namespace), scope.recent_machines(namespace)
     )
-    found = {each.spec.name: each.spec for each in host_records}
+    found = {host_record.spec.name: host_record.spec for host_record in host_records}
     pool = [Candidate(host, own_facts(host, found.get(host.name))) for host in hosts]
-    for each in pool:
-        if holds_claim(facts, found.get(each.host.name)):
-            return each
-    if offered := next((each for each in pool if is_offered_to(machine, each.facts) and not each.host.deleting), None):
+    for candidate in pool:
+        if holds_claim(facts, found.get(candidate.host.name)):
+            return candidate
+    if offered := next(
+        (candidate for candidate in pool if is_offered_to(machine, candidate.facts) and not candidate.host.deleting),
+        None,
+    ):
         return offered
     if facts.bound:
         message = "The machine has lost its server, and the Host that it was to adopt is gone too."
         raise Waiting(Reason.HOST_LOST, message, "Apply that Host again, or delete the machine.")
-    reserved = frozenset(each.spec.host for each in machines if each.spec.host and not each.deleting)
+    reserved = frozenset(other.spec.host for other in machines if other.spec.host and not other.deleting)
     return choose_host(replace(demand, reserved=reserved), pool, facts.host)
 
 

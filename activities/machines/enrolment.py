@@ -60,7 +60,7 @@ async def enrol_machine(scope: Scope, ref: Ref) -> Task | None:
 
     void = None if await valid_reservation(scope, namespace, record.spec) else record.spec.reservation
 
-    def looked_at(record: MachineRecord) -> None:
+    def note_spec(record: MachineRecord) -> None:
         facts = record.spec
         facts.generation, facts.node_set = machine.metadata.generation, machine.node_set
         facts.owner = owner_name(machine, "Machine") or facts.owner
@@ -71,7 +71,7 @@ async def enrol_machine(scope: Scope, ref: Ref) -> Task | None:
                 Address(type="InternalIP" if is_ip(given.address) else "Hostname", address=given.address)
             ]
 
-    record = await scope.records.update(await refresh_class_snapshot(scope, machine, record), looked_at)
+    record = await scope.records.update(await refresh_class_snapshot(scope, machine, record), note_spec)
     facts = record.spec
     host_record = await scope.records.get(HostRecord, namespace, facts.host) if facts.host else None
     held_up_by = None
@@ -108,7 +108,7 @@ async def _follow_host(scope: Scope, record: MachineRecord, host_record: HostRec
 
 
 async def require_host_followed(scope: Scope, record: MachineRecord, host_record: HostRecord) -> None:
-    """The last thing before a machine settles, so that its Host's pause holds up nothing else."""
+    """The last thing before a machine converges, so that its Host's pause holds up nothing else."""
     host = await scope.kube.get(Host, record.namespace, host_record.spec.name)
     if host and _called_for(host, host_record.spec, record.spec):
         wait_for_pause_of(host)
@@ -132,12 +132,12 @@ async def _answer_request(
     """A request about a deletion that has not come is dropped too, lest it apply to a later one."""
     request = machine.request
     if request is None or request.action != "Cancel":
-        host_record = await scope.records.update(host_record, lambda each: _drop_if_withdrawn(each.spec, machine))
+        host_record = await scope.records.update(host_record, lambda latest: _drop_if_withdrawn(latest.spec, machine))
     if REQUEST not in machine.metadata.annotations:
         return host_record
     is_new = request is not None and request.id not in host_record.spec.requests
     if request and is_new and request.action == "Cancel":
-        host_record = await scope.records.update(host_record, lambda each: _cancel(each.spec, machine, request))
+        host_record = await scope.records.update(host_record, lambda latest: _cancel(latest.spec, machine, request))
     elif request and is_new and request.action not in ("Abandon", "ConfirmOff"):
         await take(scope.kube, machine)
         names = {"type": request.action, "namespace": machine.namespace, "name": machine.name}
@@ -146,7 +146,7 @@ async def _answer_request(
             host_record = await grant(scope, ask, machine, record, host_record)
         except Failed as refused:
             refusal = Refusal(request=request.id, problem=refused.problem)
-            host_record = await scope.records.update(host_record, lambda each: _refuse(each.spec, refusal))
+            host_record = await scope.records.update(host_record, lambda latest: _refuse(latest.spec, refusal))
     await acknowledge(scope.kube, machine)
     return host_record
 
@@ -194,5 +194,6 @@ async def _offered(scope: Scope, machine: MetalMachine, own: HostFacts | None = 
     if own and own.claim and own.claim.id == machine.id:
         return is_offered_to(machine, own)
     return any(
-        is_offered_to(machine, each.spec) for each in await scope.records.list_all(HostRecord, machine.namespace)
+        is_offered_to(machine, host_record.spec)
+        for host_record in await scope.records.list_all(HostRecord, machine.namespace)
     )

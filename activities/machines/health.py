@@ -116,7 +116,11 @@ async def _outage(scope: Scope, record: MachineRecord, host: Host) -> Problem | 
         scope.kube.list_all(Host, namespace),
     )
     peers = repair.peers_of(
-        record.spec, (each.spec for each in machines), (each.spec for each in servers), hosts, nodes
+        record.spec,
+        (machine_record.spec for machine_record in machines),
+        (host_record.spec for host_record in servers),
+        hosts,
+        nodes,
     )
     return repair.outage(record.spec, host, peers)
 
@@ -136,7 +140,7 @@ async def leave_off(server: Server) -> None:
 
 
 async def drop_needless_repair(server: Server, node: Node | None, *, in_an_outage_too: bool = False) -> None:
-    """The second look, for as long as a repair can still be called off."""
+    """Checks the machine's health again before the power-off, and calls off a repair that is no longer needed."""
     if not server.operation.is_repair:
         return
     if not health.ailments(server.machine_record.spec, server.facts, node):

@@ -27,7 +27,7 @@ async def await_first_boot(scope: Scope, job: Job) -> None:
 
         def remember(record: MachineRecord) -> None:
             known = dict.fromkeys([*record.spec.leased, *map(str, call.addresses)])
-            addresses = [Address(type="InternalIP", address=each) for each in known]
+            addresses = [Address(type="InternalIP", address=address) for address in known]
             record.spec.addresses = [*addresses, Address(type="Hostname", address=job.name)]
 
         await scope.records.update(server.machine_record, remember)

@@ -50,7 +50,7 @@ async def machine_node(
         return
     async with workload_cluster(scope, record.namespace, facts.class_snapshot.kubernetes.cluster) as cluster:
         nodes = [await cluster.get(Node, "", facts.node)] if facts.node else await _candidates(cluster, facts, host)
-        yield cluster, undisputed_node([each for each in nodes if each], facts, host)
+        yield cluster, undisputed_node([node for node in nodes if node], facts, host)
 
 
 def _never_joined(machine: MachineFacts, host: HostFacts) -> bool:
@@ -147,7 +147,11 @@ async def _remember_node(server: Server, node: Node) -> None:
 
     server.machine_record = await server.scope.records.update(server.machine_record, remember)
     if server.install.adopted:  # it makes no first-boot call
-        internal = [each.address for each in node.status.addresses if each.type == "InternalIP" and is_ip(each.address)]
+        internal = [
+            address.address
+            for address in node.status.addresses
+            if address.type == "InternalIP" and is_ip(address.address)
+        ]
         await lease_present_addresses(server, internal)
 
 

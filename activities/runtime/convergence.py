@@ -30,7 +30,7 @@ async def mark_converged(scope: Scope, trigger: Trigger) -> Wait | None:
     if (record := await record_of(scope, trigger.ref)) is None:
         return None
     if isinstance(record, MachineRecord):
-        status = await _settle_machine(scope, trigger, record)
+        status = await _converge_machine(scope, trigger, record)
     else:
         status = await _status(scope, trigger.ref, await _mark_handled(scope, trigger, record))
     return status.waiting if status else None
@@ -43,7 +43,7 @@ async def _mark_handled(scope: Scope, trigger: Trigger, record: R) -> R:
     return await scope.records.update(record, write)
 
 
-async def _settle_machine(scope: Scope, trigger: Trigger, record: MachineRecord) -> Status | None:
+async def _converge_machine(scope: Scope, trigger: Trigger, record: MachineRecord) -> Status | None:
     machine = await get_machine(scope.kube, trigger.ref.kind, trigger.ref.namespace, trigger.ref.name)
     server = await claimed_record(scope, record)
     if machine and server and own_facts(machine, record.spec) and not (trigger.paused or machine.deleting):

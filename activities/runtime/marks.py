@@ -23,7 +23,7 @@ async def let_go(kube: Kube, resource: Resource) -> None:
 
 
 async def take(kube: Kube, resource: Resource) -> None:
-    """Comes before a request is acted on. It and a withdrawal are both compare-and-swaps, so only one succeeds."""
+    """Marks a request as taken, before it is acted on. This and a withdrawal race by compare-and-swap; one wins."""
     if (pending := annotated(resource)) is None:
         return
     latest = await kube.get(type(resource), resource.namespace, resource.name)
@@ -42,12 +42,12 @@ async def acknowledge(kube: Kube, resource: Resource) -> None:
 
 
 def stop_if_paused(resource: Resource) -> None:
-    """If the watcher misses a short pause, it signals neither that nor its end."""
+    """Polls, and does not await a signal: the watcher may miss a short pause, and then signals nothing at its end."""
     if resource.paused:
         raise Polling.of(PAUSED)
 
 
 def wait_for_pause_of(other: Resource) -> None:
-    """For work that is due, and that another object's pause holds up. To settle would risk the same."""
+    """For work that another object's pause holds up. It polls too, since the watcher may have missed that pause."""
     if other.paused:
         raise Polling.of(pause_of(other))

@@ -35,9 +35,9 @@ class Facts(Fact):
     id: str
     note: Note | None = None
     handled: str | None = None
-    """The digest of the inputs on which the object settled. Absent while work is unfinished."""
+    """The digest of the inputs on which the object converged. Absent while work is unfinished."""
     generation: int | None = None
-    """Of the spec that was last looked at."""
+    """Of the spec that was last reconciled."""
     uid: str | None = None
     """The Record's own, as it was last written. A restore or a move gives it another, or marks this one."""
 
@@ -52,7 +52,7 @@ class Sickness(Fact):
     clocks: dict[str, datetime]
     """For each ailment, from when its timeout counts."""
     checked: datetime | None = None
-    """When it was last looked at. Absent once the clocks have been stopped."""
+    """When it was last checked. Absent once the clocks have been stopped."""
     failed: bool = False
     outlook: Problem | None = None
     """Why it is not being repaired."""

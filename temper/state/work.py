@@ -110,11 +110,11 @@ class Ref(Model, frozen=True):
 
 
 class Trigger(Model):
-    """Start and signal of an object's workflow. It means only "look again"."""
+    """Start and signal of an object's workflow. It means only "reconcile"."""
 
     ref: Ref
     inputs: str
-    """The watcher's digest of what it saw. The workflow stores it on settling, and never reads it."""
+    """The watcher's digest of what it saw. The workflow stores it on converging, and never reads it."""
     generation: int | None = None
     paused: bool = False
     """As the watcher saw it. Only then will it take the end of the pause for news."""

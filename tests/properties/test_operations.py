@@ -48,7 +48,7 @@ def test_the_epoch_moves_whenever_the_server_changes_hands_and_voids_every_earli
                 assert event == "finish" or not operation.committed
                 transitions.end(server, "Successful", "", now)
         assert server.epoch > epoch if server.operation is not operation else server.epoch >= epoch
-        assert all(transitions.is_outdated(each, server) for each in granted)
+        assert all(transitions.is_outdated(request, server) for request in granted)
 
 
 @given(servers(), hosts(), one("None", "Reboot", "Reimage"), st.booleans())

@@ -1,4 +1,4 @@
-"""Plays scenes side by side in one lab, each in a namespace of its own and under the judge."""
+"""Plays scenes side by side in one lab, each in a namespace of its own and under the invariant checker."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,9 +12,9 @@ class Stage:
     """A scene is a generator that takes a World. It yields where its work stands and waits, and checks how it ends."""
 
     def __init__(self, lab, scenes):
-        unused = [each["name"] for each in lab.servers()]
+        unused = [server["name"] for server in lab.servers()]
         self.worlds = {name: World(lab, name, unused) for name in scenes}
-        self._witnesses = {name: Observer(world) for name, world in self.worlds.items()}
+        self._observers = {name: Observer(world) for name, world in self.worlds.items()}
         self._scenes = {name: scene(self.worlds[name]) for name, scene in scenes.items()}
         self._failures = {}
 
@@ -23,14 +23,14 @@ class Stage:
         self._side_by_side(lambda name: next(self._scenes[name]))
 
     def finish(self):
-        """Returns all that the judge has seen."""
+        """Returns all that the invariant checker has seen."""
         seen = []
 
         def play_out(name):
             for _ in self._scenes[name]:
                 pass
             self.worlds[name].until_converged()
-            seen.extend(observations := self._witnesses[name].finish(calm=True))
+            seen.extend(observations := self._observers[name].finish(calm=True))
             breaches = check_invariants(observations)
             assert breaches == [], breaches
 
@@ -40,7 +40,7 @@ class Stage:
         return seen
 
     def _side_by_side(self, act):
-        began, names = time.monotonic(), [each for each in self._scenes if each not in self._failures]
+        began, names = time.monotonic(), [name for name in self._scenes if name not in self._failures]
         with ThreadPoolExecutor(len(self._scenes)) as threads:
             endings = {name: threads.submit(act, name) for name in names}
         for name, ending in endings.items():

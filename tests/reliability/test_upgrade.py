@@ -38,7 +38,7 @@ def lab(old_tree, tmp_path):
 
 def trees_of(lab):
     parts = parts_of(lab.folder)
-    return {each.find().environ()["PYTHONPATH"] for name in PROCESSES for each in parts[name].processes}
+    return {process.find().environ()["PYTHONPATH"] for name in PROCESSES for process in parts[name].processes}
 
 
 async def open_workflows(client):

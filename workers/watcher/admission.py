@@ -17,7 +17,7 @@ LONGEST_STAY = 30
 
 class AdmissionLimiter:
     def __init__(self, call: Callable[[Ref], None]) -> None:
-        """`call` is told of one whose turn has come."""
+        """`call` is given each waiting object as it is admitted."""
         self._call = call
         self._inside: defaultdict[tuple[str, str], dict[Ref, asyncio.TimerHandle]] = defaultdict(dict)
         self._queue: defaultdict[tuple[str, str], dict[Ref, None]] = defaultdict(dict)

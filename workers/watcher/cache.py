@@ -40,7 +40,7 @@ class Cache:
         self._store = Store(settings.watch_filter)
         self.listeners: list[Callable[[Ref], None]] = []
         """Each is told whenever a resource or its own Record changes."""
-        self._of_namespace = {each: self._informers_for(each) for each in settings.served_namespaces}
+        self._of_namespace = {served: self._informers_for(served) for served in settings.served_namespaces}
         self._shared = self._shared_informers()
         self.informers = [*self._shared, *itertools.chain(*self._of_namespace.values())]
 
@@ -122,10 +122,10 @@ class Cache:
 
     def resources(self) -> list[Resource]:
         """All that this watcher acts on."""
-        own = [each for model in RESOURCES.values() for each in self.everywhere(model)]
-        of_api = (each for model in OF_CLUSTER_API.values() for each in self.everywhere(model))
+        own = [found for model in RESOURCES.values() for found in self.everywhere(model)]
+        of_api = (found for model in OF_CLUSTER_API.values() for found in self.everywhere(model))
         return own + [
-            each for each in of_api if self._settings.watch_filter in ("", each.metadata.labels.get(WATCH_FILTER))
+            kind for kind in of_api if self._settings.watch_filter in ("", kind.metadata.labels.get(WATCH_FILTER))
         ]
 
     def being_deleted(self) -> list[Resource]:
@@ -174,13 +174,13 @@ class Cache:
     def _reindex(self, model: type[Object], key: Key, before: set[str], after: set[str]) -> list[Clue]:
         """Returns where the index has had the object, or has it now."""
         (namespace, name), index = key, self._store.index
-        for each in before - after:
-            index[clue := (model, namespace, (each,))].discard(name)
+        for index_key in before - after:
+            index[clue := (model, namespace, (index_key,))].discard(name)
             if not index[clue]:
                 del index[clue]
-        for each in after - before:
-            index.setdefault((model, namespace, (each,)), set()).add(name)
-        return [(model, namespace, (each,)) for each in before | after]
+        for index_key in after - before:
+            index.setdefault((model, namespace, (index_key,)), set()).add(name)
+        return [(model, namespace, (key,)) for key in before | after]
 
     def _parse(self, topic: Topic, raw: Json | None) -> Object | None:
         model = topic[0]

@@ -63,7 +63,7 @@ def cluster_report(view: View, resource: TemperCluster, moment: Moment) -> Tempe
 
 def template_report(view: View, template: TemperMachineTemplate, moment: Moment) -> TemperMachineTemplateStatus:
     namespace = template.namespace
-    found = {each.spec.name: each.spec for each in view.all(HostRecord, namespace)}
+    found = {record.spec.name: record.spec for record in view.all(HostRecord, namespace)}
     pool = [Candidate(host, own_facts(host, found.get(host.name))) for host in view.all(Host, namespace)]
     machine_class = view.get(MachineClass, namespace, template.spec.template.spec.machine_class)
     return template_status(template, machine_class, pool, moment)

@@ -27,8 +27,8 @@ from workers.watcher.view import View
 def of_set(view: View, node_set: NodeSet, facts: SetFacts) -> object:
     namespace, members = node_set.namespace, view.members(node_set.namespace, node_set.name)
     given = [
-        (each.name, {name: member.pre_provisioned for name, member in each.spec.members.items()})
-        for each in view.all(NodeSet, namespace)
+        (other.name, {name: member.pre_provisioned for name, member in other.spec.members.items()})
+        for other in view.all(NodeSet, namespace)
     ]
     slots = [
         (slot.id, (holder := view.record(MachineRecord, namespace, slot.machine)) and holder.spec.id)
@@ -38,15 +38,15 @@ def of_set(view: View, node_set: NodeSet, facts: SetFacts) -> object:
     ]
     return (
         _of_inputs(view, node_set, all_services(node_set)),
-        [_of_member(each, facts) for each in members],
+        [_of_member(member, facts) for member in members],
         _of_classes(view, namespace, members),
         _of_pins(view, namespace, members),
         # Another machine, or another set, may have a name or an address that this one wants.
-        facts.member_faults and ([(each.name, each.spec) for each in view.all(MetalMachine, namespace)], given),
+        facts.member_faults and ([(other.name, other.spec) for other in view.all(MetalMachine, namespace)], given),
         [name for name, known in facts.members.items() if known.id is None],
         [slot for slot, holder in slots if slot != holder],
         facts.retired,
-        has_release(facts, [each for each in members if each.name in facts.members]),
+        has_release(facts, [member for member in members if member.name in facts.members]),
         _version(view.get(ConfigMap, namespace, hosts_config_map(node_set))),
     )
 
@@ -80,7 +80,7 @@ def _version(found: ConfigMap | Secret | MachineConfig | None) -> object:
 def _of_inputs(view: View, node_set: NodeSet, refs: list[ServiceRef]) -> object:
     namespace, registries = node_set.namespace, node_set.spec.registries
     services = {ref.name: found.spec for ref in refs if (found := view.get(NodeService, namespace, ref.name))}
-    sources = [_version(view.source(namespace, each)) for each in sources_of(node_set, services.values())]
+    sources = [_version(view.source(namespace, source)) for source in sources_of(node_set, services.values())]
     mirrors = registries and registries.open_shift and view.get(MachineConfig, "", MACHINE_CONFIG_NAME)
     readings = [read.spec for name in services if (read := view.record(ServiceRecord, namespace, name))]
     faults = [found.fault for name in services if (found := view.get(NodeService, namespace, name)) and found.fault]
@@ -88,7 +88,7 @@ def _of_inputs(view: View, node_set: NodeSet, refs: list[ServiceRef]) -> object:
 
 
 def _of_classes(view: View, namespace: str, members: list[Member]) -> object:
-    names = sorted({each.machine.spec.machine_class for each in members})
+    names = sorted({member.machine.spec.machine_class for member in members})
     return [(found := view.get(MachineClass, namespace, name)) and (found.fault or found.spec) for name in names]
 
 
@@ -105,7 +105,7 @@ def of_rollout(view: View, rollout: NodeRollout, facts: RolloutFacts) -> object:
     if not facts.started:
         return [*(_of_planned_set(view, rollout, name) for name in rollout.spec.node_sets), *facts.sites_read]
     assert facts.plan
-    batches = [each for each in facts.plan.batches if BatchState.PLANNED < each.state < BatchState.DONE]
+    batches = [batch for batch in facts.plan.batches if BatchState.PLANNED < batch.state < BatchState.DONE]
     members = [
         (member, batch.disruptive)
         for batch in batches
@@ -136,8 +136,8 @@ def _of_planned_set(view: View, rollout: NodeRollout, name: str) -> object:
         _of_inputs(view, node_set, services_for(rollout.spec, node_set)),
         (_of_classes(view, namespace, members), _of_pins(view, namespace, members)),
         [
-            (_standing(each), each.install, each.facts and (each.facts.applied, each.facts.handled is None))
-            for each in members
+            (_standing(member), member.install, member.facts and (member.facts.applied, member.facts.handled is None))
+            for member in members
         ],
     )
 
@@ -168,7 +168,7 @@ def _slots(view: View, namespace: str, set_name: str | None) -> object:
     if node_set is None:
         return None
     budget = view.record(BudgetRecord, namespace, budget_name(node_set))
-    return node_set.spec.disruption, budget and [each.id for each in budget.spec.slots]
+    return node_set.spec.disruption, budget and [slot.id for slot in budget.spec.slots]
 
 
 def of_membership(view: View, machine: MetalMachine, facts: MachineFacts, *, awaits_slot: bool) -> object:

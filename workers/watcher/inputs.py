@@ -37,8 +37,8 @@ from workers.watcher.cluster_api import of_owners
 from workers.watcher.view import NotSeenYet, View
 
 
-def look_at(view: View, ref: Ref, home: str) -> Trigger | None:
-    """None if a workflow could do nothing for the object, not even note that it has looked."""
+def trigger_for(view: View, ref: Ref, home: str) -> Trigger | None:
+    """None if a workflow could do nothing for the object, not even note that it has converged."""
     resource = view.resource(ref)
     inputs: object
     match resource:
@@ -127,8 +127,8 @@ def _of_subnet(view: View, subnet: Subnet) -> object:
         holder = view.record(MachineRecord, namespace, lease.spec.machine)
         return is_stray(lease, holder.spec if holder else None)
 
-    leases = [each for each in view.all(AddressLease, namespace) if each.spec.subnet == subnet.name]
-    return [each.name for each in leases if subnet.deleting or strays(each)]
+    leases = [lease for lease in view.all(AddressLease, namespace) if lease.spec.subnet == subnet.name]
+    return [lease.name for lease in leases if subnet.deleting or strays(lease)]
 
 
 def _waits_for(facts: MachineFacts, *reasons: Reason) -> bool:
@@ -181,7 +181,9 @@ def _of_metal(view: View, machine: MetalMachine, facts: MachineFacts, host: Host
 
 
 def _offers(view: View, machine: MetalMachine) -> list[str]:
-    return [each.name for each in view.offered_for_adoption(machine.namespace) if is_offered_to(machine, each.spec)]
+    return [
+        record.name for record in view.offered_for_adoption(machine.namespace) if is_offered_to(machine, record.spec)
+    ]
 
 
 def _supply(view: View, machine: MetalMachine) -> object:
@@ -192,7 +194,7 @@ def _supply(view: View, machine: MetalMachine) -> object:
 
 
 def _pool(view: View, namespace: str) -> str:
-    reserved = {each.spec.host or "" for each in view.machines(namespace) if not each.deleting}
+    reserved = {machine.spec.host or "" for machine in view.machines(namespace) if not machine.deleting}
     return digest([_standing(view, host) for host in view.all(Host, namespace)], sorted(reserved))
 
 
@@ -215,7 +217,7 @@ def _of_installed(view: View, namespace: str, machine: MachineFacts, host: HostF
     if resource and sickness and sickness.failed:
         machines, servers = view.all(MachineRecord, namespace), view.all(HostRecord, namespace)
         nodes = view.all(Node, cluster) if cluster is not None else []
-        specs = (each.spec for each in machines), (each.spec for each in servers)
+        specs = (machine_record.spec for machine_record in machines), (host_record.spec for host_record in servers)
         in_an_outage = outage(machine, resource, peers_of(machine, *specs, view.all(Host, namespace), nodes))
     return (
         _own(resource),
@@ -234,12 +236,14 @@ def _secrets_of_cluster(view: View, namespace: str, machine: MachineFacts) -> ob
 def _of_node(node: Node, machine: MachineFacts) -> object:
     assert machine.class_snapshot
     assert machine.class_snapshot.kubernetes
-    watched = {"Ready", *(each.type for each in machine.class_snapshot.health.conditions)}
-    conditions = [(each.type, each.status, each.last_transition_time) for each in node.status.conditions]
+    watched = {"Ready", *(policy.type for policy in machine.class_snapshot.health.conditions)}
+    conditions = [
+        (condition.type, condition.status, condition.last_transition_time) for condition in node.status.conditions
+    ]
     astray = follow_template(node, machine.class_snapshot.kubernetes.node_template) or uncordon(node)
     return (
         (node.metadata.uid, node.spec.provider_id),
-        [each for each in conditions if each[0] in watched],
+        [condition for condition in conditions if condition[0] in watched],
         # By its version, so that a drift which comes back just after it was mended is news again.
         astray and node.metadata.resource_version,
     )

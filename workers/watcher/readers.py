@@ -1,4 +1,4 @@
-"""Who must look again when an object changes. Whatever a reader asks for, present or not, it is told about."""
+"""Who must be told when an object changes. Whatever a reader asks for, present or not, it is told about."""
 
 import asyncio
 from collections import defaultdict

@@ -158,12 +158,12 @@ def _status_of(view: View, resource: Resource, moment: Moment) -> Status:
             return template_report(view, resource, moment)
         case NodeSet():
             of_set, rollouts = view.record(SetRecord, namespace, name), view.all(RolloutRecord, namespace)
-            members, runs = view.members(namespace, name), [each.spec for each in rollouts]
+            members, runs = view.members(namespace, name), [rollout.spec for rollout in rollouts]
             return set_status(resource, of_set.spec if of_set else None, members, runs, moment)
         case NodeService():
-            lacking = [each for each in files_of(resource.spec) if not (each.optional or view.source(namespace, each))]
+            lacking = [file for file in files_of(resource.spec) if not (file.optional or view.source(namespace, file))]
             read = view.record(ServiceRecord, namespace, name)
-            faults = [missing(each, namespace) for each in lacking]
+            faults = [missing(absent, namespace) for absent in lacking]
             return service_status(resource, read.spec if read else None, faults, moment)
         case NodeRollout():
             run = view.record(RolloutRecord, namespace, name)

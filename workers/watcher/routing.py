@@ -14,7 +14,7 @@ def is_installing(view: View, ref: Ref) -> bool:
 
 
 def is_starting(view: View, ref: Ref) -> bool:
-    """Whether a Host or a machine has yet to settle, to wait for something, or to get beyond its claim."""
+    """Whether a Host or a machine has yet to converge, to wait for something, or to get beyond its claim."""
     resource = view.resource(ref)
     if not (ref.kind == "Host" or ref.is_machine) or resource is None or resource.deleting or resource.paused:
         return False

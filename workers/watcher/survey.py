@@ -35,8 +35,8 @@ async def running_workflows(client: Client) -> dict[str, Problem | None]:
     request = ListWorkflowExecutionsRequest(namespace=client.namespace, query=RUNNING)
     while True:
         page = await client.workflow_service.list_workflow_executions(request, retry=True, timeout=RPC_TIMEOUT)
-        for each in page.executions:
-            id_, problems = each.execution.workflow_id, each.search_attributes.indexed_fields.get(TASK_PROBLEMS)
+        for run in page.executions:
+            id_, problems = run.execution.workflow_id, run.search_attributes.indexed_fields.get(TASK_PROBLEMS)
             found[id_] = _task_fails(id_) if problems and json.loads(problems.data or "[]") else None
         if not page.next_page_token:
             return found
@@ -50,7 +50,7 @@ async def workers_keep_up(client: Client) -> bool:
             namespace=client.namespace, task_queue=TaskQueue(name=MAIN_QUEUE), task_queue_type=kind, report_stats=True
         )
         queue = await client.workflow_service.describe_task_queue(request, timeout=RPC_TIMEOUT)
-        polled = any(now() - each.last_access_time.ToDatetime(UTC) < UNSERVED_AFTER for each in queue.pollers)
+        polled = any(now() - poller.last_access_time.ToDatetime(UTC) < UNSERVED_AFTER for poller in queue.pollers)
         if not polled and queue.stats.approximate_backlog_age.ToTimedelta() > UNSERVED_AFTER:
             return False
     return True

@@ -111,7 +111,7 @@ class View:
         return self._indexed(HostRecord, namespace, {OFFERED})
 
     def nodes_concerning(self, cluster: str, machine: MachineFacts, host: HostFacts) -> list[Node]:
-        return [each for each in self._indexed(Node, cluster, clues_to(machine, host)) if concerns(each, machine, host)]
+        return [node for node in self._indexed(Node, cluster, clues_to(machine, host)) if concerns(node, machine, host)]
 
     def first(self, versions: Sequence[type[T]], namespace: str, name: str | None) -> T | None:
         return next((found for model in versions if name and (found := self.get(model, namespace, name))), None)
@@ -153,15 +153,15 @@ class View:
         return self._members(namespace, [machine], [], [])[0] if machine else None
 
     def members(self, namespace: str, node_set: str) -> list[Member]:
-        machines = [each for each in self.all(MetalMachine, namespace) if each.node_set == node_set]
+        machines = [machine for machine in self.all(MetalMachine, namespace) if machine.node_set == node_set]
         return self._members(namespace, machines, self.all(AddressLease, namespace), self.all(Subnet, namespace))
 
     def _members(
         self, namespace: str, machines: list[MetalMachine], leases: list[AddressLease], subnets: list[Subnet]
     ) -> list[Member]:
-        facts = [found.spec for each in machines if (found := self.record(MachineRecord, namespace, each.name))]
-        servers = [server.spec for each in facts if (server := self.record(HostRecord, namespace, each.host))]
-        hosts = [host for each in servers if (host := self.get(Host, namespace, each.name))]
+        facts = [found.spec for machine in machines if (found := self.record(MachineRecord, namespace, machine.name))]
+        servers = [server.spec for own in facts if (server := self.record(HostRecord, namespace, own.host))]
+        hosts = [host for held in servers if (host := self.get(Host, namespace, held.name))]
         return members_of(machines, facts, servers, hosts, leases, subnets)
 
     def cluster_of(self, namespace: str, machine: MachineFacts) -> str | None:
@@ -182,10 +182,10 @@ class View:
     def address_book(self, namespace: str) -> AddressBook:
         return AddressBook(
             self.all(Subnet, namespace),
-            {each.spec.name: each.spec for each in self.all(SubnetRecord, namespace)},
+            {record.spec.name: record.spec for record in self.all(SubnetRecord, namespace)},
             self.all(AddressLease, namespace),
             self.machines(namespace),
-            [each.spec for each in self.all(MachineRecord, namespace)],
+            [record.spec for record in self.all(MachineRecord, namespace)],
         )
 
     def claimant_exists(self, record: HostRecord) -> bool:

@@ -17,7 +17,7 @@ from temper.state.search import tags_of
 from temper.state.work import LOOK_AGAIN, MAIN_QUEUE, Ref, Trigger, Urgency
 from workers.watcher.admission import AdmissionLimiter
 from workers.watcher.cache import Cache
-from workers.watcher.inputs import look_at
+from workers.watcher.inputs import trigger_for
 from workers.watcher.routing import is_installing, is_starting, priority_of
 from workers.watcher.survey import NO_TEMPORAL, NO_WORKER, RPC_TIMEOUT, running_workflows, workers_keep_up
 from workers.watcher.view import NotSeenYet
@@ -35,7 +35,7 @@ LONGEST_BREATH = 3
 class Sent(NamedTuple):
     inputs: str
     installing: bool
-    """Then only the install has heard of it, and the machine's own workflow must once the install is over."""
+    """The signal went straight to the install, so the machine's own workflow needs one when the install is over."""
 
 
 class Waker:
@@ -81,41 +81,41 @@ class Waker:
         resource = view.resource(ref)
         unreadable = view.unreadable_record(ref) or (resource and resource.fault and not resource.deleting)
         try:
-            look = None if unreadable else look_at(view, ref, self._home)
+            trigger = None if unreadable else trigger_for(view, ref, self._home)
         except NotSeenYet:
             return
         self.work_queue.rest(ref, view.objects_listed * REST_FOR_EACH_LISTED)
         record = view.record(RECORD_OF[ref.kind], ref.namespace, ref.name)
-        if look and ref.kind == "MachineClass":
+        if trigger and ref.kind == "MachineClass":
             self._timed.add(ref)
-        if look is None:
+        if trigger is None:
             if ref in self._unfinished:
                 await self._dismiss(ref, resource)
             if view.resource(ref) is None:
                 self._cache.forget(self.work_queue.add, ref)
-        elif record and record.spec.handled == look.inputs:
+        elif record and record.spec.handled == trigger.inputs:
             self._unfinished.pop(ref, None)
         elif record is None and is_starting(view, ref) and not self._admission.admits(ref):
             self._unfinished[ref] = None
-        elif (before := self._unfinished.get(ref)) != (news := Sent(look.inputs, is_installing(view, ref))):
+        elif (before := self._unfinished.get(ref)) != (news := Sent(trigger.inputs, is_installing(view, ref))):
             self._unfinished[ref], priority = None, priority_of(view, ref)
             if not (before and news.installing and await self._signal_if_running(ref.child_id("Provision"))):
-                await self._signal(look, priority)
+                await self._signal(trigger, priority)
             self._unfinished[ref] = news
             if priority == Urgency.NEW_MACHINE:
                 self.work_queue.rest(ref, self.breathing_space)
 
-    async def _signal(self, look: Trigger, priority: Urgency) -> None:
-        ref = look.ref
+    async def _signal(self, trigger: Trigger, priority: Urgency) -> None:
+        ref = trigger.ref
         try:
             await self._temporal.client.start_workflow(
                 ref.kind,
-                look,
+                trigger,
                 id=ref.workflow_id,
                 task_queue=MAIN_QUEUE,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
                 start_signal=LOOK_AGAIN,
-                start_signal_args=[look],
+                start_signal_args=[trigger],
                 static_summary=f"{ref.kind} {ref.namespace}/{ref.name}",
                 search_attributes=search.typed(tags_of(ref)),
                 priority=Priority(priority.value),
@@ -129,8 +129,8 @@ class Waker:
 
     async def _dismiss(self, ref: Ref, resource: Resource | None) -> None:
         """A workflow may still be waiting on behalf of an object that is gone, or paused before it got a Record."""
-        look = Trigger(ref=ref, inputs="gone", paused=resource is not None and resource.paused)
-        await self._signal_if_running(ref.workflow_id, look)
+        trigger = Trigger(ref=ref, inputs="gone", paused=resource is not None and resource.paused)
+        await self._signal_if_running(ref.workflow_id, trigger)
         del self._unfinished[ref]
 
     async def _signal_if_running(self, id_: str, *arguments: Trigger) -> bool:

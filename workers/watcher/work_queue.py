@@ -18,7 +18,7 @@ RETRY_SECONDS = 2
 SHORTEST_REST = 0.05
 LONGEST_REST = 5
 REST_FOR_EACH_LISTED = 0.001
-"""Whoever reads a whole fleet at each turn then gets a few percent of the watcher's time, and not all."""
+"""Whoever reads a whole fleet each time then gets a few percent of the watcher's time, and not all."""
 
 
 class WorkQueue:
@@ -31,7 +31,7 @@ class WorkQueue:
     ) -> None:
         """An `expected` error is an outage: it is retried like any other, without a traceback.
 
-        Each turn begins by waiting for the `gate`, which may take any time. `handle` may not.
+        Each pass begins by waiting for the `gate`, which may take any time. `handle` may not.
         """
         self._handle = handle
         self._expected = expected
@@ -60,7 +60,7 @@ class WorkQueue:
             asyncio.get_running_loop().call_later(RETRY_SECONDS, due)
 
     def rest(self, ref: Ref, seconds: float) -> None:
-        """For the one in hand: its next turn comes no sooner than this, and takes in all that happens meanwhile."""
+        """Delays the next pass over the object that is being handled. That pass covers all that happens meanwhile."""
         if seconds >= SHORTEST_REST:
             self._rests[ref] = max(self._rests.get(ref, 0), min(seconds, LONGEST_REST))
 

@@ -1,4 +1,4 @@
-"""What membership of a set adds to an operation: a turn under the budget before it, and chores after it."""
+"""What membership of a set adds to an operation: a slot of the budget before it, and follow-up work after it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ async def await_budget(steps: Steps, job: Job) -> None:
 
 
 async def do_follow_up(due: Outcome[FollowUp | None]) -> Outcome[Any]:
-    """After one, there is always another look."""
+    """Afterwards the machine is always reconciled again, since more may be due."""
     if (follow_up := due.value) is None:
         return due
     activity = configure_member if follow_up.step == Step.CONFIGURE else verify_and_close

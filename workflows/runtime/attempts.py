@@ -38,8 +38,9 @@ BRIEFLY = RetryPolicy(initial_interval=timedelta(seconds=1), maximum_attempts=3)
 ONCE = RetryPolicy(maximum_attempts=1)
 IN_PLACE_TIMEOUT = timedelta(seconds=5)
 WAITING_INSIDE = (cache_image, drain_node)
-# A signal voids the task that would close a workflow, with its local activities' results. These cause such a signal,
-# and the steps before them, run again, would find their operation over and report it as superseded.
+# Temporal discards a workflow's last task, and the results of its local activities, if a signal arrives meanwhile.
+# These steps end the operation, which makes the watcher send one. Were they local, the earlier steps of that task would
+# run again, find the operation over, and report a success as superseded.
 ENDING_AN_OPERATION = (conclude, forget_machine, give_up, mark_running, park)
 NEVER_IN_PLACE = (*WAITING_INSIDE, *ENDING_AN_OPERATION)
 ATTEMPT_TIMEOUT = timedelta(minutes=5)
@@ -104,7 +105,7 @@ class HistoryFull(Exception):
 
 
 class Wakeup:
-    """The signal "look again"."""
+    """Whether the signal to reconcile has come since the last attempt began."""
 
     def __init__(self) -> None:
         self.pending = False
@@ -139,5 +140,5 @@ def waiting_for(problem: Problem) -> str:
 
 
 def pause_for(stop: Stop, waited: float) -> float:
-    """Seconds until the next look, if no signal comes. The longer a wait has lasted, the rarer the polls."""
+    """Seconds until the next attempt, if no signal comes. The longer a wait has lasted, the rarer the polls."""
     return 300 if stop == Stop.WAIT else min(max(waited / 4, 2), 60)

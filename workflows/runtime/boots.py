@@ -49,7 +49,7 @@ class Boot:
         if upkeep.stop:
             self._left = max(self._left, min(self._job.timeout, 2 * CHECK_AFTER))  # time to call again
             return Outcome(stop=upkeep.stop, problem=upkeep.problem)
-        if self._left > 0:  # so the step gets one more look after the time is up
+        if self._left > 0:  # so the step gets one more attempt after the time is up
             self._left -= silence
             return expecting
         problem = Problem(

@@ -57,7 +57,9 @@ class Display:
         self._refresh()
 
     def _refresh(self) -> None:
-        worst_first = sorted(self._branches.values(), key=lambda each: each.reason is None or each.reason in ROUTINE)
+        worst_first = sorted(
+            self._branches.values(), key=lambda standing: standing.reason is None or standing.reason in ROUTINE
+        )
         details = "\n\n".join(map(str, worst_first[:BRANCHES_SHOWN]))
         workflow.set_current_details(details.encode()[:DETAILS_BYTES].decode(errors="ignore"))
         step, reason = (worst_first[0].step, worst_first[0].reason) if worst_first else (None, None)
@@ -82,8 +84,8 @@ def inherited() -> TypedSearchAttributes:
     passing = (Attribute.STEP, Attribute.WAITING)
     return TypedSearchAttributes(
         [
-            SearchAttributePair(each.key, each.value)
-            for each in workflow.info().typed_search_attributes
-            if each.key.name in list(Attribute) and each.key.name not in passing
+            SearchAttributePair(pair.key, pair.value)
+            for pair in workflow.info().typed_search_attributes
+            if pair.key.name in list(Attribute) and pair.key.name not in passing
         ]
     )

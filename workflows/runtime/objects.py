@@ -1,4 +1,4 @@
-"""What the workflows of all resources share: look, until nothing is left to do."""
+"""What the workflows of all resources share: reconcile, until nothing is left to do."""
 
 from __future__ import annotations
 

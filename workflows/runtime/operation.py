@@ -67,7 +67,7 @@ class OperationWorkflow(ABC):
         try:
             target = Target.model_validate(arguments[0])
         except ValidationError as error:
-            faults = "; ".join(f"{each['loc'][0]}: {each['msg']}" for each in error.errors())
+            faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
             raise _refusal(f"The input is not valid: {faults}.", f"For example: {EXAMPLE}") from None
         return Ask(
             type=self.ASKED_AS,

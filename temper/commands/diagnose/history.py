@@ -55,12 +55,12 @@ async def read_history(kube: Kube, target: str, namespace: str | None, limit: in
         history.note = f"Temporal cannot be asked, so this is only what the Records know. {error}"
     else:
         history.note = None if history.runs else "Temporal has no run of it, or has forgotten them."
-    first = min((each.began.replace(microsecond=0) for each in history.runs), default=None)
+    first = min((run.began.replace(microsecond=0) for run in history.runs), default=None)
     try:
-        moments = sorted(await _remembered(kube, scene, resource), key=lambda each: each.time)
+        moments = sorted(await _remembered(kube, scene, resource), key=lambda moment: moment.time)
     except Unreadable as error:
         moments, history.note = [], f"{history.note or ''} {error.problem.message}".strip()
-    history.from_the_records = [each for each in moments if first is None or each.time <= first]
+    history.from_the_records = [moment for moment in moments if first is None or moment.time <= first]
     return history
 
 
@@ -89,9 +89,11 @@ def query_for(kind: str, namespace: str, name: str) -> str:
 
 async def runs_of(client: Client, query: str, limit: int) -> list[Run]:
     """The latest that did anything, the oldest of them first."""
-    listed = [each async for each in client.list_workflows(query, limit=LOOKED_THROUGH, rpc_timeout=RPC_TIMEOUT)]
+    listed = [
+        execution async for execution in client.list_workflows(query, limit=LOOKED_THROUGH, rpc_timeout=RPC_TIMEOUT)
+    ]
     runs: list[Run] = []
-    for execution in sorted(listed, key=lambda each: each.start_time, reverse=True):
+    for execution in sorted(listed, key=lambda listed_run: listed_run.start_time, reverse=True):
         if len(runs) < limit and (run := await _read(client, execution)):
             runs.append(run)
     return runs[::-1]
@@ -106,12 +108,12 @@ async def _read(client: Client, execution: WorkflowExecution) -> Run | None:
             raise
         return None
     run = run_of(execution.id, execution.run_id, events)
-    tags = {each.key.name: each.value for each in execution.typed_search_attributes}
+    tags = {pair.key.name: pair.value for pair in execution.typed_search_attributes}
     run.machine = tags.get(Attribute.MACHINE)
-    if run.type in (*MACHINE_KINDS, "NodeRollout"):  # these mostly look, and start the runs that do the work
-        run.steps = [each for each in run.steps if each.waits or each.step in list(Step)]
+    if run.type in (*MACHINE_KINDS, "NodeRollout"):  # these mostly reconcile, and start the runs that do the work
+        run.steps = [span for span in run.steps if span.waits or span.step in list(Step)]
     if "/drain-" in execution.id and execution.parent_id:  # its parent has it as a step
-        return run if any(each.waits for each in run.steps) else None
+        return run if any(span.waits for span in run.steps) else None
     return run if run.steps or run.asked_by else None
 
 
@@ -139,10 +141,10 @@ def _of_a_server(facts: HostFacts) -> Iterator[tuple[datetime | None, str]]:
         return f", asked for by {by}" if by else ""
 
     claim, operation = facts.claim, facts.operation
-    yield from ((each.time, f"Disk {each.disk} erased ({each.method}).") for each in facts.erased)
+    yield from ((erasure.time, f"Disk {erasure.disk} erased ({erasure.method}).") for erasure in facts.erased)
     if install := facts.install:
         yield install.since, f"{'Adopted install' if install.adopted else 'Install'} on {facts.name}: {install.state}."
-    yield from ((each.time, f"Repair by {each.action}.") for each in (claim.repairs if claim else ()))
+    yield from ((repair.time, f"Repair by {repair.action}.") for repair in (claim.repairs if claim else ()))
     if claim and (last := claim.last):
         yield last.time, f"{last.type}{asked(last.asked_by)}: {last.state}. {last.description}"
     if claim and claim.sickness:

@@ -75,13 +75,13 @@ def run_of(workflow: str, run: str, events: Sequence[HistoryEvent]) -> Run:
         began=_time(events[0]),
         ended=ended,
         outcome=one_line(outcome or "Under way"),
-        steps=_spans([each for each in _calls(events) if _is_work(each)], ended),
+        steps=_spans([call for call in _calls(events) if _is_work(call)], ended),
     )
 
 
 def _is_work(call: _Call) -> bool:
-    only_a_look = call.step.startswith("Reading the ") and call.step not in list(Step) and not call.reason
-    return not (only_a_look or call.step.startswith(_BOOKKEEPING))
+    only_a_read = call.step.startswith("Reading the ") and call.step not in list(Step) and not call.reason
+    return not (only_a_read or call.step.startswith(_BOOKKEEPING))
 
 
 def _spans(calls: list[_Call], ended: datetime | None) -> list[Span]:

@@ -154,9 +154,9 @@ def pools_of(machine: MetalMachine) -> list[AddressPool]:
 
 def without_pools(machine: MetalMachine, class_snapshot: MachineClassSpec) -> MachineClassSpec:
     """With only the networks whose addresses come from Subnets."""
-    pooled = {each.network for each in pools_of(machine)}
+    pooled = {pool.network for pool in pools_of(machine)}
     return class_snapshot.model_copy(
-        update={"networks": [each for each in class_snapshot.networks if each.network not in pooled]}
+        update={"networks": [network for network in class_snapshot.networks if network.network not in pooled]}
     )
 
 

@@ -50,7 +50,7 @@ def temper_machine_status(
     facts = own_facts(machine, found)
     server = server if facts and holds_claim(facts, server) else None
     paused = is_paused(machine, machine.owners.cluster)
-    findings = {each.type: _finding(each) for each in plain.conditions}
+    findings = {condition.type: _finding(condition) for condition in plain.conditions}
     ready, waiting = findings["Ready"], plain.waiting
     if paused and waiting and waiting.reason == Reason.PAUSED:
         ready = replace(ready, message=str(PAUSED_BY_CLUSTER))
@@ -66,10 +66,12 @@ def temper_machine_status(
         node,
         PAUSE if paused else findings.get("Paused", NOT_PAUSED),
     )
-    findings |= {each.type: each for each in ours}
-    conditions = [as_condition(each, machine.status, plain.observed_generation, moment) for each in findings.values()]
+    findings |= {condition.type: condition for condition in ours}
+    conditions = [
+        as_condition(finding, machine.status, plain.observed_generation, moment) for finding in findings.values()
+    ]
     if waiting is None and ready.status != "True":
-        unready = next(each for each in conditions if each.type == "Ready")
+        unready = next(condition for condition in conditions if condition.type == "Ready")
         waiting = Wait(reason=unready.reason, message=unready.message, since=unready.last_transition_time)
 
     # Not by the Node's readiness: that needs a network plugin, which may come only once the machine counts.
@@ -160,13 +162,14 @@ def template_status(
         missing = Problem(reason=Reason.CLASS_MISSING, message=message, remedy="Create it.")
         return TemperMachineTemplateStatus(**_common(template, NotReady(missing), moment))
     fitting = [
-        each.facts.hardware
-        for each in pool
-        if each.facts and each.facts.hardware and not shortfall(machine_class.spec.hardware, each.facts)
+        candidate.facts.hardware
+        for candidate in pool
+        if candidate.facts and candidate.facts.hardware and not shortfall(machine_class.spec.hardware, candidate.facts)
         if all(
-            one.matches(each.host.metadata.labels) for one in (wanted.host_selector, machine_class.spec.host_selector)
+            one.matches(candidate.host.metadata.labels)
+            for one in (wanted.host_selector, machine_class.spec.host_selector)
         )
-        if wanted.site in (None, each.host.spec.site) and wanted.host in (None, each.host.name)
+        if wanted.site in (None, candidate.host.spec.site) and wanted.host in (None, candidate.host.name)
     ]
     if not fitting:
         none = Problem(
@@ -174,8 +177,8 @@ def template_status(
         )
         return TemperMachineTemplateStatus(**_common(template, NotReady(none), moment))
     least = {
-        "cpu": min((each.cpus for each in fitting if each.cpus), default=None),
-        "memory": min((each.memory for each in fitting if each.memory), key=size_in_bytes, default=""),
+        "cpu": min((candidate.cpus for candidate in fitting if candidate.cpus), default=None),
+        "memory": min((candidate.memory for candidate in fitting if candidate.memory), key=size_in_bytes, default=""),
     }
     return TemperMachineTemplateStatus(
         capacity={name: str(amount) for name, amount in least.items() if amount} or None,

@@ -15,7 +15,7 @@ from temper.state.operation import Grace
 from temper.state.record import InstallState
 
 READING_LASTS = timedelta(seconds=30)
-"""For how long a look at the server's power counts."""
+"""For how long a reading of the server's power counts."""
 OVERSLEPT = timedelta(minutes=5)
 """Nothing may be written during a pause, so an erase that is this late is the only sign that there was one."""
 

@@ -121,15 +121,15 @@ def objection(demand: Demand, candidate: Candidate) -> str | None:
 def choose_host(demand: Demand, pool: list[Candidate], earlier_choice: str | None = None) -> Candidate:
     """Of the Hosts that fit, one with its owner's data; then by name, in the zone with the fewest of its class."""
     wanted = demand.machine.spec
-    considered = [each for each in pool if wanted.host in (None, each.host.name)]
-    grounds = {each.host.name: objection(demand, each) for each in considered}
-    fitting = [each for each in considered if grounds[each.host.name] is None]
+    considered = [candidate for candidate in pool if wanted.host in (None, candidate.host.name)]
+    grounds = {candidate.host.name: objection(demand, candidate) for candidate in considered}
+    fitting = [candidate for candidate in considered if grounds[candidate.host.name] is None]
     if not fitting:
         raise _nothing_fits(demand.machine, considered, grounds)
     neighbours = Counter(
-        each.zone
-        for each in pool
-        if each.facts and each.facts.claim and each.facts.claim.machine_class == wanted.machine_class
+        candidate.zone
+        for candidate in pool
+        if candidate.facts and candidate.facts.claim and candidate.facts.claim.machine_class == wanted.machine_class
     )
 
     def rank(candidate: Candidate) -> tuple[bool, int, int, str]:

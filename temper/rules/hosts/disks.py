@@ -181,7 +181,7 @@ def twins_to_erase(
         disk
         for disk in _distinct(report.disks)
         if (disk.content.state == "Installed" or ids & set(disk.content.partitions))
-        and not any(_same(disk, each) for each in (spoken_for.root, *spoken_for.others))
+        and not any(_same(disk, chosen) for chosen in (spoken_for.root, *spoken_for.others))
     ]
 
     def may_go(disk: Disk) -> bool:

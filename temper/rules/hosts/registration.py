@@ -1,4 +1,4 @@
-"""What a look at a server, and a person's request, mean for its Host."""
+"""What a reading of a server, and a person's request, mean for its Host."""
 
 from datetime import datetime
 
@@ -126,6 +126,6 @@ def hold_after_sighting(host: Host, facts: HostFacts, power: Power, now: datetim
 
 
 def hold_after_edit(host: Host, facts: HostFacts) -> Hold | None:
-    """A hold that a wrong hint caused ends when the Host is edited. The next look may well renew it."""
+    """A hold that a wrong hint caused ends when the Host is edited. The agent's next report may well renew it."""
     hold = facts.hold
     return None if hold and hold.generation not in (None, host.metadata.generation) else hold

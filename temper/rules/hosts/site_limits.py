@@ -25,8 +25,8 @@ def admit_install(
     site: SiteFacts, permit: Permit, limit: int, over: list[Permit], *, in_service: bool
 ) -> Problem | None:
     """Like the next, it changes `site`, and returns why the asker must wait, if it must."""
-    site.installs = [each for each in site.installs if each not in over]
-    if any(each.operation == permit.operation for each in site.installs):
+    site.installs = [other for other in site.installs if other not in over]
+    if any(other.operation == permit.operation for other in site.installs):
         return None
     if _has_room(site.installs, site.next_installs, permit, limit, in_service):
         site.installs.append(permit)
@@ -42,7 +42,7 @@ def admit_install(
 
 def admit_power_on(site: SiteFacts, permit: Permit, limit: int, *, in_service: bool) -> Problem | None:
     site.power_ons = [
-        each for each in _others(site.power_ons, permit) if _is_recent(each, permit.since, POWER_ON_LASTS)
+        other for other in _others(site.power_ons, permit) if _is_recent(other, permit.since, POWER_ON_LASTS)
     ]
     if _has_room(site.power_ons, site.next_power_ons, permit, limit, in_service):
         site.power_ons.append(permit)
@@ -59,7 +59,7 @@ def renew_power_on(site: SiteFacts, permit: Permit) -> None:
 
 def _has_room(holders: list[Permit], places: list[Permit], permit: Permit, limit: int, in_service: bool) -> bool:
     """A machine in service that must wait keeps one of the `places`, and first installs leave a permit for each."""
-    places[:] = [each for each in _others(places, permit) if _is_recent(each, permit.since, PLACE_LASTS)]
+    places[:] = [other for other in _others(places, permit) if _is_recent(other, permit.since, PLACE_LASTS)]
     has_room = len(holders) + (0 if in_service else len(places)) < limit
     if in_service and not has_room and len(places) < limit:
         places.append(permit)
@@ -67,7 +67,7 @@ def _has_room(holders: list[Permit], places: list[Permit], permit: Permit, limit
 
 
 def _others(permits: list[Permit], own: Permit) -> list[Permit]:
-    return [each for each in permits if each.operation != own.operation]
+    return [other for other in permits if other.operation != own.operation]
 
 
 def _is_recent(permit: Permit, moment: datetime, span: timedelta) -> bool:

@@ -35,7 +35,7 @@ def ailments(machine: MachineFacts, host: HostFacts, node: Node | None) -> list[
         found = [_ailment(policy, "Ready", Reason.POWERED_OFF, "The server is powered off.")]
     else:
         found = []
-    present = {(each.type, each.status) for each in node.status.conditions} if node else set()
+    present = {(condition.type, condition.status) for condition in node.status.conditions} if node else set()
     for bad in policy.conditions:
         if (bad.type, bad.status) in present:
             message = f"Node {machine.node} has {bad.type}={bad.status}."
@@ -56,7 +56,7 @@ def _went_off_after(node: Node, host: HostFacts) -> bool:
 
 
 def look_every(found: list[Ailment]) -> float:
-    return min(max(min(each.timeout for each in found) / 20, 2), 30)
+    return min(max(min(ailment.timeout for ailment in found) / 20, 2), 30)
 
 
 def assess(before: Sickness | None, found: list[Ailment], now: datetime) -> Sickness | None:
@@ -66,9 +66,9 @@ def assess(before: Sickness | None, found: list[Ailment], now: datetime) -> Sick
     gap = (now - before.checked).total_seconds() if before and before.checked else float("inf")
     running = before.clocks if before and gap <= 2 * look_every(found) + SLACK_SECONDS else {}
     sickness = Sickness(
-        problem=Problem(reason=found[0].problem.reason, message=" ".join(each.problem.message for each in found)),
+        problem=Problem(reason=found[0].problem.reason, message=" ".join(ailment.problem.message for ailment in found)),
         since=before.since if before else now,
-        clocks={each.key: running.get(each.key, now) for each in found},
+        clocks={ailment.key: running.get(ailment.key, now) for ailment in found},
         checked=now,
     )
     sickness.failed = bool(before and before.failed) or is_overdue(sickness, found, now)

@@ -107,7 +107,7 @@ def abandon(host: HostFacts, word: Literal["Abandon", "ConfirmOff"], why: Proble
 
 def with_remains(host: HostFacts, machine: MachineFacts) -> HostFacts:
     left = machine.model_copy(update={"note": None, "handled": None, "network": None})
-    return host.model_copy(update={"remains": [*(each for each in host.remains if each.id != left.id), left]})
+    return host.model_copy(update={"remains": [*(earlier for earlier in host.remains if earlier.id != left.id), left]})
 
 
 def awaits_rollout(failure: Problem, node_set: NodeSet) -> Problem:

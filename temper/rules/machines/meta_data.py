@@ -44,8 +44,8 @@ def _look_up(datum: MetaDatum, machine: MachineFacts, host: Host) -> tuple[str |
         return host.spec.boot_mac and host.spec.boot_mac.lower(), f"spec.bootMAC {on_host}"
     if datum.address:
         network, family = datum.address.network, datum.address.family
-        leased = [each for each, on in machine.leased.items() if on == network]
-        fitting = (each for each in leased if family == f"IPv{ip_address(each).version}")
+        leased = [address for address, on in machine.leased.items() if on == network]
+        fitting = (address for address in leased if family == f"IPv{ip_address(address).version}")
         return next(fitting, None), f"an {family} address from the network {network}"
     if datum.number:
         digits = re.search(r"[0-9]+$", machine.name)

@@ -50,20 +50,20 @@ def peers_of(
     nodes: Iterable[Node],
 ) -> list[Peer]:
     """The installed machines of its cluster, itself too, but for those that someone is taking down on purpose."""
-    servers = {each.name: each for each in host_facts}
-    zones = {each.name: each.metadata.labels.get(ZONE, "") for each in hosts}
-    by_name = {each.name: each for each in nodes}
+    servers = {server.name: server for server in host_facts}
+    zones = {host.name: host.metadata.labels.get(ZONE, "") for host in hosts}
+    by_name = {node.name: node for node in nodes}
     peers = []
-    for each in machines:
-        host = servers.get(each.host or "")
-        if host is None or not holds_claim(each, host) or cluster_of(each) != cluster_of(machine):
+    for peer in machines:
+        host = servers.get(peer.host or "")
+        if host is None or not holds_claim(peer, host) or cluster_of(peer) != cluster_of(machine):
             continue
         running = host.install is not None and host.install.state == InstallState.RUNNING
         left_off = (
-            host.operation is None and each.class_snapshot and is_to_stay_off(host.power, each.class_snapshot.health)
+            host.operation is None and peer.class_snapshot and is_to_stay_off(host.power, peer.class_snapshot.health)
         )
         if running and not left_off and (host.operation is None or host.operation.is_repair):
-            peers.append(Peer(zones.get(host.name, ""), not ailments(each, host, by_name.get(each.node or ""))))
+            peers.append(Peer(zones.get(host.name, ""), not ailments(peer, host, by_name.get(peer.node or ""))))
     return peers
 
 
@@ -72,10 +72,10 @@ def outage(machine: MachineFacts, host: Host, peers: list[Peer]) -> Problem | No
     zone, share = host.metadata.labels.get(ZONE), machine.class_snapshot.health.outage_percent
     scopes = {
         "the cluster" if machine.node else "the namespace": peers,
-        f"zone {zone}": [each for each in peers if each.zone == zone],
+        f"zone {zone}": [peer for peer in peers if peer.zone == zone],
     }
     for place, members in scopes.items():
-        down = sum(not each.healthy for each in members)
+        down = sum(not peer.healthy for peer in members)
         if down >= 2 and 100 * down > share * len(members):
             return Problem(
                 reason=Reason.OUTAGE,
@@ -105,8 +105,8 @@ def next_repair(
         return Problem(reason=Reason.ROLLING_OUT, message=f"It is not repaired while {facts.reservation.asker} has it.")
     if is_to_stay_off(server.power, policy):
         return stays_off(machine)
-    tried = [each.action for each in server.claim.repairs if each.time >= sickness.since]
-    recent = [each for each in server.claim.repairs if now - each.time < REMEMBERED_FOR]
+    tried = [attempt.action for attempt in server.claim.repairs if attempt.time >= sickness.since]
+    recent = [attempt for attempt in server.claim.repairs if now - attempt.time < REMEMBERED_FOR]
     afresh = f"{by_hand} `temper machine retry {target}` lets the repairs start again."
     if "Reimage" in tried or (tried and policy.repair == "Reboot"):
         return Problem(reason=Reason.REPAIRS_SPENT, message=f"A {tried[-1].lower()} did not help.", remedy=afresh)

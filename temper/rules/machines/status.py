@@ -194,17 +194,19 @@ def _mirror(sight: NodeSight | None) -> list[Finding]:
     if sight.node is None:
         return [Finding("NodeReady", "False", Reason.NODE_GONE, "The Node does not exist.")]
     mirrored = {
-        f"Node{one_line(each.type)[:256]}": each
-        for each in sorted(sight.node.status.conditions, key=lambda each: (each.type != "Ready", each.type))
+        f"Node{one_line(condition.type)[:256]}": condition
+        for condition in sorted(
+            sight.node.status.conditions, key=lambda condition: (condition.type != "Ready", condition.type)
+        )
     }
     return [
         Finding(
             type_,
-            "True" if each.status == "True" else "False" if each.status == "False" else "Unknown",
-            one_line(each.reason)[:256] or "NoReason",
-            one_line(each.message)[:512],
+            "True" if condition.status == "True" else "False" if condition.status == "False" else "Unknown",
+            one_line(condition.reason)[:256] or "NoReason",
+            one_line(condition.message)[:512],
         )
-        for type_, each in list(mirrored.items())[:MIRRORED_AT_MOST]
+        for type_, condition in list(mirrored.items())[:MIRRORED_AT_MOST]
     ]
 
 

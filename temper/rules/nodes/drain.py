@@ -75,7 +75,7 @@ def workload_of(pod: Pod) -> str:
 def take_stock(drain: Draining, load: Load, now: datetime, *, just_cordoned: bool) -> Draining:
     """Notes the time that has passed, the pods that are this drain's to move, and those that have gone."""
     first = just_cordoned or drain.rounds == 0
-    known, present = {each.uid for each in drain.pods}, {pod.metadata.uid for pod in load.pods}
+    known, present = {drained.uid for drained in drain.pods}, {pod.metadata.uid for pod in load.pods}
     newcomers = [
         DrainedPod(uid=uid, name=pod.label, workload=workload_of(pod), volumes=load.volumes.get(uid, []))
         for pod in load.pods
@@ -84,15 +84,15 @@ def take_stock(drain: Draining, load: Load, now: datetime, *, just_cordoned: boo
     ]
     spent = drain.spent + min(max((now - drain.ticked).total_seconds(), 0), LONGEST_TICK)
     pods = [
-        each.model_copy(deep=True)
-        for each in (*drain.pods, *newcomers)
-        if each.uid in present or load.attached & set(each.volumes) or _is_unreplaced(each, load)
+        drained.model_copy(deep=True)
+        for drained in (*drain.pods, *newcomers)
+        if drained.uid in present or load.attached & set(drained.volumes) or _is_unreplaced(drained, load)
     ]
-    for each in pods:
-        if each.uid in present:
-            each.replicas = max(each.replicas, load.ready.get(each.workload, 0))
-        elif each.gone_at is None:
-            each.gone_at = spent
+    for drained in pods:
+        if drained.uid in present:
+            drained.replicas = max(drained.replicas, load.ready.get(drained.workload, 0))
+        elif drained.gone_at is None:
+            drained.gone_at = spent
     rounds = 1 if first else drain.rounds + bool(newcomers)
     unready_at = None if load.node_ready else spent if drain.unready_at is None else drain.unready_at
     changes = {"pods": pods, "rounds": rounds, "spent": spent, "ticked": now, "unready_at": unready_at}
@@ -119,12 +119,16 @@ def stuck_volumes(drain: Draining, load: Load, detach_timeout: float) -> list[st
 
 
 def plan(drain: Draining, load: Load, detach_timeout: float) -> EvictionPlan:
-    ours = {each.uid: each for each in drain.pods}
+    ours = {drained.uid: drained for drained in drain.pods}
     pods = sorted((pod for pod in load.pods if pod.metadata.uid in ours), key=lambda pod: pod.label)
     leaving = [pod for pod in pods if pod.deleting]
-    gone = [each for each in drain.pods if each.gone_at is not None and not _is_overdue(drain, each, detach_timeout)]
-    awaited = [each for each in gone if _undetached(each, load) or _is_unreplaced(each, load)]
-    busy = {each.workload for each in awaited} | {workload_of(pod) for pod in leaving if pod.claims}
+    gone = [
+        drained
+        for drained in drain.pods
+        if drained.gone_at is not None and not _is_overdue(drain, drained, detach_timeout)
+    ]
+    awaited = [drained for drained in gone if _undetached(drained, load) or _is_unreplaced(drained, load)]
+    busy = {drained.workload for drained in awaited} | {workload_of(pod) for pod in leaving if pod.claims}
     evict, queued = [], []
     for pod in pods:
         if pod.deleting:
@@ -157,7 +161,7 @@ def ending(
 
 
 def _may_be_given_up(drain: Draining, node: Node, host: HostFacts, class_snapshot: MachineClassSpec) -> bool:
-    silent = not any((each.type, each.status) == ("Ready", "False") for each in node.status.conditions)
+    silent = not any((condition.type, condition.status) == ("Ready", "False") for condition in node.status.conditions)
     failed = bool(host.claim and host.claim.sickness and host.claim.sickness.failed)
     lasting = drain.unready_at is not None and drain.spent - drain.unready_at >= DEAD_AFTER
     return class_snapshot.health.repair != "None" and (silent or failed or lasting)
@@ -187,7 +191,7 @@ def way_around(machine: MetalMachine, traits: Traits) -> str:
 def seconds_to_next_deadline(drain: Draining, timeout: float, detach_timeout: float) -> float:
     deadlines = [timeout, *(pod.gone_at + detach_timeout for pod in drain.pods if pod.gone_at is not None)]
     deadlines += [] if drain.unready_at is None else [drain.unready_at + DEAD_AFTER]
-    return min((each - drain.spent for each in deadlines if each > drain.spent), default=float("inf"))
+    return min((deadline - drain.spent for deadline in deadlines if deadline > drain.spent), default=float("inf"))
 
 
 def never_allows(budget: Budget) -> bool:
@@ -204,7 +208,7 @@ def never_allows(budget: Budget) -> bool:
 def budget_objection(pod: Pod, budgets: list[Budget]) -> str | None:
     covering = [budget for budget in budgets if budget.covers(pod)]
     if len(covering) > 1:
-        names = " and ".join(each.name for each in covering)
+        names = " and ".join(budget.name for budget in covering)
         return f"PodDisruptionBudgets {names} all cover it, and so can never allow an eviction"
     if not covering:
         return None
@@ -294,7 +298,7 @@ class Forecast:
 
 def forecast(load: Load) -> list[Forecast]:
     """What a drain would do now. Each eviction uses up one disruption of its budget."""
-    allowed = {(each.namespace, each.name): each.status.disruptions_allowed for each in load.budgets}
+    allowed = {(budget.namespace, budget.name): budget.status.disruptions_allowed for budget in load.budgets}
     lines = []
     for pod in sorted(load.pods, key=lambda pod: pod.label):
         if stays(pod):
@@ -304,10 +308,10 @@ def forecast(load: Load) -> list[Forecast]:
             continue
         # The Eviction API asks no budget about a pod that is not running.
         exempt = pod.deleting or pod.status.phase in ("Pending", "Succeeded", "Failed")
-        covering = [] if exempt else [each for each in load.budgets if each.covers(pod)]
-        blocked = len(covering) > 1 or any(allowed[each.namespace, each.name] <= 0 for each in covering)
-        for each in covering:
-            allowed[each.namespace, each.name] -= 1
+        covering = [] if exempt else [budget for budget in load.budgets if budget.covers(pod)]
+        blocked = len(covering) > 1 or any(allowed[budget.namespace, budget.name] <= 0 for budget in covering)
+        for budget in covering:
+            allowed[budget.namespace, budget.name] -= 1
         notes = [_would_block(pod, covering)] if blocked else []
         lines.append(Forecast(pod.label, "blocked" if blocked else "evicted", notes + _losses(pod)))
     return lines

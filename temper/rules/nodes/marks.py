@@ -42,7 +42,7 @@ def name_provider(node: Node, machine: MachineFacts) -> Json | None:
 
 def follow_template(node: Node, template: NodeTemplate | None) -> Json | None:
     template, before = template or NodeTemplate(), _applied(node)
-    taints = {_taint_key(each.to_json()): each.to_json() for each in template.taints}
+    taints = {_taint_key(taint.to_json()): taint.to_json() for taint in template.taints}
     applied = Applied(labels=sorted(template.labels), annotations=sorted(template.annotations), taints=sorted(taints))
     receipt = {APPLIED: applied.model_dump_json()} if applied != Applied() else {}
     metadata = {
@@ -51,10 +51,10 @@ def follow_template(node: Node, template: NodeTemplate | None) -> Json | None:
             node.metadata.annotations, [*before.annotations, APPLIED], template.annotations | receipt
         ),
     }
-    present = {_taint_key(each): each for each in node.spec.taints}
-    values = {key: each.get("value", "") for key, each in present.items()}
-    if changes := _changes(values, before.taints, {key: each.get("value", "") for key, each in taints.items()}):
-        kept = [each for key, each in present.items() if key not in changes]
+    present = {_taint_key(taint): taint for taint in node.spec.taints}
+    values = {key: taint.get("value", "") for key, taint in present.items()}
+    if changes := _changes(values, before.taints, {key: taint.get("value", "") for key, taint in taints.items()}):
+        kept = [taint for key, taint in present.items() if key not in changes]
         return {"metadata": metadata, "spec": {"taints": kept + [taints[key] for key in changes if key in taints]}}
     return {"metadata": metadata} if any(metadata.values()) else None
 

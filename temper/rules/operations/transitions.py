@@ -125,7 +125,10 @@ def commit(server: HostFacts, operation: Operation, now: datetime) -> None:
         return
     if operation.is_repair:
         attempt = RepairAttempt(action="Reimage" if operation.installs else "Reboot", time=now)
-        server.claim.repairs = [*(each for each in server.claim.repairs if now - each.time < REMEMBERED_FOR), attempt]
+        server.claim.repairs = [
+            *(repair for repair in server.claim.repairs if now - repair.time < REMEMBERED_FOR),
+            attempt,
+        ]
     earlier = operation.displaced
     interrupts_install = operation.traits.resumes_install and earlier and earlier.installs
     operation.committed, operation.displaced = True, earlier if interrupts_install else None

@@ -14,13 +14,13 @@ from tests.support import assert_one_line_error, eventually, in_process
 
 def doctor(world, *flags, env=None):
     done = world.ask("doctor", "-o", "json", *flags, env=env)
-    checks = {each["name"]: each for each in json.loads(done.stdout)}
+    checks = {check["name"]: check for check in json.loads(done.stdout)}
     assert done.returncode == (3 if faults(checks) else 0)
     return checks
 
 
 def faults(checks):
-    return {name: each["message"] for name, each in checks.items() if each["verdict"] == "fault"}
+    return {name: check["message"] for name, check in checks.items() if check["verdict"] == "fault"}
 
 
 def until_faults(world, wanted, *flags):
@@ -95,15 +95,15 @@ def test_history_tells_who_asked_and_each_step_and_nothing_is_destroyed_unasked(
 
         def listed():
             runs = json.loads(world.ask("history", target, "--limit", "50", "-o", "json").stdout or "{}")["runs"]
-            runs = [each for each in runs if each["type"] == type_]
-            return all("ended" in each for each in runs) and runs
+            runs = [run for run in runs if run["type"] == type_]
+            return all("ended" in run for run in runs) and runs
 
         return eventually(listed, every=1)
 
     installs = finished(f"host/{host}", "Provision")
-    assert {each["machine"] for each in installs} == {machine}
+    assert {run["machine"] for run in installs} == {machine}
     steps = ["Booting the agent", "Awaiting the agent", "Writing the image", "Booting from disk", "Joining the cluster"]
-    assert list(dict.fromkeys(it["step"] for each in installs for it in each["steps"] if it["step"] in steps)) == steps
+    assert list(dict.fromkeys(it["step"] for run in installs for it in run["steps"] if it["step"] in steps)) == steps
     assert finished(machine, "Reboot")[0]["askedBy"].endswith(" with the CLI")
 
     remembered = world.ask("history", machine, env={"TEMPORAL_ADDRESS": ""}).stdout
@@ -142,7 +142,7 @@ def test_a_support_bundle_has_none_of_the_secrets_planted_for_it(world, origin, 
         done = world.ask("support-bundle", file)
         assert done.returncode == 0, done.stderr
         with tarfile.open(file) as archive:
-            files = {each.name.partition("/")[2]: archive.extractfile(each).read().decode() for each in archive}
+            files = {entry.name.partition("/")[2]: archive.extractfile(entry).read().decode() for entry in archive}
         assert all("ImageUnreachable" in files[f"{name}.yaml"] for name in ("status", "events"))
         assert "machineclass/" in files["histories.yaml"]
         return files

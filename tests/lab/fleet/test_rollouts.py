@@ -66,7 +66,7 @@ def test_a_set_is_configured_by_one_rollout_and_then_changes_only_where_an_input
     first = fleet.start(batches=[1, "50%"])  # with the set, as from one manifest
     assert fleet.until_over(first, patience=300)["succeeded"] == 5
     status = fleet.until(reason="Ready", replicas=5, running=5, upToDate=5, deployedVersion="1.0")["status"]
-    assert [(each["name"], each["phase"]) for each in status["rollouts"]] == [(first, "Succeeded")]
+    assert [(rollout["name"], rollout["phase"]) for rollout in status["rollouts"]] == [(first, "Succeeded")]
 
     def motd(host):
         return json.loads((fleet.home(host) / "motd").read_text())
@@ -102,7 +102,7 @@ def test_a_set_is_configured_by_one_rollout_and_then_changes_only_where_an_input
     everything = json.dumps([world.all(kind) for kind in ("Record", "NodeSet", "NodeRollout", "Event", "ConfigMap")])
     assert PASSWORD not in everything
     assert "PRIVATE KEY" not in everything
-    assert [each["type"] for each in world.all("Secret")].count("temper.metal/revision") == 1
+    assert [stored["type"] for stored in world.all("Secret")].count("temper.metal/revision") == 1
 
 
 @pytest.mark.core
@@ -145,18 +145,20 @@ def test_a_killed_worker_leaves_no_ansible_and_repeats_no_finished_service_and_i
 
     def until_held(count):
         eventually(lambda: len(list(tmp_path.glob(f"{fleet.name}-*"))) == count)
-        for each in tmp_path.glob(f"{fleet.name}-*"):
-            each.unlink()
-        workers = [each for each in psutil.process_iter(["cmdline"]) if is_worker(each.info["cmdline"] or [""])]
+        for file in tmp_path.glob(f"{fleet.name}-*"):
+            file.unlink()
+        workers = [
+            process for process in psutil.process_iter(["cmdline"]) if is_worker(process.info["cmdline"] or [""])
+        ]
         playing = [child for worker in workers for child in worker.children(recursive=True)]
-        assert any("ansible-playbook" in " ".join(each.cmdline()) for each in playing)
+        assert any("ansible-playbook" in " ".join(process.cmdline()) for process in playing)
         return playing
 
     def is_worker(line):
         return any(part.endswith("temper-worker") for part in line[:2]) and str(world.lab.folder.root) in " ".join(line)
 
     def until_ended(processes):
-        eventually(lambda: not any(each.is_running() and each.status() != "zombie" for each in processes))
+        eventually(lambda: not any(process.is_running() and process.status() != "zombie" for process in processes))
 
     playing = until_held(2)
     assert says(world, "NodeSet", fleet.name, "Deployed") == ("False", "RollingOut")
@@ -189,7 +191,7 @@ def test_a_killed_worker_leaves_no_ansible_and_repeats_no_finished_service_and_i
     world.delete("NodeRollout", stepwise)
     world.until_converged()
     assert fleet.changed().keys() == {fleet[1]}
-    assert [each["spec"].get("reservation") for each in world.all("Record")] == [None] * len(world.all("Record"))
+    assert [record["spec"].get("reservation") for record in world.all("Record")] == [None] * len(world.all("Record"))
 
 
 def test_sets_wait_for_a_service_that_runs_once_over_all_of_them(world, tmp_path):
@@ -226,7 +228,7 @@ def test_a_reimage_keeps_to_the_budget_beside_a_repair_a_reprovision_and_two_cra
         replicas=9, members=members, services=named("base"), disruption={"maxUnavailable": 2, "topologyKey": ZONE}
     )
     fleet.until_over(fleet.start(), patience=300)
-    hosts = {name: each["host"] for name, each in members.items()}
+    hosts = {name: member["host"] for name, member in members.items()}
     zones = {name: world.get("Host", host)["metadata"]["labels"][ZONE] for name, host in hosts.items()}
     canary, broken, *_, manual = sorted(hosts, key=zones.get)
 
@@ -291,4 +293,4 @@ def test_a_rollout_ends_though_a_machine_is_unreachable_its_site_has_no_worker_o
     world.delete("NodeRollout", stranded)
     world.until_converged()
     assert [world.account(host) for host in (silent, other)] == [("On", 2, 1, 0)] * 2
-    assert "Budget" not in {each["spec"]["kind"] for each in world.all("Record")}
+    assert "Budget" not in {record["spec"]["kind"] for record in world.all("Record")}

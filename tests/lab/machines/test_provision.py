@@ -40,7 +40,7 @@ def test_a_machine_runs_after_two_boots(world):
     sfdisk = [tools.program("sfdisk"), world.disk(host)]
     assert "No errors detected" in subprocess.check_output([*sfdisk, "--verify"], text=True)
     table = json.loads(subprocess.check_output([*sfdisk, "--json"]))["partitiontable"]["partitions"]
-    assert [each["name"] for each in table] == ["efi", "root", "temper-first-boot"]
+    assert [row["name"] for row in table] == ["efi", "root", "temper-first-boot"]
     assert user_data.encode() in world.disk(host).read_bytes()
 
     pinned = world.get("Record", f"host.{host}")["spec"]["install"]["firstBoot"]["sshHostKeys"]
@@ -60,10 +60,10 @@ def test_twenty_machines_race_for_ten_hosts(world):
 
     def outcome():
         machines = world.all("MetalMachine")
-        assert Counter(condition(each)["reason"] for each in machines) == {"Running": 10, "NoHostFits": 10}
-        waiting = {each["status"]["waiting"]["message"] for each in machines if "waiting" in each["status"]}
+        assert Counter(condition(name)["reason"] for name in machines) == {"Running": 10, "NoHostFits": 10}
+        waiting = {name["status"]["waiting"]["message"] for name in machines if "waiting" in name["status"]}
         assert waiting == {"0 of 10 Hosts fit: 10 claimed by another machine."}
-        return {each["status"]["host"]: each["metadata"]["name"] for each in machines if "host" in each["status"]}
+        return {name["status"]["host"]: name["metadata"]["name"] for name in machines if "host" in name["status"]}
 
     running = eventually(outcome, every=0.5, patience=300)
     assert sorted(running) == sorted(hosts)
@@ -83,8 +83,8 @@ def test_machines_spread_over_zones_and_need_not_be_nodes(world):
     world.add_class(kubernetes=None)
     machines = [world.add_machine(suffix) for suffix in "xy"]
     statuses = [world.until_running(name)["status"] for name in machines]
-    assert {each["host"] for each in statuses} == {min(hosts), max(hosts)}
-    assert not any("node" in each for each in statuses)
+    assert {status["host"] for status in statuses} == {min(hosts), max(hosts)}
+    assert not any("node" in status for status in statuses)
     assert world.get("Node", machines[0]) is None
 
 

@@ -139,13 +139,13 @@ def test_the_release_is_that_of_the_models_and_of_this_version():
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     series = yaml.safe_load((deploy / provider.RELEASE / "metadata.yaml").read_text())["releaseSeries"]
     assert provider.RELEASE.name == f"v{version}"
-    assert any(version.startswith(f"{each['major']}.{each['minor']}.") for each in series)
+    assert any(version.startswith(f"{release['major']}.{release['minor']}.") for release in series)
 
 
 def test_the_manual_names_every_variable_of_the_release():
     text = "".join(file.read_text() for file in (ROOT / "deploy" / provider.RELEASE).iterdir())
     manual = (ROOT / "docs/cluster-api.md").read_text()
-    assert {each for each in re.findall(r"\$\{(\w+)", text) if f"`{each}`" not in manual} == set()
+    assert {variable for variable in re.findall(r"\$\{(\w+)", text) if f"`{variable}`" not in manual} == set()
 
 
 def test_names_from_cluster_api_that_no_secret_can_have_are_a_wait_and_no_crash():

@@ -49,8 +49,8 @@ def test_a_path_may_be_one_of_the_disk_s_steady_names():
 
 @pytest.mark.parametrize(("policy", "others"), [("RootDisk", []), ("AllDisks", ["S2"]), ("Secure", ["S2"])])
 def test_a_wide_erase_covers_local_disks_only(policy, others):
-    seen = report(disk(), disk(serial="S2"), *(disk(serial=each, attachment=each) for each in REMOTE))
-    assert [each.serial for each in targets(seen, disk(), policy).others] == others
+    seen = report(disk(), disk(serial="S2"), *(disk(serial=attachment, attachment=attachment) for attachment in REMOTE))
+    assert [target.serial for target in targets(seen, disk(), policy).others] == others
 
 
 @pytest.mark.parametrize(("unfit", "says"), [({"size": 2**30}, "needs"), ({"sectorSize": 4096}, "4096")])

@@ -77,4 +77,4 @@ def test_selectors_mean_what_they_do_in_kubernetes(operator, values, matches):
 
 
 def test_sizes():
-    assert [size_in_bytes(each) for each in ("7", "2k", "480G", "1.5Ki", "64Gi")] == [7, 2000, 480e9, 1536, 2**36]
+    assert [size_in_bytes(size) for size in ("7", "2k", "480G", "1.5Ki", "64Gi")] == [7, 2000, 480e9, 1536, 2**36]

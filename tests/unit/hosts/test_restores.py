@@ -107,7 +107,7 @@ def test_a_rollout_that_had_not_ended_comes_back_cancelled(started):
 
 def test_a_set_that_was_removing_a_member_asks_again():
     members = [member(f"web-{number}") for number in range(4)]
-    known = {each.name: MemberFacts(id=each.name) for each in members}
+    known = {member.name: MemberFacts(id=member.name) for member in members}
     shrinking = SetFacts(name="web", id="set", members=known, unwanted=["web-3"], approved=["web-3"])
     back = read(SetRecord, shrinking).spec
     changes = membership.decide(node_set(replicas=3), back, members, [])
@@ -115,7 +115,7 @@ def test_a_set_that_was_removing_a_member_asks_again():
 
     back.proposal = changes.proposal
     membership.approve(back, membership.proposal_digest(changes.proposal))
-    assert [each.name for each in membership.decide(node_set(replicas=3), back, members, []).delete] == ["web-3"]
+    assert [member.name for member in membership.decide(node_set(replicas=3), back, members, []).delete] == ["web-3"]
 
 
 def test_an_adopted_install_is_confirmed_only_by_the_system_that_was_adopted():

@@ -96,7 +96,10 @@ def test_a_join_token_is_one_install_s_and_its_secret_half_takes_the_key():
 
 
 def test_the_kubeadm_example_renders_to_a_join_configuration():
-    example = {each["kind"]: each for each in yaml.safe_load_all((ROOT / "deploy/examples/kubeadm.yaml").read_text())}
+    example = {
+        document["kind"]: document
+        for document in yaml.safe_load_all((ROOT / "deploy/examples/kubeadm.yaml").read_text())
+    }
     header, template = example["Secret"]["stringData"]["value"].split("\n", 1)
     meta = read_back(MachineClassSpec.model_validate(example["MachineClass"]["spec"]), name="007")
     rendered = jinja2.Template(template, undefined=jinja2.StrictUndefined, trim_blocks=True).render(
@@ -110,7 +113,7 @@ def test_the_kubeadm_example_renders_to_a_join_configuration():
     join = yaml.safe_load(file["content"])
     assert join["discovery"]["bootstrapToken"]["token"] == SIGNER.join_token(HOST.namespace, "install")
     assert join["nodeRegistration"]["name"] == "007"
-    assert {each["name"]: each["value"] for each in join["nodeRegistration"]["kubeletExtraArgs"]} == {
+    assert {argument["name"]: argument["value"] for argument in join["nodeRegistration"]["kubeletExtraArgs"]} == {
         "provider-id": MACHINE.provider_id,
         "node-ip": "198.51.100.7",
         "node-labels": "topology.kubernetes.io/zone=a",

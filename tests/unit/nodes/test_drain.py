@@ -39,14 +39,14 @@ def budget(name="b", spec=None, **status):
     return Budget(metadata=metadata, spec=spec, status={"observedGeneration": 1} | status)
 
 
-def look(load, drain=None, after=0, just_cordoned=False):
+def assess(load, drain=None, after=0, just_cordoned=False):
     drain = drain or Draining(node="web", ticked=START)
     drain = take_stock(drain, load, drain.ticked + timedelta(seconds=after), just_cordoned=just_cordoned)
     return drain, plan(drain, load, detach_timeout=30)
 
 
 def names(pods):
-    return [each.name for each in pods]
+    return [pod.name for pod in pods]
 
 
 def test_only_mirror_and_daemon_pods_stay():
@@ -57,7 +57,7 @@ def test_only_mirror_and_daemon_pods_stay():
         pod("finished", phase="Succeeded"),
         pod("scratch", volumes=[{"name": "s", "emptyDir": {}}]),
     ]
-    assert names(look(Load(pods))[1].evict) == ["bare", "finished", "scratch"]
+    assert names(assess(Load(pods))[1].evict) == ["bare", "finished", "scratch"]
 
 
 def test_one_replica_with_volumes_goes_at_a_time_even_in_mid_rollout():
@@ -65,28 +65,28 @@ def test_one_replica_with_volumes_goes_at_a_time_even_in_mid_rollout():
         pod(f"db-{hash_}", owner=("ReplicaSet", f"db-{hash_}"), labels={"pod-template-hash": hash_}, volumes=[CLAIM])
         for hash_ in ("new", "old")
     ]
-    step = look(Load([*replicas, pod("other", volumes=[CLAIM])]))[1]
+    step = assess(Load([*replicas, pod("other", volumes=[CLAIM])]))[1]
     assert (names(step.evict), names(step.queued)) == (["db-new", "other"], ["db-old"])
 
 
 def test_a_volume_that_a_remaining_pod_shares_is_not_waited_for():
     first, second = (pod(name, owner=("StatefulSet", "db"), volumes=[CLAIM]) for name in "ab")
-    drain, _ = look(Load([first, second], attached=frozenset(["v"]), volumes={"a": ["v"], "b": ["v"]}))
-    drain, step = look(Load([second], attached=frozenset(["v"]), volumes={"b": ["v"]}), drain)
+    drain, _ = assess(Load([first, second], attached=frozenset(["v"]), volumes={"a": ["v"], "b": ["v"]}))
+    drain, step = assess(Load([second], attached=frozenset(["v"]), volumes={"b": ["v"]}), drain)
     assert names(step.evict) == ["b"]
-    drain, step = look(Load([], attached=frozenset(["v"])), drain)
+    drain, step = assess(Load([], attached=frozenset(["v"])), drain)
     assert (step.finished, step.detaching) == (False, ["v"])
-    assert look(Load([], attached=frozenset(["v"])), drain, after=30)[1].finished
+    assert assess(Load([], attached=frozenset(["v"])), drain, after=30)[1].finished
 
 
 def test_pods_that_keep_coming_do_not_keep_it_going():
-    drain, _ = look(Load([pod("first")]))
-    assert look(Load([pod("tolerant", tolerations=[{}])]), drain)[1].finished
+    drain, _ = assess(Load([pod("first")]))
+    assert assess(Load([pod("tolerant", tolerations=[{}])]), drain)[1].finished
     for number in range(MAX_LATE_ROUNDS):
-        drain, step = look(Load([pod(f"pinned-{number}")]), drain)
+        drain, step = assess(Load([pod(f"pinned-{number}")]), drain)
         assert len(step.evict) == 1
-    assert look(Load([pod("pinned")]), drain)[1].finished
-    assert not look(Load([pod("placed-while-uncordoned")]), drain, just_cordoned=True)[1].finished
+    assert assess(Load([pod("pinned")]), drain)[1].finished
+    assert not assess(Load([pod("placed-while-uncordoned")]), drain, just_cordoned=True)[1].finished
 
 
 def test_the_timeout_counts_this_drain_alone_and_not_an_outage():
@@ -96,9 +96,9 @@ def test_the_timeout_counts_this_drain_alone_and_not_an_outage():
     def end(drain, type_="Deprovision"):
         return ending(drain, step, node, facts(operation=Operation(type=type_, id="o")), forcing)
 
-    drain, step = look(Load([pod("p")]), after=86_400)
+    drain, step = assess(Load([pod("p")]), after=86_400)
     assert (drain.spent, end(drain)) == (LONGEST_TICK, None)
-    drain, _ = look(Load([pod("p")]), drain, after=20)
+    drain, _ = assess(Load([pod("p")]), drain, after=20)
     assert (end(drain), end(drain, "Drain")) == (DrainEnd.FORCED, None)
 
 
@@ -126,17 +126,17 @@ def test_a_forecast_spends_the_budget_as_it_goes():
 
 def test_the_next_replica_with_volumes_waits_until_the_last_has_been_replaced():
     first, second = (pod(name, owner=("StatefulSet", "db"), volumes=[CLAIM]) for name in "ab")
-    drain, _ = look(Load([first, second], ready={"n/StatefulSet/db": 3}))
-    drain, step = look(Load([second], ready={"n/StatefulSet/db": 2}), drain)
+    drain, _ = assess(Load([first, second], ready={"n/StatefulSet/db": 3}))
+    drain, step = assess(Load([second], ready={"n/StatefulSet/db": 2}), drain)
     assert (step.evict, names(step.queued)) == ([], ["b"])
-    assert names(look(Load([second], ready={"n/StatefulSet/db": 3}), drain)[1].evict) == ["b"]
-    assert names(look(Load([second], ready={"n/StatefulSet/db": 2}), drain, after=30)[1].evict) == ["b"]
+    assert names(assess(Load([second], ready={"n/StatefulSet/db": 3}), drain)[1].evict) == ["b"]
+    assert names(assess(Load([second], ready={"n/StatefulSet/db": 2}), drain, after=30)[1].evict) == ["b"]
 
 
 def test_a_node_that_flickers_is_not_taken_for_dead():
     def end(status, after, drain=None):
         node = Node(metadata={"name": "web"}, status={"conditions": [{"type": "Ready", "status": status}]})
-        drain, step = look(Load([pod("p")], node_ready=node.ready), drain, after=after)
+        drain, step = assess(Load([pod("p")], node_ready=node.ready), drain, after=after)
         return drain, ending(drain, step, node, facts(operation=Operation(type="Reboot", id="o")), class_snapshot())
 
     drain, verdict = end("False", 0)
@@ -157,7 +157,7 @@ def test_a_node_that_flickers_is_not_taken_for_dead():
 )
 def test_a_refused_eviction_is_put_down_to_its_true_cause(refusal, says):
     load = Load([pod("web")], [budget()])
-    problem = obstacle(*look(load), load, {"n/web": refusal}, 7200, "")
+    problem = obstacle(*assess(load), load, {"n/web": refusal}, 7200, "")
     assert (problem.reason, says in problem.message) == ("DrainBlocked", True)
     assert ("budget" in problem.remedy) == ("needs" in says)
 
@@ -174,5 +174,5 @@ def test_a_refused_eviction_is_put_down_to_its_true_cause(refusal, says):
 def test_an_evicted_pod_is_named_with_what_keeps_it(finalizers, node_ready, after, reason, says):
     load = Load([leaving := pod("web")], node_ready=node_ready)
     leaving.metadata.deletion_timestamp, leaving.metadata.finalizers = START, finalizers
-    problem = obstacle(*look(load, after=after), load, {}, 7200, "")
+    problem = obstacle(*assess(load, after=after), load, {}, 7200, "")
     assert (problem.reason, says in problem.message) == (reason, True)

@@ -12,4 +12,4 @@ from workflows.runtime.display import Standing
 def test_whatever_a_server_says_stays_text_in_a_workflows_details(message, remedy):
     problem = Problem(reason=Reason.BMC_ERROR, message=message, remedy=remedy)
     details = str(Standing("Powering off", problem, now()))
-    assert [each.type for each in MarkdownIt().parse(details)] == ["code_block"]
+    assert [token.type for token in MarkdownIt().parse(details)] == ["code_block"]

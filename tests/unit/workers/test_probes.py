@@ -117,4 +117,4 @@ def test_a_loop_that_dies_takes_the_process_with_it(loop):
 
     with pytest.raises(ExceptionGroup) as raised:
         asyncio.run(serve())
-    assert [str(each) for each in raised.value.exceptions] == [f"{loop.__name__} has ended"]
+    assert [str(error) for error in raised.value.exceptions] == [f"{loop.__name__} has ended"]

@@ -19,7 +19,7 @@ def test_a_machine_hears_only_of_the_nodes_that_concern_it():
     cache, woken = Cache(None, WatcherSettings()), []
 
     def look():
-        return [each.name for each in cache.view(woken.append, REF).nodes_concerning("", MACHINE, facts())]
+        return [node.name for node in cache.view(woken.append, REF).nodes_concerning("", MACHINE, facts())]
 
     assert look() == []
     cache.store_node("", ("", "db"), node("db", uuid=OTHER_UUID).manifest())
@@ -48,11 +48,11 @@ def test_what_many_readers_share_is_computed_once_for_a_run_of_changes():
     async def act():
         cache, woken = Cache(None, WatcherSettings()), asyncio.Queue()
         readers = [REF.model_copy(update={"name": name}) for name in "abc"]
-        assert [cache.view(woken.put_nowait, each).shared(count_hosts, "default") for each in readers] == [0] * 3
+        assert [cache.view(woken.put_nowait, reader).shared(count_hosts, "default") for reader in readers] == [0] * 3
         for name in "wxyz":
             cache._put(Host, ("default", name), host(name).manifest())
         assert {await woken.get() for _ in readers} == set(readers)
-        assert [cache.view(woken.put_nowait, each).shared(count_hosts, "default") for each in readers] == [4] * 3
+        assert [cache.view(woken.put_nowait, reader).shared(count_hosts, "default") for reader in readers] == [4] * 3
         assert woken.empty()
 
     asyncio.run(act())
@@ -88,7 +88,7 @@ def test_new_machines_go_in_by_turns_and_neither_a_stuck_one_nor_another_namespa
     async def act():
         called = asyncio.Queue()
         way_in = admission.AdmissionLimiter(called.put_nowait)
-        assert [way_in.admits(each) for each in (first, gone, second, third, first)] == [True, *[False] * 3, True]
+        assert [way_in.admits(ref) for ref in (first, gone, second, third, first)] == [True, *[False] * 3, True]
         assert way_in.admits(REF.model_copy(update={"namespace": "other"}))
         way_in.let_go(gone)
         assert called.empty()
