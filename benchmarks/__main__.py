@@ -41,7 +41,7 @@ IDLE_SERVERS, POLL_SECONDS = 3, 3
 
 
 class Bench:
-    """Each part gives some rows. The two sides take turns, so that a slow spell of the computer falls on both."""
+    """Each public method yields table rows. Runs of the two sides alternate, so that a slow spell affects both."""
 
     def __init__(self, sizes: Sizes, root: Path) -> None:
         self._sizes = sizes
@@ -57,7 +57,7 @@ class Bench:
         return self._root / str(next(self._numbers))
 
     def _at_once(self, *measures: Callable[[Path], T]) -> list[T]:
-        """Only for what is not timed."""
+        """Runs the measures in parallel, so use it only for those that are not timed."""
         folders = [self._folder() for _ in measures]
         with ThreadPoolExecutor() as threads:
             return list(threads.map(lambda measure, folder: measure(folder), measures, folders))
@@ -76,17 +76,17 @@ class Bench:
         return ours, theirs
 
     def one(self) -> Iterator[str]:
-        ours, theirs = (figure((each.seconds for each in side), "s") for side in self._side_by_side(1))
+        ours, theirs = (figure((run.seconds for run in side), "s") for side in self._side_by_side(1))
         yield compared("One server, apply to installed, against Ironic", ours, theirs, 1 / 2)
 
     def burst(self) -> Iterator[str]:
-        ours, theirs = (figure((each.seconds for each in side), "s") for side in self._bursts)
+        ours, theirs = (figure((run.seconds for run in side), "s") for side in self._bursts)
         yield compared(f"A burst of {self._sizes.burst}, against Ironic", ours, theirs, 1 / 3)
-        ours, theirs = (figure((each.cpu["control"] for each in side), "s") for side in self._bursts)
+        ours, theirs = (figure((run.cpu["control"] for run in side), "s") for side in self._bursts)
         yield compared("Control CPU for an install", ours, theirs, 1 / 2)
-        ours, theirs = (figure(each.redfish_requests for each in side) for side in self._bursts)
+        ours, theirs = (figure(run.redfish_requests for run in side) for side in self._bursts)
         yield compared("Redfish requests for an install", ours, theirs, 1 / 2)
-        yield at_most("Boots from unknown server to Running", figure(each.boots for each in self._bursts[0]), 2)
+        yield at_most("Boots from unknown server to Running", figure(run.boots for run in self._bursts[0]), 2)
 
     def idle(self) -> Iterator[str]:
         ours, theirs = self._at_once(
@@ -105,15 +105,15 @@ class Bench:
         yield line(f"Registering {sizes.fleet:,} Hosts", "", figure([found.registration_seconds], "s"), "", "")
         yield at_most(f"{sizes.fleet:,} servers from Off to Running", figure([large.seconds], "s"), 600)
         yield at_most("Memory of Temper's processes meanwhile", figure([large.peak_mib["control"]], "MiB"), 1024)
-        cpu = figure((each.cpu["control"] for each in small), "s")
+        cpu = figure((run.cpu["control"] for run in small), "s")
         yield compared(f"CPU {against}", figure([large.cpu["control"]], "s"), cpu, 1.3)
-        requests = figure(each.api_requests or 0 for each in small)
+        requests = figure(run.api_requests or 0 for run in small)
         yield compared(f"API requests {against}", figure([large.api_requests or 0]), requests, 1.3)
         amid, calm = found.amid_burst, found.without_burst
         yield delayed("A repair amid that burst, against one before it", amid.repair, calm.repair, 5)
         yield delayed("A deletion with its erase, likewise", amid.deletion, calm.deletion, 5)
-        settled = f"{sizes.fleet:,} settled machines, for {sizes.idle_seconds} s"
-        yield at_most(f"{settled}: workflows started, but for the rounds of BMCs", figure([found.idle_workflows]), 0)
+        converged = f"{sizes.fleet:,} settled machines, for {sizes.idle_seconds} s"
+        yield at_most(f"{converged}: workflows started, but for the rounds of BMCs", figure([found.idle_workflows]), 0)
         yield at_most("The same: API writes", figure([found.idle_writes]), 0)
         yield at_most("The same: share of a core", figure([100 * found.idle_cores], "%"), 3)
         yield at_most("Watcher restart over them: ready after", figure([found.watcher_ready_seconds], "s"), 10)
@@ -127,15 +127,22 @@ class Bench:
             (f"Draining {sizes.pods} pods, against `kubectl drain`", drain.measure, sizes.pods, 1),
         ):
             runs = [asyncio.run(measure(self._folder(), size)) for _ in self._repeats]
-            yield compared(work, figure((r.temper for r in runs), "s"), figure((r.other for r in runs), "s"), share)
+            yield compared(
+                work,
+                figure((result.temper for result in runs), "s"),
+                figure((result.other for result in runs), "s"),
+                share,
+            )
 
     def images(self) -> Iterator[str]:
         sizes = self._sizes
         runs = [asyncio.run(image_write.measure(self._folder(), sizes.image_mib)) for _ in self._repeats]
-        other = figure((each.other for each in runs), "s")
+        other = figure((run.other for run in runs), "s")
         work = f"Writing a {sizes.image_mib:,} MiB sparse image, against download and `qemu-img convert`"
-        yield compared(work, figure((each.temper for each in runs), "s"), other, 1)
-        yield compared("The same, before the gateway has it", figure((r.temper_first for r in runs), "s"), other, 1)
+        yield compared(work, figure((run.temper for run in runs), "s"), other, 1)
+        yield compared(
+            "The same, before the gateway has it", figure((result.temper_first for result in runs), "s"), other, 1
+        )
         small, large = self._at_once(
             lambda folder: asyncio.run(shared_image.measure(folder, sizes.machines, sizes.shared_mib[0])),
             lambda folder: asyncio.run(shared_image.measure(folder, sizes.machines, sizes.shared_mib[1])),

@@ -75,7 +75,7 @@ def _block(number: int) -> bytes:
 
 
 def _blocks(disk: Path) -> Iterator[stream.Block]:
-    """The table is made on the disk-to-be, which is then blank again."""
+    """The image's blocks. sfdisk makes the partition table on the target disk, which is then blanked again."""
     disk.touch()
     os.truncate(disk, IMAGE_MIB * MIB)
     command = [str(tools.program("sfdisk")), "--quiet", "--no-reread", "--no-tell-kernel", str(disk)]
@@ -88,7 +88,7 @@ def _blocks(disk: Path) -> Iterator[stream.Block]:
 
 
 def measure(folder: Folder) -> tuple[float, float]:
-    """MiB and seconds."""
+    """The agent's peak memory in MiB, and the seconds that it took."""
     folder.start_afresh(1, 1)
     credentials.create(folder)
     disk, digest = folder / "disk", stream.Digest()

@@ -1,4 +1,4 @@
-"""A large fleet: its burst of installs, urgent work in the midst of that, and what it costs once it has settled."""
+"""A large fleet: its burst of installs, urgent work in the midst of that, and what it costs once converged."""
 
 import asyncio
 import math

@@ -43,7 +43,7 @@ async def burst(folder: Path, servers: int) -> Burst:
 
 
 async def idle_requests(folder: Path, servers: int, interval: int, rounds: int = 3) -> float:
-    """For each server and round. Only the rounds of this interval are counted."""
+    """Redfish requests per idle server and polling round. Only the rounds of this interval are counted."""
     async with rig(folder, servers) as lab:
         await lab.add_class(kubernetes=None, health={"powerPollInterval": f"{interval}s"})
         await lab.add_hosts()

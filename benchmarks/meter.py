@@ -19,7 +19,7 @@ class Burst:
     seconds: float
     cpu: dict[str, float]
     peak_mib: dict[str, float]
-    """Both by group of processes. The side's own are the group "control"."""
+    """Like `cpu`, by group of processes. Temper's or Ironic's own are the group named `control`."""
     redfish_requests: float
     boots: float
     api_requests: float | None = None
@@ -72,7 +72,7 @@ class Meter:
         self.peak_mib = {name: max(total, self.peak_mib[name]) for name, total in totals.items()}
 
     def _members(self) -> Iterator[tuple[str, psutil.Process]]:
-        parents = {each.pid: each.info["ppid"] for each in psutil.process_iter(["ppid"])}
+        parents = {process.pid: process.info["ppid"] for process in psutil.process_iter(["ppid"])}
         for name, roots in self._groups.items():
             family = [root.pid for root in roots]
             for pid in family:

@@ -27,7 +27,7 @@ NAMESPACE = "default"
 TEMPER = ("worker", "watcher", "gateway")
 CLIENTS = 8
 OF_OBJECTS = "WorkflowType != 'PollPower'"  # in a large fleet one of those always runs
-UNSETTLED = f"ExecutionStatus = 'Running' AND {OF_OBJECTS}"
+UNCONVERGED = f"ExecutionStatus = 'Running' AND {OF_OBJECTS}"
 PATIENCE = 7200
 
 
@@ -38,8 +38,8 @@ class Rig:
         self.temporal = temporal
 
     def meter(self) -> Meter:
-        processes = (each for part in parts_of(self.lab.folder).values() for each in part.processes)
-        pids = {each.name: [found.pid] for each in processes if (found := each.find())}
+        processes = (process for part in parts_of(self.lab.folder).values() for process in part.processes)
+        pids = {process.name: [found.pid] for process in processes if (found := process.find())}
         controllers = pids.pop("kube-controller-manager") + pids.pop("kube-scheduler")
         return Meter(pids | {"controllers": controllers, "control": [pids[name][0] for name in TEMPER]})
 
@@ -51,16 +51,16 @@ class Rig:
         due = iter(objects)
 
         async def client() -> None:
-            for each in due:
-                plural = each["kind"].lower() + ("es" if each["kind"].endswith("s") else "s")
+            for manifest in due:
+                plural = manifest["kind"].lower() + ("es" if manifest["kind"].endswith("s") else "s")
                 await self.kube.request(
-                    "POST", path_of(Kind(each["kind"], plural, each["apiVersion"]), NAMESPACE), each
+                    "POST", path_of(Kind(manifest["kind"], plural, manifest["apiVersion"]), NAMESPACE), manifest
                 )
 
         await asyncio.gather(*(client() for _ in range(CLIENTS)))
 
     async def add_class(self, name: str = "lab", **changes: object) -> None:
-        """Any other comes after the class `lab`, whose Secrets it shares."""
+        """Add the class `lab` first: it creates the Secrets that the others share."""
         *needs, machine_class = self.manifests("class.yaml")
         machine_class["metadata"]["name"] = name
         machine_class["spec"] = {key: value for key, value in (machine_class["spec"] | changes).items() if value}
@@ -79,7 +79,7 @@ class Rig:
         await self.until(MetalMachine.KIND, count, lambda status: status.get("phase") == "Running", among)
 
     async def until(self, kind: Kind, count: int, holds: Callable[[Json], bool], among: Container[str] = ()) -> None:
-        """Until that many have such a status."""
+        """Waits until `holds` is true of the status of `count` objects."""
         found, enough = set(), asyncio.Event()
 
         def notice(key: Key, raw: Json | None) -> None:
@@ -95,7 +95,7 @@ class Rig:
 
     async def until_converged(self) -> None:
         async with asyncio.timeout(PATIENCE):
-            while await self.workflows(UNSETTLED):  # noqa: ASYNC110  (Temporal has no watch)
+            while await self.workflows(UNCONVERGED):  # noqa: ASYNC110  (Temporal has no watch)
                 await asyncio.sleep(0.2)
 
     async def workflows(self, query: str = "") -> int:
@@ -105,7 +105,7 @@ class Rig:
         return api_requests(self.lab.folder)
 
     def rack_count(self, what: str) -> int:
-        return sum(each[what] for each in self.lab.servers())
+        return sum(server[what] for server in self.lab.servers())
 
 
 def api_requests(folder: Folder) -> Counter[str]:

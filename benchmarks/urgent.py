@@ -13,7 +13,7 @@ from temper.state.operation import Operation
 from temper.state.record import HostRecord
 
 HEALTH = {"unhealthyTimeout": "1s"}
-LOOK_SECONDS = 0.2
+POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ async def _repair(lab: Rig, host: str) -> float:
                 record = await Records(lab.kube).get(HostRecord, NAMESPACE, host)
                 if record and holds(record.spec.operation):
                     return
-                await asyncio.sleep(LOOK_SECONDS)
+                await asyncio.sleep(POLL_SECONDS)
 
     began = time.monotonic()
     await asyncio.to_thread(lab.lab.fault, host, "node-not-ready")
@@ -54,5 +54,5 @@ async def _deletion(lab: Rig, name: str) -> float:
     began = time.monotonic()
     await lab.kube.request("DELETE", path_of(MetalMachine.KIND, NAMESPACE, name))
     while await lab.kube.get_raw(MetalMachine.KIND, NAMESPACE, name):  # noqa: ASYNC110
-        await asyncio.sleep(LOOK_SECONDS)
+        await asyncio.sleep(POLL_SECONDS)
     return time.monotonic() - began

@@ -33,7 +33,7 @@ def helm(*arguments: str | Path, stdin: str = "") -> str:
     folder = tools.cache_folder() / f"helm-{digest(PACKAGES)[:8]}"
     tools.fetch_into(folder, PACKAGES, "Helm", Console(stderr=True))
     environment = {key: value for key, value in os.environ.items() if not key.startswith(("HELM_", "KUBE"))}
-    environment |= {f"HELM_{each}_HOME": str(folder / "home") for each in ("CACHE", "CONFIG", "DATA")}
+    environment |= {f"HELM_{kind}_HOME": str(folder / "home") for kind in ("CACHE", "CONFIG", "DATA")}
     command = [folder / "bin/helm", *arguments]
     done = subprocess.run(command, input=stdin, env=environment, capture_output=True, text=True)
     if done.returncode:
@@ -44,8 +44,8 @@ def helm(*arguments: str | Path, stdin: str = "") -> str:
 def rbac(chart: Path) -> str:
     rendered = helm(
         *("template", "temper", chart, "--namespace=temper-system", f"--values={chart / 'example-values.yaml'}"),
-        *(f"--set={each}=true" for each in _EVERYTHING),
-        *(f"--show-only=templates/{each}.yaml" for each in ("rbac", "admission")),
+        *(f"--set={setting}=true" for setting in _EVERYTHING),
+        *(f"--show-only=templates/{template}.yaml" for template in ("rbac", "admission")),
     )
     return _HEAD + re.sub(r"^(# Source: .*)?\n", "", rendered, flags=re.MULTILINE)
 

@@ -18,6 +18,7 @@ from temper.state.record import HostRecord, MachineFacts, MachineRecord
 
 
 async def require_owners(scope: Scope, machine: MetalMachine) -> None:
+    """Waits until Cluster API has given a TemperMachine its owners and valid bootstrap data."""
     if not isinstance(machine, TemperMachine):
         return
     ref = rules.bootstrap_secret(machine)
@@ -29,7 +30,7 @@ async def require_owners(scope: Scope, machine: MetalMachine) -> None:
 
 
 async def require_usable_bootstrap_data(scope: Scope, machine: MetalMachine, facts: MachineFacts) -> None:
-    """Before a machine that has joined is installed again. Cluster API makes that data for one use."""
+    """Waits if a reinstall could not rejoin the cluster: Cluster API makes bootstrap data for a single use."""
     cluster = cluster_of(facts)
     if not isinstance(machine, TemperMachine) or cluster is None or (ref := rules.bootstrap_secret(machine)) is None:
         return
@@ -61,10 +62,10 @@ async def shield(scope: Scope, machine: MetalMachine, operation: Operation | Non
 
 
 async def publish_provider_id(scope: Scope, machine: MetalMachine, facts: MachineFacts) -> MetalMachine:
-    """Returns the machine as it then is. This is an edit, and so an operation under way starts again."""
+    """Sets spec.providerID, and returns the updated machine. Like any edit, that restarts a running operation."""
     if not isinstance(machine, TemperMachine) or machine.deleting or machine.spec.provider_id == facts.provider_id:
         return machine
-    latest = await scope.kube.get(TemperMachine, machine.namespace, machine.name)  # it may just have been marked
+    latest = await scope.kube.get(TemperMachine, machine.namespace, machine.name)  # enrolment may just have patched it
     if latest is None or latest.id != facts.id:
         return machine
     await scope.kube.patch(latest, {"spec": {"providerID": facts.provider_id}})

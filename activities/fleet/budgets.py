@@ -33,43 +33,46 @@ async def await_slot(scope: Scope, job: Job) -> bool:
     if operation.committed:
         return False
     if reservation and operation.asked_by == reservation.asker:
-        return False  # the rollout has seen to both
+        return False  # the rollout has taken the slot and run the hooks
     forced = operation.forced or server.machine.forced
     return await take_slot(scope, server.machine_record, operation.id, operation.type, forced=forced)
 
 
 async def take_slot(scope: Scope, record: MachineRecord, occasion: str, purpose: str, *, forced: bool = False) -> bool:
-    """A machine that is down already gets its slot at once. It is still noted, in case the machine recovers.
+    """Takes a slot of the budget or waits for one, and returns whether `before` hooks are due.
 
-    `record` is stored, with what the caller has changed in it, just before the slot is taken.
+    A machine that is already down gets its slot at once. The slot is still recorded, in case the machine recovers.
+    `record` is stored, with the caller's changes, just before the slot is taken.
     """
     namespace, facts = record.namespace, record.spec
     all_sets = await scope.kube.list_all(NodeSet, namespace)
-    node_set = next((each for each in all_sets if each.name == facts.node_set), None)
+    node_set = next((candidate for candidate in all_sets if candidate.name == facts.node_set), None)
     if node_set is None:
         return False
     name = facts.budget or budget_name(node_set)
-    # Before the machines are read: whoever gave a slot back since then has left a newer Record.
+    # Read before the machines, so that the write below conflicts if a slot is given back in between.
     budgets = await scope.records.list_all(BudgetRecord, namespace)
-    found = next((each for each in budgets if each.spec.name == name), None)
+    found = next((stored for stored in budgets if stored.spec.name == name), None)
     found = found or await scope.records.get(
         BudgetRecord, namespace, name
     )  # the list leaves out one that is unreadable
     everyone = await read_members(scope.kube, namespace)
-    asker = next((each for each in everyone if each.facts and each.facts.id == facts.id), None)
+    asker = next((member for member in everyone if member.facts and member.facts.id == facts.id), None)
     if asker is None or not has_served(asker):
         return False
-    known = {each.name for each in all_sets} | {each.facts.id for each in everyone if each.facts}
-    slots = [each for each in found.spec.slots if known & {each.id, each.node_set}] if found else []
-    own = next((each for each in slots if each.id == facts.id), None)
+    known = {other.name for other in all_sets} | {member.facts.id for member in everyone if member.facts}
+    slots = [taken for taken in found.spec.slots if known & {taken.id, taken.node_set}] if found else []
+    own = next((taken for taken in slots if taken.id == facts.id), None)
     if own and own.occasion == occasion and facts.budget:
         await scope.kube.replace(record)
         return not forced and next_hook(node_set, own, "before") is not None
 
     budget = budget_of(node_set, all_sets, everyone)
     # Slots that were taken before a set changed its group count too.
-    grouped = {each.name for each in budget.sets}
-    earlier = [slot for each in budgets if each is not found for slot in each.spec.slots if slot.node_set in grouped]
+    grouped = {grouped_set.name for grouped_set in budget.sets}
+    earlier = [
+        slot for stored in budgets if stored is not found for slot in stored.spec.slots if slot.node_set in grouped
+    ]
     budget = replace(budget, slots=slots + earlier)
     budget = replace(budget, ailing=() if forced else await _ailing(scope, record, budget.members))
     if not forced and (problem := budget.obstacle(asker)):
@@ -84,10 +87,10 @@ async def take_slot(scope: Scope, record: MachineRecord, occasion: str, purpose:
         purpose=purpose,
         since=now(),
         hooks=gently or bool(own and own.hooks),
-        done=[] if gently else [f"before/{each.name}" for each in node_set.spec.disruption.hooks.before],
+        done=[] if gently else [f"before/{hook.name}" for hook in node_set.spec.disruption.hooks.before],
     )
     await scope.kube.replace(record.model_copy(update={"spec": facts.model_copy(update={"budget": name})}))
-    slots = [*(each for each in slots if each is not own), slot]
+    slots = [*(taken for taken in slots if taken is not own), slot]
     if found:
         await scope.kube.replace(found.model_copy(update={"spec": found.spec.model_copy(update={"slots": slots})}))
     else:
@@ -96,40 +99,44 @@ async def take_slot(scope: Scope, record: MachineRecord, occasion: str, purpose:
 
 
 async def _ailing(scope: Scope, record: MachineRecord, members: list[Member]) -> set[str]:
-    """Of those in the same cluster as the machine that asks."""
+    """The names of the members whose Nodes are unhealthy, among those in the same cluster as `record`'s machine."""
     if cluster := cluster_of(record.spec):
         with unless_cluster_is_gone():
             async with workload_cluster(scope, record.namespace, cluster) as kube:
-                nodes = {each.name: each for each in await kube.list_all(Node)}
+                nodes = {node.name: node for node in await kube.list_all(Node)}
             return {
-                each.name
-                for each in members
-                if each.facts and each.server and cluster_of(each.facts) == cluster
-                if ailments(each.facts, each.server, nodes.get(each.facts.node or ""))
+                member.name
+                for member in members
+                if member.facts and member.server and cluster_of(member.facts) == cluster
+                if ailments(member.facts, member.server, nodes.get(member.facts.node or ""))
             }
     return set()
 
 
 async def find_slot(scope: Scope, namespace: str, budget: str | None, machine_id: str) -> Slot | None:
     record = await scope.records.get(BudgetRecord, namespace, budget) if budget else None
-    return next((each for each in record.spec.slots if each.id == machine_id), None) if record else None
+    return next((slot for slot in record.spec.slots if slot.id == machine_id), None) if record else None
 
 
 async def change_slot(
     scope: Scope, namespace: str, budget: str, slot: Slot, change: Callable[[Slot], Slot | None]
 ) -> None:
-    """Only while it is still held for the same occasion. None gives it back."""
+    """Applies `change` to the slot, unless another operation has taken it over. A result of None frees the slot."""
     for _ in range(RACES):
         if (record := await scope.records.get(BudgetRecord, namespace, budget)) is None:
             return
-        if any(each.id == slot.id and each.occasion != slot.occasion for each in record.spec.slots):
+        if any(
+            stored_slot.id == slot.id and stored_slot.occasion != slot.occasion for stored_slot in record.spec.slots
+        ):
             raise Superseded("Another operation has the slot now.")
         changed = record.model_copy(deep=True)
-        slots = (change(each) if each.id == slot.id else each for each in changed.spec.slots)
-        changed.spec.slots = [each for each in slots if each]
+        slots = (
+            change(stored_slot) if stored_slot.id == slot.id else stored_slot for stored_slot in changed.spec.slots
+        )
+        changed.spec.slots = [kept for kept in slots if kept]
         with contextlib.suppress(Conflict):
             if not changed.spec.slots:
-                await scope.kube.delete(record)  # in one write, since nothing would come back for an empty Record
+                await scope.kube.delete(record)  # in one write: after a crash nothing would delete an empty Record
             elif changed != record:
                 await scope.kube.replace(changed)
             return
@@ -137,15 +144,17 @@ async def change_slot(
 
 
 async def orphan_follow_up(scope: Scope, node_set: NodeSet, facts: SetFacts, members: list[Member]) -> FollowUp | None:
-    """The slot of a member that has been deleted or removed. Its last hooks run on one that stays, if there is any."""
+    """Frees the slots of deleted or removed members, once their last hooks have run on a remaining member, if any."""
     namespace = node_set.namespace
-    able = (each for each in members if each.install and is_free_for_follow_up(each) and not is_down(each, ()))
+    able = (
+        member for member in members if member.install and is_free_for_follow_up(member) and not is_down(member, ())
+    )
     removed = {member.facts.id for member in members if member.facts and member.is_removed}
-    stand_in, known = next(able, None), {each.id for each in facts.members.values()} - removed
+    stand_in, known = next(able, None), {known_member.id for known_member in facts.members.values()} - removed
     for record in await scope.records.list_all(BudgetRecord, namespace):
         # A machine that the set still knows by its id was not deleted: its Record is on its way, in a move or restore.
-        slots = [each for each in record.spec.slots if each.node_set == node_set.name and each.id not in known]
-        holders = await asyncio.gather(*(scope.records.get(MachineRecord, namespace, each.machine) for each in slots))
+        slots = [held for held in record.spec.slots if held.node_set == node_set.name and held.id not in known]
+        holders = await asyncio.gather(*(scope.records.get(MachineRecord, namespace, held.machine) for held in slots))
         for slot, holder in zip(slots, holders, strict=True):
             if holder and holder.spec.id == slot.id and slot.id not in removed:
                 continue

@@ -40,7 +40,7 @@ async def _due(scope: Scope, ref: Ref) -> FollowUp | None:
     if facts.fresh:
         if set_facts and set_facts.revision:
             revision = await revisions.load(scope.kube, ref.namespace, set_facts.revision)
-            if not all(has_had(member, each.name) for each in revision.services):
+            if not all(has_had(member, service.name) for service in revision.services):
                 return FollowUp(step=Step.CONFIGURE, **place)
         elif node_set and facts.service_failure:
             raise Waiting.of(awaits_rollout(facts.service_failure, node_set))

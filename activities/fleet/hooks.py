@@ -1,4 +1,4 @@
-"""Runs a budget's hooks. They are read as they are now, so that one that is broken can be mended while it waits."""
+"""Runs a budget's hooks. Each attempt reads them afresh, so that a failing hook can be fixed while the work waits."""
 
 from collections.abc import Awaitable, Callable
 
@@ -97,7 +97,7 @@ async def _run_hooks(
         if node_set is None or (hook := next_hook(node_set, slot, *times)) is None:
             return
         everyone = await read_members(scope.kube, namespace)
-        member = next((each for each in everyone if each.name == on), None)
+        member = next((candidate for candidate in everyone if candidate.name == on), None)
         if member is None:
             raise Superseded("The machine is gone.")
         fault = None
@@ -110,14 +110,14 @@ async def _run_hooks(
                 fault.reason, f"The {hook.partition('/')[0]} hook has not passed: {fault.message}", fault.remedy
             )
         await change_slot(
-            scope, namespace, budget, slot, lambda each: each.model_copy(update={"done": [*each.done, hook]})
+            scope, namespace, budget, slot, lambda held: held.model_copy(update={"done": [*held.done, hook]})
         )
 
 
 async def _order(
     scope: Scope, node_set: NodeSet, slot: Slot, hook: str, everyone: list[Member], member: Member
 ) -> Order | None:
-    """None for a hook that is optional and absent, or whose inputs went before a set that is being deleted."""
+    """None if the hook is optional and absent, or if the set is being deleted and the hook's inputs are gone."""
     time, _, name = hook.partition("/")
     refs = [ref for ref in getattr(node_set.spec.disruption.hooks, time) if ref.name == name]
     try:

@@ -68,7 +68,10 @@ async def playing(
     require_wanted: Callable[[], Awaitable[object]],
     on_wait: Callable[[Problem], Awaitable[None]],
 ) -> AsyncIterator[PlayResult]:
-    """Record the result within: a Job keeps it until then, for an attempt that comes after a crash."""
+    """Runs the play, and yields its result.
+
+    Record the result inside the block: the Job is kept until the block ends, so a retry after a crash finds it.
+    """
     if _is_barred(scope, order.namespace):
         message = f"The worker runs plays with its own rights, and does not trust the namespace {order.namespace}."
         raise Polling(Reason.ANSIBLE_UNAVAILABLE, message, "See its --ansible-executor and --trusted-namespaces.")
@@ -105,7 +108,7 @@ async def _prepare(scope: Scope, order: Order) -> tuple[Play, dict[str, HostResu
         for member in order.everyone
         if (revision := order.revision_of(member)) and (host := inventory.play_host(revision, member, order.extra_vars))
     }
-    faults = await asyncio.gather(*(_pin_keys(scope, each, hosts.get(each.name)) for each in order.limit))
+    faults = await asyncio.gather(*(_pin_keys(scope, member, hosts.get(member.name)) for member in order.limit))
     silent = {
         member.name: HostResult(state="Unreachable", message=fault)
         for member, fault in zip(order.limit, faults, strict=True)
@@ -125,20 +128,20 @@ async def _prepare(scope: Scope, order: Order) -> tuple[Play, dict[str, HostResu
         service=order.service.spec,
         files=order.service.files,
         hosts=list(hosts.values()),
-        limit=[each.name for each in order.limit if each.name not in silent],
+        limit=[member.name for member in order.limit if member.name not in silent],
         outsiders=outsiders,
         tags=order.tags,
         skip_tags=order.skip_tags,
         check=order.check,
-        secrets=[secret for each in order.revisions.values() for secret in each.secrets],
+        secrets=[secret for frozen in order.revisions.values() for secret in frozen.secrets],
         image=first.ansible.image,
-        image_pull_secrets=[each.name for each in first.ansible.image_pull_secrets],
+        image_pull_secrets=[ref.name for ref in first.ansible.image_pull_secrets],
     )
     return play, silent
 
 
 async def _pin_keys(scope: Scope, member: Member, host: PlayHost | None) -> str | None:
-    """At first contact, for a system that made no first-boot call. Returns why that failed."""
+    """Scans and pins the SSH host keys of a system that has reported none. Returns why that failed, if it did."""
     if host is None:
         return "Temper knows no address of it."
     if host.host_keys:
@@ -166,10 +169,10 @@ async def change_facts(scope: Scope, member: Member, change: Callable[[MachineRe
 
 
 def parts_in(order: Order, member: Member) -> Parts:
-    """What the member has once the service has passed on it."""
+    """The input digests to record for the member once the order's service has passed on it."""
     revision = order.revision_of(member)
     assert revision
-    service = next(each for each in revision.fingerprint.services if each.name == order.service.name)
+    service = next(candidate for candidate in revision.fingerprint.services if candidate.name == order.service.name)
     parts = drift.wanted_parts(revision.fingerprint, service, member, inventory.surroundings(member))
     overridden = inventory.overridden_by(revision, member, order.extra_vars)
     return parts | ({drift.EXTRA_VARS: digest(overridden)} if overridden else {})

@@ -1,4 +1,4 @@
-"""Reads what services take from where this site's Ansible runs. It writes only what has changed."""
+"""Records digests of the roles and playbooks that services use and that are installed at this site."""
 
 import asyncio
 from uuid import uuid4

@@ -14,7 +14,7 @@ from temper.state.work import FollowUp
 
 @defn
 async def check_off(scope: Scope, follow_up: FollowUp) -> None:
-    """A BMC that fails holds up its own member, and not the set."""
+    """A BMC error is recorded in the member's grace and not raised, so that it does not hold up the set."""
     member = await read_member(scope.kube, follow_up.namespace, follow_up.name)
     if member is None or member.host is None or member.server is None or not member.is_removed:
         return

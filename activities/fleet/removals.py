@@ -1,4 +1,4 @@
-"""Enters a member's removal in its Host's Record, whose machine's workflow runs it, and follows its grace."""
+"""Requests a member's removal in its Host's Record, and tracks its grace. The machine's workflow does the work."""
 
 from collections.abc import Callable
 from functools import partial
@@ -25,7 +25,7 @@ async def take_back(scope: Scope, member: Member) -> None:
 
 
 async def leave_off(scope: Scope, node_set: NodeSet, member: Member) -> None:
-    """The set goes and its members stay, each as it is: so one that is off stays off, and nothing erases it."""
+    """For a deleted set that retains its members: calls off a removal that has not begun, or else stops its grace."""
     if member.operation and not member.operation.committed:
         await take_back(scope, member)
     else:
@@ -40,8 +40,8 @@ async def follow_grace(scope: Scope, node_set: NodeSet, member: Member, problem:
     return grace
 
 
-def next_look(member: Member, grace: Grace) -> FollowUp | None:
-    """None once the member is to be erased."""
+def next_power_check(member: Member, grace: Grace) -> FollowUp | None:
+    """The next check that the member's server is off. None once the member is to be erased."""
     assert member.facts
     assert member.server
     moment = now()
@@ -54,7 +54,7 @@ def next_look(member: Member, grace: Grace) -> FollowUp | None:
 
 
 async def _change(scope: Scope, member: Member, change: Callable[[HostFacts], None]) -> None:
-    """Only if the server's Record is still as it was when this was decided."""
+    """Changes the Host's Record, or raises Conflict if it has changed since `member` was read."""
     assert member.server
     record = await scope.records.get(HostRecord, member.machine.namespace, member.server.name)
     if record is None or record.spec != member.server:

@@ -18,7 +18,7 @@ from temper.state.work import BatchJob
 
 @defn
 async def reserve_machines(scope: Scope, job: BatchJob) -> bool:
-    """With a slot, if the batch disrupts. Returns whether the batch has anything to do."""
+    """Reserves the batch's machines, with budget slots if it disrupts them. Returns whether it has any work."""
     run = await load_run(scope, job)
     if not progress.is_at_work(run.facts, job.number):
         return False
@@ -36,9 +36,11 @@ async def _reserve(run: Run, job: BatchJob) -> None:
     scope, ours, disruptive = run.scope, Reservation(rollout=job.name, id=job.id), job.disruption != "None"
     progress.wait_if_paused(run.rollout, run.facts)
     members = await members_in_play(run, job)
-    passed = {each.name: why for each in members if (why := rollout_plan.why_pass_over(each, disruptive=disruptive))}
+    passed = {
+        member.name: why for member in members if (why := rollout_plan.why_pass_over(member, disruptive=disruptive))
+    }
     await run.update(lambda facts: progress.skip(facts, passed))
-    members = [each for each in members if each.name not in passed]
+    members = [member for member in members if member.name not in passed]
     for member in members:
         if busy := await _busy_with(scope, member, ours, disruptive=disruptive):
             raise waiting_for(member, f"Machine {member.name} is busy with {busy}.")
@@ -46,7 +48,11 @@ async def _reserve(run: Run, job: BatchJob) -> None:
             await require_planned_class(run, member)
     for member in members:
         record = await scope.records.get(MachineRecord, job.namespace, member.name)
-        if record is None or member.facts is None or _hold_on(record.spec) != _hold_on(member.facts):
+        if (
+            record is None
+            or member.facts is None
+            or _reservation_state(record.spec) != _reservation_state(member.facts)
+        ):
             raise Conflict(f"machine {member.name} has just changed", 409)
         record.spec.reservation = ours
         if disruptive:
@@ -55,7 +61,7 @@ async def _reserve(run: Run, job: BatchJob) -> None:
             await scope.kube.replace(record)
 
 
-def _hold_on(facts: MachineFacts) -> object:
+def _reservation_state(facts: MachineFacts) -> object:
     return facts.id, facts.reservation, facts.configuring
 
 
@@ -69,7 +75,7 @@ async def _busy_with(scope: Scope, member: Member, ours: Reservation, *, disrupt
         return other.asker
     if member.facts.configuring:
         return "its first configuration"
-    # One that is not configured may need just this rollout, and passes its slot on to it.
+    # An unconfigured machine may need this very rollout to pass its hooks, so the rollout takes over its slot.
     unverified = disruptive and member.facts.budget and not member.facts.fresh and not is_down(member, ())
     return "the last hooks of an earlier operation" if unverified else None
 

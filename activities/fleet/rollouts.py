@@ -1,4 +1,4 @@
-"""A rollout's arrival, its start and its end."""
+"""Enrols, plans, starts and finishes a rollout."""
 
 import asyncio
 from collections.abc import Callable
@@ -42,7 +42,7 @@ class Run:
         self.record = await self.scope.records.update(self.record, write)
 
     async def take_commands(self) -> None:
-        """Every step does, so that a command needs no workflow of its own. A deletion cancels."""
+        """Every step calls this, so that a command needs no workflow of its own. A deletion counts as Cancel."""
 
         def obey(facts: RolloutFacts) -> None:
             if command := self.rollout.command:
@@ -107,7 +107,7 @@ async def enrol_rollout(scope: Scope, ref: Ref) -> RolloutTask | None:
 async def _start(run: Run) -> None:
     scope, rollout, spec = run.scope, run.rollout, run.rollout.spec
     await run.update(lambda facts: setattr(facts, "spec", spec))
-    sites_read = run.facts.sites_read  # before the readings themselves, which are then no older
+    sites_read = run.facts.sites_read  # read first, so that the readings below are at least as new
     views = await read_views(scope.kube, rollout.namespace, spec)
     if problem := rollout_plan.still_coming(spec, views) or rollout_plan.still_unread(spec, views, sites_read):
         raise Waiting.of(problem)
@@ -126,16 +126,16 @@ async def _start(run: Run) -> None:
         await revisions.store(scope.kube, rollout.namespace, name, ref, pieces)
 
     def begin(facts: RolloutFacts) -> None:
-        if facts.started or facts.plan != plan or any(each not in facts.unused for each in stored.values()):
+        if facts.started or facts.plan != plan or any(revision not in facts.unused for revision in stored.values()):
             raise Superseded("Another attempt has gone on with the rollout.")
-        facts.unused = [each for each in facts.unused if each not in stored.values()]
+        facts.unused = [revision for revision in facts.unused if revision not in stored.values()]
         facts.revisions, facts.started, facts.note = stored, now(), None
 
     await run.update(begin)
 
 
 async def _delete_revisions(run: Run) -> None:
-    """Those that nothing will run from again."""
+    """Deletes the rollout's stored revisions that neither it nor a set will use again."""
     scope, namespace, spent = run.scope, run.rollout.namespace, list(run.facts.unused)
     for name, stored in run.facts.revisions.items() if run.facts.outcome else ():
         record = await scope.records.get(SetRecord, namespace, name)
@@ -144,7 +144,7 @@ async def _delete_revisions(run: Run) -> None:
         await revisions.delete(scope.kube, namespace, stored)
 
     def forget(facts: RolloutFacts) -> None:
-        facts.unused = [each for each in facts.unused if each not in spent]
+        facts.unused = [revision for revision in facts.unused if revision not in spent]
         facts.revisions = {} if facts.outcome else facts.revisions
 
     await run.update(forget)
@@ -192,7 +192,7 @@ async def finish_rollout(scope: Scope, task: RolloutTask) -> RolloutPhase:
         everyone = await read_members(scope.kube, task.namespace)
         for name, stored in run.facts.revisions.items():
             revision = await revisions.load(scope.kube, task.namespace, stored)
-            members = [each for each in everyone if each.machine.node_set == name and each.grace is None]
+            members = [member for member in everyone if member.machine.node_set == name and member.grace is None]
             if rollout_plan.is_rolled_out(run.facts.spec, revision.fingerprint, members):
                 await _make_latest(scope, task.namespace, name, stored)
     await run.update(_end)

@@ -33,7 +33,7 @@ async def run_service(scope: Scope, job: BatchJob) -> None:
     if job.service in batch.done or not progress.is_at_work(run.facts, job.number):
         return
     order = await _order(run, job, _play_id(job, job.service, batch.tries))
-    batch = run.plan.batches[job.number]  # that may have read the Record afresh
+    batch = run.plan.batches[job.number]  # _order may have reloaded the Record
     if job.service in batch.done:
         return
     cut_off = batch.playing.machines if batch.playing else []
@@ -52,7 +52,7 @@ async def run_service(scope: Scope, job: BatchJob) -> None:
         if job.service in batch.done:
             raise Superseded("Another attempt has run the service.")
         batch.playing = Playing(
-            service=job.service, machines=[] if order.check else [each.name for each in order.limit]
+            service=job.service, machines=[] if order.check else [member.name for member in order.limit]
         )
 
     waiting = Progress(ref=job.ref, rollout=job, step=job.step)
@@ -79,7 +79,7 @@ async def require_at_work(scope: Scope, job: BatchJob) -> None:
 
 @defn
 async def stop_service(scope: Scope, job: BatchJob) -> None:
-    """For a Job that no attempt is attached to. If the site has no worker, the Job's deadline ends it."""
+    """Stops a Job that no activity is following. If the site has no worker, the Job's deadline ends it."""
     await _stop_play(await load_run(scope, job), job)
 
 
@@ -92,30 +92,30 @@ async def _stop_play(run: Run, job: BatchJob) -> None:
 async def _order(run: Run, job: BatchJob, play_id: str) -> Order | None:
     """None if no machine needs the service."""
     kube, spec, batch = run.scope.kube, run.facts.spec, run.plan.batches[job.number]
-    stored = {name: each for name, each in run.facts.revisions.items() if job.target in (name, ALL_SETS)}
-    frozen = {name: await revisions.load(kube, job.namespace, each) for name, each in stored.items()}
+    stored = {name: revision for name, revision in run.facts.revisions.items() if job.target in (name, ALL_SETS)}
+    frozen = {name: await revisions.load(kube, job.namespace, revision) for name, revision in stored.items()}
     everyone = await read_members(kube, job.namespace)
 
     def needs_it(member: Member) -> bool:
         fingerprint = frozen[run.plan.targets[member.name].node_set].fingerprint
-        service = next(each for each in fingerprint.services if each.name == job.service)
+        service = next(candidate for candidate in fingerprint.services if candidate.name == job.service)
         return member.name in batch.unreachable if batch.tries else is_due(spec, fingerprint, service, member)
 
-    limit = [each for each in await members_in_play(run, job, everyone) if needs_it(each)]
-    service = next(found for each in frozen.values() if (found := each.service(job.service)))
+    limit = [member for member in await members_in_play(run, job, everyone) if needs_it(member)]
+    service = next(found for revision in frozen.values() if (found := revision.service(job.service)))
     options = spec.extra_vars, spec.tags, spec.skip_tags, spec.check
     return Order(play_id, job.namespace, service, frozen, everyone, limit, *options) if limit else None
 
 
 async def _record(run: Run, job: BatchJob, order: Order, result: PlayResult, cut_off: list[str]) -> None:
     """`cut_off`: the machines that an earlier attempt may have changed."""
-    scope, tries, turns = run.scope, run.plan.batches[job.number].tries, asyncio.Semaphore(RECORDS_AT_ONCE)
+    scope, tries, limiter = run.scope, run.plan.batches[job.number].tries, asyncio.Semaphore(RECORDS_AT_ONCE)
     shares = len(job.services) * (run.facts.spec.unreachable_retries + 1)
     title = f"{job.services.index(job.service):02}.{tries:03}.{job.service}"[:253].rstrip(".")
     await reports.keep_output(scope.kube, run.rollout, job.number, title, _output(result), one_of=shares)
 
     async def record(member: Member) -> None:
-        async with turns:
+        async with limiter:
             own = result.hosts[member.name]
             changed = own.changed or int(member.name in cut_off)
             await record_applied(scope, order, member, own.model_copy(update={"changed": changed}), result.content)
@@ -152,7 +152,7 @@ async def _note_failure(scope: Scope, member: Member, service: str, result: Play
 
 
 async def keep_own_output(scope: Scope, member: Member, service: str, result: PlayResult) -> None:
-    """Of the latest play that no rollout ran."""
+    """Stores the output of a play outside any rollout, for `temper machine logs`."""
     await reports.keep_output(scope.kube, member.machine, 0, service, _output(result))
 
 
@@ -160,12 +160,14 @@ async def keep_own_output(scope: Scope, member: Member, service: str, result: Pl
 async def configure_member(scope: Scope, follow_up: FollowUp) -> None:
     """Runs the next service of the set's last revision that this install has not had."""
     everyone = await read_members(scope.kube, follow_up.namespace)
-    member = next((each for each in everyone if each.facts and each.facts.id == follow_up.subject), None)
+    member = next(
+        (candidate for candidate in everyone if candidate.facts and candidate.facts.id == follow_up.subject), None
+    )
     _, set_facts = await read_set(scope.kube, follow_up.namespace, member.machine.node_set if member else None)
     if member is None or set_facts is None or set_facts.revision is None or not is_free_for_follow_up(member):
         raise Superseded("The machine no longer needs this.")
     revision = await revisions.load(scope.kube, follow_up.namespace, set_facts.revision)
-    service = next((each for each in revision.services if not has_had(member, each.name)), None)
+    service = next((candidate for candidate in revision.services if not has_had(member, candidate.name)), None)
     if service is None:
         return
 

@@ -33,7 +33,7 @@ from temper.state.work import FollowUp, Ref
 
 @defn
 async def tend_set(scope: Scope, ref: Ref) -> FollowUp | None:
-    """Returns what a member's removal still calls for: its last hooks, or a look at its server's power."""
+    """Returns what a member's removal still needs: its last hooks, or a check of its server's power."""
     node_set = await scope.kube.get(NodeSet, ref.namespace, ref.name)
     if node_set is None:
         return None
@@ -48,37 +48,44 @@ async def tend_set(scope: Scope, ref: Ref) -> FollowUp | None:
     changes = membership.Changes()
     if not retained:
         record, changes = await _follow_members(scope, node_set, record, everyone)
-    members = [each for each in everyone if each.machine.node_set == ref.name and each.name in record.spec.members]
+    members = [
+        member for member in everyone if member.machine.node_set == ref.name and member.name in record.spec.members
+    ]
     for member in members:
         if retained and member.grace:
             await removals.leave_off(scope, node_set, member)
     if swept:
         await let_go(scope.kube, node_set)  # its Record stays, for when it is applied again
         return None
-    look = await _follow_graces(scope, node_set, record.spec, changes)
+    power_check = await _follow_graces(scope, node_set, record.spec, changes)
     record = await _follow_inputs(scope, node_set, record, members)
     if not node_set.deleting:
         serving = [member for member in members if not member.is_removed]
-        names = (name for each in serving for name in inventory.names_of(each, inventory.network_of(node_set, each)))
+        names = (
+            name for member in serving for name in inventory.names_of(member, inventory.network_of(node_set, member))
+        )
         await reports.publish(scope.kube, node_set, hosts_config_map(node_set), {"hosts": hosts_file(names)})
     follow_up = await orphan_follow_up(scope, node_set, record.spec, members)
     if follow_up is None and node_set.deleting and (retained or not members):
         await _forget(scope, node_set, record)
-    if follow_up or (look and not look.due_in):
-        return follow_up or look
+    if follow_up or (power_check and not power_check.due_in):
+        return follow_up or power_check
     if changes.held_up:
         wait_for_pause_of(changes.held_up[0])
-    if look:
-        await scope.records.update(record, _unsettle)
-    return look
+    if power_check:
+        await scope.records.update(record, _mark_unconverged)
+    return power_check
 
 
-def _unsettle(record: SetRecord) -> None:
+def _mark_unconverged(record: SetRecord) -> None:
     record.spec.note = record.spec.handled = None
 
 
 async def _is_orphaning(scope: Scope, node_set: NodeSet) -> bool:
-    """Its ConfigMap tells. The members have no owner, lest the garbage collector delete them after a restore."""
+    """Whether the set is being deleted with --cascade=orphan, which shows in its hosts ConfigMap's owner reference.
+
+    Members have no owner reference, because the garbage collector would delete them after a restore.
+    """
     return is_orphaning(node_set, await scope.kube.get(ConfigMap, node_set.namespace, hosts_config_map(node_set)))
 
 
@@ -110,14 +117,16 @@ async def _enrol(scope: Scope, node_set: NodeSet) -> SetRecord | None:
 async def _follow_members(
     scope: Scope, node_set: NodeSet, record: SetRecord, everyone: list[Member]
 ) -> tuple[SetRecord, membership.Changes]:
-    others = [each for each in await scope.kube.list_all(NodeSet, node_set.namespace) if each.name != node_set.name]
+    others = [other for other in await scope.kube.list_all(NodeSet, node_set.namespace) if other.name != node_set.name]
     changes = membership.decide(node_set, record.spec, everyone, others)
     # A move takes a machine and its Record away in any order, and must not look like a deletion.
     ids = {
-        each.name: each.facts.id if each.facts else each.machine.id for each in everyone if not each.machine.deleting
+        member.name: member.facts.id if member.facts else member.machine.id
+        for member in everyone
+        if not member.machine.deleting
     }
-    present, before = {each.name for each in everyone if not each.machine.paused}, record.spec
-    deleted = [each.machine for each in everyone if each.machine.deleting and each.name in before.members]
+    present, before = {member.name for member in everyone if not member.machine.paused}, record.spec
+    deleted = [member.machine for member in everyone if member.machine.deleting and member.name in before.members]
     if deleted and await is_swept_away(scope.kube, deleted[0]):
         present -= {machine.name for machine in deleted}  # they keep their places
     facts = before.model_copy(deep=True)
@@ -149,29 +158,29 @@ async def _follow_members(
 
 
 async def _erase_policies(scope: Scope, namespace: str, members: list[Member]) -> dict[str, ErasePolicy]:
-    with contextlib.suppress(Unreadable):  # each machine has its own copy of its class
+    with contextlib.suppress(Unreadable):  # note_erases then uses each machine's class snapshot
         classes = await read_classes(scope.kube, namespace, members)
-        return {name: class_snapshot.erase.on_release for name, class_snapshot in classes.items()}
+        return {name: class_spec.erase.on_release for name, class_spec in classes.items()}
     return {}
 
 
 async def _follow_graces(
     scope: Scope, node_set: NodeSet, facts: SetFacts, changes: membership.Changes
 ) -> FollowUp | None:
-    """Deletes the members whose grace is over. Returns the next look at the power of another."""
-    looks = []
+    """Deletes the members whose grace is over. Returns the earliest power check that another member is due."""
+    power_checks = []
     for member in changes.in_grace:
         held_back = changes.proposal and member.name in changes.proposal.remove
         problem = removal.awaits_approval(node_set) if held_back else removal.obstacle(member)
         grace = await removals.follow_grace(scope, node_set, member, problem)
         if problem:
             continue
-        if look := removals.next_look(member, grace):
-            looks.append(look)
+        if power_check := removals.next_power_check(member, grace):
+            power_checks.append(power_check)
         else:
             # Only if unchanged: a person may just have taken its label off.
             await _delete(scope, node_set, facts, member.machine, if_unchanged=True)
-    return min(looks, key=lambda look: look.due_in, default=None)
+    return min(power_checks, key=lambda power_check: power_check.due_in, default=None)
 
 
 async def _delete(
@@ -190,7 +199,7 @@ async def _delete(
 
 
 async def _require_unchanged(scope: Scope, node_set: NodeSet) -> None:
-    """This attempt may be an old one, and the set scaled up again since."""
+    """Guards against a stale attempt: the set may have been scaled up again, or paused, since it was read."""
     latest = await scope.kube.get(NodeSet, node_set.namespace, node_set.name)
     seen = (node_set.metadata.uid, node_set.metadata.generation, False)
     if latest is None or (latest.metadata.uid, latest.metadata.generation, latest.paused) != seen:
@@ -213,7 +222,7 @@ async def _follow_inputs(scope: Scope, node_set: NodeSet, record: SetRecord, mem
         faults, class_parts = [error.problem, *faults], record.spec.classes
     else:
         pins = await read_pins(scope.kube, node_set.namespace, classes)
-        class_parts = {name: drift.class_parts(class_snapshot) | pins[name] for name, class_snapshot in classes.items()}
+        class_parts = {name: drift.class_parts(class_spec) | pins[name] for name, class_spec in classes.items()}
     for stored in (retired := record.spec.retired):
         await revisions.delete(scope.kube, node_set.namespace, stored)
 
@@ -221,13 +230,13 @@ async def _follow_inputs(scope: Scope, node_set: NodeSet, record: SetRecord, mem
         facts, subnets = record.spec, []
         facts.generation, facts.input_faults = node_set.metadata.generation, faults[:50]
         facts.classes = class_parts
-        facts.retired = [each for each in facts.retired if each not in retired]
-        for member in (each for each in members if each.name in facts.members):
+        facts.retired = [old for old in facts.retired if old not in retired]
+        for member in (listed for listed in members if listed.name in facts.members):
             network = inventory.network_of(node_set, member)
             facts.members[member.name].surroundings = inventory.surroundings(member)
-            subnets += [each.spec for each in member.subnets if each.spec.network == network]
-        facts.nameservers = sorted({server for each in subnets for server in each.nameservers})
-        facts.search_domains = sorted({each.domain for each in subnets if each.domain})
+            subnets += [subnet.spec for subnet in member.subnets if subnet.spec.network == network]
+        facts.nameservers = sorted({server for spec in subnets for server in spec.nameservers})
+        facts.search_domains = sorted({spec.domain for spec in subnets if spec.domain})
         facts.wanted = revision.fingerprint if isinstance(revision, Revision) else None
         if isinstance(revision, Revision) and drift.has_release(facts, members):
             facts.deployed = revision.release

@@ -13,7 +13,7 @@ from temper.state.work import ImageCheck, SiteImage
 
 @defn
 async def cache_image(scope: Scope, check: ImageCheck) -> SiteImage:
-    """It reads the class itself, since a URL's query must stay out of the history."""
+    """Reads the class itself, because a URL's query may hold a secret and must stay out of workflow history."""
     site, ref = scope.settings.site, check.ref
     machine_class = await scope.kube.get(MachineClass, ref.namespace, ref.name) if ref else None
     if machine_class is None or digest(machine_class.spec) != check.spec:
@@ -44,7 +44,7 @@ async def require_image(server: Server, image: CachedImage) -> None:
 
 
 async def image_to_install(server: Server, source: Image, verified: CachedImage) -> CachedImage:
-    """With all that it takes to fetch it again, which a verdict leaves out: that outlives the gateway's cache."""
+    """The verified image with its full URL and credentials, so that the gateway can fetch it again once evicted."""
     image = verified.model_copy(update={"url": source.url, "credentials_secret": source.credentials_secret})
     note = server.machine_record.spec.note
     if source.may_move or (note and note.problem and note.problem.reason in pins.FAULTS):
@@ -54,7 +54,7 @@ async def image_to_install(server: Server, source: Image, verified: CachedImage)
 
 
 async def _have_class_checked(server: Server) -> None:
-    """The watcher wakes the workflow of any object that is not settled."""
+    """Marks the class as not converged, so that the watcher wakes its workflow."""
     records = server.scope.records
     if record := await records.get(ClassRecord, server.job.namespace, server.machine.spec.machine_class):
         await records.update(record, lambda record: setattr(record.spec, "handled", None))

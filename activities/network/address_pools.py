@@ -21,7 +21,7 @@ async def pooled_addresses(
     if not isinstance(machine, TemperMachine):
         return []
     pools = machine.spec.address_pools
-    if unknown := sorted({each.network for each in pools} - {each.network for each in class_snapshot.networks}):
+    if unknown := sorted({pool.network for pool in pools} - {network.network for network in class_snapshot.networks}):
         message = f"spec.addressPools names the network {unknown[0]}, which the class does not have."
         raise Waiting(Reason.ADDRESS_UNUSABLE, message, "Correct the one or the other.")
     assignments = []

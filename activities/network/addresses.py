@@ -29,69 +29,76 @@ class AddressPlan:
 
     @property
     def addresses(self) -> dict[str, str]:
-        """Each with its network."""
-        return {str(each.address): each.subnet.spec.network for each in self.assignments}
+        """Maps each address to its network."""
+        return {str(assignment.address): assignment.subnet.spec.network for assignment in self.assignments}
 
 
 @defn
 async def lease_addresses(scope: Scope, job: Job) -> None:
-    """Reserve, record, bind. A lease that is only Reserved is on no server, so a stray one is safe to remove."""
+    """Creates the leases as Reserved, records the addresses in the machine's Record, and then binds the leases.
+
+    No server has been told of a Reserved lease, so one that a crash leaves behind is safe to remove.
+    """
     async with holding(scope, job) as server:
         corrected = macs_were_corrected(server.host, server.facts, server.machine_record.spec.network)
         if not server.facts.awaits_install and not corrected:
             return  # from then on the machine keeps what it has
         class_snapshot, _ = await usable_class(scope, server.machine)
         record = server.machine_record
-        plan, leases = await scope.list_cache.decide(job.namespace, lambda: _reserve_in_turn(server, class_snapshot))
+        plan, leases = await scope.list_cache.decide(job.namespace, lambda: _reserve_under_lock(server, class_snapshot))
         facts = record.spec.model_copy(update={"network": plan.network})
         facts.leased = plan.addresses
         facts.addresses = [Address(type="InternalIP", address=address) for address in facts.leased]
         await scope.kube.replace(record.model_copy(update={"spec": facts}))
         for lease in leases:
             await _set_state(scope, lease, LeaseState.BOUND)
-        for unwanted in (each for each in plan.own_leases if each not in leases):
+        for unwanted in (own for own in plan.own_leases if own not in leases):
             await scope.kube.delete(unwanted)
 
 
-async def _reserve_in_turn(server: Server, class_snapshot: MachineClassSpec) -> tuple[AddressPlan, list[AddressLease]]:
+async def _reserve_under_lock(
+    server: Server, class_snapshot: MachineClassSpec
+) -> tuple[AddressPlan, list[AddressLease]]:
     scope, job = server.scope, server.job
     async with scope.locks[f"leases in {job.namespace}"]:
-        plan, pooled = await _plan(server, class_snapshot), {each.network for each in pools_of(server.machine)}
+        plan, pooled = await _plan(server, class_snapshot), {pool.network for pool in pools_of(server.machine)}
         own = {lease.name: lease for lease in plan.own_leases}
         return plan, [
-            own.get(AddressLease.name_for(str(each.address))) or await _reserve(scope, job, each)
-            for each in plan.assignments
-            if each.subnet.spec.network not in pooled
+            own.get(AddressLease.name_for(str(assignment.address))) or await _reserve(scope, job, assignment)
+            for assignment in plan.assignments
+            if assignment.subnet.spec.network not in pooled
         ]
 
 
 async def lease_present_addresses(server: Server, seen: list[str]) -> None:
-    """An adopted server has its addresses already, so these leases are never merely Reserved."""
+    """Leases the addresses that an adopted server already has. They are in use, so the leases start as Bound."""
     scope, job = server.scope, server.job
     async with scope.locks[f"leases in {job.namespace}"]:
         await scope.list_cache.renew(job.namespace)
         book = await _address_book(scope, job.namespace)
         leases = {lease.name: lease for lease in book.leases}
-        for each in present_addresses(book, server.machine, job.id, server.host, seen):
-            lease = _lease(job, each, LeaseState.BOUND)
+        for assignment in present_addresses(book, server.machine, job.id, server.host, seen):
+            lease = _lease(job, assignment, LeaseState.BOUND)
             if (earlier := leases.get(lease.name)) is None:
                 await scope.kube.create(lease)
             elif earlier.spec != lease.spec:
                 await scope.kube.replace(earlier.model_copy(update={"spec": lease.spec}))
             leases[lease.name] = lease
-    own = {each.spec.address: each.spec.network for each in leases.values() if each.spec.machine_id == job.id}
+    own = {lease.spec.address: lease.spec.network for lease in leases.values() if lease.spec.machine_id == job.id}
 
     def remember(record: MachineRecord) -> None:
         record.spec.leased |= own
         known = dict.fromkeys([*seen, *record.spec.leased])
-        record.spec.addresses = [Address(type="InternalIP", address=each) for each in known] or record.spec.addresses
+        record.spec.addresses = [
+            Address(type="InternalIP", address=address) for address in known
+        ] or record.spec.addresses
 
     server.machine_record = await scope.records.update(server.machine_record, remember)
     await enter_in_ledger(server)
 
 
 async def enter_in_ledger(server: Server) -> None:
-    """So that the machine's addresses are not given again, should etcd be put back to before it had them."""
+    """Records the machine's addresses outside etcd, so that a restore of an older snapshot cannot give them away."""
     scope, job = server.scope, server.job
     if scope.store and server.machine_record.spec.leased:
         names = map(AddressLease.name_for, server.machine_record.spec.leased)
@@ -101,7 +108,7 @@ async def enter_in_ledger(server: Server) -> None:
 
 
 async def planned(server: Server, class_snapshot: MachineClassSpec) -> AddressPlan:
-    """It waits if the machine could not have its addresses."""
+    """The machine's addresses and network configuration. Waits if it cannot have its addresses."""
     return await server.scope.list_cache.decide(server.job.namespace, lambda: _plan(server, class_snapshot))
 
 
@@ -153,8 +160,8 @@ async def _address_book(scope: Scope, namespace: str) -> AddressBook:
         scope.recent_machines(namespace),
         scope.recent(MachineRecord, namespace),
     )
-    subnet_facts = {each.spec.name: each.spec for each in subnet_records}
-    return AddressBook(subnets, subnet_facts, leases, machines, [each.spec for each in machine_records])
+    subnet_facts = {record.spec.name: record.spec for record in subnet_records}
+    return AddressBook(subnets, subnet_facts, leases, machines, [record.spec for record in machine_records])
 
 
 @defn
@@ -168,7 +175,7 @@ async def release_addresses(scope: Scope, job: Job) -> None:
 
 
 async def leave_leases(scope: Scope, namespace: str, machine_id: str, *, in_use: bool) -> None:
-    """`in_use`: a server that may be running could have these addresses, so that they must be Retained."""
+    """Deletes a machine's leases. With `in_use`, a running server may have the bound ones, which become Retained."""
     for lease in await scope.kube.list_all(AddressLease, namespace):
         if lease.spec.machine_id != machine_id:
             continue

@@ -1,4 +1,4 @@
-"""A Subnet's arrival and departure."""
+"""Enrols a Subnet, removes its stray leases, and holds up its deletion while it has leases."""
 
 import asyncio
 from datetime import UTC, datetime
@@ -33,7 +33,9 @@ async def tend_subnet(scope: Scope, ref: Ref) -> None:
 
     if record:
         await scope.records.update(record, note_cidr)
-    leases = [each for each in await scope.kube.list_all(AddressLease, ref.namespace) if each.spec.subnet == ref.name]
+    leases = [
+        lease for lease in await scope.kube.list_all(AddressLease, ref.namespace) if lease.spec.subnet == ref.name
+    ]
     leases = [lease for lease in leases if not await _remove_if_stray(scope, lease)]
     if subnet.deleting and leases:
         raise Waiting(

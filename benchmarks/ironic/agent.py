@@ -12,9 +12,9 @@ from benchmarks.ironic.database import Nodes
 from temper.api.base import Json
 from temper.lab.rack.server import Server
 
-LOOK_SECONDS = 0.02
+POLL_SECONDS = 0.02
 HEARTBEAT_SECONDS = 5
-"""After one that Ironic has dropped."""
+"""How long to wait before repeating a heartbeat that Ironic has not acted on."""
 STEPS = {"GenericHardwareManager": [{"interface": "deploy", "step": "write_image", "priority": 0}]}
 
 
@@ -43,11 +43,11 @@ class Agents:
         await asyncio.Future()
 
     async def keep_watch(self) -> None:
-        """A real agent calls blindly, and a call while its node is locked is lost."""
+        """Lets each agent call once Ironic waits for it. A real one calls blindly, and loses calls to a locked node."""
         while True:
             for node in self._waiting.keys() & self._nodes.resting_in("wait call-back") if self._waiting else ():
                 self._waiting.pop(node).set()
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
 
     async def _until_awaited(self, node: str) -> None:
         self._waiting[node] = asyncio.Event()

@@ -23,7 +23,7 @@ def url(folder: Folder) -> str:
 
 
 def node_for(folder: Folder, server: Server) -> Json:
-    """With the `address` of its port."""
+    """Ironic's node for the server, with an extra key `address` for the MAC of its port."""
     bmc = urlsplit(server.bmc_url)
     driver_info = {
         "redfish_address": f"https://{bmc.netloc}",

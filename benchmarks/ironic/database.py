@@ -12,7 +12,7 @@ def path(folder: Folder) -> Path:
 
 
 def turn_on_wal(folder: Folder) -> None:
-    """Ironic has code that is meant to, but the file stays as it was."""
+    """Ironic's own code for turning on WAL mode has no effect on the file."""
     with contextlib.closing(sqlite3.connect(path(folder))) as connection:
         connection.execute("PRAGMA journal_mode=WAL")
 
@@ -25,7 +25,7 @@ class Nodes:
         self._connection.close()
 
     def resting_in(self, state: str) -> set[str]:
-        """The UUIDs of those in that state that are not locked."""
+        """The UUIDs of the unlocked nodes in that provision state."""
         query = "SELECT uuid FROM nodes WHERE provision_state = ? AND reservation IS NULL"
         return {uuid for (uuid,) in self._connection.execute(query, [state])}
 

@@ -24,7 +24,7 @@ def _make_the_hash_cheap() -> None:
     vars(hashlib)["pbkdf2_hmac"] = cheap
 
 
-# Also on import, which is all that a child gets if Ironic spawns it.
+# At module level, because a child process that Ironic spawns imports this file without running it as main.
 _stay_on_loopback()
 _make_the_hash_cheap()
 

@@ -7,7 +7,7 @@ from benchmarks.ironic import database
 from temper.lab.folder import LOOPBACK, Folder
 
 SERVICE = "gateway"
-"""Whose port in the lab's plan Ironic's API takes."""
+"""Ironic's API listens on the port that the lab has chosen for this service."""
 INTERFACES = {
     "bios": "no-bios",
     "boot": "redfish-virtual-media",

@@ -23,7 +23,7 @@ from temper.lab.processes import Process
 
 HERE = Path(__file__).parent
 CLIENTS = 8
-LOOK_SECONDS = 0.05
+POLL_SECONDS = 0.05
 PATIENCE = 3600
 STOCK_POWER_SYNC_SECONDS = 120
 
@@ -35,10 +35,10 @@ class Site:
         self._nodes: list[Json] = json.loads((folder / api.NODES).read_text())
 
     def meter(self) -> Meter:
-        return Meter({each.name: [found.pid] for each in self._processes if (found := each.find())})
+        return Meter({process.name: [found.pid] for process in self._processes if (found := process.find())})
 
     def rack_count(self, what: str) -> int:
-        return sum(each[what] for each in Lab(self._folder).servers())
+        return sum(server[what] for server in Lab(self._folder).servers())
 
     def enrol(self) -> None:
         def create(node: Json) -> None:
@@ -67,11 +67,13 @@ class Site:
             list(clients.map(start, self._nodes))
         with contextlib.closing(database.Nodes(self._folder)) as nodes:
             while len(nodes.resting_in(state)) < len(self._nodes):
-                faults = nodes.errors() + [f"{each.name} has ended" for each in self._processes if not each.find()]
+                faults = nodes.errors() + [
+                    f"{process.name} has ended" for process in self._processes if not process.find()
+                ]
                 if faults or time.monotonic() > deadline:
                     cause = faults[0] if faults else "it takes too long"
                     raise UserError(f"Ironic's nodes did not become {state}: {cause} (see {self._folder / 'logs'}).")
-                time.sleep(LOOK_SECONDS)
+                time.sleep(POLL_SECONDS)
 
 
 @contextlib.contextmanager

@@ -29,7 +29,7 @@ async def measure(folder: Path, pods: int = 100) -> Seconds:
         await lab.add_machines([FIRST, SECOND])
         await lab.until_running(2)
         await _kubectl(lab, "cordon", SECOND)
-        await lab.create(each for number in range(apps) for each in _app(f"app-{number}"))
+        await lab.create(manifest for number in range(apps) for manifest in _app(f"app-{number}"))
 
         await _prepare(lab, apps, full=FIRST, empty=SECOND)
         kubectl = await timed(_kubectl(lab, "drain", FIRST))

@@ -61,8 +61,8 @@ async def _roll_out(lab: Rig) -> None:
 
 async def _play_plainly(lab: Rig, side: str, *flags: str) -> float:
     hosts = {
-        each["name"]: dict(zip(("ansible_host", "ansible_port"), each["ssh"].split(":"), strict=True))
-        for each in lab.lab.servers()
+        server["name"]: dict(zip(("ansible_host", "ansible_port"), server["ssh"].split(":"), strict=True))
+        for server in lab.lab.servers()
     }
     with tempfile.TemporaryDirectory() as work:  # a short path, since it holds sockets
         inventory, playbook, config = (Path(work, name) for name in ("hosts.yaml", "play.yaml", "ansible.cfg"))

@@ -28,7 +28,7 @@ def build(target: Path, mib: int, *, compressed: bool) -> None:
 
 
 def is_on(disk: Path, mib: int) -> bool:
-    """But for its partition tables, which an install changes."""
+    """Whether the disk holds the image, apart from the partition tables, which an install changes."""
     with disk.open("rb") as file:
         return all(os.pread(file.fileno(), MIB, offset) == data for offset, data in _content(mib))
 

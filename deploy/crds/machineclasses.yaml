@@ -46,7 +46,7 @@ spec:
       priority: 1
     schema:
       openAPIV3Schema:
-        description: 'A recipe for machines: the image, the first-boot data, which Hosts will do, and the policies.'
+        description: 'A template for machines: the image, the first-boot data, which Hosts will do, and the policies.'
         type: object
         required:
         - spec
@@ -605,7 +605,7 @@ spec:
                     type: string
                   repairCooldown:
                     default: 30m
-                    description: The least time from one repair to the first for a new illness.
+                    description: The least time from one repair to the first for a new fault.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:

@@ -160,7 +160,8 @@ spec:
                 description: Of the total, those that have failed.
               skipped:
                 type: integer
-                description: Of the total, those that were deleted, or went into maintenance, before their turn.
+                description: Of the total, those that were deleted, or went into maintenance, before the rollout
+                  reached them.
               failedMachines:
                 items:
                   properties:

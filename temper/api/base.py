@@ -62,7 +62,7 @@ def _not_newer(version: object) -> object:
 
 
 FirstFormat = Annotated[Literal[1], BeforeValidator(_not_newer)]
-"""A model's first field, so that its error is the one that is told."""
+"""Declare it as a model's first field, so that a newer format is the first error reported."""
 
 
 def digest(*parts: object) -> str:
@@ -163,7 +163,7 @@ class Status(Model):
     waiting: Wait | None = None
 
     def condition(self, type_: str) -> Condition | None:
-        return next((each for each in self.conditions if each.type == type_), None)
+        return next((condition for condition in self.conditions if condition.type == type_), None)
 
 
 class Resource(Object):

@@ -20,7 +20,7 @@ WATCH_FILTER = f"{CORE}/watch-filter"
 
 def owner_name(obj: Object, kind: Literal["Machine", "Cluster"]) -> str | None:
     owners = obj.metadata.owner_references or []
-    names = (each["name"] for each in owners if each["kind"] == kind and each["apiVersion"].startswith(f"{CORE}/"))
+    names = (owner["name"] for owner in owners if owner["kind"] == kind and owner["apiVersion"].startswith(f"{CORE}/"))
     return next(names, None)
 
 
@@ -119,7 +119,7 @@ class PoolAddressV1Beta1(PoolAddress):
     KIND = Kind("IPAddress", "ipaddresses", f"{IPAM}/v1beta1")
 
 
-# The newer first: a release that serves it also holds its providers to the newer contract.
+# v1beta2 comes first: a Cluster API that serves it also expects the v1beta2 contract of its providers.
 MACHINES = (Machine, MachineV1Beta1)
 CLUSTERS = (Cluster, ClusterV1Beta1)
 ADDRESS_CLAIMS = (AddressClaim, AddressClaimV1Beta1)

@@ -68,4 +68,4 @@ class Node(Object):
 
     @property
     def ready(self) -> bool:
-        return any((each.type, each.status) == ("Ready", "True") for each in self.status.conditions)
+        return any((condition.type, condition.status) == ("Ready", "True") for condition in self.status.conditions)

@@ -14,7 +14,7 @@ DEFAULT_SITE = "default"
 CdBootTarget = Literal["Cd", "UsbCd"]
 HostAction = Literal["take-over", "adopt", "replace", "confirm-off"]
 DataDisks = Literal["Erase", "Keep"]
-"""A person's word on the data that earlier machines have left, should the next machine be another owner's."""
+"""A person's decision on what earlier machines left on the data disks, in case the next has another owner."""
 
 
 class BmcSpec(Model):
@@ -137,7 +137,7 @@ class Request(Model):
     id: str
     action: HostAction
     uid: str
-    """The Host that the person looked at. A restore or a move gives it another, which voids the request."""
+    """Of the Host that the person saw. A restore or a move changes the uid, which voids the request."""
     machine: str | None = None
     time: AwareDatetime | None = None
     data_disks: DataDisks | None = None

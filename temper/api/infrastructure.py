@@ -178,7 +178,7 @@ class TemperMachine(MetalMachine):
 
 
 def is_paused(resource: Resource, cluster: Cluster | None) -> bool:
-    """By Cluster API, for which the annotation counts whatever its value."""
+    """Whether Cluster API has paused it. Cluster API's annotation counts whatever its value."""
     return PAUSED in resource.metadata.annotations or (cluster is not None and cluster.spec.paused)
 
 

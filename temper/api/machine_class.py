@@ -1,4 +1,4 @@
-"""MachineClass: a recipe for machines."""
+"""MachineClass: a template for machines."""
 
 from typing import Literal
 
@@ -135,7 +135,7 @@ class Health(Model):
     """How long a server has for each boot of an install: to write the image, and then to come up from it."""
     unhealthy_timeout: Duration = "10m"
     """How long a machine may be unhealthy before it is Failed, and repaired."""
-    conditions: list[BadCondition] = Field([BadCondition(type=each) for each in USUAL_BAD_CONDITIONS], max_length=32)
+    conditions: list[BadCondition] = Field([BadCondition(type=type_) for type_ in USUAL_BAD_CONDITIONS], max_length=32)
     """A Node that is not Ready, or is gone, is always unhealthy."""
     power_poll_interval: Duration = "1m"
     """How often a machine's BMC is asked for its power."""
@@ -144,7 +144,7 @@ class Health(Model):
     repair: Literal["None", "Reboot", "Reimage"] = "Reboot"
     """Reimage tries a reboot first."""
     repair_cooldown: Duration = "30m"
-    """The least time from one repair to the first for a new illness."""
+    """The least time from one repair to the first for a new fault."""
     max_repairs: int = Field(3, ge=1, le=100)
     """For one machine, within a day."""
     outage_percent: int = Field(40, ge=0, le=100)
@@ -216,7 +216,7 @@ class MachineClassStatus(Status):
 
 
 class MachineClass(Resource):
-    """A recipe for machines: the image, the first-boot data, which Hosts will do, and the policies."""
+    """A template for machines: the image, the first-boot data, which Hosts will do, and the policies."""
 
     KIND = Kind("MachineClass", "machineclasses")
 

@@ -90,7 +90,7 @@ class NodeRolloutStatus(Status):
     failed: int | None = None
     """Of the total, those that have failed."""
     skipped: int | None = None
-    """Of the total, those that were deleted, or went into maintenance, before their turn."""
+    """Of the total, those that were deleted, or went into maintenance, before the rollout reached them."""
     failed_machines: list[FailedMachine] | None = None
     """The first hundred."""
     started: datetime | None = None

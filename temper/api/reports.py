@@ -48,12 +48,12 @@ class Disk(Model):
 
     @property
     def name(self) -> str:
-        """The steadiest that it has: paths change from boot to boot."""
+        """The disk's most stable name. The path is the last resort, since it changes from boot to boot."""
         return self.serial or self.wwn or self.path
 
     @property
     def key(self) -> str:
-        """Tells it from the others too: an NVMe drive's namespaces share a serial, as may a controller's volumes."""
+        """Unique among a server's disks, unlike `name`: NVMe namespaces share a serial, as may RAID volumes."""
         return "/".join(filter(None, (self.serial, self.wwn))) or self.path
 
 

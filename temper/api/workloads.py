@@ -35,7 +35,9 @@ class Pod(Object):
 
     @property
     def ready(self) -> bool:
-        ready = any((each["type"], each["status"]) == ("Ready", "True") for each in self.status.conditions)
+        ready = any(
+            (condition["type"], condition["status"]) == ("Ready", "True") for condition in self.status.conditions
+        )
         return ready and not self.deleting
 
     @property
@@ -56,7 +58,8 @@ class Pod(Object):
     @property
     def tolerates_cordon(self) -> bool:
         return any(
-            each.key in ("", CORDON_TAINT) and each.effect in ("", "NoSchedule") for each in self.spec.tolerations
+            toleration.key in ("", CORDON_TAINT) and toleration.effect in ("", "NoSchedule")
+            for toleration in self.spec.tolerations
         )
 
 

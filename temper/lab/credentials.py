@@ -20,7 +20,7 @@ PEM = serialization.Encoding.PEM
 def create(folder: Folder) -> None:
     ca_key, server_key = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
     signs_certificates = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
-    addresses = [x509.IPAddress(ipaddress.ip_address(each)) for each in (LOOPBACK, LAB_FROM_GUEST)]
+    addresses = [x509.IPAddress(ipaddress.ip_address(address)) for address in (LOOPBACK, LAB_FROM_GUEST)]
     names = x509.SubjectAlternativeName([*addresses, x509.DNSName("localhost")])
     folder.write_private(
         "pki/ca.crt", _certificate("Temper lab CA", ca_key, ca_key, x509.BasicConstraints(True, 0), signs_certificates)

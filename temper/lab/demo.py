@@ -52,7 +52,8 @@ class Demo:
         async with await Kube.connect(self._lab.folder / "kubeconfig") as kube:
             while True:
                 statuses = {
-                    each.name: each.status or MetalMachineStatus() for each in await kube.list_all(MetalMachine)
+                    machine.name: machine.status or MetalMachineStatus()
+                    for machine in await kube.list_all(MetalMachine)
                 }
                 for name, status in statuses.items():
                     self._show(name, status)

@@ -66,7 +66,7 @@ class Folder:
         for path in present:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
         self.root.mkdir(parents=True, exist_ok=True)
-        services = [*SERVICES, *(f"{each}-status" for each in ("gateway", "watcher", *worker_names(workers)))]
+        services = [*SERVICES, *(f"{process}-status" for process in ("gateway", "watcher", *worker_names(workers)))]
         ports = dict(zip(services, free_ports(len(services)), strict=True))
         plan = LabSpec(servers=servers, workers=workers, ports=ports, vm=vm, instant=instant)
         (self / "lab.json").write_text(plan.model_dump_json(indent=2))

@@ -30,13 +30,13 @@ def build(folder: Folder, *, tiny: bool = False) -> None:
     path, partitions = folder / f"images/{IMAGE}", _TINY if tiny else _USUAL
     with path.open("wb") as image:
         image.truncate((2 if tiny else 16) * MIB)
-        for each in partitions:
-            filling = random.Random(each.name).randbytes(each.size - _DIGEST_BYTES)
-            image.seek(each.offset)
+        for partition in partitions:
+            filling = random.Random(partition.name).randbytes(partition.size - _DIGEST_BYTES)
+            image.seek(partition.offset)
             image.write(hashlib.sha256(filling).digest() + filling)
     table = "label: gpt\n" + "".join(
-        f"start={each.offset // SECTOR},size={each.size // SECTOR},type={each.type},name={each.name}\n"
-        for each in partitions
+        f"start={part.offset // SECTOR},size={part.size // SECTOR},type={part.type},name={part.name}\n"
+        for part in partitions
     )
     subprocess.run(
         [tools.program("sfdisk"), "--quiet", "--no-reread", "--no-tell-kernel", path],
@@ -49,7 +49,7 @@ def build(folder: Folder, *, tiny: bool = False) -> None:
 
 def is_intact(found: list[Partition], read: Callable[[int, int], bytes]) -> bool:
     """Whether a disk holds the image's partitions, right to the last byte."""
-    contents = [read(each.offset, each.size) for each in found if each in (*_USUAL, *_TINY)]
+    contents = [read(partition.offset, partition.size) for partition in found if partition in (*_USUAL, *_TINY)]
     return len(contents) == len(_USUAL) and all(
         hashlib.sha256(content[_DIGEST_BYTES:]).digest() == content[:_DIGEST_BYTES] for content in contents
     )

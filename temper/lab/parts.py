@@ -194,7 +194,7 @@ class TemperProcess(Part):
         ]
 
     def wait(self) -> None:
-        # While something that it needs is stopped, saying so is as far as it can get.
+        # While Kubernetes or Temporal is stopped it cannot become ready, so logging that it cannot connect is enough.
         needs_met = Kubernetes(self.folder, "kubernetes").running and Temporal(self.folder, "temporal").running
         signs = ['"event": "ready"'] if needs_met else ['"event": "ready"', '"event": "cannot ']
         for process in self.processes:

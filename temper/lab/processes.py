@@ -46,7 +46,7 @@ class Process:
 
     def start(self) -> None:
         if not self.find():
-            # Only the main thread can be interrupted, so on another there is never a child without its pid file.
+            # Ctrl-C interrupts only the main thread, so spawning on another never leaves a child without a pid file.
             with ThreadPoolExecutor(1) as thread:
                 thread.submit(self._spawn).result()
 
@@ -99,5 +99,5 @@ class Process:
 
 
 def _birth(pid: int) -> str:
-    """In ticks since boot. psutil's create_time moves when the clock is set."""
+    """The process's start time in ticks since boot. psutil's create_time would move when the clock is set."""
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]

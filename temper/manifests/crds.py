@@ -153,8 +153,8 @@ def structural(schema: Json) -> Json:
 
 def _without_nulls(value: object) -> object:
     if isinstance(value, dict):
-        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
-    return [_without_nulls(each) for each in value] if isinstance(value, list) else value
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def crd(definition: Definition) -> Json:
@@ -209,8 +209,9 @@ class Dumper(yaml.SafeDumper):
 def render() -> dict[str, str]:
     """The text of each file in deploy/crds."""
     return {
-        f"{each.model.KIND.plural}.yaml": HEADER + yaml.dump(crd(each), Dumper=Dumper, sort_keys=False, width=110)
-        for each in DEFINITIONS
+        f"{definition.model.KIND.plural}.yaml": HEADER
+        + yaml.dump(crd(definition), Dumper=Dumper, sort_keys=False, width=110)
+        for definition in DEFINITIONS
     }
 
 

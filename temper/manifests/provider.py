@@ -41,20 +41,22 @@ DEFINITIONS = [
 
 
 def components(deploy: Path) -> list[Json]:
-    own = [crds.crd(each) for each in crds.DEFINITIONS]
-    provided = [crds.crd(each) for each in DEFINITIONS]
-    for each in provided:
-        each["metadata"]["labels"] = {CLUSTERCTL: "", **CONTRACTS}  # in a move these follow their owners
+    own = [crds.crd(definition) for definition in crds.DEFINITIONS]
+    provided = [crds.crd(definition) for definition in DEFINITIONS]
+    for manifest in provided:
+        manifest["metadata"]["labels"] = {CLUSTERCTL: "", **CONTRACTS}  # in a move these follow their owners
     namespace, *rest = (
-        each
+        document
         for file in ("rbac.yaml", "cluster-api/processes.yaml")
-        for each in yaml.safe_load_all((deploy / file).read_text())
+        for document in yaml.safe_load_all((deploy / file).read_text())
         # clusterctl would move these into Temper's namespace. Only classes of the local cluster need them.
-        if each["metadata"].get("namespace") != "kube-system"
+        if document["metadata"].get("namespace") != "kube-system"
     )
     objects = [namespace, *own, *provided, *rest]
-    for each in objects:
-        each["metadata"]["labels"] = each["metadata"].get("labels", {}) | {f"{CORE}/provider": "infrastructure-temper"}
+    for manifest in objects:
+        manifest["metadata"]["labels"] = manifest["metadata"].get("labels", {}) | {
+            f"{CORE}/provider": "infrastructure-temper"
+        }
     return objects
 
 

@@ -119,5 +119,5 @@ def common_status(
     if resource.paused:
         findings.append(Finding("Paused", "True", PAUSED.reason, str(PAUSED)))
     findings += _requested(resource, facts, moment)
-    conditions = [as_condition(each, before, generation, moment) for each in (*findings, *more)]
+    conditions = [as_condition(finding, before, generation, moment) for finding in (*findings, *more)]
     return {"observed_generation": generation, "conditions": conditions, "waiting": waiting}

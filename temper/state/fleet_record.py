@@ -66,12 +66,12 @@ class SetFacts(Facts):
     members: dict[str, MemberFacts] = Field(default_factory=dict)
     member_faults: list[Problem] = Field(default_factory=list)
     unwanted: list[str] = Field(default_factory=list)
-    """Members that are to be deleted when their turn comes, and their grace is over."""
+    """Members that are to be deleted once the budget allows it and their grace is over."""
     proposal: Proposal | None = None
     approved: list[str] = Field(default_factory=list)
     """Members that a person has agreed to erase, with no grace."""
     restored: bool = False
-    """It came back in the middle of removing members, so that even one removal needs a person's word."""
+    """The Record was restored in the middle of removing members, so even a single removal needs approval."""
     requests: list[str] = Field(default_factory=list)
     wanted: Fingerprint | None = None
     """Absent while an input is at fault."""
@@ -87,7 +87,7 @@ class SetFacts(Facts):
 
 
 class Slot(Fact):
-    """A machine's leave to be unavailable."""
+    """The budget's permission for one machine to be unavailable."""
 
     machine: str
     id: str
@@ -138,7 +138,7 @@ class Batch(Fact):
     stage: int
     """A stage begins when the one before it is over."""
     target: str = Field(alias="lane")
-    """A set's name, or `*` for all sets. The lanes of a stage run side by side."""
+    """A set's name, or `*` for all sets. The targets of a stage run side by side."""
     wave: int
     site: str
     machines: list[str]
@@ -150,7 +150,7 @@ class Batch(Fact):
     """Noted before Ansible starts, so that a play that is cut off is known to have changed its machines."""
     unreachable: list[str] = Field(default_factory=list)
     tries: int = 0
-    """These two are of the service under way."""
+    """Like `unreachable`, it is about the service under way."""
     ended: datetime | None = None
 
     @property
@@ -171,19 +171,19 @@ class RolloutPlan(Fact):
 
     def in_brief(self) -> "RolloutPlan":
         """For the Record, which must stay small."""
-        targets = {name: each.model_copy(update={"why": []}) for name, each in self.targets.items()}
+        targets = {name: target.model_copy(update={"why": []}) for name, target in self.targets.items()}
         return self.model_copy(update={"targets": targets})
 
 
 class RolloutFacts(Facts):
     kind: Literal["NodeRollout"] = "NodeRollout"
     spec: NodeRolloutSpec
-    """It follows the resource only until the rollout starts."""
+    """A copy of the resource's spec, frozen when the rollout starts."""
     plan: RolloutPlan | None = None
     revisions: dict[str, StoredRevision] = Field(default_factory=dict)
     """The frozen inputs, by set."""
     unused: list[StoredRevision] = Field(default_factory=list)
-    """Those of a start that was interrupted."""
+    """Revisions that an interrupted start may have stored, and that are to be deleted."""
     requests: list[str] = Field(default_factory=list)
     approved: str | None = None
     """The digest of the plan."""
@@ -193,11 +193,11 @@ class RolloutFacts(Facts):
     started: datetime | None = None
     paused: bool = False
     resumed_after: dict[str, int] = Field(default_factory=dict)
-    """How many batches each lane had ended at the latest resume."""
+    """How many batches each target had ended at the latest resume."""
     cancelled: bool = False
     failures: list[FailedMachine] = Field(default_factory=list)
     notes: dict[str, Note] = Field(default_factory=dict)
-    """By lane, and for each batch that is under way as `#<number>`."""
+    """By target, and for each batch that is under way as `#<number>`."""
     outcome: RolloutPhase | None = None
     finished: datetime | None = None
 

@@ -6,7 +6,7 @@ from temper.api.base import Model
 from temper.api.subnet import AddressLeaseSpec
 
 LEDGER_QUEUE = "temper-ledger"
-"""Of its own, since every step of the main queue may be waiting for the ledger's answer."""
+"""A separate task queue, since every activity of the main queue may be waiting for the ledger's answer."""
 SERIAL = "serial"
 """The key in the ledger workflow's memo, which can be read while no worker runs."""
 LEASES_REMEMBERED = 3000
@@ -20,17 +20,17 @@ class GivenAddress(Model):
     host: str
     lease: AddressLeaseSpec
     serial: int
-    """The store's, just after the install was recorded."""
+    """The serial of the store's Record just after the install was recorded."""
 
 
 class Ledger(Model):
-    """All that is remembered, or news to add to it."""
+    """The whole ledger, or an update to merge into it with `with_news`."""
 
     serial: int = 0
     """The highest that the store's Record is known to have had."""
     given: list[GivenAddress] = Field(default_factory=list)
     released: list[str] = Field(default_factory=list)
-    """In news: the ids of machines whose addresses are free again."""
+    """Only in an update: the ids of machines whose addresses are free again."""
 
     def with_news(self, news: "Ledger") -> "Ledger":
         serial = max(self.serial, news.serial)

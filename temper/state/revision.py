@@ -38,4 +38,4 @@ class Revision(Model):
     fingerprint: Fingerprint
 
     def service(self, name: str) -> FrozenService | None:
-        return next((each for each in self.services if each.name == name), None)
+        return next((service for service in self.services if service.name == name), None)

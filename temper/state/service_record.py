@@ -9,12 +9,12 @@ from temper.state.record import Facts, Record
 
 
 class Reading(Fact):
-    """Of one site. It is empty for a playbook that turns out to use nothing that is installed."""
+    """What one site's worker found installed for a service. Empty if the playbook uses nothing installed."""
 
     content: str | None = None
     """The digest of the files, or of the image's name."""
     first: str | None = None
-    """The first that was seen. It stands in for what a machine has had, if no digest was noted when that ran."""
+    """The first `content` that was seen. It is assumed for a machine whose play recorded no digest."""
     image: str | None = None
     """Set if plays run in Jobs: the worker's default, or empty if it has none."""
     missing: str | None = None
@@ -41,6 +41,6 @@ class ServiceRound(Model):
     site: str
     namespace: str
     services: dict[str, list[str]]
-    """With all the sites at which each is read."""
+    """Maps each service's name to all the sites that read it."""
     rollouts: dict[str, str] = Field(default_factory=dict)
-    """The names and ids of those that are to be planned from this reading."""
+    """Maps the name of each rollout that waits for this reading to its id."""

@@ -17,9 +17,9 @@ def page() -> Iterator[str]:
     yield table(
         ("Command", "Does"),
         (
-            (link(each.command_path), prose(each.command.get_short_help_str(limit=200)))
-            for each in contexts
-            if not isinstance(each.command, TyperGroup)
+            (link(context.command_path), prose(context.command.get_short_help_str(limit=200)))
+            for context in contexts
+            if not isinstance(context.command, TyperGroup)
         ),
     )
     for context in contexts:

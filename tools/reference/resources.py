@@ -32,7 +32,7 @@ def page() -> Iterator[str]:
         if definition.model is not Record:  # its fields are Temper's own affair
             yield from _spec_and_status(schema["properties"])
     yield "## Shared types"
-    yield table(("String", "Form"), ((name, rules(each)) for name, each in FORMATS.items()))
+    yield table(("String", "Form"), ((name, rules(form)) for name, form in FORMATS.items()))
     for name, schema in SHARED.items():
         yield f"### {name}"
         yield meaning(schema).strip()

@@ -25,7 +25,7 @@ def page() -> Iterator[str]:
         "commas, and a relative path starts from the working directory. "
         "A process checks its settings as it starts, and finds Kubernetes as kubectl does."
     )
-    for programs, rows in sorted(_rows_by_programs().items(), key=lambda each: -len(each[0])):
+    for programs, rows in sorted(_rows_by_programs().items(), key=lambda entry: -len(entry[0])):
         yield f"## {'Every process' if len(programs) == len(PROGRAMS) else ' and '.join(programs)}"
         yield table(("Flag", "Type", "Default", "Meaning"), sorted(rows))
 

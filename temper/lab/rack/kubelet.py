@@ -95,7 +95,10 @@ class Cluster:
         self._pods_due.pop(key, None)
         if pod and pod["spec"].get("nodeName"):
             status = pod["status"]
-            ready = any((each["type"], each["status"]) == ("Ready", "True") for each in status.get("conditions", []))
+            ready = any(
+                (condition["type"], condition["status"]) == ("Ready", "True")
+                for condition in status.get("conditions", [])
+            )
             if "deletionTimestamp" in pod["metadata"] or not (ready or status["phase"] in ("Succeeded", "Failed")):
                 self._pods_due[key] = pod
                 self._news.set()

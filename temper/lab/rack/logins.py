@@ -38,7 +38,7 @@ class Logins:
 
     def answer(self, call: Call) -> Answer | None:
         """None if the call is admitted, and is not about sessions."""
-        self._sessions = {path: each for path, each in self._sessions.items() if self._is_alive(each)}
+        self._sessions = {path: session for path, session in self._sessions.items() if self._is_alive(session)}
         offered = "no-sessions" not in self._server.faults
         if offered and (call.method, call.path) == ("POST", SESSIONS):
             answer: Answer | None = self._log_in(call.body or {})
@@ -57,23 +57,25 @@ class Logins:
 
     def _admits(self, call: Call) -> bool:
         if token := call.headers.get("X-Auth-Token"):
-            session = next((each for each in self._sessions.values() if each.token == token), None)
+            session = next((known for known in self._sessions.values() if known.token == token), None)
             if session:
                 session.last_used, session.requests = time.monotonic(), session.requests + 1
             return session is not None
         if offered := call.headers.get("Authorization"):
             login = f"{self._server.username}:{self._server.password}"
-            return self._judge(right=offered == f"Basic {base64.b64encode(login.encode()).decode()}")
+            return self._check_login(right=offered == f"Basic {base64.b64encode(login.encode()).decode()}")
         return call.path == "/redfish/v1"
 
-    def _judge(self, *, right: bool) -> bool:
+    def _check_login(self, *, right: bool) -> bool:
         admitted = right and "bad-password" not in self._server.faults
         self._server.counts["failedLogins"] += not admitted
         return admitted
 
     def _log_in(self, body: Json) -> Answer:
         server = self._server
-        if not self._judge(right=(body.get("UserName"), body.get("Password")) == (server.username, server.password)):
+        if not self._check_login(
+            right=(body.get("UserName"), body.get("Password")) == (server.username, server.password)
+        ):
             if "hpe-login-400" in server.faults:
                 return refusal(400, "iLO.2.14.UnauthorizedLoginAttempt")
             return refusal(401, "Base.1.8.ResourceAtUriUnauthorized", "The login is not valid.")

@@ -43,7 +43,7 @@ class Metal:
             self.server.heads |= {path: _head(path) for path in self._written}
 
     def note_write(self, path: str, *, stamp: bool) -> None:
-        """Only the first to each disk in this boot. A root disk gets its stamp before anything else."""
+        """Logs the first write to each disk in this boot. On a root disk that write is the stamp."""
         if path not in self._written:
             self._written.add(path)
             foreign = _head(path) not in (bytes(HEAD_BYTES), self.server.heads.get(path))

@@ -71,7 +71,7 @@ class Server:
     boot_entry: Path | None = None
     log: list[Json] = field(default_factory=list)
     heads: dict[str, bytes] = field(default_factory=dict)
-    """How each disk began when an agent last wrote to it."""
+    """The first bytes of each disk as an agent last left them, by which the rack detects data from elsewhere."""
     _running: "asyncio.Task[None] | None" = None
     _switch: asyncio.Lock = field(default_factory=asyncio.Lock)
     _faults_changed: asyncio.Event = field(default_factory=asyncio.Event)

@@ -65,7 +65,7 @@ class _Commands:
         self._orphans: list[psutil.Process] = []
 
     def abandon(self, parent: int) -> None:
-        self._orphans = [each for each in self._orphans if each.is_running()]
+        self._orphans = [orphan for orphan in self._orphans if orphan.is_running()]
         with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError):
             os.kill(parent, signal.SIGSTOP)  # so that it starts nothing more
             self._orphans += psutil.Process(parent).children()
@@ -75,10 +75,10 @@ class _Commands:
 
     def cut_power(self) -> None:
         self._powered = False
-        for each in self._orphans:
+        for orphan in self._orphans:
             with contextlib.suppress(ProcessLookupError):
-                if each.is_running():
-                    os.killpg(each.pid, signal.SIGKILL)
+                if orphan.is_running():
+                    os.killpg(orphan.pid, signal.SIGKILL)
 
 
 async def _run(home: Path, commands: _Commands, session: asyncssh.SSHServerProcess[bytes]) -> None:

@@ -74,7 +74,7 @@ class Firmware:
         host_key = self._host_keys.setdefault(install, asyncssh.generate_private_key("ssh-ed25519"))
         home = self._folder / f"data/rack/homes/{server.name}-{install}"
         machine_id = digest(install)
-        addresses = [address for each in seed.meta_data["addresses"].values() for address in each]
+        addresses = [address for listed in seed.meta_data["addresses"].values() for address in listed]
         name = seed.meta_data["local-hostname"]
         server.note("system", name=name, boot=metal.boot_id, addresses=addresses, markers=swap_markers(metal, name))
         async with asyncio.TaskGroup() as services:
@@ -116,7 +116,9 @@ def _find_system(metal: Metal) -> Seed | None:
     path = str(metal.server.boot_entry or metal.server.disks[0])
     with contextlib.suppress(PowerCut, PyCdlibException), metal.open(path) as disk:
         found = partitions(metal, path)
-        seeds = [disk.read(each.offset, each.size) for each in found if each.name == FIRST_BOOT_NAME]
+        seeds = [
+            disk.read(partition.offset, partition.size) for partition in found if partition.name == FIRST_BOOT_NAME
+        ]
         if seeds and images.is_intact(found, disk.read):
             meta_data, script = (read_file(seeds[0], rr_path=name) for name in ("/meta-data", "/vendor-data"))
             encoded = re.findall(r'^main\("(.+)"\)$', script.decode(), re.MULTILINE)[-1]

@@ -40,13 +40,13 @@ def fetch(console: Console) -> tuple[Path, Path]:
         console.print("Building the image")
         image.build(target, system, kubelet / "bin/kubelet")
 
-    sources = (each for folder in ramdisk.SOURCES for each in folder.rglob("*") if "__pycache__" not in each.parts)
+    sources = (path for folder in ramdisk.SOURCES for path in folder.rglob("*") if "__pycache__" not in path.parts)
     inputs = (debian.SUITE, KUBELET, _digests([Path(image.__file__), Path(efi.__file__)]))
     return _cached("agent", ".iso", _digests(sources), make_iso), _cached("debian", ".qcow2", inputs, make_image)
 
 
 def publish(folder: Folder, iso: Path, disk: Path) -> None:
-    """Copies, since the cache drops what a later build has replaced."""
+    """Copies the files into the lab's folder. Links would break when a later build replaces them in the cache."""
     shutil.copyfile(iso, folder / "images/agent.iso")
     shutil.copyfile(disk, folder / f"images/{IMAGE}")
     (folder / "images/SHA256SUMS").write_text(f"{_digests([disk])[0]}  {IMAGE}\n")

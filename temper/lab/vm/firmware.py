@@ -22,7 +22,7 @@ log = structlog.get_logger()
 
 DISK_MIB = (6144, 128)
 DHCP_ADDRESS = "10.0.2.15"
-LOOK_SECONDS = 0.2
+POLL_SECONDS = 0.2
 
 
 class VirtualFirmware:
@@ -39,7 +39,7 @@ class VirtualFirmware:
         guest = await asyncio.create_subprocess_exec(*self._command(server, iso, switch), pass_fds=switch)
         try:
             while guest.returncode is None:
-                await asyncio.sleep(LOOK_SECONDS)
+                await asyncio.sleep(POLL_SECONDS)
                 account.update()
             log.info("the guest has stopped", server=server.name, status=guest.returncode)
         finally:
@@ -61,7 +61,9 @@ class VirtualFirmware:
             *qemu.board(server.uuid, variables, folder / f"logs/console-{server.name}.log"),
             *qemu.drive("root", root, f"nvme,serial={server.serial_of(root)}"),
             *qemu.drive("data", data, f"scsi-hd,serial={server.serial_of(data)}"),
-            *qemu.nic("nic", server.mac, [folder.plan.ports[each] for each in ("gateway", "kubernetes")], ssh, switch),
+            *qemu.nic(
+                "nic", server.mac, [folder.plan.ports[service] for service in ("gateway", "kubernetes")], ssh, switch
+            ),
             *(qemu.boot_cd(iso) if iso else []),  # without it, the firmware follows its own boot entries
         ]
 

@@ -52,7 +52,7 @@ def boot_cd(iso: Path) -> list[str]:
 def nic(name: str, mac: str, ports: list[int], ssh: Forward | None = None, switch: tuple[int, ...] = ()) -> list[str]:
     """On a network of its own, from which it reaches these ports of the lab and nothing else.
 
-    `switch`: the sockets of one that is to stand between the NIC and that network.
+    `switch`: the two sockets of a switch to put between the NIC and that network.
     """
     rules = [f"guestfwd=tcp:{LAB_FROM_GUEST}:{port}-cmd:socat - TCP:{LOOPBACK}:{port}" for port in ports]
     rules += [f"hostfwd=tcp:{ssh.outside}-{ssh.guest}:22"] if ssh else []

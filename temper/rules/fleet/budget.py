@@ -21,7 +21,7 @@ def budget_name(node_set: NodeSet) -> str:
 
 
 def has_served(member: Member) -> bool:
-    """A machine that has yet to come up for the first time is not missed, and nor is one that its set has removed."""
+    """Whether the budget counts the member: not before it has first come up, nor after its set has removed it."""
     if member.is_removed:
         return False
     if member.facts is None:  # an id means that its Record is lost or unreadable, and then nothing says that it is up
@@ -33,7 +33,7 @@ def has_served(member: Member) -> bool:
 
 
 def is_down(member: Member, ailing: Collection[str]) -> bool:
-    """`ailing` comes from the Nodes themselves: health is not judged in mid-operation, and a Record may lag."""
+    """`ailing`: members whose Nodes are unhealthy now. A Record may lag, and health is not checked in an operation."""
     if not has_served(member):
         return False
     operation, claim = member.operation, member.server.claim if member.server else None
@@ -56,24 +56,24 @@ class Budget:
     @property
     def limit(self) -> int:
         size = sum(not member.is_removed for member in self.members)
-        return min(share_of(each.spec.disruption.max_unavailable, size) for each in self.sets)
+        return min(share_of(node_set.spec.disruption.max_unavailable, size) for node_set in self.sets)
 
     @property
     def topology_keys(self) -> list[str]:
-        return sorted({key for each in self.sets if (key := each.spec.disruption.topology_key)})
+        return sorted({key for node_set in self.sets if (key := node_set.spec.disruption.topology_key)})
 
     def obstacle(self, asker: Member) -> Problem | None:
-        if is_down(asker, self.ailing) or any(each.machine == asker.name for each in self.slots):
+        if is_down(asker, self.ailing) or any(slot.machine == asker.name for slot in self.slots):
             return None
         keys = self.topology_keys
-        out = {each.name: (each.domain(*keys), "down") for each in self.members if is_down(each, self.ailing)}
-        out |= {each.machine: (each.domain, each.purpose) for each in self.slots}
+        out = {member.name: (member.domain(*keys), "down") for member in self.members if is_down(member, self.ailing)}
+        out |= {slot.machine: (slot.domain, slot.purpose) for slot in self.slots}
         remedy = "It goes on when they are back and verified. `kubectl get metalmachines` says what each waits for."
         if len(out) >= self.limit:
             names = listing([f"{name} ({why})" for name, (_, why) in sorted(out.items())])
             message = f"The disruption budget allows {self.limit} unavailable, and has {names}."
             return Problem(reason=Reason.AWAITING_BUDGET, message=message, remedy=remedy)
-        if elsewhere := {name: each for name, each in out.items() if keys and each[0] != asker.domain(*keys)}:
+        if elsewhere := {name: entry for name, entry in out.items() if keys and entry[0] != asker.domain(*keys)}:
             names = listing([f"{name} ({why}, in {at or 'none'})" for name, (at, why) in sorted(elsewhere.items())])
             message = f"Only one {' and one '.join(keys)} is disturbed at a time, and another has {names}."
             return Problem(reason=Reason.AWAITING_BUDGET, message=message, remedy=remedy)
@@ -81,7 +81,7 @@ class Budget:
 
 
 def next_hook(node_set: NodeSet, slot: Slot, *times: HookTime) -> str | None:
-    """As `verify/<service>`."""
+    """The first hook that has yet to pass, in the form `verify/<service>`."""
     hooks = node_set.spec.disruption.hooks
     due = (f"{time}/{ref.name}" for time in times for ref in getattr(hooks, time))
     return next((hook for hook in due if hook not in slot.done), None) if slot.hooks else None

@@ -1,4 +1,4 @@
-"""What a machine has, against what it should have."""
+"""Drift: how what was applied to a machine differs from what its set and its class now ask for."""
 
 from temper.api.base import digest
 from temper.api.machine_class import MachineClassSpec
@@ -21,28 +21,24 @@ for the machine."""
 _ON_DISK = ("image", "sshKeySecret", "userDataSecret", "metaData", "interfaces", "networks")
 
 
-def class_parts(class_snapshot: MachineClassSpec) -> Parts:
+def class_parts(class_spec: MachineClassSpec) -> Parts:
     """Defaults are left out, so that a release which adds one changes no digest."""
-    given = class_snapshot.model_dump(mode="json", exclude_defaults=True, exclude={"image": {"credentials_secret"}})
+    given = class_spec.model_dump(mode="json", exclude_defaults=True, exclude={"image": {"credentials_secret"}})
     return {key: digest(given[key]) for key in _ON_DISK if key in given}
 
 
-def class_digest(class_snapshot: MachineClassSpec) -> str:
-    """Of what a reinstall would write and erase."""
-    return digest(class_parts(class_snapshot), class_snapshot.erase.on_reimage)
+def class_digest(class_spec: MachineClassSpec) -> str:
+    """The digest of what a reinstall would write and erase."""
+    return digest(class_parts(class_spec), class_spec.erase.on_reimage)
 
 
-def as_planned(class_snapshot: MachineClassSpec, pin: str | None) -> str:
-    """With the pinned image, where the spec does not say which that is."""
-    return (
-        f"{class_digest(class_snapshot)}@{pin}"
-        if pin and class_snapshot.image.may_move
-        else class_digest(class_snapshot)
-    )
+def as_planned(class_spec: MachineClassSpec, pin: str | None) -> str:
+    """What a rollout's plan notes of a class: its digest, and the pinned image if a checksum file names the image."""
+    return f"{class_digest(class_spec)}@{pin}" if pin and class_spec.image.may_move else class_digest(class_spec)
 
 
 def require_as_planned(
-    name: str, class_snapshot: MachineClassSpec | None, planned: str | None, pin: str | None = None
+    name: str, class_spec: MachineClassSpec | None, planned: str | None, pin: str | None = None
 ) -> None:
     if planned is None:
         return
@@ -50,7 +46,7 @@ def require_as_planned(
     if pin and planned_pin not in ("", pin):
         message = f"The image of MachineClass {name} has moved on to {pin} since the rollout was approved."
         raise Waiting(Reason.CLASS_CHANGED, message, "Cancel the rollout, and start another.")
-    if class_snapshot is None or class_digest(class_snapshot) != spec:
+    if class_spec is None or class_digest(class_spec) != spec:
         message = f"MachineClass {name} is no longer as it was when the rollout was approved."
         remedy = "Put it back. Before a machine is powered off, you can also cancel the rollout and start another."
         raise Waiting(Reason.CLASS_CHANGED, message, remedy)
@@ -68,7 +64,7 @@ def _differing(before: Parts, after: Parts) -> list[str]:
 
 
 def has_had(member: Member, service: str) -> bool:
-    """On this install, at whatever revision."""
+    """Whether the service has passed on the member's current install, at any revision."""
     applied = member.facts.applied.get(service) if member.facts else None
     return applied is not None and applied.get(INSTALL) == member.install
 
@@ -89,7 +85,7 @@ def installed_for(service: ServicePrint) -> str:
 
 
 def doubt_about(service: ServicePrint, member: Member) -> str | None:
-    """Why the service may be out of date there, though nothing is seen to differ."""
+    """Why the service may be out of date on the member even though no digest differs."""
     if service.installed is None or member.facts is None or not has_had(member, service.name):
         return None
     if (reading := service.installed.get(member.site)) is None:
@@ -123,13 +119,13 @@ def config_changes(fingerprint: Fingerprint, member: Member, surroundings: str) 
 
 
 def class_changes(member: Member, wanted_class: str | None, classes: dict[str, Parts]) -> list[str]:
-    """Only a reinstall mends these. What was adopted was never made from the class, and does not count."""
+    """The drift that only a reinstall mends. An adopted system was not made from the class, and so has none."""
     name, install = member.machine.spec.machine_class, member.server.install if member.server else None
     if install is None or install.adopted:
         return []
     if wanted_class and wanted_class != name:
         return [f"its class, now {wanted_class} (delete the machine to have it made anew)"]
-    # An install's recipe names the image's URL alone, where another image may have been published since.
+    # The class's digests cover only the image's URL, at which a newer image may have been published since.
     pinned = {PINNED: install.image.digest} if install.image and PINNED in classes.get(name, {}) else {}
     changed = (
         _differing(install.class_digests | pinned, classes[name]) if install.class_digests and name in classes else []
@@ -141,7 +137,7 @@ def class_changes(member: Member, wanted_class: str | None, classes: dict[str, P
 def after_play(
     applied: dict[str, Parts], service: str, parts: Parts, result: HostResult, *, whole: bool
 ) -> dict[str, Parts]:
-    """A run that stopped half-way, or was cut down by tags, has left neither the old state nor the new."""
+    """A copy of `applied` with the play's result. A partial run drops the service: its state is then unknown."""
     if result.state == "Ok" and whole:
         return applied | {service: parts | ({LEFT_OUT: ""} if result.left_out else {})}
     before = applied.get(service, {})
@@ -149,7 +145,7 @@ def after_play(
     same_again = result.state == "Ok" and same_content and not _differing(before, parts)
     if same_again or (result.state == "Unreachable" and not result.changed):
         return applied
-    return {name: each for name, each in applied.items() if name != service}
+    return {name: had for name, had in applied.items() if name != service}
 
 
 def has_release(facts: SetFacts, members: list[Member]) -> bool:

@@ -63,14 +63,16 @@ def hosts_file(names: Iterable[HostName]) -> str:
 
 def _placed(leases: Iterable[AddressLease], subnets: Iterable[Subnet], first: str) -> list[tuple[str, SubnetSpec]]:
     specs = {subnet.name: subnet.spec for subnet in subnets}
-    known = [(ip_address(each.spec.address), specs[each.spec.subnet]) for each in leases if each.spec.subnet in specs]
-    known.sort(key=lambda each: (each[1].network != first, each[1].network, each[0].version, int(each[0])))
+    known = [
+        (ip_address(lease.spec.address), specs[lease.spec.subnet]) for lease in leases if lease.spec.subnet in specs
+    ]
+    known.sort(key=lambda pair: (pair[1].network != first, pair[1].network, pair[0].version, int(pair[0])))
     return [(str(address), spec) for address, spec in known]
 
 
 def _of_network(address: str, spec: SubnetSpec, *, default_route: bool) -> Json:
     network = network_of(spec)
-    routes = [{"destination": str(ip_network(each.to, strict=False)), "nexthop": each.via} for each in spec.routes]
+    routes = [{"destination": str(ip_network(route.to, strict=False)), "nexthop": route.via} for route in spec.routes]
     if default_route and spec.gateway:
         routes.append({"destination": "0.0.0.0/0" if network.version == 4 else "::/0", "nexthop": spec.gateway})
     return {

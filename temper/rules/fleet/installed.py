@@ -19,27 +19,28 @@ def body_of(service: NodeServiceSpec) -> str:
 
 
 def may_use_installed(service: NodeServiceSpec) -> bool:
-    """A quick look, which spares most services their readings."""
+    """A cheap text search, so that self-contained playbooks need no reading by a worker."""
     return service.playbook_contents is None or bool(_NAMES_SOMETHING.search(service.playbook_contents))
 
 
 def readings_of(service: NodeServiceSpec, facts: ServiceFacts | None) -> dict[str, Reading] | None:
-    """By site. None for a service that holds all that it runs."""
+    """The current readings, by site. None for a service that uses nothing installed."""
     if not may_use_installed(service):
         return None
     return facts.sites if facts and facts.handled == body_of(service) else {}
 
 
 def note_reading(facts: ServiceFacts, body: str, site: str, sites: list[str], reading: Reading) -> None:
+    """Changes `facts`: stores this site's reading, and drops those of another playbook or of sites not in `sites`."""
     kept = {name: known for name, known in facts.sites.items() if name in sites and facts.handled == body}
-    # What was read before a restore is of the same body, though nothing says so any more.
+    # A restore clears `handled`, but the readings from before it are still of the same playbook.
     earlier = facts.sites.get(site) if facts.handled in (body, None) else None
     first = (earlier and earlier.first) or (reading.content if reading.image is None else None)
     facts.handled, facts.sites = body, kept | {site: reading.model_copy(update={"first": first})}
 
 
 def in_image(image: str) -> Reading:
-    """Only a pod could look inside, so the image stands for all that it holds."""
+    """The reading for Jobs. A worker cannot see inside their image, so the image's name stands for its content."""
     doubt = None if "@sha256:" in image else f"it is in the image {image}, which is not named by its digest"
     return Reading(content=digest(image), image=image, doubt=doubt if image else "there is no image to run it from")
 

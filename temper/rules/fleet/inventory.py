@@ -25,7 +25,7 @@ def network_of(node_set: NodeSet, member: Member) -> str:
 
 def names_of(member: Member, network: str) -> list[HostName]:
     names = host_names(member.name, member.leases, member.subnets, network)
-    if not any(each.network == network for each in names) and (address := _first_address(member)):
+    if not any(name.network == network for name in names) and (address := _first_address(member)):
         return [HostName(network=network, address=address, name=member.name), *names]
     return names
 
@@ -34,7 +34,7 @@ def _first_address(member: Member) -> str | None:
     if given := member.machine.spec.pre_provisioned:
         return given.address
     addresses = member.facts.addresses if member.facts else []
-    return next((each.address for each in addresses if each.type == "InternalIP"), None)
+    return next((entry.address for entry in addresses if entry.type == "InternalIP"), None)
 
 
 def _of_host(member: Member) -> Json:
@@ -45,15 +45,15 @@ def _of_host(member: Member) -> Json:
 
 
 def surroundings(member: Member) -> str:
-    """Of what the generated variables are made from, and not of them: a release may add to those."""
+    """A digest of the generated variables' inputs, not of the variables, so that adding a variable is no drift."""
     if given := member.machine.spec.pre_provisioned:
         return digest(given.address)
-    subnets = [each.spec.model_dump(include=_SUBNET_INPUTS, exclude_defaults=True) for each in member.subnets]
-    return digest(sorted(each.spec.address for each in member.leases), subnets, _of_host(member))
+    subnets = [subnet.spec.model_dump(include=_SUBNET_INPUTS, exclude_defaults=True) for subnet in member.subnets]
+    return digest(sorted(lease.spec.address for lease in member.leases), subnets, _of_host(member))
 
 
 def pin_subject(member: Member) -> str:
-    """Keys that were pinned hold for one system, at one address."""
+    """What pinned host keys belong to: an install's id, or a pre-provisioned machine's address."""
     given = member.machine.spec.pre_provisioned
     return given.address if given else member.install or ""
 
@@ -70,7 +70,7 @@ def play_host(revision: Revision, member: Member, extra: Json | None = None) -> 
     """None until it has an address, and once its set has removed it."""
     own = revision.members.get(member.name) or FrozenMember()
     network = management_network(revision.ansible, own.ansible)
-    address = next((each.address for each in names_of(member, network) if each.network == network), None)
+    address = next((entry.address for entry in names_of(member, network) if entry.network == network), None)
     if address is None or member.is_removed:
         return None
     layers = [
@@ -98,7 +98,9 @@ def play_host(revision: Revision, member: Member, extra: Json | None = None) -> 
 
 def _generated(revision: Revision, member: Member, network: str) -> Json:
     class_snapshot = member.facts.class_snapshot if member.facts else None
-    routed = [each.network for each in class_snapshot.networks if each.default_route] if class_snapshot else []
+    routed = (
+        [attached.network for attached in class_snapshot.networks if attached.default_route] if class_snapshot else []
+    )
     variables = generated_variables(member.name, member.leases, member.subnets, network, default_routes=routed)
     if given := member.machine.spec.pre_provisioned:
         # Temper knows nothing else of its networks, so the set's own variables may say the rest.

@@ -50,7 +50,7 @@ class Member:
 
     @property
     def install(self) -> str | None:
-        """Names the system that has come up on it."""
+        """The id of the system that has come up on the machine, if one has."""
         if self.facts and self.machine.spec.pre_provisioned:
             return self.facts.id
         install = self.server.install if self.server else None
@@ -70,8 +70,8 @@ def members_of(
     leases: Iterable[AddressLease] = (),
     subnets: Iterable[Subnet] = (),
 ) -> list[Member]:
-    found, servers = {each.name: each for each in machine_facts}, {each.name: each for each in host_facts}
-    resources, subnets = {each.name: each for each in hosts}, list(subnets)
+    found, servers = {facts.name: facts for facts in machine_facts}, {facts.name: facts for facts in host_facts}
+    resources, subnets = {host.name: host for host in hosts}, list(subnets)
     leased: defaultdict[str, list[AddressLease]] = defaultdict(list)
     for lease in leases:
         leased[lease.spec.machine_id].append(lease)
@@ -85,7 +85,7 @@ def members_of(
         used = [subnet for subnet in subnets if any(lease.spec.subnet == subnet.name for lease in own)]
         return Member(machine, facts, server, resources.get(server.name), own, used)
 
-    return sorted(map(member, machines), key=lambda each: natural_order(each.name))
+    return sorted(map(member, machines), key=lambda found_member: natural_order(found_member.name))
 
 
 def natural_order(name: str) -> tuple[str, int, str]:

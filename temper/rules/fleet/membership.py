@@ -53,40 +53,40 @@ def number_of(node_set: NodeSet, name: str) -> int | None:
 
 def decide(node_set: NodeSet, facts: SetFacts, everyone: list[Member], other_sets: list[NodeSet]) -> Changes:
     """`everyone`: all machines of the namespace. One that the set never wanted is never deleted, whatever its label."""
-    present = {each.name: each for each in everyone}
-    ours = [each for each in everyone if each.machine.node_set == node_set.name and each.name in facts.members]
+    present = {member.name: member for member in everyone}
+    ours = [member for member in everyone if member.machine.node_set == node_set.name and member.name in facts.members]
     wanted = [] if node_set.deleting else _wanted(node_set, facts, ours, present)
     changes, lost = Changes(wanted=wanted), []
     for name in wanted:
         member = present.get(name)
         if member and member.grace and member.machine.node_set == node_set.name and not member.machine.deleting:
-            _unless_paused(member, changes.take_back, changes)
+            _append_unless_paused(member, changes.take_back, changes)
         spec = _machine_spec(node_set, name, member, everyone, other_sets)
         if isinstance(spec, str):
             changes.faults.append(_fault(f"Member {name} {spec}"))
         elif member and member.machine.paused:
-            _follow(node_set, member, spec, withheld := Changes())
+            _add_spec_changes(node_set, member, spec, withheld := Changes())
             changes.held_up += [member.machine] if withheld.edit or withheld.delete else []
         elif member:
-            _follow(node_set, member, spec, changes)
+            _add_spec_changes(node_set, member, spec, changes)
         elif name in facts.members and facts.members[name].id:
             lost.append(name)
         else:
             metadata = Metadata(name=name, namespace=node_set.namespace, labels={SET: node_set.name})
             changes.create.append(MetalMachine(metadata=metadata, spec=spec))
     joining = [name for name in wanted if name in present and present[name].machine.node_set == node_set.name]
-    names = {*(each.name for each in ours), *(each.name for each in changes.create), *joining, *lost}
+    names = {*(member.name for member in ours), *(machine.name for machine in changes.create), *joining, *lost}
     changes.names = sorted(names, key=natural_order)
 
-    unwanted = [each for each in ours if each.name not in wanted and not each.machine.deleting]
-    unwanted.sort(key=lambda member: _dearness(member, facts))
-    changes.unwanted = [each.name for each in unwanted]
+    unwanted = [member for member in ours if member.name not in wanted and not member.machine.deleting]
+    unwanted.sort(key=lambda member: _removal_order(member, facts))
+    changes.unwanted = [member.name for member in unwanted]
     held_back = [] if node_set.deleting or not _is_bulk(unwanted, ours, facts) else changes.unwanted
     if not held_back:
-        _let_go(node_set, facts, unwanted, ours, changes)
+        _add_removals(node_set, facts, unwanted, ours, changes)
     for member in unwanted:
         if member.is_removed and member.machine not in changes.delete:
-            _unless_paused(member, changes.in_grace, changes)
+            _append_unless_paused(member, changes.in_grace, changes)
     changes.proposal = Proposal(remove=held_back, recreate=lost) if held_back or lost else None
     return changes
 
@@ -95,7 +95,8 @@ def _paused(member: Member) -> list[Resource]:
     return [resource for resource in (member.machine, member.host) if resource and resource.paused]
 
 
-def _unless_paused(member: Member, due: list[Member], changes: Changes) -> None:
+def _append_unless_paused(member: Member, due: list[Member], changes: Changes) -> None:
+    """Appends the member to `due`. If its machine or Host is paused, adds that to `changes.held_up` instead."""
     changes.held_up += _paused(member)
     if not _paused(member):
         due.append(member)
@@ -107,16 +108,21 @@ def _wanted(node_set: NodeSet, facts: SetFacts, ours: list[Member], present: dic
     def is_numbered(name: str) -> bool:
         return number_of(node_set, name) is not None
 
-    # Once the removal has begun, a passing change in who is Running must not put another in a chosen one's place.
+    # Members that were chosen for removal stay chosen, even if another member stops Running for a while.
     chosen = set() if facts.proposal and facts.proposal.remove else set(facts.unwanted)
-    staying = [each for each in ours if not each.machine.deleting]
+    staying = [member for member in ours if not member.machine.deleting]
     staying.sort(
-        key=lambda each: (not each.is_removed, each.grace is None, each.name not in chosen, _dearness(each, facts)),
+        key=lambda member: (
+            not member.is_removed,
+            member.grace is None,
+            member.name not in chosen,
+            _removal_order(member, facts),
+        ),
         reverse=True,
     )
-    leaving = [each.name for each in ours if each.machine.deleting]
+    leaving = [member.name for member in ours if member.machine.deleting]
     absent = [name for name in facts.members if name not in present]
-    taken = {each.name for each in ours} | {
+    taken = {member.name for member in ours} | {
         name for name in absent if facts.members[name].id or facts.members[name].recreate
     }
     missing = [*sorted(taken.intersection(absent), key=natural_order), *leaving]
@@ -139,8 +145,8 @@ def _wanted(node_set: NodeSet, facts: SetFacts, ours: list[Member], present: dic
     return [*numbered, *itertools.filterfalse(is_numbered, node_set.spec.members)]
 
 
-def _dearness(member: Member, facts: SetFacts) -> tuple[int, tuple[bool, ...], int]:
-    """The least goes first."""
+def _removal_order(member: Member, facts: SetFacts) -> tuple[int, tuple[bool, ...], int]:
+    """A sort key: the member with the lowest is removed first."""
     try:
         priority = int(member.machine.metadata.annotations.get(PRIORITY, USUAL_PRIORITY))
     except ValueError:
@@ -149,7 +155,7 @@ def _dearness(member: Member, facts: SetFacts) -> tuple[int, tuple[bool, ...], i
 
 
 def usefulness(member: Member, facts: SetFacts) -> tuple[bool, ...]:
-    """What lasts counts before what passes: a member that is being rebooted is worth more than one never configured."""
+    """A sort key. Lasting traits outrank passing ones: a rebooting member is worth more than an unconfigured one."""
     own, operation, claim = member.facts, member.operation, member.server.claim if member.server else None
     had = [has_had(member, service.name) for service in facts.wanted.services] if facts.wanted else []
     surroundings = facts.members.get(member.name, MemberFacts()).surroundings
@@ -168,7 +174,7 @@ def usefulness(member: Member, facts: SetFacts) -> tuple[bool, ...]:
 def _machine_spec(
     node_set: NodeSet, name: str, member: Member | None, everyone: list[Member], other_sets: list[NodeSet]
 ) -> MetalMachineSpec | str:
-    """Or what is wrong with the member."""
+    """The spec for the member's machine, or the end of a sentence that says what is wrong with the member."""
     spec, own = node_set.spec, node_set.spec.members.get(name) or MemberSpec()
     if not HOST_NAME.fullmatch(name):
         return "needs a name that can be a host name: at most 63 lower-case letters, digits, dashes and dots."
@@ -194,15 +200,15 @@ def _machine_spec(
 
 
 def _rival(node_set: NodeSet, name: str, address: str, everyone: list[Member], other_sets: list[NodeSet]) -> str | None:
-    """A machine that has the address keeps it. Among those that only ask for it, the oldest set's first one wins."""
+    """Who has a better claim to the address: a machine that has it, or else the oldest set's member that wants it."""
     wanted = ip_or_name(address)
-    holders = [each.name for each in everyone if wanted in map(ip_or_name, _addresses(each))]
+    holders = [member.name for member in everyone if wanted in map(ip_or_name, _addresses(member))]
     if holders:
         return None if name in holders else f"machine {holders[0]}"
     _, first_set, first = min(
-        (each.metadata.creation_timestamp, each.name, other)
-        for each in (node_set, *other_sets)
-        for other, settings in each.spec.members.items()
+        (candidate.metadata.creation_timestamp, candidate.name, other)
+        for candidate in (node_set, *other_sets)
+        for other, settings in candidate.spec.members.items()
         if settings.pre_provisioned and ip_or_name(settings.pre_provisioned.address) == wanted
         if HOST_NAME.fullmatch(other)
     )
@@ -212,10 +218,11 @@ def _rival(node_set: NodeSet, name: str, address: str, everyone: list[Member], o
 def _addresses(member: Member) -> list[str]:
     if given := member.machine.spec.pre_provisioned:
         return [given.address]
-    return [each.address for each in member.facts.addresses if each.type == "InternalIP"] if member.facts else []
+    return [entry.address for entry in member.facts.addresses if entry.type == "InternalIP"] if member.facts else []
 
 
-def _follow(node_set: NodeSet, member: Member, spec: MetalMachineSpec, changes: Changes) -> None:
+def _add_spec_changes(node_set: NodeSet, member: Member, spec: MetalMachineSpec, changes: Changes) -> None:
+    """Adds to `changes` the edit or deletion that brings the member's machine to `spec`, or a fault if none can."""
     machine, has = member.machine, member.machine.spec
     if machine.deleting:
         return
@@ -240,14 +247,14 @@ def _merge_patch(before: Json, after: Json) -> Json:
 
 
 def _is_bulk(unwanted: list[Member], ours: list[Member], facts: SetFacts) -> bool:
-    """A machine that is merely unhealthy, or between two boots, still holds its data."""
+    """Whether the removal needs approval. Unhealthy and rebooting machines count too, since they hold data."""
 
     def count(members: list[Member]) -> int:
-        staying = (each for each in members if not each.machine.deleting and each.grace is None)
-        return sum(bool(each.facts and each.facts.bound) for each in staying)
+        staying = (member for member in members if not member.machine.deleting and member.grace is None)
+        return sum(bool(member.facts and member.facts.bound) for member in staying)
 
-    names = {each.name for each in unwanted}
-    # New members that have come up meanwhile do not make it a smaller matter.
+    names = {member.name for member in unwanted}
+    # A removal that awaits approval keeps waiting, even if new members have made it a smaller share of the set.
     waited = facts.proposal is not None and bool(facts.proposal.remove) and len(names) >= len(facts.proposal.remove)
     is_most = count(unwanted) > 2 and 2 * count(unwanted) > count(ours)
     return not names <= set(facts.approved) and (waited or is_most or facts.restored)
@@ -258,8 +265,10 @@ def gets_grace(node_set: NodeSet, facts: SetFacts, member: Member) -> bool:
     return not waived and removal.has_data(member)
 
 
-def _let_go(node_set: NodeSet, facts: SetFacts, unwanted: list[Member], ours: list[Member], changes: Changes) -> None:
-    """Only as many in service as the budget could let go, so that the others are not disturbed before their turn."""
+def _add_removals(
+    node_set: NodeSet, facts: SetFacts, unwanted: list[Member], ours: list[Member], changes: Changes
+) -> None:
+    """Adds unwanted members to `changes`: of those in service, only as many as the budget allows at one time."""
 
     def is_going(member: Member) -> bool:
         return bool(member.grace) or (member.machine.deleting and FINALIZER in member.machine.metadata.finalizers)
@@ -277,13 +286,16 @@ def _let_go(node_set: NodeSet, facts: SetFacts, unwanted: list[Member], ours: li
             changes.remove.append(member)
             room -= takes_room
         elif problem and member.grace and member.operation and not member.operation.committed:
-            _unless_paused(member, changes.take_back, changes)  # it has been protected, say, while it still runs
+            _append_unless_paused(member, changes.take_back, changes)  # it has been protected, say, while it still runs
         elif not member.is_removed:
             changes.held_up += _paused(member)
 
 
 def note_erases(facts: SetFacts, changes: Changes, everyone: list[Member], policies: dict[str, ErasePolicy]) -> None:
-    """`policies`: the `onRelease` of each class that can be read."""
+    """Changes `facts`: fixes each unwanted member's erase policy, and clears that of each wanted one.
+
+    `policies` has the `onRelease` of each class that can be read.
+    """
     for name in facts.members.keys() & changes.wanted:
         facts.members[name].erase = None
     for member in everyone:
@@ -323,6 +335,7 @@ def to_approve(facts: SetFacts) -> Proposal | None:
 
 
 def approve(facts: SetFacts, seen: str) -> None:
+    """Changes `facts` to approve the pending proposal, if `seen` is its digest."""
     if (proposal := to_approve(facts)) and proposal_digest(proposal) == seen:
         facts.approved, facts.proposal = proposal.remove or facts.approved, None
         facts.members |= {name: MemberFacts(recreate=True) for name in proposal.recreate}

@@ -47,7 +47,7 @@ class MachineConfig(Object):
 def registries_conf(machine_config: MachineConfig | None) -> str | None:
     """The text of registries.conf, or None if it names no mirror. A ValueError says what is wrong with it."""
     config = machine_config.spec.config if machine_config else None
-    found = next((each for each in config.storage.files if each.path == REGISTRIES_CONF), None) if config else None
+    found = next((file for file in config.storage.files if file.path == REGISTRIES_CONF), None) if config else None
     if found is None:
         return None
     try:
@@ -56,7 +56,7 @@ def registries_conf(machine_config: MachineConfig | None) -> str | None:
     except (ValueError, zlib.error, RecursionError) as error:
         raise ValueError(f"MachineConfig {MACHINE_CONFIG_NAME} has an unreadable {REGISTRIES_CONF}: {error}") from None
     mirrored = isinstance(registries, list) and any(
-        isinstance(each, dict) and each.get("mirror") for each in registries
+        isinstance(registry, dict) and registry.get("mirror") for registry in registries
     )
     return text if mirrored else None
 

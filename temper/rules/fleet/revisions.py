@@ -50,7 +50,7 @@ def all_services(node_set: NodeSet) -> list[ServiceRef]:
 
 
 def files_of(service: NodeServiceSpec) -> list[Source]:
-    return [Source(Secret if each.secret_ref else ConfigMap, each.name, each.optional) for each in service.files]
+    return [Source(Secret if file.secret_ref else ConfigMap, file.name, file.optional) for file in service.files]
 
 
 def _source_of(entry: VarsFrom) -> Source:
@@ -121,7 +121,7 @@ class _Reader:
         parts = {f"vars of {whose}": digest(level.vars)} if level.vars else {}
         for entry in level.vars_from:
             source = _source_of(entry)
-            # With what it overrides, so that a change of order shows wherever it matters.
+            # The digest covers the keys that this source overrides, so reordering is drift only where keys overlap.
             found = {entry.prefix + key: value for key, value in self.texts(source).items()}
             overridden, label = sorted(found.keys() & values.keys()), f"{source} of {whose}"
             if found:

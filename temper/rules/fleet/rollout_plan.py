@@ -86,7 +86,7 @@ def why_gone(target: RolloutTarget, member: Member | None, node_set: NodeSet | N
 
 
 def why_pass_over(member: Member, *, disruptive: bool) -> str | None:
-    """One machine that is stuck must not hold up the others of its batch."""
+    """Why the rollout skips a stuck member, which would otherwise hold up the rest of its batch."""
     operation, note = member.operation, member.facts.note if member.facts else None
     if member.machine.paused:
         return "it is paused"
@@ -122,17 +122,17 @@ def still_coming(spec: NodeRolloutSpec, views: list[SetView]) -> Problem | None:
         return member.install is None and not stuck and not waits and not (member.facts and member.facts.handled)
 
     for view in views:
-        asked = [each for each in view.members if _is_asked_for(spec, each.name)]
-        coming = [each.name for each in asked if is_coming(each)] + view.absent
-        if coming or (asked and not any(each.install for each in asked)):
-            names = listing(coming or [each.name for each in asked])
+        asked = [member for member in view.members if _is_asked_for(spec, member.name)]
+        coming = [member.name for member in asked if is_coming(member)] + view.absent
+        if coming or (asked and not any(member.install for member in asked)):
+            names = listing(coming or [member.name for member in asked])
             message = f"These members of the set {view.node_set.name} are not running yet: {names}."
             return Problem(reason=Reason.AWAITING_MACHINES, message=message, remedy="Each says what it waits for.")
     return None
 
 
 def still_unread(spec: NodeRolloutSpec, views: list[SetView], sites_read: list[str]) -> Problem | None:
-    """A role may have been edited a moment before the rollout was created, and so after the last reading."""
+    """Each site must read its roles anew, since one may have been edited just before the rollout was created."""
     for view in views:
         sites = {member.site for member in view.members if member.install and _is_asked_for(spec, member.name)}
         for service in view.revision.fingerprint.services:
@@ -145,18 +145,20 @@ def _is_asked_for(spec: NodeRolloutSpec, name: str) -> bool:
     return (
         not spec.limit
         or name in spec.limit
-        or any(fnmatchcase(name, each) for each in spec.limit if "*" in each or "?" in each)
+        or any(fnmatchcase(name, pattern) for pattern in spec.limit if "*" in pattern or "?" in pattern)
     )
 
 
 def plan(spec: NodeRolloutSpec, views: list[SetView]) -> RolloutPlan:
-    asked = {view.node_set.name: [each for each in view.members if _is_asked_for(spec, each.name)] for view in views}
-    everyone = {each.name: each for members in asked.values() for each in members}
+    asked = {
+        view.node_set.name: [member for member in view.members if _is_asked_for(spec, member.name)] for view in views
+    }
+    everyone = {member.name: member for members in asked.values() for member in members}
     if spec.limit and not everyone:
         message = f"No member of {listing(spec.node_sets)} matches the limit {listing(spec.limit)}."
         raise Waiting(Reason.ROLLOUT_INVALID, message, "Correct spec.limit.")
     left_out = {name: why for name, member in everyone.items() if (why := _why_left_out(spec, member))}
-    able = {name: [each for each in members if each.name not in left_out] for name, members in asked.items()}
+    able = {name: [member for member in members if member.name not in left_out] for name, members in asked.items()}
     by_target = list(_batches_by_target(spec, views, able))
     batches = [batch for own, _ in by_target for batch in own]
     services = {own[0].place: names for own, names in by_target if own}
@@ -171,11 +173,13 @@ def plan(spec: NodeRolloutSpec, views: list[SetView]) -> RolloutPlan:
         if member.name in chosen
     }
     # An epoch moves with every operation, so a plan that has rebooted or reinstalled a machine never matches again.
-    states = [(each.install, each.server and each.server.epoch) for name, each in everyone.items() if name in chosen]
+    states = [
+        (member.install, member.server and member.server.epoch) for name, member in everyone.items() if name in chosen
+    ]
     classes = {
-        name: as_planned(class_snapshot, view.pins.get(name, {}).get(PINNED))
+        name: as_planned(class_spec, view.pins.get(name, {}).get(PINNED))
         for view in views
-        for name, class_snapshot in view.classes.items()
+        for name, class_spec in view.classes.items()
         if spec.disruption == "Reimage"
     }
     asked_for = spec.model_dump(exclude={"plan"}, exclude_defaults=True)
@@ -192,24 +196,24 @@ def summary(spec: NodeRolloutSpec, plan: RolloutPlan) -> str:
 
 
 def is_rolled_out(spec: NodeRolloutSpec, fingerprint: Fingerprint, members: list[Member]) -> bool:
-    """Whether, after a rollout that succeeded, new members are to get its revision. A machine must have proved it."""
+    """Whether a successful rollout's revision becomes the one for new members: a machine must be up to date with it."""
     if is_partial(spec) or spec.services:
         return False
-    running = [each for each in members if each.install]
+    running = [member for member in members if member.install]
     not_frozen = {EXTRA_VARS, *map(installed_for, fingerprint.services)}
-    current = [set(config_changes(fingerprint, each, surroundings(each))) <= not_frozen for each in running]
+    current = [set(config_changes(fingerprint, member, surroundings(member))) <= not_frozen for member in running]
     return any(current) and (all(current) or not spec.limit)
 
 
 def _target(spec: NodeRolloutSpec, view: SetView, member: Member) -> RolloutTarget:
     assert member.facts
     fingerprint, place = view.revision.fingerprint, surroundings(member)
-    found = [change for each in fingerprint.services for change in service_changes(fingerprint, each, member, place)]
+    found = [
+        change for service in fingerprint.services for change in service_changes(fingerprint, service, member, place)
+    ]
     found += [f"perhaps {installed_for(service)}" for service in fingerprint.services if doubt_about(service, member)]
     if spec.disruption == "Reimage":
-        classes = {
-            name: class_parts(class_snapshot) | view.pins.get(name, {}) for name, class_snapshot in view.classes.items()
-        }
+        classes = {name: class_parts(class_spec) | view.pins.get(name, {}) for name, class_spec in view.classes.items()}
         found = class_changes(member, None, classes) + found
     why = list(dict.fromkeys(found))
     why = why if len(why) <= REASONS_KEPT else [*why[:REASONS_KEPT], f"{len(why) - REASONS_KEPT} more"]
@@ -219,12 +223,14 @@ def _target(spec: NodeRolloutSpec, view: SetView, member: Member) -> RolloutTarg
 def _batches_by_target(
     spec: NodeRolloutSpec, views: list[SetView], able: dict[str, list[Member]]
 ) -> Iterator[tuple[list[Batch], list[str]]]:
-    """Each one's batches and services.
+    """Yields the batches and the service names of each stage of each target (a set, or all sets).
 
     A service for all sets is a stage of its own, between what each set lists before it and after it.
     """
     shared = list(
-        dict.fromkeys(each.name for view in views for each in view.revision.fingerprint.services if each.all_node_sets)
+        dict.fromkeys(
+            service.name for view in views for service in view.revision.fingerprint.services if service.all_node_sets
+        )
     )
     for view in views:
         services = view.revision.fingerprint.services
@@ -239,9 +245,12 @@ def _batches_by_target(
         else:
             stages[0] = services  # a machine is disturbed once, and must be whole before it comes back
         for stage, listed in stages.items():
-            yield list(_batches_of(spec, view, stage, listed, able[view.node_set.name])), [each.name for each in listed]
+            yield (
+                list(_batches_of(spec, view, stage, listed, able[view.node_set.name])),
+                [service.name for service in listed],
+            )
     for index, name in enumerate(shared):
-        members = [each for view in views if view.revision.service(name) for each in able[view.node_set.name]]
+        members = [member for view in views if view.revision.service(name) for member in able[view.node_set.name]]
         yield list(_by_site(members, stage=2 * index + 1, target=ALL_SETS, wave=0)), [name]
 
 
@@ -249,7 +258,11 @@ def _batches_of(
     spec: NodeRolloutSpec, view: SetView, stage: int, services: list[ServicePrint], members: list[Member]
 ) -> Iterator[Batch]:
     if spec.disruption in ("None", "Drain"):
-        due = [each for each in members if any(is_due(spec, view.revision.fingerprint, s, each) for s in services)]
+        due = [
+            member
+            for member in members
+            if any(is_due(spec, view.revision.fingerprint, service, member) for service in services)
+        ]
     else:
         due = members
     place = {"stage": stage, "target": view.node_set.name}
@@ -262,12 +275,12 @@ def _batches_of(
 
 
 def _waves(spec: NodeRolloutSpec, budget: Budget, members: list[Member]) -> Iterator[list[Member]]:
-    asked = [share_of(each, len(members)) for each in spec.batches] or [len(members)]
+    asked = [share_of(amount, len(members)) for amount in spec.batches] or [len(members)]
     sizes = itertools.chain(asked, itertools.repeat(asked[-1]))
     disruptive = spec.disruption != "None"
     keys, widest = (budget.topology_keys, min(budget.limit, WIDEST_DISRUPTION)) if disruptive else ([], len(members))
-    by_domain = sorted(members, key=lambda each: each.domain(*keys))
-    for _, domain in itertools.groupby(by_domain, key=lambda each: each.domain(*keys)):
+    by_domain = sorted(members, key=lambda member: member.domain(*keys))
+    for _, domain in itertools.groupby(by_domain, key=lambda member: member.domain(*keys)):
         left = list(domain)
         while left:
             size = min(next(sizes), widest)
@@ -276,5 +289,7 @@ def _waves(spec: NodeRolloutSpec, budget: Budget, members: list[Member]) -> Iter
 
 
 def _by_site(members: list[Member], **fields: object) -> Iterator[Batch]:
-    for site in dict.fromkeys(each.site for each in members):
-        yield Batch.model_validate({"site": site, "machines": [e.name for e in members if e.site == site], **fields})
+    for site in dict.fromkeys(member.site for member in members):
+        yield Batch.model_validate(
+            {"site": site, "machines": [member.name for member in members if member.site == site], **fields}
+        )

@@ -1,4 +1,4 @@
-"""Where a rollout stands, and what comes next."""
+"""Where a rollout stands, and what comes next. Functions that record progress change `facts` in place."""
 
 from collections import Counter
 from datetime import datetime, timedelta
@@ -23,6 +23,7 @@ def plan_of(facts: RolloutFacts) -> RolloutPlan:
 
 
 def obey(facts: RolloutFacts, command: Command) -> None:
+    """Changes `facts` as the command says, unless it has been obeyed before."""
     if command.id in facts.requests:
         return
     facts.requests = [*facts.requests, command.id][-REMEMBERED_REQUESTS:]
@@ -32,14 +33,14 @@ def obey(facts: RolloutFacts, command: Command) -> None:
         case "Pause":
             facts.paused = True
         case "Resume":
-            ended = (each.target for each in facts.plan.batches if each.ended) if facts.plan else ()
+            ended = (batch.target for batch in facts.plan.batches if batch.ended) if facts.plan else ()
             facts.paused, facts.resumed_after = False, dict(Counter(ended))
         case "Cancel":
             facts.cancelled = True
 
 
 def count(facts: RolloutFacts, state: str) -> int:
-    return sum(each.state == state for each in facts.plan.targets.values()) if facts.plan else 0
+    return sum(target.state == state for target in facts.plan.targets.values()) if facts.plan else 0
 
 
 def has_failed(facts: RolloutFacts) -> bool:
@@ -47,25 +48,32 @@ def has_failed(facts: RolloutFacts) -> bool:
 
 
 def targets_now(facts: RolloutFacts) -> list[str]:
-    """Those of the first stage that has work left. After a cancel or a failure, only what has begun is work."""
+    """The targets of the first stage with work left. After a cancel or a failure, only begun batches count."""
     stopped = facts.cancelled or has_failed(facts)
     least = BatchState.BEGUN if stopped else BatchState.PLANNED
-    left = [each for each in plan_of(facts).batches if least <= each.state < BatchState.DONE]
-    stage = min((each.stage for each in left), default=0)
-    return list(dict.fromkeys(each.target for each in left if each.stage == stage))
+    left = [batch for batch in plan_of(facts).batches if least <= batch.state < BatchState.DONE]
+    stage = min((batch.stage for batch in left), default=0)
+    return list(dict.fromkeys(batch.target for batch in left if batch.stage == stage))
 
 
 def begin_wave(rollout: NodeRollout, facts: RolloutFacts, target: str, now: datetime) -> list[int]:
-    """The numbers of the lane's batches that are to run now. None are left when its stage is over."""
+    """Returns the numbers of the target's batches to run now, and marks a new wave as begun in `facts`.
+
+    The list is empty when the target's stage is over.
+    """
     if target not in targets_now(facts):
         return []
     batches = plan_of(facts).batches
-    left = {n: each for n, each in enumerate(batches) if each.target == target and each.state != BatchState.DONE}
-    if begun := [number for number, each in left.items() if each.state != BatchState.PLANNED]:
+    left = {
+        number: batch
+        for number, batch in enumerate(batches)
+        if batch.target == target and batch.state != BatchState.DONE
+    }
+    if begun := [number for number, batch in left.items() if batch.state != BatchState.PLANNED]:
         return begun
     _wait_while_paused(rollout, facts, target, now)
-    first = min((each.stage, each.wave) for each in left.values())
-    wave = [number for number, each in left.items() if (each.stage, each.wave) == first]
+    first = min((batch.stage, batch.wave) for batch in left.values())
+    wave = [number for number, batch in left.items() if (batch.stage, batch.wave) == first]
     for number in wave:
         batches[number].state = BatchState.BEGUN
     return wave
@@ -82,7 +90,7 @@ def wait_if_paused(rollout: NodeRollout, facts: RolloutFacts) -> None:
 
 def _wait_while_paused(rollout: NodeRollout, facts: RolloutFacts, target: str, now: datetime) -> None:
     wait_if_paused(rollout, facts)
-    ends = [each.ended for each in plan_of(facts).batches if each.target == target and each.ended]
+    ends = [batch.ended for batch in plan_of(facts).batches if batch.target == target and batch.ended]
     pause, resume = facts.spec.pause_after_batch, _resume(rollout)
     if pause is None or len(ends) == facts.resumed_after.get(target, 0):
         return
@@ -104,6 +112,7 @@ def in_play(facts: RolloutFacts, number: int) -> list[str]:
 
 
 def fail(facts: RolloutFacts, failure: FailedMachine) -> None:
+    """Marks a pending machine as Failed in `facts`."""
     target = plan_of(facts).targets[failure.machine]
     if target.state == "Pending":
         target.state = "Failed"
@@ -111,6 +120,7 @@ def fail(facts: RolloutFacts, failure: FailedMachine) -> None:
 
 
 def skip(facts: RolloutFacts, reasons: dict[str, str]) -> None:
+    """Marks pending machines as Skipped in `facts`. `reasons` is by machine name."""
     plan = plan_of(facts)
     for name, why in reasons.items():
         if plan.targets[name].state == "Pending":
@@ -118,6 +128,7 @@ def skip(facts: RolloutFacts, reasons: dict[str, str]) -> None:
 
 
 def mark_done(facts: RolloutFacts, number: int, step: str) -> None:
+    """Marks a step of the batch as done in `facts`, and resets the batch's retries."""
     batch = plan_of(facts).batches[number]
     if step not in batch.done:
         batch.done.append(step)
@@ -125,15 +136,18 @@ def mark_done(facts: RolloutFacts, number: int, step: str) -> None:
 
 
 def after_play(facts: RolloutFacts, number: int, service: str, result: PlayResult) -> None:
+    """Records a play's result in `facts`: which machines failed, which to retry, and whether the service is done."""
     batch = plan_of(facts).batches[number]
     if service in batch.done:
         return
     may_retry = batch.tries < facts.spec.unreachable_retries
-    batch.unreachable = [name for name, each in result.hosts.items() if each.state == "Unreachable" and may_retry]
+    batch.unreachable = [
+        name for name, host_result in result.hosts.items() if host_result.state == "Unreachable" and may_retry
+    ]
     batch.tries, batch.playing = batch.tries + 1, None
-    for name, each in result.hosts.items():
-        if each.state != "Ok" and name not in batch.unreachable:
-            fail(facts, failure_in(each, result.error, name, service))
+    for name, host_result in result.hosts.items():
+        if host_result.state != "Ok" and name not in batch.unreachable:
+            fail(facts, failure_in(host_result, result.error, name, service))
     if not batch.unreachable:
         mark_done(facts, number, service)
 
@@ -152,7 +166,7 @@ def tell(failure: FailedMachine) -> str:
 
 
 def end_batch(facts: RolloutFacts, number: int, now: datetime) -> None:
-    """A machine has succeeded when the last of its batches has done all that it was to do."""
+    """Marks the batch as done in `facts`. A machine succeeds once the last of its batches has done every step."""
     plan = plan_of(facts)
     batch = plan.batches[number]
     if batch.state == BatchState.DONE:
@@ -163,7 +177,7 @@ def end_batch(facts: RolloutFacts, number: int, now: datetime) -> None:
     whole = set(steps) <= set(batch.done) and (not batch.disruptive or OUT in batch.done)
     batch.done = []
     if whole and (passed := in_play(facts, number)):
-        unfinished = {name for each in plan.batches if each.state != BatchState.DONE for name in each.machines}
+        unfinished = {name for other in plan.batches if other.state != BatchState.DONE for name in other.machines}
         for name in passed:
             plan.targets[name].disturbed |= batch.disruptive
             plan.targets[name].state = "Pending" if name in unfinished else "Succeeded"
@@ -179,8 +193,8 @@ def remainder(facts: RolloutFacts) -> NodeRolloutSpec | None:
     """What failed or was not reached, as a rollout of its own. No machine is disturbed a second time."""
     if not facts.started:
         return facts.spec.model_copy(update={"plan": None})
-    left = {name: each for name, each in plan_of(facts).targets.items() if each.state in ("Failed", "Pending")}
-    undisturbed = [name for name, each in left.items() if not each.disturbed]
+    left = {name: target for name, target in plan_of(facts).targets.items() if target.state in ("Failed", "Pending")}
+    undisturbed = [name for name, target in left.items() if not target.disturbed]
     changes = {"limit": undisturbed} if undisturbed else {"limit": list(left), "disruption": "None"}
     return facts.spec.model_copy(update={"plan": None} | changes) if left else None
 
@@ -189,4 +203,4 @@ def holds(facts: RolloutFacts | None, reservation: Reservation, machine: str) ->
     """A reservation is good only while its rollout's Record says so, and so can never be left behind."""
     if facts is None or facts.id != reservation.id or facts.plan is None or facts.outcome:
         return False
-    return any(each.state == BatchState.BEGUN and machine in each.machines for each in facts.plan.batches)
+    return any(batch.state == BatchState.BEGUN and machine in batch.machines for batch in facts.plan.batches)

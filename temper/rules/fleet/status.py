@@ -41,9 +41,11 @@ def set_status(
         return NodeSetStatus(selector=selector, **common_status(node_set, None, verdict, moment))
     removed = [member for member in members if member.name in facts.members and member.is_removed]
     members = [member for member in members if member.name in facts.members and not member.is_removed]
-    changed = {each.name: _changes(node_set, facts, each) for each in members if each.install}
-    history = [each for each in rollouts if node_set.name in each.spec.node_sets and each.started]
-    history.sort(key=lambda each: (each.finished is None, each.finished or each.started, each.name), reverse=True)
+    changed = {member.name: _changes(node_set, facts, member) for member in members if member.install}
+    history = [rollout for rollout in rollouts if node_set.name in rollout.spec.node_sets and rollout.started]
+    history.sort(
+        key=lambda rollout: (rollout.finished is None, rollout.finished or rollout.started, rollout.name), reverse=True
+    )
     problems = {
         "InputReady": _joined(facts.input_faults),
         "AddressesReady": _addresses(members, moment),
@@ -51,8 +53,8 @@ def set_status(
         "Deployed": _deployed(node_set, facts, changed, history),
     }
     more = [
-        Finding(type_, "False", each.reason, str(each)) if each else Finding(type_, "True", type_, "")
-        for type_, each in problems.items()
+        Finding(type_, "False", problem.reason, str(problem)) if problem else Finding(type_, "True", type_, "")
+        for type_, problem in problems.items()
     ]
     graces = {
         member.name: removal.as_shown(member.grace, member.machine, member.host, node_set)
@@ -68,8 +70,8 @@ def set_status(
             ready = Ready("Ready", f"All members are running. {qualified.message}")
     return NodeSetStatus(
         replicas=len(members),
-        running=sum(each.phase == Phase.RUNNING for each in members),
-        up_to_date=sum(not each for each in changed.values()) if facts.wanted else None,
+        running=sum(member.phase == Phase.RUNNING for member in members),
+        up_to_date=sum(not changes for changes in changed.values()) if facts.wanted else None,
         selector=selector,
         members=_member_statuses(node_set, members, changed),
         removed=[RemovedMember(name=name, erase_at=grace.erase_at) for name, grace in graces.items()] or None,
@@ -77,8 +79,10 @@ def set_status(
         search_domains=facts.search_domains or None,
         hosts_config_map=hosts_config_map(node_set),
         rollouts=[
-            PastRollout(name=each.name, phase=rollout_phase(each), time=each.finished or each.started or moment.now)
-            for each in history[:ROLLOUTS_LISTED]
+            PastRollout(
+                name=rollout.name, phase=rollout_phase(rollout), time=rollout.finished or rollout.started or moment.now
+            )
+            for rollout in history[:ROLLOUTS_LISTED]
         ]
         or None,
         deployed_version=facts.deployed.version if facts.deployed else None,
@@ -88,7 +92,7 @@ def set_status(
 
 
 def _qualified(wanted: Fingerprint, members: list[Member]) -> Finding | None:
-    """Nothing is seen to differ, but that does not say that every machine has all that it should."""
+    """The Deployed condition with its caveats: content that cannot be verified, and machines that a play left out."""
     unsure = doubts(wanted, members)[:FAULTS_TOLD]
     remedy = ["Each rollout runs it again."] if unsure else []
     message = " ".join([*unsure, *remedy, *omissions(wanted, members)[:FAULTS_TOLD]])
@@ -96,7 +100,7 @@ def _qualified(wanted: Fingerprint, members: list[Member]) -> Finding | None:
 
 
 def _member_statuses(node_set: NodeSet, members: list[Member], changed: dict[str, list[str]]) -> list[MemberStatus]:
-    names = {each.name: names_of(each, network_of(node_set, each)) for each in members}
+    names = {member.name: names_of(member, network_of(node_set, member)) for member in members}
     room = max(NAMES_LISTED // max(len(members), 1), 1)
     return [
         MemberStatus(name=name, host_names=own[:room] or None, changed=_first_few(changed.get(name)))
@@ -109,9 +113,11 @@ def _set_verdict(
 ) -> Ready | NotReady:
     if node_set.paused or moment.outage or (facts.note and facts.note.problem):
         return unfinished(node_set, facts.note, moment)
-    # A new member that a rollout failed on is only a sign of that failure, and waits for the same retry.
+    # A new member's ServiceFailed is only a symptom of the failed rollout, so the rollout is named as the cause.
     failed = problems["Deployed"] is not None and problems["Deployed"].reason == Reason.ROLLOUT_FAILED
-    causes = [each for each in problems.values() if each and not (failed and each.reason == Reason.SERVICE_FAILED)]
+    causes = [
+        problem for problem in problems.values() if problem and not (failed and problem.reason == Reason.SERVICE_FAILED)
+    ]
     if causes:
         return NotReady(causes[0])
     if node_set.deleting or facts.generation != node_set.metadata.generation:
@@ -146,7 +152,7 @@ def _joined(faults: list[Problem]) -> Problem | None:
 
 
 def _addresses(members: list[Member], moment: Moment) -> Problem | None:
-    lacking = [each for each in members if not (each.install or (each.facts and each.facts.bound))]
+    lacking = [member for member in members if not (member.install or (member.facts and member.facts.bound))]
     if not lacking:
         return None
     return _about(lacking, "These members have no server and addresses yet", moment)
@@ -162,12 +168,12 @@ def _provisioned(
         return _joined(facts.member_faults)
     if problem := _being_removed(node_set, facts, members, moment):
         return problem
-    if others := [each for each in members if each.phase != Phase.RUNNING]:
+    if others := [member for member in members if member.phase != Phase.RUNNING]:
         return _about(others, "These members are not Running", moment)
     if others := [
-        each
-        for each in members
-        if each.facts and (each.facts.fresh or each.facts.budget) and not each.facts.reservation
+        member
+        for member in members
+        if member.facts and (member.facts.fresh or member.facts.budget) and not member.facts.reservation
     ]:
         return _about(others, "These members are being configured or verified", moment)
     in_grace = {member.name for member in removed if not member.machine.deleting} - set(facts.approved)
@@ -177,7 +183,7 @@ def _provisioned(
 
 
 def _being_removed(node_set: NodeSet, facts: SetFacts, members: list[Member], moment: Moment) -> Problem | None:
-    """Of the members whose grace has yet to begin."""
+    """What the unwanted members wait for before their grace can begin."""
     unwanted = [member for member in members if membership.gets_grace(node_set, facts, member)]
     unwanted = [member for member in unwanted if member.name in facts.unwanted and not member.machine.deleting]
     ways_on = removal.ways_on(node_set.name, namespace_flag(node_set))
@@ -193,8 +199,8 @@ def _being_removed(node_set: NodeSet, facts: SetFacts, members: list[Member], mo
 
 
 def _about(members: list[Member], lead: str, moment: Moment) -> Problem:
-    """It passes on why the first of them is stuck, if any is."""
-    message = f"{lead}: {listing([each.name for each in members])}."
+    """A problem that lists the members, with the reason of the first one that is stuck, if any is."""
+    message = f"{lead}: {listing([member.name for member in members])}."
     for member in members:
         waiting = machine_status(member.machine, member.facts, member.server, moment).waiting
         if waiting and waiting.reason not in ROUTINE:
@@ -208,7 +214,7 @@ def _deployed(
 ) -> Problem | None:
     flag = namespace_flag(node_set)
     start = f"`temper rollout start {node_set.name}{flag}`"
-    counted = [each for each in history if not each.spec.check and each.outcome != RolloutPhase.CANCELLED]
+    counted = [rollout for rollout in history if not rollout.spec.check and rollout.outcome != RolloutPhase.CANCELLED]
     if counted and counted[0].outcome is None:
         name = counted[0].name
         remedy = f"`temper rollout watch {name}{flag}` follows it."
@@ -228,7 +234,7 @@ def _deployed(
         causes = list(dict.fromkeys(change for changes in stale.values() for change in changes))
         message = f"Out of date: {listing(list(stale))}. What differs: {listing(causes)}."
         reimage = " What comes from a class needs `--disruption Reimage`." * any(
-            "MachineClass" in each for each in causes
+            "MachineClass" in cause for cause in causes
         )
         return Problem(reason=Reason.OUT_OF_DATE, message=message, remedy=f"Run {start}.{reimage}")
     return None
@@ -236,7 +242,7 @@ def _deployed(
 
 def _left_unfinished(rollout: RolloutFacts, node_set: NodeSet) -> bool:
     targets = rollout.plan.targets.values() if rollout.plan else ()
-    return any(each.node_set == node_set.name and each.state in ("Failed", "Pending") for each in targets)
+    return any(target.node_set == node_set.name and target.state in ("Failed", "Pending") for target in targets)
 
 
 def service_status(service: NodeService, facts: ServiceFacts | None, faults: list[Problem], moment: Moment) -> Status:
@@ -283,7 +289,7 @@ def rollout_status(rollout: NodeRollout, found: RolloutFacts | None, moment: Mom
 def _rollout_verdict(rollout: NodeRollout, facts: RolloutFacts, moment: Moment) -> Ready | NotReady:
     if facts.outcome is None:
         between = Note(step=Step.NEXT_BATCH, since=facts.started) if facts.started else None
-        return unfinished(rollout, facts.note or min(facts.notes.values(), key=_calm, default=between), moment)
+        return unfinished(rollout, facts.note or min(facts.notes.values(), key=_urgency_order, default=between), moment)
     target = rollout.name + namespace_flag(rollout)
     failed, unreached = count(facts, "Failed"), count(facts, "Pending")
     tally = f"{count(facts, 'Succeeded')} succeeded, {failed} failed, {unreached} not reached or not finished."
@@ -301,6 +307,6 @@ def _rollout_verdict(rollout: NodeRollout, facts: RolloutFacts, moment: Moment) 
     return NotReady(Problem(reason=Reason.ROLLOUT_FAILED, message=message, remedy=remedy), facts.finished)
 
 
-def _calm(note: Note) -> tuple[bool, bool, object]:
-    """Of a rollout's lanes and batches, the one that most needs a person speaks for it."""
+def _urgency_order(note: Note) -> tuple[bool, bool, object]:
+    """A sort key for the notes of a rollout's targets and batches: the one that most needs a person comes first."""
     return note.problem is None or note.problem.reason in ROUTINE, note.problem is None, note.since

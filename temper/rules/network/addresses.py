@@ -28,7 +28,7 @@ ADDRESS_WAITS = (
     *(Reason.NO_SUBNET, Reason.SUBNET_FULL, Reason.SUBNET_INVALID, Reason.SUBNET_OVERLAPS),
     *(Reason.ADDRESS_TAKEN, Reason.ADDRESS_UNUSABLE, Reason.IN_PROGRESS),
 )
-"""All for which `assign` may wait."""
+"""Every reason for which `assign` may wait."""
 
 
 @dataclass(frozen=True)
@@ -49,20 +49,22 @@ class AddressBook:
 
     @cached_property
     def holders(self) -> dict[IpAddress, tuple[str, str]]:
-        """Each one's id and name. A machine's Record counts too, so a lease that is lost gives nothing away."""
+        """The id and name of each address's machine. Machines' Records count too, so a lost lease frees no address."""
         recorded = {
-            ip_address(each): (facts.id, facts.name)
+            ip_address(address): (facts.id, facts.name)
             for facts in self.machine_facts
-            for each in facts.leased
-            if is_ip(each)
+            for address in facts.leased
+            if is_ip(address)
         }
         leased = (lease.spec for lease in self.leases)
         return recorded | {ip_address(lease.address): (lease.machine_id, lease.machine) for lease in leased}
 
     @cached_property
     def spoken_for(self) -> set[IpAddress]:
-        fixed = (each for machine in self.machines for listed in machine.spec.addresses.values() for each in listed)
-        given = (each.spec.pre_provisioned.address for each in self.machines if each.spec.pre_provisioned)
+        fixed = (
+            address for machine in self.machines for listed in machine.spec.addresses.values() for address in listed
+        )
+        given = (machine.spec.pre_provisioned.address for machine in self.machines if machine.spec.pre_provisioned)
         return {*self.holders, *map(ip_address, (*fixed, *filter(is_ip, given)))}
 
     def obstacle(self, subnet: Subnet) -> Problem | None:
@@ -80,17 +82,17 @@ def assign(
     book: AddressBook, machine: MetalMachine, id_: str, host: Host, class_snapshot: MachineClassSpec
 ) -> list[Assignment]:
     """All of them or none, so that a machine that must wait hoards nothing."""
-    networks = [each.network for each in class_snapshot.networks]
+    networks = [network.network for network in class_snapshot.networks]
     if unknown := sorted(machine.spec.addresses.keys() - networks):
         message = f"spec.addresses names the network {unknown[0]}, which the class does not have."
         raise Waiting(Reason.ADDRESS_UNUSABLE, message, "Correct the one or the other.")
-    return [each for network in networks for each in _on_network(book, network, machine, id_, host)]
+    return [assignment for network in networks for assignment in _on_network(book, network, machine, id_, host)]
 
 
 def _on_network(book: AddressBook, network: str, machine: MetalMachine, id_: str, host: Host) -> list[Assignment]:
     offered = [
         subnet
-        for subnet in sorted(book.subnets, key=lambda each: each.name)
+        for subnet in sorted(book.subnets, key=lambda subnet: subnet.name)
         if subnet.spec.network == network and subnet.spec.host_selector.matches(host.metadata.labels)
     ]
     if not offered:
@@ -98,8 +100,12 @@ def _on_network(book: AddressBook, network: str, machine: MetalMachine, id_: str
         raise Waiting(Reason.NO_SUBNET, message, "Create one, or widen a hostSelector.")
     wanted = dict.fromkeys(map(ip_address, machine.spec.addresses.get(network, [])))
     assignments = [_fixed(book, offered, address, id_) for address in wanted]
-    for version in sorted({network_of(each.spec).version for each in offered} - {each.version for each in wanted}):
-        assignments.append(_chosen(book, [each for each in offered if network_of(each.spec).version == version], id_))
+    for version in sorted(
+        {network_of(subnet.spec).version for subnet in offered} - {address.version for address in wanted}
+    ):
+        assignments.append(
+            _chosen(book, [subnet for subnet in offered if network_of(subnet.spec).version == version], id_)
+        )
     return assignments
 
 
@@ -110,7 +116,7 @@ def _fixed(book: AddressBook, offered: list[Subnet], address: IpAddress, id_: st
         raise Waiting(Reason.ADDRESS_TAKEN, f"The address {address} is held by the machine {holder}.", remedy)
     homes = [subnet for subnet in offered if can_be_fixed(subnet.spec, address)]
     if not homes:
-        cidrs = ", ".join(each.spec.cidr for each in offered)
+        cidrs = ", ".join(subnet.spec.cidr for subnet in offered)
         message = f"{address} is not an address that a machine can have in this Host's Subnets ({cidrs})."
         raise Waiting(Reason.ADDRESS_UNUSABLE, message, "Correct spec.addresses.")
     return Assignment(_usable(book, homes)[0], address)
@@ -130,7 +136,7 @@ def _chosen(book: AddressBook, offered: list[Subnet], id_: str) -> Assignment:
     for subnet in usable:
         if address := first_free(subnet.spec, book.spoken_for):
             return Assignment(subnet, address)
-    message = f"No address is free in Subnet {', '.join(each.name for each in usable)}."
+    message = f"No address is free in Subnet {', '.join(subnet.name for subnet in usable)}."
     raise Waiting(Reason.SUBNET_FULL, message, "Widen its ranges, add a Subnet, or delete a machine.")
 
 
@@ -145,17 +151,17 @@ def present_addresses(
     book: AddressBook, machine: MetalMachine, id_: str, host: Host, seen: list[str]
 ) -> list[Assignment]:
     """Of an adopted server: its fixed addresses and those `seen` on its Node, as far as a Subnet has them."""
-    fixed = (each for listed in machine.spec.addresses.values() for each in listed)
+    fixed = (address for listed in machine.spec.addresses.values() for address in listed)
     shown = []
     for text in seen:
         with contextlib.suppress(ValueError):  # a Node may say anything
             shown.append(ip_address(text))
-    retained = {ip_address(each.spec.address) for each in book.leases if each.spec.state == LeaseState.RETAINED}
+    retained = {ip_address(lease.spec.address) for lease in book.leases if lease.spec.state == LeaseState.RETAINED}
     shown += [ip_address(lease.spec.address) for lease in book.leases if lease.spec.machine_id == lost_on(host.name)]
-    offered = [each for each in book.subnets if each.spec.host_selector.matches(host.metadata.labels)]
+    offered = [subnet for subnet in book.subnets if subnet.spec.host_selector.matches(host.metadata.labels)]
     assignments = []
     for address in dict.fromkeys([*map(ip_address, fixed), *shown]):
-        homes = [each for each in offered if can_be_fixed(each.spec, address) and not each.deleting]
+        homes = [subnet for subnet in offered if can_be_fixed(subnet.spec, address) and not subnet.deleting]
         if not homes:
             continue
         holder_id, holder = book.holders.get(address, (id_, ""))
@@ -166,12 +172,12 @@ def present_addresses(
                 f"The server has the address {address}, which is held by the machine {holder}.",
                 f"Find out which of the two has it. If that machine is gone, delete the AddressLease for {address}.",
             )
-        assignments.append(Assignment(min(homes, key=lambda each: book.obstacle(each) is not None), address))
+        assignments.append(Assignment(min(homes, key=lambda subnet: book.obstacle(subnet) is not None), address))
     return assignments
 
 
 def is_stray(lease: AddressLease, holder: MachineFacts | None) -> bool:
-    """Reserved by an attempt that had been given up. No server has ever been told of it."""
+    """Whether an abandoned attempt left this lease Reserved. No server has been told of such an address."""
     if lease.spec.state != LeaseState.RESERVED:
         return False
     if holder is None or holder.id != lease.spec.machine_id:

@@ -37,7 +37,7 @@ class HostList:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        entries = [entry for each in text.split(",") if (entry := _plain(each.strip()))]
+        entries = [entry for part in text.split(",") if (entry := _plain(part.strip()))]
         names = tuple(filter(_NAME.fullmatch, entries))
         return cls(tuple(_network(entry) for entry in entries if entry not in names), names)
 
@@ -45,7 +45,7 @@ class HostList:
         return bool(self.networks or self.names)
 
     def has_name(self, name: str) -> bool:
-        return any(name.endswith(each[1:]) if each.startswith("*") else name == each for each in self.names)
+        return any(name.endswith(listed[1:]) if listed.startswith("*") else name == listed for listed in self.names)
 
     def has_address(self, addresses: set[Address]) -> bool:
         return any(address in network for address in addresses for network in self.networks)
@@ -63,7 +63,7 @@ class Destinations:
         return cls(HostList.parse(allowed), HostList.parse(denied), loopback)
 
     def check_name(self, host: str) -> None:
-        """What can be refused before the name is looked up."""
+        """Raises Denied for what can be refused before the name is resolved."""
         if self.denied.has_name(_plain(host)):
             raise Denied(host, "is in --deny-hosts")
 
@@ -72,7 +72,7 @@ class Destinations:
         self.check(host, _evident_address(host))
 
     def check_evident(self, host: str) -> None:
-        """What can be refused with no request, and no look-up."""
+        """Raises Denied for what can be refused without a request or a DNS query."""
         self.check_name(host)
         if address := _evident_address(host):
             self.check(host, address)
@@ -95,7 +95,7 @@ class Destinations:
             raise Denied(label, "is not in --allow-hosts")
 
     def _is_closed(self, ranges: tuple[Network, ...], reached: set[Address]) -> bool:
-        """A wide entry, or a name, does not mean to open a cloud's metadata service or this computer's own ports."""
+        """Only an --allow-hosts entry inside `ranges` opens them, so a wide CIDR or a name cannot do so by accident."""
         opened = tuple(entry for entry in self.allowed.networks if _lies_within(entry, ranges))
         return HostList(ranges).has_address(reached) and not HostList(opened).has_address(reached)
 
@@ -129,7 +129,7 @@ def _lies_within(network: Network, ranges: tuple[Network, ...]) -> bool:
 
 
 def _reached_by(address: Address) -> set[Address]:
-    """Some addresses are another's second spelling."""
+    """The addresses that a connection really reaches: IPv4-mapped, NAT64 and unspecified ones stand for others."""
     if address in _MAPPED:
         return _reached_by(IPv4Address(address.packed[-4:]))
     if address in _NAT64:

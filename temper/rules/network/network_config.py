@@ -32,11 +32,11 @@ def network_config(host: Host, class_snapshot: MachineClassSpec, assignments: li
     for network in class_snapshot.networks:
         for assignment in assignments:
             if assignment.subnet.spec.network == network.network:
-                _configure(devices, network, assignment)
+                _add_assignment(devices, network, assignment)
     if not class_snapshot.networks:
         carrier = devices.carrier_of(None)
         devices.all[carrier]["dhcp4"] = True
-    devices.settle_mtus()
+    devices.propagate_mtus()
     devices.name_vlans()
     sections = {"ethernets": devices.ethernets, "bonds": devices.bonds, "vlans": devices.vlans}
     return {"version": 2} | {name: section for name, section in sections.items() if section}
@@ -81,7 +81,8 @@ def _routes(spec: SubnetSpec, *, default: bool) -> list[Json]:
     return routes
 
 
-def _configure(devices: "_Devices", network: Network, assignment: Assignment) -> None:
+def _add_assignment(devices: "_Devices", network: Network, assignment: Assignment) -> None:
+    """Adds the assignment's VLAN, MTU, address, routes and name servers to `devices`."""
     spec = assignment.subnet.spec
     name = devices.carrier_of(network.interface)
     if spec.vlan:
@@ -89,14 +90,15 @@ def _configure(devices: "_Devices", network: Network, assignment: Assignment) ->
     if spec.mtu:
         devices.all[name]["mtu"] = min(spec.mtu, devices.all[name].get("mtu", spec.mtu))
     device = devices.all[name]
-    _extend(device, "addresses", [f"{assignment.address}/{network_of(spec).prefixlen}"])
-    _extend(device, "routes", _routes(spec, default=network.default_route))
+    _append_missing(device, "addresses", [f"{assignment.address}/{network_of(spec).prefixlen}"])
+    _append_missing(device, "routes", _routes(spec, default=network.default_route))
     for key, values in (("addresses", spec.nameservers), ("search", [spec.domain] if spec.domain else [])):
         if values:
-            _extend(device.setdefault("nameservers", {}), key, values)
+            _append_missing(device.setdefault("nameservers", {}), key, values)
 
 
-def _extend(section: Json, key: str, values: list[str] | list[Json]) -> None:
+def _append_missing(section: Json, key: str, values: list[str] | list[Json]) -> None:
+    """Appends to `section[key]` the values that it lacks."""
     for value in values:
         if value not in section.setdefault(key, []):
             section[key].append(value)
@@ -105,7 +107,7 @@ def _extend(section: Json, key: str, values: list[str] | list[Json]) -> None:
 class _Devices:
     def __init__(self, host: Host, class_snapshot: MachineClassSpec) -> None:
         self._host = host
-        self._names = {*host.spec.nics, *(each.name for each in class_snapshot.interfaces)}
+        self._names = {*host.spec.nics, *(interface.name for interface in class_snapshot.interfaces)}
         self.ethernets: dict[str, Json] = {}
         self.bonds: dict[str, Json] = {}
         self.vlans: dict[str, Json] = {}
@@ -116,7 +118,7 @@ class _Devices:
 
     def add_bond(self, name: str, mode: str, members: list[str]) -> None:
         interfaces = [self._ethernet(member) for member in members]
-        bonded = [each for bond in self.bonds.values() for each in bond["interfaces"]] + interfaces
+        bonded = [nic for bond in self.bonds.values() for nic in bond["interfaces"]] + interfaces
         if name in self._host.spec.nics or len(set(bonded)) < len(bonded):
             message = (
                 f"On Host {self._host.name}, the bond {name} has the name of a NIC, or a NIC that is bonded twice."
@@ -150,8 +152,8 @@ class _Devices:
             if vlan["link"] in self.ethernets:
                 self.ethernets[vlan["link"]]["set-name"] = vlan["link"]
 
-    def settle_mtus(self) -> None:
-        """Each carrier is as large as what it carries. A VLAN would inherit that, so it is told its own."""
+    def propagate_mtus(self) -> None:
+        """Lifts each device's MTU to that of the VLANs or bond on it. A VLAN would inherit that, so it gets its own."""
         for device in (*self.vlans.values(), *self.bonds.values()):
             for name in [device["link"]] if "link" in device else device["interfaces"]:
                 carrier = self.all[name]
@@ -169,7 +171,7 @@ class _Devices:
             message = f"The class's network needs {field}, which Host {self._host.name} does not have."
             raise Waiting(Reason.INTERFACE_MISSING, message, "Add it to the Host.")
         match = {"macaddress": mac.lower()}
-        if known := next((each for each, settings in self.ethernets.items() if settings["match"] == match), None):
+        if known := next((key for key, settings in self.ethernets.items() if settings["match"] == match), None):
             return known
         # The boot interface gets a key that is none of the user's. Unless it has a VLAN, it keeps the kernel's name.
         key = name or next(key for key in (BOOT, mac.lower().replace(":", "")) if key not in self._names)

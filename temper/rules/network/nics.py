@@ -21,7 +21,7 @@ def macs_were_corrected(host: Host, facts: HostFacts, network: Json | None) -> b
 
 
 def require_nics(host: Host, class_snapshot: MachineClassSpec, network: Json | None, report: AgentReport) -> None:
-    """A bond comes up without a member, so nothing else would notice."""
+    """Holds the Host if a NIC in use is missing. A bond comes up without a member, so nothing else would notice."""
     in_meta_data = {datum.mac.nic for datum in class_snapshot.meta_data if datum.mac}
     present = {mac.lower() for mac in report.macs}
     missing = [

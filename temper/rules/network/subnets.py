@@ -25,15 +25,19 @@ def fault_of(subnet: Subnet, neighbours: Iterable[Subnet], facts: dict[str, Subn
         message = f"Subnet {subnet.name} is invalid: {'; '.join(mistakes)}."
         return Problem(reason=Reason.SUBNET_INVALID, message=message, remedy="Correct it.")
 
-    def seniority(each: Subnet) -> tuple[float, str]:
-        known = facts.get(each.name)
-        return known.since.timestamp() if known and known.since and is_checked(each, known) else float("inf"), each.name
+    def seniority(candidate: Subnet) -> tuple[float, str]:
+        known = facts.get(candidate.name)
+        return known.since.timestamp() if known and known.since and is_checked(candidate, known) else float(
+            "inf"
+        ), candidate.name
 
-    def first_overlap(each: Subnet) -> Subnet | None:
-        return next((other for other in standing if network_of(other.spec).overlaps(network_of(each.spec))), None)
+    def first_overlap(candidate: Subnet) -> Subnet | None:
+        return next((other for other in standing if network_of(other.spec).overlaps(network_of(candidate.spec))), None)
 
-    standing: list[Subnet] = []  # one that is itself at fault takes no other with it
-    for senior in sorted((each for each in neighbours if seniority(each) < seniority(subnet)), key=seniority):
+    standing: list[Subnet] = []  # a Subnet that overlaps an older one does not count against later ones
+    for senior in sorted(
+        (neighbour for neighbour in neighbours if seniority(neighbour) < seniority(subnet)), key=seniority
+    ):
         if first_overlap(senior) is None:
             standing.append(senior)
     if other := first_overlap(subnet):
@@ -44,8 +48,8 @@ def fault_of(subnet: Subnet, neighbours: Iterable[Subnet], facts: dict[str, Subn
 
 def _mistakes(spec: SubnetSpec) -> Iterator[str]:
     network = network_of(spec)
-    for each in spec.ranges:
-        start, end = ip_address(each.start), ip_address(each.end)
+    for span in spec.ranges:
+        start, end = ip_address(span.start), ip_address(span.end)
         if start not in network or end not in network:
             yield f"the range {start} to {end} is not within {network}"
         elif int(start) > int(end):
@@ -72,13 +76,13 @@ def is_off_link(spec: SubnetSpec, router: IpAddress) -> bool:
 
 
 def routers_astray(spec: SubnetSpec) -> list[IpAddress]:
-    """Outside a CIDR that has room for them, which is most often a mistake."""
+    """The routers that lie outside a CIDR with room for them, without onLink. That is most often a mistake."""
     allowed = spec.on_link or network_of(spec).num_addresses == 1
     return [] if allowed else [router for router in _routers(spec) if is_off_link(spec, router)]
 
 
 def _routers(spec: SubnetSpec) -> list[IpAddress]:
-    return [ip_address(each) for each in (spec.gateway, *(route.via for route in spec.routes)) if each]
+    return [ip_address(router) for router in (spec.gateway, *(route.via for route in spec.routes)) if router]
 
 
 def _host_span(spec: SubnetSpec) -> Span:
@@ -95,12 +99,12 @@ def can_be_fixed(spec: SubnetSpec, address: IpAddress) -> bool:
 
 
 def free_spans(spec: SubnetSpec, taken: Iterable[IpAddress]) -> list[Span]:
-    """In order, of a Subnet that has no fault."""
+    """The free address ranges in ascending order, with both ends included. The Subnet must have no fault."""
     network, (first, last) = network_of(spec), _host_span(spec)
-    ranges = [(int(ip_address(each.start)), int(ip_address(each.end))) for each in spec.ranges] or [(first, last)]
+    ranges = [(int(ip_address(span.start)), int(ip_address(span.end))) for span in spec.ranges] or [(first, last)]
     singles = (*taken, *_routers(spec), *map(ip_address, spec.nameservers))
-    blocked = [(int(each), int(each)) for each in singles if each in network]
-    blocked += [(int(each[0]), int(each[-1])) for each in (ip_network(text, strict=False) for text in spec.exclude)]
+    blocked = [(int(address), int(address)) for address in singles if address in network]
+    blocked += [(int(block[0]), int(block[-1])) for block in (ip_network(text, strict=False) for text in spec.exclude)]
     blocked.sort(reverse=True)
 
     free, at = [], first

@@ -13,7 +13,9 @@ DELETING = {"deletionTimestamp": now()}
 
 
 def known(members, **changes):
-    return SetFacts(name="web", id="s", members={each.name: MemberFacts(id=each.name) for each in members}, **changes)
+    return SetFacts(
+        name="web", id="s", members={machine.name: MemberFacts(id=machine.name) for machine in members}, **changes
+    )
 
 
 def changes(machines, facts=None, **spec):
@@ -21,7 +23,7 @@ def changes(machines, facts=None, **spec):
 
 
 def names(machines):
-    return [each.name for each in machines]
+    return [machine.name for machine in machines]
 
 
 def numbered(*numbers):
@@ -88,7 +90,7 @@ def slot(name, domain="a"):
 
 def may_go(asker, members, slots=(), ailing=(), sets=(), **disruption):
     budget = Budget([node_set(disruption=disruption), *sets], members, list(slots), ailing)
-    return budget.obstacle(next(each for each in members if each.name == asker)) is None
+    return budget.obstacle(next(candidate for candidate in members if candidate.name == asker)) is None
 
 
 def test_machines_that_are_down_count_and_need_no_slot():
@@ -131,8 +133,8 @@ def test_those_that_were_chosen_to_go_stay_chosen():
 
 def test_a_group_keeps_to_the_topology_key_of_each_of_its_sets():
     members = numbered(0, 1, 2)
-    for each, feed in zip(members, "xxy", strict=True):
-        each.host.metadata.labels["feed"] = feed
+    for machine, feed in zip(members, "xxy", strict=True):
+        machine.host.metadata.labels["feed"] = feed
     by_feed = node_set("db", disruption={"maxUnavailable": 3, "topologyKey": "feed"})
     group = {"ailing": {"web-0"}, "sets": [by_feed], "maxUnavailable": 3, "topologyKey": ZONE}
     assert may_go("web-1", members, **group)

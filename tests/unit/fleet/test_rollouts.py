@@ -48,7 +48,7 @@ def test_variables_have_their_order_and_only_vars_are_templates():
 def test_every_fault_is_named_at_once_and_quotes_no_secret():
     sources = [from_map("gone"), from_map("spare", optional=True), {"secretRef": {"name": "blob"}}]
     faults = frozen(node_set(ansible={"varsFrom": sources}, **MOTD), secrets={"blob": {"k": b"\xffhunter2"}})
-    assert [each.reason for each in faults] == ["InputMissing", "InputInvalid", "InputMissing"]
+    assert [fault.reason for fault in faults] == ["InputMissing", "InputInvalid", "InputMissing"]
     assert "hunter2" not in str(faults)
 
 
@@ -78,7 +78,8 @@ def test_digests_are_the_same_in_every_release():
     }
     fingerprint = frozen(node_set(ansible={"vars": {"a": 1}, "varsFrom": sources}, **spec), **given).fingerprint
     parts = [
-        drift.wanted_parts(fingerprint, each, member("m"), surroundings(member("m"))) for each in fingerprint.services
+        drift.wanted_parts(fingerprint, service, member("m"), surroundings(member("m")))
+        for service in fingerprint.services
     ]
     assert digest(parts, drift.class_parts(class_snapshot(networks=[{"network": "a"}]))) == "24aaa7779f341c754f57"
 
@@ -112,9 +113,10 @@ def bring_up_to_date(of, *members):
     fingerprint = of.revision.fingerprint
     for service in fingerprint.services:
         service.installed = {members[0].site: Reading(content="role")}
-    for each in members:
-        each.facts.applied = {
-            service.name: drift.wanted_parts(fingerprint, service, each, surroundings(each)) | {drift.CONTENT: "role"}
+    for machine in members:
+        machine.facts.applied = {
+            service.name: drift.wanted_parts(fingerprint, service, machine, surroundings(machine))
+            | {drift.CONTENT: "role"}
             for service in fingerprint.services
         }
 
@@ -127,7 +129,7 @@ def waves(found):
     grouped = {}
     for batch in found.batches:
         grouped.setdefault(batch.wave, []).extend(name.removeprefix("web-") for name in batch.machines)
-    return ["".join(each) for each in grouped.values()]
+    return ["".join(numbers) for numbers in grouped.values()]
 
 
 def test_batches_follow_the_spec_and_a_disruption_narrows_them_to_the_budget():
@@ -224,7 +226,7 @@ def test_an_unreachable_machine_is_retried_then_fails_and_the_next_batch_does_no
     assert (facts.plan.batches[0].unreachable, facts.failures) == (["web-1"], [])
     rollout_progress.after_play(facts, 0, "motd", PlayResult(hosts=silent))
     rollout_progress.end_batch(facts, 0, now())
-    assert [each.state for each in facts.plan.targets.values()] == ["Succeeded", "Failed", "Pending"]
+    assert [target.state for target in facts.plan.targets.values()] == ["Succeeded", "Failed", "Pending"]
     assert (rollout_progress.targets_now(facts), rollout_progress.outcome(facts)) == ([], "Failed")
 
 
@@ -295,8 +297,8 @@ def test_a_bad_manifest_is_refused_with_its_fault(text, says):
 
 def test_a_wave_keeps_to_the_topology_key_of_every_set_in_the_group():
     members = [member(f"web-{number}") for number in range(4)]
-    for each, feed in zip(members, "xyxy", strict=True):
-        each.host.metadata.labels["feed"] = feed
+    for machine, feed in zip(members, "xyxy", strict=True):
+        machine.host.metadata.labels["feed"] = feed
     of = view(members, disruption={"maxUnavailable": 4, "topologyKey": ZONE})
     of.budget.sets.append(node_set("db", disruption={"maxUnavailable": 4, "topologyKey": "feed"}))
     assert waves(planned(of, disruption="Reboot")) == ["02", "13"]

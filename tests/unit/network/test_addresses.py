@@ -31,15 +31,17 @@ def lease(address, holder="other", state="Bound"):
 def book(*subnets, leases=(), machines=(), recorded=()):
     """The Subnets are in the order in which they arrived."""
     known = {
-        each.name: SubnetFacts(name=each.name, id="", cidr=each.spec.cidr, since=now() + timedelta(hours=number))
-        for number, each in enumerate(subnets)
+        given_subnet.name: SubnetFacts(
+            name=given_subnet.name, id="", cidr=given_subnet.spec.cidr, since=now() + timedelta(hours=number)
+        )
+        for number, given_subnet in enumerate(subnets)
     }
     return AddressBook(list(subnets), known, list(leases), list(machines), list(recorded))
 
 
 def addresses(known, **spec):
     assignments = assign(known, machine(**spec), "machine-id", host(), class_snapshot(networks=[{"network": "net"}]))
-    return [str(each.address) for each in assignments]
+    return [str(assignment.address) for assignment in assignments]
 
 
 numbers = st.integers(0, 31)
@@ -56,7 +58,7 @@ def test_the_free_spans_are_what_counting_one_by_one_would_find(ranges, taken, b
         gateway=str(network[1]),
     ).spec
     offered = [n for n in range(2, 31) if any(start <= n <= end for start, end in ranges or [(0, 31)])]
-    expected = [int(network[n]) for n in offered if n not in taken and n // 4 not in {each // 4 for each in blocks}]
+    expected = [int(network[n]) for n in offered if n not in taken and n // 4 not in {block // 4 for block in blocks}]
     spans = free_spans(spec, [network[number] for number in taken])
     assert [n for start, end in spans for n in range(start, end + 1)] == expected
 
@@ -104,7 +106,10 @@ def test_a_machine_says_why_it_has_no_address(known, fixed, reason):
 
 def test_only_the_later_of_two_overlapping_subnets_is_at_fault_and_it_blocks_nobody():
     known = book(subnet("z"), subnet("a", "198.51.0.0/16"))
-    assert [fault_of(each, known.subnets, known.subnet_facts) is None for each in known.subnets] == [True, False]
+    assert [fault_of(candidate, known.subnets, known.subnet_facts) is None for candidate in known.subnets] == [
+        True,
+        False,
+    ]
     assert addresses(known) == ["198.51.100.1"]
 
 
@@ -186,7 +191,11 @@ def test_two_default_routes_of_one_ip_version_are_refused():
 
 def test_a_faulty_subnet_takes_no_other_with_it():
     known = book(subnet("a"), subnet("typo", "198.0.0.0/8"), subnet("c", "198.18.0.0/24"))
-    assert [fault_of(each, known.subnets, known.subnet_facts) is None for each in known.subnets] == [True, False, True]
+    assert [fault_of(candidate, known.subnets, known.subnet_facts) is None for candidate in known.subnets] == [
+        True,
+        False,
+        True,
+    ]
 
 
 def test_an_address_that_was_excluded_before_the_install_is_not_kept():
@@ -206,14 +215,14 @@ def test_a_link_carries_its_largest_vlan_and_the_others_do_not_grow_with_it(plai
     subnets = [subnet("1", V6, "a", vlan=1, mtu=one), subnet("2", "203.0.113.0/24", "b", vlan=2, mtu=two)]
     networks = [{"network": name} for name in ("a", "b", "net")]
     config = configured(host(bootMAC="00:00:5e:00:53:0a"), [*subnets, subnet(mtu=plain)], networks=networks)
-    assert [each.get("mtu") for each in (*config["ethernets"].values(), *config["vlans"].values())] == expected
+    assert [device.get("mtu") for device in (*config["ethernets"].values(), *config["vlans"].values())] == expected
 
 
 def test_a_host_s_names_for_its_nics_cannot_spoil_the_configuration():
     server = host(nics={"NIC.Integrated.1-1-1": NICS["left"], "boot": NICS["right"]}, bootMAC=NICS["left"]["mac"])
     networks = [{"network": "net"}, {"network": "six", "interface": "boot"}]
     ethernets = configured(server, [subnet(), subnet("6", V6, "six")], networks=networks)["ethernets"]
-    assert [(each.get("set-name"), each["addresses"]) for each in ethernets.values()] == [
+    assert [(ethernet.get("set-name"), ethernet["addresses"]) for ethernet in ethernets.values()] == [
         (None, ["198.51.100.1/24"]),
         ("boot", ["2001:db8::1/64"]),
     ]
@@ -244,7 +253,7 @@ def test_addresses_are_released_only_if_no_running_system_can_have_them(fenced, 
 def test_an_adopted_server_leases_what_it_has_unless_another_machine_may_have_it():
     def present(*leases, seen):
         known, fixed = book(subnet(exclude=[V4]), leases=leases), machine(addresses={"net": ["198.51.100.5"]})
-        return [str(each.address) for each in present_addresses(known, fixed, "machine-id", host(), seen)]
+        return [str(assignment.address) for assignment in present_addresses(known, fixed, "machine-id", host(), seen)]
 
     seen = ["198.51.100.6", "192.0.2.1", "no address"]
     assert present(lease("198.51.100.6", state="Retained"), seen=seen) == ["198.51.100.5", "198.51.100.6"]

@@ -218,4 +218,4 @@ def test_a_kubeconfig_s_server_does_not_get_the_process_s_netrc(tmp_path, monkey
         monkeypatch.setenv("no_proxy", "")
         with pytest.raises(KubeError):
             asyncio.run(as_cluster(proxy.replace("127.0.0.1", "127.0.0.2"), Destinations(loopback=True), None))
-    assert [each["Authorization"] for each in asked] == [None]
+    assert [headers["Authorization"] for headers in asked] == [None]

@@ -392,7 +392,7 @@ spec:
       priority: 1
     schema:
       openAPIV3Schema:
-        description: 'A recipe for machines: the image, the first-boot data, which Hosts will do, and the policies.'
+        description: 'A template for machines: the image, the first-boot data, which Hosts will do, and the policies.'
         type: object
         required:
         - spec
@@ -951,7 +951,7 @@ spec:
                     type: string
                   repairCooldown:
                     default: 30m
-                    description: The least time from one repair to the first for a new illness.
+                    description: The least time from one repair to the first for a new fault.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -2929,7 +2929,8 @@ spec:
                 description: Of the total, those that have failed.
               skipped:
                 type: integer
-                description: Of the total, those that were deleted, or went into maintenance, before their turn.
+                description: Of the total, those that were deleted, or went into maintenance, before the rollout
+                  reached them.
               failedMachines:
                 items:
                   properties:

@@ -1,4 +1,4 @@
-"""Habits of real BMCs, as faults. docs/hardware.md describes each."""
+"""Quirks of real BMCs, as faults. docs/hardware.md describes each."""
 
 import functools
 from collections import Counter, defaultdict
@@ -13,7 +13,7 @@ QUIRKS = {quirk.__name__.replace("_", "-"): quirk for quirk in _ALL}
 
 
 class Quirks:
-    """Of one BMC."""
+    """Wraps one BMC's handler in its active quirks, and keeps their state."""
 
     def __init__(self, system: str) -> None:
         self._system = system

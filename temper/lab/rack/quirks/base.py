@@ -60,7 +60,7 @@ class Inner:
     send: Handler
     system: str
     memory: Counter[str]
-    """The quirk's own. Delays are counted in requests, so that they are the same under any load."""
+    """The quirk's state. Delays are counted in requests, so that they are the same under any load."""
 
     @property
     def cd(self) -> str:
@@ -77,7 +77,7 @@ class Inner:
         return answer
 
     def counts_down(self, name: str) -> bool:
-        """Whether something of that count was left. Takes one off."""
+        """Decrements the named counter if it is above zero, and returns whether it was."""
         left = self.memory[name] > 0
         self.memory[name] -= left
         return left

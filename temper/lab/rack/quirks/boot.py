@@ -47,7 +47,7 @@ def supermicro_resets_boot(call: Call, inner: Inner) -> Answer:
 
 
 def supermicro_boot_reverts(call: Call, inner: Inner) -> Answer:
-    """Every other time, starting with the first."""
+    """Every other boot override, starting with the first, falls back to Legacy mode."""
     if call.boot and not inner.counts_down("kept"):
         inner.memory["kept"] = 1
         call = call.with_boot(call.boot | {MODE: "Legacy"})

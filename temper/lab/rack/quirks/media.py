@@ -92,7 +92,7 @@ def _behind_a_decoy(call: Call, inner: Inner, name: str, answer: Answer | None, 
     slots = f"{inner.system}/VirtualMedia"
     path = f"{slots}/{name}"
     if call.path == path:
-        actions = {f"#{each}": {"target": f"{path}/Actions/{each}"} for each in (INSERT, EJECT) if answer}
+        actions = {f"#{action}": {"target": f"{path}/Actions/{action}"} for action in (INSERT, EJECT) if answer}
         slot = {"Id": name, "Name": name, "MediaTypes": ["DVD"], "Inserted": False, "Actions": actions}
         return Answer(200, link(path) | slot | shown)
     if answer and call.path.startswith(f"{path}/"):
@@ -101,7 +101,7 @@ def _behind_a_decoy(call: Call, inner: Inner, name: str, answer: Answer | None, 
 
 
 def cisco_kvm_slot(call: Call, inner: Inner) -> Answer:
-    """Two of them, one with a person's image in it."""
+    """Lists two slots of the KVM console before the real drive. One holds a person's image."""
     refused = refusal(400, "Base.1.8.ActionNotSupported", "This slot belongs to the KVM console.")
     behind = replace(inner, send=lambda call: _behind_a_decoy(call, inner, "Kvm2", refused))
     return _behind_a_decoy(call, behind, "Kvm1", refused, Inserted=True, ConnectedVia="Applet")
