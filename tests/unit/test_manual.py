@@ -9,6 +9,8 @@ import pytest
 import typer
 from typer.core import TyperGroup
 
+from temper.api.host import HostState
+from temper.api.machine import Phase
 from temper.cli.main import app
 from tests import manual
 from tests.support import ROOT
@@ -21,13 +23,13 @@ CLI = typer.main.get_command(app)
 
 
 def links(page):
-    targets = (each.attrs.get("href") or each.attrs.get("src") for each in manual.tokens(page))
+    targets = (token.attrs.get("href") or token.attrs.get("src") for token in manual.tokens(page))
     return [url for url in map(urlsplit, filter(None, targets)) if not url.scheme]
 
 
 def anchors(page):
     tokens = manual.tokens(page)
-    titles = [tokens[index + 1] for index, each in enumerate(tokens) if each.type == "heading_open"]
+    titles = [tokens[index + 1] for index, token in enumerate(tokens) if token.type == "heading_open"]
     counts = Counter(anchor("".join(part.content for part in title.children)) for title in titles)
     return {f"{name}-{number}" if number else name for name, count in counts.items() for number in range(count)}
 
@@ -46,10 +48,16 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("file", [file for file in (*WRITTEN, *manual.EXAMPLES) if manual.manifests(file)])
 def test_manifests_have_only_what_the_models_have(file):
-    for each in manual.manifests(file):
-        if model := manual.MODELS.get(each["kind"]):
-            assert each["apiVersion"] == model.KIND.api_version
-            model.model_fields["spec"].annotation.model_validate(each["spec"], extra="forbid", by_name=False)
+    for manifest in manual.manifests(file):
+        if model := manual.MODELS.get(manifest["kind"]):
+            assert manifest["apiVersion"] == model.KIND.api_version
+            model.model_fields["spec"].annotation.model_validate(manifest["spec"], extra="forbid", by_name=False)
+
+
+def test_the_diagrams_have_every_state_and_no_other():
+    diagrams = [token.content for token in manual.tokens("docs/concepts.md") if token.info == "mermaid"]
+    drawn = [set(re.findall(r"\w+(?= -->)|(?<=--> )\w+", diagram)) for diagram in diagrams]
+    assert drawn == [set(HostState), set(Phase)]
 
 
 def commands_in(line):
@@ -64,7 +72,7 @@ def fault_in(words, *, whole):
     """Prose may name a command without all that it needs; a script may not."""
     program, *arguments = words
     if program in PROGRAMS:
-        flags = {each.partition("=")[0].replace("--no-", "--") for each in arguments if each.startswith("--")}
+        flags = {word.partition("=")[0].replace("--no-", "--") for word in arguments if word.startswith("--")}
         unknown = flags - {"--help", *flags_of(program)}
         return f"No such flag: {min(unknown)}" if unknown else None
     context = typer.Context(CLI)
@@ -92,7 +100,9 @@ def fault_in(words, *, whole):
 @pytest.mark.parametrize("page", WRITTEN)
 def test_command_lines_parse(page):
     scripts = [line for script in manual.scripts(page) for line in script.replace("\\\n", " ").splitlines()]
-    mentions = [re.sub(r"[][]|\.\.\.", "", each.content) for each in manual.tokens(page) if each.type == "code_inline"]
+    mentions = [
+        re.sub(r"[][]|\.\.\.", "", token.content) for token in manual.tokens(page) if token.type == "code_inline"
+    ]
     faults = {
         shlex.join(words): fault
         for lines, whole in ((scripts, True), (mentions, False))
