@@ -31,7 +31,7 @@ def backup(
     archive.check_destination(file)
     if passphrase_file and not secrets:
         raise UserError("Only Secrets are encrypted. Add --secrets, or leave out --passphrase-file.")
-    passphrase = _passphrase(passphrase_file, twice=True) if secrets else None
+    passphrase = _passphrase(passphrase_file, is_new=True) if secrets else None
     if passphrase is not None and len(passphrase) < archive.MIN_PASSPHRASE:
         raise UserError(f"The passphrase is too short. Give it at least {archive.MIN_PASSPHRASE} characters.")
     scope = None if namespace is None else checked_name(namespace)
@@ -82,7 +82,7 @@ def prepare_move(namespace: Namespace = None) -> None:
     print(f"{count} Secrets and ConfigMaps will move with Temper's objects.")
 
 
-def _passphrase(file: Path | None, *, twice: bool = False) -> str:
+def _passphrase(file: Path | None, *, is_new: bool = False) -> str:
     from temper.api.problems import UserError
     from temper.rules.machines.classes import as_text
 
@@ -91,10 +91,14 @@ def _passphrase(file: Path | None, *, twice: bool = False) -> str:
             saved = stream.read(MAX_PASSPHRASE + 1)
         if len(saved) > MAX_PASSPHRASE:
             raise UserError(f"{file} has more than {MAX_PASSPHRASE} bytes. It should hold only the passphrase.")
-        return as_text(saved).partition("\n")[0].removesuffix("\r")
+        try:
+            return as_text(saved).partition("\n")[0].removesuffix("\r")
+        except ValueError as error:
+            earlier = " If an earlier release wrote the archive with this file, put U+FFFD for what is not UTF-8."
+            raise UserError(f"{file} {error}.{'' if is_new else earlier}") from None
     if not sys.stdin.isatty():
         raise UserError("The Secrets need a passphrase, and there is no terminal to ask on. Give --passphrase-file.")
-    return str(typer.prompt("Passphrase", hide_input=True, confirmation_prompt=twice, err=True))
+    return str(typer.prompt("Passphrase", hide_input=True, confirmation_prompt=is_new, err=True))
 
 
 def _tell(notes: list[str]) -> None:

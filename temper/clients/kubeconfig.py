@@ -52,7 +52,6 @@ def connect_with(kubeconfig: bytes, destinations: Destinations = USUAL) -> Kube:
         raise ValueError("holds an encrypted key")
 
     configuration = Configuration(host=server, proxy=_proxy_for(server))
-    configuration.ca_cert_data = ca.decode(errors="replace") or None
     configuration.verify_ssl = settings.get("insecure-skip-tls-verify") is not True
     configuration.tls_server_name = server_name or None
     if token:
@@ -63,8 +62,9 @@ def connect_with(kubeconfig: bytes, destinations: Destinations = USUAL) -> Kube:
             identity.flush()
             configuration.cert_file = identity.name
         try:
+            configuration.ca_cert_data = as_text(ca) or None
             kube = Kube(configuration)
-        except (ssl.SSLError, TypeError):
+        except (ssl.SSLError, TypeError, ValueError):
             raise ValueError("holds a certificate or key that cannot be read") from None
     kube.confine(destinations)
     return kube

@@ -11,6 +11,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from temper.api.fields import Shaped
 from temper.api.problems import UserError
+from temper.rules.machines.classes import as_text
 
 MAX_FILE_BYTES = 4 * 2**20
 STANDARD_VARIABLES = {
@@ -115,7 +116,10 @@ class TemporalAccess(BaseSettings):
 
     def _api_key(self) -> str | None:
         filed = _read(self.temporal_api_key_file)
-        key = os.environ.get("TEMPORAL_API_KEY") or None if filed is None else filed.decode("utf-8-sig", "replace")
+        try:
+            key = (os.environ.get("TEMPORAL_API_KEY") or None) if filed is None else as_text(filed)
+        except ValueError as error:
+            raise UserError(f"{self.temporal_api_key_file} {error}.") from None
         if key is not None and not (key.isascii() and len(key.split()) == 1 and key.strip().isprintable()):
             raise UserError(f"{self.temporal_api_key_file or 'TEMPORAL_API_KEY'} must hold one API key, and no more.")
         return key and key.strip()

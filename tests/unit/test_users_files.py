@@ -1,15 +1,20 @@
-"""Checksum files, keys, user data and kubeconfigs, as people really save them."""
+"""Checksum files, keys, logins, user data and kubeconfigs, as people really save them."""
 
 import asyncio
 import base64
 import gzip
+from unittest.mock import AsyncMock
 
 import pytest
 import yaml
 
+from temper.api.core import Secret
+from temper.api.machine_class import Image
+from temper.api.problems import Reason, Waiting
+from temper.clients.image_login import read_login
 from temper.clients.kubeconfig import connect_with
 from temper.rules.images.checksums import digest_for
-from temper.rules.machines.classes import public_keys, user_data
+from temper.rules.machines.classes import as_text, public_keys, user_data
 
 URL = "https://example.com/amd64/my%20disk.raw?signature=1"
 A, B = "a" * 64, "b" * 64
@@ -142,9 +147,49 @@ def test_a_kubeconfig_is_read(save):
         ("token: !!int secret", "^is not a kubeconfig with a current context$"),
         ("just text", "not a kubeconfig"),
         ("[" * 2000, "not a kubeconfig"),
+        (kubeconfig().replace("server:", "certificate-authority-data: /w==\n    server:"), "cannot be read"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_a_kubeconfig_can_neither_run_programs_nor_read_files(text, says):
     with pytest.raises(ValueError, match=says):
         connect_with(text.encode())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_says_how_text_is_encoded(encoding):
+    assert as_text("\ufeffpäss€".encode(encoding)) == "päss€"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [b"p\xe4ss", b"\xef\xbb\xbfp\xe4ss", b"\xff\xfep\0a", b"\xff\0", b"\0\xff\xfe\x01", gzip.compress(b"a", mtime=0)],
+)
+def test_what_is_not_text_is_refused_and_no_encoding_is_guessed(saved):
+    with pytest.raises(ValueError, match=r"^is not UTF-8 text; save it as UTF-8$"):
+        as_text(saved)
+
+
+@pytest.mark.parametrize(
+    ("read", "saved"),
+    [
+        (public_keys, f"{KEY} rené".encode("cp1252")),
+        (lambda sums: digest_for(URL, sums), f"{A}  my disk.raw\n{B}  café.raw".encode("cp1252")),
+        (connect_with, kubeconfig(token="TOKEN").replace("TOKEN", "é").encode("cp1252")),
+        (user_data, b"\xef\xbb\xbf#!/bin/sh\necho \xe9"),
+    ],
+    ids=["keys", "checksums", "kubeconfig", "user data"],
+)
+def test_a_file_in_another_encoding_is_refused_and_never_altered(read, saved):
+    with pytest.raises(ValueError, match="is not UTF-8 text"):
+        read(saved)
+
+
+def test_an_image_login_that_is_not_text_names_its_secret_and_key():
+    login = {"username": base64.b64encode(b"me").decode(), "password": base64.b64encode(b"p\xe4ss").decode()}
+    kube = AsyncMock(**{"get.return_value": Secret(metadata={"name": "login"}, data=login)})
+    image = Image(url=URL, checksum=f"sha256:{A}", credentials_secret={"name": "login"})
+    with pytest.raises(Waiting) as raised:
+        asyncio.run(read_login(kube, "default", image))
+    assert raised.value.problem.reason == Reason.SECRET_INVALID
+    assert raised.value.problem.message == "Secret login: the key password is not UTF-8 text; save it as UTF-8."

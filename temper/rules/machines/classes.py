@@ -2,7 +2,7 @@
 
 import base64
 import binascii
-import codecs
+import json
 import re
 from collections.abc import Iterable
 
@@ -39,9 +39,16 @@ def class_snapshot_after_edit(machine: MachineFacts, edited: MachineClassSpec) -
 
 
 def as_text(saved: bytes) -> str:
-    """A text file's content, whichever way an editor or a shell has saved it."""
-    wide = saved.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return saved.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    """UTF-8, or UTF-16 with a byte order mark. A ValueError completes "The file ...", and never quotes it."""
+    try:
+        return saved.decode(_encoding_of(saved))
+    except UnicodeDecodeError:
+        raise ValueError("is not UTF-8 text; save it as UTF-8") from None
+
+
+def _encoding_of(saved: bytes) -> str:
+    # Given exactly three bytes, json goes by the byte order mark alone, and does not guess from zero bytes.
+    return json.detect_encoding(saved[:3].ljust(3))
 
 
 def public_keys(saved: bytes) -> list[str]:
@@ -71,8 +78,8 @@ def _is_public_key(line: str) -> bool:
 
 
 def user_data(saved: bytes) -> bytes:
-    """User data as cloud-init must get it: untouched, but for an encoding that would hide its header."""
-    if saved.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    """Byte for byte, except that a byte order mark would hide the header from cloud-init: such text becomes UTF-8."""
+    if _encoding_of(saved) != "utf-8":
         saved = as_text(saved).encode()
     cloud_init_input.check(saved)
     return saved

@@ -60,3 +60,15 @@ def test_secrets_are_neither_written_nor_restored_without_a_passphrase(written, 
     assert_one_line_error(run("temper", *backup, "--passphrase-file", tmp_path / "short", env=nowhere), "too short")
     assert_one_line_error(run("temper", "restore", written, env=nowhere), "--passphrase-file")
     assert not (tmp_path / "new").exists()
+
+
+def test_a_passphrase_that_is_not_text_is_refused(written, tmp_path):
+    (file := tmp_path / "passphrase").write_bytes("correct horse café".encode("cp1252"))
+    nowhere = {"KUBECONFIG": str(tmp_path / "none")}
+    for command, cure in (
+        (("backup", tmp_path / "new", "--secrets"), "save it as UTF-8"),
+        (("restore", written), "U+FFFD"),
+    ):
+        done = run("temper", *command, "--passphrase-file", file, env=nowhere)
+        assert_one_line_error(done, f"{file} is not UTF-8 text")
+        assert cure in done.stderr

@@ -90,3 +90,12 @@ def test_a_mistyped_flag_gets_a_hint_and_its_value_is_not_repeated(read):
 def test_files_that_hold_no_credentials_are_refused(read, file, says):
     with pytest.raises(UserError, match=says):
         read(file).credentials()
+
+
+def test_an_api_key_file_is_read_as_text_or_refused(read, tmp_path):
+    (tmp_path / "key").write_bytes("key\r\n".encode("utf-8-sig"))
+    settings = read("temporal-api-key-file: key")
+    assert settings.credentials().api_key == "key"
+    (tmp_path / "key").write_bytes(b"k\xe9y")
+    with pytest.raises(UserError, match=r"^key is not UTF-8 text; save it as UTF-8\.$"):
+        settings.credentials()
