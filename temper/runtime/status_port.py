@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 import prometheus_client
 import structlog
 from aiohttp import web
+from prometheus_client.aiohttp import make_aiohttp_handler
 
 from temper.api.problems import UserError
 from temper.runtime.health import Health
@@ -16,10 +17,6 @@ log = structlog.get_logger()
 
 @contextlib.asynccontextmanager
 async def serving(host: str, port: int, health: Health) -> AsyncIterator[None]:
-    async def metrics(_: web.Request) -> web.Response:
-        content_type = prometheus_client.CONTENT_TYPE_PLAIN_0_0_4
-        return web.Response(body=prometheus_client.generate_latest(), headers={"Content-Type": content_type})
-
     async def alive(_: web.Request) -> web.Response:
         if stalls := health.stalls():
             log.error("stalled", causes=stalls)  # the kubelet keeps no answer's text
@@ -30,7 +27,7 @@ async def serving(host: str, port: int, health: Health) -> AsyncIterator[None]:
 
     prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
     app = web.Application()
-    app.add_routes([web.get("/metrics", metrics), web.get("/healthz", alive), web.get("/readyz", ready)])
+    app.add_routes([web.get("/metrics", make_aiohttp_handler()), web.get("/healthz", alive), web.get("/readyz", ready)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
