@@ -12,7 +12,7 @@ debian = command -v $(1) >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-
 # Without cached bytecode, every process that a lab starts compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-long test-crashes test-outages test-upgrade histories chaos test-vm bench bench-agent lint format crds interface docs
+.PHONY: demo test test-long test-crashes test-outages test-upgrade histories chaos test-vm bench bench-agent lint format crds docs
 
 demo: $(INSTALLED)
 	@$(BIN)/temper demo
@@ -83,9 +83,6 @@ crds: docs
 	$(BIN)/python -m temper.manifests.crds deploy/crds
 	$(BIN)/python -m tools.chart deploy
 	$(BIN)/python -m temper.manifests.provider deploy
-
-interface: $(INSTALLED)
-	$(BIN)/python -m tests.interface.record
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Temper needs Python 3.11 or newer; name one with PYTHON=...")'
