@@ -27,7 +27,7 @@ from temper.api.problems import Problem, Reason, UserError
 
 VALIDATIONS = "x-kubernetes-validations"
 MAX_NESTING = 100
-"""Of what a user writes freely. Python's and Ansible's libraries recurse, and fail at a few hundred levels."""
+"""The limit for free-form fields. Python's and Ansible's libraries recurse, and fail at a few hundred levels."""
 
 
 def rule(expression: str, message: str, field: str | None = None) -> Json:
@@ -74,7 +74,7 @@ class Shaped:
 
 @dataclass(frozen=True)
 class Parsed(Shaped):
-    """Text that no pattern describes well: here `pattern` is a CEL expression, and `parse` is its twin."""
+    """Text that no pattern describes well: here `pattern` is a CEL expression, and `parse` checks the same."""
 
     parse: Callable[[str], object]
 
@@ -148,7 +148,7 @@ Amount = Annotated[
 
 
 def nests_deeper(value: object, levels: int) -> bool:
-    """Without recursion."""
+    """Iterative, since the value may be deep enough to overflow the stack."""
     level = [value]
     for _ in range(levels):
         members = (part.values() if isinstance(part, dict) else part for part in level if isinstance(part, dict | list))
@@ -167,7 +167,7 @@ FreeForm = Annotated[Json, AfterValidator(_shallow)]
 
 
 def has_sound_host(url: str) -> bool:
-    """What the pattern of `Url` lets through, though no connection could be tried."""
+    """False for a host that passes the pattern of `Url`, but to which no connection could even be tried."""
     try:
         parts = URL(url, encoded=True)
         host = parts.raw_host or ""
@@ -195,7 +195,7 @@ def share_of(amount: int | str, total: int) -> int:
 
 
 def checked_name(name: str) -> str:
-    """For what a person has typed."""
+    """Checks a name that a person has typed."""
     try:
         return TypeAdapter(Name).validate_python(name)
     except ValidationError:
@@ -207,7 +207,7 @@ def seconds(duration: str) -> float:
 
 
 def size_in_bytes(quantity: str) -> int:
-    """0 for what is no size: one Host's status or Record may say anything, and must not stop a choice among all."""
+    """0 for an invalid quantity, so that one Host's bad status or Record does not stop the choice among all Hosts."""
     if not re.fullmatch(_QUANTITY, quantity):
         return 0
     number = quantity.rstrip("kKMGTPi")

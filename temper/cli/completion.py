@@ -48,9 +48,9 @@ def _names(kinds: tuple[str, ...], word: str, namespace: str | None) -> list[str
         if kinds == ("Namespace",):
             return await names_in(kube, Kind("Namespace", "namespaces", "v1"), None)
         where = checked_name(namespace or kube.default_namespace)
-        wanted = [KINDS[each].KIND for each in kinds if not word or each == kind_meant(word)]
+        wanted = [KINDS[kind].KIND for kind in kinds if not word or kind == kind_meant(word)]
         found = await asyncio.gather(*(names_in(kube, kind, where) for kind in wanted))
-        return sorted({name for each in found for name in each})
+        return sorted({name for of_kind in found for name in of_kind})
 
     try:
         return with_kube(lambda kube: asyncio.wait_for(listed(kube), PATIENCE_SECONDS))

@@ -41,7 +41,7 @@ def status(
         last, on_a_screen = None, watch and sys.stdout.isatty() and output not in DATA
         while True:
             found = await read_overview(kube, _scope(kube, namespace, everywhere), selector, home)
-            if on_a_screen:  # where the ages move on too
+            if on_a_screen:  # redrawn even if nothing changed, since the ages do
                 console().clear()
             elif last and found != last and output != "json":
                 print("---")
@@ -124,10 +124,10 @@ def doctor(
         raise UserError("--host does not go with -A. Give the Host's namespace with -n.")
     checks = with_kube(lambda kube: examine(kube, _scope(kube, namespace, everywhere), home, host))
     if output in DATA:
-        print_data([each.to_json() for each in checks], output)
+        print_data([check.to_json() for check in checks], output)
     else:
         reports.print_checks(checks)
-    if any(each.verdict == Verdict.FAULT for each in checks):
+    if any(check.verdict == Verdict.FAULT for check in checks):
         raise typer.Exit(NOT_WELL)
 
 

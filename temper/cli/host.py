@@ -136,8 +136,8 @@ def _adopt_running(
     if not plan.adoptees:
         raise UserError("No server can be adopted, for the reasons above.")
     table = Table("HOST", "MACHINE", "CLASS", "NODE", "ADDRESSES", "PROVIDER ID", box=None, pad_edge=False)
-    for each in plan.adoptees:
-        table.add_row(*(one_line(cell) or "-" for cell in _row(each)))
+    for adoptee in plan.adoptees:
+        table.add_row(*(one_line(cell) or "-" for cell in _row(adoptee)))
     console(wide=True).print(table)
     if dry_run:
         print(f"{len(plan.adoptees)} servers would be adopted. Nothing was changed.")
@@ -146,14 +146,14 @@ def _adopt_running(
         print(f"{len(plan.adoptees)} servers are being adopted. `kubectl get metalmachines` shows how far that is.")
 
 
-def _row(each: "Adoptee") -> list[str]:
-    machine, nodes = each.machine, each.nodes or []
+def _row(adoptee: "Adoptee") -> list[str]:
+    machine, nodes = adoptee.machine, adoptee.nodes or []
     addresses = (found.address for node in nodes for found in node.status.addresses if found.type == "InternalIP")
     return [
-        each.target.host.name,
+        adoptee.target.host.name,
         machine.name + (" (new)" if machine.metadata.uid is None else ""),
         machine.spec.machine_class,
-        "none found" if each.nodes == [] else ",".join(node.name for node in nodes),
+        "none found" if adoptee.nodes == [] else ",".join(node.name for node in nodes),
         ",".join(addresses),
         ",".join(node.spec.provider_id for node in nodes),
     ]
@@ -193,7 +193,7 @@ def confirm_off(name: HostName, namespace: Namespace = None, yes: Yes = False) -
     from temper.commands import hosts
 
     target = with_kube(lambda kube: hosts.find(kube, namespace or kube.default_namespace, name, even_in_use=True))
-    left = ", ".join(each.name for each in target.facts.remains) if target.facts else ""
+    left = ", ".join(machine.name for machine in target.facts.remains) if target.facts else ""
     if not left:
         cure = f" For machine {target.claimant}, use `temper machine delete --confirm-off`." if target.claimant else ""
         raise UserError(f"No deleted machine has left anything on Host {name}.{cure}")

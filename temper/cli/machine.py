@@ -128,7 +128,7 @@ def cancel(name: MachineName, namespace: Namespace = None) -> None:
         voided = await machines.withdraw(kube, seen, started or [])
         for request in voided:
             print(one_line(withdrawn(request)))
-        target = await machines.find(kube, seen.machine.namespace, name)  # whatever begins after this look is void
+        target = await machines.find(kube, seen.machine.namespace, name)  # a request not begun by now is void
         if voided and target.operation_id in (None, seen.operation_id):
             return
         if started is None and not (seen.operation_id or target.operation_id or target.machine.deleting):

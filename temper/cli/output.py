@@ -34,7 +34,7 @@ def print_data(data: object, output: str) -> None:
 
 
 def print_output(plays: list[tuple[str, str]]) -> None:
-    """Ansible's, with a heading for each play. What a machine said must not steer the terminal."""
+    """Prints Ansible's output, with a heading for each play. What a machine said must not steer the terminal."""
     if not plays:
         print("No play has ended yet.")
     for heading, text in plays:

@@ -18,7 +18,7 @@ def print_plan(preview: "Preview") -> None:
     plan = preview.plan
     table = Table("SET", "BATCH", "MACHINE", "SERVICES", "DISKS", "WHY", box=None, pad_edge=False)
     numbers: dict[str, list[tuple[int, int]]] = {}
-    for batch in sorted(plan.batches, key=lambda each: each.stage):
+    for batch in sorted(plan.batches, key=lambda batch: batch.stage):
         waves = numbers.setdefault(batch.target, [])
         waves += [] if (batch.stage, batch.wave) in waves else [(batch.stage, batch.wave)]
         for name in batch.machines:

@@ -27,11 +27,14 @@ def print_overview(found: "Overview", *, everywhere: bool, wide: bool) -> None:
         urgent = findings is found.needs_a_person
         say(title, style="bold red" if urgent else "bold")
         shown = findings if wide else findings[:LISTED]
-        for each in shown:
-            behind = f"  (holds up {each.holds_up} more)" if each.holds_up else ""
-            say(_headline(each, everywhere=everywhere) + behind, indent=2)
+        for finding in shown:
+            behind = f"  (holds up {finding.holds_up} more)" if finding.holds_up else ""
+            say(_headline(finding, everywhere=everywhere) + behind, indent=2)
             if urgent or wide:
-                say(f"{each.waiting.message} {each.waiting.remedy or ''}" if each.waiting else each.message, indent=4)
+                say(
+                    f"{finding.waiting.message} {finding.waiting.remedy or ''}" if finding.waiting else finding.message,
+                    indent=4,
+                )
         if len(shown) < len(findings):
             say(f"and {len(findings) - LISTED} more; -o wide has all", indent=2)
         print()
@@ -48,12 +51,12 @@ def print_overview(found: "Overview", *, everywhere: bool, wide: bool) -> None:
 
 def print_explanation(answer: "Explanation", workflow: str, *, everywhere: bool, wide: bool) -> None:
     root = answer.chain[-1]
-    _print_outages([each for each in answer.outages if not root.waiting or each.message != root.waiting.message])
-    for depth, each in enumerate(answer.chain):
-        line = "└─ " * bool(depth) + _headline(each, everywhere=everywhere)
-        say(line, indent=3 * max(depth - 1, 0), style="bold" if each is root else None)
-        if each is root or wide:
-            say(each.waiting.message if each.waiting else each.message, indent=3 * depth or 2)
+    _print_outages([outage for outage in answer.outages if not root.waiting or outage.message != root.waiting.message])
+    for depth, link in enumerate(answer.chain):
+        line = "└─ " * bool(depth) + _headline(link, everywhere=everywhere)
+        say(line, indent=3 * max(depth - 1, 0), style="bold" if link is root else None)
+        if link is root or wide:
+            say(link.waiting.message if link.waiting else link.message, indent=3 * depth or 2)
     if root.waiting is None:
         return
     print()
@@ -95,16 +98,16 @@ def _print_run(run: "Run", *, name_machine: bool, wide: bool) -> None:
 
 
 def print_checks(checks: list["Check"]) -> None:
-    width = max(len(each.name) for each in checks)
-    for each in checks:
-        say(f"{each.verdict:7}  {each.name:{width}}  {each.message}", style=STYLES[each.verdict])
-        if each.remedy:
-            say(each.remedy, indent=width + 11)
+    width = max(len(check.name) for check in checks)
+    for check in checks:
+        say(f"{check.verdict:7}  {check.name:{width}}  {check.message}", style=STYLES[check.verdict])
+        if check.remedy:
+            say(check.remedy, indent=width + 11)
 
 
 def _print_outages(outages: list["Problem"]) -> None:
-    for each in outages:
-        say(f"DOWN: {each}", style="bold red")
+    for outage in outages:
+        say(f"DOWN: {outage}", style="bold red")
     if outages:
         print()
 
@@ -123,7 +126,7 @@ def _aligned(rows: list[list[str]]) -> list[str]:
 
 def _age(since: datetime) -> str:
     seconds = max(int((datetime.now(UTC) - since).total_seconds()), 0)
-    size, unit = next(each for each in ((86_400, "d"), (3600, "h"), (60, "m"), (0, "s")) if seconds >= 2 * each[0])
+    size, unit = next(scale for scale in ((86_400, "d"), (3600, "h"), (60, "m"), (0, "s")) if seconds >= 2 * scale[0])
     return f"{seconds // max(size, 1)}{unit}"
 
 

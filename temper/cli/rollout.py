@@ -40,11 +40,11 @@ def _spec(options: dict[str, Any]) -> "NodeRolloutSpec":
 
     if not options["sets"]:
         raise UserError("Name at least one NodeSet.")
-    pairs = [each.partition("=") for each in options["extra_vars"] or ()]
+    pairs = [assignment.partition("=") for assignment in options["extra_vars"] or ()]
     if bad := next((name for name, equals, _ in pairs if not equals or not name), None):
         raise UserError(f"--extra-var takes NAME=TEXT, not {bad!r}.")
     lists: dict[str, Any] = {key: [part.strip() for part in options[key].split(",") if part.strip()] for key in _LISTS}
-    lists["batches"] = [int(each) if each.isdecimal() else each for each in lists["batches"]]
+    lists["batches"] = [int(size) if size.isdecimal() else size for size in lists["batches"]]
     given = {"node_sets": options["sets"], "extra_vars": {name: text for name, _, text in pairs}}
     plain = {key: options.get(key) for key in ("max_failures", "pause_after_batch", "check", "force", "plan")}
     return rollouts.spec_from(plain | lists | given | {"disruption": options["disruption"].capitalize()})

@@ -1,4 +1,4 @@
-"""The top of the command tree, which gives the commands below it kubectl's way with flags."""
+"""The top of the command tree, which lets the flags that choose a cluster stand anywhere, as kubectl does."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -49,7 +49,7 @@ def _flags_of(function: Callable[..., None]) -> list[Any]:
 
 def _leaves(command: Any) -> Iterator[Any]:
     if isinstance(command, TyperGroup):
-        for each in command.commands.values():
-            yield from _leaves(each)
+        for subcommand in command.commands.values():
+            yield from _leaves(subcommand)
     else:
         yield command

@@ -23,15 +23,15 @@ async def _get(kube: Kube, path: str) -> Json:
         return {}
 
 
-async def _is_going(kube: Kube, group: str, kind: str) -> bool:
-    """Or gone. An owner's reference may name a version that is no longer served."""
+async def _is_being_removed(kube: Kube, group: str, kind: str) -> bool:
+    """True, too, if the kind is gone. All versions are tried: an owner's reference may name one no longer served."""
     for version in (await _get(kube, group)).get("versions", []):
         if resource := (await discover(kube, version["groupVersion"])).get(kind):
             return is_terminating(resource)
     return True
 
 
-async def _namespace_is_going(kube: Kube, namespace: str) -> bool:
+async def _namespace_is_being_removed(kube: Kube, namespace: str) -> bool:
     probe = {"apiVersion": Record.KIND.api_version, "kind": Record.KIND.name, "metadata": {"name": "probe"}}
     try:
         await kube.request("POST", path_of(Record.KIND, namespace), probe, query={"dryRun": "All"})
@@ -48,11 +48,11 @@ async def is_swept_away(kube: Kube, obj: Object, *owners: Object | None) -> bool
     Ask after reading the object: the type or the namespace is marked before anything in it is deleted.
     """
     own = (await discover(kube, obj.KIND.api_version)).get(obj.KIND.name)
-    if own is None:  # as while the API server starts, when no type's absence means anything
+    if own is None:  # an API server that is starting lists no custom kinds, so absence proves nothing
         raise KubeError(f"the API server does not list the kind {obj.KIND.name} yet", 503)
     if is_terminating(own):
         return True
     for group, kind in sorted(owner_types(obj, *owners)):
-        if await _is_going(kube, group, kind):
+        if await _is_being_removed(kube, group, kind):
             return True
-    return await _namespace_is_going(kube, obj.namespace)
+    return await _namespace_is_being_removed(kube, obj.namespace)

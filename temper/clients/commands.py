@@ -1,4 +1,4 @@
-"""Carries a person's command to a set or a rollout, as an annotation, and takes any object's back."""
+"""Sends a person's command to a set or a rollout as an annotation, and withdraws a request from any object."""
 
 import asyncio
 import contextlib
@@ -27,7 +27,7 @@ def who() -> str:
 
 
 async def send(kube: Kube, target: Commanded, action: CommandAction, approves: str = "") -> bool:
-    """Returns whether Temper has taken it up by now. If not, it will."""
+    """Returns whether Temper has taken up the command by now. If not, the command stays pending."""
     command = Command(id=str(uuid4()), action=action, uid=target.metadata.uid or "", by=who(), approves=approves)
     await _annotate(kube, target, command)
     deadline = time.monotonic() + ANSWER_SECONDS

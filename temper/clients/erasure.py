@@ -13,7 +13,7 @@ from temper.rules.hosts.erasure import at_most, may_be_edited_since
 async def on_release(kube: Kube, machine: MetalMachine, known: ErasePolicy, now_said: ErasePolicy) -> ErasePolicy:
     """`known` is the policy in the machine's Record, and `now_said` that of its class, which has just been read."""
     if at_most(now_said, known) != now_said:
-        # Read after the class, so that a deletion which came before the edit is seen.
+        # The class now erases more. The machine is read again, to see a deletion that came before that edit.
         machine = await get_machine(kube, machine.KIND.name, machine.namespace, machine.name) or machine
         deleted = _deleted_at(machine)
         if deleted and machine.confirmed_erase is None and await is_edited_since(kube, machine, deleted):
@@ -28,7 +28,7 @@ def _deleted_at(machine: MetalMachine) -> datetime | None:
 
 
 async def is_edited_since(kube: Kube, machine: MetalMachine, asked: datetime) -> bool:
-    """Of the machine's class. True, too, if that cannot be told."""
+    """Whether the machine's class was edited after `asked`. True, too, if that cannot be told."""
     found = await kube.get_raw(MachineClass.KIND, machine.namespace, machine.spec.machine_class)
     writes = found["metadata"].get("managedFields", []) if found else []
     times = [write["time"] for write in writes if "time" in write and not write.get("subresource")]

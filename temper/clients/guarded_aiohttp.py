@@ -25,7 +25,7 @@ _HOP: ContextVar[_Hop] = ContextVar("hop")
 
 
 def guarded_session(destinations: Destinations, tls: ssl.SSLContext, **options: Any) -> aiohttp.ClientSession:
-    """Its requests raise `Denied`. Addresses are checked as each socket is made, so no second look-up can differ."""
+    """Its requests raise `Denied`. Addresses are checked as each socket is made, which defeats DNS rebinding."""
 
     async def check_hop(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
         hop = _Hop(request.url.raw_host or "", by_proxy=request.proxy is not None)

@@ -9,7 +9,7 @@ from temper.rules.machines.classes import as_text
 
 
 async def read_login(kube: Kube, namespace: str, image: Image) -> str | None:
-    """As the value of an Authorization header."""
+    """Returns the value of an Authorization header."""
     if image.credentials_secret is None:
         return None
     secret = await get_secret(kube, namespace, image.credentials_secret)

@@ -35,7 +35,7 @@ class Informer:
         """`label` stands in the log for a cluster whose address and errors come from a Secret.
 
         An `optional` kind has no objects while its CRD is absent, and is watched from when that appears.
-        It is not even asked for while `only_if` says no.
+        No request is made for the kind while `only_if` returns False.
         """
         self._only_if = only_if
         self._served: bool | None = None
@@ -84,7 +84,7 @@ class Informer:
         return self._served is True
 
     async def is_absent(self) -> bool:
-        """Only on the API server's word."""
+        """True only once the API server has said that it does not serve the kind."""
         await self.current.wait()
         return self._served is False
 

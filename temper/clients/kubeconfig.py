@@ -18,7 +18,7 @@ from temper.rules.machines.classes import as_text
 from temper.rules.network.destinations import USUAL, Destinations
 
 MAX_EVENTS = 5000
-"""Of YAML's parser: about a hundred clusters with their users and contexts."""
+"""The most YAML parser events in a kubeconfig: about a hundred clusters with their users and contexts."""
 MAX_ALIASES = 8
 _NO_KUBECONFIG = "is not a kubeconfig with a current context"
 _OUTSIDE_REFERENCES = (
@@ -76,12 +76,12 @@ def _check_size(text: str) -> None:
         events = list(itertools.islice(yaml.parse(text, yaml.CSafeLoader), MAX_EVENTS + 1))
     except yaml.YAMLError:
         raise ValueError(_NO_KUBECONFIG) from None
-    if len(events) > MAX_EVENTS or sum(isinstance(each, yaml.AliasEvent) for each in events) > MAX_ALIASES:
+    if len(events) > MAX_EVENTS or sum(isinstance(event, yaml.AliasEvent) for event in events) > MAX_ALIASES:
         raise ValueError("has too many entries or aliases; give only one context, with its cluster and user")
 
 
 def _proxy_for(server: str) -> str | None:
-    """The operator's, and never the kubeconfig's. Like kubectl: no proxy leads to loopback."""
+    """The proxy from this process's environment, never the kubeconfig's. Like kubectl, it uses none for loopback."""
     try:
         TypeAdapter(Url).validate_python(server)
     except ValueError:

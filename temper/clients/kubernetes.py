@@ -86,16 +86,16 @@ class Kube:
         self.default_namespace = namespace
         self._confined_to: Collection[str] = ()
         self.newest_seen: dict[tuple[Kind, str], int] = {}
-        """Of Temper's own kinds, by namespace: the latest version that a read or a write has returned."""
+        """For each of Temper's own kinds and each namespace, the latest version that a read or a write has returned."""
 
     def keep_to(self, namespaces: Collection[str]) -> None:
-        """Refuses Temper's kinds in any other namespace, as RBAC would. All work begins with those. Empty: no limit."""
+        """Refuses Temper's kinds in any other namespace, which stops all work there. Empty: no limit."""
         self._confined_to = namespaces
 
     def confine(self, destinations: Destinations) -> None:
-        """Before its first request. It then reads nothing of the environment, such as ~/.netrc."""
+        """Call before the first request. The client then reaches only `destinations`, and ignores ~/.netrc."""
         rest = self._client.rest_client
-        rest.pool_manager = guarded_session(destinations, rest.ssl_context, read_bufsize=2**21)  # as the library's
+        rest.pool_manager = guarded_session(destinations, rest.ssl_context, read_bufsize=2**21)  # the library's size
 
     @classmethod
     async def connect(cls, kubeconfig: Path | None = None, context: str | None = None) -> Self:
@@ -128,7 +128,7 @@ class Kube:
         return None if raw is None else self._seen(model, raw)
 
     async def get_or_stand_in(self, model: type[T], namespace: str, name: str) -> T | None:
-        """For a caller that looks at the `fault` of what it gets, or only at its metadata."""
+        """Gives a stand-in for an unreadable object, so the caller must check `fault` or use only the metadata."""
         raw = await self.get_raw(model.KIND, namespace, name)
         return None if raw is None else parse_or_stand_in(model, raw)
 
@@ -141,7 +141,7 @@ class Kube:
         return [parse_or_stand_in(model, item) for item in items]
 
     async def list_readable(self, model: type[T], namespace: str, *, labels: str = "") -> list[T]:
-        """For a caller to whom one that is left out can do no harm."""
+        """Leaves out unreadable objects, so use it only where a missing one does no harm."""
         return readable(model, (await self.list_raw(model.KIND, namespace, labels=labels))[0])
 
     async def list_raw(
@@ -171,7 +171,7 @@ class Kube:
         """Compare-and-swap on the version that `obj` was read at."""
         manifest = obj.manifest()
         if isinstance(obj, Record):
-            # Temper alone writes it. This ends the tracking of who set which field, which is as large as the Record.
+            # Only Temper writes Records, so this turns off managedFields, which would double their size.
             manifest["metadata"]["managedFields"] = [{}]
         raw = await self._unless_gone("PUT", path_of(obj.KIND, obj.namespace, obj.name), manifest)
         if raw is None:
@@ -292,7 +292,7 @@ class Kube:
         if self._confined_to and (found := _OWN_KINDS.match(path)) and found[1] not in self._confined_to:
             raise KubeError(f"the namespace {found[1]} is not among this process's --namespaces", 403)
         _REQUESTS.labels("WATCH" if query and "watch" in query else method).inc()
-        # Not the body, which is plain JSON already: the library would walk all of it in search of its own models.
+        # The body is left out: it is plain JSON already, and the library would search all of it for its own models.
         _, url, headers, *_ = await self._client.param_serialize(
             method,
             path,
@@ -312,17 +312,17 @@ class Kube:
 
 
 def _for_its_deletion(model: type[T], raw: Json) -> T:
-    """A deletion goes by the Records, so it can do with a stand-in."""
+    """A deletion works from the Records, so a stand-in is enough for a resource whose spec cannot be read."""
     if model is Host or not issubclass(model, Resource):  # a Host's machine may still need its BMC and its disk hints
         return parse(model, raw)
     found = parse_or_stand_in(model, raw)
     if isinstance(found, NodeSet) and found.fault:
-        found.spec = NodeSetSpec()  # it keeps its machines: their hooks cannot run on half of their variables
+        found.spec = NodeSetSpec()  # the set then keeps its machines, since their hooks would lack variables
     return found
 
 
 def _present(files: str) -> str:
-    """KUBECONFIG is a list. For each file that is missing the library logs a line, and then blames the content."""
+    """Drops missing files from KUBECONFIG's list: the library would log each, and then report invalid content."""
     if present := [file for file in files.split(os.pathsep) if Path(file).is_file()]:
         return os.pathsep.join(present)
     raise FileNotFoundError("there is no such file")

@@ -16,7 +16,7 @@ RECALL_TIMEOUT = timedelta(seconds=30)
 UNLISTED = TypedSearchAttributes(
     [SearchAttributePair(SearchAttributeKey.for_keyword("TemporalNamespaceDivision"), "temper")]
 )
-"""Keeps it out of the list of running workflows, which is for work in progress. Temporal may one day refuse this."""
+"""Hides the ledger from the list of running workflows. If Temporal refuses the attribute, the ledger does without."""
 
 
 class LedgerClient:
@@ -34,7 +34,7 @@ class LedgerClient:
         self._own.serial = max(self._own.serial, serial)
 
     async def serial(self) -> int:
-        """While Temporal is away, a process that has once read it goes by its own memory."""
+        """While Temporal is unreachable, a process that has read the serial before uses the last one that it knows."""
         try:
             with contextlib.suppress(_Absent), _translated():
                 described = await self._temporal.client.get_workflow_handle(self._id).describe(rpc_timeout=TIMEOUT)
@@ -46,7 +46,7 @@ class LedgerClient:
         return self._own.serial
 
     async def recall(self) -> Ledger:
-        await self.remember(Ledger())  # one that a person has terminated answers no query
+        await self.remember(Ledger())  # starts the workflow anew if it was terminated, since it then answers no query
         with _translated():
             handle = self._temporal.client.get_workflow_handle(self._id)
             return self._own.with_news(await handle.query("recall", result_type=Ledger, rpc_timeout=RECALL_TIMEOUT))

@@ -1,4 +1,4 @@
-"""Lists of a namespace's objects, kept by watch while they are in use, so that a burst does not list once a machine.
+"""Lists of a namespace's objects, kept by watch while in use, so that a burst of machines shares one listing.
 
 A list is no older than anything of its kind that this process has read or written there. It may lack what others have
 written since. So it serves to choose, and a create or a compare-and-swap must confirm the choice.
@@ -23,28 +23,28 @@ CATCH_UP_SECONDS = 2
 
 class ListCache:
     def __init__(self) -> None:
-        self._shelves: dict[tuple[Kind, str], _Shelf] = {}
+        self._lists: dict[tuple[Kind, str], _WatchedList] = {}
 
     async def list_all(self, kube: Kube, model: type[T], namespace: str) -> list[T]:
-        """Others get the same objects, so change none. A Record that cannot be read is left out."""
+        """The objects are shared between callers, so change none. A Record that cannot be read is left out."""
         key = model.KIND, namespace
-        if key not in self._shelves:
-            self._shelves[key] = _Shelf(kube, *key)
-        await self._shelves[key].catch_up()
-        return self._shelves[key].parsed(model)
+        if key not in self._lists:
+            self._lists[key] = _WatchedList(kube, *key)
+        await self._lists[key].catch_up()
+        return self._lists[key].parsed(model)
 
     async def decide(self, namespace: str, attempt: Callable[[], Awaitable[V]]) -> V:
-        """A wait is decided on fresh lists. What would end it may have been signalled already, and is not twice."""
+        """Tries again on fresh lists before it waits: a change that the cache lacks will not be signalled again."""
         with contextlib.suppress(Waiting):
             return await attempt()
         await self.renew(namespace)
         return await attempt()
 
     async def renew(self, namespace: str) -> None:
-        await asyncio.gather(*(shelf.renew() for (_, at), shelf in self._shelves.items() if at == namespace))
+        await asyncio.gather(*(watched.renew() for (_, at), watched in self._lists.items() if at == namespace))
 
 
-class _Shelf:
+class _WatchedList:
     def __init__(self, kube: Kube, kind: Kind, namespace: str) -> None:
         self._kube = kube
         self._kind = kind
@@ -52,7 +52,7 @@ class _Shelf:
         self._raw: dict[str, Json] = {}
         self._parsed: dict[str, Object] = {}
         self._version = 0
-        self._news = asyncio.Event()
+        self._advanced = asyncio.Event()
         self._watch: asyncio.Task[None] | None = None
         self._in_use = False
         self._listing = asyncio.Lock()
@@ -64,12 +64,12 @@ class _Shelf:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(CATCH_UP_SECONDS):
                 while self._watch and self._version < wanted:
-                    await self._news.wait()
+                    await self._advanced.wait()
         if self._watch is None or self._version < wanted:
             await self._list()
 
     async def renew(self) -> None:
-        if self._watch:  # if not, its next reader lists
+        if self._watch:  # without a watch, the next reader lists anyway
             await self._list()
 
     def parsed(self, model: type[T]) -> list[T]:
@@ -82,7 +82,7 @@ class _Shelf:
         return found
 
     async def _list(self) -> None:
-        """Those who ask while one list is under way share the next."""
+        """Callers that arrive during a listing share the next one, since the running one may predate their call."""
         asked = self._lists_begun
         async with self._listing:
             if self._last_list_done > asked:
@@ -90,13 +90,13 @@ class _Shelf:
             self._lists_begun += 1
             self._kube.newest_seen.pop((self._kind, self._namespace), None)  # a restore of etcd sets versions back
             items, version = await self._kube.list_raw(self._kind, self._namespace)
-            listed = {each["metadata"]["name"]: each for each in items}
-            self._parsed = {name: each for name, each in self._parsed.items() if listed.get(name) == self._raw[name]}
+            listed = {raw["metadata"]["name"]: raw for raw in items}
+            self._parsed = {name: obj for name, obj in self._parsed.items() if listed.get(name) == self._raw[name]}
             self._raw, self._last_list_done = listed, self._lists_begun
             if self._watch:
                 self._watch.cancel()
             self._watch = asyncio.create_task(self._follow())
-            self._reach(int(version))
+            self._advance_to(int(version))
 
     async def _follow(self) -> None:
         with contextlib.suppress(KubeError):  # the next reader lists, and meets the error if it lasts
@@ -109,13 +109,13 @@ class _Shelf:
                         self._raw.pop(name, None)
                     elif change != "BOOKMARK":
                         self._raw[name] = raw
-                    self._reach(version_of(raw))
+                    self._advance_to(version_of(raw))
                 if not self._in_use:
                     break
         self._watch, self._raw, self._parsed = None, {}, {}
-        self._reach(0)
+        self._advance_to(0)
 
-    def _reach(self, version: int) -> None:
+    def _advance_to(self, version: int) -> None:
         self._version = version
-        self._news.set()
-        self._news = asyncio.Event()
+        self._advanced.set()
+        self._advanced = asyncio.Event()

@@ -26,7 +26,7 @@ async def get_machine(kube: Kube, kind: str, namespace: str, name: str) -> Metal
 async def read_machine(
     kube: Kube, namespace: str, name: str, kind: str | None = None
 ) -> tuple[MetalMachine | None, MachineRecord | None]:
-    """And the Record of its name, which may be another's. Without `kind`, the machine of that Record's kind."""
+    """The machine, and the Record of that name, which may be another machine's. `kind` defaults to the Record's."""
     asked = kind or MetalMachine.KIND.name
     machine, record = await asyncio.gather(
         get_machine(kube, asked, namespace, name), Records(kube).get(MachineRecord, namespace, name)
@@ -41,7 +41,7 @@ async def list_machines(kube: Kube, namespace: str) -> list[MetalMachine]:
 
 
 async def of_both_kinds(listing: Callable[[type[MetalMachine]], Awaitable[list[MetalMachine]]]) -> list[MetalMachine]:
-    """Without their owners."""
+    """MetalMachines and TemperMachines, the latter without their Cluster API owners."""
 
     async def of_cluster_api() -> list[MetalMachine]:
         try:
@@ -60,11 +60,11 @@ async def namesakes(kube: Kube, namespace: str, name: str) -> list[MetalMachine]
     metal, other = await asyncio.gather(
         kube.get(MetalMachine, namespace, name), _if_permitted(get_served(kube, (TemperMachine,), namespace, name))
     )
-    return [each for each in (metal, other and await _with_owners(kube, other)) if each]
+    return [machine for machine in (metal, other and await _with_owners(kube, other)) if machine]
 
 
 async def _if_permitted(reading: Awaitable[V]) -> V | None:
-    """Whoever has no use for Cluster API has no rights to its kinds, and is refused even where they are absent."""
+    """None on HTTP 403: an account without rights to Cluster API's kinds is refused even where they are absent."""
     try:
         return await reading
     except KubeError as error:
@@ -86,7 +86,7 @@ async def _with_owners(kube: Kube, machine: TemperMachine) -> TemperMachine:
 
 
 async def get_served(kube: Kube, versions: Sequence[type[T]], namespace: str, name: str | None) -> T | None:
-    """In the first of these versions that the API server has. A kind whose CRD is absent has no objects."""
+    """Reads the object in the first of `versions` that is served. A kind whose CRD is absent has no objects."""
     for model in versions if name else ():
         try:
             return await kube.get(model, namespace, name or "")

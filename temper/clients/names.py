@@ -10,14 +10,14 @@ from temper.clients.kubernetes import Kube, KubeError
 
 
 async def names_in(kube: Kube, kind: Kind, namespace: str | None) -> list[str]:
-    """None if they may not be listed, or their CRD is absent."""
+    """Empty if the objects may not be listed, or their CRD is absent."""
     with contextlib.suppress(KubeError):
-        return [each["metadata"]["name"] for each in (await kube.list_raw(kind, namespace, only_metadata=True))[0]]
+        return [raw["metadata"]["name"] for raw in (await kube.list_raw(kind, namespace, only_metadata=True))[0]]
     return []
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:
-    return "".join(f" Did you mean {each}?" for each in difflib.get_close_matches(typed, list(known), n=1))
+    return "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(typed, list(known), n=1))
 
 
 async def no_such(kube: Kube, kind: Kind, namespace: str, name: str) -> UserError:

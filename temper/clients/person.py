@@ -12,7 +12,7 @@ from temper.rules.network.destinations import Destinations
 
 
 async def other_cluster(kube: Kube, namespace: str, ref: SecretKeyRef) -> Kube:
-    """Loopback is open only to a person who says so, or who has Temper's own cluster there, as with a lab."""
+    """Loopback is allowed only with TEMPER_ALLOW_LOOPBACK, or if Temper's own cluster is there too, as in a lab."""
     loopback = os.environ.get("TEMPER_ALLOW_LOOPBACK") == "true" or urlsplit(kube.address).hostname in LOOPBACK
     destinations = Destinations(loopback=loopback)
     return await read_value(kube, namespace, ref, VALUE, lambda saved: connect_with(saved, destinations))

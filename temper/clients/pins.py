@@ -1,4 +1,4 @@
-"""The images that classes have pinned, as parts that an install can differ in."""
+"""Reads the image that each class has pinned, in the form in which drift compares it with an install."""
 
 from collections.abc import Iterable
 

@@ -26,7 +26,7 @@ DEEPEST = 190
 CUT_OFF = "cut off by Temper: nested too deeply"
 _STRING_OR_BRACKET = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[][{}]')
 
-# For the fields that a stand-in cannot lack. Nothing connects to these, or takes an address from them.
+# Values for the required fields of a stand-in. Nothing connects to these, or takes an address from them.
 _PLACEHOLDERS: Json = {
     "bmc": {"address": "https://unreadable.invalid", "credentialsSecret": {"name": "unreadable"}},
     "image": {"url": "https://unreadable.invalid", "checksum": f"sha256:{'0' * 64}"},
@@ -54,7 +54,7 @@ class Unreadable(Exception):
 
 
 class UnreadableSpec(Unreadable):
-    """A user wrote it, and so can mend it."""
+    """The fault is in a spec, which a user wrote and so can correct."""
 
     @property
     def problem(self) -> Problem:
@@ -62,7 +62,7 @@ class UnreadableSpec(Unreadable):
 
 
 def decode(answer: bytes) -> Any:
-    """What nests too deeply is cut off. Its object still nests past every limit, so it is never taken for whole."""
+    """Cuts off what nests too deeply. The rest still exceeds MAX_NESTING, so a cut object is refused when parsed."""
     try:
         return from_json(answer)
     except ValueError as error:
@@ -96,13 +96,13 @@ def parse(model: type[T], raw: Json) -> T:
     if isinstance(obj, Record):
         if nests_deeper(raw["spec"], MAX_RECORD_NESTING):
             raise Unreadable(f"{name}: spec: nests more than {MAX_RECORD_NESTING} levels deep")
-        if obj.metadata.uid:  # one in an archive has not arrived anywhere
+        if obj.metadata.uid:  # a Record in a backup archive has no UID to compare
             take_in(obj)
     return obj
 
 
 def readable(model: type[T], items: Iterable[Json]) -> list[T]:
-    """For a caller to whom one that is left out can do no harm."""
+    """Leaves out unreadable objects, so use it only where a missing one does no harm."""
     found = []
     for raw in items:
         with contextlib.suppress(Unreadable):
@@ -111,7 +111,7 @@ def readable(model: type[T], items: Iterable[Json]) -> list[T]:
 
 
 def parse_or_stand_in(model: type[T], raw: Json) -> T:
-    """For its neighbours, an object that cannot be read must neither be missing nor stop them."""
+    """Gives a stand-in for an unreadable object, so that it neither looks deleted nor stops the work on others."""
     try:
         return parse(model, raw)
     except UnreadableSpec as error:

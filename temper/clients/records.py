@@ -22,11 +22,11 @@ class Records:
         return await self._kube.get(model, namespace, model.name_for(subject))
 
     async def list_all(self, model: type[R], namespace: str) -> list[R]:
-        """Those that can be read. The objects of the others look Held, and hold up no one else."""
+        """Leaves out unreadable Records. Their objects then look Held, and block no other object."""
         return await self._kube.list_readable(model, namespace, labels=f"{RECORD_OF}={model.PREFIX}")
 
     async def create(self, model: type[R], namespace: str, facts: Facts) -> R:
-        """Conflict if it exists, which makes this a lock too."""
+        """Raises Conflict if the Record exists, so creating one also serves as a lock."""
         metadata = Metadata(name=model.name_for(facts.name), namespace=namespace, labels={RECORD_OF: model.PREFIX})
         return await self._kube.create(model(metadata=metadata, spec=facts))
 

@@ -1,4 +1,4 @@
-"""The ConfigMaps that Temper writes for people to read: host names, and Ansible's output. Each goes with its owner."""
+"""The ConfigMaps that Temper writes for people to read: host names, and Ansible's output. Each has an owner."""
 
 from temper.api.base import GROUP, Metadata, Resource, digest
 from temper.api.core import ConfigMap
@@ -28,7 +28,7 @@ async def publish(kube: Kube, owner: Resource, name: str, data: dict[str, str], 
         return
     wanted = found.model_copy(deep=True, update={"data": found.data | data if add else data})
     if found.metadata.owner_references != owners:
-        # Orphaning takes the reference away, and is known by that. An attempt from before must not put it back.
+        # An orphaning deletion is recognised by the missing reference, so a late attempt must not put it back.
         latest = await kube.get(type(owner), owner.namespace, owner.name)
         wanted.metadata.owner_references = owners if latest and not latest.deleting else found.metadata.owner_references
     if wanted != found:
@@ -46,5 +46,7 @@ async def read_output(kube: Kube, owner: Resource) -> list[tuple[int, str, str]]
     """Each play's number, title and output."""
     raw, _ = await kube.list_raw(ConfigMap.KIND, owner.namespace, labels=f"{REPORT_OF}={_label(owner)}")
     prefix = f"temper-log-{digest(owner.metadata.uid)[:10]}-"
-    found = [each for item in raw if (each := parse(ConfigMap, item)).name.startswith(prefix)]
-    return [(int(each.name.removeprefix(prefix)), *entry) for each in found for entry in each.data.items()]
+    found = [config_map for item in raw if (config_map := parse(ConfigMap, item)).name.startswith(prefix)]
+    return [
+        (int(config_map.name.removeprefix(prefix)), *entry) for config_map in found for entry in config_map.data.items()
+    ]

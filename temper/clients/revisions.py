@@ -20,7 +20,7 @@ KEY = "piece"
 
 
 def pack(revision: Revision) -> tuple[StoredRevision, list[bytes]]:
-    """Apart from `store`, so that a Record can name the Secrets before they exist, and none is left behind."""
+    """Separate from `store`, so that a Record can name the Secrets before they exist, and none is left behind."""
     packed = gzip.compress(revision.model_dump_json(exclude_none=True).encode())
     pieces = [packed[start : start + PIECE_BYTES] for start in range(0, len(packed), PIECE_BYTES)]
     return StoredRevision(name=f"temper-revision-{uuid4().hex[:16]}", pieces=len(pieces)), pieces

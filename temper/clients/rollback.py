@@ -1,4 +1,4 @@
-"""Makes what an etcd snapshot has brought back look as any other restore does. It may be cut short and done again."""
+"""Marks the Records from an etcd snapshot as restored, like those from a backup. It is safe to interrupt and repeat."""
 
 import contextlib
 
@@ -34,7 +34,7 @@ async def mark_as_restored(kube: Kube, records: list[Json], lost: list[GivenAddr
 
 
 async def _drop_requests(kube: Kube, namespace: str) -> None:
-    """They were taken up in the time that is lost. After any other restore their UID shows that."""
+    """Requests in a snapshot may have been carried out since. Any other restore voids them by changing the UID."""
     asked: list[Resource] = [*await of_both_kinds(lambda model: kube.list_readable(model, namespace))]
     for model in (Host, NodeSet, NodeRollout):
         asked += await kube.list_readable(model, namespace)
@@ -54,7 +54,7 @@ async def retain(kube: Kube, entry: GivenAddress, *, displacing: bool) -> None:
         holder = await records.get(MachineRecord, namespace, lease.spec.machine) if lease else None
         if holder and lease and holder.spec.id == lease.spec.machine_id and holder.spec.bound:
             if holder.spec.id == entry.lease.machine_id:
-                return  # the snapshot knows of it
+                return  # the snapshot already has this lease
             server = await records.get(HostRecord, namespace, holder.spec.host) if holder.spec.host else None
             host = await kube.get(Host, namespace, server.spec.name) if server else None
             if host and server and holds_claim(holder.spec, server.spec):

@@ -38,11 +38,13 @@ async def read_members(kube: Kube, namespace: str) -> list[Member]:
         kube.list_all(AddressLease, namespace),
         kube.list_all(Subnet, namespace),
     )
-    return members_of(machines, (each.spec for each in own), (each.spec for each in servers), hosts, leases, subnets)
+    return members_of(
+        machines, (record.spec for record in own), (record.spec for record in servers), hosts, leases, subnets
+    )
 
 
 async def read_member(kube: Kube, namespace: str, name: str) -> Member | None:
-    """Without its addresses."""
+    """One machine, without its addresses."""
     records = Records(kube)
     machine, record = await asyncio.gather(
         kube.get(MetalMachine, namespace, name), records.get(MachineRecord, namespace, name)
@@ -67,7 +69,7 @@ async def read_set(kube: Kube, namespace: str, name: str | None) -> tuple[NodeSe
 async def read_inputs(kube: Kube, node_set: NodeSet, refs: list[ServiceRef]) -> revisions.Inputs:
     namespace = node_set.namespace
     found = await asyncio.gather(*(kube.get(NodeService, namespace, name) for name in {ref.name for ref in refs}))
-    services = {each.name: each.spec for each in found if each}
+    services = {service.name: service.spec for service in found if service}
 
     async def read(source: revisions.Source) -> ConfigMap | Secret | None:
         model: type[ConfigMap | Secret] = source.model
@@ -93,27 +95,29 @@ async def _machine_config(kube: Kube) -> MachineConfig | None:
 
 
 async def read_revision(kube: Kube, node_set: NodeSet, refs: list[ServiceRef]) -> Revision:
-    """As its inputs are now."""
+    """The revision that the set's present inputs give."""
     if node_set.fault:
         raise Waiting.of(unreadable_spec(node_set.fault))
     frozen = revisions.freeze(node_set, refs, await read_inputs(kube, node_set, refs))
     if isinstance(frozen, Revision):
         return frozen
-    faults = " ".join(each.message for each in frozen)
+    faults = " ".join(fault.message for fault in frozen)
     raise Waiting(frozen[0].reason, f"The set {node_set.name} lacks an input. {faults}", frozen[0].remedy)
 
 
 async def read_classes(kube: Kube, namespace: str, members: list[Member]) -> dict[str, MachineClassSpec]:
-    names = {each.machine.spec.machine_class for each in members if each.machine.spec.machine_class}
+    names = {member.machine.spec.machine_class for member in members if member.machine.spec.machine_class}
     found = await asyncio.gather(*(kube.get(MachineClass, namespace, name) for name in names))
-    return {each.name: each.spec for each in found if each}
+    return {machine_class.name: machine_class.spec for machine_class in found if machine_class}
 
 
 def budget_of(node_set: NodeSet, all_sets: list[NodeSet], everyone: list[Member]) -> Budget:
-    others = [each for each in all_sets if each.name != node_set.name and budget_name(each) == budget_name(node_set)]
-    sets = sorted([node_set, *others], key=lambda each: each.name)
-    names = {each.name for each in sets}
-    return Budget(sets, [each for each in everyone if each.machine.node_set in names], [])
+    others = [
+        other for other in all_sets if other.name != node_set.name and budget_name(other) == budget_name(node_set)
+    ]
+    sets = sorted([node_set, *others], key=lambda sharer: sharer.name)
+    names = {sharer.name for sharer in sets}
+    return Budget(sets, [member for member in everyone if member.machine.node_set in names], [])
 
 
 async def read_views(kube: Kube, namespace: str, spec: NodeRolloutSpec) -> list[SetView]:
@@ -126,8 +130,8 @@ async def read_views(kube: Kube, namespace: str, spec: NodeRolloutSpec) -> list[
             raise Waiting.of(problem)
         assert node_set
         assert facts
-        members = [each for each in everyone if each.machine.node_set == name and each.name in facts.members]
-        present = {each.name for each in members}
+        members = [member for member in everyone if member.machine.node_set == name and member.name in facts.members]
+        present = {member.name for member in members}
         absent = [member for member, known in facts.members.items() if member not in present and known.id is None]
         members = [member for member in members if member.grace is None]
         revision = await read_revision(kube, node_set, services_for(spec, node_set))

@@ -1,4 +1,4 @@
-"""A worker's way to Kubernetes. It hands out no Record until it knows that etcd has not been put back to a snapshot.
+"""A worker's Kubernetes client. It hands out no Record until it knows that etcd was not restored from a snapshot.
 
 A snapshot keeps every UID, and its revisions soon pass the lost ones. So the store has a serial number of Temper's own,
 in a Record, which workers raise after they have written. The ledger remembers it. A lower one means a restore.
@@ -27,7 +27,7 @@ log = structlog.get_logger()
 
 NAME = "temper"
 SHORTEST_RESTORE = 0.5
-"""Seconds. While answers come more often than that, they all come from the same store."""
+"""The fewest seconds that a restore of etcd takes, so answers closer together come from the same store."""
 RAISE_EVERY = 2
 CHECK_EVERY = 10
 
@@ -46,7 +46,7 @@ class Store:
         self._raising = asyncio.Lock()
 
     async def run(self) -> None:
-        """Over a settled fleet no step would ever ask, so it also looks by itself."""
+        """Checks periodically too, since in a converged fleet no step reads a Record and a restore would be missed."""
         while True:
             try:
                 await (self.note_writes() if self._written.is_set() else self.check())
@@ -70,14 +70,14 @@ class Store:
             await self._checked_record()
 
     async def note_given(self, namespace: str, host: str, leases: list[AddressLeaseSpec]) -> None:
-        """Once their install is recorded, and before it boots anything."""
+        """Notes the leases in the ledger. Call it once the install is recorded, and before the server boots."""
         await self.note_writes()
         serial = self._ledger.known_serial
         given = [GivenAddress(namespace=namespace, host=host, lease=lease, serial=serial) for lease in leases]
         await self._ledger.remember(Ledger(given=given))
 
     async def retain_addresses_of(self, namespace: str, host: str) -> None:
-        """For a server that runs something which its Record lacks, as after the restore of an old archive."""
+        """Keeps the addresses of a server whose Record lacks its install, as after the restore of an old archive."""
         for entry in (await self._ledger.recall()).given:
             if (entry.namespace, entry.host) == (namespace, host):
                 await retain(self._kube, entry, displacing=False)
@@ -101,7 +101,7 @@ class Store:
                 raise
 
     async def _checked_record(self) -> StoreRecord | None:
-        """Those who ask meanwhile share one check, and it outlives a step that times out."""
+        """Concurrent callers share one check, which goes on even if the step that began it times out."""
         if self._checking is None or self._checking.done():
             self._checking = asyncio.create_task(self._check(), context=contextvars.Context())
         return await asyncio.shield(self._checking)
@@ -125,7 +125,7 @@ class Store:
                 return None  # Temper is being removed, and no Record is left that could be out of date
 
     async def _recover(self, record: StoreRecord | None, remembered: int) -> None:
-        """The serial is raised last. So no worker goes on before all is marked, and any can finish this."""
+        """The serial is raised last. So no worker goes on before all Records are marked, and any can finish."""
         if remembered and (records := await self._all_records()):
             given = (await self._ledger.recall()).given
             if await self._records.get(StoreRecord, self._home, NAME) != record:
@@ -147,7 +147,7 @@ class Store:
             try:
                 found += (await self._kube.list_raw(Record.KIND, namespace))[0]
             except KubeError as error:
-                if not (namespace and error.status == 403):  # it is gone, and Temper's rights there with it
+                if not (namespace and error.status == 403):  # a deleted namespace takes Temper's rights with it
                     raise
         return [raw for raw in found if raw["metadata"]["name"] != StoreRecord.name_for(NAME)]
 

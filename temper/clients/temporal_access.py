@@ -23,7 +23,7 @@ STANDARD_VARIABLES = {
     "temporal_key_file": "TEMPORAL_TLS_CLIENT_KEY_PATH",
     "temporal_server_name": "TEMPORAL_TLS_SERVER_NAME",
 }
-"""Those of Temporal's own tools. They count where Temper's own settings are silent."""
+"""The variables of Temporal's own tools. Each applies only if Temper's own setting is not given."""
 
 
 def _holds_certificates(file: Path) -> Path:
@@ -79,7 +79,9 @@ class TemporalAccess(BaseSettings):
     @model_validator(mode="before")
     @classmethod
     def _with_standard_variables(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, each in STANDARD_VARIABLES.items() if (value := os.environ.get(each))} | given
+        return {
+            name: value for name, variable in STANDARD_VARIABLES.items() if (value := os.environ.get(variable))
+        } | given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -103,7 +105,7 @@ class TemporalAccess(BaseSettings):
         return any((*files, self.temporal_server_name, os.environ.get("TEMPORAL_API_KEY")))
 
     def credentials(self) -> Credentials:
-        """As the files hold them now."""
+        """Reads the files anew, so that rotated credentials are picked up."""
         cert, key = _read(self.temporal_cert_file), _read(self.temporal_key_file)
         if self.temporal_cert_file:
             try:

@@ -4,7 +4,7 @@ import ssl
 
 
 def lenient(tls: ssl.SSLContext) -> ssl.SSLContext:
-    """Python 3.13 refuses a CA as plain `openssl req -x509` makes it, and the certificates of many BMCs and clusters.
+    """Turns off Python 3.13's strict mode, which refuses a plain `openssl req -x509` CA, and many BMCs and clusters.
 
     Their signatures, names and dates are checked all the same.
     """

@@ -1,4 +1,4 @@
-"""Signed tokens: all that a server ever holds of Temper's authority."""
+"""Signed tokens, the only credentials of Temper's that a server is ever given."""
 
 import base64
 import binascii
@@ -31,7 +31,7 @@ class Signer:
     def __init__(self, key: bytes, *others: bytes) -> None:
         """It signs with `key`, and also accepts what `others` have signed."""
         self.key_id = _id_of(key)
-        self._keys = {_id_of(each): each for each in (key, *others)}
+        self._keys = {_id_of(accepted): accepted for accepted in (key, *others)}
 
     def sign(self, grant: Grant) -> str:
         return _token(self._keys[self.key_id], "/".join(astuple(grant)).encode())

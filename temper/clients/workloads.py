@@ -36,12 +36,12 @@ class Vigil:
 
 
 async def until_any_change(vigils: list[Vigil], seconds: int) -> None:
-    watches = [asyncio.create_task(each.until_change(seconds)) for each in vigils]
+    watches = [asyncio.create_task(vigil.until_change(seconds)) for vigil in vigils]
     try:
         await asyncio.wait(watches, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        for each in watches:
-            each.cancel()
+        for watch in watches:
+            watch.cancel()
 
 
 async def vigil_over(kube: Kube, kind: Kind, name: str, namespace: str = "") -> Vigil:
@@ -55,7 +55,7 @@ class Workloads:
         self._cluster = cluster
         self._node = node
         self.vigils: list[Vigil] = []
-        """Over all that was read."""
+        """A watch for each list that was read."""
 
     async def read(self) -> Load:
         pods, attachments = await self.residents()
@@ -70,8 +70,8 @@ class Workloads:
         volumes = await asyncio.gather(*(self._volumes(pod) for pod in pods if attachments))
         return Load(
             pods,
-            readable(Budget, filter(nearby, raw)),  # they only explain: the API server enforces them
-            frozenset(each.spec.source.persistent_volume_name for each in attachments),
+            readable(Budget, filter(nearby, raw)),  # only for messages: the API server enforces budgets
+            frozenset(attachment.spec.source.persistent_volume_name for attachment in attachments),
             {pod.metadata.uid or "": found for pod, found in zip(pods, volumes, strict=False)},
             await self._ready_replicas([pod for pod in pods if pod.claims and pod.controller]),
         )
@@ -81,7 +81,7 @@ class Workloads:
         for namespace in {pod.namespace for pod in pods}:
             raw, version = await self._cluster.list_raw(Pod.KIND, namespace)
             self.vigils.append(Vigil(self._cluster, Pod.KIND, version, f"metadata.namespace={namespace}"))
-            ready.update(workload_of(pod) for each in raw if (pod := parse(Pod, each)).ready)
+            ready.update(workload_of(pod) for item in raw if (pod := parse(Pod, item)).ready)
         return {workload: ready[workload] for workload in map(workload_of, pods)}
 
     async def residents(self) -> tuple[list[Pod], list[VolumeAttachment]]:
@@ -97,8 +97,8 @@ class Workloads:
             Vigil(self._cluster, Pod.KIND, pods_version, on_node),
             Vigil(self._cluster, VolumeAttachment.KIND, attachments_version, matters=here),
         ]
-        return [parse(Pod, each) for each in pods], [
-            parse(VolumeAttachment, each) for each in attachments if here(each)
+        return [parse(Pod, pod) for pod in pods], [
+            parse(VolumeAttachment, attachment) for attachment in attachments if here(attachment)
         ]
 
     async def _volumes(self, pod: Pod) -> list[str]:
@@ -106,7 +106,7 @@ class Workloads:
         return [claim.spec.volume_name for claim in claims if claim and claim.spec.volume_name]
 
     async def evict(self, pod: Pod) -> str | None:
-        """With the pod's own grace period. Returns the API server's words if it is refused."""
+        """Uses the pod's own grace period. Returns the API server's message if the eviction is refused."""
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
@@ -123,10 +123,10 @@ class Workloads:
         return None
 
     async def remove(self, pods: list[Pod], attachments: list[VolumeAttachment]) -> None:
-        """At once, and past every budget. Only for a Node whose server is off."""
-        for each in (*pods, *attachments):
-            with contextlib.suppress(Conflict):  # a later one has its name
-                await self._cluster.delete(each, if_unchanged=False, at_once=True)
+        """Deletes at once, bypassing disruption budgets. Only for a Node whose server is off."""
+        for resident in (*pods, *attachments):
+            with contextlib.suppress(Conflict):  # a newer object has taken the name
+                await self._cluster.delete(resident, if_unchanged=False, at_once=True)
 
     async def remove_node(self, node: Node | None) -> None:
         await self.remove(*await self.residents())

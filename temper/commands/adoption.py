@@ -25,11 +25,11 @@ MERGE = "application/merge-patch+json"
 class Adoptee:
     target: hosts.Target
     machine: MetalMachine
-    """One that is still to be created has no UID."""
+    """It has no UID if it is still to be created."""
     asks: bool
     """False if the machine has the server already, as when the command is run again."""
     nodes: list[Node] | None = None
-    """Those on the server. None if its class has no cluster, or that cannot be reached from here."""
+    """The Nodes on the server. None if the class has no cluster, or the cluster cannot be reached from here."""
 
 
 @dataclass
@@ -48,7 +48,7 @@ async def plan(
         raise UserError(f"There is no NodeSet {set_name} in the namespace {namespace}. Create it, with no replicas.")
     found, result = await _selected(kube, checked_name(namespace), host, selector), AdoptionPlan(node_set)
     machines = await list_machines(kube, namespace)
-    classes = {each.name: each for each in await kube.list_all(MachineClass, namespace)}
+    classes = {listed.name: listed for listed in await kube.list_all(MachineClass, namespace)}
     machine_class = machine_class or (node_set.spec.machine_class if node_set else None)
     if machine_class and machine_class not in classes:
         raise UserError(f"There is no MachineClass {machine_class} in the namespace {namespace}. Create it first.")
@@ -60,15 +60,15 @@ async def plan(
             result.passed_over[name] = str(why)
             return None
 
-    result.adoptees = [each for each in await each_of(found, consider) if each]
-    if node_set and len({*node_set.spec.members, *(each.machine.name for each in result.adoptees)}) > MAX_MEMBERS:
+    result.adoptees = [adoptee for adoptee in await each_of(found, consider) if adoptee]
+    if node_set and len({*node_set.spec.members, *(adoptee.machine.name for adoptee in result.adoptees)}) > MAX_MEMBERS:
         raise UserError(f"A set has at most {MAX_MEMBERS} named members. Select fewer Hosts for each set.")
-    for name in {each.machine.spec.machine_class for each in result.adoptees} & classes.keys():
+    for name in {adoptee.machine.spec.machine_class for adoptee in result.adoptees} & classes.keys():
         kubernetes = classes[name].spec.kubernetes
         if kubernetes and (nodes := await _nodes_of(kube, namespace, kubernetes.cluster)) is not None:
-            for each in result.adoptees:
-                if each.machine.spec.machine_class == name and each.target.facts:
-                    each.nodes = [node for node in nodes if on_server(node, each.target.facts)]
+            for adoptee in result.adoptees:
+                if adoptee.machine.spec.machine_class == name and adoptee.target.facts:
+                    adoptee.nodes = [node for node in nodes if on_server(node, adoptee.target.facts)]
     return result
 
 
@@ -83,7 +83,7 @@ async def _selected(kube: Kube, namespace: str, host: str | None, selector: str 
         raise UserError(f"The selector is not valid: {error}. Write it as for kubectl, such as rack=a.") from None
     if not items:
         raise UserError(f"No Host in the namespace {namespace} matches. See `kubectl get hosts --show-labels`.")
-    return [parse(Host, each).name for each in items]
+    return [parse(Host, raw).name for raw in items]
 
 
 async def _adoptee(
@@ -96,15 +96,15 @@ async def _adoptee(
     *,
     named: bool,
 ) -> Adoptee:
-    """A UserError says why it is passed over."""
+    """A UserError says why the Host is passed over."""
     target = await hosts.find(kube, namespace, name, even_in_use=True)
-    facts, by_name = target.facts, {each.name: each for each in machines}
+    facts, by_name = target.facts, {machine.name: machine for machine in machines}
     if facts is None or facts.hardware is None or facts.power != Power.ON:
         raise UserError("Its server is not known to be on.")
     adopted = target.claimant and (facts.adoption or (facts.install and facts.install.adopted)) and not facts.hold
     if not adopted and target.claimant and not facts.hold:
         raise UserError(f"Machine {target.claimant} has it.")
-    if target.claimant and facts.hold and not named:  # what is on may be Temper's agent, or another's system
+    if target.claimant and facts.hold and not named:  # it may be running Temper's agent, or a foreign system
         raise UserError(f"It is Held for the machine {target.claimant}. Look at it, and adopt it by its name.")
     pointing_here = await hosts.adopter_for(kube, target, None, None, machines)
     if (machine := by_name.get(pointing_here[0] or "")) is None:
@@ -143,10 +143,10 @@ async def carry_out(kube: Kube, plan: AdoptionPlan) -> None:
     """The request comes before the machine, and the machine before the set names it: so nothing is ever installed."""
     node_set = plan.node_set
 
-    async def adopt(each: Adoptee) -> None:
-        machine, labels = each.machine, {SET: node_set.name} if node_set else {}
-        if each.asks:
-            await hosts.request(kube, each.target.host, "adopt", machine.name)
+    async def adopt(adoptee: Adoptee) -> None:
+        machine, labels = adoptee.machine, {SET: node_set.name} if node_set else {}
+        if adoptee.asks:
+            await hosts.request(kube, adoptee.target.host, "adopt", machine.name)
         if machine.metadata.uid is None:
             machine.metadata.labels = labels
             await kube.create(machine)
@@ -156,12 +156,12 @@ async def carry_out(kube: Kube, plan: AdoptionPlan) -> None:
 
     await each_of(plan.adoptees, adopt)
     if node_set:
-        joining = [each.machine for each in plan.adoptees if number_of(node_set, each.machine.name) is None]
+        joining = [adoptee.machine for adoptee in plan.adoptees if number_of(node_set, adoptee.machine.name) is None]
         patch = {"spec": {"members": {machine.name: _as_member(machine) for machine in joining}}}
         await kube.request("PATCH", path_of(node_set.KIND, node_set.namespace, node_set.name), patch, MERGE)
 
 
 def _as_member(machine: MetalMachine) -> Json:
-    """Just what the machine has, since a set replaces a machine that differs and has no server yet."""
+    """Copies the machine's spec, since a set replaces a machine that differs from its entry and has no server yet."""
     spec = machine.spec
     return {"machineClass": spec.machine_class, "host": spec.host, "addresses": spec.addresses}

@@ -58,13 +58,15 @@ async def adopter_for(
     """The machine that the server is to become, if that is known yet, and whether it must be created."""
     host = target.host
     known = await list_machines(kube, host.namespace) if known is None else known
-    machines = {each.name: each for each in known if not each.deleting}
+    machines = {machine.name: machine for machine in known if not machine.deleting}
     if target.claimant and wanted not in (None, target.claimant):
         raise UserError(
             f"Machine {target.claimant} has claimed Host {host.name}. Adopt as that one, or delete it first."
         )
     pointing_here = [
-        name for name, each in machines.items() if host.name in (each.spec.host, each.status and each.status.host)
+        name
+        for name, machine in machines.items()
+        if host.name in (machine.spec.host, machine.status and machine.status.host)
     ]
     if not (wanted or target.claimant) and len(pointing_here) > 1:
         raise UserError(f"The machines {', '.join(pointing_here)} all want Host {host.name}. Choose with --machine.")
@@ -95,7 +97,7 @@ async def _check_is_free_for(kube: Kube, machine: MetalMachine, host: Host) -> N
 async def ask(
     kube: Kube, host: Host, action: HostAction, machine: str | None = None, data_disks: DataDisks | None = None
 ) -> bool:
-    """Returns whether Temper has acted on the request by now. If not, it will."""
+    """Returns whether Temper has acted on the request by now. If not, the request stays pending."""
     return await _granted(kube, host, await request(kube, host, action, machine, data_disks))
 
 

@@ -40,7 +40,7 @@ class Target:
 
     @property
     def operation_id(self) -> str | None:
-        """Of the operation that is under way, or that a worker is just now beginning."""
+        """The id of the operation that is under way, or that a worker is just now beginning."""
         if self.server is None:
             return None
         taken = self.machine.metadata.annotations.get(TAKEN)
@@ -75,7 +75,7 @@ def check(target: Target, action: Asked) -> None:
 
 
 async def erase_policies(kube: Kube, target: Target) -> Erase:
-    """From the class itself, since the Record's copy of it lags, and for as long as no worker runs."""
+    """Reads the class itself, since the class snapshot is out of date until a worker has seen an edit."""
     assert target.facts
     assert target.facts.class_snapshot
     machine, known = target.machine, target.facts.class_snapshot.erase
@@ -88,13 +88,13 @@ async def erase_policies(kube: Kube, target: Target) -> Erase:
 async def ask(
     kube: Kube, target: Target, action: Asked, *, force: bool = False, erase: ErasePolicy | None = None
 ) -> bool:
-    """Returns whether Temper has taken up the request by now. If not, it will, unless the machine changes first."""
+    """Returns whether Temper has taken up the request by now. If not, it stays pending until the machine changes."""
     request = _request(target, action).model_copy(update={"force": force, "erase": erase})
     return await _send(kube, target.machine, request, action)
 
 
 async def withdraw(kube: Kube, target: Target, started: list[requests.Pending]) -> list[str]:
-    """Voids all that Temper has yet to take up, and names what is known of that. `started` is what Temporal shows.
+    """Voids every pending request, and names those that are known. `started` has those that Temporal shows.
 
     A workflow may be waiting in a Temporal that nobody can ask, so all that were started up to now are voided.
     """
@@ -115,7 +115,7 @@ async def withdraw(kube: Kube, target: Target, started: list[requests.Pending]) 
 
 
 async def cancel(kube: Kube, target: Target, seen: str | None = None) -> bool:
-    """Calls off the operation. `seen` is one that the withdrawal may have ended already."""
+    """Calls off the operation. `seen` is the id of an operation that `withdraw` may have ended already."""
     server, id_ = target.server, target.operation_id
     if server and transitions.was_cancelled(server, seen):
         return True
@@ -151,14 +151,14 @@ async def delete(
         request = _request(target, "ConfirmOff" if confirm_off else "Abandon")
         marks["annotations"] = {REQUEST: request.model_dump_json()}
     if isinstance(target.machine, TemperMachine) and (owner := target.machine.owners.machine):
-        # Cluster API drains, and then deletes the TemperMachine. What is not to wait for that goes at once.
+        # Cluster API drains, then deletes the TemperMachine. A forced or abandoning deletion does not wait for it.
         await _patch(kube, target.machine, marks)
         if force:
             await _patch(kube, owner, {"annotations": {SKIP_DRAIN: "true"}})
         await kube.delete(owner, if_unchanged=False)
         if not marks:
             return
-    # Before, so that no drain begins; and after, since Temper drops such a request from a machine that is wanted.
+    # Marked before, so that no drain begins; and after, since Temper drops the request from an undeleted machine.
     await _patch(kube, target.machine, marks)
     await kube.delete(target.machine, if_unchanged=False)
     await _patch(kube, target.machine, marks)
@@ -184,7 +184,7 @@ def _request(target: Target, action: MachineAction) -> MachineRequest:
 
 
 async def _patch(kube: Kube, machine: Object, metadata: Json, asking: Asked | None = None) -> None:
-    """Only the machine that the person looked at, and never over another's request."""
+    """Patches only the object with the UID that the person saw, and with `asking` overwrites no pending request."""
     for _ in range(RACES):
         latest = await kube.get(type(machine), machine.namespace, machine.name)
         if not metadata or latest is None or latest.metadata.uid != machine.metadata.uid:

@@ -54,14 +54,14 @@ def spec_from(fields: Json) -> NodeRolloutSpec:
 
 
 def spec_in(manifest: bytes, file: str) -> tuple[NodeRolloutSpec, str | None]:
-    """That of the one NodeRollout in a file, and the namespace that it names."""
+    """The spec of the one NodeRollout in a file, and the namespace that it names."""
     if len(manifest) > MAX_MANIFEST:
         raise UserError(f"{file} has more than {MAX_MANIFEST // 2**20} MiB. Put the NodeRollout in a file of its own.")
     try:
         found = [
-            each
-            for each in yaml.safe_load_all(manifest)
-            if isinstance(each, dict) and each.get("kind") == "NodeRollout"
+            document
+            for document in yaml.safe_load_all(manifest)
+            if isinstance(document, dict) and document.get("kind") == "NodeRollout"
         ]
     except (yaml.YAMLError, RecursionError) as error:
         line = f" at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
@@ -75,9 +75,9 @@ def spec_in(manifest: bytes, file: str) -> tuple[NodeRolloutSpec, str | None]:
 
 
 def _as_json(spec: Json, file: str) -> Json:
-    """As kubectl would send it. Aliases can make a small file stand for a vast value, so it is measured as it grows."""
+    """The spec as kubectl would send it. YAML aliases can make it vast, so its size is checked during encoding."""
     text = io.StringIO()
-    with contextlib.suppress(ValueError, RecursionError):  # it holds itself
+    with contextlib.suppress(ValueError, RecursionError):  # an alias makes the spec contain itself
         for piece in json.JSONEncoder(default=str, skipkeys=True).iterencode(spec):
             text.write(piece)
             if text.tell() > MAX_SPEC:
@@ -88,7 +88,7 @@ def _as_json(spec: Json, file: str) -> Json:
 
 
 async def spec_meant(kube: Kube, namespace: str, spec: NodeRolloutSpec) -> NodeRolloutSpec:
-    """A bare name that is no set's may be a rollout's."""
+    """A name given without options means the NodeRollout of that name, if no NodeSet has it."""
     name = spec.node_sets[0]
     if spec != NodeRolloutSpec(node_sets=[name]) or await kube.get(NodeSet, checked_name(namespace), name):
         return spec
@@ -107,20 +107,22 @@ async def find(kube: Kube, namespace: str, name: str) -> tuple[NodeRollout, Roll
 async def preview(kube: Kube, namespace: str, spec: NodeRolloutSpec) -> Preview:
     views = await read_views(kube, checked_name(namespace), spec)
     plan, coming = rollout_plan.plan(spec, views), rollout_plan.still_coming(spec, views)
-    members = [(each, view) for view in views for each in view.members if each.name in plan.targets]
+    members = [(member, view) for view in views for member in view.members if member.name in plan.targets]
     disks = {
-        member.name: class_snapshot.erase.on_reimage
+        member.name: class_spec.erase.on_reimage
         for member, view in members
-        if spec.disruption == "Reimage" and (class_snapshot := view.classes.get(member.machine.spec.machine_class))
+        if spec.disruption == "Reimage" and (class_spec := view.classes.get(member.machine.spec.machine_class))
     }
-    untouched = [each.name for each, _ in members if each.machine.spec.pre_provisioned and spec.disruption != "None"]
+    untouched = [
+        member.name for member, _ in members if member.machine.spec.pre_provisioned and spec.disruption != "None"
+    ]
     return Preview(spec, plan, dict(disks), untouched, coming.message if coming else None)
 
 
 async def create(kube: Kube, namespace: str, name: str | None, spec: NodeRolloutSpec) -> NodeRollout:
-    for each in spec.node_sets:
-        if await kube.get(NodeSet, checked_name(namespace), each) is None:
-            raise await no_such(kube, NodeSet.KIND, namespace, each)
+    for set_name in spec.node_sets:
+        if await kube.get(NodeSet, checked_name(namespace), set_name) is None:
+            raise await no_such(kube, NodeSet.KIND, namespace, set_name)
     stem = name or f"{spec.node_sets[0][:40].rstrip('.-')}-{now():%Y%m%d-%H%M%S}"
     try:
         return await kube.create(

@@ -25,7 +25,7 @@ async def _find(kube: Kube, namespace: str, name: str) -> tuple[NodeSet, SetFact
 
 
 async def proposal_of(kube: Kube, namespace: str, name: str) -> tuple[NodeSet, Proposal, dict[str, ErasePolicy]]:
-    """Also the most that is erased of each member that is to go."""
+    """The set, what awaits approval, and the most that may be erased of each member that is to go."""
     node_set, facts = await _find(kube, namespace, name)
     if facts is None or (proposal := to_approve(facts)) is None:
         raise UserError(f"NodeSet {name} waits for no approval.")
@@ -42,7 +42,7 @@ async def approve(kube: Kube, node_set: NodeSet, proposal: Proposal) -> bool:
 
 
 async def inventory(kube: Kube, namespace: str, names: list[str], *, secrets: bool) -> tuple[list[PlayHost], list[str]]:
-    """Of the sets that are named, or of all, from their inputs as they are now. Also why any of all is left out."""
+    """The inventory of the named sets, or of all, from their present inputs; and why any set was left out."""
     named = [(await _find(kube, namespace, name))[0] for name in names]
     node_sets = named or await kube.list_all(NodeSet, checked_name(namespace))
     revisions, left_out = {}, []
@@ -54,7 +54,7 @@ async def inventory(kube: Kube, namespace: str, names: list[str], *, secrets: bo
                 raise
             left_out.append(f"NodeSet {node_set.name} is left out. {fault.problem}")
     if not secrets:
-        revisions = {name: _masked(each) for name, each in revisions.items()}
+        revisions = {name: _masked(revision) for name, revision in revisions.items()}
     return [
         host
         for member in await read_members(kube, namespace)
@@ -64,6 +64,6 @@ async def inventory(kube: Kube, namespace: str, names: list[str], *, secrets: bo
 
 def _masked(revision: Revision) -> Revision:
     masked = revision.model_copy(deep=True)
-    for values in (masked.values, *(each.values for each in masked.members.values())):
+    for values in (masked.values, *(member.values for member in masked.members.values())):
         values.update({name: MASK for name, value in values.items() if value in revision.secrets})
     return masked

@@ -13,7 +13,7 @@ MIN_KEY_BYTES = 32
 
 
 def _entries(text: str) -> list[str]:
-    return [entry for each in text.split(",") if (entry := each.strip())]
+    return [entry for part in text.split(",") if (entry := part.strip())]
 
 
 def _joined(given: object) -> object:

@@ -1,4 +1,4 @@
-"""Whether this process does its work. A restart must be able to help, so another system's outage is no stall."""
+"""Whether this process does its work. Another system's outage is no stall, since a restart would not help."""
 
 import asyncio
 import contextlib

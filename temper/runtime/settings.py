@@ -52,7 +52,7 @@ class Settings(BaseSettings):
 
 
 class TemporalSettings(Settings, TemporalAccess):
-    model_config = Settings.model_config  # or the later base class's would win
+    model_config = Settings.model_config  # otherwise TemporalAccess's config would win
 
     otlp_endpoint: Url | None = None
     """Sends traces to this OpenTelemetry collector, such as http://collector:4318. Needs the extra `otel`."""

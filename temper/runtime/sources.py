@@ -70,7 +70,7 @@ def _read_file(file: Path, names: Collection[str]) -> dict[str, _Entry]:
             raise UserError(f"{place}: A key must be text. If this is a template, render it first.")
         name = key.value.replace("-", "_")
         if name not in names:
-            hint = _did_you_mean(key.value, [_key(each) for each in names])
+            hint = _did_you_mean(key.value, [_key(setting) for setting in names])
             raise UserError(f"{place}: There is no setting {key.value[:100]}. {hint}")
         if name in seen:
             raise UserError(f"{place}: {key.value} is given twice. Remove one.")
@@ -91,9 +91,11 @@ def _pairs(file: Path) -> list[tuple[yaml.Node, yaml.Node]]:
             saved = stream.read(MAX_FILE_BYTES + 1)
         if len(saved) > MAX_FILE_BYTES:
             raise UserError(f"{file} is larger than {MAX_FILE_BYTES >> 10} KiB, so it holds no settings.")
-        if not saved.strip():  # as a failed render leaves it; and the defaults deny no host
+        if not saved.strip():  # a failed template render leaves it empty, and the defaults would deny no host
             raise UserError(f"{file} is empty. For no settings, write {{}} in it, or leave --config out.")
-        documents = [each for each in yaml.compose_all(saved, yaml.SafeLoader) if not each.tag.endswith(":null")]
+        documents = [
+            document for document in yaml.compose_all(saved, yaml.SafeLoader) if not document.tag.endswith(":null")
+        ]
     except OSError as error:
         raise UserError(f"Cannot read {file}: {error.strerror}. Correct --config (TEMPER_CONFIG).") from None
     except yaml.MarkedYAMLError as error:
@@ -104,6 +106,6 @@ def _pairs(file: Path) -> list[tuple[yaml.Node, yaml.Node]]:
         raise UserError(f"{file} is not plain text in UTF-8. Save it as that.") from None
     except RecursionError:
         raise UserError(f"{file} is nested, and settings are not.") from None
-    if not all(isinstance(each, yaml.MappingNode) for each in documents):
+    if not all(isinstance(document, yaml.MappingNode) for document in documents):
         raise UserError(f"{file} must hold lines such as `log-level: info`, with a space after the colon.")
-    return [pair for each in documents for pair in each.value]
+    return [pair for document in documents for pair in document.value]

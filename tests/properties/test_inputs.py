@@ -38,8 +38,8 @@ forms = one("{hex}  {name}", "{hex} *{name}", "{hex}  ./{name}", "SHA256 ({name}
 
 @given(st.lists(file_names, min_size=1, unique=True), file_names, forms, encodings, line_ends)
 def test_an_image_gets_its_own_checksum_or_none(listed, name, form, encoding, end):
-    sums = {each: f"{number:064X}" for number, each in enumerate(listed, 10)}
-    text = end.join(["# sums", *(form.format(hex=hex_, name=each) for each, hex_ in sums.items()), ""])
+    sums = {file: f"{number:064X}" for number, file in enumerate(listed, 10)}
+    text = end.join(["# sums", *(form.format(hex=hex_, name=file) for file, hex_ in sums.items()), ""])
     found = refusal_or(checksums.digest_for, f"https://example.com/12/{quote(name)}?a=b", text.encode(encoding))
     assert found == (f"sha256:{sums[name].lower()}" if name in sums else None)
 
@@ -51,7 +51,7 @@ key_lines = one(*GOOD_LINES, "", "# a comment", SECRET, f"ssh-rsa {SECRET}", "--
 
 @given(st.lists(key_lines, max_size=4), encodings, line_ends)
 def test_public_keys_are_taken_all_or_not_at_all_and_are_never_quoted(lines, encoding, end):
-    meant = [each for each in lines if each not in ("", "# a comment")]
+    meant = [line for line in lines if line not in ("", "# a comment")]
     whole = meant and set(meant) <= set(GOOD_LINES)
     assert refusal_or(classes.public_keys, end.join(lines).encode(encoding)) == (meant if whole else None)
 
@@ -85,9 +85,9 @@ variables = st.dictionaries(one("a", "b", "temper_set"), one("1", "{{ 6*7 }}"), 
 
 def set_with(own, of_member=None, sources=(), services=("motd",)):
     """The first two sources are the set's, and any others the member's."""
-    vars_from = [{"secretRef" if each == "secret" else "configMapRef": {"name": each}} for each in sources]
+    vars_from = [{"secretRef" if source == "secret" else "configMapRef": {"name": source}} for source in sources]
     return node_set(
-        services=[{"name": each} for each in services],
+        services=[{"name": service} for service in services],
         ansible={"vars": own, "varsFrom": vars_from[:2]},
         members={"web-0": {"ansible": {"vars": of_member or {}, "varsFrom": vars_from[2:]}}},
     )
@@ -149,7 +149,7 @@ def test_a_service_counts_as_applied_only_if_a_whole_run_passed_and_nothing_has_
 def test_a_secret_shows_in_no_fault_and_no_fingerprint_and_is_listed_for_redaction(sources, value):
     result = frozen(set_with({}, sources=sources, services=()), maps={"first": {}}, secrets={"secret": {"pw": value}})
     faults = ("absent" in sources) + ("secret" in sources and value.endswith(b"\xff"))
-    public = json.dumps([each.to_json() for each in result] if faults else result.fingerprint.to_json())
+    public = json.dumps([fault.to_json() for fault in result] if faults else result.fingerprint.to_json())
     assert SECRET not in public
     if faults:
         assert len(result) == faults, "every fault at once"
@@ -163,8 +163,11 @@ def test_a_secret_shows_in_no_fault_and_no_fingerprint_and_is_listed_for_redacti
 def test_built_in_services_need_no_input_and_give_way_to_the_users_own(names, own):
     wanted = set_with({}, services=names)
     revision = revisions.freeze(wanted, wanted.spec.services, inputs(services={name: {} for name in own}))
-    assert [each.name for each in revision.services] == names
-    assert all((each.spec == builtin_services.BUILT_IN[each.name]) != (each.name in own) for each in revision.services)
+    assert [service.name for service in revision.services] == names
+    assert all(
+        (service.spec == builtin_services.BUILT_IN[service.name]) != (service.name in own)
+        for service in revision.services
+    )
 
 
 ON_DISK = {"userDataSecret": {"name": "u"}, "networks": [{"network": "n"}], "erase": {"onReimage": "AllDisks"}}

@@ -68,7 +68,7 @@ def settings_of(certificate, tmp_path):
         iso.touch()
         return read_settings(program, MODELS[program], flags)
 
-    return lambda objects: {name: read(name, each) for name, each in workloads(objects).items()}
+    return lambda objects: {name: read(name, workload) for name, workload in workloads(objects).items()}
 
 
 def rights(objects, process):
@@ -77,11 +77,11 @@ def rights(objects, process):
     def key(kind, name, obj):
         return kind, name, obj["metadata"].get("namespace")
 
-    roles = {key(each["kind"], each["metadata"]["name"], each): each for each in objects}
+    roles = {key(obj["kind"], obj["metadata"]["name"], obj): obj for obj in objects}
     return {
         (binding["metadata"].get("namespace"), resource, verb)
         for binding in objects
-        if f"temper-{process}" in [each["name"] for each in binding.get("subjects", [])]
+        if f"temper-{process}" in [subject["name"] for subject in binding.get("subjects", [])]
         for rule in roles[key(binding["roleRef"]["kind"], binding["roleRef"]["name"], binding)]["rules"]
         for resource in rule["resources"]
         for verb in rule["verbs"]
@@ -155,7 +155,7 @@ def test_the_processes_take_the_flags_of_the_least_values(least, settings_of):
     assert worker.ansible_image == "registry.example.com/temper:0.1.0"
     host, port = worker.gateway_replicas.split(":")
     (service,) = (
-        each for each in least if host == "{name}.{namespace}.svc".format_map({"namespace": ""} | each["metadata"])
+        obj for obj in least if host == "{name}.{namespace}.svc".format_map({"namespace": ""} | obj["metadata"])
     )
     assert service["spec"]["clusterIP"] == "None"
     assert int(port) == found["temper-gateway-default"].listen_port
@@ -170,15 +170,15 @@ def test_the_processes_take_the_flags_of_all_values(full, settings_of):
         assert {"name": "status", "containerPort": settings.status_port} in container_of(workloads(full)[name])["ports"]
     for settings in (found["temper-watcher"], found["temper-worker-no"]):
         assert (settings.temporal_tls, settings.temporal_namespace, settings.own_namespace) == (True, "metal", "metal")
-        assert all(getattr(settings, f"temporal_{each}_file") for each in ("ca", "cert", "key", "api_key"))
+        assert all(getattr(settings, f"temporal_{part}_file") for part in ("ca", "cert", "key", "api_key"))
     for settings in (found["temper-worker-no"], found["temper-gateway-no"]):
         assert (settings.signing_key_file.name, settings.gateway_ca_file) == ("new", None)
-        assert [each.rpartition("/")[2] for each in settings.other_signing_key_files.split(",")] == ["old", "older"]
+        assert [file.rpartition("/")[2] for file in settings.other_signing_key_files.split(",")] == ["old", "older"]
     worker = found["temper-worker-no"]
     assert (worker.site, worker.ansible_cpu_limit, worker.trusted_namespaces) == ("no", "1.5", "blue")
     assert [found[f"temper-gateway-{site}"].cache_size for site in ("default", "no")] == ["90Gi", "5Gi"]
     assert [workloads(full)[f"temper-worker-{site}"]["spec"]["replicas"] for site in ("default", "no")] == [3, 0]
-    (certificate,) = (each for each in full if each["kind"] == "Certificate")
+    (certificate,) = (obj for obj in full if obj["kind"] == "Certificate")
     assert certificate["spec"]["ipAddresses"] == ["2001:db8::5"]
 
 
@@ -186,9 +186,7 @@ def test_each_workload_has_one_budget_and_one_network_policy(full):
     for workload in workloads(full).values():
         labels = workload["spec"]["template"]["metadata"]["labels"].items()
         for kind, field in (("PodDisruptionBudget", "selector"), ("NetworkPolicy", "podSelector")):
-            assert (
-                sum(each["spec"][field]["matchLabels"].items() <= labels for each in full if each["kind"] == kind) == 1
-            )
+            assert sum(obj["spec"][field]["matchLabels"].items() <= labels for obj in full if obj["kind"] == kind) == 1
 
 
 def test_a_worker_is_not_given_the_gateway_s_private_key(least):
@@ -200,19 +198,19 @@ def test_a_worker_is_not_given_the_gateway_s_private_key(least):
 
 def test_rights_come_only_with_their_switch(least, full):
     def resources(objects):
-        return {each[1] for process in ("worker", "watcher", "gateway") for each in rights(objects, process)}
+        return {right[1] for process in ("worker", "watcher", "gateway") for right in rights(objects, process)}
 
     switched = {"nodes", "pods/eviction", "volumeattachments", "machineconfigs", "tempermachines", "machines"}
     assert switched & resources(least) == set()
     assert switched <= resources(full)
     assert resources(least) - resources(full) == {"jobs", "serviceaccounts", "pods/log"}  # the job executor's
-    assert "kube-system" not in {each[0] for each in rights(least, "worker")}
+    assert "kube-system" not in {right[0] for right in rights(least, "worker")}
 
 
 def test_confined_it_has_nothing_but_locks_and_the_lease_outside_its_namespaces():
     objects = render({"namespaces": ["blue"]}, "metal")
     outside = {
-        process: {each[:2] for each in rights(objects, process) if each[0] != "blue"}
+        process: {right[:2] for right in rights(objects, process) if right[0] != "blue"}
         for process in ("worker", "watcher", "gateway")
     }
     locks, lease = ("metal", "records"), ("metal", "leases")
@@ -221,12 +219,12 @@ def test_confined_it_has_nothing_but_locks_and_the_lease_outside_its_namespaces(
 
 def test_its_crds_are_those_of_the_models(least, full):
     for objects, definitions in ((least, crds.DEFINITIONS), (full, crds.DEFINITIONS + provider.DEFINITIONS)):
-        found = {each["metadata"]["name"]: each["spec"] for each in objects if "versions" in each.get("spec", {})}
-        assert found == {each["metadata"]["name"]: each["spec"] for each in map(crds.crd, definitions)}
+        found = {obj["metadata"]["name"]: obj["spec"] for obj in objects if "versions" in obj.get("spec", {})}
+        assert found == {crd["metadata"]["name"]: crd["spec"] for crd in map(crds.crd, definitions)}
 
 
 def test_its_alert_rules_are_the_shipped_ones(full):
-    (rules,) = (each["spec"] for each in full if each["kind"] == "PrometheusRule")
+    (rules,) = (obj["spec"] for obj in full if obj["kind"] == "PrometheusRule")
     assert rules == yaml.safe_load((ROOT / "deploy/monitoring/rules.yaml").read_text())
 
 

@@ -70,8 +70,8 @@ grants = st.builds(Grant, st.sampled_from(Purpose), names, names, words)
 def test_a_token_gives_back_its_grant_for_its_own_purpose_and_while_its_key_is_accepted(grant):
     token = Signer(OLD).sign(grant)
     assert token.replace("-", "a").replace("_", "a").isalnum()
-    assert [Signer(NEW, OLD).verify(token, each) for each in Purpose] == [
-        grant if each == grant.purpose else None for each in Purpose
+    assert [Signer(NEW, OLD).verify(token, purpose) for purpose in Purpose] == [
+        grant if purpose == grant.purpose else None for purpose in Purpose
     ]
     assert Signer(NEW).verify(token, grant.purpose) is None
     assert Signer(OLD).verify(Signer(NEW, OLD).sign(grant), grant.purpose) is None
@@ -90,7 +90,7 @@ def test_no_other_text_passes_for_a_token(grant, data):
 def test_a_join_token_is_the_same_at_each_stage_of_a_rotation(namespace, install):
     began = Signer(OLD).key_id
     stages = (Signer(OLD), Signer(OLD, NEW), Signer(NEW, OLD))
-    assert len({each.join_token(namespace, install, began) for each in stages}) == 1
+    assert len({signer.join_token(namespace, install, began) for signer in stages}) == 1
 
 
 # Ranges
@@ -158,7 +158,7 @@ def test_a_kept_log_is_short_and_printable_and_has_no_token(lines):
 def test_the_first_boot_script_carries_any_settings(given):
     carried = []
     exec(first_boot.script("", given), {"main": carried.append})
-    assert [first_boot.decode(each) for each in carried] == [given]
+    assert [first_boot.decode(value) for value in carried] == [given]
 
 
 # Checksum files
@@ -194,7 +194,7 @@ images = st.lists(st.binary(min_size=8, max_size=8) | st.just(bytes(8)), min_siz
 
 def packed(pieces):
     digest = stream.Digest()
-    frames = b"".join(stream.frames(((8 * number, each) for number, each in enumerate(pieces)), digest))
+    frames = b"".join(stream.frames(((8 * number, piece) for number, piece in enumerate(pieces)), digest))
     return frames, str(digest)
 
 
@@ -247,7 +247,7 @@ tables = st.builds(
 @given(tables, st.integers(0, 1400) | st.none())
 def test_any_partition_table_gives_a_few_ids_and_is_taken_or_refused_as_an_image(tmp_path, table, cut):
     ids = partition_ids(head := table[:cut])
-    assert len([uuid.UUID(each) for each in ids]) <= MAX_PARTITIONS
+    assert len([uuid.UUID(id_) for id_ in ids]) <= MAX_PARTITIONS
     (tmp_path / "image").write_bytes(head)
     with contextlib.suppress(Unsupported):
         check_bootable(tmp_path / "image", len(head))
@@ -295,7 +295,7 @@ STAMP = {"format": 1, "install": str(uuid.UUID(int=1)), "state": "Writing"}
 @quick
 @given(
     tables,
-    spoilt(STAMP).map(lambda each: MAGIC + json.dumps(each).encode()) | damaged(MAGIC + json.dumps(STAMP).encode()),
+    spoilt(STAMP).map(lambda stamp: MAGIC + json.dumps(stamp).encode()) | damaged(MAGIC + json.dumps(STAMP).encode()),
 )
 def test_whatever_is_on_a_disk_can_be_reported_and_is_never_blank(head, stamp):
     content = Content.model_validate_json(json.dumps(examine(Sparse(head, stamp))))

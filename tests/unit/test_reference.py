@@ -18,9 +18,11 @@ def test_the_reference_is_that_of_the_code():
 
 def test_every_field_has_a_description():
     schemas = dict(resources.SHARED)
-    for each in resources.DEFINITIONS:
-        parts = crds.structural(crds.schema_of(each.model))["properties"] if each.model is not Record else {}
-        schemas |= {f"{each.model.KIND.name}.{name}": parts[name] for name in ("spec", "status") if name in parts}
+    for definition in resources.DEFINITIONS:
+        parts = (
+            crds.structural(crds.schema_of(definition.model))["properties"] if definition.model is not Record else {}
+        )
+        schemas |= {f"{definition.model.KIND.name}.{name}": parts[name] for name in ("spec", "status") if name in parts}
     bare = [
         f"{name}.{path}"
         for name, schema in schemas.items()

@@ -30,7 +30,7 @@ _STEPS = {step.value: STEP_SECONDS.labels(step.value) for step in Step}
 
 
 class FleetMetrics(Collector):
-    """Counted at each scrape."""
+    """Counts the cached objects at each scrape."""
 
     def __init__(self, cache: Cache, queues: Mapping[str, WorkQueue], scope: str) -> None:
         """Watchers of one `scope` see the same objects, so their counts are not to be added up."""
@@ -38,7 +38,7 @@ class FleetMetrics(Collector):
         self._queues = queues
         self._scope = scope
         self.has_listed = False
-        """Until then, a count would be too low."""
+        """The fleet is not counted before the first listing is complete, since the counts would be too low."""
 
     @contextlib.contextmanager
     def served(self) -> Iterator[None]:
@@ -96,9 +96,9 @@ class StepTimer:
         self._cache = cache
         self._clock = clock
         self._steps: dict[Ref, tuple[str, float | None]] = {}
-        cache.listeners.append(self._look)
+        cache.listeners.append(self._on_change)
 
-    def _look(self, ref: Ref) -> None:
+    def _on_change(self, ref: Ref) -> None:
         model = RECORD_OF.get(ref.kind)
         record = self._cache.glance().record(model, ref.namespace, ref.name) if model else None
         step = record.spec.note.step if record and record.spec.note and record.spec.kind == ref.kind else None

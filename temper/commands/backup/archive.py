@@ -21,7 +21,7 @@ from temper.api.problems import UserError
 
 VERSION = 1
 MAX_BYTES = 512 * 2**20
-"""Unpacked. A machine with its Host and Records takes about 10 KiB."""
+"""The limit on the unpacked size. A machine with its Host and Records takes about 10 KiB."""
 MIN_PASSPHRASE = 12
 SALT_BYTES, NONCE_BYTES = 16, 12
 _FIRST_LINE = re.compile(rb"temper-backup ([0-9]{1,9})\n")
@@ -32,7 +32,7 @@ class Backup:
     created: datetime
     objects: list[Json]
     secrets: list[Json] | None = None
-    """None if they were not asked for."""
+    """None if the Secrets were not asked for."""
 
 
 class Archive(Model):

@@ -33,8 +33,8 @@ ORDER: tuple[type[Object], ...] = (
     NodeSet,
     NodeRollout,
 )
-"""Of a restore. Leases precede all that could want their addresses. A class or a Subnet precedes its Record, which
-Temper would otherwise clear away; all else follows its Record, and so never looks lost."""
+"""The order of a restore. Leases precede all that could want their addresses. A class or a Subnet precedes its Record,
+which Temper would otherwise clear away; all else follows its Record, and so never looks lost."""
 MODELS = {model.KIND.name: model for model in ORDER}
 _RECORDS = {model.PREFIX: model for model in RECORD_OF.values()}
 
@@ -49,7 +49,7 @@ def typed(manifest: Json) -> Object:
 
 
 def typed_anyhow(manifest: Json) -> tuple[Object, str | None]:
-    """As much of it as can be read, and why that is not all. Of a Record it may be no more than its name."""
+    """As much of the object as can be read, and the fault, if any. An unreadable Record keeps only its metadata."""
     try:
         return typed(manifest), None
     except Unreadable as error:
@@ -72,17 +72,17 @@ def label(obj: Object) -> str:
 
 
 def portable(model: type[Object], raw: Json) -> Json:
-    """Without what holds only in one cluster. An owner that is not there would have the object deleted."""
+    """Drops what is valid in only one cluster, such as owner references, which would get the object deleted."""
     before = raw["metadata"]
     metadata = {
         "name": before["name"],
         "namespace": before["namespace"],
         "labels": {key: value for key, value in (before.get("labels") or {}).items() if key != FORCE_DELETION},
         "annotations": {key: value for key, value in (before.get("annotations") or {}).items() if key != REQUEST},
-        "finalizers": [each for each in before.get("finalizers") or [] if each == FINALIZER],
+        "finalizers": [finalizer for finalizer in before.get("finalizers") or [] if finalizer == FINALIZER],
     }
     body = {key: value for key, value in raw.items() if key != "status"}
-    if issubclass(model, Record):  # one that was never updated does not say yet where it was made
+    if issubclass(model, Record):  # spec.uid reveals a restore, and a Record has none until its first update
         body["spec"] = {"uid": before.get("uid")} | body["spec"]
     return body | {"apiVersion": model.KIND.api_version, "kind": model.KIND.name, "metadata": metadata}
 
@@ -123,7 +123,7 @@ def _of_class_snapshots(machines: list[MachineFacts]) -> list[Source]:
     """A machine outlives its class, and stays in its cluster when the class names another."""
     return [
         Source(Secret, ref.name, optional=True)
-        for each in machines
-        if each.class_snapshot
-        for ref in secrets_of(each.class_snapshot)
+        for machine in machines
+        if machine.class_snapshot
+        for ref in secrets_of(machine.class_snapshot)
     ]

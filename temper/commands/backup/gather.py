@@ -22,7 +22,7 @@ from temper.rules.fleet.revisions import Source
 from temper.state.record import Record, ServerRecord
 
 # A Record is written before its object gets an id, and a lease before its Record names it. Reading in the opposite
-# order means that whatever one of them promises of the next is in the backup too.
+# order means that the backup has the Record of every id, and the lease that any Record names.
 READ_IN_ORDER = (NodeRollout, NodeSet, MetalMachine, Host, NodeService, Subnet, MachineClass, Record, AddressLease)
 
 
@@ -32,7 +32,7 @@ async def gather(kube: Kube, namespace: str | None, home: str, *, with_secrets: 
     objects, notes = await _own_objects(kube, namespace)
     if namespace not in (None, home):
         locks, _ = await kube.list_raw(Record.KIND, home, labels=f"{RECORD_OF}={ServerRecord.PREFIX}")
-        objects += [portable(Record, each) for each in locks if each["spec"].get("hostNamespace") == namespace]
+        objects += [portable(Record, lock) for lock in locks if lock["spec"].get("hostNamespace") == namespace]
     read = [typed_anyhow(manifest) for manifest in objects]
     for manifest, (obj, fault) in zip(objects, read, strict=True):
         if fault:
@@ -51,9 +51,9 @@ async def gather(kube: Kube, namespace: str | None, home: str, *, with_secrets: 
             notes.append(f"{source} does not exist in {namespace}, though it is referred to.")
         return raw and portable(source.model, raw)
 
-    found = [each for each in await each_of(wanted, fetch) if each]
-    secrets = [each for each in found if each["kind"] == Secret.KIND.name]
-    objects += [each for each in found if each["kind"] != Secret.KIND.name]
+    found = [manifest for manifest in await each_of(wanted, fetch) if manifest]
+    secrets = [manifest for manifest in found if manifest["kind"] == Secret.KIND.name]
+    objects += [manifest for manifest in found if manifest["kind"] != Secret.KIND.name]
     return Backup(created, objects, secrets if with_secrets else None), notes
 
 
@@ -76,7 +76,7 @@ async def label_for_move(kube: Kube, namespace: str) -> tuple[int, list[str]]:
     """Returns how many Secrets and ConfigMaps will now travel, and what a person should know."""
     objects = [typed_anyhow(manifest)[0] for manifest in (await _own_objects(kube, namespace))[0]]
     wanted = references(objects)
-    notes = [_busy(each) for each in objects if isinstance(each, Record) and each.spec.under_way]
+    notes = [_busy(obj) for obj in objects if isinstance(obj, Record) and obj.spec.under_way]
 
     async def mark(key: tuple[str, Source]) -> bool:
         source = key[1]

@@ -26,27 +26,31 @@ class Item:
     manifest: Json
     obj: Object
     fault: str | None
-    """Why it cannot be read. It is restored all the same, and then says so itself."""
+    """Why the object cannot be read. It is restored all the same, and its status then reports the fault."""
 
 
 @dataclass(frozen=True)
 class RestorePlan:
     namespaces: list[str]
     items: list[Item]
-    """These two are to be created."""
+    """The namespaces and the items are those that must be created."""
     present: int
     notes: list[str]
 
 
 async def check(kube: Kube, backup: Backup, home: str) -> RestorePlan:
     """Changes nothing. `home` is Temper's own namespace in this cluster."""
-    items = [_item(each, home) for each in (*backup.objects, *(backup.secrets or []))]
-    # Without an id, nothing could tell whether it has run since.
-    untracked = [each for each in items if isinstance(each.obj, NodeRollout) and each.obj.id is None]
-    items = [each for each in items if each not in untracked]
+    items = [_item(manifest, home) for manifest in (*backup.objects, *(backup.secrets or []))]
+    # A rollout without an id is left out, since nothing could tell whether it has run since the backup.
+    untracked = [item for item in items if isinstance(item.obj, NodeRollout) and item.obj.id is None]
+    items = [item for item in items if item not in untracked]
     if not await _has_namespace(kube, home):
         raise UserError(f"This cluster has no namespace {home}. Install Temper first, or give --system-namespace.")
-    absent = [each for each in sorted({item.obj.namespace for item in items}) if not await _has_namespace(kube, each)]
+    absent = [
+        namespace
+        for namespace in sorted({item.obj.namespace for item in items})
+        if not await _has_namespace(kube, namespace)
+    ]
     faults: list[str] = []
 
     left_out: list[Item] = []
@@ -72,8 +76,8 @@ async def check(kube: Kube, backup: Backup, home: str) -> RestorePlan:
         more = f" And {len(faults) - FAULTS_SHOWN} more." if len(faults) > FAULTS_SHOWN else ""
         listing = " ".join(sorted(faults)[:FAULTS_SHOWN]) + more
         raise UserError(f"Nothing was restored. {listing} Restore into a cluster that has Temper, and none of these.")
-    notes = [f"{label(each.obj)} had not been taken up, and is left out." for each in untracked]
-    notes += [note for each in new if (note := _unfinished(each.obj))]
+    notes = [f"{label(item.obj)} had not been taken up, and is left out." for item in untracked]
+    notes += [note for item in new if (note := _unfinished(item.obj))]
     notes += [
         f"{label(item.obj)} cannot be read ({item.fault}), and comes back as it was." for item in new if item.fault
     ]
@@ -112,7 +116,7 @@ async def _has_namespace(kube: Kube, name: str) -> bool:
 
 
 async def _refusals(kube: Kube, item: Item, namespace: str) -> list[str]:
-    """The API server's own verdict. It gives none in a namespace that is not there yet, so another stands in."""
+    """Validates by a dry run. That needs an existing namespace, so `namespace` may differ from the item's."""
     manifest = item.manifest | {"metadata": item.manifest["metadata"] | {"namespace": namespace}}
     query = {"dryRun": "All", "fieldValidation": "Strict"}
     try:
@@ -136,10 +140,10 @@ def _unfinished(obj: Object) -> str | None:
 
 
 async def _lacking(kube: Kube, items: list[Item]) -> list[str]:
-    coming = {(type(each.obj), each.obj.namespace, each.obj.name) for each in items}
+    coming = {(type(item.obj), item.obj.namespace, item.obj.name) for item in items}
     wanted: list[tuple[type[Object], str, str]] = [
         (source.model, namespace, source.name)
-        for (namespace, source), needed in references(each.obj for each in items).items()
+        for (namespace, source), needed in references(item.obj for item in items).items()
         if needed and (source.model, namespace, source.name) not in coming
     ]
     found = await each_of(wanted, lambda key: kube.get(*key))
@@ -158,5 +162,5 @@ async def carry_out(kube: Kube, plan: RestorePlan) -> None:
     for name in plan.namespaces:
         await create(NAMESPACES, {"metadata": {"name": name}})
     for model in ORDER:
-        wave = [each for each in plan.items if each.obj.KIND == model.KIND]
+        wave = [item for item in plan.items if item.obj.KIND == model.KIND]
         await each_of(wave, lambda item: create(path_of(item.obj.KIND, item.obj.namespace), item.manifest))

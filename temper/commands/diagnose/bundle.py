@@ -49,11 +49,11 @@ class Bundle:
     def files(self) -> dict[str, str]:
         redactor = Redactor()
         about = {"temper": version("temper-metal"), "made": now().isoformat(), "leftOut": self.gaps}
-        data = {name: redactor.without_values(each) for name, each in (self.data | {"about": about}).items()}
+        data = {name: redactor.without_values(content) for name, content in (self.data | {"about": about}).items()}
         dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
         return {
-            f"{name}.yaml": yaml.dump(redactor.without_quotes(each), Dumper=dumper, sort_keys=False, width=2**20)
-            for name, each in data.items()
+            f"{name}.yaml": yaml.dump(redactor.without_quotes(content), Dumper=dumper, sort_keys=False, width=2**20)
+            for name, content in data.items()
         } | {f"{name}.log": _without_secrets(redactor, text) for name, text in self.logs.items()}
 
 
@@ -62,7 +62,7 @@ def _without_secrets(redactor: Redactor, log: str) -> str:
         try:  # in JSON a secret may be escaped
             fields = json.loads(line).items()
             return json.dumps(
-                {key: redactor.prose(each if isinstance(each, str) else repr(each)) for key, each in fields}
+                {key: redactor.prose(value if isinstance(value, str) else repr(value)) for key, value in fields}
             )
         except (ValueError, AttributeError, RecursionError):
             return redactor.prose(line)
@@ -75,7 +75,7 @@ async def gather(kube: Kube, namespace: str | None, home: str) -> Bundle:
     await kube.request("GET", "/version")  # without the API server there would be nothing in it
     await bundle.add("doctor", _doctor(kube, scope, home))
     await bundle.add("status", _status(kube, scope))
-    for kind in (each.model.KIND for each in (*crds.DEFINITIONS, *provider.DEFINITIONS)):
+    for kind in (definition.model.KIND for definition in (*crds.DEFINITIONS, *provider.DEFINITIONS)):
         await bundle.add(f"objects/{kind.plural}", _objects(kube, kind, scope))
     await bundle.add("events", _events(kube, scope))
     await bundle.add("histories", _histories(kube, scope))
@@ -91,7 +91,7 @@ async def gather(kube: Kube, namespace: str | None, home: str) -> Bundle:
 
 
 async def _doctor(kube: Kube, namespace: str | None, home: str) -> list[Json]:
-    return [each.to_json() for each in await doctor.examine(kube, namespace, home)]
+    return [check.to_json() for check in await doctor.examine(kube, namespace, home)]
 
 
 async def _status(kube: Kube, namespace: str | None) -> Json:
@@ -110,21 +110,26 @@ async def _objects(kube: Kube, kind: Kind, namespace: str | None) -> list[Json]:
 async def _events(kube: Kube, namespace: str | None) -> list[Json]:
     events, _ = await kube.list_raw(EVENT, namespace, fields="source=temper")
     kept = ("lastTimestamp", "involvedObject", "type", "reason", "message")
-    return [{key: each.get(key) for key in kept} for each in sorted(events, key=lambda it: it["lastTimestamp"] or "")]
+    return [
+        {key: event.get(key) for key in kept}
+        for event in sorted(events, key=lambda event: event["lastTimestamp"] or "")
+    ]
 
 
 async def _histories(kube: Kube, namespace: str | None) -> list[Json]:
     """Timelines, since the histories themselves hold the steps' inputs, and so images' URLs."""
-    stuck = [each for each in (await read_scene(kube, namespace)).resources if needs_a_person(each)][:HISTORIES]
+    stuck = [resource for resource in (await read_scene(kube, namespace)).resources if needs_a_person(resource)][
+        :HISTORIES
+    ]
     client, runs = await reach_temporal(), dict[str, Json]()
-    for each in stuck:
-        query = history.query_for(each.KIND.name, each.namespace, each.name)
+    for resource in stuck:
+        query = history.query_for(resource.KIND.name, resource.namespace, resource.name)
         runs |= {run.run: run.to_json() for run in await history.runs_of(client, query, RUNS_EACH)}
     return list(runs.values())
 
 
 async def _pods(kube: Kube, home: str) -> list[Json]:
-    """Not their specs, whose variables and arguments may hold anything."""
+    """Leaves out the pods' specs, whose variables and arguments may hold anything."""
     return [
         {
             "name": pod["metadata"]["name"],

@@ -25,25 +25,25 @@ _STANDSTILL = {Reason.ROLLOUT_PAUSED}
 
 
 def wait_of(resource: Resource) -> Wait | None:
-    """One that is Ready still waits for a person if it is paused, or Temper cannot look after it."""
+    """Even a Ready resource waits if a request is pending, if it is paused, or if Tended is False."""
     if resource.status and (asked := resource.status.condition("Requested")):
         message, remedy, _ = asked.message.partition(way_to_withdraw(resource))
         return Wait(reason=asked.reason, message=message.strip(), remedy=remedy, since=asked.last_transition_time)
     if resource.status is None or resource.status.waiting:
         return resource.status.waiting if resource.status else None
-    for each in resource.status.conditions:
-        if (each.type, each.status) == ("Paused", "True"):
-            return Wait(**PAUSED.model_dump(), since=each.last_transition_time)
-        if (each.type, each.status) == ("Tended", "False"):
-            return Wait(reason=each.reason, message=each.message, since=each.last_transition_time)
+    for condition in resource.status.conditions:
+        if (condition.type, condition.status) == ("Paused", "True"):
+            return Wait(**PAUSED.model_dump(), since=condition.last_transition_time)
+        if (condition.type, condition.status) == ("Tended", "False"):
+            return Wait(reason=condition.reason, message=condition.message, since=condition.last_transition_time)
     return None
 
 
 def outages_in(scene: Scene) -> list[Problem]:
-    """That Temporal or all workers are down, which the watcher reports on whatever waits for them."""
-    found = ((each.status and each.status.waiting) or wait_of(each) for each in scene.resources)
-    waits = {each.reason: each for each in found if each and is_outage(each)}
-    return [Problem(reason=each.reason, message=each.message, remedy=each.remedy or "") for each in waits.values()]
+    """Outages of Temporal or of all workers. The watcher reports them in the status of whatever waits."""
+    found = ((resource.status and resource.status.waiting) or wait_of(resource) for resource in scene.resources)
+    waits = {wait.reason: wait for wait in found if wait and is_outage(wait)}
+    return [Problem(reason=wait.reason, message=wait.message, remedy=wait.remedy or "") for wait in waits.values()]
 
 
 def is_outage(wait: Wait | None) -> bool:
@@ -61,8 +61,8 @@ def chain(scene: Scene, resource: Resource) -> list[Resource]:
     """From the resource to the root of its wait. Of several causes it takes one that needs a person, if any does."""
     links = [resource]
     while wait := wait_of(links[-1]):
-        causes = [each for each in _suspects(scene, links[-1], wait) if each and wait_of(each)]
-        causes = [each for each in causes if not any(each is link for link in links)]
+        causes = [suspect for suspect in _suspects(scene, links[-1], wait) if suspect and wait_of(suspect)]
+        causes = [cause for cause in causes if not any(cause is link for link in links)]
         if not causes:
             break
         links.append(max(causes, key=needs_a_person))
@@ -86,8 +86,10 @@ def _suspects(scene: Scene, resource: Resource, wait: Wait) -> Iterator[Resource
             if wait.reason in _OF_ITS_CLASS:
                 yield scene.get("MachineClass", namespace, resource.spec.machine_class)
             if wait.reason in _OF_ITS_ROLLOUT:
-                rollouts = (each for each in scene.resources if isinstance(each, NodeRollout))
-                yield from (each for each in rollouts if resource.name in _in_its_batches(scene, each, namespace))
+                rollouts = (other for other in scene.resources if isinstance(other, NodeRollout))
+                yield from (
+                    rollout for rollout in rollouts if resource.name in _in_its_batches(scene, rollout, namespace)
+                )
             if wait.reason == Reason.AWAITING_BUDGET:
                 yield from _in_the_way(scene, resource)
         case Host() if wait.reason == Reason.HOST_IN_USE:
@@ -102,39 +104,51 @@ def _suspects(scene: Scene, resource: Resource, wait: Wait) -> Iterator[Resource
             members = _members(scene, namespace, set(resource.spec.node_sets))
             batched = _in_its_batches(scene, resource, namespace)
             if wait.reason == Reason.AWAITING_BUDGET:
-                yield from (other for each in members if each.name in batched for other in _in_the_way(scene, each))
+                yield from (
+                    other for member in members if member.name in batched for other in _in_the_way(scene, member)
+                )
             else:
                 started = resource.status and resource.status.started
-                yield from (passes_on(each) for each in members if each.name in batched or not started)
+                yield from (passes_on(member) for member in members if member.name in batched or not started)
 
 
 def _would_fit(scene: Scene, machine: MetalMachine) -> Host | None:
-    """A Host that it could have, once a person has seen to that."""
-    class_snapshot = scene.get("MachineClass", machine.namespace, machine.spec.machine_class)
-    if not isinstance(class_snapshot, MachineClass):
+    """A spare Host that would fit the machine, once a person has ended that Host's wait."""
+    machine_class = scene.get("MachineClass", machine.namespace, machine.spec.machine_class)
+    if not isinstance(machine_class, MachineClass):
         return None
     spare = scene.spare_hosts.get(machine.namespace, ())
-    return next((each.host for each in spare if not mismatch(machine, class_snapshot.spec, each)), None)
+    return next((candidate.host for candidate in spare if not mismatch(machine, machine_class.spec, candidate)), None)
 
 
 def _members(scene: Scene, namespace: str, sets: set[str]) -> list[MetalMachine]:
-    machines = (each for each in scene.resources if isinstance(each, MetalMachine))
-    return [each for each in machines if each.namespace == namespace and each.node_set in sets]
+    machines = (resource for resource in scene.resources if isinstance(resource, MetalMachine))
+    return [machine for machine in machines if machine.namespace == namespace and machine.node_set in sets]
 
 
 def _in_its_batches(scene: Scene, rollout: NodeRollout, namespace: str) -> set[str]:
-    own = (each.spec for each in scene.rollouts if (each.namespace, each.spec.name) == (namespace, rollout.name))
-    batches = [batch for each in own if each.plan and rollout.namespace == namespace for batch in each.plan.batches]
+    own = (
+        record.spec for record in scene.rollouts if (record.namespace, record.spec.name) == (namespace, rollout.name)
+    )
+    batches = [batch for facts in own if facts.plan and rollout.namespace == namespace for batch in facts.plan.batches]
     return {name for batch in batches if BatchState.PLANNED < batch.state < BatchState.DONE for name in batch.machines}
 
 
 def _in_the_way(scene: Scene, machine: MetalMachine) -> Iterator[Resource | None]:
     """The members of its budget that hold a slot, or else are not Running and wait for no slot themselves."""
-    sets = [each for each in scene.resources if isinstance(each, NodeSet) and each.namespace == machine.namespace]
-    own = next((budget_name(each) for each in sets if each.name == machine.node_set), None)
-    budgets = (each.spec for each in scene.budgets if (each.namespace, each.spec.name) == (machine.namespace, own))
-    holders = {slot.machine for each in budgets for slot in each.slots}
-    for member in _members(scene, machine.namespace, {each.name for each in sets if budget_name(each) == own}):
+    sets = [
+        resource
+        for resource in scene.resources
+        if isinstance(resource, NodeSet) and resource.namespace == machine.namespace
+    ]
+    own = next((budget_name(node_set) for node_set in sets if node_set.name == machine.node_set), None)
+    budgets = (
+        record.spec for record in scene.budgets if (record.namespace, record.spec.name) == (machine.namespace, own)
+    )
+    holders = {slot.machine for budget in budgets for slot in budget.slots}
+    for member in _members(
+        scene, machine.namespace, {node_set.name for node_set in sets if budget_name(node_set) == own}
+    ):
         wait = wait_of(member)
         is_down = member.status and member.status.phase in (Phase.UNKNOWN, Phase.FAILED)
         if member.name in holders or (is_down and wait and wait.reason != Reason.AWAITING_BUDGET):

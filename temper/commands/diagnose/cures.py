@@ -19,16 +19,18 @@ _OF_A_BMC = {
     Reason.BMC_UNSUPPORTED,
 }
 _OF_TEMPER = {Reason.NO_WORKER, Reason.TEMPORAL_UNREACHABLE, Reason.GATEWAY_UNREACHABLE, Reason.QUEUED}
-# Nothing that a shell would act on, whatever a remedy quotes.
+# Matches no shell metacharacter, so that a command taken from a remedy is safe to paste.
 _QUOTED = re.compile(r"`((?:temper|kubectl) [-\w ./=,]+)`", re.ASCII)
 
 
 def commands_for(scene: Scene, resource: Resource, wait: Wait) -> list[str]:
-    """Those that its remedy names, after any that only a look at the objects can tell."""
+    """First the commands that follow from the reason and the objects, then those that the remedy quotes."""
     found = [*_by_reason(scene, resource, wait), *_QUOTED.findall(wait.remedy or "")]
     if not found and wait.reason not in ROUTINE:
         found = [f"kubectl describe {resource.KIND.name.lower()} {resource.name}"]
-    return list(dict.fromkeys(each if " -n " in each else f"{each} -n {resource.namespace}" for each in found))
+    return list(
+        dict.fromkeys(command if " -n " in command else f"{command} -n {resource.namespace}" for command in found)
+    )
 
 
 def _by_reason(scene: Scene, resource: Resource, wait: Wait) -> list[str]:
@@ -61,8 +63,8 @@ def _for_a_machine(scene: Scene, machine: MetalMachine, host: Host | None, wait:
             return ["kubectl get hosts --show-labels", f"kubectl edit machineclass {machine.spec.machine_class}"]
         case Reason.SUBNET_FULL:
             named = set(re.split(r"[ ,]+", wait.message.rstrip(".")))
-            full = (each for each in scene.resources if isinstance(each, Subnet) and each.name in named)
-            return [f"kubectl edit subnet {each.name}" for each in full if each.namespace == machine.namespace]
+            full = (resource for resource in scene.resources if isinstance(resource, Subnet) and resource.name in named)
+            return [f"kubectl edit subnet {subnet.name}" for subnet in full if subnet.namespace == machine.namespace]
         case Reason.DRAIN_BLOCKED:
             return [f"temper machine drain {machine.name} --dry-run"]
         case Reason.JOIN_TIMEOUT | Reason.TOO_MANY_BOOTS if host:

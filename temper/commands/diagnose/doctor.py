@@ -1,4 +1,4 @@
-"""`temper doctor`. BMCs and gateways are seldom within a person's reach, so a workflow has each site's worker look."""
+"""`temper doctor`. A person can seldom reach BMCs and gateways, so a workflow has each site's worker check them."""
 
 import asyncio
 import contextlib
@@ -41,7 +41,7 @@ async def examine(kube: Kube, namespace: str | None, home: str, host_name: str |
     with contextlib.suppress(KubeError):  # the checks above say why
         scene = await read_scene(kube, namespace)
     host = await _host(kube, namespace or kube.default_namespace, host_name) if host_name else None
-    in_use = sorted({each.namespace for each in scene.resources}) or [namespace or kube.default_namespace]
+    in_use = sorted({resource.namespace for resource in scene.resources}) or [namespace or kube.default_namespace]
     found.append(await installation.check_processes_rights(kube, in_use, checked_name(home)))
     found.append(await installation.check_watcher(kube, scene, home, api_server_ahead))
 
@@ -53,7 +53,7 @@ async def examine(kube: Kube, namespace: str | None, home: str, host_name: str |
     if knows_temporal():
         found += await _through_temporal(examination, ahead)
     else:
-        found += [Check.of("Temporal and workers", each) for each in outages_in(scene)]
+        found += [Check.of("Temporal and workers", outage) for outage in outages_in(scene)]
         cure = "Set it, and TEMPORAL_NAMESPACE and the TLS variables as for Temporal's own CLI."
         found.append((Check.fault if host else Check.skipped)(BEYOND, NO_ADDRESS, cure))
     return [*found, checks.clocks(ahead)]
@@ -66,9 +66,9 @@ async def _host(kube: Kube, namespace: str, name: str) -> Host:
 
 
 def sites_in(scene: Scene) -> list[str]:
-    sites = {each.spec.site for each in scene.resources if isinstance(each, Host)}
-    machines = (each.spec for each in scene.resources if isinstance(each, MetalMachine))
-    return sorted(sites | {each.site or DEFAULT_SITE for each in machines if each.pre_provisioned})
+    sites = {resource.spec.site for resource in scene.resources if isinstance(resource, Host)}
+    machines = (resource.spec for resource in scene.resources if isinstance(resource, MetalMachine))
+    return sorted(sites | {spec.site or DEFAULT_SITE for spec in machines if spec.pre_provisioned})
 
 
 async def _through_temporal(examination: Examination, ahead: dict[str, float]) -> list[Check]:
@@ -106,10 +106,12 @@ async def _through_temporal(examination: Examination, ahead: dict[str, float]) -
 
 
 async def _check_attributes(client: Client) -> Check:
-    """By a query, since Temporal Cloud does not list them."""
+    """Tests the search attributes with a query, since Temporal Cloud does not list them."""
     where = f"The namespace {client.namespace} at {client.service_client.config.target_host}"
     try:
-        await client.count_workflows(" AND ".join(f"{each} = 'any'" for each in Attribute), rpc_timeout=RPC_TIMEOUT)
+        await client.count_workflows(
+            " AND ".join(f"{attribute} = 'any'" for attribute in Attribute), rpc_timeout=RPC_TIMEOUT
+        )
     except TEMPORAL_ERRORS as error:
         cure = f"Workers add these where they may, each of type Keyword: {', '.join(Attribute)}."
         return Check.fault("Temporal", f"{where} cannot be searched: {error}.", cure)
@@ -148,4 +150,7 @@ def bmc_checks(host: str, outcome: Outcome[BmcSight]) -> list[Check]:
         assert outcome.problem
         return [Check.of(name, outcome.problem)]
     message = f"It shows the pinned server ({sight.server}), power {sight.power}, power control and a virtual CD."
-    return [Check.ok(name, message), *(Check(name=name, verdict=Verdict.WARNING, message=it) for it in sight.doubts)]
+    return [
+        Check.ok(name, message),
+        *(Check(name=name, verdict=Verdict.WARNING, message=doubt) for doubt in sight.doubts),
+    ]

@@ -29,7 +29,7 @@ PROCESSES = {
     },
     "temper-watcher": {
         "list watch": f"{_OWN} addressleases records secrets configmaps",
-        "patch": " ".join(f"{each}/status" for each in _OWN.split()),
+        "patch": " ".join(f"{plural}/status" for plural in _OWN.split()),
         "create": "events",
     },
     "temper-gateway": {"get": "hosts machineclasses metalmachines secrets", "get watch update": "records"},
@@ -39,16 +39,18 @@ PROCESSES = {
 async def check_crds(kube: Kube) -> Check:
     cure = "Install those of this release: upgrade the chart, or apply deploy/crds."
     try:
-        served = {each["name"] for each in (await kube.request("GET", f"/apis/{GROUP}/{VERSION}"))["resources"]}
+        served = {resource["name"] for resource in (await kube.request("GET", f"/apis/{GROUP}/{VERSION}"))["resources"]}
     except KubeError as error:
         if error.status != 404:
             raise
         served = set()
-    if absent := [each.model.KIND.name for each in crds.DEFINITIONS if each.model.KIND.plural not in served]:
+    if absent := [
+        definition.model.KIND.name for definition in crds.DEFINITIONS if definition.model.KIND.plural not in served
+    ]:
         return Check.fault("CRDs", f"These are missing: {', '.join(absent)}.", cure)
-    wanted = [crds.crd(each) for each in crds.DEFINITIONS]
+    wanted = [crds.crd(definition) for definition in crds.DEFINITIONS]
     try:
-        found = await each_of(wanted, lambda each: kube.request("GET", path_of(CRD, None, each["metadata"]["name"])))
+        found = await each_of(wanted, lambda crd: kube.request("GET", path_of(CRD, None, crd["metadata"]["name"])))
     except KubeError as error:
         if error.status != 403:
             raise
@@ -122,14 +124,21 @@ async def _denied(
         review = await kube.request("POST", path, {"spec": {"resourceAttributes": attributes, **subject}})
         return None if review["status"].get("allowed") else " ".join(need)
 
-    pairs = [(verb, each) for verbs, resources in needs.items() for verb in verbs.split() for each in resources.split()]
+    pairs = [
+        (verb, resource)
+        for verbs, resources in needs.items()
+        for verb in verbs.split()
+        for resource in resources.split()
+    ]
     return list(filter(None, await each_of(pairs, refusal)))
 
 
 async def check_watcher(kube: Kube, scene: Scene, home: str, api_server_ahead: float) -> Check:
     time = now() + timedelta(seconds=api_server_ahead)
-    created = ((each, each.metadata.creation_timestamp) for each in scene.resources if each.status is None)
-    if unseen := [label(each) for each, since in created if since and time - since > REPORTS_WITHIN]:
+    created = (
+        (resource, resource.metadata.creation_timestamp) for resource in scene.resources if resource.status is None
+    )
+    if unseen := [label(resource) for resource, since in created if since and time - since > REPORTS_WITHIN]:
         cure = "Check that temper-watcher runs, and serves their namespace."
         return Check.fault("Watcher", f"It has never reported on {listing(unseen)}.", cure)
     try:

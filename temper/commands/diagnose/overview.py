@@ -67,25 +67,27 @@ async def read_overview(kube: Kube, namespace: str | None, selector: str, home: 
 
 
 def overview(scene: Scene, only: list[Resource] | None = None) -> Overview:
-    """What holds up one of `only` is shown too."""
+    """With `only`, it also shows the objects that those wait for."""
     chosen = scene.resources if only is None else only
-    waiting = [each for each in chosen if wait_of(each) and not _is_history(each)]
-    roots = {id(each): chain(scene, each)[-1] for each in waiting}
+    waiting = [resource for resource in chosen if wait_of(resource) and not _is_history(resource)]
+    roots = {id(resource): chain(scene, resource)[-1] for resource in waiting}
     stuck = {id(root): root for root in roots.values() if needs_a_person(root) and not is_outage(wait_of(root))}
     behind = Counter(id(root) for own, root in roots.items() if own != id(root))
-    unseen = [each for each in chosen if each.status is None]
+    unseen = [resource for resource in chosen if resource.status is None]
     return Overview(
         outages=outages_in(scene),
         needs_a_person=[
             *(
-                finding(each).model_copy(update={"holds_up": behind[key]})
-                for key, each in sorted(stuck.items(), key=_since)
+                finding(root).model_copy(update={"holds_up": behind[key]})
+                for key, root in sorted(stuck.items(), key=_since)
             ),
             *map(finding, unseen),
         ],
-        under_way=[finding(each) for each in waiting if id(roots[id(each)]) not in stuck],
+        under_way=[finding(resource) for resource in waiting if id(roots[id(resource)]) not in stuck],
         machines=_counts(scene, chosen),
-        hosts=Counter(str(each.status.state) for each in chosen if isinstance(each, Host) and each.status),
+        hosts=Counter(
+            str(resource.status.state) for resource in chosen if isinstance(resource, Host) and resource.status
+        ),
     )
 
 
@@ -107,7 +109,7 @@ def _counts(scene: Scene, chosen: list[Resource]) -> list[Count]:
         zone = (host or machine).metadata.labels.get(ZONE, "")
         return machine.namespace, zone, machine.node_set or "", (status and status.phase) or "Pending"
 
-    counted = Counter(place(each) for each in chosen if isinstance(each, MetalMachine))
+    counted = Counter(place(resource) for resource in chosen if isinstance(resource, MetalMachine))
     return [
         Count(namespace=namespace, zone=zone, node_set=node_set, phase=phase, machines=count)
         for (namespace, zone, node_set, phase), count in sorted(counted.items())

@@ -9,7 +9,7 @@ from temper.api.base import GROUP, PAUSED, PROTECT, REQUEST
 
 MASK = "***"
 MIN_ECHO = 6
-"""Shorter values, such as `true` or `root`, would also match what is no echo of them."""
+"""Shorter values, such as `true` or `root`, are not sought in messages, where they would match unrelated text."""
 
 # What users write freely. Names and shapes stay, and values go.
 _FREE = {"vars", "extraVars", "playbookContents"}
@@ -33,30 +33,30 @@ class Redactor:
         if key in _FREE:
             return self._masked(data)
         if isinstance(data, list):
-            return [self.without_values(each, key) for each in data]
+            return [self.without_values(item, key) for item in data]
         if not isinstance(data, dict):
             return data
         if key == "annotations":
-            return {name: each if name in _PLAIN_ANNOTATIONS else self._masked(each) for name, each in data.items()}
+            return {name: value if name in _PLAIN_ANNOTATIONS else self._masked(value) for name, value in data.items()}
         hidden = {"metaData": ("value", "prefix", "suffix"), "failedMachines": ("message",), "failures": ("message",)}
         return {
-            name: self._masked(each) if name in hidden.get(key, ()) else self.without_values(each, name)
-            for name, each in data.items()
+            name: self._masked(value) if name in hidden.get(key, ()) else self.without_values(value, name)
+            for name, value in data.items()
             if name != "managedFields"
         }
 
     def without_quotes(self, data: Any, key: str = "") -> Any:
         """The second pass, over everything."""
         if isinstance(data, dict):
-            return {name: self.without_quotes(each, name) for name, each in data.items()}
+            return {name: self.without_quotes(value, name) for name, value in data.items()}
         if isinstance(data, list):
-            return [self.without_quotes(each, key) for each in data]
+            return [self.without_quotes(item, key) for item in data]
         if isinstance(data, str):
             return self.prose(data) if key in _PROSE else self._text(data)
         return data
 
     def prose(self, text: str) -> str:
-        for echo in sorted((each for each in self._echoes if each in text), key=len, reverse=True):
+        for echo in sorted((known for known in self._echoes if known in text), key=len, reverse=True):
             text = text.replace(echo, MASK)
         return _CREDENTIAL.sub(rf"\1{MASK}", _PLAY_OUTPUT.sub(rf"\1{MASK}", self._text(text)))
 
@@ -69,16 +69,16 @@ class Redactor:
 
     def _masked(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {name: self._masked(each) for name, each in value.items()}
+            return {name: self._masked(item) for name, item in value.items()}
         if isinstance(value, list):
-            return [self._masked(each) for each in value]
+            return [self._masked(item) for item in value]
         if len(str(value)) >= MIN_ECHO:
             self._echoes.add(str(value))
         return MASK
 
 
 def _bare_url(url: re.Match[str]) -> str:
-    """A login, a query, or a token in the path, as the gateway's own URLs and signed ones have."""
+    """Removes the login, the query and any token in the path, which the gateway's URLs and signed ones have."""
     rest = url[2].rstrip(".,:;)\\'")
     location, query = re.match(r"([^?#]*)(.*)", rest).groups()  # type: ignore[union-attr]  # it matches any text
     host, slash, path = location.rpartition("@")[2].partition("/")

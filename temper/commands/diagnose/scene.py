@@ -20,10 +20,16 @@ from temper.rules.hosts.choice import Candidate
 from temper.state.fleet_record import BudgetRecord, RolloutRecord
 from temper.state.record import HostFacts
 
-_KINDS = [(each.model, each.short_name) for each in DEFINITIONS if issubclass(each.model, Resource)]
-_KINDS += [(each.model, each.short_name) for each in provider.DEFINITIONS if each.model is TemperMachine]
+_KINDS = [
+    (definition.model, definition.short_name) for definition in DEFINITIONS if issubclass(definition.model, Resource)
+]
+_KINDS += [
+    (definition.model, definition.short_name)
+    for definition in provider.DEFINITIONS
+    if definition.model is TemperMachine
+]
 KINDS = {model.KIND.name: model for model, _ in _KINDS}
-_SPOKEN = {
+_ALIASES = {
     "machine": "MetalMachine",
     "class": "MachineClass",
     "set": "NodeSet",
@@ -44,14 +50,18 @@ class Scene:
 
     @cached_property
     def _by_key(self) -> dict[tuple[str, str, str], Resource]:
-        return {(each.KIND.name, each.namespace, each.name): each for each in self.resources}
+        return {(resource.KIND.name, resource.namespace, resource.name): resource for resource in self.resources}
 
     @cached_property
     def spare_hosts(self) -> dict[str, list[Candidate]]:
-        """By namespace: those that no machine has or names, and that wait for a person."""
-        named = {(each.namespace, each.spec.host) for each in self.resources if isinstance(each, MetalMachine)}
+        """By namespace: the Hosts that no machine has or names, and that wait for a person."""
+        named = {
+            (resource.namespace, resource.spec.host)
+            for resource in self.resources
+            if isinstance(resource, MetalMachine)
+        }
         found: dict[str, list[Candidate]] = {}
-        for host in (each for each in self.resources if isinstance(each, Host)):
+        for host in (resource for resource in self.resources if isinstance(resource, Host)):
             status, free = host.status, (host.namespace, host.name) not in named
             if free and status and not status.machine and status.waiting and status.waiting.reason not in ROUTINE:
                 seen = HostFacts(name=host.name, id="", hardware=status.hardware)
@@ -62,7 +72,7 @@ class Scene:
         return self._by_key.get((kind, namespace, name or ""))
 
     def host_of(self, resource: Resource) -> Host | None:
-        """The Host that it is, has, or asks for."""
+        """The resource itself if it is a Host, or the Host that a machine has or asks for."""
         found: Resource | None = resource
         if isinstance(resource, MetalMachine):
             found = self.get(
@@ -74,17 +84,19 @@ class Scene:
         """`KIND/NAME`, with a kind as kubectl takes it, or a name alone. Without a namespace, in any."""
         word, _, name = target.rpartition("/")
         kind = kind_meant(word) if word else None
-        among = [each for each in self.resources if kind in (None, each.KIND.name)]
-        found = [each for each in among if each.name == name]
-        machines = [each for each in found if isinstance(each, MetalMachine)]
+        among = [resource for resource in self.resources if kind in (None, resource.KIND.name)]
+        found = [resource for resource in among if resource.name == name]
+        machines = [resource for resource in found if isinstance(resource, MetalMachine)]
         if len(found) == 2 and len(machines) == 1 and self.host_of(machines[0]) in found:
-            return machines[0]  # it is named for its server, to which its chain leads
+            return machines[0]  # a machine named after its Host: its chain of waits leads there anyway
         if len(found) > 1:
-            choices = [label(each) + ("" if namespace else f" -n {each.namespace}") for each in found]
+            choices = [label(resource) + ("" if namespace else f" -n {resource.namespace}") for resource in found]
             raise UserError(f"{name} could be {' or '.join(choices[:10])}. Say which.")
         if not found:
             where = f"the namespace {namespace}" if namespace else "any namespace"
-            hint = did_you_mean(name, (each.name for each in among)) or (" -A looks in all." if namespace else "")
+            hint = did_you_mean(name, (resource.name for resource in among)) or (
+                " -A looks in all." if namespace else ""
+            )
             raise NoSuchObject(f"There is no {target} in {where}.{hint}")
         return found[0]
 
@@ -94,8 +106,10 @@ def label(resource: Resource) -> str:
 
 
 def kind_meant(word: str) -> str:
-    known = _SPOKEN | {
-        each: model.KIND.name for model, short in _KINDS for each in (model.KIND.name.lower(), model.KIND.plural, short)
+    known = _ALIASES | {
+        spelling: model.KIND.name
+        for model, short in _KINDS
+        for spelling in (model.KIND.name.lower(), model.KIND.plural, short)
     }
     if (kind := known.get(word.lower().partition(".")[0])) is None:
         raise UserError(f"Temper has no kind {word}.{did_you_mean(word.lower(), known)}")
@@ -110,13 +124,13 @@ async def read_scene(kube: Kube, namespace: str | None) -> Scene:
         records.list_all(BudgetRecord, scope),
         records.list_all(RolloutRecord, scope),
     )
-    others = [each for found in lists for each in found if isinstance(each, Resource)]
+    others = [obj for found in lists for obj in found if isinstance(obj, Resource)]
     return Scene([*others, *machines], budgets, rollouts)
 
 
 async def selected(kube: Kube, scene: Scene, namespace: str | None, selector: str) -> list[Resource]:
     """The API server reads the selector, so it means what it does to kubectl."""
-    kinds = {each.KIND for each in scene.resources} | {Host.KIND}
+    kinds = {resource.KIND for resource in scene.resources} | {Host.KIND}
     try:
         lists = await asyncio.gather(
             *(kube.list_raw(kind, namespace, labels=selector, only_metadata=True) for kind in kinds)
@@ -125,5 +139,5 @@ async def selected(kube: Kube, scene: Scene, namespace: str | None, selector: st
         if error.status != 400:
             raise
         raise UserError(f"The selector is not valid: {error}.") from None
-    uids = {each["metadata"]["uid"] for found, _ in lists for each in found}
-    return [each for each in scene.resources if each.metadata.uid in uids]
+    uids = {raw["metadata"]["uid"] for found, _ in lists for raw in found}
+    return [resource for resource in scene.resources if resource.metadata.uid in uids]

@@ -1,4 +1,4 @@
-"""Whether Temper's own parts are up, as far as a quick look tells. `temper doctor` looks properly."""
+"""Whether Temper's own parts are up, by quick checks. `temper doctor` does the thorough ones."""
 
 import contextlib
 import os
@@ -25,7 +25,7 @@ def knows_temporal() -> bool:
 
 
 async def reach_temporal() -> "Client":
-    """Only where the person has said where it is: what listens on their own port 7233 is seldom Temper's."""
+    """Needs an explicit address, since a Temporal on a person's own port 7233 is seldom Temper's."""
     if not knows_temporal():
         raise UserError(NO_ADDRESS)
     from temper.clients.temporal import connect_from_environment  # which takes a second to import
@@ -44,7 +44,7 @@ async def worker_outage(client: "Client") -> Problem | None:
         task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
     )
     queue = await client.workflow_service.describe_task_queue(request, timeout=RPC_TIMEOUT)
-    if any(now() - each.last_access_time.ToDatetime(UTC) < NOT_POLLED_FOR for each in queue.pollers):
+    if any(now() - poller.last_access_time.ToDatetime(UTC) < NOT_POLLED_FOR for poller in queue.pollers):
         return None
     message = f"No worker is taking work from the queue {MAIN_QUEUE}."
     return Problem(reason=Reason.NO_WORKER, message=message, remedy="Start temper-worker.")
@@ -52,12 +52,14 @@ async def worker_outage(client: "Client") -> Problem | None:
 
 async def watcher_leases(kube: Kube, home: str) -> list[Json]:
     return [
-        each for each in (await kube.list_raw(LEASE, home))[0] if each["metadata"]["name"].startswith("temper-watcher")
+        lease
+        for lease in (await kube.list_raw(LEASE, home))[0]
+        if lease["metadata"]["name"].startswith("temper-watcher")
     ]
 
 
 async def watcher_outage(kube: Kube, home: str) -> Problem | None:
-    """Nothing is said where its Lease may not be read."""
+    """None, too, if the watcher's Lease may not be read."""
     with contextlib.suppress(KubeError):
         leases = await watcher_leases(kube, home)
         return silent_watcher(leases, now() + timedelta(seconds=await kube.clock_offset())) if leases else None
@@ -65,7 +67,7 @@ async def watcher_outage(kube: Kube, home: str) -> Problem | None:
 
 
 def silent_watcher(leases: list[Json], time: datetime) -> Problem | None:
-    held = [each["spec"] for each in leases if each["spec"].get("holderIdentity") and each["spec"].get("renewTime")]
+    held = [lease["spec"] for lease in leases if lease["spec"].get("holderIdentity") and lease["spec"].get("renewTime")]
     for term in held:
         with contextlib.suppress(ValueError):  # Kubernetes takes the year 0
             if time - datetime.fromisoformat(term["renewTime"]) < NOT_RENEWED_FOR:

@@ -24,7 +24,7 @@ class Explanation(Model):
     chain: list[Finding]
     """From the object that was asked about to the root of its wait."""
     before_the_outage: Problem | None = None
-    """What the root waited for when Temper last looked."""
+    """What the root waited for at its last reconcile."""
     commands: list[str]
     workflow: str
     outages: list[Problem]
@@ -36,7 +36,7 @@ async def explain(kube: Kube, target: str, namespace: str | None, home: str) -> 
     root = finding(links[-1])
     outages = outages_in(scene)
     answer = Explanation(
-        chain=[finding(each) for each in links],
+        chain=[finding(link) for link in links],
         commands=commands_for(scene, links[-1], root.waiting) if root.waiting else [],
         workflow=root.workflow,
         outages=outages,
@@ -47,7 +47,7 @@ async def explain(kube: Kube, target: str, namespace: str | None, home: str) -> 
     seen = [await services.watcher_outage(kube, checked_name(home))]
     if services.knows_temporal():
         seen.append(await _ask_temporal(answer, root))
-    answer.outages += [each for each in seen if each and each.reason not in {other.reason for other in outages}]
+    answer.outages += [outage for outage in seen if outage and outage.reason not in {other.reason for other in outages}]
     return answer
 
 
@@ -78,5 +78,5 @@ async def _waiting_workflow(client: "Client", root: Finding) -> str | None:
     if kind.endswith("machine"):
         own = f"{Attribute.NAMESPACE} = '{root.namespace}' AND {Attribute.MACHINE} = '{name}'"
     query = f"{own} AND {Attribute.WAITING} = '{root.waiting.reason}' AND ExecutionStatus = 'Running'"
-    found = [each async for each in client.list_workflows(query, limit=10, rpc_timeout=services.RPC_TIMEOUT)]
-    return max(found, key=lambda each: each.start_time).id if found else None
+    found = [run async for run in client.list_workflows(query, limit=10, rpc_timeout=services.RPC_TIMEOUT)]
+    return max(found, key=lambda run: run.start_time).id if found else None

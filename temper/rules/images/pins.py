@@ -13,8 +13,8 @@ from temper.state.work import SiteImage
 LOOK_AGAIN = f"{GROUP}/look-again"
 RECHECK_EVERY = timedelta(minutes=10)
 FAULTS = (Reason.IMAGE_UNREACHABLE, Reason.IMAGE_UNSUPPORTED, Reason.CHECKSUM_MISMATCH, Reason.CACHE_FULL)
-# These say nothing against an image that the site has verified before.
-_PASSING = (Reason.IMAGE_FETCHING, Reason.NO_WORKER, Reason.GATEWAY_UNREACHABLE, Reason.CLUSTER_UNREACHABLE)
+# These reasons do not invalidate an image that the site has verified before.
+_TRANSIENT = (Reason.IMAGE_FETCHING, Reason.NO_WORKER, Reason.GATEWAY_UNREACHABLE, Reason.CLUSTER_UNREACHABLE)
 
 
 def without_query(url: str) -> str:
@@ -23,7 +23,7 @@ def without_query(url: str) -> str:
 
 
 def public(image: CachedImage) -> CachedImage:
-    """As a workflow's history or a server may have it."""
+    """Without credentials, so that a workflow's history or a server may hold it."""
     return image.model_copy(update={"url": without_query(image.url), "credentials_secret": None})
 
 
@@ -50,7 +50,7 @@ def begin_verdict(machine_class: MachineClass, secrets: str, earlier: Verdict | 
 
 
 def recheck_round(machine_class: MachineClass, now: datetime) -> int:
-    """It goes up whenever the checksum file is due to be read again, since nobody signals a change of that."""
+    """A counter that rises when the checksum file is due to be read again, since nothing signals a change of it."""
     created = machine_class.metadata.creation_timestamp or now
     is_followed = machine_class.spec.image.may_move and not machine_class.paused
     return max((now - created) // RECHECK_EVERY, 0) if is_followed else 0
@@ -60,7 +60,7 @@ def conclude(so_far: Verdict, answers: list[SiteImage]) -> tuple[Verdict, Proble
     """The verdict, and the first problem of a site: those can end without any change in Kubernetes."""
     verdict = so_far.model_copy(update={"images": {}, "faults": [*so_far.faults], "complete": True})
     if any(answer.problem and answer.problem.reason == Reason.IMAGE_MOVED_ON for answer in answers):
-        # One site can no longer get the pinned image. All move on, so that a class never stands for two.
+        # One site can no longer get the pinned image. All sites drop it, so that a class never has two images.
         verdict.replaced, verdict.pinned, verdict.published, verdict.complete = so_far.pinned, None, None, False
         return verdict, Problem(reason=Reason.IMAGE_FETCHING, message="The image has moved on, and is fetched anew.")
 
@@ -73,7 +73,7 @@ def conclude(so_far: Verdict, answers: list[SiteImage]) -> tuple[Verdict, Proble
             continue
         cause = answer.problem or Problem(reason=Reason.IMAGE_FETCHING, message="It has read another checksum.")
         problem = cause.model_copy(update={"message": f"Site {answer.site}: {cause.message}"})
-        if cause.reason in _PASSING and answer.site in so_far.images:
+        if cause.reason in _TRANSIENT and answer.site in so_far.images:
             verdict.images[answer.site] = so_far.images[answer.site]
             if cause.reason != Reason.IMAGE_FETCHING:
                 continue

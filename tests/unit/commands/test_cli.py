@@ -1,4 +1,4 @@
-"""The command's habits, as far as they need no cluster."""
+"""What all commands have in common, as far as it needs no cluster."""
 
 import io
 import subprocess

@@ -56,8 +56,8 @@ def test_a_machine_that_no_host_fits_leads_only_to_a_host_that_would(zone, root)
     status = MetalMachineStatus(waiting=Wait(reason="NoHostFits", message="", since=START))
     selector = {"matchLabels": {"topology.kubernetes.io/zone": zone}}
     machine = builders.machine(hostSelector=selector).model_copy(update={"status": status})
-    class_snapshot = MachineClass(metadata={"name": "c", "namespace": "default"}, spec=builders.class_snapshot())
-    assert chain(Scene([machine, class_snapshot, waiting_host()], [], []), machine)[-1].name == root
+    machine_class = MachineClass(metadata={"name": "c", "namespace": "default"}, spec=builders.class_snapshot())
+    assert chain(Scene([machine, machine_class, waiting_host()], [], []), machine)[-1].name == root
 
 
 def test_a_name_that_a_machine_shares_with_its_host_means_the_machine():
@@ -128,7 +128,7 @@ def steps_of(run):
     def second(time):
         return time and (time - START).total_seconds()
 
-    return [(each.step, second(each.began), second(each.ended), each.waits) for each in run.steps]
+    return [(span.step, second(span.began), second(span.ended), span.waits) for span in run.steps]
 
 
 def test_a_step_lasts_from_its_first_try_to_its_last_whatever_comes_between():
@@ -175,10 +175,10 @@ def test_a_site_s_wrong_clock_and_a_queue_without_a_worker_are_faults():
     sight, ahead = {"clock": 2, "gatewayUrl": "https://gateway.example", "gatewayClock": -300}, {}
     unserved = {"problem": {"reason": "NoWorker", "message": "Nobody."}}
     found = site_checks(SiteFindings(site="a", redfish={"value": sight}, ansible=unserved), ahead)
-    assert [each.verdict for each in found] == ["ok", "fault", "ok"]
+    assert [check.verdict for check in found] == ["ok", "fault", "ok"]
     assert checks.clocks(ahead).message == "The gateway of a is 300 s behind the API server."
     found = site_checks(SiteFindings(site="a", redfish=unserved, ansible=unserved), ahead)
-    assert [each.verdict for each in found] == ["fault", "fault", "skipped"]
+    assert [check.verdict for check in found] == ["fault", "fault", "skipped"]
 
 
 @pytest.mark.parametrize(("holder", "seconds", "silent"), [("a", 5, False), ("a", 120, True), ("", 5, True)])

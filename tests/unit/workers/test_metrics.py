@@ -28,7 +28,9 @@ def test_the_fleet_is_counted_in_as_many_series_as_an_empty_one():
 
     def series(resources):
         families = census(resources, "all", moment)
-        return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+        return {
+            (sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples
+        }
 
     assert series(fleet).keys() == series([]).keys()
     assert {key: value for key, value in series(fleet).items() if value} == {
@@ -55,8 +57,8 @@ def test_a_step_is_timed_once_and_only_if_its_start_and_end_were_watched(listed_
 
     def totals():
         return [
-            REGISTRY.get_sample_value(f"temper_step_duration_seconds_{each}", {"step": Step.WRITE})
-            for each in ("count", "sum")
+            REGISTRY.get_sample_value(f"temper_step_duration_seconds_{suffix}", {"step": Step.WRITE})
+            for suffix in ("count", "sum")
         ]
 
     before = totals()
@@ -66,7 +68,7 @@ def test_a_step_is_timed_once_and_only_if_its_start_and_end_were_watched(listed_
         facts = builders.MACHINE.model_copy(update={"note": Note(step=step, since=now())})
         record = MachineRecord(metadata={"name": "machine.web", "namespace": "default"}, spec=facts)
         cache._put(Record, ("default", "machine.web"), record.manifest())
-    assert [after - each for after, each in zip(totals(), before, strict=True)] == timed
+    assert [after - earlier for after, earlier in zip(totals(), before, strict=True)] == timed
     assert (
         REGISTRY.get_sample_value("temper_step_duration_seconds_count", {"step": "Running anything on all sets"})
         is None

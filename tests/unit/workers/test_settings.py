@@ -11,7 +11,7 @@ from temper.runtime.sources import read_settings
 
 @pytest.fixture
 def read(tmp_path, monkeypatch):
-    for name in [each for each in os.environ if each.startswith(("TEMPER_", "TEMPORAL_"))]:
+    for name in [variable for variable in os.environ if variable.startswith(("TEMPER_", "TEMPORAL_"))]:
         monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
 
