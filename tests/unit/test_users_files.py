@@ -8,6 +8,7 @@ from unittest.mock import AsyncMock
 import pytest
 import yaml
 
+from activities.hosts.session import read_credentials
 from temper.api.core import Secret
 from temper.api.machine_class import Image
 from temper.api.problems import Reason, Waiting
@@ -15,6 +16,7 @@ from temper.clients.image_login import read_login
 from temper.clients.kubeconfig import connect_with
 from temper.rules.images.checksums import digest_for
 from temper.rules.machines.classes import as_text, public_keys, user_data
+from tests.unit import builders
 
 URL = "https://example.com/amd64/my%20disk.raw?signature=1"
 A, B = "a" * 64, "b" * 64
@@ -185,11 +187,19 @@ def test_a_file_in_another_encoding_is_refused_and_never_altered(read, saved):
         read(saved)
 
 
-def test_an_image_login_that_is_not_text_names_its_secret_and_key():
+def image_login(kube):
+    return read_login(kube, "default", Image(url=URL, checksum=f"sha256:{A}", credentials_secret={"name": "login"}))
+
+
+def bmc_login(kube):
+    return read_credentials(AsyncMock(kube=kube), builders.host())
+
+
+@pytest.mark.parametrize("read", [image_login, bmc_login])
+def test_a_login_that_is_not_text_names_its_secret_and_key(read):
     login = {"username": base64.b64encode(b"me").decode(), "password": base64.b64encode(b"p\xe4ss").decode()}
     kube = AsyncMock(**{"get.return_value": Secret(metadata={"name": "login"}, data=login)})
-    image = Image(url=URL, checksum=f"sha256:{A}", credentials_secret={"name": "login"})
     with pytest.raises(Waiting) as raised:
-        asyncio.run(read_login(kube, "default", image))
+        asyncio.run(read(kube))
     assert raised.value.problem.reason == Reason.SECRET_INVALID
     assert raised.value.problem.message == "Secret login: the key password is not UTF-8 text; save it as UTF-8."

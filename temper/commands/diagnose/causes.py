@@ -146,9 +146,8 @@ def _in_the_way(scene: Scene, machine: MetalMachine) -> Iterator[Resource | None
         record.spec for record in scene.budgets if (record.namespace, record.spec.name) == (machine.namespace, own)
     )
     holders = {slot.machine for budget in budgets for slot in budget.slots}
-    for member in _members(
-        scene, machine.namespace, {node_set.name for node_set in sets if budget_name(node_set) == own}
-    ):
+    sharing = {node_set.name for node_set in sets if budget_name(node_set) == own}
+    for member in _members(scene, machine.namespace, sharing):
         wait = wait_of(member)
         is_down = member.status and member.status.phase in (Phase.UNKNOWN, Phase.FAILED)
         if member.name in holders or (is_down and wait and wait.reason != Reason.AWAITING_BUDGET):
