@@ -11,6 +11,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from temper.api.fields import Shaped
 from temper.api.problems import UserError
+from temper.rules.machines.classes import as_text
 
 MAX_FILE_BYTES = 4 * 2**20
 STANDARD_VARIABLES = {
@@ -22,7 +23,7 @@ STANDARD_VARIABLES = {
     "temporal_key_file": "TEMPORAL_TLS_CLIENT_KEY_PATH",
     "temporal_server_name": "TEMPORAL_TLS_SERVER_NAME",
 }
-"""Those of Temporal's own tools. They count where Temper's own settings are silent."""
+"""The variables of Temporal's own tools. Each applies only if Temper's own setting is not given."""
 
 
 def _holds_certificates(file: Path) -> Path:
@@ -78,7 +79,9 @@ class TemporalAccess(BaseSettings):
     @model_validator(mode="before")
     @classmethod
     def _with_standard_variables(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, each in STANDARD_VARIABLES.items() if (value := os.environ.get(each))} | given
+        return {
+            name: value for name, variable in STANDARD_VARIABLES.items() if (value := os.environ.get(variable))
+        } | given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -102,7 +105,7 @@ class TemporalAccess(BaseSettings):
         return any((*files, self.temporal_server_name, os.environ.get("TEMPORAL_API_KEY")))
 
     def credentials(self) -> Credentials:
-        """As the files hold them now."""
+        """Reads the files anew, so that rotated credentials are picked up."""
         cert, key = _read(self.temporal_cert_file), _read(self.temporal_key_file)
         if self.temporal_cert_file:
             try:
@@ -115,7 +118,10 @@ class TemporalAccess(BaseSettings):
 
     def _api_key(self) -> str | None:
         filed = _read(self.temporal_api_key_file)
-        key = os.environ.get("TEMPORAL_API_KEY") or None if filed is None else filed.decode("utf-8-sig", "replace")
+        try:
+            key = (os.environ.get("TEMPORAL_API_KEY") or None) if filed is None else as_text(filed)
+        except ValueError as error:
+            raise UserError(f"{self.temporal_api_key_file} {error}.") from None
         if key is not None and not (key.isascii() and len(key.split()) == 1 and key.strip().isprintable()):
             raise UserError(f"{self.temporal_api_key_file or 'TEMPORAL_API_KEY'} must hold one API key, and no more.")
         return key and key.strip()
