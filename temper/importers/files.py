@@ -1,11 +1,9 @@
 """Tells what kind of file one is, and reads it."""
 
-import codecs
+import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-
-import charset_normalizer
 
 from temper.importers.findings import Finding, Findings, Level, Place, Unreadable
 from temper.importers.read_table import NO_HEADER, records, separator_of, text_rows
@@ -14,7 +12,7 @@ from temper.importers.source import Field, Origin
 
 MAX_BYTES = 128 * 2**20
 STDIN = "-"
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
+_NOT_TEXT = 'It is not text in UTF-8 or UTF-16. Save it as UTF-8, which Excel calls "CSV UTF-8".'
 
 
 def read(file: str, findings: Findings) -> Iterator[Field]:
@@ -44,7 +42,7 @@ def _parse(file: str, saved: bytes, findings: Findings) -> Iterator[Field]:
         return
     if saved.startswith(b"\xd0\xcf\x11\xe0"):
         raise Unreadable(Place(file), "It is an old or an encrypted workbook. Save it as plain xlsx, or as CSV.")
-    text, suffix = _decode(file, saved, findings), Path(file).suffix.lower()
+    text, suffix = _decode(file, saved), Path(file).suffix.lower()
     if not text.strip():
         findings.add(Finding(Level.SKIPPED, Place(file), "It is empty."))
     elif suffix in (".csv", ".tsv") or (suffix not in (".yaml", ".yml", ".json") and _is_table(text)):
@@ -60,15 +58,12 @@ def _is_table(text: str) -> bool:
     return "apiVersion" not in text and separator_of(text) is not None
 
 
-def _decode(file: str, saved: bytes, findings: Findings) -> str:
-    # Passwords look like noise, so no encoding may be turned down, or preferred, for how the text looks.
-    found = charset_normalizer.from_bytes(saved, cp_isolation=_ENCODINGS, threshold=1000, preemptive_behaviour=False)
-    readings = {name: each for each in found for name in each.could_be_from_charset}
-    encoding = next((name for name in _ENCODINGS if name in readings), None)
-    if encoding is None or "\0" in (text := str(readings[encoding])):
-        raise Unreadable(Place(file), "It is not text in UTF-8, Windows-1252, or UTF-16 with a BOM. Save it as UTF-8.")
-    if encoding == "cp1252":
-        if saved.startswith(codecs.BOM_UTF8):
-            raise Unreadable(Place(file), "It mixes UTF-8 with another encoding. Save it as UTF-8.")
-        findings.add(Finding(Level.NOTE, Place(file), "It is not UTF-8, and is read as Windows-1252."))
-    return text.removeprefix("\ufeff")
+def _decode(file: str, saved: bytes) -> str:
+    """Only Unicode: the bytes do not tell one code page from another, and a wrong guess would alter a password."""
+    try:
+        text = saved.decode(json.detect_encoding(saved))
+    except UnicodeDecodeError as error:
+        raise Unreadable(Place(file, error.object.count(b"\n", 0, error.start) + 1), _NOT_TEXT) from None
+    if "\0" in text:
+        raise Unreadable(Place(file), _NOT_TEXT)
+    return text

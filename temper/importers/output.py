@@ -93,7 +93,7 @@ class Output:
             yield yaml.dump(manifest, Dumper=_Dumper, sort_keys=False, explicit_start=True, width=2**20)
 
 
-class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+class _Dumper(yaml.CSafeDumper):
     def ignore_aliases(self, data: object) -> bool:
         return True
 
@@ -102,7 +102,7 @@ class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[mi
 _NOT_TEXT_TO_KUBECTL = re.compile(r"[yYnN]|[-+]?[0-9_]*\.?[0-9_]*([eE][-+]?[0-9]+)?|[-+]?0[xXoObB]\w+|[0-9]{4}-[0-9].*")
 
 
-def _text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
+def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
     style = "|" if "\n" in text else "'" if _NOT_TEXT_TO_KUBECTL.fullmatch(text[:100]) else None
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 

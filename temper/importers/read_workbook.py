@@ -6,17 +6,29 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
+from xml.etree.ElementTree import iterparse
 
 import openpyxl
 from openpyxl.utils import range_boundaries
+from openpyxl.xml.constants import SHEET_MAIN_NS
 
 from temper.importers.findings import Finding, Findings, Level, Place, Unreadable
 from temper.importers.read_table import NO_HEADER, Row, check_size, records
 from temper.importers.source import Field, Raw
 
 MAX_UNPACKED = 512 * 2**20
-_END_OF_FILLED_ROW = re.compile(rb"</c>(?:<c [^>]*/>)*+</row>")
+_ROW, _FORMULA, _MERGED = (f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "f", "mergeCell"))
+
+
+@dataclass
+class _Survey:
+    """What openpyxl does not tell of a sheet that it streams."""
+
+    merged: dict[tuple[int, int], int] = field(default_factory=dict)
+    """The last row of each merged range, by the row number and the column index of its first cell."""
+    has_formulas: bool = False
 
 
 def workbook_records(file: str, saved: bytes, findings: Findings) -> list[Field]:
@@ -48,21 +60,35 @@ def _records(file: str, saved: bytes, findings: Findings) -> list[Field]:
     return found
 
 
+def _survey(name: str, sheet: Any) -> _Survey:
+    """Also refuses a sheet that is too large, before openpyxl takes many times as long to read it."""
+    survey, filled_rows, cells = _Survey(), 0, 0
+    with sheet._get_source() as source:
+        for _, element in iterparse(source):  # load_workbook has refused XML that defines entities
+            if element.tag == _ROW:
+                filled_rows += any(len(cell) for cell in element)
+                cells += len(element)
+                check_size(name, filled_rows, cells)
+                element.clear()
+            elif element.tag == _FORMULA:
+                survey.has_formulas = True
+            elif element.tag == _MERGED:
+                left, top, _, bottom = range_boundaries(element.attrib["ref"])
+                if left and top and bottom:
+                    survey.merged[top, left - 1] = bottom
+    return survey
+
+
 def _rows(name: str, sheet: Any, formulas: Any) -> Iterator[Row]:
-    with sheet._get_source() as source:  # a sheet that is streamed does not tell its merged cells
-        xml = source.read()
-    # Counted before it is parsed, which is slow. The XML leaves out empty cells, so they are counted again below.
-    check_size(name, sum(1 for _ in _END_OF_FILLED_ROW.finditer(xml)), xml.count(b"<c "))
-    ranges = (range_boundaries(each.decode()) for each in re.findall(rb'mergeCell ref="(\w+:\w+)"', xml))
-    merged = {(top, left - 1): bottom for left, top, _, bottom in ranges if left and bottom}
-    for each in (sheet, formulas):
-        each.reset_dimensions()  # some programs write wrong ones
-    written = formulas.iter_rows(values_only=True) if re.search(rb"[<:]f[ >]", xml) else itertools.repeat(())
+    survey = _survey(name, sheet)
+    for view in (sheet, formulas):
+        view.reset_dimensions()  # some programs write wrong ones
+    written = formulas.iter_rows(values_only=True) if survey.has_formulas else itertools.repeat(())
     spanning: dict[int, tuple[Raw, int]] = {}
     seen = 0
     for number, (cells, sources) in enumerate(zip(sheet.iter_rows(), written, strict=False), 1):
         seen += len(cells) + len(spanning) + 10
-        check_size(name, 0, seen)
+        check_size(name, 0, seen)  # the survey saw no empty cells, since the XML leaves them out
         row = [_cell(cell, number) for cell in cells]
         for index, source in enumerate(sources):
             if source is not None and cells[index].value is None and cells[index].data_type != "str":
@@ -71,7 +97,7 @@ def _rows(name: str, sheet: Any, formulas: Any) -> Iterator[Row]:
         for index, (first, _) in spanning.items() if any(cell.value for cell in row) else ():
             row += [Raw(None, number)] * (index + 1 - len(row))
             row[index] = Raw(first.value, number, first.typed, first.flaw)
-        spanning |= {i: (cell, merged[number, i]) for i, cell in enumerate(row) if (number, i) in merged}
+        spanning |= {i: (cell, last) for i, cell in enumerate(row) if (last := survey.merged.get((number, i)))}
         while row and row[-1].value is None:
             row.pop()
         yield row

@@ -8,7 +8,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from temper.importers import files, importer, read_yaml
-from temper.importers.findings import Findings, Level
+from temper.importers.findings import Findings, Level, Unreadable
 from temper.importers.job import Options
 from tests.unit.importing import INPUTS, edited, imported, saved
 
@@ -261,6 +261,9 @@ CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
         (CHAIN, "nested more than"),
         ("[" * 200_000, "nest"),
         ("a: &a [*a]", "no anchor that ends before it"),
+        ("a: 1\npassword: *hunter2", ":2: error: This alias has no anchor"),
+        ("a: &hunter 1\nb: &hunter 2", ":2: error: An earlier anchor in this document has the same name"),
+        ("a: {<<: hunter2}", "Only mappings can be merged"),
         ("kind: A\nkind: B", ":2: error: This key is also on line 1"),
         ("kind: Secret\npassword: 'hunter2", "not valid YAML"),
         ("password: {{ hunter2 }}", "render it first"),
@@ -273,6 +276,34 @@ def test_yaml_that_cannot_be_read_says_why(tmp_path, text, words):
     (line,) = imported(saved(tmp_path, "a.yaml", text)).lines
     assert words in line
     assert "hunter" not in line
+
+
+@pytest.mark.parametrize("innermost", ["", "x"])
+def test_yaml_may_be_nested_up_to_the_limit(innermost):
+    def nested(levels):
+        return list(read_yaml.documents("a.yaml", "[" * levels + innermost + "]" * levels))
+
+    assert nested(100)
+    with pytest.raises(Unreadable, match="nested more than 100"):
+        nested(101)
+
+
+def test_quotes_tags_aliases_and_merges_mean_what_they_do_to_kubectl(tmp_path):
+    text = "---\n---\na: &a {b: 010, c: '010', d: !!str 010, e: ~, f: 'null'}\ng: {<<: *a, b: no}\n"
+    empty, document = files.read(str(saved(tmp_path, "a.yaml", text)), Findings())
+    anchored = {"b": 8, "c": "010", "d": "010", "e": None, "f": "null"}
+    assert (empty.take_json(), document.take_json()) == (None, {"a": anchored, "g": anchored | {"b": False}})
+
+
+def test_a_value_with_an_unknown_tag_is_refused(tmp_path):
+    printed = imported(edited(tmp_path, "tinkerbell.yaml", "iface_name: back", "iface_name: !vault back"))
+    assert printed.said("error", "iface_name", "a tag that Kubernetes does not know")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_manifest_as_powershell_saves_it_gives_the_same(tmp_path, encoding):
+    content = METAL3.read_text().replace("\n", "\r\n").encode(encoding)
+    assert imported(saved(tmp_path, "metal3.yaml", content)) == imported(METAL3)
 
 
 def test_too_many_values_are_refused(monkeypatch):

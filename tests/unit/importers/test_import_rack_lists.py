@@ -83,7 +83,7 @@ def test_eks_anywheres_columns_are_read_and_an_address_with_no_machine_is_report
 @seed(1)
 @settings(max_examples=60, deadline=None)
 @given(
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     delimiter=st.sampled_from(",;\t"),
     end=st.sampled_from(["\n", "\r\n", "\r"]),
     title=st.sampled_from([str, str.upper, lambda text: text.replace("_", " ").title()]),
@@ -104,13 +104,19 @@ def test_a_list_as_people_save_it_gives_the_same(
 
 @seed(1)
 @settings(max_examples=150, deadline=None)
-@given(st.text("aZ09 ,;\"'#=\\äßÿé€—™¤½", min_size=1), st.sampled_from(["utf-8", "utf-16", "cp1252"]))
+@given(st.text("aZ09 ,;\"'#=\\äßÿé€—™¤½", min_size=1), st.sampled_from(["utf-8", "utf-16-le", "utf-16-be"]))
 def test_a_password_arrives_as_it_is(tmp_path_factory, password, encoding):
-    text = as_text([SHORT, ["a", "192.0.2.1", "root", f"x{password}x"]])
+    text = "\ufeff" + as_text([SHORT, ["a", "192.0.2.1", "root", f"x{password}x"]])
     printed = imported(saved(tmp_path_factory.getbasetemp(), "a.csv", text.encode(encoding)))
-    if encoding == "cp1252" and text.encode(encoding).decode(errors="ignore").encode() == text.encode(encoding):
-        password = password.encode(encoding).decode()  # the same bytes are UTF-8 too
     assert printed.secret("a-bmc")["password"] == f"x{password}x"
+
+
+@pytest.mark.parametrize(("password", "encoding"), [("Grüße", "cp1252"), ("hasło", "cp1250"), ("пароль", "cp1251")])
+def test_a_code_page_is_refused_and_not_guessed(tmp_path, password, encoding):
+    text = as_text([SHORT, ["a", "192.0.2.1", "root", "plain"], ["b", "192.0.2.2", "root", password]])
+    printed = imported(saved(tmp_path, "a.csv", text.encode(encoding)))
+    assert printed.text == ""
+    assert printed.said("error", "a.csv:3:", "not text in UTF-8", "CSV UTF-8")
 
 
 def test_all_faults_come_at_once_and_quote_no_value(tmp_path):
@@ -150,7 +156,9 @@ def test_all_faults_come_at_once_and_quote_no_value(tmp_path):
         ("name,mac\na,00:00:5e:00:53:01\n", "lacks the column bmc_address"),
         ("name,hostname,bmc\na,b,192.0.2.1\n", "same as column A"),
         ('name,bmc\na,"192.0.2.1\nb,192.0.2.2\n', "row 2: error: A quote is not closed"),
-        ("name,bmc\na,192.0.2.1\n".encode("utf-16-le"), "Save it as UTF-8"),
+        ("name,bmc\na,192.0.2.1\n".encode("utf-16")[:-1], "Save it as UTF-8"),
+        (b"\xef\xbb\xbfname,bmc\n\xe4,192.0.2.1\n", "a.csv:2: error: It is not text"),
+        (b"name,bmc\na,192.0.2.1\0\n", "Save it as UTF-8"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", "old or an encrypted workbook"),
         (b"PK\x03\x04 cut short", "damaged"),
     ],
@@ -202,12 +210,22 @@ def test_past_a_limit_it_is_refused(tmp_path, monkeypatch, module, limit, words)
     assert module is read_workbook or imported(RACK).said("error", words)
 
 
-def test_a_workbook_may_not_define_entities(tmp_path):
-    with zipfile.ZipFile(workbook(tmp_path, ROWS)) as source, zipfile.ZipFile(tmp_path / "b.xlsx", "w") as target:
+def rewritten(file, old, new):
+    with zipfile.ZipFile(file) as source, zipfile.ZipFile(file.with_name("b.xlsx"), "w") as target:
+        assert old in source.read("xl/worksheets/sheet1.xml")
         for name in source.namelist():
-            entity = b'<!DOCTYPE a [<!ENTITY b "c">]><worksheet'
-            target.writestr(name, source.read(name).replace(b"<worksheet", entity))
-    assert imported(tmp_path / "b.xlsx").said("error", "damaged")
+            target.writestr(name, source.read(name).replace(old, new))
+    return file.with_name("b.xlsx")
+
+
+def test_a_workbook_may_not_define_entities(tmp_path):
+    file = rewritten(workbook(tmp_path, ROWS), b"<worksheet", b'<!DOCTYPE a [<!ENTITY b "c">]><worksheet')
+    assert imported(file).said("error", "damaged")
+
+
+def test_merged_cells_are_found_however_the_xml_is_spelled(tmp_path):
+    file = workbook(tmp_path, ROWS, lambda sheet: sheet.merge_cells("J2:J3"))
+    assert imported(rewritten(file, b' ref="J2:J3"', b"\n  ref='J2:J3'")).text == imported(RACK).text
 
 
 def test_the_command_prints_manifests_and_findings_apart_and_tells_by_its_status(tmp_path):
