@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import yaml
@@ -47,11 +48,10 @@ _Loader.add_implicit_resolver(_PLAIN, re.compile(""), None)
 
 
 def documents(file: str, text: str) -> Iterator[Raw]:
-    converter = _Converter(file)
+    text = _ESCAPES.sub(_as_one, text) if _JSON.match(text) else text
     try:
-        loader = _Loader(file, _ESCAPES.sub(_as_one, text) if _JSON.match(text) else text)
-        while loader.check_node():
-            yield converter.document(loader.get_node())
+        roots = yaml.compose_all(text, partial(_Loader, file))  # type: ignore[arg-type]
+        yield from map(_Converter(file).document, roots)
     except ComposerError as error:
         message = _SECOND_ANCHOR if error.context else _NO_ANCHOR
         raise Unreadable(Place(file, error.problem_mark.line + 1 if error.problem_mark else 0), message) from None
@@ -136,10 +136,10 @@ def _mapping(file: str, parts: list[Raw]) -> dict[str, Raw]:
         if not isinstance(key.value, str):
             raise Unreadable(Place(file, key.line), "A key must be text. If this is a {{ template }}, render it first.")
         if key.value == "<<" and key.typed:
-            for each in value.value if isinstance(value.value, list) else [value]:
-                if not isinstance(each.value, dict):
+            for source in value.value if isinstance(value.value, list) else [value]:
+                if not isinstance(source.value, dict):
                     raise Unreadable(Place(file, key.line), "Only mappings can be merged with <<.")
-                merged = each.value | merged
+                merged = source.value | merged
         elif key.value in own:
             message = f"This key is also on line {own[key.value].line}. Remove one, or put --- between the objects."
             raise Unreadable(Place(file, key.line), message)
