@@ -31,7 +31,7 @@ def convert_all(job: Job) -> None:
 
 
 def _network(job: Job, source: Manifest, network: Field) -> dict[str, str]:
-    """Returns its own name, and Temper's, which is the prefix of its Ansible variables."""
+    """Maps the network's name in the NetConfig to Temper's, which is the prefix of its Ansible variables."""
     own_name = network["name"].need(values.network_name)
     name = network["serviceNetwork"].take(values.network_name) or own_name
     if not own_name or not name:
@@ -43,8 +43,10 @@ def _network(job: Job, source: Manifest, network: Field) -> dict[str, str]:
         if cidr is None:
             continue
         draft = job.subnets.draft(subnet, source.namespace, name, cidr, f"{own_name}-{label}")
-        for each in subnet["allocationRanges"].items():
-            if span := each.build(Range, start=each["start"].need(values.ip), end=each["end"].need(values.ip)):
+        for allocation in subnet["allocationRanges"].items():
+            if span := allocation.build(
+                Range, start=allocation["start"].need(values.ip), end=allocation["end"].need(values.ip)
+            ):
                 draft.ranges.append(span)
         for address in subnet["excludeAddresses"].take_all(values.ip):
             job.subnets.in_use(source.namespace, address)
@@ -53,7 +55,9 @@ def _network(job: Job, source: Manifest, network: Field) -> dict[str, str]:
         draft.agree(subnet["gateway"], "gateway", subnet["gateway"].take(values.ip))
         draft.agree(subnet["vlan"], "vlan", subnet["vlan"].take(values.vlan))
         draft.agree(network["mtu"], "mtu", network["mtu"].take(values.mtu))
-        draft.agree(subnet["routes"], "routes", [found for each in subnet["routes"].items() if (found := _route(each))])
+        draft.agree(
+            subnet["routes"], "routes", [found for entry in subnet["routes"].items() if (found := _route(entry))]
+        )
     return {own_name: name}
 
 
@@ -93,13 +97,13 @@ def _files(job: Job, source: Manifest) -> list[FileSource]:
             found.append(entry.build(FileSource, optional=ref.optional, **{key: {"name": ref.name}}))
     for older, key, copy in (("configMaps", "configMapRef", job.config_map), ("secrets", "secretRef", job.secret)):
         found += [
-            each.build(FileSource, **{key: {"name": name}})
-            for each in spec[older].items()
-            if (name := copy(source, each))
+            entry.build(FileSource, **{key: {"name": name}})
+            for entry in spec[older].items()
+            if (name := copy(source, entry))
         ]
     if found:
         spec.note("The playbook finds its files in {{ temper_files }}/NAME, not in /var/lib/openstack/configs.")
-    return [each for each in found if each]
+    return [file for file in found if file]
 
 
 def _deployment(job: Job, source: Manifest) -> None:
@@ -108,7 +112,7 @@ def _deployment(job: Job, source: Manifest) -> None:
         source.status["deployed"].skip("It has finished, and as a NodeRollout it would run again.")
         return
     limit = _words(spec["ansibleLimit"], "[,:]")
-    if spec["ansibleLimit"] and not (limit and all(re.fullmatch(r"[-a-z0-9.*?]+", each) for each in limit)):
+    if spec["ansibleLimit"] and not (limit and all(re.fullmatch(r"[-a-z0-9.*?]+", word) for word in limit)):
         spec["ansibleLimit"].skip("A rollout's limit takes only names with * and ?. Without it, it would run on all.")
         return
     node_sets = spec["nodeSets"].take_all(values.name)
@@ -119,8 +123,8 @@ def _deployment(job: Job, source: Manifest) -> None:
     variables, secret = dataplane_variables.open_variables(spec["ansibleExtraVars"])
     for name in (name for name, value in variables.items() if "{{" in str(value)):
         spec["ansibleExtraVars"][name].note("It reaches Ansible as text. A template belongs under the set's vars.")
-    for each in secret.values():
-        each.drop("It seems to hold a password. Put that in a Secret, under the set's varsFrom.")
+    for variable in secret.values():
+        variable.drop("It seems to hold a password. Put that in a Secret, under the set's varsFrom.")
     made = spec.build(
         NodeRolloutSpec,
         node_sets=node_sets,
@@ -130,12 +134,12 @@ def _deployment(job: Job, source: Manifest) -> None:
         skip_tags=_words(spec["ansibleSkipTags"], ","),
         extra_vars=variables,
     )
-    # Its playbooks may reboot, whatever its `disruption` says.
+    # Paused, because its playbooks may reboot servers whatever its `disruption` says.
     job.output.add(source.root, NodeRollout, flagged(source.metadata(), pause=True), made)
 
 
 def _machines_named(job: Job, source: Manifest, word: str, node_sets: list[str]) -> list[str]:
-    """Ansible's limit also takes groups, and a rollout's only machines."""
+    """Ansible's limit may name a group, but a rollout's names only machines, so a set stands for its members."""
     if word in node_sets:
         node_set = job.output.get(NodeSet, source.namespace, word)
         return list(node_set.spec.members) if node_set else []
@@ -143,4 +147,4 @@ def _machines_named(job: Job, source: Manifest, word: str, node_sets: list[str])
 
 
 def _words(text: Field, separator: str) -> list[str]:
-    return [each.strip() for each in re.split(separator, text.take(str) or "") if each.strip()]
+    return [word.strip() for word in re.split(separator, text.take(str) or "") if word.strip()]

@@ -49,7 +49,7 @@ def convert(job: Job, source: Manifest, networks: dict[str, str]) -> None:
 
 
 def _member_name(key: str, node: Field) -> str | None:
-    """As in the operator's inventory."""
+    """The first label of the host name, which is the node's name in the operator's inventory."""
     name, dot, _ = (node["hostName"].take(str) or key).lower().partition(".")
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
         (node["hostName"] or node).error("It must be a host name: at most 63 letters, digits and dashes.")
@@ -60,10 +60,10 @@ def _member_name(key: str, node: Field) -> str | None:
 
 
 def _hosts(job: Job, source: Manifest) -> dict[str, Host]:
-    """By member. The operator labels each BareMetalHost that it takes, and keeps those in another namespace."""
+    """Each member's Host, found by the operator's label alone, since BareMetalHosts are in another namespace."""
     label = f"{source.key[1]}-osbms-hostname"
-    hosts = (each for each in job.output if isinstance(each, Host) and label in each.metadata.labels)
-    return {each.metadata.labels[label].lower().partition(".")[0]: each for each in hosts}
+    hosts = (made for made in job.output if isinstance(made, Host) and label in made.metadata.labels)
+    return {host.metadata.labels[label].lower().partition(".")[0]: host for host in hosts}
 
 
 def _member(
@@ -99,7 +99,7 @@ def _member(
 
 
 def _addresses(job: Job, source: Manifest, name: str, node: Field, networks: dict[str, str]) -> dict[str, list[str]]:
-    """Those that are fixed, and those that the status shows it was given."""
+    """The node's address on each network: its fixedIP, or else the one in the set's status."""
     reported = source.status["allIPs"] or source.status["AllIPs"]
     given = reported[node["hostName"].text] or reported[name]
     known = {network.lower(): address for network, address in given.entries().items()}
@@ -113,7 +113,7 @@ def _addresses(job: Job, source: Manifest, name: str, node: Field, networks: dic
         if not cell:
             entry.drop("Its address is not known. Import the set with its status, or give a fixedIP.")
         elif (address := cell.take(values.ip)) and (network := entry["name"].need(values.network_name)):
-            entry["subnetName"].account_for()  # the address tells it
+            entry["subnetName"].account_for()  # the address implies the subnet
             job.output.claim(cell, "IP address", source.namespace, address)
             job.subnets.in_use(source.namespace, address)
             found[networks.get(network, network)] = [address]
@@ -151,6 +151,6 @@ def _services(job: Job, source: Manifest) -> list[ServiceRef]:
     if not listed:
         listed.note("The operator's default services are not known here. List those that the set is to run.")
     names = list(dict.fromkeys(listed.take_all(values.name)))
-    if missing := [each for each in names if not job.manifests.find(SERVICE, source, each)]:
+    if missing := [name for name in names if not job.manifests.find(SERVICE, source, name)]:
         listed.note(f"These services are not among the input, and need a NodeService: {', '.join(missing)}.")
-    return [ServiceRef(name=each) for each in names]
+    return [ServiceRef(name=name) for name in names]

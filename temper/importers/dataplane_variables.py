@@ -17,39 +17,43 @@ _URL_WITH_LOGIN = re.compile(r"://[^/\s:@]+:[^/\s@{]+@")
 
 
 def _holds_password(name: str, value: Any, *, suspect: bool = False) -> bool:
-    """By its name. A template only says where the password is."""
+    """Judged by the name, or by a login in a URL. A template does not count: it only refers to a password."""
     suspect = suspect or bool(_SECRET_NAME.search(name))
     if isinstance(value, dict):
-        return any(_holds_password(key, each, suspect=suspect) for key, each in value.items())
+        return any(_holds_password(key, inner, suspect=suspect) for key, inner in value.items())
     if isinstance(value, list):
-        return any(_holds_password(name, each, suspect=suspect) for each in value)
+        return any(_holds_password(name, inner, suspect=suspect) for inner in value)
     if value in (None, "") or isinstance(value, bool):
         return False
     return (suspect and "{{" not in str(value)) or bool(_URL_WITH_LOGIN.search(str(value)))
 
 
 def open_variables(variables: Field) -> tuple[Json, dict[str, Field]]:
-    """Those that may stand in a spec, and those that hold a password."""
-    found = {name: (each, each.take_json()) for name, each in variables.entries().items()}
-    secret = {name: each for name, (each, value) in found.items() if _holds_password(name, value)}
+    """Splits the variables into those that may stand in a spec, and those that hold a password."""
+    found = {name: (variable, variable.take_json()) for name, variable in variables.entries().items()}
+    secret = {name: variable for name, (variable, value) in found.items() if _holds_password(name, value)}
     return {name: value for name, (_, value) in found.items() if name not in secret}, secret
 
 
 def settings(job: Job, source: Manifest, ansible: Field, owner: str) -> Json:
-    """What a set and a member have in common."""
+    """The Ansible settings that both a set and a member can have."""
     variables, secret = open_variables(ansible["ansibleVars"])
-    sources = [found for each in ansible["ansibleVarsFrom"].items() if (found := _vars_from(job, source, each))]
+    sources = [found for entry in ansible["ansibleVarsFrom"].items() if (found := _vars_from(job, source, entry))]
     movable = {
-        name: each for name, each in secret.items() if each.text and "{{" not in each.text and name.isidentifier()
+        name: variable
+        for name, variable in secret.items()
+        if variable.text and "{{" not in variable.text and name.isidentifier()
     }
-    for name, each in secret.items():
+    for name, variable in secret.items():
         if name in movable:
-            each.note("It looks like a password, so it is moved to a Secret, which varsFrom names.")
+            variable.note("It looks like a password, so it is moved to a Secret, which varsFrom names.")
         else:
-            each.drop("It seems to hold a password. Put that in a Secret under varsFrom, and refer to its variable.")
+            variable.drop(
+                "It seems to hold a password. Put that in a Secret under varsFrom, and refer to its variable."
+            )
     if movable and source.name:
         metadata = Metadata(name=f"{owner}-vars", namespace=source.namespace)
-        job.output.add_secret(ansible, metadata, {name: each.text.encode() for name, each in movable.items()})
+        job.output.add_secret(ansible, metadata, {name: variable.text.encode() for name, variable in movable.items()})
         sources.append(ansible.build(VarsFrom, secret_ref={"name": metadata.name}) or VarsFrom())
     return {
         "user": ansible["ansibleUser"].take(str),

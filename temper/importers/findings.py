@@ -1,4 +1,4 @@
-"""What an import has to say, each with its place. No finding quotes a value: any of them may be a password."""
+"""The notes and errors of an import, with their places. No finding quotes a value: any of them may be a password."""
 
 import itertools
 import re
@@ -56,21 +56,26 @@ class Findings:
         self._all[finding] = None
 
     def count(self, level: Level) -> int:
-        return sum(each.level == level for each in self)
+        return sum(finding.level == level for finding in self)
 
     def lines(self) -> Iterator[str]:
-        """The gravest last, where they are seen. What is said of the same field of many objects is one line."""
+        """Errors come last, so that they do not scroll away. The same finding on many objects makes one line."""
         alike: dict[tuple[object, ...], list[Finding]] = {}
-        for each in sorted(self, key=lambda each: (list(Level).index(each.level), each.place.file, each.place.line)):
-            field = re.sub(r"\[\d+]", "", each.place.path)
-            alike.setdefault((each.level, each.place.file, each.place.kind, field, each.message), []).append(each)
+        for finding in sorted(self, key=_by_level_and_place):
+            place = finding.place
+            field = re.sub(r"\[\d+]", "", place.path)
+            alike.setdefault((finding.level, place.file, place.kind, field, finding.message), []).append(finding)
         for first, *others in alike.values():
             place = first.place
             subject = ", ".join(filter(None, [f"{place.kind} {place.name}".strip(), place.path]))
             parts = (str(place), first.level, subject, first.message)
             line = ": ".join(one_line(part) for part in parts if part)
-            numbers = sorted({each.place.line for each in others})
+            numbers = sorted({other.place.line for other in others})
             yield f"{line} Likewise {place.unit}{'s' * (len(numbers) > 1)} {_runs(numbers)}." if numbers else line
+
+
+def _by_level_and_place(finding: Finding) -> tuple[int, str, int]:
+    return list(Level).index(finding.level), finding.place.file, finding.place.line
 
 
 def _runs(numbers: list[int]) -> str:

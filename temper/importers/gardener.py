@@ -17,8 +17,8 @@ _OF_THE_CLASS = {
 
 
 def convert_all(job: Job) -> None:
-    for each in job.manifests.use_all("MachineDeployment.machine.sapcloud.io"):
-        _convert(job, each)
+    for deployment in job.manifests.use_all("MachineDeployment.machine.sapcloud.io"):
+        _convert(job, deployment)
 
 
 def _convert(job: Job, source: Manifest) -> None:

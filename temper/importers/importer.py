@@ -29,15 +29,15 @@ class Result:
         return None
 
     def summary(self) -> list[str]:
-        kinds = Counter(each.KIND.name for each in self.output)
+        kinds = Counter(made.KIND.name for made in self.output)
         lines = [f"Made {', '.join(_counted(count, kind) for kind, count in kinds.items())}."]
         dropped, skipped = self.findings.count(Level.DROPPED), self.findings.count(Level.SKIPPED)
         lines[0] += f" Dropped {_counted(dropped, 'field')}." if dropped else ""
         lines[0] += f" Skipped {_counted(skipped, 'object')}." if skipped else ""
-        resources = [each for each in self.output if isinstance(each, Resource)]
-        if protected := sum(each.protected and each.KIND.name == "Host" for each in resources):
+        resources = [made for made in self.output if isinstance(made, Resource)]
+        if protected := sum(resource.protected and resource.KIND.name == "Host" for resource in resources):
             lines.append(f"Protected: {_counted(protected, 'Host')}. `temper host adopt HOST` keeps what runs on one.")
-        if paused := Counter(each.KIND.name for each in resources if each.paused):
+        if paused := Counter(resource.KIND.name for resource in resources if resource.paused):
             listed = ", ".join(_counted(count, kind) for kind, count in paused.items())
             lines.append(f"Paused: {listed}. Removing the annotation {GROUP}/paused lets one act on servers.")
         return lines
@@ -48,11 +48,11 @@ def run(paths: list[str], options: Options) -> Result:
     job = Job(options, Manifests(options.namespace))
     rows = []
     for path in dict.fromkeys(paths):
-        for each in files.read(path, findings):
-            if each.origin.unit == "row":
-                rows.append(each)
+        for entry in files.read(path, findings):
+            if entry.origin.unit == "row":
+                rows.append(entry)
             else:
-                job.manifests.add(each)
+                job.manifests.add(entry)
     for row in rows:
         rack_list.convert(job, row)
         row.report_rest()

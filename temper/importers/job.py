@@ -30,24 +30,24 @@ class Job:
     output: Output = field(default_factory=Output)
     subnets: Subnets = field(default_factory=Subnets)
 
-    def secret(self, user: Manifest, name: Field, namespace: str = "", keys: tuple[str, ...] = ()) -> str | None:
-        """The name by which to refer to a Secret. One that is among the input is copied to the user's namespace."""
-        wanted, found = self._referred_to("Secret", user, name, namespace)
+    def secret(self, referrer: Manifest, name: Field, namespace: str = "", keys: tuple[str, ...] = ()) -> str | None:
+        """The name by which to refer to a Secret, which is copied to the referrer's namespace if it is in the input."""
+        wanted, found = self._referred_to("Secret", referrer, name, namespace)
         if wanted and found:
             data = _data(found.root["data"], _decoded) | _data(found.root["stringData"], str.encode)
             if missing := [key for key in keys if key not in data]:
                 found.root.error(f"It lacks the key {' and '.join(missing)}.")
             # The type cannot be changed, and the copy may be applied over the original.
             type_ = None if found.root["type"].accept("opaque") else found.root["type"].take(str)
-            self.output.add_secret(found.root, _of_copy(found, wanted, user), data, type_)
+            self.output.add_secret(found.root, _of_copy(found, wanted, referrer), data, type_)
         return wanted
 
-    def config_map(self, user: Manifest, name: Field) -> str | None:
-        wanted, found = self._referred_to("ConfigMap", user, name, "")
+    def config_map(self, referrer: Manifest, name: Field) -> str | None:
+        wanted, found = self._referred_to("ConfigMap", referrer, name, "")
         if wanted and found:
             text, binary = _data(found.root["data"], str.encode), _data(found.root["binaryData"], _decoded)
             made = ConfigMap(
-                metadata=_of_copy(found, wanted, user),
+                metadata=_of_copy(found, wanted, referrer),
                 data={key: value.decode() for key, value in text.items()},
                 binary_data={key: base64.b64encode(value).decode() for key, value in binary.items()},
             )
@@ -55,10 +55,10 @@ class Job:
         return wanted
 
     def _referred_to(
-        self, kind: str, user: Manifest, name: Field, namespace: str
+        self, kind: str, referrer: Manifest, name: Field, namespace: str
     ) -> tuple[str | None, Manifest | None]:
         wanted = name.need(values.name)
-        found = self.manifests.find(kind, user, name.text, namespace) if wanted else None
+        found = self.manifests.find(kind, referrer, name.text, namespace) if wanted else None
         if found is None:
             if wanted:
                 name.note(f"This {kind} is not among the input. It must be in the same namespace.")
@@ -70,8 +70,8 @@ class Job:
         return wanted, found
 
 
-def _of_copy(original: Manifest, name: str, user: Manifest) -> Metadata:
-    return Metadata(name=name, namespace=user.namespace, labels=labels_of(original.meta["labels"]))
+def _of_copy(original: Manifest, name: str, referrer: Manifest) -> Metadata:
+    return Metadata(name=name, namespace=referrer.namespace, labels=labels_of(original.meta["labels"]))
 
 
 def _data(section: Field, parse: Callable[[str], bytes]) -> dict[str, bytes]:

@@ -21,7 +21,7 @@ _BOOKKEEPING = [
     "selfLink",
     "uid",
 ]
-# These steer a controller. kubectl's holds a copy of the whole object.
+# Annotations that are not copied: they steer a controller or, as kubectl's does, hold a copy of the whole object.
 _CONTROLLERS = re.compile(r"([^/]*\.)?(metal3\.io|tinkerbell\.org|k8s\.io|x-k8s\.io|kubernetes\.io|temper\.metal)/")
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
@@ -54,7 +54,7 @@ class Manifest:
 
     @cached_property
     def namespace(self) -> str:
-        """The one that it is imported into."""
+        """The namespace that the object is imported into."""
         self.meta["namespace"].account_for()
         return self._moved_to or self.meta["namespace"].take(namespace_name) or ""
 
@@ -70,8 +70,8 @@ class Manifest:
         self.meta.account_for_keys("name", "namespace")
         left = [self.meta[key] for key in _BOOKKEEPING]
         left += [self.status, self.meta["annotations"]["kubectl.kubernetes.io/last-applied-configuration"]]
-        for each in filter(None, left):
-            each.account_for()
+        for section in filter(None, left):
+            section.account_for()
         if any(left):
             self.root.note("Its status, and what the source cluster keeps in its metadata, stay behind.")
         self.root.report_rest()
@@ -98,7 +98,7 @@ class Manifests:
         self._by_type: dict[str, dict[tuple[str, str], Manifest]] = defaultdict(dict)
 
     def __iter__(self) -> Iterator[Manifest]:
-        return (each for found in self._by_type.values() for each in found.values())
+        return (manifest for found in self._by_type.values() for manifest in found.values())
 
     def add(self, document: Field, api_version: str = "", kind: str = "") -> None:
         """The items of a list such as BareMetalHostList may leave their type to it."""
@@ -131,8 +131,8 @@ class Manifests:
 
     def use_all(self, type_: str) -> list[Manifest]:
         found = list(self._by_type[type_].values())
-        for each in found:
-            each.used = True
+        for manifest in found:
+            manifest.used = True
         return found
 
     def find(self, type_: str, near: Manifest, name: str, namespace: str = "") -> Manifest | None:

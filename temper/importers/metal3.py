@@ -28,16 +28,16 @@ _OPERATORS = {
 def convert_all(job: Job) -> None:
     metal3_pools.convert_all(job)
     machines = job.manifests.use_all(f"Metal3Machine.{_GROUP}")
-    bound = {_bound_host(job, each) for each in machines}
+    bound = {_bound_host(job, machine) for machine in machines}
     hosts = job.manifests.use_all(BARE_METAL_HOST)
-    hosts = [each for each in hosts if metal3_hosts.convert(job, each, has_machine=each in bound)]
+    hosts = [host for host in hosts if metal3_hosts.convert(job, host, has_machine=host in bound)]
     classes = _Classes(job)
     for template in job.manifests.use_all(f"Metal3MachineTemplate.{_GROUP}"):
         spec = template.spec.at("template.spec")
         if _is_usable(spec):
             classes.add(template, template.metadata(), classes.of_machine(template, spec))
-    consumed = {(each.spec.at("consumerRef.name").text, each.key[0]): each for each in hosts}
-    served = {_machine(job, classes, each, consumed.get((each.key[1], each.key[0]))) for each in machines}
+    consumed = {(host.spec.at("consumerRef.name").text, host.key[0]): host for host in hosts}
+    served = {_machine(job, classes, machine, consumed.get((machine.key[1], machine.key[0]))) for machine in machines}
     for host in hosts:
         if host not in served:
             _machine_of_host(job, classes, host)
@@ -93,11 +93,11 @@ def _bound_host(job: Job, machine: Manifest) -> Manifest | None:
 
 
 def _machine(job: Job, classes: _Classes, source: Manifest, host: Manifest | None) -> Manifest | None:
-    """Returns its BareMetalHost, if that is among the input."""
+    """Returns the machine's BareMetalHost, if that is among the input."""
     bound = source.meta["annotations"][_HOST_ANNOTATION]
     host_name = bound.take(lambda text: values.name(text.rpartition("/")[2])) or (host and host.name)
     host = job.manifests.find(BARE_METAL_HOST, source, host_name) if host_name else None
-    reported = ips_among([each["address"] for each in source.status["addresses"].items()])
+    reported = ips_among([entry["address"] for entry in source.status["addresses"].items()])
     for address in reported:
         job.subnets.in_use(source.namespace, address)
     if host and not host.root.faulty and not job.output.has_name("Host", host.metadata()):
@@ -109,7 +109,7 @@ def _machine(job: Job, classes: _Classes, source: Manifest, host: Manifest | Non
     if class_spec is None:
         return host
     if host:
-        _settle_copies(host, source)
+        _account_for_copies(host, source)
     zone = source.spec["failureDomain"].take(values.label_value) if not host_name else None
     spec = source.spec.build(
         MetalMachineSpec,
@@ -122,8 +122,8 @@ def _machine(job: Job, classes: _Classes, source: Manifest, host: Manifest | Non
     return host
 
 
-def _settle_copies(host: Manifest, machine: Manifest) -> None:
-    """The provider copies these from a machine to its host."""
+def _account_for_copies(host: Manifest, machine: Manifest) -> None:
+    """Metal3 fills in a host's consumerRef and image from its machine, so they are not lost with the host's spec."""
     if host.spec.at("consumerRef.name").text == machine.key[1]:
         host.spec["consumerRef"].account_for_keys(*REFERENCE)
     if all(host.spec["image"][key].text == machine.spec["image"][key].text for key in ("url", "checksum")):
@@ -131,9 +131,9 @@ def _settle_copies(host: Manifest, machine: Manifest) -> None:
 
 
 def _addresses(job: Job, source: Manifest, class_spec: MachineClassSpec, host: Manifest | None) -> dict[str, list[str]]:
-    """Those that its pools have given it. Its status has only what the server had while it was inspected."""
+    """Taken from the pools, since a machine's status has only the addresses that the server had during inspection."""
     found, holders = {}, [source.status.at("renderedData.name").text, host.key[1] if host else ""]
-    for network in (each.network for each in class_spec.networks):
+    for network in (attached.network for attached in class_spec.networks):
         if address := metal3_pools.given_to(job, source, network, holders):
             found[network] = [address]
         else:
@@ -191,7 +191,7 @@ def _user_data(job: Job, source: Manifest, ref: Field) -> SecretKeyRef | None:
     name = job.secret(source, ref["name"], namespace)
     found = job.manifests.find("Secret", source, ref["name"].text, namespace)
     # Metal3 reads the key userData, and else value.
-    has_own_key = found is None or any(found.root[each]["userData"] for each in ("data", "stringData"))
+    has_own_key = found is None or any(found.root[section]["userData"] for section in ("data", "stringData"))
     return SecretKeyRef(name=name, key="userData" if has_own_key else None) if name else None
 
 
@@ -203,10 +203,14 @@ def _selector(selector: Field) -> Selector | None:
         raise ValueError("must be in, notin, exists, !, = or !=. Temper's selectors do not compare numbers")
 
     requirements = []
-    for each in selector["matchExpressions"].items():
-        key, found, listed = each["key"].need(str), each["operator"].need(operator), each["values"].take_all(str)
+    for expression in selector["matchExpressions"].items():
+        key, found, listed = (
+            expression["key"].need(str),
+            expression["operator"].need(operator),
+            expression["values"].take_all(str),
+        )
         if found and bool(listed) != (found in ("In", "NotIn")):
-            each["values"].error("The operators in and notin need values, and the others take none.")
-        requirements.append(each.build(Requirement, key=key, operator=found, values=listed))
+            expression["values"].error("The operators in and notin need values, and the others take none.")
+        requirements.append(expression.build(Requirement, key=key, operator=found, values=listed))
     labels = labels_of(selector["matchLabels"])
     return selector.build(Selector, match_labels=labels, match_expressions=list(filter(None, requirements)))

@@ -46,7 +46,7 @@ def convert(job: Job, source: Manifest) -> Data:
 
 
 def _links(links: Field, data: Data) -> dict[str, _Link]:
-    """By id. Those that are missing cannot be told by a name from the Host's nics."""
+    """The links by id, without those that cannot be traced to a name among the Host's nics."""
     found: dict[str, _Link] = {}
     for link in links["ethernets"].items():
         if nic := link.at("macAddress.fromHostInterface").take(values.interface_name):
@@ -54,13 +54,13 @@ def _links(links: Field, data: Data) -> dict[str, _Link]:
             link["id"].account_for()
             found[link["id"].text] = _Link(nic, link)
     for link in links["bonds"].items():
-        members = [found[each.text] for each in link["bondLinks"].items() if each.text in found]
+        members = [found[member.text] for member in link["bondLinks"].items() if member.text in found]
         if not members or len(members) < len(link["bondLinks"].items()):
             continue
         name = (link["name"] or link["id"]).need(values.interface_name)
-        bond = link.build(Bond, mode=link["bondMode"].need(str), members=[each.interface for each in members])
+        bond = link.build(Bond, mode=link["bondMode"].need(str), members=[member.interface for member in members])
         link.account_for_keys("id", "bondLinks")
-        if any(each.name == name for each in data.interfaces):
+        if any(interface.name == name for interface in data.interfaces):
             link.error("Another bond has its name.")
         elif name and bond:
             data.interfaces.append(Interface(name=name, bond=bond))
@@ -83,7 +83,7 @@ def _network(
         entry.drop("A network needs a pool by name, and a link whose MACs are fromHostInterface.")
         return None
     name = pool.take(network_of_pool)
-    if name is None or name in (each.network for each in data.networks):
+    if name is None or name in (known.network for known in data.networks):
         entry.drop("A machine has one address from each pool.")
         return None
     entry.account_for_keys("id", "link")
@@ -93,8 +93,8 @@ def _network(
     if not drafts:
         pool.note(f"This pool is not among the input. Import it too, or create a Subnet of the network {name}.")
     services = source.spec.at("networkData.services")
-    for each in () if drafts else (services, link.at["mtu"], link.at["vlanID"]):
-        each.drop("It belongs on the Subnet, and a pool is not among the input.")
+    for setting in () if drafts else (services, link.at["mtu"], link.at["vlanID"]):
+        setting.drop("It belongs on the Subnet, and a pool is not among the input.")
     for draft in drafts:
         draft.agree(link.at["vlanID"], "vlan", link.at["vlanID"].take(values.vlan))
         draft.agree(link.at["mtu"], "mtu", link.at["mtu"].take(values.mtu))
@@ -107,7 +107,7 @@ def _network(
 
 
 def _routes(routes: Field, pool: str, drafts: list[Draft], *, may_be_default: bool) -> bool:
-    """Returns whether one is the default route."""
+    """Puts the routes on the Subnets, and returns whether a default route is among them."""
     default = False
     static: list[list[Route]] = [[] for _ in drafts]
     for route in routes.items():
@@ -146,37 +146,37 @@ def _meta_data(job: Job, source: Manifest, families: dict[str, str]) -> list[tup
 
     def from_pools(what: str) -> list[tuple[Field, str]]:
         entries = (meta[f"{what}FromPool"] or meta[f"{what}FromIPPool"]).items()
-        return [(each, network) for each in entries if (network := _network_named(each["name"]))]
+        return [(entry, network) for entry in entries if (network := _network_named(entry["name"]))]
 
-    for each in meta["objectNames"].items():
+    for entry in meta["objectNames"].items():
         if (
-            each["key"].text.replace("-", "_") in ("name", "local_hostname")
-            and "machine" in each["object"].text.lower()
+            entry["key"].text.replace("-", "_") in ("name", "local_hostname")
+            and "machine" in entry["object"].text.lower()
         ):
-            each.account_for_keys("key", "object")
-    found += [(each, {"value": each["value"].text}) for each in meta["strings"].items()]
-    found += [(each, {"value": source.namespace}) for each in meta["namespaces"].items() if source.namespace]
-    for each in meta["fromHostInterfaces"].items():
-        nic = None if each["fromBootMAC"].take(values.yes) else each["interface"].need(values.interface_name)
-        found.append((each, {"mac": MacOf(nic=nic)}))
+            entry.account_for_keys("key", "object")
+    found += [(entry, {"value": entry["value"].text}) for entry in meta["strings"].items()]
+    found += [(entry, {"value": source.namespace}) for entry in meta["namespaces"].items() if source.namespace]
+    for entry in meta["fromHostInterfaces"].items():
+        nic = None if entry["fromBootMAC"].take(values.yes) else entry["interface"].need(values.interface_name)
+        found.append((entry, {"mac": MacOf(nic=nic)}))
     for section, key in (("fromLabels", "label"), ("fromAnnotations", "annotation")):
-        of_host = [each for each in meta[section].items() if each["object"].text.lower() == "baremetalhost"]
-        found += [(each, {key: each[key].text}) for each in of_host]
-    for each, network in from_pools("ipAddresses"):
+        of_host = [entry for entry in meta[section].items() if entry["object"].text.lower() == "baremetalhost"]
+        found += [(entry, {key: entry[key].text}) for entry in of_host]
+    for entry, network in from_pools("ipAddresses"):
         if network in families:
             found.append(
-                (each, {"address": AddressOn.model_validate({"network": network, "family": families[network]})})
+                (entry, {"address": AddressOn.model_validate({"network": network, "family": families[network]})})
             )
         else:
-            each.drop("A machine has addresses only on its class's networks, and networkData does not use this pool.")
+            entry.drop("A machine has addresses only on its class's networks, and networkData does not use this pool.")
     for what in ("prefixes", "gateways"):
-        for each, network in from_pools(what):
+        for entry, network in from_pools(what):
             drafts = job.subnets.of(source.namespace, network)
             known = {draft.cidr.prefixlen if what == "prefixes" else draft.setting("gateway") for draft in drafts}
             if len(known) == 1 and None not in known:
-                found.append((each, {"value": str(known.pop())}))
+                found.append((entry, {"value": str(known.pop())}))
             else:
-                each.drop("It is carried over only if its pool is among the input, and has one such value.")
+                entry.drop("It is carried over only if its pool is among the input, and has one such value.")
     return found
 
 
@@ -189,11 +189,11 @@ def _network_named(pool: Field) -> str | None:
 
 def _add_datum(data: Data, entry: Field, value: dict[str, Any]) -> None:
     try:
-        name = _key(entry["key"].text.replace("-", "_"))  # as templates spell it
+        name = _key(entry["key"].text.replace("-", "_"))  # a Jinja variable's name cannot have a dash
     except ValueError as error:
         entry.drop(f"Its key {error}.")
         return
-    if name in (*SET_BY_TEMPER, *CLOUD_INITS_OWN, *(each.key for each in data.meta_data)):
+    if name in (*SET_BY_TEMPER, *CLOUD_INITS_OWN, *(known.key for known in data.meta_data)):
         entry.drop("Temper, cloud-init or another entry sets this key.")
     elif datum := entry.build(MetaDatum, key=name, **value):
         data.meta_data.append(datum)

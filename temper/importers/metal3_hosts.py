@@ -17,8 +17,8 @@ _FREE = ("", "unmanaged", "registering", "inspecting", "match profile", "prepari
 
 def convert(job: Job, source: Manifest, *, has_machine: bool) -> Host | None:
     spec, address = source.spec, source.spec.at("bmc.address")
-    for each in _addresses(job, source):  # even a server that is skipped goes on using them
-        job.subnets.in_use(source.namespace, each)
+    for ip in _addresses(job, source):  # even a server that is skipped goes on using them
+        job.subnets.in_use(source.namespace, ip)
     if not address:
         address.skip("It has no BMC, and a Host needs one.")
         return None
@@ -80,7 +80,7 @@ def _inspected_nics(job: Job, source: Manifest) -> list[Field]:
 
 
 def _nics(job: Job, source: Manifest) -> dict[str, Nic]:
-    """Under the names that a Metal3DataTemplate knows them by."""
+    """The interfaces keep their inspected names, since a Metal3DataTemplate refers to them by those."""
     nics = {}
     for nic in _inspected_nics(job, source):
         try:
@@ -97,9 +97,9 @@ def _addresses(job: Job, source: Manifest) -> list[str]:
 def ips_among(reported: list[Field]) -> list[str]:
     """A status also lists host names and link-local addresses."""
     found = []
-    for each in reported:
+    for entry in reported:
         try:
-            found.append(values.ip(each.text))
+            found.append(values.ip(entry.text))
         except ValueError:
             continue
     return found

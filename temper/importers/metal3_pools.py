@@ -27,7 +27,7 @@ def given_to(job: Job, machine: Manifest, network: str, holders: list[str]) -> s
 
 
 def convert_all(job: Job) -> None:
-    leases = [each for type_ in _LEASES for each in job.manifests.use_all(type_)]
+    leases = [lease for type_ in _LEASES for lease in job.manifests.use_all(type_)]
     for lease in leases:
         if address := lease.spec["address"].need(values.ip):
             job.subnets.in_use(lease.namespace, address)
@@ -42,8 +42,8 @@ def convert_all(job: Job) -> None:
 def _convert(job: Job, source: Manifest) -> None:
     spec, namespace = source.spec, source.namespace
     claims = {}
-    for claim, each in (spec["preAllocations"].entries() | source.status["indexes"].entries()).items():
-        if address := each.take(values.ip):
+    for claim, allocation in (spec["preAllocations"].entries() | source.status["indexes"].entries()).items():
+        if address := allocation.take(values.ip):
             claims[claim.removesuffix(f"-{source.key[1]}")] = address
             job.subnets.in_use(namespace, address)
     if spec["preAllocations"]:
@@ -57,7 +57,7 @@ def _convert(job: Job, source: Manifest) -> None:
         _add_range(job, source, network, entry)
     drafts = job.subnets.of(namespace, network or "")
     for draft in drafts:
-        draft.claims = {holder: each for holder, each in claims.items() if ip_address(each) in draft.cidr}
+        draft.claims = {holder: address for holder, address in claims.items() if ip_address(address) in draft.cidr}
     if len(drafts) == 1:
         drafts[0].name = source.name
 
@@ -76,7 +76,7 @@ def _add_range(job: Job, source: Manifest, network: str | None, entry: Field) ->
     cidr = within if within and not setting("prefix") else setting("prefix").need(values.network_around(start))
     if cidr is None or network is None:
         return
-    last = min((each[-1] for each in (within or cidr, cidr)), key=int)
+    last = min((bound[-1] for bound in (within or cidr, cidr)), key=int)
     if end is None or (within and ip_address(end) not in within):
         end = str(last)
     draft = job.subnets.draft(entry, source.namespace, network, cidr)

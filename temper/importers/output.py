@@ -15,7 +15,7 @@ from temper.manifests.crds import DEFINITIONS
 T = TypeVar("T", bound=Object)
 
 MAX_SECRET = 2**20
-_MAX_NAME = {each.model: each.max_name for each in DEFINITIONS}
+_MAX_NAME = {definition.model: definition.max_name for definition in DEFINITIONS}
 # What others refer to comes first.
 _ORDER = [
     "Secret",
@@ -45,14 +45,14 @@ class Output:
         self._users: dict[tuple[str, ...], Field] = {}
 
     def __iter__(self) -> Iterator[Object]:
-        return iter(sorted(self._objects.values(), key=lambda each: _ORDER.index(each.KIND.name)))
+        return iter(sorted(self._objects.values(), key=lambda made: _ORDER.index(made.KIND.name)))
 
     def get(self, model: type[T], namespace: str, name: str) -> T | None:
         found = self._objects.get((model, namespace, name))
         return found if isinstance(found, model) else None
 
     def add(self, at: Field, model: type[T], metadata: Metadata, spec: Model | None) -> T | None:
-        """`spec` is None after a fault, which does not keep the name from being checked."""
+        """`spec` is None if it had an error. The name is still checked, so that one run reports every error."""
         made = at.build(model, metadata=metadata, spec=spec) if spec else None
         self._keep(at, model, metadata, made)
         return made
@@ -87,9 +87,9 @@ class Output:
         return first is None
 
     def documents(self) -> Iterator[str]:
-        for each in self:
-            body = each.model_dump(mode="json", exclude_defaults=True)
-            manifest = {"apiVersion": each.KIND.api_version, "kind": each.KIND.name, **body}
+        for made in self:
+            body = made.model_dump(mode="json", exclude_defaults=True)
+            manifest = {"apiVersion": made.KIND.api_version, "kind": made.KIND.name, **body}
             yield yaml.dump(manifest, Dumper=_Dumper, sort_keys=False, explicit_start=True, width=2**20)
 
 

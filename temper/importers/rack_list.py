@@ -27,7 +27,7 @@ def convert(job: Job, row: Field) -> None:
     metadata.labels = _labels(row)
     nics = row["nics"].take(_nics) or {}
     boot_mac = unique(job, row["boot_mac"], "MAC", _exactly(row["boot_mac"], values.mac))
-    for mac in sorted({each.mac for each in nics.values()} - {boot_mac}):
+    for mac in sorted({nic.mac for nic in nics.values()} - {boot_mac}):
         unique(job, row["nics"], "MAC", mac)
     root_disk = RootDisk(
         path=row["root_disk"].take(_device),
@@ -49,9 +49,9 @@ def _bmc(job: Job, row: Field, host: Metadata) -> BmcSpec | None:
         row["bmc_address"].note("Its certificate must be from a system CA. If not, fill bmc_ca_secret or bmc_insecure.")
     secret = row["bmc_secret"].take(values.name) or login_name(host.name)
     if row["bmc_username"] or row["bmc_password"]:
-        for each in (row["bmc_username"], row["bmc_password"]):
-            if not each:
-                each.error("It is missing. Give the user name and the password, or neither.")
+        for cell in (row["bmc_username"], row["bmc_password"]):
+            if not cell:
+                cell.error("It is missing. Give the user name and the password, or neither.")
         login = {"username": row["bmc_username"].take(str.strip), "password": _exactly(row["bmc_password"], _password)}
         if not row.faulty and (row["bmc_secret"] or not job.output.has_name("Host", host)):
             data = {key: (value or "").encode() for key, value in login.items()}
@@ -126,11 +126,11 @@ def _device(text: str) -> str:
 
 
 def _list(text: str) -> list[str]:
-    return [each for each in re.split(r"[|,;\s]+", text) if each]
+    return [word for word in re.split(r"[|,;\s]+", text) if word]
 
 
 def _pairs(text: str) -> dict[str, str]:
-    pairs = [each.partition("=") for each in _list(re.sub(r" *= *", "=", " ".join(text.split())))]
+    pairs = [pair.partition("=") for pair in _list(re.sub(r" *= *", "=", " ".join(text.split())))]
     if not all(sign for _, sign, _ in pairs) or len({key for key, _, _ in pairs}) < len(pairs):
         raise ValueError("must be pairs such as a=b|c=d, each key once")
     return {key: value for key, _, value in pairs}

@@ -66,9 +66,9 @@ def _known(titles: Iterable[str]) -> int:
 
 
 def separator_of(text: str) -> tuple[str, bool] | None:
-    """The one that makes a header of some line, and whether a space follows it."""
+    """The separator that splits some line into the most known titles, and whether a space follows it."""
     lines = re.split(r"\r\n?|\n", text[: 2**18])[:HEADER_WITHIN]
-    splits = ((line.split(each), each) for line in lines for each in ",;\t|")
+    splits = ((line.split(candidate), candidate) for line in lines for candidate in ",;\t|")
     titles, separator = max(splits, key=lambda split: _known(split[0]))
     return (separator, all(title.startswith(" ") for title in titles[1:])) if _known(titles) > 1 else None
 
@@ -101,7 +101,7 @@ def check_size(file: str, filled_rows: int, cells: int) -> None:
 
 
 def records(file: str, rows: Iterator[Row], findings: Findings) -> list[Field] | None:
-    """None if there is no header."""
+    """The rows below the header, or None if there is no header."""
     top = list(itertools.islice(rows, HEADER_WITHIN))
     header = max(top, key=lambda row: _known(map(_text, row)), default=[])
     if _known(map(_text, header)) < 2:
@@ -122,11 +122,11 @@ def records(file: str, rows: Iterator[Row], findings: Findings) -> list[Field] |
             return []
         keys.append(key)
         labels[key] = label
-    if missing := [each for each in REQUIRED if each not in labels]:
+    if missing := [column for column in REQUIRED if column not in labels]:
         say(Level.ERROR, header, f"The header lacks the column {' and '.join(missing)}.")
         return []
 
-    origin = Origin(findings, file, "row", columns={each: f"column {each}" for each in COLUMNS} | labels)
+    origin = Origin(findings, file, "row", columns={column: f"column {column}" for column in COLUMNS} | labels)
     found = []
     for row in itertools.chain(top, rows):
         texts = [_text(cell) for cell in row]

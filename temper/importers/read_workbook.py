@@ -43,7 +43,7 @@ def workbook_records(file: str, saved: bytes, findings: Findings) -> list[Field]
 
 
 def _records(file: str, saved: bytes, findings: Findings) -> list[Field]:
-    if sum(each.file_size for each in zipfile.ZipFile(io.BytesIO(saved)).infolist()) > MAX_UNPACKED:
+    if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(saved)).infolist()) > MAX_UNPACKED:
         raise Unreadable(Place(file), f"It unpacks to more than {MAX_UNPACKED >> 20} MiB. Split it.")
     results, formulas = (
         openpyxl.load_workbook(io.BytesIO(saved), read_only=True, data_only=data_only) for data_only in (True, False)

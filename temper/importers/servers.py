@@ -87,5 +87,5 @@ class FixedAddresses:
             spec = at.build(MetalMachineSpec, machine_class=machine_class, host=host or None, addresses=self.by_network)
             add_machine(self.job, at, Metadata(name=host, namespace=self.namespace), spec)
         else:
-            for each in self.places:
-                each.drop("An address belongs to a machine, and none is made without a class. Give --class.")
+            for place in self.places:
+                place.drop("An address belongs to a machine, and none is made without a class. Give --class.")

@@ -1,4 +1,4 @@
-"""A value of the input that knows its place, and whether it has been carried over. What has not been is reported."""
+"""Values of the input, each with its place and whether it was carried over, so that the rest can be reported."""
 
 import math
 import re
@@ -27,12 +27,12 @@ class Raw:
     typed: bool = False
     """Unquoted in YAML, or a number in a workbook."""
     flaw: str = ""
-    """Why it cannot be used."""
+    """Why the value cannot be used, as the end of the sentence "It ..."."""
 
 
 @dataclass
 class Origin:
-    """One object, or one table."""
+    """The Kubernetes object or the table that a field is part of."""
 
     findings: Findings
     file: str
@@ -43,14 +43,14 @@ class Origin:
 
 
 class Field:
-    """Whatever is asked of one that is absent is absent too. Faults are noted, not raised, so that all come at once."""
+    """A missing key gives an empty Field. Errors are recorded and not raised, so that one run reports them all."""
 
-    __slots__ = ("_children", "_entered", "_key", "_parent", "_settled", "faulty", "origin", "raw")
+    __slots__ = ("_accounted_for", "_children", "_entered", "_key", "_parent", "faulty", "origin", "raw")
 
     def __init__(self, raw: Raw, origin: Origin, parent: "Field | None" = None, key: str | int = "") -> None:
         self.raw, self.origin, self._parent, self._key = raw, origin, parent, key
         self._children: dict[str | int, Field] = {}
-        self._settled = self._entered = self.faulty = False
+        self._accounted_for = self._entered = self.faulty = False
 
     def __bool__(self) -> bool:
         return bool(self.raw.value)
@@ -91,7 +91,7 @@ class Field:
 
     @property
     def text(self) -> str:
-        """A look, which does not count as carrying it over."""
+        """Reading this does not mark the field as carried over, as `take` does."""
         return self.raw.value if isinstance(self.raw.value, str) else ""
 
     def take(self, parse: Callable[[str], T]) -> T | None:
@@ -115,35 +115,35 @@ class Field:
         return self.take(parse)
 
     def take_all(self, parse: Callable[[str], T]) -> list[T]:
-        return [value for each in self.items() if (value := each.take(parse)) is not None]
+        return [value for item in self.items() if (value := item.take(parse)) is not None]
 
     def take_json(self) -> Any:
-        """All of it, typed as kubectl would."""
+        """The whole value, with its scalars typed as kubectl would type them."""
         self.account_for()
         return _json(self.raw)
 
     def accept(self, *same: str) -> bool:
-        """Counts it as carried over if it asks for what Temper does anyway."""
+        """Marks the field as carried over if its value is among `same`, which ask for what Temper does anyway."""
         if matches := self.text.lower() in same:
             self.account_for()
         return matches
 
     def build(self, model: type[M], **values: object) -> M | None:
-        """What is made of this field. Values that are None are left out."""
+        """Makes the model from the values that are not None, and reports its validation errors at this field."""
         try:
             return model(**{key: value for key, value in values.items() if value is not None})
         except ValidationError as invalid:
-            for each in invalid.errors():
-                if not (each["type"] == "missing" and self._root().faulty):
-                    where = ".".join(map(str, each["loc"]))
-                    self.error(f"It gives no valid {model.__name__}. {where}: {each['msg']}.")
+            for fault in invalid.errors():
+                if not (fault["type"] == "missing" and self._root().faulty):
+                    where = ".".join(map(str, fault["loc"]))
+                    self.error(f"It gives no valid {model.__name__}. {where}: {fault['msg']}.")
             return None
 
     # Reporting
 
     def account_for(self) -> None:
-        """It is carried over, or reported, with all that is in it."""
-        self._settled, above = True, self._parent
+        """Keeps `report_rest` from reporting this field, or anything in it, as dropped."""
+        self._accounted_for, above = True, self._parent
         while above is not None and not above._entered:
             above._entered, above = True, above._parent
 
@@ -170,7 +170,7 @@ class Field:
         self._say(Level.ERROR, message)
 
     def report_rest(self) -> None:
-        if self._settled or self.faulty:  # a fault keeps other fields from being read
+        if self._accounted_for or self.faulty:  # a fault keeps other fields from being read
             return
         if not self._entered:
             self.drop("It has no counterpart.")
@@ -198,9 +198,9 @@ class Field:
 
 def _json(raw: Raw) -> Any:
     if isinstance(raw.value, dict):
-        return {key: _json(each) for key, each in raw.value.items()}
+        return {key: _json(inner) for key, inner in raw.value.items()}
     if isinstance(raw.value, list):
-        return [_json(each) for each in raw.value]
+        return [_json(inner) for inner in raw.value]
     return _scalar(raw.value) if raw.typed and raw.value else raw.value
 
 

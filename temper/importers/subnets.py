@@ -22,7 +22,7 @@ class Draft:
     network: str
     cidr: IpNetwork
     ranges: list[Range] = field(default_factory=list)
-    """With none, it gives out only fixed addresses: the source does not say that the others are free."""
+    """With no ranges, the Subnet gives out only fixed addresses: the source does not say that the others are free."""
     claims: dict[str, str] = field(default_factory=dict)
     """Addresses that the source has given out, by holder."""
     nameservers: list[str] = field(default_factory=list)
@@ -67,30 +67,30 @@ class Subnets:
         return list(self._drafts.get((namespace, network), {}).values())
 
     def in_use(self, namespace: str, address: str) -> None:
-        """No Subnet will give it out."""
+        """Has every Subnet of the namespace exclude the address."""
         self._in_use[namespace].add(address)
 
     def finish(self, output: Output) -> None:
-        drafts = [each for by_cidr in self._drafts.values() for each in by_cidr.values()]
+        drafts = [draft for by_cidr in self._drafts.values() for draft in by_cidr.values()]
         widest: Draft | None = None
-        for each in sorted(drafts, key=lambda each: (each.namespace, each.cidr.version, each.cidr)):
-            if widest and widest.namespace == each.namespace and widest.cidr.overlaps(each.cidr):
-                each.at.note(f"Its Subnet overlaps that of {widest.at.place}, and Temper uses only one. Merge them.")
+        for draft in sorted(drafts, key=lambda draft: (draft.namespace, draft.cidr.version, draft.cidr)):
+            if widest and widest.namespace == draft.namespace and widest.cidr.overlaps(draft.cidr):
+                draft.at.note(f"Its Subnet overlaps that of {widest.at.place}, and Temper uses only one. Merge them.")
             else:
-                widest = each
-        for each in drafts:
-            spec = each.spec(self._exclusions(each))
-            # A list is typed by hand, so there it is more likely a slip.
-            if spec and each.at.origin.unit != "row" and routers_astray(spec):
+                widest = draft
+        for draft in drafts:
+            spec = draft.spec(self._exclusions(draft))
+            # In a rack list, which is typed by hand, a router outside the subnet is likely a typo and stays an error.
+            if spec and draft.at.origin.unit != "row" and routers_astray(spec):
                 spec.on_link = True
-                each.at.note("A router lies outside its subnet, so the Subnet has onLink. Check that this is meant.")
-            made = output.add(each.at, Subnet, Metadata(name=each.name, namespace=each.namespace), spec)
+                draft.at.note("A router lies outside its subnet, so the Subnet has onLink. Check that this is meant.")
+            made = output.add(draft.at, Subnet, Metadata(name=draft.name, namespace=draft.namespace), spec)
             if made and (fault := fault_of(made, [], {})):
-                each.at.error(fault.message)
+                draft.at.error(fault.message)
 
     def _exclusions(self, draft: Draft) -> list[str]:
         if not draft.ranges:
             return [str(draft.cidr)]
         known = self._in_use[draft.namespace]
-        taken: list[Any] = [ip_network(each) for each in known if ip_address(each) in draft.cidr]
-        return [str(each[0] if each.num_addresses == 1 else each) for each in collapse_addresses(taken)]
+        taken: list[Any] = [ip_network(address) for address in known if ip_address(address) in draft.cidr]
+        return [str(block[0] if block.num_addresses == 1 else block) for block in collapse_addresses(taken)]

@@ -27,7 +27,7 @@ class _Interface:
 def convert_all(job: Job) -> None:
     for hardware in job.manifests.use_all("Hardware.tinkerbell.org"):
         _convert(job, hardware)
-    for machine in [each for each in job.manifests if each.type == MACHINE and not each.used]:
+    for machine in [manifest for manifest in job.manifests if manifest.type == MACHINE and not manifest.used]:
         machine.used = True
         if _is_redfish(machine.spec["connection"]):
             # Nothing tells whether its server is in use.
@@ -53,16 +53,18 @@ def _convert(job: Job, source: Manifest) -> None:
         return
     metadata, interfaces = source.metadata(annotations=True), _interfaces(job, spec)
     named: dict[str, _Interface] = {}
-    for number, each in enumerate(interfaces):
-        first = named.setdefault(each.dhcp["iface_name"].take(values.interface_name) or f"nic{number}", each)
-        if first is not each:
-            each.at.error(f"It has the same name as {first.at.place}. Give each interface an iface_name of its own.")
-    disks = [each["device"] or each["name"] for each in (spec["disks"] or spec["storageDevices"]).items()]
+    for number, interface in enumerate(interfaces):
+        first = named.setdefault(interface.dhcp["iface_name"].take(values.interface_name) or f"nic{number}", interface)
+        if first is not interface:
+            interface.at.error(
+                f"It has the same name as {first.at.place}. Give each interface an iface_name of its own."
+            )
+    disks = [disk["device"] or disk["name"] for disk in (spec["disks"] or spec["storageDevices"]).items()]
     host_spec = spec.build(
         HostSpec,
         bmc=_bmc(job, owner, connection),
         boot_mac=interfaces[0].mac if interfaces else None,
-        nics={name: Nic(mac=each.mac) for name, each in named.items() if each.mac},
+        nics={name: Nic(mac=interface.mac) for name, interface in named.items() if interface.mac},
         root_disk=RootDisk(path=disks[0].take(str) if disks else None),
     )
     add_host(job, source.root, metadata, host_spec, provisioned=_is_provisioned(source))
@@ -79,18 +81,19 @@ def _convert(job: Job, source: Manifest) -> None:
 
 
 def _is_provisioned(source: Manifest) -> bool:
-    """Tinkerbell has no one word for it. Turning network boot off is how an installed server is kept."""
+    """Tinkerbell has no single field for this. Its users turn network boot off to keep a server as installed."""
     marks = (*source.meta["annotations"].entries(), *source.meta["labels"].entries())
     states = (source.spec.at("metadata.state"), source.spec.at("metadata.instance.state"))
     interfaces = (*source.spec["interfaces"].items(), *source.spec["networkInterfaces"].entries().values())
     boots = [
-        each.at("netboot.allowPXE").text.lower() != "false" and each.at("netboot.disabled").text.lower() != "true"
-        for each in interfaces
-        if each["netboot"]
+        interface.at("netboot.allowPXE").text.lower() != "false"
+        and interface.at("netboot.disabled").text.lower() != "true"
+        for interface in interfaces
+        if interface["netboot"]
     ]
     return (
-        any(each.endswith(("tinkerbell.org/provisioned", "tinkerbell.org/ownerName")) for each in marks)
-        or any(each.text in ("provisioning", "provisioned", "in_use", "active") for each in states)
+        any(mark.endswith(("tinkerbell.org/provisioned", "tinkerbell.org/ownerName")) for mark in marks)
+        or any(state.text in ("provisioning", "provisioned", "in_use", "active") for state in states)
         or (bool(boots) and not any(boots))
     )
 
@@ -98,8 +101,8 @@ def _is_provisioned(source: Manifest) -> bool:
 def _is_redfish(connection: Field) -> bool:
     """With no options, Tinkerbell tries each protocol in turn."""
     options = connection["providerOptions"]
-    preferred = [each.text.lower() for each in options["preferredOrder"].items()]
-    if options["redfish"] or any(each in _WITH_REDFISH for each in preferred):
+    preferred = [provider.text.lower() for provider in options["preferredOrder"].items()]
+    if options["redfish"] or any(provider in _WITH_REDFISH for provider in preferred):
         return True
     for key, protocol in _OTHER_PROVIDERS.items():
         if key in options.entries() or key.lower() in preferred:
@@ -125,20 +128,20 @@ def _bmc(job: Job, source: Manifest, connection: Field) -> BmcSpec | None:
 
 
 def _interfaces(job: Job, spec: Field) -> list[_Interface]:
-    """The one that the server boots from comes first."""
+    """The interface that the server boots from comes first."""
     found = []
-    for each in spec["interfaces"].items():
-        if dhcp := each["dhcp"]:
+    for entry in spec["interfaces"].items():
+        if dhcp := entry["dhcp"]:
             mac = unique(job, dhcp["mac"], "MAC", dhcp["mac"].need(values.mac))
-            found.append(_Interface(each, mac, dhcp, [dhcp["ip"]]))
-    for key, each in spec["networkInterfaces"].entries().items():
+            found.append(_Interface(entry, mac, dhcp, [dhcp["ip"]]))
+    for key, entry in spec["networkInterfaces"].entries().items():
         try:
-            mac = unique(job, each, "MAC", values.mac(key))
+            mac = unique(job, entry, "MAC", values.mac(key))
         except ValueError as error:
-            each.error(f"Its key {error}.")
+            entry.error(f"Its key {error}.")
         else:
-            found.append(_Interface(each, mac, each.at("dhcp.ipv4"), [each.at("ipam.ipv4"), each.at("ipam.ipv6")]))
-    return sorted(found, key=lambda each: each.at.at("netboot.allowPXE").text.lower() != "true")
+            found.append(_Interface(entry, mac, entry.at("dhcp.ipv4"), [entry.at("ipam.ipv4"), entry.at("ipam.ipv6")]))
+    return sorted(found, key=lambda interface: interface.at.at("netboot.allowPXE").text.lower() != "true")
 
 
 def _add_address(fixed: FixedAddresses, network: str, interface: _Interface, ip: Field) -> None:
@@ -157,8 +160,8 @@ def _add_address(fixed: FixedAddresses, network: str, interface: _Interface, ip:
     draft.add_nameservers(servers.take_all(values.ip))
     draft.agree(domain, "domain", domain.take(values.name))
     listed, routes = dhcp["classless_static_routes"] or dhcp["classlessStaticRoutes"], []
-    for each in listed.items():
-        to = (each["destination_descriptor"] or each["destinationDescriptor"]).need(values.cidr)
-        if (via := each["router"].need(values.ip)) and to:
+    for route in listed.items():
+        to = (route["destination_descriptor"] or route["destinationDescriptor"]).need(values.cidr)
+        if (via := route["router"].need(values.ip)) and to:
             routes.append(Route(to=str(to), via=via))
     draft.agree(listed, "routes", routes)

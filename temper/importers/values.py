@@ -113,7 +113,7 @@ def yes(text: str) -> bool:
 def label_key(text: str) -> str:
     *prefix, word = text.split("/", 1)
     try:
-        if _LABEL_WORD.fullmatch(word) and all(_name(each) == each for each in prefix):
+        if _LABEL_WORD.fullmatch(word) and all(_name(domain) == domain for domain in prefix):
             return text
     except ValueError:
         pass
@@ -136,7 +136,7 @@ def lacks_redfish(address: str) -> str | None:
 
 
 def bmc_url(text: str) -> str:
-    """Of an address, a host name, a URL, or a URL with one of Metal3's Redfish schemes."""
+    """Takes an address, a host name, a URL, or a URL with one of Metal3's Redfish schemes."""
     text = text.strip()
     if "://" not in text:
         text = f"https://[{ip(text)}]" if text.count(":") > 1 and not re.search(r"[\[@]", text) else f"https://{text}"

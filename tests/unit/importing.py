@@ -19,7 +19,7 @@ class Printed:
 
     @property
     def objects(self):
-        return {(each["kind"], each["metadata"]["name"]): each for each in yaml.load_all(self.text, yaml.CSafeLoader)}
+        return {(made["kind"], made["metadata"]["name"]): made for made in yaml.load_all(self.text, yaml.CSafeLoader)}
 
     def spec(self, kind, name):
         return self.objects[kind, name]["spec"]
@@ -36,7 +36,7 @@ class Printed:
 
 
 def imported(*files, **options):
-    result = importer.run([str(each) for each in files], Options(**options))
+    result = importer.run([str(file) for file in files], Options(**options))
     text = "" if result.refusal(strict=False) else "".join(result.output.documents())
     return Printed(text, [line.replace(f"{files[0].parent}/", "") for line in result.findings.lines()])
 

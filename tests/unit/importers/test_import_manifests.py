@@ -1,4 +1,4 @@
-"""Other systems' objects: what they become, that nothing is lost in silence, and that nothing is asked for."""
+"""Other systems' objects: what they become, that nothing is lost in silence, and that no install is asked for."""
 
 import copy
 import json
@@ -14,12 +14,12 @@ from tests.unit.importing import INPUTS, edited, imported, saved
 
 METAL3, TINKERBELL = INPUTS / "metal3.yaml", INPUTS / "tinkerbell.yaml"
 MANIFESTS = sorted(INPUTS.glob("*.yaml"))
-each_file = pytest.mark.parametrize("file", MANIFESTS, ids=lambda file: file.stem)
+for_every_manifest = pytest.mark.parametrize("file", MANIFESTS, ids=lambda file: file.stem)
 
 
 def objects_in(file):
-    documents = [each.take_json() for each in files.read(str(file), Findings())]
-    return [each for document in documents for each in document.get("items", [document])]
+    documents = [root.take_json() for root in files.read(str(file), Findings())]
+    return [item for document in documents for item in document.get("items", [document])]
 
 
 def paths_in(value, path=()):
@@ -42,19 +42,19 @@ def run_on(folder, objects, **options):
     return importer.run([str(file)], Options(**options))
 
 
-def assert_asks_for_nothing(output):
-    made = {(each.KIND.name, each.namespace, each.name): each for each in output}
-    for (kind, namespace, _), each in made.items():
-        if kind == "MetalMachine" and not each.paused:
-            assert each.protected
-            assert made["Host", namespace, each.spec.host].protected
+def assert_asks_for_no_install(output):
+    made = {(made.KIND.name, made.namespace, made.name): made for made in output}
+    for (kind, namespace, _), resource in made.items():
+        if kind == "MetalMachine" and not resource.paused:
+            assert resource.protected
+            assert made["Host", namespace, resource.spec.host].protected
         if kind == "MachineClass":
-            assert each.spec.health.repair == "None"
-        if kind == "NodeSet" and not each.paused:
-            assert each.spec.replicas == 0
-            assert all(member.pre_provisioned for member in each.spec.members.values())
+            assert resource.spec.health.repair == "None"
+        if kind == "NodeSet" and not resource.paused:
+            assert resource.spec.replicas == 0
+            assert all(member.pre_provisioned for member in resource.spec.members.values())
         if kind == "NodeRollout":
-            assert each.paused
+            assert resource.paused
 
 
 def test_a_provisioned_bare_metal_host_comes_out_protected_with_its_machine():
@@ -113,13 +113,11 @@ def test_any_state_that_is_not_known_to_be_free_protects(tmp_path, state):
 
 def test_templates_and_a_pool_become_a_class_and_a_subnet():
     printed = imported(METAL3)
-    class_snapshot = printed.spec("MachineClass", "workers")
-    assert class_snapshot["interfaces"] == [{"name": "bond0", "bond": {"mode": "802.3ad", "members": ["eno1", "eno2"]}}]
-    assert class_snapshot["networks"] == [{"network": "inner", "interface": "bond0", "defaultRoute": True}]
-    assert class_snapshot["hostSelector"] == {
-        "matchExpressions": [{"key": "size", "operator": "In", "values": ["large"]}]
-    }
-    assert class_snapshot["metaData"] == [
+    class_spec = printed.spec("MachineClass", "workers")
+    assert class_spec["interfaces"] == [{"name": "bond0", "bond": {"mode": "802.3ad", "members": ["eno1", "eno2"]}}]
+    assert class_spec["networks"] == [{"network": "inner", "interface": "bond0", "defaultRoute": True}]
+    assert class_spec["hostSelector"] == {"matchExpressions": [{"key": "size", "operator": "In", "values": ["large"]}]}
+    assert class_spec["metaData"] == [
         {"key": "pool_name", "value": "batch"},
         {"key": "second", "mac": {"nic": "eno2"}},
         {"key": "size", "label": "size"},
@@ -164,7 +162,7 @@ def test_a_pools_bad_gateway_is_reported_even_if_a_template_names_another(tmp_pa
 
 def test_json_may_escape_any_character(tmp_path):
     objects = objects_in(TINKERBELL)
-    (secret,) = (each for each in objects if each["kind"] == "Secret")
+    (secret,) = (item for item in objects if item["kind"] == "Secret")
     secret["stringData"]["password"] = password = "é\U0001f511 \\ud83d\\udd11 \\\U0001f511"
     assert imported(saved(tmp_path, "a.json", json.dumps(objects))).secret("birds")["password"] == password
 
@@ -200,7 +198,7 @@ def test_tinkerbells_bmc_with_only_ipmi_is_skipped(tmp_path):
     assert ("Host", "wren") not in printed.objects
 
 
-@each_file
+@for_every_manifest
 def test_a_field_that_nobody_knows_is_reported_wherever_it_is(tmp_path, file):
     objects = objects_in(file)
     open_ended = {"labels", "annotations", "data", "stringData", "networkInterfaces", "nodes", "status"}
@@ -213,11 +211,15 @@ def test_a_field_that_nobody_knows_is_reported_wherever_it_is(tmp_path, file):
         ):
             result = run_on(tmp_path, replaced(objects, (*path, "novelty"), "x"))
             where = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in (*path[1:], "novelty"))[1:]
-            reports = [each for each in result.findings if each.level != Level.NOTE and each.place.line == path[0] + 2]
-            assert any(where.startswith(each.place.path) for each in reports), path
+            reports = [
+                finding
+                for finding in result.findings
+                if finding.level != Level.NOTE and finding.place.line == path[0] + 2
+            ]
+            assert any(where.startswith(report.place.path) for report in reports), path
 
 
-@each_file
+@for_every_manifest
 def test_a_password_is_only_in_a_secret(file):
     printed = imported(file)
     assert printed.text
@@ -225,7 +227,7 @@ def test_a_password_is_only_in_a_secret(file):
         assert password not in printed.text + "".join(printed.lines)
 
 
-@each_file
+@for_every_manifest
 @seed(1)
 @settings(max_examples=50, deadline=None)
 @given(data=st.data())
@@ -238,14 +240,14 @@ def test_no_damage_crashes_it_or_makes_it_ask_for_an_install(tmp_path_factory, f
         objects = replaced(objects, data.draw(st.sampled_from([path for path, _ in paths_in(objects)])), data.draw(odd))
     result = run_on(tmp_path_factory.getbasetemp(), objects, machine_class=data.draw(st.sampled_from([None, "a"])))
     if not result.refusal(strict=False):
-        assert_asks_for_nothing(result.output)
+        assert_asks_for_no_install(result.output)
 
 
-@each_file
-def test_it_asks_for_nothing_in_whichever_order_the_objects_come(tmp_path, file):
+@for_every_manifest
+def test_the_output_asks_for_no_install_in_whichever_order_the_objects_come(tmp_path, file):
     assert not run_on(tmp_path, objects_in(file)).refusal(strict=False)
     forth, back = (run_on(tmp_path, objects_in(file)[::step]).output for step in (1, -1))
-    assert_asks_for_nothing(forth)
+    assert_asks_for_no_install(forth)
     assert sorted(forth.documents()) == sorted(back.documents()) != []
 
 

@@ -61,8 +61,8 @@ def test_each_column_reaches_its_field():
         "nameservers": ["198.51.100.2", "198.51.100.3"],
         "vlan": 30,
     }
-    assert [printed.flags("Host", each) for each in ("a3-u01", "a3-u02")] == [{"protect"}, set()]
-    assert [printed.flags("MetalMachine", each) for each in ("a3-u01", "a3-u02")] == [{"protect"}, {"paused"}]
+    assert [printed.flags("Host", name) for name in ("a3-u01", "a3-u02")] == [{"protect"}, set()]
+    assert [printed.flags("MetalMachine", name) for name in ("a3-u01", "a3-u02")] == [{"protect"}, {"paused"}]
 
 
 def test_eks_anywheres_columns_are_read_and_an_address_with_no_machine_is_reported(tmp_path):
@@ -130,7 +130,7 @@ def test_all_faults_come_at_once_and_quote_no_value(tmp_path):
     ]
     printed = imported(saved(tmp_path, "a.csv", as_text(rows)))
     places = {(line.split(": ")[0][-1], line.split("column ")[1][0]) for line in printed.said("error")}
-    assert {"".join(each) for each in places} == {
+    assert {"".join(place) for place in places} == {
         "2D",
         "2E",
         "3A",

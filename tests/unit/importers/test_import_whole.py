@@ -82,7 +82,7 @@ def test_each_ip_version_keeps_one_default_route(tmp_path, family, subnet, gatew
     route = {"network": default, "prefix": "0", "gateway": {"fromIPPool": "outer"}}
     entry = {"id": "more", "link": "bond0", "ipAddressFromIPPool": "outer", "routes": [route]}
     template["spec"]["networkData"]["networks"].setdefault(family, []).append(entry)
-    objects["items"] = [each for each in objects["items"] if each["kind"] != "Metal3Machine"]
+    objects["items"] = [item for item in objects["items"] if item["kind"] != "Metal3Machine"]
     printed = imported(saved(tmp_path, "a.yaml", yaml.safe_dump(objects)))
     routed = [network.get("defaultRoute", False) for network in printed.spec("MachineClass", "workers")["networks"]]
     assert routed == [True, family == "ipv6"]
@@ -128,7 +128,7 @@ def test_a_network_template_finds_the_operators_variables(tmp_path):
     assert printed.said("note", "ctlplane_dns_nameservers", "edpm_*_image")
 
 
-def test_variables_that_need_the_net_config_are_missed_aloud(tmp_path):
+def test_variables_that_need_the_net_config_are_reported_as_missing(tmp_path):
     printed, _, variables = old_member(tmp_path, ("kind: NetConfig", "kind: Other"))
     assert variables["networks_lower"] == {"InternalApi": "internalapi"}
     assert printed.said("note", "no internalapi_cidr")
