@@ -12,7 +12,7 @@ debian = command -v $(1) >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-
 # Without cached bytecode, every process that a lab starts compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-long test-crashes test-outages test-upgrade histories chaos test-vm bench bench-agent lint format crds docs
+.PHONY: demo test test-long test-crashes test-outages test-upgrade chaos test-vm bench bench-agent lint format crds docs
 
 demo: $(INSTALLED)
 	@$(BIN)/temper demo
@@ -41,9 +41,6 @@ test-outages: $(INSTALLED)
 # FROM reaches it through the environment.
 test-upgrade: $(INSTALLED)
 	$(BIN)/pytest -rP tests/reliability/test_upgrade.py $(ARGS)
-
-histories: $(INSTALLED)
-	$(BIN)/python -m tests.replay.record $(if $(AFRESH),--afresh)
 
 # SEED and STEPS reach it through the environment.
 chaos: $(INSTALLED)

@@ -112,8 +112,8 @@ class Bench:
         amid, calm = found.amid_burst, found.without_burst
         yield delayed("A repair amid that burst, against one before it", amid.repair, calm.repair, 5)
         yield delayed("A deletion with its erase, likewise", amid.deletion, calm.deletion, 5)
-        converged = f"{sizes.fleet:,} settled machines, for {sizes.idle_seconds} s"
-        yield at_most(f"{converged}: workflows started, but for the rounds of BMCs", figure([found.idle_workflows]), 0)
+        converged = f"{sizes.fleet:,} converged machines, for {sizes.idle_seconds} s"
+        yield at_most(f"{converged}: workflows started, except to poll BMCs", figure([found.idle_workflows]), 0)
         yield at_most("The same: API writes", figure([found.idle_writes]), 0)
         yield at_most("The same: share of a core", figure([100 * found.idle_cores], "%"), 3)
         yield at_most("Watcher restart over them: ready after", figure([found.watcher_ready_seconds], "s"), 10)
