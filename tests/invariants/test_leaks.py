@@ -4,7 +4,7 @@ import pytest
 
 from tests.invariants import check_invariants
 from tests.invariants.observations import Deed, Promise
-from tests.invariants.test_judge import Story
+from tests.invariants.test_checker import Story
 
 IN_A_SET = {"labels": {"temper.metal/set": "db"}}
 

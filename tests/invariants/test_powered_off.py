@@ -3,7 +3,7 @@
 import pytest
 
 from tests.invariants import check_invariants
-from tests.invariants.test_judge import WAITING, Story, ready
+from tests.invariants.test_checker import WAITING, Story, ready
 
 
 def maintenance(story, wanted):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.invariants.observations import ByHand, Promise
-from tests.invariants.test_judge import in_a_set
+from tests.invariants.test_checker import in_a_set
 
 ERASE = "agent write erase off"
 DELETED = {"deletionTimestamp": None}

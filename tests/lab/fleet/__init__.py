@@ -1,0 +1,132 @@
+"""Sets, services and rollouts, and what they left in the homes of the lab's servers."""
+
+import threading
+
+import yaml
+
+from tests.lab.world import condition, resource
+from tests.support import eventually
+
+ZONE = "topology.kubernetes.io/zone"
+SSH = {"sshKeySecret": {"name": "lab-ssh"}}
+
+
+def config_map(name, **data):
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data}
+
+
+def service(name, *tasks, **spec):
+    """A task that is text is a shell line, which needs no Python on the other side."""
+    tasks = [{"name": f"Do {name}", "ansible.builtin.raw": each} if isinstance(each, str) else each for each in tasks]
+    playbook = yaml.safe_dump([{"hosts": "all", "gather_facts": False, "tasks": tasks}])
+    return resource("NodeService", name, playbookContents=playbook, **spec)
+
+
+def noting(name, text="", **spec):
+    return service(name, f"echo {name} {text} >> runs", **spec)
+
+
+def held_until(gate):
+    return f"until test -e {gate}; do echo; sleep 0.2; done"
+
+
+def named(*names):
+    return [{"name": name} for name in names]
+
+
+class Fleet:
+    """One set. It has the namespace's name, since Nodes have no namespace."""
+
+    def __init__(self, world, hosts, *, suffix="", **class_changes):
+        self.world, self.name, self._rollouts = world, world.namespace + suffix, 0
+        world.add_class(**class_changes)
+        self.hosts = world.add_hosts(hosts)
+
+    def __getitem__(self, number):
+        return f"{self.name}-{number}"
+
+    def apply(self, **spec):
+        spec = {"machineClass": "lab", **spec, "ansible": SSH | spec.get("ansible", {})}
+        self.world.apply(resource("NodeSet", self.name, **spec))
+
+    def change(self, **spec):
+        self.world.patch("NodeSet", self.name, {"spec": spec})
+
+    def until(self, **wanted):
+        return self.world.until("NodeSet", self.name, **wanted)
+
+    def changed(self):
+        members = self.world.get("NodeSet", self.name)["status"]["members"]
+        return {each["name"]: each["changed"] for each in members if "changed" in each}
+
+    def machines(self):
+        return sorted(each["metadata"]["name"] for each in self.world.all("MetalMachine"))
+
+    def host_of(self, machine):
+        return self.world.get("MetalMachine", machine)["status"]["host"]
+
+    def home(self, host):
+        homes = (self.world.lab.folder / "data/rack/homes").glob(f"{host}-{'?' * 36}")
+        return max(homes, key=lambda home: home.stat().st_mtime_ns)
+
+    def runs(self, machine):
+        file = self.home(self.host_of(machine)) / "runs"
+        return [line.strip() for line in file.read_text().splitlines()] if file.exists() else []
+
+    def start(self, **spec):
+        self._rollouts += 1
+        name = f"{self.name}-r{self._rollouts}"
+        self.world.apply(resource("NodeRollout", name, **{"nodeSets": [self.name], **spec}))
+        return name
+
+    def roll_out(self, phase="Succeeded", **spec):
+        return self.until_over(self.start(**spec), phase)
+
+    def until_over(self, rollout, phase="Succeeded", **patience):
+        def over():
+            status = self.world.get("NodeRollout", rollout)["status"]
+            assert status.get("finished"), status
+            return status
+
+        status = eventually(over, **patience)
+        assert status["phase"] == phase, status
+        return status
+
+    def cli(self, *arguments):
+        done = self.world.temper(*arguments, "-n", self.world.namespace, *["--yes"] * ("approve" in arguments))
+        assert done.returncode == 0, done.stderr or done.stdout
+        return done.stdout
+
+
+def says(world, kind, name, type_):
+    found = condition(world.get(kind, name), type_)
+    return found["status"], found["reason"]
+
+
+class Lookout(threading.Thread):
+    """Notes each set of machines that were out of service together, by the rack and the Nodes alone."""
+
+    def __init__(self, world, hosts):
+        super().__init__(daemon=True)
+        self._world, self._hosts, self._ending, self.seen = world, hosts, threading.Event(), set()
+
+    def run(self):
+        while not self._ending.wait(0.2):
+            nodes = {each["metadata"]["name"]: each for each in self._world.all("Node")}
+            self.seen.add(frozenset(name for name in self._hosts if not _serves(nodes.get(name))))
+            off = {each["name"] for each in self._world.lab.servers() if each["power"] == "Off"}
+            self.seen.add(frozenset(name for name, host in self._hosts.items() if host in off))
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        assert self.is_alive()
+        self._ending.set()
+        self.join()
+
+
+def _serves(node):
+    ready = node and any((c["type"], c["status"]) == ("Ready", "True") for c in node["status"].get("conditions", []))
+    return ready and not node["spec"].get("unschedulable")
