@@ -17,7 +17,7 @@ def run_helm(command, values, *flags, chart=CHART):
 
 
 def objects_in(text):
-    return [each for each in yaml.load_all(text, yaml.CSafeLoader) if each]
+    return [obj for obj in yaml.load_all(text, yaml.CSafeLoader) if obj]
 
 
 def render(values, namespace="temper-system"):
@@ -25,7 +25,7 @@ def render(values, namespace="temper-system"):
 
 
 def workloads(objects):
-    return {each["metadata"]["name"]: each for each in objects if each["kind"] in ("Deployment", "StatefulSet")}
+    return {obj["metadata"]["name"]: obj for obj in objects if obj["kind"] in ("Deployment", "StatefulSet")}
 
 
 def container_of(workload):
@@ -36,14 +36,14 @@ def container_of(workload):
 def arguments_of(workload, secrets, root):
     """With its volumes made under `root`, from `secrets`: the file of each key of each Secret. The ISO is not there."""
     container = container_of(workload)
-    volumes = {each["name"]: each for each in workload["spec"]["template"]["spec"]["volumes"]}
-    volumes |= {each["metadata"]["name"]: {} for each in workload["spec"].get("volumeClaimTemplates", [])}
+    volumes = {volume["name"]: volume for volume in workload["spec"]["template"]["spec"]["volumes"]}
+    volumes |= {claim["metadata"]["name"]: {} for claim in workload["spec"].get("volumeClaimTemplates", [])}
     for mount in container["volumeMounts"]:
         (folder := root / mount["mountPath"].lstrip("/")).mkdir(parents=True)
         if secret := volumes[mount["name"]].get("secret"):
             for item in secret["items"]:
                 (folder / item["path"]).symlink_to(secrets[secret["secretName"]][item["key"]])
-    return [each.replace("=/", f"={root}/").replace(",/", f",{root}/") for each in container["args"]]
+    return [argument.replace("=/", f"={root}/").replace(",/", f",{root}/") for argument in container["args"]]
 
 
 def site_secrets(pki):

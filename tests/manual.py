@@ -10,10 +10,10 @@ from tests.support import ROOT
 from tools.reference.resources import DEFINITIONS
 
 PAGES = sorted(
-    str(each.relative_to(ROOT)) for pattern in ("*.md", "docs/**/*.md", "deploy/**/*.md") for each in ROOT.glob(pattern)
+    str(path.relative_to(ROOT)) for pattern in ("*.md", "docs/**/*.md", "deploy/**/*.md") for path in ROOT.glob(pattern)
 )
-EXAMPLES = sorted(str(each.relative_to(ROOT)) for each in ROOT.glob("deploy/examples/*.yaml"))
-MODELS = {each.model.KIND.name: each.model for each in DEFINITIONS}
+EXAMPLES = sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("deploy/examples/*.yaml"))
+MODELS = {definition.model.KIND.name: definition.model for definition in DEFINITIONS}
 
 # What an excerpt of each kind may leave out.
 REQUIRED = {
@@ -28,11 +28,11 @@ REQUIRED = {
 @functools.cache
 def tokens(page):
     blocks = MarkdownIt().enable("table").parse((ROOT / page).read_text())
-    return [each for block in blocks for each in (block, *(block.children or ()))]
+    return [token for block in blocks for token in (block, *(block.children or ()))]
 
 
 def scripts(page):
-    return [each.content for each in tokens(page) if each.type == "fence" and each.info in ("sh", "bash", "shell")]
+    return [token.content for token in tokens(page) if token.type == "fence" and token.info in ("sh", "bash", "shell")]
 
 
 def manifests(file):
@@ -49,7 +49,7 @@ def manifests(file):
     for script in scripts(file):
         for _, text in re.findall(r"-f - *<<'?(\w+)'?\n(.*?)^\1$", script, re.S | re.M):
             found.extend(yaml.safe_load_all(text))
-    return [each for each in found if "kind" in each or "apiVersion" in each]
+    return [obj for obj in found if "kind" in obj or "apiVersion" in obj]
 
 
 def _whole(kind, excerpt):

@@ -77,7 +77,7 @@ def in_process(*arguments, env, stdin=None):
         redirect_stderr(err),
         pytest.raises(SystemExit) as ended,
     ):
-        main([str(each) for each in arguments])
+        main([str(argument) for argument in arguments])
     return subprocess.CompletedProcess(arguments, ended.value.code or 0, out.getvalue(), err.getvalue())
 
 
@@ -108,4 +108,4 @@ def assert_no_traceback(lab, *, but=None):
     """`but`: a text that marks the lines whose traceback is expected."""
     for log in (log for name in ("w*", "gateway*", "rack*") for log in (lab.folder / "logs").glob(name)):
         lines = log.read_text(errors="replace").splitlines()
-        assert [each for each in lines if "Traceback" in each and not (but and but in each)] == [], log
+        assert [line for line in lines if "Traceback" in line and not (but and but in line)] == [], log

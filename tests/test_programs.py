@@ -17,7 +17,9 @@ from tests.support import ROOT, assert_one_line_error, eventually, run
 
 def processes_of(folder):
     return [
-        each.info["cmdline"] for each in psutil.process_iter(["cmdline"]) if str(folder) in str(each.info["cmdline"])
+        process.info["cmdline"]
+        for process in psutil.process_iter(["cmdline"])
+        if str(folder) in str(process.info["cmdline"])
     ]
 
 
@@ -29,7 +31,7 @@ def test_the_demo_ends_with_three_running_machines_and_keeps_its_lab_if_asked(tm
         done = run("temper", "demo", "--keep", env=env)
         assert done.returncode == 0, done.stdout + done.stderr
         assert len(re.findall(r"^web-\d +Running +lab-\d +\S+ +Ready +2 +1 *$", done.stdout, re.MULTILINE)) == 3
-        assert all(each in done.stdout for each in ("SIGKILL", "Temporal UI: http://127.0.0.1:", "lab down"))
+        assert all(text in done.stdout for text in ("SIGKILL", "Temporal UI: http://127.0.0.1:", "lab down"))
         assert run("temper", "lab", "servers", env=env).stdout.count(" On ") == 3
     finally:
         assert run("temper", "lab", "down", env=env).returncode == 0

@@ -31,7 +31,7 @@ class Server(Machine):
         return [{"path": PATH, "size": self.size, **names, **how}]
 
     def run(self, *command, stdin=""):
-        output = super().run(*(self.path if each == PATH else each for each in command), stdin=stdin)
+        output = super().run(*(self.path if word == PATH else word for word in command), stdin=stdin)
         return output.replace(self.path, PATH)
 
     def content(self):

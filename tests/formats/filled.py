@@ -27,7 +27,7 @@ def _value(annotation, name, default, within):
     bare = get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation
     origin, arguments = get_origin(bare), get_args(bare)
     if origin in (Union, UnionType):
-        first = next(each for each in arguments if each is not NoneType)
+        first = next(option for option in arguments if option is not NoneType)
         return None if within.count(first) > 1 else _value(_with_limits(first, annotation), name, default, within)
     if origin is list:
         return [_value(arguments[0], name, None, within)]
@@ -35,12 +35,12 @@ def _value(annotation, name, default, within):
         return {f"{name}-key".replace("_", "-"): _value(arguments[1], name, None, within)}
     if origin is Literal or (isinstance(bare, type) and issubclass(bare, Enum)):
         choices = arguments or list(bare)
-        return next((each for each in choices if each != default), default)
+        return next((choice for choice in choices if choice != default), default)
     if isinstance(bare, type) and issubclass(bare, BaseModel):
         return filled(bare, within)
     plain = {bool: [default is not True], int: [7, 1500], float: [7.5], datetime: [TIME], bytes: [b"\xff\x00"]}
     candidates = plain.get(bare) or itertools.chain([name.replace("_", "-"), name], SHAPED_TEXTS)
-    return next(each for each in candidates if bare is Any or _fits(annotation, each))
+    return next(candidate for candidate in candidates if bare is Any or _fits(annotation, candidate))
 
 
 def _with_limits(option, union):

@@ -58,8 +58,8 @@ def write_backup(file):
         body = body or {"spec": filled(model.model_fields["spec"].annotation)}
         return contents.portable(model, model(metadata=metadata, **body).manifest())
 
-    objects = [exported(each) for each in contents.ORDER if each not in (Secret, ConfigMap, contents.Record)]
-    objects += [contents.portable(contents.Record, each) for each in records()]
+    objects = [exported(model) for model in contents.ORDER if model not in (Secret, ConfigMap, contents.Record)]
+    objects += [contents.portable(contents.Record, record) for record in records()]
     objects.append(exported(ConfigMap, data={"greeting": "grüß dich"}, binary_data={"blob": "/wA="}))
     secrets = [exported(Secret, data={"password": base64.b64encode(b"no one's password").decode()})]
     archive.write(file, archive.sealed(archive.Backup(TIME, objects, secrets), PASSPHRASE))

@@ -28,7 +28,7 @@ from tests.unit.builders import facts, host, install
 
 REPORT, RESULT = "/v1/agent/report", "/v1/agent/result"
 STORED = StoredRevision(name="temper-revision-0", pieces=1)
-RECORDS = [each for file in sorted(SAMPLES.glob("records-*")) for each in yaml.safe_load_all(file.read_text())]
+RECORDS = [record for file in sorted(SAMPLES.glob("records-*")) for record in yaml.safe_load_all(file.read_text())]
 
 each_record = pytest.mark.parametrize("raw", RECORDS, ids=lambda raw: raw["spec"]["kind"])
 
@@ -40,9 +40,9 @@ def each_sample(pattern):
 def lost(kept, loaded, path=""):
     """Where `loaded` lacks or has changed something of `kept`. It may have more fields."""
     if isinstance(kept, dict) and isinstance(loaded, dict):
-        return [each for key, value in kept.items() for each in lost(value, loaded.get(key), f"{path}.{key}")]
+        return [place for key, value in kept.items() for place in lost(value, loaded.get(key), f"{path}.{key}")]
     if isinstance(kept, list) and isinstance(loaded, list) and len(kept) == len(loaded):
-        return [each for pair in zip(kept, loaded, strict=True) for each in lost(*pair, f"{path}[]")]
+        return [place for pair in zip(kept, loaded, strict=True) for place in lost(*pair, f"{path}[]")]
     return [] if kept == loaded else [path]
 
 
@@ -50,7 +50,7 @@ def parts_of(value):
     if isinstance(value, BaseModel):
         return [value, *parts_of(vars(value))]
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return [part for each in inner for part in parts_of(each)]
+    return [part for item in inner for part in parts_of(item)]
 
 
 def assert_whole(kept, loaded):
@@ -119,7 +119,7 @@ def test_a_kept_backup_opens_and_all_in_it_loads_whole(file):
     for raw in (*backup.objects, *backup.secrets):
         assert_whole(raw, contents.typed(raw))
         assert lost(raw, contents.portable(contents.MODELS[raw["kind"]], raw)) == []
-    assert {"Host", "MetalMachine", "Record", "AddressLease"} <= {each["kind"] for each in backup.objects}
+    assert {"Host", "MetalMachine", "Record", "AddressLease"} <= {obj["kind"] for obj in backup.objects}
     assert contents.typed(backup.secrets[0]).value("password") == b"no one's password"
 
 
@@ -130,7 +130,7 @@ def test_a_backup_that_is_newer_or_holds_an_unknown_kind_is_refused_before_any_c
     with pytest.raises(UserError, match="the release that wrote it"):
         archive.read(tmp_path / "newer")
     backup = archive.read(file).opened(None)
-    record = copy.deepcopy(next(each for each in backup.objects if each["kind"] == "Record"))
+    record = copy.deepcopy(next(obj for obj in backup.objects if obj["kind"] == "Record"))
     with pytest.raises(UserError, match="newer"):
         asyncio.run(restore.check(None, archive.Backup(backup.created, [record | {"kind": "Rack"}]), "temper-system"))
 
@@ -161,7 +161,7 @@ def test_a_disk_with_a_newer_stamp_is_held_with_that_cause_and_left_as_it_is(fil
 def test_what_an_earlier_agent_sent_loads_whole_and_a_newer_protocol_is_refused(file):
     talk = json.loads(file.read_text())
     assert_whole(talk["firstBoot"], FirstBoot.model_validate(talk["firstBoot"]))
-    for sent in (each["sent"] for each in talk["boots"]):
+    for sent in (earlier["sent"] for earlier in talk["boots"]):
         assert_whole(sent[REPORT], AgentReport.model_validate_json(json.dumps(sent[REPORT])))
         assert_whole(sent[RESULT], OrderResult.model_validate_json(json.dumps(sent[RESULT])))
     with pytest.raises(ValidationError) as refusal:
@@ -173,10 +173,12 @@ def test_what_an_earlier_agent_sent_loads_whole_and_a_newer_protocol_is_refused(
 def test_the_agent_carries_out_kept_orders_as_it_did_then(file, tmp_path):
     tools.fetch(Console())
     talk, server = json.loads(file.read_text()), Server(tmp_path / "disk")
-    for each in talk["boots"]:
+    for kept_boot in talk["boots"]:
         # sfdisk gives a new partition a random id, so only the blank disk's fingerprint is as it was then.
-        order = each["order"] | ({"expect": examine(server)["fingerprint"]} if each is not talk["boots"][0] else {})
-        for disk in each["sent"][REPORT]["disks"]:
+        order = kept_boot["order"] | (
+            {"expect": examine(server)["fingerprint"]} if kept_boot is not talk["boots"][0] else {}
+        )
+        for disk in kept_boot["sent"][REPORT]["disks"]:
             disk["content"] = {key: disk["content"].get(key) for key in ("state", "install")}
-        assert lost(each["sent"], boot(server, order, base64.b64decode(talk["image"]))) == []
+        assert lost(kept_boot["sent"], boot(server, order, base64.b64decode(talk["image"]))) == []
     assert examine(server)["state"] == "Blank"

@@ -62,8 +62,8 @@ class Ask:
 
 def asks_in(history):
     reader = _Reader(history)
-    for each in history.observations:
-        reader.read(each)
+    for seen in history.observations:
+        reader.read(seen)
     return reader.asks
 
 
@@ -79,8 +79,10 @@ class _Reader:
         self._swept, self._off_since, self._sets_approved = swept_away(history), {}, {}
         self._removals, self._surplus, self._returning = defaultdict(list), set(), set()
         self._patience = defaultdict(lambda: math.inf)
-        for each in history.changes("MachineClass"):
-            self._patience[each.key] = min(self._patience[each.key], *_timeouts(each.spec.get("health", {})))
+        for machine_class in history.changes("MachineClass"):
+            self._patience[machine_class.key] = min(
+                self._patience[machine_class.key], *_timeouts(machine_class.spec.get("health", {}))
+            )
 
     def read(self, seen):
         if isinstance(seen, Deed) and seen.what in ("off", "boot", "agent"):
@@ -186,7 +188,10 @@ class _Reader:
 
     def _follow_set(self, key, seen):
         """A set that has too many members asks for one to be powered off, and for it back once it has too few."""
-        node_set, members = self._now["NodeSet"].get(key), [each for each in self._members(key) if not each.deleting]
+        node_set, members = (
+            self._now["NodeSet"].get(key),
+            [member for member in self._members(key) if not member.deleting],
+        )
         numbered = {member.uid for member in members if _is_numbered(member.name, key[1])}
         in_service = {member.uid for member in members if member.status.get("phase") != "Removed"} & numbered
         staying = {member.uid for member in members if not _is_leaving(member)} & numbered
@@ -218,22 +223,24 @@ class _Reader:
         if not _is_numbered(machine.name, node_set.name):
             return machine.name in node_set.spec.get("members", {})
         others = [
-            each for each in self._members(node_set.key) if _is_numbered(each.name, node_set.name) and not each.deleting
+            member
+            for member in self._members(node_set.key)
+            if _is_numbered(member.name, node_set.name) and not member.deleting
         ]
         # A set may be scaled up again between its decision and the deletion.
-        versions = [each for each in self._history.changes("NodeSet") if each.key == node_set.key]
-        recent = [node_set, *(each for each in versions if machine.at - 10 < each.at <= node_set.at)]
-        return len(others) < min(each.spec.get("replicas", 0) for each in recent)
+        versions = [version for version in self._history.changes("NodeSet") if version.key == node_set.key]
+        recent = [node_set, *(version for version in versions if machine.at - 10 < version.at <= node_set.at)]
+        return len(others) < min(version.spec.get("replicas", 0) for version in recent)
 
     def _members(self, key):
-        return [each for each in self._machines.values() if (each.namespace, each.node_set) == key]
+        return [machine for machine in self._machines.values() if (machine.namespace, machine.node_set) == key]
 
     def _host(self, before, host):
         servers = {self._history.server_of.get(host.key)}
         request = host.request
         if request.get("action") in ALLOWS and self._first_time("request", request.get("id")):
             self.asks.append(Ask(request["action"], servers, host.written))
-        was, is_now = (bool(each and each.spec.get("maintenance")) for each in (before, host))
+        was, is_now = (bool(version and version.spec.get("maintenance")) for version in (before, host))
         if is_now and not was:
             self.asks.append(ask := Ask("Maintenance", servers, host.written, standing=True))
             self._maintenance[host.key] = ask
@@ -251,8 +258,8 @@ class _Reader:
             for ask in self._of_rollout.pop(rollout.uid, []):
                 ask.withdrawn = rollout.at
         elif what and rollout.uid in self._approvals:
-            for machine in (each for name in spec["nodeSets"] for each in self._members((rollout.namespace, name))):
-                chosen = any(fnmatchcase(machine.name, each) for each in spec.get("limit") or ["*"])
+            for machine in (member for name in spec["nodeSets"] for member in self._members((rollout.namespace, name))):
+                chosen = any(fnmatchcase(machine.name, pattern) for pattern in spec.get("limit") or ["*"])
                 spared = what == "Reprovision" and machine.flag("protect")
                 if chosen and not spared and self._first_time("rollout", rollout.uid, machine.uid):
                     ask = self._ask(what, machine, self._approvals[rollout.uid], standing=True)
@@ -294,8 +301,8 @@ class _Reader:
         if node is None:
             return False
         bad = (
-            node.condition(each["type"]).get("status") == each.get("status", "True")
-            for each in health.get("conditions", [])
+            node.condition(condition["type"]).get("status") == condition.get("status", "True")
+            for condition in health.get("conditions", [])
         )
         return node.gone or node.condition("Ready").get("status") != "True" or any(bad)
 
@@ -317,5 +324,8 @@ def _becomes(those_that_are, uid, is_now):
 
 
 def _timeouts(health):
-    texts = [health.get("unhealthyTimeout", "10m"), *(each.get("timeout") for each in health.get("conditions", []))]
-    return [durationpy.from_str(each).total_seconds() for each in texts if each]
+    texts = [
+        health.get("unhealthyTimeout", "10m"),
+        *(condition.get("timeout") for condition in health.get("conditions", [])),
+    ]
+    return [durationpy.from_str(text).total_seconds() for text in texts if text]

@@ -31,7 +31,7 @@ def breaches(history, paid):
                 ask = paid.get(seen)
                 if machine and ask and not ask.forced and machine.uid in well and _was_well(machine, nodes):
                     down[seen.server] = machine
-                    down = {server: each for server, each in down.items() if not machines[each.key].gone}
+                    down = {server: member for server, member in down.items() if not machines[member.key].gone}
                     yield from _check(machine, down, sets, hosts, allowed)
                     if ask.what == "Removal":  # once it is off, its set no longer counts on it
                         del down[seen.server]
@@ -56,16 +56,18 @@ def _policy(node_set):
 
 def _group(node_set, sets):
     name = _policy(node_set).get("group")
-    peers = (each for each in sets.values() if each.namespace == node_set.namespace and not each.gone)
-    return [node_set, *(each for each in peers if name and _policy(each).get("group") == name)]
+    peers = (other for other in sets.values() if other.namespace == node_set.namespace and not other.gone)
+    return [node_set, *(peer for peer in peers if name and _policy(peer).get("group") == name)]
 
 
 def _limit(group, machines):
-    amounts = [_policy(each).get("maxUnavailable", 1) for each in group]
-    if any(isinstance(each, str) for each in amounts):
-        keys = {each.key for each in group}
-        size = sum((each.namespace, each.node_set) in keys and not each.gone for each in machines.values())
-        amounts = [int(each.rstrip("%")) * size // 100 if str(each).endswith("%") else int(each) for each in amounts]
+    amounts = [_policy(node_set).get("maxUnavailable", 1) for node_set in group]
+    if any(isinstance(amount, str) for amount in amounts):
+        keys = {node_set.key for node_set in group}
+        size = sum((machine.namespace, machine.node_set) in keys and not machine.gone for machine in machines.values())
+        amounts = [
+            int(amount.rstrip("%")) * size // 100 if str(amount).endswith("%") else int(amount) for amount in amounts
+        ]
     return min(amounts)
 
 
@@ -73,8 +75,8 @@ def _check(machine, down, sets, hosts, allowed):
     node_set = sets.get((machine.namespace, machine.node_set))
     if node_set is None or node_set.gone:
         return
-    group = {each.key for each in _group(node_set, sets)}
-    out = {server: each.name for server, each in down.items() if (each.namespace, each.node_set) in group}
+    group = {peer.key for peer in _group(node_set, sets)}
+    out = {server: member.name for server, member in down.items() if (member.namespace, member.node_set) in group}
     names = ", ".join(sorted(out.values()))
     if len(out) > allowed[node_set.key]:
         yield Breach(Promise.BUDGET, f"{names} were down together, and {allowed[node_set.key]} may be")

@@ -111,8 +111,10 @@ class Change:
     def written(self):
         """By the API server's own timestamps, which are rounded down. So an ask never seems to follow its effect."""
         stamps = [self.metadata.get(key) for key in ("creationTimestamp", "deletionTimestamp")]
-        stamps += [each.get("time") for each in self.metadata.get("managedFields", [])]
-        return min(self.at, max((datetime.fromisoformat(each).timestamp() for each in stamps if each), default=self.at))
+        stamps += [entry.get("time") for entry in self.metadata.get("managedFields", [])]
+        return min(
+            self.at, max((datetime.fromisoformat(stamp).timestamp() for stamp in stamps if stamp), default=self.at)
+        )
 
     @property
     def request(self):
@@ -134,7 +136,7 @@ class Change:
         return self.annotation(name) not in (None, "false")
 
     def condition(self, type_):
-        return next((each for each in self.status.get("conditions") or [] if each["type"] == type_), {})
+        return next((condition for condition in self.status.get("conditions") or [] if condition["type"] == type_), {})
 
 
 @dataclass(frozen=True)
@@ -207,7 +209,7 @@ class History:
 
     def __post_init__(self):
         self.end = next(iter(self.of(End)), End(math.inf))
-        self.by_hand = {each.name for each in self.of(ByHand)}
+        self.by_hand = {deletion.name for deletion in self.of(ByHand)}
         ports = {port: name for rack in self.of(Rack) for port, name in rack.ports.items()}
         for host in self.changes("Host"):
             if server := ports.get(_port(host.spec["bmc"]["address"])):
@@ -220,17 +222,17 @@ class History:
                 self.arrived.setdefault(machine.uid, machine.at)
         # What is done to a server that is no Host here is another test's business.
         known = set(self.server_of.values())
-        self.observations = [each for each in self.observations if not isinstance(each, Deed) or each.server in known]
+        self.observations = [seen for seen in self.observations if not isinstance(seen, Deed) or seen.server in known]
 
     def of(self, type_):
-        return [each for each in self.observations if isinstance(each, type_)]
+        return [seen for seen in self.observations if isinstance(seen, type_)]
 
     def changes(self, *kinds):
-        return [each for each in self.of(Change) if each.kind in kinds]
+        return [change for change in self.of(Change) if change.kind in kinds]
 
     def latest(self, *kinds):
         """The last version of each object, also of those that are gone."""
-        return list({each.uid: each for each in self.changes(*kinds)}.values())
+        return list({change.uid: change for change in self.changes(*kinds)}.values())
 
 
 def _port(address):

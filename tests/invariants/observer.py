@@ -69,20 +69,20 @@ class Observer:
         end = End(
             ended,
             calm,
-            media=frozenset(each["name"] for each in servers if each["media"]),
-            records=frozenset(each["spec"]["id"] for each in records),
+            media=frozenset(server["name"] for server in servers if server["media"]),
+            records=frozenset(record["spec"]["id"] for record in records),
         )
         texts = {"the Records": json.dumps(records), "the Events": json.dumps(world.all("Event"))} | self._processes()
         observations = [
-            Rack(self._began, {urlsplit(each["bmc"]).port: each["name"] for each in servers}),
+            Rack(self._began, {urlsplit(server["bmc"]).port: server["name"] for server in servers}),
             *self._in_order(),
-            *(Deed(**each) for each in world.lab.rack_log() if each["at"] >= self._began),
+            *(Deed(**line) for line in world.lab.rack_log() if line["at"] >= self._began),
             *(Text(ended, place, text) for place, text in texts.items()),
             *world.temporal(self._from_temporal),
             *world.told,
             end,
         ]
-        return sorted(observations, key=lambda each: each.at)
+        return sorted(observations, key=lambda seen: seen.at)
 
     def note_restore(self, taken):
         """Call it while Kubernetes is stopped, once etcd has been put back to a snapshot."""
@@ -90,12 +90,12 @@ class Observer:
         self._world.told.append(Restored(time.time(), taken))
 
     def has_seen_go(self, kind, name):
-        return any(each.gone and (each.kind, each.name) == (kind, name) for _, each in list(self._changes))
+        return any(change.gone and (change.kind, change.name) == (kind, name) for _, change in list(self._changes))
 
     def _in_order(self):
         """Each kind has its own watch, but etcd numbers all writes. So none is newer than the sight of a later one."""
-        changes = [change for _, change in sorted(self._changes, key=lambda each: each[0])]
-        times = list(itertools.accumulate((each.at for each in reversed(changes)), min))
+        changes = [change for _, change in sorted(self._changes, key=lambda entry: entry[0])]
+        times = list(itertools.accumulate((change.at for change in reversed(changes)), min))
         return [replace(change, at=at) for change, at in zip(changes, reversed(times), strict=True)]
 
     # Kubernetes
@@ -140,11 +140,11 @@ class Observer:
     def _take_list(self, kind, listing):
         version, items = listing["metadata"]["resourceVersion"], listing["items"] or []
         lost, self._listed_after[kind] = self._listed_after[kind] < self._restores, self._restores
-        for uid in self._known[kind].keys() - {each["metadata"]["uid"] for each in items}:
+        for uid in self._known[kind].keys() - {obj["metadata"]["uid"] for obj in items}:
             self._take(kind, self._known[kind][uid], gone=True, lost=lost, version="0" if lost else version)
-        for each in items:
-            if self._known[kind].get(each["metadata"]["uid"], {}).get("metadata") != each["metadata"]:
-                self._take(kind, each, listed=True)
+        for obj in items:
+            if self._known[kind].get(obj["metadata"]["uid"], {}).get("metadata") != obj["metadata"]:
+                self._take(kind, obj, listed=True)
         return version
 
     def _take(self, kind, obj, *, gone=False, listed=False, lost=False, version=None):
@@ -161,14 +161,14 @@ class Observer:
         since, namespace = datetime.fromtimestamp(self._began, UTC).isoformat(), self._world.namespace
         found, asked = [], set()
         for run in sorted(
-            [each async for each in client.list_workflows(f"StartTime >= '{since}'")], key=lambda each: each.start_time
+            [run async for run in client.list_workflows(f"StartTime >= '{since}'")], key=lambda run: run.start_time
         ):
             is_command = run.workflow_type in COMMANDS and run.parent_id is None
             if not is_command and f"/{namespace}/" not in run.id:
                 continue
             events = (await client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()).events
             # Payloads are plain JSON, so the wire form holds them decoded.
-            text = b"".join(each.SerializeToString() for each in events).decode(errors="replace")
+            text = b"".join(event.SerializeToString() for event in events).decode(errors="replace")
             found.append(Text(run.start_time.timestamp(), f"the history of {run.id} ({run.run_id})", text))
             start = events[0].workflow_execution_started_event_attributes
             # A run that was reset or continued is the same request.

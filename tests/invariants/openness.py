@@ -12,15 +12,15 @@ REPORTING = (*MACHINES, "Host", "MachineClass", "NodeSet", "NodeRollout")
 
 
 def secrets_shown(history):
-    secrets = {value: each.name for each in history.changes("Secret") for value in _secrets_in(each)}
+    secrets = {value: secret.name for secret in history.changes("Secret") for value in _secrets_in(secret)}
     secrets |= {base64.b64encode(value.encode()).decode().rstrip("="): name for value, name in secrets.items()}
-    places = {each.place: each.text for each in history.of(Text)}
+    places = {seen.place: seen.text for seen in history.of(Text)}
     # Of the statuses and annotations, each distinct one once.
-    for change in (each for each in history.of(Change) if each.kind in REPORTING):
+    for change in (change for change in history.of(Change) if change.kind in REPORTING):
         shown = json.dumps([change.status, change.annotation("request")])
         places.setdefault((change.kind, change.name, shown), shown)
     everything = "\n".join(places.values())
-    for value in (each for each in secrets if each in everything):
+    for value in (candidate for candidate in secrets if candidate in everything):
         for place in (place for place, text in places.items() if value in text):
             where = place if isinstance(place, str) else f"{place[0]} {place[1]}"
             yield Breach(Promise.NO_SECRET, f"{where} shows a value of Secret {secrets[value]}")
@@ -34,7 +34,7 @@ def _secrets_in(secret):
         text = base64.b64decode(encoded).decode(errors="replace").strip()
         found = [text] if re.search("password|token", key) else re.findall(r"(?:token|password):? +(\S+)", text)
         found += text.splitlines()[2:-2] if "PRIVATE KEY" in text else []
-        yield from (each for each in found if len(each) >= SHORTEST)
+        yield from (value for value in found if len(value) >= SHORTEST)
 
 
 def unexplained_waits(history):

@@ -27,14 +27,16 @@ def shared(history):
     owners = {}
     for seen, systems, namespaces in _with_systems(history):
         if isinstance(seen, Deed) and seen.what == "system":
-            for other in (each for each in systems.values() if namespaces[each.server] == namespaces[seen.server]):
+            for other in (
+                system for system in systems.values() if namespaces[system.server] == namespaces[seen.server]
+            ):
                 for address in set(seen.addresses) & set(other.addresses) - history.by_hand:
                     yield Breach(Promise.ONE_OWNER, f"{other.server} and {seen.server} both ran with {address}")
         elif isinstance(seen, Change) and seen.kind in MACHINES:
             owners.pop(seen.uid, None)
             server = history.server_of.get((seen.namespace, seen.status.get("host")))
             if server and seen.status.get("phase") in AT_WORK and not (seen.deleting or seen.gone):
-                for _, rival in (each for each in owners.values() if each[0] == server):
+                for _, rival in (owner for owner in owners.values() if owner[0] == server):
                     yield Breach(Promise.ONE_OWNER, f"{rival} and {seen.name} both had {server}")
                 owners[seen.uid] = server, seen.name
 
@@ -55,13 +57,15 @@ def released_early(history):
             continue
         holders = []
         if seen.kind == "AddressLease":
-            here = (each for each in systems.values() if namespaces[each.server] == seen.namespace)
+            here = (system for system in systems.values() if namespaces[system.server] == seen.namespace)
             holders = [
-                each for each in here if each.name == seen.spec["machine"] and seen.spec["address"] in each.addresses
+                system
+                for system in here
+                if system.name == seen.spec["machine"] and seen.spec["address"] in system.addresses
             ]
         elif seen.kind in ("Node", "VolumeAttachment") or _was_cut_off(seen, evicted):
             boot = boots.get(seen.name if seen.kind == "Node" else seen.spec.get("nodeName"))
-            holders = [each for each in systems.values() if each.boot == boot]
+            holders = [system for system in systems.values() if system.boot == boot]
         for system in holders:
             yield Breach(Promise.OFF_FIRST, f"{seen.kind} {seen.name} was deleted while {system.server} was running")
 

@@ -74,7 +74,7 @@ class Story:
         self.phase(name, "Failed")
 
     def verdict(self):
-        return {each.promise for each in check_invariants(self.seen)}
+        return {breach.promise for breach in check_invariants(self.seen)}
 
 
 def ready(status="True", **fields):

@@ -31,7 +31,7 @@ def match(history, asks):
             if boot and paid.get(boot):
                 left[paid[boot]][boot.what] += 1
             elif deed.what != "off":
-                for ask in (each for each in here if each in begun):
+                for ask in (ask for ask in here if ask in begun):
                     left[ask].update(["off", "agent"] if left[ask]["install"] or left[ask]["erase"] else ["off"])
         elif deed.what == "write":
             paid[deed] = next((ask for ask in here if left[ask]["install"] or left[ask]["erase"]), None)
@@ -59,8 +59,8 @@ def breaches(history, paid):
 
 def _data_lost(history, writes):
     """Neither a data disk nor what somebody else wrote goes with an ordinary ask."""
-    policies = (each.spec.get("erase", {}).values() for each in history.changes("MachineClass"))
-    wide = any({"AllDisks", "Secure"} & set(each) for each in policies)
+    policies = (machine_class.spec.get("erase", {}).values() for machine_class in history.changes("MachineClass"))
+    wide = any({"AllDisks", "Secure"} & set(policy) for policy in policies)
     words = {}
     for host in history.changes("Host"):
         if host.request.get("action") in ("take-over", "adopt"):

@@ -36,7 +36,11 @@ class Browser:
 
         def shown():
             with contextlib.suppress(StaleElementReferenceException):
-                return [each for each in self.driver.find_elements(By.CSS_SELECTOR, selector) if each.is_displayed()]
+                return [
+                    element
+                    for element in self.driver.find_elements(By.CSS_SELECTOR, selector)
+                    if element.is_displayed()
+                ]
 
         return eventually(shown)[0]
 
@@ -48,7 +52,7 @@ class Browser:
     def until_it_reads(self, *words):
         def read():
             text = self.driver.execute_script("return document.body.innerText")
-            assert [each for each in words if each not in " ".join(text.split())] == [], text
+            assert [word for word in words if word not in " ".join(text.split())] == [], text
             return text
 
         return eventually(read, every=0.3)

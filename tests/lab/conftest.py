@@ -41,7 +41,7 @@ def lab(tmp_path_factory, full_size):
 
 @pytest.fixture(scope="session")
 def new_world(lab):
-    unused, numbers = [each["name"] for each in lab.servers()], itertools.count()
+    unused, numbers = [server["name"] for server in lab.servers()], itertools.count()
     return lambda: World(lab, f"t{next(numbers):03}", unused)
 
 
@@ -61,10 +61,10 @@ def world(lab, new_world):
         "MachineClass",
         "Host",
     ):  # what is still waiting would burden later tests
-        for each in world.all(kind):
+        for obj in world.all(kind):
             paused = '{"metadata": {"annotations": {"temper.metal/paused": "true"}}}'
             headers = {"Content-Type": "application/merge-patch+json"}
-            world.api.patch(world.url(kind, each["metadata"]["name"]), data=paused, headers=headers)
+            world.api.patch(world.url(kind, obj["metadata"]["name"]), data=paused, headers=headers)
     for server in world.used:  # and so would their heartbeats
         lab.power(server, "off")
     for node in world.all("Node"):

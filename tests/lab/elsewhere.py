@@ -51,15 +51,17 @@ def other_lab(root, first):
 def movable(world):
     """What clusterctl finds in a namespace that has no Cluster."""
     crds = json.loads(world.kubectl("get", "crds", "-l", f"{CLUSTERCTL},{CLUSTERCTL}/move", "-o", "json"))["items"]
-    found = [each for crd in crds for each in world.all(crd["spec"]["names"]["kind"])]
+    found = [obj for crd in crds for obj in world.all(crd["spec"]["names"]["kind"])]
     for kind in ("Secret", "ConfigMap"):
-        labelled = (each for each in world.all(kind) if f"{CLUSTERCTL}/move" in each["metadata"].get("labels", {}))
-        found += [each | {"apiVersion": "v1", "kind": kind} for each in labelled]
+        labelled = (obj for obj in world.all(kind) if f"{CLUSTERCTL}/move" in obj["metadata"].get("labels", {}))
+        found += [obj | {"apiVersion": "v1", "kind": kind} for obj in labelled]
     return found
 
 
 def blocks_move(world):
-    return [each["metadata"]["name"] for each in world.all("Record") if f"{CLUSTERCTL}/block-move" in _notes(each)]
+    return [
+        record["metadata"]["name"] for record in world.all("Record") if f"{CLUSTERCTL}/block-move" in _notes(record)
+    ]
 
 
 def _notes(obj):

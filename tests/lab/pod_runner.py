@@ -61,7 +61,7 @@ class PodRunner:
 
     def _start(self, pod):
         root, (container,) = self.folder / pod["metadata"]["name"], pod["spec"]["containers"]
-        mounts = {each["name"]: each["mountPath"] for each in container["volumeMounts"]}
+        mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
 
         def inside(text):
             return f"{root}{text}" if text.startswith(tuple(mounts.values())) else text
@@ -73,7 +73,7 @@ class PodRunner:
                 for item in source["secret"]["items"]:
                     (target / item["path"]).parent.mkdir(exist_ok=True)
                     (target / item["path"]).write_bytes(base64.b64decode(data[item["key"]]))
-        environment = {each["name"]: inside(each["value"]) for each in container["env"]}
+        environment = {variable["name"]: inside(variable["value"]) for variable in container["env"]}
         with (root / "log").open("wb") as log:
             self.processes[root.name] = subprocess.Popen(
                 [inside(word) for word in container["command"]],
@@ -108,9 +108,9 @@ class PodRunner:
         for process in self.processes.values():
             if process.poll() is None:
                 process.send_signal(signal.SIGSTOP)
-                for each in psutil.Process(process.pid).children(True):
+                for child in psutil.Process(process.pid).children(True):
                     with contextlib.suppress(psutil.NoSuchProcess):
-                        each.kill()
+                        child.kill()
                 process.kill()
 
 

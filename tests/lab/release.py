@@ -79,7 +79,7 @@ class Release:
         command += [f"--status-host={LOOPBACK}", f"--status-port={port}"]
         pod = Pod(self.folder, name, command, {"KUBECONFIG": str(root / "kubeconfig")})
         probes = [value for key, value in container_of(workload).items() if key.endswith("Probe")]
-        pod.probes = [f"http://{LOOPBACK}:{port}{each['httpGet']['path']}" for each in probes]
+        pod.probes = [f"http://{LOOPBACK}:{port}{probe['httpGet']['path']}" for probe in probes]
         self.pods.append(pod)
         pod.start()
         return pod
@@ -91,7 +91,7 @@ class Pod(Process):
     def passes_probes(self):
         with requests.Session() as session, contextlib.suppress(requests.ConnectionError):
             session.trust_env = False
-            return all(session.get(each).ok for each in self.probes)
+            return all(session.get(url).ok for url in self.probes)
         return False
 
 

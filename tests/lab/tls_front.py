@@ -87,7 +87,7 @@ class TlsFront:
         refusing = False
         while data := await reader.read(2**16):
             early += data
-            for request in (each for each in http.receive_data(data) if isinstance(each, RequestReceived)):
+            for request in (event for event in http.receive_data(data) if isinstance(event, RequestReceived)):
                 key = dict(request.headers).get("authorization", "").removeprefix("Bearer ")
                 if key in self._api_keys and not refusing:
                     return key, early

@@ -17,11 +17,11 @@ def create(world, *objects):
 
 
 def pods(world, app=""):
-    return [each for each in world.all("Pod") if each["metadata"]["labels"]["app"].startswith(app)]
+    return [pod for pod in world.all("Pod") if pod["metadata"]["labels"]["app"].startswith(app)]
 
 
 def until_pods_run(world, app, count):
-    eventually(lambda: [each["status"]["phase"] for each in pods(world, app)] == ["Running"] * count)
+    eventually(lambda: [pod["status"]["phase"] for pod in pods(world, app)] == ["Running"] * count)
     return pods(world, app)
 
 

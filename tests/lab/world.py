@@ -47,7 +47,7 @@ def secret(name, **values):
 
 
 def condition(obj, type_="Ready"):
-    return {each["type"]: each for each in obj["status"]["conditions"]}[type_]
+    return {entry["type"]: entry for entry in obj["status"]["conditions"]}[type_]
 
 
 def with_kube(lab, act):
@@ -64,9 +64,9 @@ class World:
         self.namespace = namespace
         self._unused = unused_servers
         self._manifests = {
-            (each["kind"], each["metadata"]["name"]): each
+            (obj["kind"], obj["metadata"]["name"]): obj
             for file in ("hosts.yaml", "class.yaml")
-            for each in yaml.load_all((lab.folder / file).read_text(), yaml.CSafeLoader)
+            for obj in yaml.load_all((lab.folder / file).read_text(), yaml.CSafeLoader)
         }
         self.applied, self.used = {}, []
         self.told = []
@@ -173,7 +173,7 @@ class World:
     def assert_nothing_left(self, host, machine):
         assert self.get("Record", f"machine.{machine}") is None
         assert self.get("Node", machine) is None
-        assert [each for each in self.all("AddressLease") if each["spec"]["machine"] == machine] == []
+        assert [lease for lease in self.all("AddressLease") if lease["spec"]["machine"] == machine] == []
         assert not self.server(host)["media"]
         self.until_converged()
 
@@ -192,10 +192,10 @@ class World:
         expected = (kind, name, "Warning", reason)
         eventually(
             lambda: any(
-                (each["involvedObject"]["kind"], each["involvedObject"]["name"], each["type"], each["reason"])
+                (event["involvedObject"]["kind"], event["involvedObject"]["name"], event["type"], event["reason"])
                 == expected
-                and says in each["message"]
-                for each in self.all("Event")
+                and says in event["message"]
+                for event in self.all("Event")
             )
         )
         return obj
@@ -203,7 +203,7 @@ class World:
     def until_converged(self):
         def idle():
             records = self.all("Record")
-            assert [each["metadata"]["name"] for each in records if not each["spec"].get("handled")] == []
+            assert [record["metadata"]["name"] for record in records if not record["spec"].get("handled")] == []
             assert self.workflows(running=True) == []
             return True
 
@@ -277,7 +277,7 @@ class World:
     # The rack
 
     def server(self, name):
-        return next(each for each in self.lab.servers() if each["name"] == name)
+        return next(server for server in self.lab.servers() if server["name"] == name)
 
     def account(self, name):
         """Power, boots, installs and erases."""
@@ -353,9 +353,9 @@ class World:
 
         async def listed(client):
             query = "ExecutionStatus = 'Running'" if running else ""
-            return [(each.id, each.run_id) async for each in client.list_workflows(query)]
+            return [(run.id, run.run_id) async for run in client.list_workflows(query)]
 
-        return [each for each in self.temporal(listed) if f"/{self.namespace}/" in each[0]]
+        return [run for run in self.temporal(listed) if f"/{self.namespace}/" in run[0]]
 
     def temporal_cli(self, *arguments):
         command = [self.lab.folder / "bin/temporal", *arguments, "--address", self.lab.folder.address("temporal")]

@@ -17,6 +17,6 @@ def test_alerts_fire_when_they_should():
 
 
 def test_the_dashboard_s_queries_are_valid(tmp_path):
-    rules = [{"record": f"panel_{number}", "expr": each} for number, each in enumerate(shipped.dashboard_queries())]
+    rules = [{"record": f"panel_{number}", "expr": query} for number, query in enumerate(shipped.dashboard_queries())]
     (tmp_path / "panels.yaml").write_text(yaml.safe_dump({"groups": [{"name": "panels", "rules": rules}]}))
     assert f"SUCCESS: {len(rules)} rules found" in promtool("check", "rules", tmp_path / "panels.yaml")

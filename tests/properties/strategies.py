@@ -108,7 +108,7 @@ def servers(draw) -> HostFacts:
     has = draw(_ODDITIES)
     server = facts(power=draw(powers), epoch=7, uid="record", hold=HOLD.model_copy() if "held" in has else None)
     server.adoption = Adoption(machine="web") if "adoption" in has else None
-    if given := sorted(each for each in has if each.endswith("take-over")):
+    if given := sorted(trait for trait in has if trait.endswith("take-over")):
         void = given[0].startswith("void")
         server.take_over = TakeOver(uid="before-a-move" if void else "uid", running=given[0] != "take-over")
     if "free" in has:

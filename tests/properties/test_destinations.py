@@ -25,7 +25,7 @@ def passes(allowed, denied, name, address):
 
 
 def covers(listed, name, address):
-    return any(name in NAMES[each] if each in NAMES else ip_address(address) in ip_network(each) for each in listed)
+    return any(name in NAMES[entry] if entry in NAMES else ip_address(address) in ip_network(entry) for entry in listed)
 
 
 @given(entries, entries, names, addresses)
@@ -38,4 +38,4 @@ def test_a_denial_beats_every_allowance_and_an_allow_list_opens_nothing_else(all
 def test_another_spelling_of_a_place_gets_the_same_answer(allowed, denied, name, address):
     respelled = f"::ffff:{address}" if "." in address else ip_address(address).exploded
     answer = passes(allowed, denied, name, address)
-    assert passes(allowed[::-1], [each.upper() for each in denied], f"{name.upper()}.", respelled) == answer
+    assert passes(allowed[::-1], [entry.upper() for entry in denied], f"{name.upper()}.", respelled) == answer

@@ -64,11 +64,11 @@ def test_other_disks_go_only_by_policy_or_by_their_stamp_and_never_one_that_is_n
     targets = disks.targets(everything, root, policy)
     twins = decided(disks.twins_to_erase, host(), server, ours, everything, targets)
     going = [*targets.others, *(twins or [])]
-    assert len({each.path for each in (root, *going)}) == len(going) + 1
-    assert all(each.attachment == "Local" for each in going)
-    assert policy != "RootDisk" or all(is_expected(each, server, ours) for each in going)
+    assert len({target.path for target in (root, *going)}) == len(going) + 1
+    assert all(target.attachment == "Local" for target in going)
+    assert policy != "RootDisk" or all(is_expected(target, server, ours) for target in going)
     if twins is not None:
-        assert all(each in going for each in shelf if each.content.state == "Installed"), "it might boot instead"
+        assert all(found in going for found in shelf if found.content.state == "Installed"), "it might boot instead"
 
 
 @given(st.booleans(), st.lists(one("recorded", "ordered", "Writing", "Installed", "running"), min_size=1, max_size=6))

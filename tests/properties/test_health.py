@@ -55,7 +55,7 @@ def test_repairs_keep_to_the_policy_however_often_a_machine_fails(policy, most, 
         transitions.end(server, "Failed", "", now)
         times, tried = [*times, now], [*tried, remedy]
         assert tried == {"None": [], "Reboot": ["Repair"], "Reimage": ["Repair", "Reprovision"]}[policy][: len(tried)]
-        assert sum(now - each < timedelta(days=1) for each in times) <= most
+        assert sum(now - time < timedelta(days=1) for time in times) <= most
 
 
 @given(machines(), hosts(), one([], [{"action": "Reboot", "time": T0}]))
@@ -71,11 +71,11 @@ def test_a_paused_machine_is_not_repaired_and_a_protected_one_is_not_reinstalled
 def test_an_outage_takes_two_machines_and_a_further_failure_never_ends_it(others, percent, zone):
     peers, facts_ = [repair.Peer("a", False), *others], joined(outagePercent=percent)
     if repair.outage(facts_, host(), peers):
-        assert not all(each.healthy for each in others)
+        assert not all(peer.healthy for peer in others)
         assert repair.outage(facts_, host(), [repair.Peer(zone, False), *peers[::-1]])
     else:
-        rack = [each for each in peers if each.zone == "a"]
-        assert len(rack) == 1 or any(each.healthy for each in rack), "a whole rack is down"
+        rack = [peer for peer in peers if peer.zone == "a"]
+        assert len(rack) == 1 or any(peer.healthy for peer in rack), "a whole rack is down"
 
 
 KINDS = {
@@ -91,18 +91,16 @@ loads = st.lists(one("db", *KINDS), max_size=6).map(
 )
 
 
-def kind_of(each):
-    return each.name.partition("-")[0]
+def kind_of(pod):
+    return pod.name.partition("-")[0]
 
 
 @given(loads, st.lists(one("ends", "lingers", "is refused"), max_size=6), st.booleans())
 def test_a_drain_moves_all_that_can_move_and_one_replica_with_volumes_at_a_time(pods, fates, volumes_stick):
     state, fates = Draining(node="web", ticked=T0), iter(fates)
-    attached = {each.name for each in pods if each.claims}
+    attached = {pod.name for pod in pods if pod.claims}
     for tick in range(60):
-        load = Load(
-            pods, attached=frozenset(attached), volumes={each.name: [each.name] for each in pods if each.claims}
-        )
+        load = Load(pods, attached=frozenset(attached), volumes={pod.name: [pod.name] for pod in pods if pod.claims})
         state = drain.take_stock(state, load, at(20 * tick), just_cordoned=tick == 0)
         step = drain.plan(state, load, detach_timeout=30)
         assert step == drain.plan(state, Load(pods[::-1], attached=load.attached, volumes=load.volumes), 30)
@@ -110,13 +108,13 @@ def test_a_drain_moves_all_that_can_move_and_one_replica_with_volumes_at_a_time(
             break
         assert_explained(drain.obstacle(state, step, load, {}, 7200, ""))
         assert not {"daemon", "mirror"} & set(map(kind_of, step.evict))
-        moving = [kind_of(each) for each in (*step.evict, *step.leaving) if each.claims]
+        moving = [kind_of(pod) for pod in (*step.evict, *step.leaving) if pod.claims]
         assert max(Counter([*moving, *(name.partition("-")[0] for name in step.detaching)]).values(), default=1) == 1
-        attached &= attached if volumes_stick else {each.name for each in pods}
+        attached &= attached if volumes_stick else {pod.name for pod in pods}
         fate = next(fates, "ends")
-        for each in step.evict if fate != "is refused" else ():
-            each.metadata.deletion_timestamp = T0
-        pods = [each for each in pods if not (each.deleting and fate == "ends")]
+        for evicted in step.evict if fate != "is refused" else ():
+            evicted.metadata.deletion_timestamp = T0
+        pods = [pod for pod in pods if not (pod.deleting and fate == "ends")]
     assert step.finished
     assert set(map(kind_of, pods)) <= {"daemon", "mirror"}
 
@@ -147,7 +145,7 @@ def test_pods_are_given_up_only_on_a_dead_node_or_by_policy_and_never_for_temper
 @given(loads, st.integers(0, 3))
 def test_a_forecast_spends_no_more_disruptions_than_a_budget_has_and_explains_the_rest(pods, allowed):
     lines = drain.forecast(Load(pods, budgets=[budget(disruptionsAllowed=allowed)]))
-    movable = sum(kind_of(each) not in ("daemon", "mirror") for each in pods)
-    assert sorted(each.pod for each in lines) == sorted(each.label for each in pods)
-    assert sum(each.action == "evicted" for each in lines) == min(allowed, movable)
-    assert all("PodDisruptionBudget b " in each.notes[0] for each in lines if each.action == "blocked")
+    movable = sum(kind_of(pod) not in ("daemon", "mirror") for pod in pods)
+    assert sorted(line.pod for line in lines) == sorted(pod.label for pod in pods)
+    assert sum(line.action == "evicted" for line in lines) == min(allowed, movable)
+    assert all("PodDisruptionBudget b " in line.notes[0] for line in lines if line.action == "blocked")

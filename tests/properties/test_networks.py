@@ -45,12 +45,12 @@ def checked_subnets(draw):
 @given(checked_subnets())
 def test_subnets_that_can_be_used_never_overlap_and_a_newcomer_displaces_none(world):
     found, known = world
-    usable = [each for each in found if not subnets.fault_of(each, found, known)]
+    usable = [candidate for candidate in found if not subnets.fault_of(candidate, found, known)]
     assert usable
     for first, second in itertools.combinations(usable, 2):
         assert not ip_network(first.spec.cidr).overlaps(ip_network(second.spec.cidr))
     later = [subnet("a-newcomer", "192.0.2.0/24"), *reversed(found)]
-    assert usable == [each for each in found if not subnets.fault_of(each, later, known)]
+    assert usable == [candidate for candidate in found if not subnets.fault_of(candidate, later, known)]
 
 
 fixed = st.none() | st.integers(0, 9).map("192.0.2.{}".format)
@@ -72,16 +72,18 @@ def test_no_address_gets_a_second_holder_even_if_its_lease_or_its_record_is_lost
     for machine, (wish, lost) in zip(machines, wishes, strict=True):
         if not (got := assign(machine)):
             continue
-        assert got == assign(machine, order=lambda each: each[::-1])
-        for each in got:
-            assert each.address not in given_out
-            assert each.address in ip_network(each.subnet.spec.cidr).hosts()
-            assert str(each.address) != each.subnet.spec.gateway
-            assert str(each.address) == wish or str(each.address) not in dict(wishes), "another machine asks for it"
-            given_out.add(each.address)
-        leases += [lease(each, machine.name) for each in got if lost != "lease"]
+        assert got == assign(machine, order=lambda items: items[::-1])
+        for assignment in got:
+            assert assignment.address not in given_out
+            assert assignment.address in ip_network(assignment.subnet.spec.cidr).hosts()
+            assert str(assignment.address) != assignment.subnet.spec.gateway
+            assert str(assignment.address) == wish or str(assignment.address) not in dict(wishes), (
+                "another machine asks for it"
+            )
+            given_out.add(assignment.address)
+        leases += [lease(assignment, machine.name) for assignment in got if lost != "lease"]
         if lost != "Record":
-            leased = {str(each.address): "ctlplane" for each in got}
+            leased = {str(assignment.address): "ctlplane" for assignment in got}
             records.append(MACHINE.model_copy(update={"name": machine.name, "id": machine.name, "leased": leased}))
         assert assign(machine) == got, "a second attempt takes no second address"
 
@@ -108,10 +110,10 @@ def test_each_address_is_on_one_device_that_can_carry_it(links, bonded, boot):
     got = assignments_for(links)
     config = network_config.network_config(host(nics=NICS, bootMAC=NICS[boot]["mac"]), wanted, got)
     devices = config["ethernets"] | config["bonds"] | config.get("vlans", {})
-    placed = [(text.partition("/")[0], each) for each in devices.values() for text in each.get("addresses", [])]
-    assert sorted(address for address, _ in placed) == sorted(str(each.address) for each in got)
-    assert all(dict(placed)[str(each.address)].get("id") == each.subnet.spec.vlan for each in got)
-    assert len({each["match"]["macaddress"] for each in config["ethernets"].values()}) == len(config["ethernets"])
+    placed = [(text.partition("/")[0], device) for device in devices.values() for text in device.get("addresses", [])]
+    assert sorted(address for address, _ in placed) == sorted(str(assignment.address) for assignment in got)
+    assert all(dict(placed)[str(assignment.address)].get("id") == assignment.subnet.spec.vlan for assignment in got)
+    assert len({nic["match"]["macaddress"] for nic in config["ethernets"].values()}) == len(config["ethernets"])
     assert not any("addresses" in devices[name] for name in devices["bond0"]["interfaces"])
     for name, device in devices.items():
         assert len(name) <= 15
@@ -122,14 +124,14 @@ def test_each_address_is_on_one_device_that_can_carry_it(links, bonded, boot):
 @given(st.lists(uplinks, max_size=3), one("web", "web.example.com"), one("net-0", "net-1"))
 def test_variables_and_names_tell_each_leased_address_once_in_whatever_order(links, name, management):
     got = assignments_for(links)
-    leases, homes = [lease(each, name) for each in got], [each.subnet for each in got]
+    leases, homes = [lease(assignment, name) for assignment in got], [assignment.subnet for assignment in got]
     variables = generated_variables.generated_variables(name, leases, homes, management)
     assert variables == generated_variables.generated_variables(name, leases[::-1], homes[::-1], management)
     told = [ip_address(variables[f"{prefix}_ip"]) for prefix in variables["temper_networks"]]
-    assert sorted(map(str, told)) == sorted(str(each.address) for each in got)
+    assert sorted(map(str, told)) == sorted(str(assignment.address) for assignment in got)
     names = generated_variables.host_names(name, leases, homes, management)
     assert generated_variables.hosts_file(names) == generated_variables.hosts_file([*names[::-1], *names])
-    assert {each.address for each in names} == set(map(str, told))
+    assert {entry.address for entry in names} == set(map(str, told))
 
 
 @given(
@@ -149,4 +151,4 @@ def test_a_value_reaches_the_meta_data_exactly_or_the_machine_waits(value, prefi
 def test_numbered_members_never_get_the_same_number(numbers, offset, step):
     wanted = class_snapshot(metaData=[{"key": "n", "number": {"offset": offset, "step": step}}])
     members = [MACHINE.model_copy(update={"name": f"rack1-{number}"}) for number in numbers]
-    assert len({meta_data.added_meta_data(wanted, each, host())["n"] for each in members}) == len(numbers)
+    assert len({meta_data.added_meta_data(wanted, member, host())["n"] for member in members}) == len(numbers)

@@ -78,7 +78,7 @@ def test_a_servers_lock_is_not_broken_while_its_host_or_a_machine_on_it_may_be_t
         assert identity.lock_is_abandoned(lock, owner, facts(sought=OWN_UUID) if has_record else None)
 
 
-clusters = st.lists(any_node, max_size=3, unique_by=lambda each: each.name)
+clusters = st.lists(any_node, max_size=3, unique_by=lambda candidate: candidate.name)
 
 
 @given(clusters)
@@ -129,8 +129,8 @@ def test_a_node_follows_each_template_and_is_as_it_was_once_there_is_none(edits)
     for template in edits:
         current = patched(current, node_marks.follow_template(current, template))
         assert current.metadata.labels == {"theirs": "1"} | template.labels
-        taints = {each["key"]: each.get("value") for each in current.spec.taints}
-        assert taints == {"theirs": None} | {each.key: each.value for each in template.taints}
+        taints = {taint["key"]: taint.get("value") for taint in current.spec.taints}
+        assert taints == {"theirs": None} | {taint.key: taint.value for taint in template.taints}
         assert node_marks.follow_template(current, template) is None
     assert patched(current, node_marks.follow_template(current, None)) == original
 

@@ -28,7 +28,7 @@ specs = st.builds(
 
 
 def plan_for(spec, members, services=("motd",), **disruption):
-    of = node_set(services=[{"name": each} for each in services], disruption=disruption)
+    of = node_set(services=[{"name": service} for service in services], disruption=disruption)
     revision = frozen(of, services={"motd": {}})
     view = rollout_plan.SetView(of, revision, members, [], {"c": class_snapshot()}, Budget([of], members, []))
     return rollout_plan.plan(spec, [view])
@@ -38,16 +38,16 @@ def plan_for(spec, members, services=("motd",), **disruption):
 def test_a_plan_accounts_for_every_machine_and_no_wave_is_over_the_budget(spec, roster, limit, key):
     members = members_in(roster)
     plan = plan_for(spec, members, maxUnavailable=limit, topologyKey=key)
-    asked = {each.name for each in members if len(spec.limit) < 2 or each.name in spec.limit}
+    asked = {member.name for member in members if len(spec.limit) < 2 or member.name in spec.limit}
     assert sorted([*plan.targets, *plan.left_out]) == sorted(asked)
     assert sorted(name for batch in plan.batches for name in batch.machines) == sorted(plan.targets)
-    state = {each.name: pair for each, pair in zip(members, roster, strict=True)}
+    state = {member.name: pair for member, pair in zip(members, roster, strict=True)}
     spared = {"paused", "held", "deleting", "new", "failed", *["protected"] * (spec.disruption == "Reimage")}
     assert not spared & {state[name][0] for name in plan.targets}
     waves = defaultdict(list)
     for batch in plan.batches:
         waves[batch.wave] += [state[name][1] for name in batch.machines] if spec.disruption != "None" else []
-    assert all(len(each) <= limit and (key is None or len(set(each)) <= 1) for each in waves.values())
+    assert all(len(wave) <= limit and (key is None or len(set(wave)) <= 1) for wave in waves.values())
 
 
 def healthy(listed):
@@ -80,7 +80,7 @@ def carry_out(facts, number, states, disturbed):
         while service not in batch.done and rollout_progress.is_at_work(facts, number):
             playing = batch.unreachable or rollout_progress.in_play(facts, number)
             result = PlayResult(hosts={name: HostResult(state=next(states, "Ok")) for name in playing})
-            passed |= {(name, batch.place, service) for name, each in result.hosts.items() if each.state == "Ok"}
+            passed |= {(name, batch.place, service) for name, outcome in result.hosts.items() if outcome.state == "Ok"}
             rollout_progress.after_play(facts, number, service, result)
     for _ in range(2):
         rollout_progress.end_batch(facts, number, T0)
@@ -112,9 +112,13 @@ def test_a_rollout_ends_and_calls_a_machine_done_only_if_all_its_services_passed
             passed = passed.union(*(carry_out(facts, number, states, disturbed) for number in wave))
     assert rollout_progress.targets_now(facts) == []
     assert set(disturbed.values()) <= {1}
-    done = {name for name, each in plan.targets.items() if each.state == "Succeeded"}
-    due = {(name, at.place, each) for at in plan.batches for name in at.machines for each in plan.services[at.place]}
-    assert {(name, each) for name, _, each in due} == {(name, each) for name in plan.targets for each in services}
+    done = {name for name, progress in plan.targets.items() if progress.state == "Succeeded"}
+    due = {
+        (name, at.place, service) for at in plan.batches for name in at.machines for service in plan.services[at.place]
+    }
+    assert {(name, service) for name, _, service in due} == {
+        (name, service) for name in plan.targets for service in services
+    }
     assert done == plan.targets.keys() - {name for name, _, _ in due - passed}
 
     facts.outcome = rollout_progress.outcome(facts)

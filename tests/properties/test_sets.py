@@ -28,7 +28,9 @@ def allowed(amount, total):
 @given(rosters(8), st.lists(amounts, min_size=1, max_size=2), one(None, ZONE), st.lists(st.integers(0, 7), min_size=3))
 def test_no_healthy_machine_gets_a_slot_beyond_the_budget_or_in_a_second_zone(roster, limits, key, turns):
     everyone, slots = members_in(roster), {}
-    sets = [node_set(f"s{n}", disruption={"maxUnavailable": each, "topologyKey": key}) for n, each in enumerate(limits)]
+    sets = [
+        node_set(f"s{n}", disruption={"maxUnavailable": limit, "topologyKey": key}) for n, limit in enumerate(limits)
+    ]
     down = {f"web-{number}": zone for number, (condition, zone) in enumerate(roster) if condition in DOWN}
     for turn in turns:
         asker = everyone[turn % len(everyone)]
@@ -36,8 +38,8 @@ def test_no_healthy_machine_gets_a_slot_beyond_the_budget_or_in_a_second_zone(ro
             continue
         problem = Budget(sets, everyone, list(slots.values())).obstacle(asker)
         assert problem == Budget(sets[::-1], everyone[::-1], list(slots.values())[::-1]).obstacle(asker)
-        out = down | {each.machine: each.domain for each in slots.values()} | {asker.name: asker.domain(ZONE)}
-        fits = len(out) <= min(allowed(each, len(everyone)) for each in limits)
+        out = down | {slot.machine: slot.domain for slot in slots.values()} | {asker.name: asker.domain(ZONE)}
+        fits = len(out) <= min(allowed(limit, len(everyone)) for limit in limits)
         assert (problem is None) == (asker.name in down or (fits and (key is None or len(set(out.values())) == 1)))
         if problem:
             assert_explained(problem)
@@ -52,7 +54,8 @@ def test_a_record_that_is_lost_or_unreadable_never_makes_room_in_the_budget(rost
     everyone, sets = members_in([("well", "a"), *roster]), [node_set(disruption={"maxUnavailable": limit})]
     lost = everyone[1 + number % len(roster)]
     left = [
-        Member(each.machine, each.facts if whose == "Host" else None) if each is lost else each for each in everyone
+        Member(member.machine, member.facts if whose == "Host" else None) if member is lost else member
+        for member in everyone
     ]
     if Budget(sets, everyone, []).obstacle(everyone[0]):
         assert Budget(sets, left, []).obstacle(everyone[0])
@@ -63,15 +66,17 @@ def test_a_server_is_one_members_at_most_whichever_records_name_it(roster, choic
     everyone = members_in(roster)
     for number, chosen in choices:
         everyone[number % len(everyone)].facts.host = f"web-{chosen}"
-    parts = [[getattr(each, part) for each in everyone] for part in ("machine", "facts", "server", "host")]
+    parts = [[getattr(member, part) for member in everyone] for part in ("machine", "facts", "server", "host")]
     joined = members_of(*parts)
-    assert joined == members_of(*(each[::-1] for each in parts))
-    assert [each.name for each in joined] == [each.name for each in everyone]
-    assert all(each.server.claim.id == each.facts.id for each in joined if each.server)
+    assert joined == members_of(*(items[::-1] for items in parts))
+    assert [member.name for member in joined] == [member.name for member in everyone]
+    assert all(member.server.claim.id == member.facts.id for member in joined if member.server)
 
 
 def record_of(everyone, **more):
-    return SetFacts(name="web", id="s", members={each.name: MemberFacts(id=each.name) for each in everyone}, **more)
+    return SetFacts(
+        name="web", id="s", members={member.name: MemberFacts(id=member.name) for member in everyone}, **more
+    )
 
 
 @example([("deleting", "a"), ("well", "a"), ("well", "a")], 1, 1, False, "0s")
@@ -83,15 +88,15 @@ def test_a_set_deletes_only_its_surplus_within_its_budget_and_most_of_it_only_on
     wanted.spec.removal_grace = grace
     strangers = [member("web-90"), member("db-0", of="db")]
     changes = membership.decide(wanted, record_of(ours, restored=restored), [*ours, *strangers], [])
-    staying = [each for each in ours if not each.machine.deleting]
-    going = [each for each in staying if each.machine in changes.delete]
+    staying = [member for member in ours if not member.machine.deleting]
+    going = [member for member in staying if member.machine in changes.delete]
     assert len(going) == len(changes.delete)
     assert grace == "0s" or not any(member.install for member in going), "what has run is not erased at once"
     going += changes.remove
     assert len(changes.unwanted) == max(len(staying) - replicas, 0)
-    assert {each.name for each in going} <= set(changes.unwanted)
+    assert {member.name for member in going} <= set(changes.unwanted)
     room = allowed(limit, len(ours)) - (len(ours) - len(staying))
-    assert sum(each.install is not None for each in going) <= max(room, 0)
+    assert sum(member.install is not None for member in going) <= max(room, 0)
     if restored or (len(changes.unwanted) > 2 and 2 * len(changes.unwanted) > len(staying)):
         assert not going
         assert not changes.unwanted or changes.proposal.remove == changes.unwanted
@@ -102,10 +107,10 @@ def test_a_set_deletes_only_its_surplus_within_its_budget_and_most_of_it_only_on
 @given(rosters(), st.integers(0, 6), st.sets(st.integers(0, 5), min_size=1))
 def test_a_member_that_went_without_being_deleted_is_not_made_anew_unasked(roster, replicas, gone):
     everyone = members_in(roster)
-    lost = {f"web-{number}" for number in gone} & {each.name for each in everyone}
-    present = [each for each in everyone if each.name not in lost]
+    lost = {f"web-{number}" for number in gone} & {member.name for member in everyone}
+    present = [member for member in everyone if member.name not in lost]
     changes = membership.decide(node_set(replicas=replicas), record_of(everyone), present, [])
-    assert not {each.name for each in changes.create} & {each.name for each in everyone}
+    assert not {machine.name for machine in changes.create} & {member.name for member in everyone}
     assert len(changes.create) == max(replicas - len(everyone), 0), "nor is another made in its place"
 
 
@@ -120,8 +125,8 @@ def test_a_set_comes_to_rest_at_its_size(roster, replicas, limit):
             membership.approve(facts, "the digest of another proposal")
             assert membership.to_approve(facts)
             membership.approve(facts, membership.proposal_digest(proposal))
-        everyone = [each for each in everyone if not (each.machine.deleting or each.machine in changes.delete)]
-        everyone += [member_in("well", each.name) for each in changes.create]
+        everyone = [member for member in everyone if not (member.machine.deleting or member.machine in changes.delete)]
+        everyone += [member_in("well", machine.name) for machine in changes.create]
         facts.members = record_of(everyone).members
     assert (len(everyone), changes.create, changes.delete, changes.proposal) == (replicas, [], [], None)
 

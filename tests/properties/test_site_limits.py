@@ -27,7 +27,7 @@ def admitted(admit, *arguments, in_service=False):
 def test_an_install_starts_if_and_only_if_there_is_room_or_it_has_started(limit, events):
     site, installing = SiteFacts(name="s", id="s"), set()
     for server, ends in events:
-        over = [each for each in site.installs if each.host not in installing]
+        over = [held for held in site.installs if held.host not in installing]
         if ends:
             installing.discard(server)
         elif admitted(site_limits.admit_install, site, permit(server), limit, over):
@@ -42,7 +42,7 @@ def test_no_ten_seconds_have_more_servers_powering_on_than_the_limit(limit, even
     site, clock, latest = SiteFacts(name="s", id="s"), 0, {}
     for server, pause in events:
         clock += pause
-        others = {each for each, seconds in latest.items() if clock - seconds <= 10} - {server}
+        others = {other for other, seconds in latest.items() if clock - seconds <= 10} - {server}
         granted = admitted(site_limits.admit_power_on, site, permit(server, clock), limit)
         assert granted == (len(others) < limit)
         latest |= {server: clock} if granted else {}
@@ -70,12 +70,17 @@ def test_a_reinstall_goes_before_first_installs_unless_it_has_stopped_asking():
 
 def test_a_slow_bmc_powers_on_though_its_turn_has_passed_and_delays_the_next():
     site = SiteFacts(name="s", id="s")
-    assert all(admitted(site_limits.admit_power_on, site, each, 1) for each in (permit("slow"), permit("next", 11)))
+    assert all(admitted(site_limits.admit_power_on, site, asked, 1) for asked in (permit("slow"), permit("next", 11)))
     site_limits.renew_power_on(site, permit("slow", 15))
-    assert [admitted(site_limits.admit_power_on, site, permit("last", each), 1) for each in (22, 26)] == [False, True]
+    assert [admitted(site_limits.admit_power_on, site, permit("last", second), 1) for second in (22, 26)] == [
+        False,
+        True,
+    ]
 
 
 def test_an_install_that_cannot_begin_loses_its_turn_and_one_that_has_begun_keeps_it():
-    waiting, begun = (facts(operation=Operation(type="Provision", id="a"), install=each) for each in (None, install()))
-    assert [site_limits.is_installing(permit("a"), waiting, at(each)) for each in (60, 61)] == [True, False]
+    waiting, begun = (
+        facts(operation=Operation(type="Provision", id="a"), install=under_way) for under_way in (None, install())
+    )
+    assert [site_limits.is_installing(permit("a"), waiting, at(second)) for second in (60, 61)] == [True, False]
     assert site_limits.is_installing(permit("a"), begun, at(3600))

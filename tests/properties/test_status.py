@@ -41,8 +41,8 @@ def reported(resource, status_of, outage):
     """The watcher writes a status whenever it differs, so one that followed the clock would never rest."""
     first = status_of(resource, Moment(T0, outage))
     assert status_of(resource.model_copy(update={"status": first}), Moment(at(60), outage)) == first
-    assert len({each.type for each in first.conditions}) == len(first.conditions)
-    assert all(each.reason for each in first.conditions)
+    assert len({condition.type for condition in first.conditions}) == len(first.conditions)
+    assert all(condition.reason for condition in first.conditions)
     assert first.waiting is None or first.condition("Ready").status == "False"
     if first.waiting:
         assert_explained(first.waiting)
@@ -60,7 +60,7 @@ def test_a_host_is_available_only_if_nothing_has_it_and_says_why_it_is_not_ready
 ):
     if server:
         server.note = note
-    report = reported(resource, lambda each, moment: status.host_status(each, server, exists, moment), outage)
+    report = reported(resource, lambda obj, moment: status.host_status(obj, server, exists, moment), outage)
     assert_says_what_to_do(report)
     if report.state == "Available":
         assert not any((server.claim, server.hold, server.adoption, resource.spec.maintenance))
@@ -83,7 +83,7 @@ claimed = st.none() | servers().filter(in_good_order)
 
 @given(machines(), st.none() | records, claimed, outages)
 def test_a_machine_is_ready_only_on_its_own_idle_healthy_server_and_else_says_why(resource, facts, server, outage):
-    report = reported(resource, lambda each, now: machine_status.machine_status(each, facts, server, now), outage)
+    report = reported(resource, lambda obj, now: machine_status.machine_status(obj, facts, server, now), outage)
     assert_says_what_to_do(report)
     if report.condition("Ready").status == "True":
         assert (report.phase, resource.deleting, facts.fresh) == (Phase.RUNNING, False, False)
@@ -94,9 +94,9 @@ def test_a_machine_is_ready_only_on_its_own_idle_healthy_server_and_else_says_wh
 def test_a_set_is_ready_only_when_all_its_members_run_and_are_up_to_date(roster, absent, services, seen, note, outage):
     members, resource = members_in(roster), node_set(services=services)
     resource.metadata.generation = 1
-    known = {name: MemberFacts() for name in (*(each.name for each in members), *["web-9"] * absent)}
+    known = {name: MemberFacts() for name in (*(member.name for member in members), *["web-9"] * absent)}
     facts = SetFacts(name="web", id="s", members=known, generation=seen, note=note, wanted=frozen(resource).fingerprint)
-    report = reported(resource, lambda each, now: fleet_status.set_status(each, facts, members, [], now), outage)
+    report = reported(resource, lambda obj, now: fleet_status.set_status(obj, facts, members, [], now), outage)
     assert_says_what_to_do(report)
     assert (report.running or 0) <= (report.replicas or 0) <= len(members)
     if report.waiting is None:

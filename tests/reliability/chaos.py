@@ -57,7 +57,7 @@ class Chaos:
         return [f"{self.world.namespace}-lone-{number}" for number in range(LONE)]
 
     def _in_phase(self, kind, *phases):
-        return [each for each in self.world.all(kind) if each.get("status", {}).get("phase") in phases]
+        return [obj for obj in self.world.all(kind) if obj.get("status", {}).get("phase") in phases]
 
     def _as_the_cli(self, act):
         async def connected():
@@ -121,10 +121,11 @@ class Chaos:
             await commands.send(kube, rollout, "Approve", rollout.status.plan or "")
 
         pending = self._in_phase("NodeRollout", "Pending")
-        for each in pick(
-            number, [each for each in pending if each["status"]["waiting"]["reason"] == "AwaitingApproval"]
+        for candidate in pick(
+            number,
+            [candidate for candidate in pending if candidate["status"]["waiting"]["reason"] == "AwaitingApproval"],
         ):
-            name = each["metadata"]["name"]
+            name = candidate["metadata"]["name"]
             return self._as_the_cli(send)
         return False
 
@@ -144,7 +145,7 @@ class Chaos:
 
     def apply_again(self, _):
         self.world.apply(
-            *(each for (kind, _), each in self.world.applied.items() if kind in ("Host", "Subnet", "Secret"))
+            *(obj for (kind, _), obj in self.world.applied.items() if kind in ("Host", "Subnet", "Secret"))
         )
 
     def attend(self, _):
@@ -161,8 +162,8 @@ class Chaos:
         return parts_of(self.lab.folder)[name].launch
 
     def freeze(self, number):
-        processes = [each.find() for name in PROCESSES for each in parts_of(self.lab.folder)[name].processes]
-        for process in pick(number, [each for each in processes if each]):
+        processes = [process.find() for name in PROCESSES for process in parts_of(self.lab.folder)[name].processes]
+        for process in pick(number, [process for process in processes if process]):
             process.send_signal(signal.SIGSTOP)
             return lambda process=process: process.is_running() and process.send_signal(signal.SIGCONT)
         return False
@@ -206,7 +207,7 @@ class Chaos:
         return lambda: self.lab.fault(host, fault, clear=True)
 
     def cut_power(self, number):
-        for server in pick(number, [each["name"] for each in self.lab.servers() if each["power"] == "On"]):
+        for server in pick(number, [account["name"] for account in self.lab.servers() if account["power"] == "On"]):
             self._class_snapshot["health"]["powerOn"] = number // 10 % 2 == 1
             self.edit(number)
             return self.lab.power(server, "off")
@@ -231,7 +232,7 @@ class Chaos:
         async def rewind(client, handle):
             events = (await handle.fetch_history()).events
             tasks = [
-                each.event_id for each in events if each.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
+                event.event_id for event in events if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
             ]
             for event in pick(number, tasks):
                 request = ResetWorkflowExecutionRequest(

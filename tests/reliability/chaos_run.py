@@ -28,11 +28,11 @@ def is_at_rest(chaos):
     chaos.approve(0)
     chaos.attend(0)
     chaos.start(random.randrange(LONE + MEMBERS))  # one may be refused for as long as a rollout has it
-    world, power = chaos.world, {each["name"]: each["power"] for each in chaos.lab.servers()}
-    for each in (*world.all("MetalMachine"), *world.all("Host"), *world.all("NodeSet")):
-        assert condition(each)["status"] == "True", (each["metadata"]["name"], condition(each))
-        assert each["kind"] != "MetalMachine" or power[each["status"]["host"]] == "On"
-    assert [each["status"] for each in world.all("NodeRollout") if "finished" not in each["status"]] == []
+    world, power = chaos.world, {server["name"]: server["power"] for server in chaos.lab.servers()}
+    for obj in (*world.all("MetalMachine"), *world.all("Host"), *world.all("NodeSet")):
+        assert condition(obj)["status"] == "True", (obj["metadata"]["name"], condition(obj))
+        assert obj["kind"] != "MetalMachine" or power[obj["status"]["host"]] == "On"
+    assert [rollout["status"] for rollout in world.all("NodeRollout") if "finished" not in rollout["status"]] == []
     assert world.workflows(running=True) == []
     return True
 
@@ -41,12 +41,12 @@ def play(own_lab, seed, steps, patience):
     """Returns the breaches."""
     print(f"\nTo run this schedule again: make chaos SEED={seed} STEPS={steps}")
     with own_lab(LONE + MEMBERS, workers=2) as lab, behind_a_proxy(lab, seed) as proxy:
-        world = World(lab, "chaos", [each["name"] for each in lab.servers()])
+        world = World(lab, "chaos", [server["name"] for server in lab.servers()])
         observer = Observer(world)
         chaos = Chaos(world, proxy, observer)
         done, endings = Counter(), []
         for step, (act, number, lasts, seconds) in enumerate(schedule(seed, steps)):
-            for ending in [each for each in endings if each[0] <= step]:
+            for ending in [pending for pending in endings if pending[0] <= step]:
                 endings.remove(ending)
                 ending[1]()
             outcome = getattr(chaos, act)(number)
@@ -62,7 +62,7 @@ def play(own_lab, seed, steps, patience):
             eventually(lambda: is_at_rest(chaos), every=2, patience=patience)
         finally:
             breaches = check_invariants(observer.finish(calm=True))
-            deeds = Counter(each["what"] for each in lab.rack_log())
+            deeds = Counter(deed["what"] for deed in lab.rack_log())
             print(
                 f"Seed {seed}: {dict(done)}, {chaos.restores} restores;",
                 f"the rack saw {dict(deeds)}; the proxy {dict(proxy.counts)}",

@@ -39,7 +39,7 @@ class Life:
         budget(self.world, "web", minAvailable=0)
         self._until_done("Drain", ("On", 4, 2, 0))
         assert is_cordoned(self.world, self.machine)
-        assert [each for each in pods(self.world) if each["spec"].get("nodeName")] == []
+        assert [pod for pod in pods(self.world) if pod["spec"].get("nodeName")] == []
         self.world.kubectl("uncordon", self.machine)
 
     def repair(self):
@@ -74,14 +74,14 @@ class Life:
         """After every attempt that hung has come back and ended."""
         self.world.until_converged()
         assert self.world.account(self.host) == self.account
-        assert "Budget" not in {each["spec"]["kind"] for each in self.world.all("Record")}
+        assert "Budget" not in {record["spec"]["kind"] for record in self.world.all("Record")}
         if self.account[0] == "Off":
             self.world.assert_nothing_left(self.host, self.machine)
         else:
             self.world.until("MetalMachine", self.machine, reason="Running")
             assert not is_cordoned(self.world, self.machine)
             assert not self.world.server(self.host)["media"]
-            assert [each["spec"]["state"] for each in self.world.all("AddressLease")] == ["Bound"]
+            assert [lease["spec"]["state"] for lease in self.world.all("AddressLease")] == ["Bound"]
 
     def _start(self, type_):
         target = {"namespace": self.world.namespace, "name": self.machine}
@@ -89,7 +89,7 @@ class Life:
         self.world.temporal(lambda client: client.start_workflow(type_, target, id=id_, task_queue="temper"))
 
     def _until_pod_runs(self):
-        eventually(lambda: [each["status"]["phase"] for each in pods(self.world)] == ["Running"], every=0.5)
+        eventually(lambda: [pod["status"]["phase"] for pod in pods(self.world)] == ["Running"], every=0.5)
 
     def _until_done(self, operation, account):
         def done():

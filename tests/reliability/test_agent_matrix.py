@@ -39,8 +39,8 @@ class Matrix:
 
 def until_phases(world, phases):
     def reached():
-        statuses = [each["status"] for each in world.all("MetalMachine")]
-        assert [each["phase"] for each in statuses] == phases, [each.get("waiting") for each in statuses]
+        statuses = [machine["status"] for machine in world.all("MetalMachine")]
+        assert [status["phase"] for status in statuses] == phases, [status.get("waiting") for status in statuses]
         return True
 
     eventually(reached, every=1, patience=300)
@@ -56,7 +56,7 @@ def test_the_disk_is_written_and_erased_once(own_lab, tmp_path, fault):
         rack.processes[0].environment["PYTHONPATH"] = str(ROOT)
         rack.launch()
         rack.wait()
-        world = World(lab, fault, [each["name"] for each in lab.servers()])
+        world = World(lab, fault, [server["name"] for server in lab.servers()])
         observer, matrix, extra = Observer(world), Matrix(world, tmp_path, fault), EXTRA_BOOTS[fault]
 
         spared, machine = world.running_machine()

@@ -5,7 +5,7 @@ import pytest
 
 from tests.reliability.chaos_run import play
 
-SEEDS = [int(each) for each in os.environ.get("SEED", "").split()] or [random.randrange(10**6)]
+SEEDS = [int(seed) for seed in os.environ.get("SEED", "").split()] or [random.randrange(10**6)]
 STEPS = int(os.environ.get("STEPS") or 100)
 
 

@@ -62,8 +62,8 @@ class Run:
 
 @pytest.fixture(scope="module")
 def runs(own_lab, tmp_path_factory, request):
-    chosen = {each.callspec.params.get("fault") for each in request.session.items if hasattr(each, "callspec")}
-    faults, orders = ["none", *(each for each in FAULTS if each in chosen)], tmp_path_factory.mktemp("orders")
+    chosen = {item.callspec.params.get("fault") for item in request.session.items if hasattr(item, "callspec")}
+    faults, orders = ["none", *(fault for fault in FAULTS if fault in chosen)], tmp_path_factory.mktemp("orders")
     with own_lab(len(faults)) as lab:
         lab.stop("worker")
         part = parts_of(lab.folder)["worker"]

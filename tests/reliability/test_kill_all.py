@@ -18,7 +18,7 @@ RESUMES_WITHIN = 20
 @pytest.mark.timeout(1800)
 def test_fifty_installs_finish_once_each(own_lab):
     with own_lab(COUNT) as lab:
-        world = World(lab, "fifty", [each["name"] for each in lab.servers()])
+        world = World(lab, "fifty", [server["name"] for server in lab.servers()])
         observer = Observer(world)
         hosts = world.add_hosts(COUNT)
         world.add_class()
@@ -27,12 +27,12 @@ def test_fifty_installs_finish_once_each(own_lab):
             lab.fault(host, "node-not-ready")
         for number in range(COUNT):
             world.add_machine(str(number))
-        eventually(lambda: sum(each["installs"] for each in lab.servers()) >= COUNT / 5, every=0.2, patience=600)
+        eventually(lambda: sum(server["installs"] for server in lab.servers()) >= COUNT / 5, every=0.2, patience=600)
 
         parts = [parts_of(lab.folder)[name] for name in ("worker", "watcher", "gateway")]
         for part in parts:
             part.stop(kill=True)
-        stood = Counter((each["boots"], each["installs"]) for each in lab.servers())
+        stood = Counter((server["boots"], server["installs"]) for server in lab.servers())
         for host in hosts:
             lab.fault(host, "node-not-ready", clear=True)
         restarted = time.time()
@@ -40,14 +40,16 @@ def test_fifty_installs_finish_once_each(own_lab):
             part.launch()
 
         def running():
-            return [each.get("status", {}).get("phase") for each in world.all("MetalMachine")] == ["Running"] * COUNT
+            return [machine.get("status", {}).get("phase") for machine in world.all("MetalMachine")] == [
+                "Running"
+            ] * COUNT
 
         eventually(running, every=1, patience=900)
         finished = time.time() - restarted
-        resumed = min(each["at"] for each in lab.rack_log() if each["at"] > restarted and "by" in each) - restarted
+        resumed = min(deed["at"] for deed in lab.rack_log() if deed["at"] > restarted and "by" in deed) - restarted
         print(f"Servers by (boots, installs) at the kill: {dict(stood)}")
         print(f"After the restart, the first power command came in {resumed:.1f} s, and all ran in {finished:.0f} s.")
-        assert {(each["power"], each["boots"], each["installs"]) for each in lab.servers()} == {("On", 2, 1)}
+        assert {(server["power"], server["boots"], server["installs"]) for server in lab.servers()} == {("On", 2, 1)}
         world.until_converged()
         assert check_invariants(observer.finish(calm=True)) == []
         assert resumed < RESUMES_WITHIN

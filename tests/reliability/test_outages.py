@@ -39,8 +39,8 @@ def until_it_waits_again(world, machine, reason):
         history = await client.get_workflow_handle(
             f"metalmachine/{world.namespace}/{machine}/provision"
         ).fetch_history()
-        since = (each for each in history.events if each.event_time.ToDatetime(UTC) > returned)
-        return any(reason.encode() in each.user_metadata.summary.data for each in since)
+        since = (event for event in history.events if event.event_time.ToDatetime(UTC) > returned)
+        return any(reason.encode() in event.user_metadata.summary.data for event in since)
 
     eventually(lambda: world.temporal(has_waited), every=1)
 
@@ -97,7 +97,7 @@ def draining(world):
     returned = datetime.now(UTC)
     eventually(lambda: is_after(claim_and_operation(world, host)[1]["drain"]["ticked"], returned), every=0.5)
     assert "end" not in claim_and_operation(world, host)[1]["drain"]
-    assert [each["metadata"]["name"] for each in pods(world)] == [pod]
+    assert [left["metadata"]["name"] for left in pods(world)] == [pod]
     budget(world, "db", minAvailable=0)
     world.until_done(machine, "Reboot")
     assert world.account(host) == REBOOTED
@@ -128,13 +128,15 @@ LEFT_OUT = {"kubernetes": {"created"}, "temporal": set(), "gateway": {"unhealthy
 
 def effort(lab, proxy):
     parts = parts_of(lab.folder)
-    processes = [each for name in PROCESSES for each in parts[name].processes if each.find()]
+    processes = [process for name in PROCESSES for process in parts[name].processes if process.find()]
     return Counter(
         {
             "API requests": proxy.counts["requests"],
-            "BMC requests": sum(each["requests"] for each in lab.servers()),
-            "log lines": sum((lab.folder / f"logs/{each.name}.log").read_bytes().count(b"\n") for each in processes),
-            "CPU seconds": sum(sum(each.find().cpu_times()[:2]) for each in processes),
+            "BMC requests": sum(server["requests"] for server in lab.servers()),
+            "log lines": sum(
+                (lab.folder / f"logs/{process.name}.log").read_bytes().count(b"\n") for process in processes
+            ),
+            "CPU seconds": sum(sum(process.find().cpu_times()[:2]) for process in processes),
         }
     )
 
@@ -154,8 +156,8 @@ def test_an_outage_fails_and_repairs_nothing_and_raises_no_storm(own_lab, part):
         print(f"A second, while {part} was away: {rates}")
         lab.start(part)
 
-        statuses = [each.status for each in stage.finish() if isinstance(each, Change) and each.kind == "MetalMachine"]
-        assert {"Provisioning", "Running"} <= {each.get("phase") for each in statuses}
-        assert [each for each in statuses if each.get("phase") == "Failed"] == []
-        assert [each for each in statuses if each.get("lastOperation", {}).get("type") == "Repair"] == []
+        statuses = [seen.status for seen in stage.finish() if isinstance(seen, Change) and seen.kind == "MetalMachine"]
+        assert {"Provisioning", "Running"} <= {status.get("phase") for status in statuses}
+        assert [status for status in statuses if status.get("phase") == "Failed"] == []
+        assert [status for status in statuses if status.get("lastOperation", {}).get("type") == "Repair"] == []
         assert {what: rate for what, rate in rates.items() if rate > MOST_A_SECOND[what]} == {}

@@ -18,7 +18,7 @@ MANY = 25
 @pytest.fixture(scope="module")
 def new_world(own_lab):
     with own_lab(10, expected_traceback="Failed decoding arguments") as lab:
-        unused = [each["name"] for each in lab.servers()]
+        unused = [server["name"] for server in lab.servers()]
         yield lambda namespace: World(lab, namespace, unused)
 
 

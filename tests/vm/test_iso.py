@@ -75,7 +75,7 @@ class Bench:
         self.orders.put(order | {"install": str(uuid.uuid4()), "image": {"size": len(image), "content": str(digest)}})
 
     def erase_securely(self, root, *others):
-        expected = {each.path: each.content.fingerprint for each in others}
+        expected = {disk.path: disk.content.fingerprint for disk in others}
         order = {"id": "o", "action": "Erase", "disk": root.path, "expect": root.content.fingerprint}
         self.orders.put(order | {"install": str(uuid.uuid4()), "others": expected, "secure": True})
 
@@ -141,15 +141,19 @@ def test_under_secure_boot_and_a_wrong_clock_it_finds_dhcp_tells_its_disks_apart
         (bench.folder / serial.lower()).write_bytes(bytes(8 * MIB) + b"old data" * 6 * MIB + bytes(8 * MIB))
     with bench.powered(*hardware, **secure):
         report = AgentReport.model_validate(bench.await_("report"))
-        disks = {each.serial: each for each in report.disks}
+        disks = {disk.serial: disk for disk in report.disks}
         bench.erase_securely(*(disks[serial] for serial in erased))
         result = bench.await_("result")
-    assert result == {"order": "o", "error": None, "erased": {disks[each].path: how for each, how in erased.items()}}
-    assert [each for each in erased if (bench.folder / each.lower()).read_bytes().strip(b"\0")] == []
+    assert result == {
+        "order": "o",
+        "error": None,
+        "erased": {disks[serial].path: how for serial, how in erased.items()},
+    }
+    assert [serial for serial in erased if (bench.folder / serial.lower()).read_bytes().strip(b"\0")] == []
     assert "UEFI Secure Boot is enabled" in bench.console.read_text(errors="replace")
     assert "The clock said Mon Jan  1" in bench.console.read_text(errors="replace")
     assert (report.system_uuid, report.macs) == (UUID, MACS)
-    assert sorted((each.serial, each.attachment, each.sector_size) for each in report.disks) == [
+    assert sorted((disk.serial, disk.attachment, disk.sector_size) for disk in report.disks) == [
         ("BMC", "Virtual", 512),
         ("NVME", "Local", 4096),
         ("RAID", "Local", 512),
@@ -208,7 +212,7 @@ def test_over_an_lacp_bond_it_installs_on_two_disks_and_the_later_one_boots(benc
     cables += ["-global", "virtio-net-device.speed=1000", "-global", "virtio-net-device.duplex=full"]  # LACP needs both
 
     with bench.powered(*hardware, *cables, *qemu.boot_cd(bench.iso(network))):
-        disks = {each["serial"]: each for each in bench.await_("report")["disks"]}
+        disks = {disk["serial"]: disk for disk in bench.await_("report")["disks"]}
         for serial, guid in guids.items():
             bench.write(disks[serial], image_with(guid, folder))
             assert bench.await_("result")["error"] is None
@@ -219,8 +223,8 @@ def test_over_an_lacp_bond_it_installs_on_two_disks_and_the_later_one_boots(benc
     assert (folder / "later").read_bytes()[6 * MIB : 15 * MIB] == bytes(9 * MIB)
     frames = [(folder / f"{name}.pcap").read_bytes() for name in "ab"]
     lacp, tagged_ipv6 = bytes.fromhex("8809 0101"), bytes.fromhex("8100 0007 86dd")
-    assert all(lacp in each for each in frames)
-    assert any(tagged_ipv6 in each for each in frames)
+    assert all(lacp in capture for capture in frames)
+    assert any(tagged_ipv6 in capture for capture in frames)
 
     with bench.powered(*hardware):
         tried = eventually(

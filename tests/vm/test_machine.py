@@ -96,9 +96,12 @@ def test_a_blank_server_becomes_a_node_in_two_boots_and_is_erased_when_its_machi
     assert (route["gateway"], route["dev"]) == ("10.0.2.2", f"boot.{switch.VLAN}")
     (lease,) = world.all("AddressLease")
     addresses = [
-        each for link in json.loads(run("ip -json -4 address show scope global")) for each in link["addr_info"] if each
+        address
+        for link in json.loads(run("ip -json -4 address show scope global"))
+        for address in link["addr_info"]
+        if address
     ]
-    assert [(each["local"], each.get("dynamic")) for each in addresses] == [(lease["spec"]["address"], None)]
+    assert [(address["local"], address.get("dynamic")) for address in addresses] == [(lease["spec"]["address"], None)]
     assert (
         int(run("findmnt --bytes --noheadings --output SIZE /"))
         > 0.9 * firmware.DISK_MIB[0] * MIB

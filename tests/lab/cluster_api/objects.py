@@ -22,7 +22,8 @@ def crds(contract):
     """The provider's own as it ships them, and those of a Cluster API that serves only `contract`."""
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     versions = [
-        {"name": each, "served": each == contract, "storage": each == "v1beta2", "schema": schema} for each in CONTRACTS
+        {"name": version, "served": version == contract, "storage": version == "v1beta2", "schema": schema}
+        for version in CONTRACTS
     ]
     theirs = [
         {
@@ -39,7 +40,7 @@ def crds(contract):
         for kind, (group, plural) in KINDS.items()
     ]
     shipped = provider.components(ROOT / "deploy")
-    ours = [each for each in shipped if each["metadata"].get("labels", {}).get(f"{CORE}/{contract}")]
+    ours = [obj for obj in shipped if obj["metadata"].get("labels", {}).get(f"{CORE}/{contract}")]
     return json.dumps({"apiVersion": "v1", "kind": "List", "items": theirs + ours})
 
 
@@ -50,7 +51,8 @@ class ClusterApi:
         self.world, self.contract = world, contract
         world.other_apis = {kind: (f"{group}/{contract}", plural) for kind, (group, plural) in KINDS.items()}
         world.other_apis |= {
-            each.model.KIND.name: (API_VERSION, each.model.KIND.plural) for each in provider.DEFINITIONS
+            definition.model.KIND.name: (API_VERSION, definition.model.KIND.plural)
+            for definition in provider.DEFINITIONS
         }
         world.kubectl("apply", "--server-side", "--force-conflicts", "-f=-", stdin=crds(contract))
         eventually(lambda: all(world.api.get(world.url(kind)).ok for kind in world.other_apis))

@@ -31,7 +31,7 @@ def annotations(world, kind, name):
 
 
 def conditions(obj, *types):
-    return [condition(obj, each)["status"] for each in types]
+    return [condition(obj, type_)["status"] for type_ in types]
 
 
 def move_in_place(core, name, host):
@@ -40,10 +40,10 @@ def move_in_place(core, name, host):
     world.patch("Cluster", "c", {"spec": {"paused": True}})
     eventually(lambda: PAUSED in annotations(world, "Host", host))
     names = [(KIND, name), ("Host", host), ("Record", f"machine.{name}"), ("Record", f"host.{host}")]
-    objects = [world.get(*each) for each in names]
+    objects = [world.get(*key) for key in names]
     for step in (delete_as_clusterctl, create_as_clusterctl):
-        for each in objects:
-            step(world, each)
+        for obj in objects:
+            step(world, obj)
     core.own("Machine", KIND, name)
     world.patch("Cluster", "c", {"spec": {"paused": False}})
     eventually(lambda: PAUSED not in annotations(world, "Host", host))
@@ -53,7 +53,7 @@ def move_in_place(core, name, host):
 def test_a_machine_passes_each_gate_is_provisioned_is_moved_and_goes_while_its_cluster_is_not_ready(world, contract):
     core, name = ClusterApi(world, contract), f"{world.namespace}-node"
     other, host = sorted(world.add_hosts(2))
-    zones = {each: world.get("Host", each)["metadata"]["labels"][ZONE] for each in (other, host)}
+    zones = {server: world.get("Host", server)["metadata"]["labels"][ZONE] for server in (other, host)}
     world.apply(subnet())
     world.add_class(networks=NETWORKS, kubernetes=None)
     core.add_cluster()
@@ -192,7 +192,7 @@ def test_the_watcher_keeps_to_its_namespace_and_its_filter(world, new_world):
         here.create("TemperCluster", "ours", {WATCH_FILTER: "a"})
         world.until("TemperCluster", "ours", reason="AwaitingOwner", ready=False)
         found = world.all("TemperCluster") + elsewhere.world.all("TemperCluster")
-        assert ["status" in each for each in found] == [False, False, True, False]
+        assert ["status" in cluster for cluster in found] == [False, False, True, False]
     finally:
         world.lab.stop("watcher")
 
@@ -209,9 +209,9 @@ def test_the_api_server_takes_the_components_and_the_template_reports_capacity(w
 
     flags = ("--server-side", "--force-conflicts", "--dry-run=server", "-f=-")
     kubectl(world.lab.folder, "apply", *flags, stdin=filled_in(provider.COMPONENTS))
-    for each in yaml.safe_load_all(filled_in(provider.RELEASE / "cluster-template.yaml")):
-        if each["kind"].startswith("Temper") or each["kind"] == "MachineClass":
-            answer = world.try_apply(each, fieldValidation="Strict")
+    for obj in yaml.safe_load_all(filled_in(provider.RELEASE / "cluster-template.yaml")):
+        if obj["kind"].startswith("Temper") or obj["kind"] == "MachineClass":
+            answer = world.try_apply(obj, fieldValidation="Strict")
             assert answer.ok, answer.text
     world.until("TemperMachineTemplate", "c-workers", reason="NoHostFits", capacity=None)
     hardware = world.get("Host", world.add_host())["status"]["hardware"]

@@ -51,11 +51,11 @@ def test_the_manuals_queries_find_what_is_stuck_and_all_that_happened_to_a_serve
     world.command("reboot", machine)
     world.until_done(machine, "Reboot")
     homeless = world.add_machine("homeless")
-    stuck, of_server = (each.content for each in manual.tokens(PAGE) if each.type == "fence" and each.info == "sql")
+    stuck, of_server = (token.content for token in manual.tokens(PAGE) if token.type == "fence" and token.info == "sql")
 
     def found(query):
         async def listed(client):
-            return {each.id async for each in client.list_workflows(query) if f"/{world.namespace}/" in each.id}
+            return {run.id async for run in client.list_workflows(query) if f"/{world.namespace}/" in run.id}
 
         return world.temporal(listed)
 

@@ -12,7 +12,7 @@ def test_the_rack_can_be_read_and_driven(world):
     name = world.new_server()
     assert world.temper("lab", "power", name, "on").returncode == 0
     assert world.temper("lab", "fault", name, "bmc-slow").returncode == 0
-    accounts = {each["name"]: each for each in json.loads(world.temper("lab", "servers", "-o", "json").stdout)}
+    accounts = {account["name"]: account for account in json.loads(world.temper("lab", "servers", "-o", "json").stdout)}
     expected = {"power": "On", "boots": 1, "installs": 0, "erases": 0, "requests": 0, "failedLogins": 0}
     assert expected.items() <= accounts[name].items()
     assert len(accounts[name]["disks"]) == 2

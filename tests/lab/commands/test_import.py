@@ -13,6 +13,6 @@ def test_the_api_server_takes_what_is_imported(world):
     assert done.returncode == 0, done.stderr
     stored = json.loads(world.kubectl("apply", "--dry-run=server", "-o", "json", "-f", "-", stdin=done.stdout))["items"]
     kinds = {"Host", "MachineClass", "MetalMachine", "NodeRollout", "NodeService", "NodeSet", "Subnet"}
-    assert {each["kind"] for each in stored} == kinds | {"ConfigMap", "Secret"}
-    labels = {each["metadata"]["name"]: each["metadata"].get("labels") for each in stored if each["kind"] == "Host"}
+    assert {obj["kind"] for obj in stored} == kinds | {"ConfigMap", "Secret"}
+    labels = {obj["metadata"]["name"]: obj["metadata"].get("labels") for obj in stored if obj["kind"] == "Host"}
     assert (labels["a3-u01"]["batch"], labels["a3-u02"]["spare"]) == ("089", "n")

@@ -19,11 +19,11 @@ def world(new_world):
 
 def served(file):
     """The lab has no CRDs of the Cluster API provider. tests/unit/test_manual.py checks those kinds."""
-    return [each for each in manual.manifests(file) if each["apiVersion"] != API_VERSION]
+    return [obj for obj in manual.manifests(file) if obj["apiVersion"] != API_VERSION]
 
 
 @pytest.mark.parametrize("file", list(filter(served, [*manual.PAGES, *manual.EXAMPLES])))
 def test_the_api_server_takes_the_manifests_of(world, file):
-    items = [each | {"metadata": each["metadata"] | {"namespace": world.namespace}} for each in served(file)]
+    items = [obj | {"metadata": obj["metadata"] | {"namespace": world.namespace}} for obj in served(file)]
     taken = world.kubectl(*DRY_RUN, "-f=-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
     assert len(taken.splitlines()) == len(items)

@@ -159,7 +159,9 @@ def shown_by_temporal(world, workflow):
 
     async def read(client):
         handle = client.get_workflow_handle(workflow)
-        attributes = {each.key.name: each.value for each in (await handle.describe()).typed_search_attributes}
+        attributes = {
+            attribute.key.name: attribute.value for attribute in (await handle.describe()).typed_search_attributes
+        }
         metadata = await handle.query("__temporal_workflow_metadata", result_type=WorkflowMetadata)
         return attributes.get("TemperWaiting"), "".join(metadata.current_details.split())
 
@@ -171,12 +173,12 @@ def shown_by_temporal(world, workflow):
 
 def check(world, case):
     kind, name = case.chain[-1].split("/")
-    kinds = {each.lower(): each for each in ("Host", "MetalMachine", "MachineClass", "NodeRollout")}
+    kinds = {name.lower(): name for name in ("Host", "MetalMachine", "MachineClass", "NodeRollout")}
     world.until(kinds[kind], name, reason=case.reason, says=case.cause)
 
     def agreed():
         answer = explained(world, case.chain[0])
-        assert [each["object"] for each in answer["chain"]] == case.chain
+        assert [link["object"] for link in answer["chain"]] == case.chain
         assert answer["chain"][-1]["waiting"]["reason"] == case.reason
         waiting, details = shown_by_temporal(world, answer["workflow"])
         assert waiting == case.reason, answer["workflow"]
@@ -201,7 +203,7 @@ def test_each_of_eleven_faults_is_named_with_its_cure_by_the_command_and_by_temp
 
     def needing_a_person(*flags):
         found = json.loads(world.ask("status", "-o", "json", *flags).stdout)["needsAPerson"]
-        return {each["object"]: each["holdsUp"] for each in found}
+        return {entry["object"]: entry["holdsUp"] for entry in found}
 
     eventually(lambda: needing_a_person() == {case.chain[-1]: len(case.chain) - 1 for case in cases}, every=1)
     assert needing_a_person("-l", "case in (held, small)") == {f"host/{hosts['held']}": 0}

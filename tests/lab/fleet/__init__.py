@@ -17,7 +17,7 @@ def config_map(name, **data):
 
 def service(name, *tasks, **spec):
     """A task that is text is a shell line, which needs no Python on the other side."""
-    tasks = [{"name": f"Do {name}", "ansible.builtin.raw": each} if isinstance(each, str) else each for each in tasks]
+    tasks = [{"name": f"Do {name}", "ansible.builtin.raw": task} if isinstance(task, str) else task for task in tasks]
     playbook = yaml.safe_dump([{"hosts": "all", "gather_facts": False, "tasks": tasks}])
     return resource("NodeService", name, playbookContents=playbook, **spec)
 
@@ -57,10 +57,10 @@ class Fleet:
 
     def changed(self):
         members = self.world.get("NodeSet", self.name)["status"]["members"]
-        return {each["name"]: each["changed"] for each in members if "changed" in each}
+        return {member["name"]: member["changed"] for member in members if "changed" in member}
 
     def machines(self):
-        return sorted(each["metadata"]["name"] for each in self.world.all("MetalMachine"))
+        return sorted(machine["metadata"]["name"] for machine in self.world.all("MetalMachine"))
 
     def host_of(self, machine):
         return self.world.get("MetalMachine", machine)["status"]["host"]
@@ -112,9 +112,9 @@ class Lookout(threading.Thread):
 
     def run(self):
         while not self._ending.wait(0.2):
-            nodes = {each["metadata"]["name"]: each for each in self._world.all("Node")}
+            nodes = {node["metadata"]["name"]: node for node in self._world.all("Node")}
             self.seen.add(frozenset(name for name in self._hosts if not _serves(nodes.get(name))))
-            off = {each["name"] for each in self._world.lab.servers() if each["power"] == "Off"}
+            off = {server["name"] for server in self._world.lab.servers() if server["power"] == "Off"}
             self.seen.add(frozenset(name for name, host in self._hosts.items() if host in off))
 
     def __enter__(self):

@@ -30,8 +30,8 @@ def gated_fleet(world, folder, replicas):
 
 
 def kill_in_mid_play(fleet, gate, replicas, **spec):
-    for each in gate.parent.iterdir():
-        each.unlink()
+    for file in gate.parent.iterdir():
+        file.unlink()
     rollout = fleet.start(batches=[replicas], **spec)
     eventually(lambda: len(list(gate.parent.iterdir())) == replicas)
     fleet.world.lab.stop("worker", kill=True)

@@ -36,7 +36,7 @@ def test_a_wrong_number_in_a_manifest_can_be_undone(world):
     fleet.apply(replicas=1)
     machine = until_removed(world, fleet[1])
     erase_at, said = machine["status"]["eraseAt"], condition(machine)["message"]
-    off_at = max(each["at"] for each in world.lab.rack_log() if (each["server"], each["what"]) == (host, "off"))
+    off_at = max(deed["at"] for deed in world.lab.rack_log() if (deed["server"], deed["what"]) == (host, "off"))
     assert 3599 <= datetime.fromisoformat(erase_at).timestamp() - off_at < 3700
     assert all(words in said for words in ("replicas", f"temper set approve {fleet.name}"))
     fleet.until(reason="Ready", replicas=1, running=1, removed=[{"name": fleet[1], "eraseAt": erase_at}], says=fleet[1])
@@ -97,9 +97,11 @@ def test_a_member_that_never_joined_is_kept_and_goes_on_where_it_stood(world):
     world.lab.fault(host, "node-not-ready")
     fleet.apply(replicas=2)
     eventually(
-        lambda: {condition(each)["reason"] for each in world.all("MetalMachine")} == {"AwaitingNode", "NoHostFits"}
+        lambda: (
+            {condition(machine)["reason"] for machine in world.all("MetalMachine")} == {"AwaitingNode", "NoHostFits"}
+        )
     )
-    (name,) = (each["metadata"]["name"] for each in world.all("MetalMachine") if each["status"].get("host"))
+    (name,) = (machine["metadata"]["name"] for machine in world.all("MetalMachine") if machine["status"].get("host"))
     fleet.change(replicas=0)
     until_removed(world, name)
     eventually(lambda: fleet.machines() == [name])  # the other had nothing to lose
@@ -166,4 +168,4 @@ def test_removals_go_one_at_a_time_between_their_hooks_and_the_erase_runs_none(w
     world.until_converged()
     hooks = [f"{time} {fleet[number]} Removal" for number in (2, 1) for time in ("before", "after")]
     assert log.read_text().splitlines() == hooks
-    assert "Budget" not in {each["spec"]["kind"] for each in world.all("Record")}
+    assert "Budget" not in {record["spec"]["kind"] for record in world.all("Record")}

@@ -9,8 +9,8 @@ from tests.support import ROOT, assert_one_line_error, eventually
 
 
 def test_the_example_is_taken(world):
-    for each in yaml.safe_load_all((ROOT / "deploy/examples/set.yaml").read_text()):
-        response = world.try_apply(each, dryRun="All", fieldValidation="Strict")
+    for obj in yaml.safe_load_all((ROOT / "deploy/examples/set.yaml").read_text()):
+        response = world.try_apply(obj, dryRun="All", fieldValidation="Strict")
         assert response.ok, response.text
 
 
@@ -34,7 +34,7 @@ def test_scaling_down_goes_by_priority_one_at_a_time_and_most_at_once_needs_appr
 
     def shrunk():
         machines = world.all("MetalMachine")
-        most.add(sum("deletionTimestamp" in each["metadata"] for each in machines))
+        most.add(sum("deletionTimestamp" in machine["metadata"] for machine in machines))
         return len(machines) == 2
 
     eventually(shrunk, patience=300)
@@ -48,13 +48,13 @@ def test_scaling_down_goes_by_priority_one_at_a_time_and_most_at_once_needs_appr
 
     world.delete("NodeSet", fleet.name)
     world.until_converged()
-    assert [world.get("MetalMachine", each)["status"]["phase"] for each in fleet.machines()] == ["Running"] * 3
+    assert [world.get("MetalMachine", name)["status"]["phase"] for name in fleet.machines()] == ["Running"] * 3
     fleet.apply(replicas=1, deletionPolicy="Delete")  # it takes up the one that it wants, and leaves the others
     fleet.until(reason="Ready", replicas=1)
     world.delete("NodeSet", fleet.name)
     world.until_converged()
     assert fleet.machines() == [fleet[1], fleet[4]]
-    assert {each["spec"]["kind"] for each in world.all("Record")} == {"Host", "MachineClass", "MetalMachine"}
+    assert {record["spec"]["kind"] for record in world.all("Record")} == {"Host", "MachineClass", "MetalMachine"}
 
 
 def test_inputs_and_members_that_are_at_fault_are_named_until_they_are_mended(world):
@@ -75,7 +75,7 @@ def test_inputs_and_members_that_are_at_fault_are_named_until_they_are_mended(wo
     world.apply(world.manifest("Secret", "lab-ssh") | {"metadata": {"name": "key"}}, secret("tls", key="k"))
     world.until("NodeService", "motd", reason="Valid")
     world.until("NodeSet", "a", reason="NotDeployed", says=f"temper rollout start a -n {world.namespace}", running=1)
-    assert [says(world, "NodeSet", "a", each)[0] for each in ("InputReady", "AddressesReady", "Provisioned")] == [
+    assert [says(world, "NodeSet", "a", type_)[0] for type_ in ("InputReady", "AddressesReady", "Provisioned")] == [
         "True"
     ] * 3
 
@@ -193,7 +193,7 @@ def test_a_slot_is_kept_until_its_machine_is_verified_and_comes_back_however_the
     world.lab.fault(hosts[fleet[1]], "ssh-down", clear=True)
     eventually(lambda: len(hooks_run()) == 11)
     world.until_converged()
-    assert "Budget" not in {each["spec"]["kind"] for each in world.all("Record")}
+    assert "Budget" not in {record["spec"]["kind"] for record in world.all("Record")}
     assert world.account(hosts[fleet[1]]) == ("On", 3, 1, 0)
 
 

@@ -27,11 +27,11 @@ def test_objects_wait_for_their_records_as_in_a_restore(world):
     world.until("MetalMachine", machine, phase="Unknown", reason="RecordMissing")
 
     # The machine's own Record and a free Host come first: it must not take that for a reason to install.
-    world.apply(*(each for each in backup if each["spec"]["name"] != host))
+    world.apply(*(record for record in backup if record["spec"]["name"] != host))
     world.until("MetalMachine", machine, phase="Unknown", reason="HostLost")
     world.until("Host", spare, state="Available")
     world.until_converged()
-    world.apply(*(each for each in backup if each["spec"]["name"] == host))
+    world.apply(*(record for record in backup if record["spec"]["name"] == host))
     world.until_running(machine)
     assert (world.account(host), world.account(spare)) == (INSTALLED, ("Off", 0, 0, 0))
 

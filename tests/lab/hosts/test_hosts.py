@@ -55,7 +55,7 @@ def test_two_hosts_never_both_own_a_server(world, new_world):
     other.apply(twin)
 
     def decided():
-        by_reason = {condition(each.get("Host", name))["reason"]: each for each in (world, other)}
+        by_reason = {condition(place.get("Host", name))["reason"]: place for place in (world, other)}
         return by_reason["Available"], by_reason["DuplicateServer"]
 
     owner, loser = eventually(decided)

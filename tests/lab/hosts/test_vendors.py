@@ -23,7 +23,7 @@ def test_a_server_of_each_vendor_installs_in_two_boots_and_is_erased_again(world
         world.until_gone("MetalMachine", machine)
     assert {vendor: world.account(host) for vendor, host in hosts.items()} == dict.fromkeys(hosts, ("Off", 3, 1, 1))
     servers = [world.server(host) for host in hosts.values()]
-    assert [(each["media"], each["failedLogins"]) for each in servers] == [(False, 0)] * len(hosts)
+    assert [(server["media"], server["failedLogins"]) for server in servers] == [(False, 0)] * len(hosts)
     assert 1 <= world.server(hosts["HPE"])["logins"] <= 2  # one for each worker
 
     # A Host says which target is its virtual CD, and one that could never install is refused.

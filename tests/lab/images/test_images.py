@@ -105,7 +105,7 @@ def test_half_an_image_is_not_called_installed_and_a_restart_or_a_power_cut_is_m
         world.lab.fault(host, "disk-hangs")
 
     gateway = psutil.Process(parts_of(world.lab.folder)["gateway"].processes[0].find().pid)
-    assert sum(each.path.endswith("/stream") for each in gateway.open_files()) == 2
+    assert sum(file.path.endswith("/stream") for file in gateway.open_files()) == 2
     world.lab.stop("gateway", kill=True, wipe=True)
     world.lab.power(cut, "off")
     for host, machine in zip(hosts, machines, strict=True):

@@ -62,19 +62,19 @@ def test_machines_outlast_the_removal_of_each_type_and_of_all(world):
     lone = world.add_machine()
     world.until_running(lone)
     hosts, machines = [host, lone_host], [fleet[0], lone]
-    manifests = [each for (kind, _), each in world.applied.items() if kind not in ("Namespace", "Secret")]
+    manifests = [obj for (kind, _), obj in world.applied.items() if kind not in ("Namespace", "Secret")]
 
     for plural in ("metalmachines", "nodesets", "hosts"):
         with without_types(world, "crd", f"{plural}.temper.metal"):
             assert_untouched(world, hosts, machines)
-        eventually(lambda: all(world.try_apply(each).ok for each in manifests))
+        eventually(lambda: all(world.try_apply(obj).ok for obj in manifests))
         fleet.until(reason="Ready", running=1)
         world.until("MetalMachine", lone, phase="Running", host=lone_host)
         world.until("Host", host, state="Claimed", machine=fleet[0])
 
     with without_types(world, f"-f={CRDS}"):
         assert_untouched(world, hosts, machines)
-    eventually(lambda: all(world.try_apply(each).ok for each in manifests))
+    eventually(lambda: all(world.try_apply(obj).ok for obj in manifests))
     for server, machine in zip(hosts, machines, strict=True):
         world.until("Host", server, state="Held")
         world.until("MetalMachine", machine, phase="Pending")
@@ -87,7 +87,7 @@ def test_deleting_a_namespace_finishes_and_asks_nothing_of_its_servers(world):
     world.apply(subnet())
     fleet = running_set(world)
     # This keeps them for as long as a busy cluster might, which deletes one kind after another.
-    held = [(kind, each["metadata"]["name"]) for kind in ("Record", "Secret") for each in world.all(kind)]
+    held = [(kind, obj["metadata"]["name"]) for kind in ("Record", "Secret") for obj in world.all(kind)]
     for kind, name in held:
         world.patch(kind, name, {"metadata": {"finalizers": ["example.com/slow"]}})
     world.delete("Namespace", world.namespace, wait=False)
@@ -99,7 +99,7 @@ def test_deleting_a_namespace_finishes_and_asks_nothing_of_its_servers(world):
 
 
 def test_a_machine_of_cluster_api_outlasts_its_orphaning_and_its_owner_s_type(world):
-    core, names = ClusterApi(world, "v1beta2"), [f"{world.namespace}-{each}" for each in ("orphaned", "owned")]
+    core, names = ClusterApi(world, "v1beta2"), [f"{world.namespace}-{suffix}" for suffix in ("orphaned", "owned")]
     try:
         hosts = world.add_hosts(2)
         world.add_class(kubernetes=None)

@@ -151,7 +151,7 @@ def test_a_wider_erase_takes_the_data_disk_too_and_the_record_says_how(world, po
     world.delete("MetalMachine", machine)
     world.until("Host", host, state="Available")
     erased = world.get("Record", f"host.{host}")["spec"]["erased"]
-    assert [(each["disk"][-2:], each["method"]) for each in erased] == [("D0", method), ("D1", method)]
+    assert [(entry["disk"][-2:], entry["method"]) for entry in erased] == [("D0", method), ("D1", method)]
     assert not any(world.disk(host, index).read_bytes().strip(b"\0") for index in (0, 1))
 
 

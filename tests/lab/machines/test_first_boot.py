@@ -91,8 +91,8 @@ def test_a_join_token_is_good_until_its_node_joins_or_its_machine_goes(world):
     seen |= {log.name: log.read_text(errors="replace") for log in (world.lab.folder / "logs").iterdir()}
     seen |= {"events": json.dumps(world.all("Event")), "histories": histories(world)}
     secrets = [token.partition(".")[2] for token in tokens]
-    secrets += [base64.b64encode(each.encode()).decode().rstrip("=") for each in secrets]
-    assert [place for place, text in seen.items() if any(each in text for each in secrets)] == []
+    secrets += [base64.b64encode(value.encode()).decode().rstrip("=") for value in secrets]
+    assert [place for place, text in seen.items() if any(value in text for value in secrets)] == []
 
 
 def test_the_worker_may_write_no_secret_but_its_own_tokens(world):
@@ -132,7 +132,7 @@ def test_a_machine_waits_for_its_meta_data_and_then_for_the_right_to_make_its_to
     world.apply(secret("workload", value=admin))
     world.until_running(machine)
     found, mac = meta_data_on(world, host), world.manifest("Host", host)["spec"]["bootMAC"]
-    assert [found[each["key"]] for each in added] == ["0042", "node-13", "198.51.100.10", mac]
+    assert [found[entry["key"]] for entry in added] == ["0042", "node-13", "198.51.100.10", mac]
 
 
 @pytest.mark.parametrize(
@@ -149,13 +149,13 @@ def test_a_machine_waits_for_its_meta_data_and_then_for_the_right_to_make_its_to
 def test_the_api_server_refuses_a_bad_meta_data_key(world, entries, says):
     response = dry_run(world, "MachineClass", "metaData", entries)
     assert response.status_code == 422
-    assert all(each in response.json()["message"] for each in ("spec.metaData[0]", says))
+    assert all(words in response.json()["message"] for words in ("spec.metaData[0]", says))
 
 
 def test_the_kubeadm_example_is_taken_and_ignition_in_its_place_is_not(world):
-    example = {each["kind"]: each for each in yaml.safe_load_all((ROOT / "deploy/examples/kubeadm.yaml").read_text())}
-    for each in example.values():
-        response = world.try_apply(each, dryRun="All", fieldValidation="Strict")
+    example = {obj["kind"]: obj for obj in yaml.safe_load_all((ROOT / "deploy/examples/kubeadm.yaml").read_text())}
+    for obj in example.values():
+        response = world.try_apply(obj, dryRun="All", fieldValidation="Strict")
         assert response.ok, response.text
 
     name = example["Secret"]["metadata"]["name"]

@@ -131,8 +131,8 @@ def test_the_node_follows_the_template_and_keeps_what_others_set(world):
     def marks():
         node = world.get("Node", machine)
         found = [node["metadata"]["labels"], node["metadata"]["annotations"]]
-        found.append({each["key"]: each.get("value") for each in node["spec"].get("taints", [])})
-        return [{key: value for key, value in each.items() if "/" not in key} for each in found]
+        found.append({taint["key"]: taint.get("value") for taint in node["spec"].get("taints", [])})
+        return [{key: value for key, value in mapping.items() if "/" not in key} for mapping in found]
 
     taint = {"key": "dedicated", "value": "a", "effect": "NoSchedule"}
     set_template(labels={"pool": "a", "old": "x"}, annotations={"note": "n"}, taints=[taint])

@@ -22,7 +22,7 @@ def until_requested(world, kind, name, *words):
 
 
 def until_not_requested(world, kind, name):
-    eventually(lambda: all(each["type"] != "Requested" for each in world.get(kind, name)["status"]["conditions"]))
+    eventually(lambda: all(entry["type"] != "Requested" for entry in world.get(kind, name)["status"]["conditions"]))
 
 
 def succeeds(world, *arguments):

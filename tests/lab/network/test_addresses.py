@@ -20,7 +20,8 @@ def subnet(name="main", last=11, **spec):
 
 def leases(world):
     return {
-        each["spec"]["address"]: (each["spec"]["machine"], each["spec"]["state"]) for each in world.all("AddressLease")
+        lease["spec"]["address"]: (lease["spec"]["machine"], lease["spec"]["state"])
+        for lease in world.all("AddressLease")
     }
 
 
@@ -34,11 +35,11 @@ def test_a_machine_gets_its_addresses_and_gives_them_back_once_it_is_off(world):
     world.apply(subnet(gateway="198.51.100.1"), subnet("six", cidr="2001:db8::/64", ranges=[], vlan=6))
     world.lab.start("watcher")
 
-    addresses = [each["address"] for each in world.until_running(machine)["status"]["addresses"]]
+    addresses = [entry["address"] for entry in world.until_running(machine)["status"]["addresses"]]
     assert addresses[:2] == ["198.51.100.10", "2001:db8::1"]
     assert leases(world) == dict.fromkeys(addresses[:2], (machine, "Bound"))
     root = world.disk(host).read_bytes()
-    assert all(each in root for each in (b'"198.51.100.10/24"', b'"2001:db8::1/64"', b'"via": "198.51.100.1"'))
+    assert all(text in root for text in (b'"198.51.100.10/24"', b'"2001:db8::1/64"', b'"via": "198.51.100.1"'))
     world.until("Subnet", "main", leased=1, free=1)
     world.until("Subnet", "six", leased=1, free=2**53)
 
@@ -67,14 +68,14 @@ def test_machines_race_for_too_few_addresses_while_the_workers_are_killed(world,
 
     def until_leased(leased):
         def standing():
-            return Counter(condition(each)["reason"] for each in world.all("MetalMachine"))
+            return Counter(condition(machine)["reason"] for machine in world.all("MetalMachine"))
 
         soon(lambda: standing() == {"AwaitingAgent": leased, "SubnetFull": count - leased})
         assert len(set(leases(world).values())) == len(leases(world)) == leased
         told = {
-            address: (each["spec"]["name"], "Bound")
-            for each in world.all("Record")
-            for address in each["spec"].get("leased", {})
+            address: (record["spec"]["name"], "Bound")
+            for record in world.all("Record")
+            for address in record["spec"].get("leased", {})
         }
         assert told == leases(world)
         world.until("Subnet", "main", leased=leased, free=0, reason="Full")
@@ -98,7 +99,7 @@ def test_machines_race_for_too_few_addresses_while_the_workers_are_killed(world,
     kill_workers()
     soon(lambda: not world.all("MetalMachine"))
     assert leases(world) == {}
-    assert [each for each in world.all("Record") if each["spec"]["kind"] == "MetalMachine"] == []
+    assert [record for record in world.all("Record") if record["spec"]["kind"] == "MetalMachine"] == []
     world.until("Subnet", "main", leased=0, free=room + 2)
     for host in hosts:
         world.until("Host", host, state="Available", power="Off")

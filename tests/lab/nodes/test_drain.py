@@ -94,7 +94,7 @@ def test_replicas_with_volumes_go_one_at_a_time_and_a_volume_that_sticks_is_name
     guarded_pod(world, machine, "web")
 
     def left():
-        return [each["metadata"]["name"] for each in pods(world, "db")]
+        return [pod["metadata"]["name"] for pod in pods(world, "db")]
 
     world.delete("MetalMachine", machine, wait=False)
     world.until("MetalMachine", machine, says=f"to detach: {volumes[0]}.")
@@ -143,7 +143,7 @@ def test_an_abandoned_server_keeps_all_that_it_has_until_a_person_says_it_is_off
     world.command("delete", machine, "--abandon")
     world.until_gone("MetalMachine", machine)
     world.until("Host", host, state="Held", machine=None)
-    assert [each["spec"]["state"] for each in world.all("AddressLease")] == ["Retained"]
+    assert [lease["spec"]["state"] for lease in world.all("AddressLease")] == ["Retained"]
     assert (bool(world.get("Node", machine)), is_untouched(world, pod), attachments(world)) == (True, True, [volume])
 
     successor = world.add_machine("next")

@@ -118,7 +118,7 @@ def test_join_timeout_does_not_run_while_the_gateway_is_down(world):
     eventually(lambda: world.temporal(has_outlasted_the_timeout), every=1)
     world.lab.start("gateway")
     world.until_running(machine)
-    assert "JoinTimeout" not in {each["reason"] for each in world.all("Event")}
+    assert "JoinTimeout" not in {event["reason"] for event in world.all("Event")}
     assert world.account(host) == INSTALLED
 
 
@@ -145,8 +145,10 @@ def test_terminating_cancelling_or_resetting_a_workflow_repeats_nothing(world):
 
     # To just before the agent was booted, with every earlier result replayed as it was.
     events = json.loads(world.temporal_cli("workflow", "show", "-w", provision, "-o", "json"))["events"]
-    scheduled = [each.get("activityTaskScheduledEventAttributes") for each in events]
-    boot = next(each for each in scheduled if each and each["activityType"]["name"] == "boot_agent")
+    scheduled = [event.get("activityTaskScheduledEventAttributes") for event in events]
+    boot = next(
+        attributes for attributes in scheduled if attributes and attributes["activityType"]["name"] == "boot_agent"
+    )
     world.temporal_cli(
         "workflow", "reset", "-w", provision, "-e", boot["workflowTaskCompletedEventId"], "--reason=test"
     )

@@ -36,6 +36,11 @@ def test_what_is_done_behind_temper_s_back_is_caught(world, new_world):
     other.until("Host", host, reason="Paused")
 
     found = check_invariants(planted.finish(calm=True))
-    assert {each.promise for each in found} == {Promise.ASKED, Promise.OFF_FIRST, Promise.NO_SECRET, Promise.GOES_ON}
-    early = sorted(each.what.split()[0] for each in found if each.promise == Promise.OFF_FIRST)
+    assert {breach.promise for breach in found} == {
+        Promise.ASKED,
+        Promise.OFF_FIRST,
+        Promise.NO_SECRET,
+        Promise.GOES_ON,
+    }
+    early = sorted(breach.what.split()[0] for breach in found if breach.promise == Promise.OFF_FIRST)
     assert early == ["AddressLease", "Node"]

@@ -12,12 +12,12 @@ from tests.support import eventually
 @contextmanager
 def paused_unseen(world, *objects):
     world.lab.stop("watcher", kill=True)
-    for each in objects:
-        world.annotate(*each, "paused", "true")
+    for obj in objects:
+        world.annotate(*obj, "paused", "true")
     world.lab.start("worker")
     yield
-    for each in objects:
-        world.annotate(*each, "paused", None)
+    for obj in objects:
+        world.annotate(*obj, "paused", None)
     world.lab.start("watcher")
 
 
@@ -38,22 +38,22 @@ def test_deletions_go_on(world):
     world.apply(resource("NodeSet", "web", machineClass="lab", replicas=0, ansible=SSH))
     world.apply(resource("MetalMachine", "db", preProvisioned={"address": "127.0.0.1"}))
     doomed = [("Host", world.add_host()), ("MetalMachine", "db"), ("Subnet", "lan"), ("NodeSet", "web")]
-    eventually(lambda: all(world.get(*each)["metadata"].get("finalizers") for each in doomed))
+    eventually(lambda: all(world.get(*obj)["metadata"].get("finalizers") for obj in doomed))
     world.until_converged()
 
     def versions():
-        records = (each for each in world.all("Record") if not each["metadata"]["name"].startswith("class."))
-        return {(each["metadata"]["name"], each["metadata"]["resourceVersion"]) for each in records}
+        records = (record for record in world.all("Record") if not record["metadata"]["name"].startswith("class."))
+        return {(record["metadata"]["name"], record["metadata"]["resourceVersion"]) for record in records}
 
     world.lab.stop("worker", kill=True)
-    for each in doomed:
-        world.delete(*each, wait=False)
+    for obj in doomed:
+        world.delete(*obj, wait=False)
     until_woken(world, *doomed)
     before = versions()
     with paused_unseen(world, *doomed):
         eventually(lambda: not before & versions())
-    for each in doomed:
-        world.until_gone(*each)
+    for obj in doomed:
+        world.until_gone(*obj)
 
 
 def test_maintenance_goes_on_after_a_pause_of_the_host(world):

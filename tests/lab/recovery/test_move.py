@@ -21,18 +21,20 @@ def address_of(server):
 
 def rack(world, hosts):
     counts = ("power", "boots", "installs", "erases", "powerCommands")
-    return {each["name"]: [each[key] for key in counts] for each in world.lab.servers() if each["name"] in hosts}
+    return {
+        server["name"]: [server[key] for key in counts] for server in world.lab.servers() if server["name"] in hosts
+    }
 
 
 def standing(world, machines):
     statuses = [world.until_running(name)["status"] for name in machines]
-    leases = {each["spec"]["address"]: each["spec"] for each in world.all("AddressLease")}
-    return [[each[key] for key in ("host", "providerID", "node", "addresses")] for each in statuses], leases
+    leases = {lease["spec"]["address"]: lease["spec"] for lease in world.all("AddressLease")}
+    return [[status[key] for key in ("host", "providerID", "node", "addresses")] for status in statuses], leases
 
 
 def settled(world, fleet, machines):
     world.until("NodeSet", fleet.name, running=len(machines))
-    eventually(lambda: sorted(each["status"]["state"] for each in world.all("Host")) == ["Available"] + ["Claimed"] * 6)
+    eventually(lambda: sorted(host["status"]["state"] for host in world.all("Host")) == ["Available"] + ["Claimed"] * 6)
     found = standing(world, machines)
     world.until_converged()
     return found
@@ -79,8 +81,8 @@ def test_six_machines_are_moved_and_then_restored_with_no_boot(world, tmp_path):
         assert blocks_move(world) == []
         for step, side in ((create_as_clusterctl, there), (delete_as_clusterctl, world)):
             shuffle(objects)
-            for each in objects:
-                step(side, each)
+            for obj in objects:
+                step(side, obj)
         assert settled(there, fleet, machines) == before
         there.until("NodeSet", fleet.name, upToDate=6)
         assert (rack(world, fleet.hosts), world.all("MetalMachine"), world.all("Host")) == (counts, [], [])
@@ -113,7 +115,7 @@ def test_an_archive_that_is_out_of_date_ends_in_held_and_not_in_a_power_command(
     world.add_class("plain", kubernetes=None)
     hosts = node, plain, silent, kept, free = world.add_hosts(5)
     classes = {node: "lab", plain: "plain", silent: "plain", kept: "plain"}
-    old = {host: world.add_machine(f"old-{host}", each, host=host) for host, each in classes.items()}
+    old = {host: world.add_machine(f"old-{host}", class_name, host=host) for host, class_name in classes.items()}
     for machine in old.values():
         world.until_running(machine)
     world.decide("take-over", free)
@@ -136,9 +138,9 @@ def test_an_archive_that_is_out_of_date_ends_in_held_and_not_in_a_power_command(
     counts = rack(world, hosts)
 
     # The cluster loses all but the Secrets. A Host that is applied again is another one.
-    for each in movable(world):
-        if each["kind"] != "Secret":
-            delete_as_clusterctl(world, each)
+    for obj in movable(world):
+        if obj["kind"] != "Secret":
+            delete_as_clusterctl(world, obj)
     world.apply(world.manifest("Host", free))
     world.until("Host", free, state="Held")
     assert_one_line_error(world.temper("restore", archive), "Nothing was restored", f"{free} exists here")

@@ -99,7 +99,7 @@ def test_a_machine_name_must_fit_a_host_name(world):
 
 def test_the_example_is_taken_and_defaults_are_filled_in(world):
     example = yaml.safe_load_all((ROOT / "deploy/examples/machine.yaml").read_text())
-    stored = {each["kind"]: world.try_apply(each, dryRun="All", fieldValidation="Strict").json() for each in example}
-    assert set(stored) == {each["kind"] for each in stored.values()}
+    stored = {obj["kind"]: world.try_apply(obj, dryRun="All", fieldValidation="Strict").json() for obj in example}
+    assert set(stored) == {obj["kind"] for obj in stored.values()}
     assert stored["Host"]["spec"]["site"] == "default"
     assert stored["MachineClass"]["spec"]["erase"]["onRelease"] == "RootDisk"

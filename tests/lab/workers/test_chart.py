@@ -52,14 +52,16 @@ def test_a_confined_release_installs_a_machine_while_one_of_each_process_ends(wo
         release.kubectl("label", "namespace", HOME, "pod-security.kubernetes.io/warn=restricted")
         manifest = helm("get", "manifest", "temper", *release.helm_flags)
         installed = workloads(objects_in(manifest))
-        copies = [each | {"metadata": {"name": "copy"}} for each in installed.values()]
+        copies = [workload | {"metadata": {"name": "copy"}} for workload in installed.values()]
         as_list = json.dumps({"apiVersion": "v1", "kind": "List", "items": copies})
         release.kubectl("create", "--dry-run=server", "--warnings-as-errors", "-f=-", stdin=as_list)
 
-        replicas = ",".join(f"{LOOPBACK}:{each}" for each in ports)
+        replicas = ",".join(f"{LOOPBACK}:{replica_port}" for replica_port in ports)
         gateways = [
-            release.start_pod(installed["temper-gateway-default"], f"--listen-host={LOOPBACK}", f"--listen-port={each}")
-            for each in ports
+            release.start_pod(
+                installed["temper-gateway-default"], f"--listen-host={LOOPBACK}", f"--listen-port={replica_port}"
+            )
+            for replica_port in ports
         ]
         workers = [
             release.start_pod(installed["temper-worker-default"], f"--gateway-replicas={replicas}") for _ in ports
@@ -86,7 +88,7 @@ def test_a_confined_release_installs_a_machine_while_one_of_each_process_ends(wo
 
         shutil.move(image, tmp_path / "withdrawn")  # so the second gateway cannot fetch it only now
         holder = release.kubectl("get", "leases", "-o=jsonpath={.items[*].spec.holderIdentity}")
-        (leader,) = (each for each in watchers if each.has_logged(holder))
+        (leader,) = (watcher for watcher in watchers if watcher.has_logged(holder))
         for pod in (gateways[0], workers[0], leader):
             pod.stop(kill=False)
         assert holder not in release.kubectl("get", "leases", "-o=json")

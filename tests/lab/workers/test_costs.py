@@ -27,7 +27,7 @@ def readings_since(began):
 def own_world(own_lab):
     """The processes' counts are not by namespace, so no other test's leftovers may add to them."""
     with own_lab(3) as lab:
-        world = World(lab, "costs", [each["name"] for each in lab.servers()])
+        world = World(lab, "costs", [server["name"] for server in lab.servers()])
         observer = Observer(world)
         yield world
         assert check_invariants(observer.finish()) == []
@@ -102,5 +102,5 @@ def test_a_site_powers_on_no_more_servers_at_once_than_its_limit(world):
             world.lab.fault(host, "no-boot")
         for machine in [world.add_machine(host) for host in hosts]:
             world.until("MetalMachine", machine, reason="AwaitingAgent")
-    first, second = (each["at"] for each in world.lab.rack_log() if each["server"] in hosts and each["what"] == "agent")
+    first, second = (deed["at"] for deed in world.lab.rack_log() if deed["server"] in hosts and deed["what"] == "agent")
     assert second - first > 5

@@ -54,7 +54,7 @@ def test_a_token_that_is_forged_or_another_server_s_or_an_earlier_operation_s_ge
     host, other = world.add_hosts(2)
     world.lab.fault(host, "disk-hangs")
     world.lab.fault(other, "no-boot")
-    machine, waiting = (world.add_machine(each, host=each) for each in (host, other))
+    machine, waiting = (world.add_machine(name, host=name) for name in (host, other))
     world.until_writing(host)
     world.until("MetalMachine", waiting, reason="AwaitingAgent")
     token, others = world.boot_token(host), world.boot_token(other)

@@ -27,7 +27,7 @@ class Bench:
         return await Records(self.kube).create(SiteRecord, self.namespace, SiteFacts(name=name, id=name))
 
     async def names(self):
-        return {each.spec.name for each in await self.list_cache.list_all(self.kube, SiteRecord, self.namespace)}
+        return {record.spec.name for record in await self.list_cache.list_all(self.kube, SiteRecord, self.namespace)}
 
     def silence_watches(self):
         async def silent(*_, **__):

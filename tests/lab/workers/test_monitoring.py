@@ -32,12 +32,14 @@ def ask(world, process, path):
 
 
 def samples(world):
-    families = (text_string_to_metric_families(ask(world, each, "/metrics").text) for each in PROCESSES)
+    families = (text_string_to_metric_families(ask(world, process, "/metrics").text) for process in PROCESSES)
     return [sample for of_process in families for family in of_process for sample in family.samples]
 
 
 def total(world, name, **labels):
-    return sum(each.value for each in samples(world) if each.name == name and labels.items() <= each.labels.items())
+    return sum(
+        sample.value for sample in samples(world) if sample.name == name and labels.items() <= sample.labels.items()
+    )
 
 
 def test_metrics_and_logs_follow_an_install_and_all_that_rules_and_dashboard_use_is_served(world):
@@ -63,14 +65,14 @@ def test_metrics_and_logs_follow_an_install_and_all_that_rules_and_dashboard_use
 
     def all_is_served():
         found = samples(world)
-        served = {(each.name, *label) for each in found for label in [(None, None), *each.labels.items()]}
+        served = {(sample.name, *label) for sample in found for label in [(None, None), *sample.labels.items()]}
         assert set(shipped.wanted_series()) - served == set()
-        assert [each.value for each in found if each.name == "temper_temporal_reachable"] == [1, 1]
+        assert [sample.value for sample in found if sample.name == "temper_temporal_reachable"] == [1, 1]
         return found
 
     found = eventually(all_is_served)
-    assert [each for each in found if host in str(each.labels) or world.namespace in str(each.labels)] == []
-    assert {ask(world, each, path).status_code for each in PROCESSES for path in ("/healthz", "/readyz")} == {200}
+    assert [sample for sample in found if host in str(sample.labels) or world.namespace in str(sample.labels)] == []
+    assert {ask(world, process, path).status_code for process in PROCESSES for path in ("/healthz", "/readyz")} == {200}
 
     def of_the_watcher():
         text = (world.lab.folder / "logs/watcher.log").read_text().rpartition("\n")[0]
@@ -85,7 +87,7 @@ def test_metrics_and_logs_follow_an_install_and_all_that_rules_and_dashboard_use
 def logged(caplog, monkeypatch):
     """What one logger of this process has said, as a process of Temper's would write it."""
     monkeypatch.setattr(caplog.handler, "formatter", logs.formatter())
-    return lambda logger: [each for each in map(json.loads, caplog.text.splitlines()) if each["logger"] == logger]
+    return lambda logger: [line for line in map(json.loads, caplog.text.splitlines()) if line["logger"] == logger]
 
 
 @workflow.defn
@@ -145,7 +147,7 @@ def test_temporal_s_core_logs_json_too(lab, logged, capfd):
         async with running_workflows(client, "core"):
             handle = await client.start_workflow("Unknown", id="core", task_queue="core")
             await asyncio.to_thread(
-                eventually, lambda: "Unknown" in str([each["details"] for each in logged("temporalio.core")])
+                eventually, lambda: "Unknown" in str([line["details"] for line in logged("temporalio.core")])
             )
             await handle.terminate()
 
@@ -171,7 +173,7 @@ def test_a_worker_has_stalled_if_work_waits_and_it_does_not_poll_but_not_if_it_i
         assert await stalls(client) is None
         async with running_workflows(client, "pulse"):
             handles = [
-                await client.start_workflow(Patient.run, "neglected", id=each, task_queue="pulse") for each in "ab"
+                await client.start_workflow(Patient.run, "neglected", id=id_, task_queue="pulse") for id_ in "ab"
             ]
             async with asyncio.timeout(PATIENCE):
                 while not (stall := await stalls(client)):  # noqa: ASYNC110

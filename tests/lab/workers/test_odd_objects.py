@@ -49,7 +49,7 @@ def write_status(world, kind, name, status):
 def new_world(own_lab):
     """Its own lab, since a lab's witnesses could not read these objects."""
     with own_lab(6) as lab:
-        unused = [each["name"] for each in lab.servers()]
+        unused = [server["name"] for server in lab.servers()]
         yield lambda namespace: World(lab, namespace, unused)
 
 
@@ -116,7 +116,7 @@ def test_deep_variables_stop_only_their_own_object(new_world, tmp_path, levels):
     assert (sound in inventory.stdout, "NodeSet deep" in inventory.stderr) == (True, True)
     saved = world.ask("backup", str(tmp_path / "backup"))
     assert (saved.returncode, f"NodeSet {world.namespace}/deep" in saved.stderr) == (0, True)
-    assert "deep" in [each["metadata"]["name"] for each in archive.read(tmp_path / "backup").objects]
+    assert "deep" in [obj["metadata"]["name"] for obj in archive.read(tmp_path / "backup").objects]
 
     delete(world, "NodeRollout", "run")
     delete(world, "NodeSet", "deep")

@@ -17,7 +17,7 @@ def histories(world):
         handles = [client.get_workflow_handle(id_, run_id=run) for id_, run in runs]
         # Payloads are plain JSON, so the wire form holds them decoded.
         return b"".join(
-            [event.SerializeToString() for each in handles for event in (await each.fetch_history()).events]
+            [event.SerializeToString() for handle in handles for event in (await handle.fetch_history()).events]
         )
 
     runs = world.workflows()

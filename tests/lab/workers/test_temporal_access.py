@@ -88,9 +88,9 @@ def test_an_install_goes_on_under_mtls_through_a_renewal_and_its_traces_hold_no_
             def traced():
                 spans = {
                     (attribute.value.string_value, span.name): span.trace_id
-                    for each in (each for request in list(traces) for each in request.resource_spans)
-                    for attribute in each.resource.attributes
-                    for scope in each.scope_spans
+                    for batch in (batch for request in list(traces) for batch in request.resource_spans)
+                    for attribute in batch.resource.attributes
+                    for scope in batch.scope_spans
                     for span in scope.spans
                     if attribute.key == "service.name"
                 }
@@ -101,7 +101,7 @@ def test_an_install_goes_on_under_mtls_through_a_renewal_and_its_traces_hold_no_
                 return wanted <= spans.keys() and any(name.startswith("RunActivity:") for _, name in spans)
 
             eventually(traced)
-    sent = b"".join(each.SerializeToString() for each in traces)
+    sent = b"".join(request.SerializeToString() for request in traces)
     assert f"host/{world.namespace}/{host}".encode() in sent
     for secret in (world.login(host)["password"], (lab.folder / "pki/signing.key").read_text(), "PRIVATE KEY"):
         assert secret.encode() not in sent
