@@ -34,7 +34,7 @@ def container_of(workload):
 
 
 def arguments_of(workload, secrets, root):
-    """With its volumes made under `root`, from `secrets`: the file of each key of each Secret. The ISO is not there."""
+    """The container's arguments, with its volumes made under `root`. `secrets` has a file for each Secret's keys."""
     container = container_of(workload)
     volumes = {volume["name"]: volume for volume in workload["spec"]["template"]["spec"]["volumes"]}
     volumes |= {claim["metadata"]["name"]: {} for claim in workload["spec"].get("volumeClaimTemplates", [])}
@@ -47,6 +47,6 @@ def arguments_of(workload, secrets, root):
 
 
 def site_secrets(pki):
-    """Those that the example's values name."""
+    """The Secrets that the example's values name."""
     tls = {"ca.crt": pki / "ca.crt", "tls.crt": pki / "server.crt", "tls.key": pki / "server.key"}
     return {"temper-gateway-tls": tls, "temper-temporal": tls, "temper-signing": {"signing.key": pki / "signing.key"}}

@@ -14,13 +14,13 @@ from temper.api.base import digest
 from temper.lab import tools
 
 SUITES = ("bookworm", "trixie")
-"""With cloud-init 22.4, and with 25.1, which has a schema for networks."""
-# What it imports and Temper's own environment lacks.
+"""They have cloud-init 22.4 and 25.1. The newer one has a schema for network configuration."""
+# What cloud-init imports and Temper's own environment lacks.
 LIBRARIES = ("configobj", "six", "jsonpatch", "json-pointer", "jsonschema", "pyrsistent")
 
 
 def _debian_mirror():
-    """The one that this computer uses."""
+    """The Debian mirror that this computer's apt uses, if any."""
     if not shutil.which("apt-get"):
         return None
     command = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]

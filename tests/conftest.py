@@ -36,7 +36,7 @@ def certificate(tmp_path):
 
 @pytest.fixture(scope="session")
 def own_lab(tmp_path_factory):
-    """For a test that cannot share one."""
+    """Starts a separate lab, for a test that cannot use the shared one."""
 
     @contextlib.contextmanager
     def up(servers, workers=1, *, instant=False, expected_traceback=None):

@@ -14,7 +14,7 @@ WITH_EFI = f"label: gpt\nstart=1MiB,size=1MiB,type={EFI_SYSTEM}\n"
 
 
 def partitioned(content, table=WITH_EFI):
-    """`content` with that table in its first sectors. The backup at its end is left out, to keep the holes."""
+    """`content` with `table` in its first sectors. The backup GPT is left out, so that the image's end stays zeros."""
     tools.fetch(Console(stderr=True))
     with tempfile.NamedTemporaryFile() as disk:
         disk.truncate(len(content))

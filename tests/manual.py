@@ -36,7 +36,7 @@ def scripts(page):
 
 
 def manifests(file):
-    """Whole ones, and excerpts made whole. A fence that opens with `yaml Host.spec` has part of a Host's spec."""
+    """A file's manifests, with excerpts completed. A fence marked `yaml Host.spec` has part of a Host's spec."""
     if file in EXAMPLES:
         return list(yaml.safe_load_all((ROOT / file).read_text()))
     found = []

@@ -15,7 +15,7 @@ from temper.lab.rack import ssh
 from temper.lab.rack.server import Server
 from tests.support import eventually
 
-# It notes each start, and whether the one before still ran; and it ends when it is let go.
+# A task that notes its PID in `pids`, creates `overlap` if an earlier run is alive, and ends once `go` exists.
 HANG = {
     "name": "Hang",
     "shell": "for p in $(cat pids); do grep -qs '^State:.[^Z]' /proc/$p/status && touch overlap; done; "

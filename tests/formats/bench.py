@@ -1,4 +1,4 @@
-"""The real agent, on a small disk, with a gateway that has been told what to say."""
+"""The real agent, on a small disk, with a scripted stand-in for the gateway."""
 
 import contextlib
 import io
@@ -38,8 +38,8 @@ class Server(Machine):
         return self.read(0, self.size)
 
 
-class Script:
-    """In place of the agent's link."""
+class ScriptedLink:
+    """Stands in for the agent's link to the gateway: it gives one order, and records what the agent sends."""
 
     def __init__(self, order, stream):
         self.log, self.heard = Log(), {}
@@ -68,5 +68,5 @@ class Script:
 
 def boot(server, order=None, stream=b""):
     """What the agent sends, by path."""
-    agent.run(server, link := Script(order, stream))
+    agent.run(server, link := ScriptedLink(order, stream))
     return link.heard

@@ -66,8 +66,8 @@ def write_backup(file):
 
 
 @contextlib.contextmanager
-def workshop():
-    """A blank server, and an order to write a small image with that image's stream."""
+def server_and_image():
+    """Yields a blank server, a small image's description, and that image's stream."""
     tools.fetch(Console())
     with tempfile.TemporaryDirectory() as folder:
         source, blank = Server(Path(folder, "image")), Server(Path(folder, "disk"))
@@ -87,7 +87,7 @@ def order_for(server, action, image=None):
 
 def write_disks(folder):
     folder.mkdir()
-    with workshop() as (server, image, frames):
+    with server_and_image() as (server, image, frames):
         for state, action, lasts in (("Writing", "Write", 1), ("Installed", "Write", 999), ("Erasing", "Erase", 1)):
             server.lasts = lasts
             with contextlib.suppress(PowerCut):
@@ -95,14 +95,14 @@ def write_disks(folder):
             (folder / f"{state}.xz").write_bytes(lzma.compress(server.content()))
 
 
-def write_talk(file):
-    with workshop() as (server, image, frames):
+def write_exchange(file):
+    with server_and_image() as (server, image, frames):
         boots = []
         for action in ("Write", "AddBootEntry", "Erase"):
             order = order_for(server, action, image if action == "Write" else None)
             boots.append({"order": order, "sent": boot(server, order, frames)})
-    talk = {"boots": boots, "image": base64.b64encode(frames).decode(), "firstBoot": filled(FirstBoot).to_json()}
-    file.write_text(json.dumps(talk, indent=1) + "\n")
+    exchange = {"boots": boots, "image": base64.b64encode(frames).decode(), "firstBoot": filled(FirstBoot).to_json()}
+    file.write_text(json.dumps(exchange, indent=1) + "\n")
 
 
 PRESENT = {
@@ -110,7 +110,7 @@ PRESENT = {
     f"revision-{Revision.model_fields['format'].default}.gz": write_revision,
     f"backup-{archive.VERSION}.gz": write_backup,
     f"disks-{stamp.FORMAT}": write_disks,
-    f"agent-{agent.PROTOCOL}.json": write_talk,
+    f"agent-{agent.PROTOCOL}.json": write_exchange,
 }
 
 if __name__ == "__main__":

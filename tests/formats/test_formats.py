@@ -159,9 +159,9 @@ def test_a_disk_with_a_newer_stamp_is_held_with_that_cause_and_left_as_it_is(fil
 
 @each_sample("agent-*")
 def test_what_an_earlier_agent_sent_loads_whole_and_a_newer_protocol_is_refused(file):
-    talk = json.loads(file.read_text())
-    assert_whole(talk["firstBoot"], FirstBoot.model_validate(talk["firstBoot"]))
-    for sent in (earlier["sent"] for earlier in talk["boots"]):
+    exchange = json.loads(file.read_text())
+    assert_whole(exchange["firstBoot"], FirstBoot.model_validate(exchange["firstBoot"]))
+    for sent in (earlier["sent"] for earlier in exchange["boots"]):
         assert_whole(sent[REPORT], AgentReport.model_validate_json(json.dumps(sent[REPORT])))
         assert_whole(sent[RESULT], OrderResult.model_validate_json(json.dumps(sent[RESULT])))
     with pytest.raises(ValidationError) as refusal:
@@ -172,13 +172,13 @@ def test_what_an_earlier_agent_sent_loads_whole_and_a_newer_protocol_is_refused(
 @each_sample("agent-*")
 def test_the_agent_carries_out_kept_orders_as_it_did_then(file, tmp_path):
     tools.fetch(Console())
-    talk, server = json.loads(file.read_text()), Server(tmp_path / "disk")
-    for kept_boot in talk["boots"]:
+    exchange, server = json.loads(file.read_text()), Server(tmp_path / "disk")
+    for kept_boot in exchange["boots"]:
         # sfdisk gives a new partition a random id, so only the blank disk's fingerprint is as it was then.
         order = kept_boot["order"] | (
-            {"expect": examine(server)["fingerprint"]} if kept_boot is not talk["boots"][0] else {}
+            {"expect": examine(server)["fingerprint"]} if kept_boot is not exchange["boots"][0] else {}
         )
         for disk in kept_boot["sent"][REPORT]["disks"]:
             disk["content"] = {key: disk["content"].get(key) for key in ("state", "install")}
-        assert lost(kept_boot["sent"], boot(server, order, base64.b64decode(talk["image"]))) == []
+        assert lost(kept_boot["sent"], boot(server, order, base64.b64decode(exchange["image"]))) == []
     assert examine(server)["state"] == "Blank"

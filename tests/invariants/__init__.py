@@ -1,4 +1,4 @@
-"""Holds Temper to its seven promises, by what can be seen from outside. It uses none of Temper's code."""
+"""The invariant checker. It holds Temper to its promises by what shows from outside, and uses none of its code."""
 
 from tests.invariants import budgets, endings, leaks, openness, ownership, powered_off, unasked
 from tests.invariants.asks import asks_in

@@ -1,4 +1,4 @@
-"""What was asked, of which server, from when and until when; and how much each ask allows."""
+"""An ask is anything that authorises action on a server: which server, from when until when, and which deeds."""
 
 import math
 from collections import Counter, defaultdict
@@ -35,19 +35,19 @@ class Ask:
     servers: set[str]
     since: float
     machine: str | None = None
-    """Its UID. None for what is asked of a Host."""
+    """The machine's UID. None for what is asked of a Host."""
     begins_at_rest: bool = False
-    """The machine's next return to Running is this ask's end. Otherwise that may be the end of earlier work."""
+    """The machine was idle, so its next return to Running ends this ask, and cannot be the end of earlier work."""
     rests: list[float] = field(default_factory=list)
     """When the machine returned to Running."""
     standing: bool = False
-    """It waits for its turn, whatever else the machine goes through."""
+    """The ask stays open until its work begins, whatever other operations the machine goes through first."""
     withdrawn: float = math.inf
-    """From then on it may be finished, but not begun."""
+    """From this time on, the work may be finished, but not begun."""
     until: float = math.inf
     forced: bool = False
     renewed: bool = False
-    """It was under way in a snapshot that has been restored. It may go on, but power no system off again."""
+    """The work was under way in a snapshot that has been restored. It may go on, but may not power a system off."""
 
     @property
     def allows(self):
@@ -73,15 +73,15 @@ class _Reader:
         self._history = history
         self._now = defaultdict(dict)  # by kind and key
         self._machines = {}  # by UID
-        self._occasions, self._maintenance = set(), {}
+        self._counted, self._maintenance = set(), {}
         self._has_run, self._switched_off, self._sick_since, self._repairs = set(), set(), {}, {}
         self._approvals, self._of_rollout = {}, defaultdict(list)
         self._swept, self._off_since, self._sets_approved = swept_away(history), {}, {}
         self._removals, self._surplus, self._returning = defaultdict(list), set(), set()
-        self._patience = defaultdict(lambda: math.inf)
+        self._shortest_timeout = defaultdict(lambda: math.inf)
         for machine_class in history.changes("MachineClass"):
-            self._patience[machine_class.key] = min(
-                self._patience[machine_class.key], *_timeouts(machine_class.spec.get("health", {}))
+            self._shortest_timeout[machine_class.key] = min(
+                self._shortest_timeout[machine_class.key], *_timeouts(machine_class.spec.get("health", {}))
             )
 
     def read(self, seen):
@@ -131,15 +131,15 @@ class _Reader:
         self.asks.append(ask)
         return ask
 
-    def _first_time(self, *occasion):
-        first = occasion not in self._occasions
-        self._occasions.add(occasion)
+    def _first_time(self, *event):
+        first = event not in self._counted
+        self._counted.add(event)
         return first
 
     def _machine(self, machine):
         before = self._machines.get(machine.uid)
         self._machines[machine.uid] = machine
-        # One that is created with an id comes from a move or a restore.
+        # A machine that is created with an id comes from a move or a restore.
         if before is None and (machine.listed or machine.annotation("id") is None):
             self._ask("Create", machine, machine.created)
         if (request := machine.request) and self._first_time("request", request.get("id")):
@@ -170,11 +170,11 @@ class _Reader:
 
     def _is_to_be_erased(self, before, machine):
         if before and not before.deleting and (self._is_wanted_by_its_set(before) or self._is_in_grace(machine)):
-            self._occasions.add(("delete", machine.uid))
+            self._counted.add(("delete", machine.uid))
         return not machine.moved and not machine.flag("protect") and machine.uid not in self._swept
 
     def _is_in_grace(self, machine):
-        """A change of its set asks for the erase of a member that has run only once that has been off long enough."""
+        """A change of its set asks for the erase of a member that has run only after its removal grace."""
         node_set = self._now["NodeSet"].get((machine.namespace, machine.node_set))
         if node_set is None or node_set.gone or node_set.deleting or machine.name in self._history.by_hand:
             return False
@@ -187,7 +187,7 @@ class _Reader:
         return any(machine.at < self._off_since.get(server, math.inf) + grace - 1 for server in servers)
 
     def _follow_set(self, key, seen):
-        """A set that has too many members asks for one to be powered off, and for it back once it has too few."""
+        """A set with too many members asks to power one off. A set with too few asks to start a removed one."""
         node_set, members = (
             self._now["NodeSet"].get(key),
             [member for member in self._members(key) if not member.deleting],
@@ -263,7 +263,7 @@ class _Reader:
                 spared = what == "Reprovision" and machine.flag("protect")
                 if chosen and not spared and self._first_time("rollout", rollout.uid, machine.uid):
                     ask = self._ask(what, machine, self._approvals[rollout.uid], standing=True)
-                    # Not a server that the machine had before a restore, and that is another member's by now.
+                    # Only its present server: one that it had before a restore may be another member's by now.
                     if server := self._history.server_of.get((machine.namespace, machine.status.get("host"))):
                         ask.servers = {server}
                     self._of_rollout[rollout.uid].append(ask)
@@ -291,7 +291,7 @@ class _Reader:
             if policy or seen < earlier.since:
                 earlier.withdrawn = seen
         if policy not in (None, "None") and machine.uid not in self._repairs:
-            due = self._sick_since[machine.uid] + self._patience[key] - 1  # Temper's clock counts whole seconds
+            due = self._sick_since[machine.uid] + self._shortest_timeout[key] - 1  # Temper's clock counts whole seconds
             self._repairs[machine.uid] = self._ask(f"RepairBy{policy}", machine, due)
 
     def _is_sick(self, machine, health):

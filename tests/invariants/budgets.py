@@ -16,7 +16,7 @@ def breaches(history, paid):
                 nodes[seen.name] = seen
             case Change() if seen.kind in MACHINES:
                 machines[seen.key] = seen
-                # One that is down already, or has yet to come up, waits for no slot.
+                # A machine that is down already, or has yet to come up, waits for no slot.
                 if seen.status.get("phase") == "Running":
                     well.add(seen.uid)
                 elif seen.status.get("phase") in ("Unknown", "Failed"):

@@ -1,4 +1,4 @@
-"""How things stand at the end: deleted machines have left nothing unsaid, and once the faults stop, work ends."""
+"""The final state: a deleted machine has left nothing unreported, and once the faults stop, all work ends."""
 
 from tests.invariants.cascades import swept_away
 from tests.invariants.observations import MACHINES, Breach, Deed, Promise
@@ -29,12 +29,12 @@ def left_behind(history):
 
 
 def _free_hosts(history, machine, present):
-    """Whatever could not be made safe must show as a Held Host."""
+    """The machine's former Hosts that are Available, and so must be clean. One that is not must show as Held."""
     if any(other.namespace == machine.namespace and not other.status.get("host") for other in present):
         return []  # another machine may have just taken it
     hosts = (host for host in history.latest("Host") if not host.gone and host.status.get("state") == "Available")
     taken = {(other.namespace, other.status.get("host")) for other in present}
-    # One that a person has taken over since was Held until then.
+    # A Host that a person has taken over since was Held until then.
     taken |= {
         host.key
         for host in history.changes("Host")

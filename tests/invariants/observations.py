@@ -1,4 +1,4 @@
-"""All that the judge is given, and what it gives back. Times are those of this computer's clock."""
+"""All that the checker is given, and what it gives back. Times are those of this computer's clock."""
 
 import json
 import math
@@ -39,7 +39,7 @@ class Rack:
 
 @dataclass(frozen=True, eq=False)
 class Deed:
-    """A line of the rack's log; docs/lab.md lists them."""
+    """Something that happened to a server: one line of the rack's log. docs/lab.md lists the kinds."""
 
     at: float
     server: str
@@ -151,7 +151,7 @@ class Started:
 
 @dataclass(frozen=True)
 class AskedElsewhere:
-    """In a cluster that the judge does not watch."""
+    """A person has asked for an operation in a cluster that the checker does not watch."""
 
     at: float
     what: str
@@ -205,7 +205,7 @@ class History:
     servers_of: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     """For each machine's UID, those that it was ever said to be on."""
     arrived: dict[str, float] = field(default_factory=dict)
-    """And when its status first said so."""
+    """For each machine's UID, when its status first named a Host."""
 
     def __post_init__(self):
         self.end = next(iter(self.of(End)), End(math.inf))

@@ -1,4 +1,4 @@
-"""Gathers the judge's observations from a lab. It decides nothing."""
+"""Gathers the checker's observations from a lab. It decides nothing."""
 
 import asyncio
 import contextlib
@@ -93,7 +93,7 @@ class Observer:
         return any(change.gone and (change.kind, change.name) == (kind, name) for _, change in list(self._changes))
 
     def _in_order(self):
-        """Each kind has its own watch, but etcd numbers all writes. So none is newer than the sight of a later one."""
+        """Orders the watches' changes by etcd's revision, and dates none of them later than one that follows it."""
         changes = [change for _, change in sorted(self._changes, key=lambda entry: entry[0])]
         times = list(itertools.accumulate((change.at for change in reversed(changes)), min))
         return [replace(change, at=at) for change, at in zip(changes, reversed(times), strict=True)]
@@ -123,7 +123,7 @@ class Observer:
                 watch.cancel()
 
     async def _watch(self, session, kind):
-        """It outlasts a restart of the API server, and waits for a kind that is not installed."""
+        """Watches one kind across restarts of the API server, and waits for a kind that is not installed."""
         while True:
             with contextlib.suppress(aiohttp.ClientError, OSError, json.JSONDecodeError):
                 async with session.get(self._url(kind), raise_for_status=True) as answer:

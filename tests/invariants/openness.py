@@ -1,4 +1,4 @@
-"""No secret is shown, and every wait is."""
+"""No secret is shown, and every wait is explained."""
 
 import base64
 import json
@@ -7,7 +7,7 @@ import re
 from tests.invariants.observations import MACHINES, Breach, Change, Promise, Text
 
 SHORTEST = 8
-"""Anything shorter could turn up by chance."""
+"""The shortest secret that is searched for. Anything shorter could turn up by chance."""
 REPORTING = (*MACHINES, "Host", "MachineClass", "NodeSet", "NodeRollout")
 
 
@@ -15,7 +15,7 @@ def secrets_shown(history):
     secrets = {value: secret.name for secret in history.changes("Secret") for value in _secrets_in(secret)}
     secrets |= {base64.b64encode(value.encode()).decode().rstrip("="): name for value, name in secrets.items()}
     places = {seen.place: seen.text for seen in history.of(Text)}
-    # Of the statuses and annotations, each distinct one once.
+    # Many versions of an object have the same status and request, so each distinct text is searched once.
     for change in (change for change in history.of(Change) if change.kind in REPORTING):
         shown = json.dumps([change.status, change.annotation("request")])
         places.setdefault((change.kind, change.name, shown), shown)

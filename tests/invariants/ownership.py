@@ -6,7 +6,7 @@ AT_WORK = ("Provisioning", "Joining", "Running")
 
 
 def _with_systems(history):
-    """Each observation, with the systems that ran just before it, by server. Those said to be off are left out."""
+    """Each observation, with the systems that ran just before it, by server. A person's confirm-off counts as off."""
     namespaces = {server: namespace for (namespace, _), server in history.server_of.items()}
     systems = {}
     for seen in history.observations:

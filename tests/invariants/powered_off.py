@@ -2,8 +2,8 @@
 
 from tests.invariants.observations import MACHINES, Breach, Deed, Promise
 
-# Not a repair, the end of maintenance, or a rollout, whose asks are standing ones.
-MEANT_FOR_IT = ("Create", "Reboot", "Reprovision", "Retry", "take-over", "adopt", "replace")
+# The asks that a person aims at one server. A repair, the end of maintenance and a rollout are not among them.
+DIRECT_ASKS = ("Create", "Reboot", "Reprovision", "Retry", "take-over", "adopt", "replace")
 
 
 def breaches(history, asks, paid):
@@ -15,7 +15,7 @@ def breaches(history, asks, paid):
         if deed.by == "bmc" and deed.what != "off" and cut and (cut.what, cut.by) == ("off", "button"):
             here = [ask for ask in asks if deed.server in ask.servers and ask.is_open(deed.at, begun.get(ask))]
             # A power cut in the middle of an operation restarts that operation's boot.
-            asked = any(_is_meant_for_it(ask) or (ask in begun and ask.what != "Maintenance") for ask in here)
+            asked = any(_is_direct(ask) or (ask in begun and ask.what != "Maintenance") for ask in here)
             if not (asked or _was_to_go_off(history, cut) or _class_allows(history, cut, deed)):
                 yield Breach(
                     Promise.ASKED, f"{deed.server} was powered on at {deed.at:.1f}, after a person powered it off"
@@ -24,8 +24,8 @@ def breaches(history, asks, paid):
             begun.setdefault(paid[deed], deed.at)
 
 
-def _is_meant_for_it(ask):
-    return ask.what == "Delete" or (ask.what in MEANT_FOR_IT and not ask.standing)
+def _is_direct(ask):
+    return ask.what == "Delete" or (ask.what in DIRECT_ASKS and not ask.standing)
 
 
 def _machine_on(history, cut):
@@ -41,7 +41,7 @@ def _was_to_go_off(history, cut):
 
 
 def _class_allows(history, cut, boot):
-    """At any time from the power-off to the boot."""
+    """Whether the class had `powerOn` at any time from the power-off to the boot."""
     machine = _machine_on(history, cut)
     key = machine and (machine.namespace, machine.spec.get("machineClass"))
     versions = [change for change in history.changes("MachineClass") if change.key == key and change.written <= boot.at]

@@ -19,9 +19,9 @@ ZONE = "zone"
 class Story:
     """Hosts a, b and c, of which the last is in another zone. Each observation comes ten seconds after the last."""
 
-    def __init__(self, **class_snapshot):
+    def __init__(self, **class_spec):
         self.seen, self._clock, self._objects = [Rack(0, dict(enumerate(SERVERS, 1)))], itertools.count(10, 10), {}
-        self.put("MachineClass", "class", spec={"kubernetes": {"cluster": {"local": True}}} | class_snapshot)
+        self.put("MachineClass", "class", spec={"kubernetes": {"cluster": {"local": True}}} | class_spec)
         for port, name in enumerate(SERVERS, 1):
             spec = {"bmc": {"address": f"https://localhost:{port}"}}
             self.put("Host", name, {"labels": {ZONE: str(name == "c")}}, spec=spec, status=ready(state="Available"))
@@ -81,7 +81,7 @@ def ready(status="True", **fields):
     return {"conditions": [{"type": "Ready", "status": status, "message": "So it stands."}], **fields}
 
 
-def test_the_judge_uses_none_of_temper_s_code():
+def test_the_checker_uses_none_of_temper_s_code():
     nodes = [node for file in Path(__file__).parent.glob("*.py") for node in ast.walk(ast.parse(file.read_text()))]
     imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     imported |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}

@@ -1,4 +1,4 @@
-"""The judge catches a start of what a person powered off, whichever ask would otherwise have paid for the boot."""
+"""The checker catches a start of a server that a person powered off, even if some open ask allows a boot."""
 
 import pytest
 

@@ -75,7 +75,7 @@ CASCADES = {
 
 
 @pytest.mark.parametrize("case", CASCADES)
-def test_a_deletion_by_the_way_is_no_ask(case):
+def test_a_cascading_deletion_is_no_ask(case):
     story, (cause, asked) = in_a_set(), CASCADES[case]
     cause(story)
     story.delete("set-0")

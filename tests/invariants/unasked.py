@@ -1,4 +1,4 @@
-"""No server is written, erased or rebooted unless someone asked: each deed must be paid for by an ask."""
+"""No server is written, erased or rebooted unless someone asked: each deed uses up part of what an ask allows."""
 
 import math
 from collections import Counter
@@ -16,7 +16,7 @@ WORDS = {
 
 
 def match(history, asks):
-    """For each deed that needs an ask, the one that paid for it, or None."""
+    """For each deed that needs an ask, the ask that allowed it, or None."""
     left, begun = {ask: ask.allows for ask in asks}, {}
     paid, running = {}, {}
     for deed in history.of(Deed):
@@ -27,7 +27,7 @@ def match(history, asks):
         if deed.what in ("agent", "boot"):
             running[deed.server] = deed
         if deed.by == "button":
-            # Work that a person has upset may be done again.
+            # Work that a person has interrupted with the power button may be done again.
             if boot and paid.get(boot):
                 left[paid[boot]][boot.what] += 1
             elif deed.what != "off":
@@ -46,8 +46,8 @@ def match(history, asks):
 
 def _order(history, ask, begun):
     """A deletion displaces all else, a rollout waits for all else, and what has begun goes on."""
-    turn = history.arrived.get(ask.machine, math.inf) if ask.what == "Create" else -ask.since
-    return ask.what != "Delete", ask not in begun, ask.standing, turn
+    precedence = history.arrived.get(ask.machine, math.inf) if ask.what == "Create" else -ask.since
+    return ask.what != "Delete", ask not in begun, ask.standing, precedence
 
 
 def breaches(history, paid):

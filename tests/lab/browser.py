@@ -32,7 +32,7 @@ class Browser:
         self.driver = driver
 
     def find(self, selector):
-        """The first that is shown, once there is one."""
+        """The first matching element that is shown, once there is one."""
 
         def shown():
             with contextlib.suppress(StaleElementReferenceException):
@@ -45,7 +45,7 @@ class Browser:
         return eventually(shown)[0]
 
     def paste(self, selector, text):
-        """An editor would close each bracket and quote that is typed."""
+        """Inserts the text whole, since the page's editor would close each bracket and quote that is typed."""
         self.find(selector).click()
         self.driver.execute_cdp_cmd("Input.insertText", {"text": text})
 
@@ -67,5 +67,5 @@ def browser(profile):
         options.add_argument(flag)
     # With the driver's path given, Selenium downloads nothing.
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        driver.execute_cdp_cmd("Animation.setPlaybackRate", {"playbackRate": 0})  # drawn in software, they take a core
+        driver.execute_cdp_cmd("Animation.setPlaybackRate", {"playbackRate": 0})  # animations would take a core
         yield Browser(driver)

@@ -65,7 +65,7 @@ def world(lab, new_world):
             paused = '{"metadata": {"annotations": {"temper.metal/paused": "true"}}}'
             headers = {"Content-Type": "application/merge-patch+json"}
             world.api.patch(world.url(kind, obj["metadata"]["name"]), data=paused, headers=headers)
-    for server in world.used:  # and so would their heartbeats
+    for server in world.used:  # the heartbeats of running servers would burden later tests too
         lab.power(server, "off")
     for node in world.all("Node"):
         if node["metadata"]["name"].startswith(world.namespace):

@@ -60,16 +60,18 @@ def movable(world):
 
 def blocks_move(world):
     return [
-        record["metadata"]["name"] for record in world.all("Record") if f"{CLUSTERCTL}/block-move" in _notes(record)
+        record["metadata"]["name"]
+        for record in world.all("Record")
+        if f"{CLUSTERCTL}/block-move" in _annotations(record)
     ]
 
 
-def _notes(obj):
+def _annotations(obj):
     return obj["metadata"].get("annotations", {})
 
 
 def create_as_clusterctl(world, obj):
-    """What is there already is written over."""
+    """An object that exists already is overwritten, as clusterctl does."""
     kind, name = obj["kind"], obj["metadata"]["name"]
     dropped = ("resourceVersion", "uid", "managedFields", "ownerReferences")
     metadata = {key: value for key, value in obj["metadata"].items() if key not in dropped}

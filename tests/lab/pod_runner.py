@@ -35,7 +35,7 @@ class PodRunner:
         return self.world.all("Pod")
 
     def bind(self, pod):
-        """The Node is cordoned, so that it gets no other test's pods, and so the scheduler gives it none at all."""
+        """Does the scheduler's job, since the Node is cordoned to keep other tests' pods off it."""
         name = pod["metadata"]["name"]
         binding = {"metadata": {"name": name}, "target": {"kind": "Node", "name": self.name}}
         assert self.world.api.post(self.world.url("Pod", name) + "/binding", json=binding).ok
@@ -103,7 +103,7 @@ class PodRunner:
         assert response.ok, response.text
 
     def kill(self, reason):
-        """As the kernel does a whole container."""
+        """Kills each pod's process with all its children, as the kernel kills a container."""
         self.kill_reason = reason
         for process in self.processes.values():
             if process.poll() is None:

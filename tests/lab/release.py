@@ -64,7 +64,7 @@ class Release:
             pod.stop(kill=True)
 
     def start_pod(self, workload, *flags):
-        """With its own arguments and its ServiceAccount's token, but on loopback."""
+        """Runs a workload as a local process on loopback, with its own arguments and its ServiceAccount's token."""
         name = f"{workload['metadata']['name']}-{len(self.pods)}"
         root = self.folder / f"data/{name}"
         program, *arguments = arguments_of(workload, site_secrets(self.folder / "pki"), root)

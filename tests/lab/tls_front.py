@@ -51,7 +51,7 @@ class TlsFront:
         self._thread.join()
 
     def revoke(self, name):
-        """A certificate or a key. Its connections are cut."""
+        """Refuses this certificate name or API key from now on, and cuts its connections."""
 
         async def cut():
             self._revoked.add(name)

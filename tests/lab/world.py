@@ -70,7 +70,7 @@ class World:
         }
         self.applied, self.used = {}, []
         self.told = []
-        """For the judge: what this test did that the API server does not show to be a person's doing."""
+        """For the invariant checker: what this test did that the API server does not show to be a person's doing."""
         self.other_apis = {}
         """The API version and plural of each kind from another group."""
         self.api = requests.Session()
@@ -222,7 +222,7 @@ class World:
         return dict(self._manifests["Secret", f"{server}-bmc"]["stringData"])
 
     def new_server(self):
-        """With its Secrets, but no Host yet."""
+        """Takes an unused server and applies its Secrets, but no Host yet."""
         name = self._unused.pop(0)
         self.used.append(name)
         self.apply(self.manifest("Secret", "lab-bmc-ca"), self.manifest("Secret", f"{name}-bmc"))
@@ -231,7 +231,7 @@ class World:
     def add_hosts(self, count):
         names = [self.new_server() for _ in range(count)]
         self.apply(*(self.manifest("Host", name) for name in names))
-        for name in names:  # a machine that is waiting may claim it between two looks
+        for name in names:  # a machine that is waiting may claim it between two polls
             eventually(lambda name=name: self.get("Host", name)["status"]["state"] in ("Available", "Claimed"))
         return names
 
@@ -249,7 +249,7 @@ class World:
         return name
 
     def add_machine_with_fault(self, host, fault):
-        """It claims the Host first, since a free one whose BMC is found to fail is not claimed."""
+        """The machine claims the Host before the fault is set, since a free Host with a failing BMC is not claimed."""
         name = f"{self.namespace}-web"
         machine = resource("MetalMachine", name, machineClass="lab")
         machine["metadata"]["annotations"] = {"temper.metal/protect": "true"}
@@ -291,7 +291,7 @@ class World:
             disk.write(text * 1000)
 
     def until_writing(self, server):
-        """With the fault `disk-hangs`, it then stays that way."""
+        """Until the disk's stamp says Writing. With the fault `disk-hangs`, it then stays so."""
 
         def stamped():
             with self.disk(server).open("rb") as disk:
@@ -328,7 +328,7 @@ class World:
         return run("temper", *arguments, env=env)
 
     def ask(self, *arguments, env=None):
-        """As `temper`, in this namespace and in this process."""
+        """Runs the CLI in this process, with this namespace."""
         self._tell_of_command(*arguments)
         return in_process("-n", self.namespace, *arguments, env=self.lab.environment() | (env or {}))
 
@@ -349,7 +349,7 @@ class World:
         return asyncio.run(connected())
 
     def workflows(self, *, running=False):
-        """Of this namespace, as (id, run id)."""
+        """This namespace's workflows, as (id, run id)."""
 
         async def listed(client):
             query = "ExecutionStatus = 'Running'" if running else ""

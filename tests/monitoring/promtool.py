@@ -30,7 +30,7 @@ def _fetched():
 
 
 def _unpack(folder):
-    """It is not installed, since that would start a Prometheus. With package lists of its own, it needs no root."""
+    """Unpacks the package, since installing it would start a Prometheus. With its own lists, apt needs no root."""
     (folder / "lists/partial").mkdir(parents=True)
     apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={folder}/lists", "-o", f"Dir::Cache={folder}"]
     subprocess.run([*apt, "-o", "Acquire::Retries=3", "update"], check=False)  # one source of many may be down

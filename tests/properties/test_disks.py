@@ -19,7 +19,7 @@ contents = one(
     ("Erasing", "ours"),
 )
 attachments = one("Local", "Local", "Local", "USB", "SAN")
-shelves = st.lists(st.tuples(contents, attachments), min_size=1, max_size=3).map(
+disk_lists = st.lists(st.tuples(contents, attachments), min_size=1, max_size=3).map(
     lambda found: [disk(*content, serial=f"S{n}", attachment=how) for n, (content, how) in enumerate(found, 1)]
 )
 resources = one({}, {"serial": "S1"}, {"serial": "S2"}, {"minSize": "1Gi"}).map(lambda hints: host(rootDisk=hints))
@@ -33,10 +33,10 @@ def is_expected(found, server, ours):
     return stamp in (ours.id, *ours.earlier) or (found.content.state, stamp) == ("Installed", server.leftover)
 
 
-@given(resources, records, installs, shelves)
-def test_only_a_disk_that_is_blank_expected_or_taken_over_is_written(resource, server, ours, shelf):
-    chosen = decided(disks.disk_to_write, resource, server, ours, report(*shelf))
-    assert chosen == decided(disks.disk_to_write, resource, server, ours, report(*reversed(shelf)))
+@given(resources, records, installs, disk_lists)
+def test_only_a_disk_that_is_blank_expected_or_taken_over_is_written(resource, server, ours, present):
+    chosen = decided(disks.disk_to_write, resource, server, ours, report(*present))
+    assert chosen == decided(disks.disk_to_write, resource, server, ours, report(*reversed(present)))
     if chosen:
         taken_over = server.take_over and server.take_over.uid == "uid"
         assert chosen.content.state == "Blank" or is_expected(chosen, server, ours) or taken_over
@@ -44,23 +44,23 @@ def test_only_a_disk_that_is_blank_expected_or_taken_over_is_written(resource, s
         assert begun or named or (chosen.attachment == "Local" and resource.spec.root_disk.serial is None)
 
 
-@given(resources, records, installs, shelves)
-def test_a_deletion_erases_only_what_the_machine_put_there(resource, server, ours, shelf):
-    chosen = decided(disks.disk_to_erase, resource, server, ours, report(*shelf))
-    assert chosen == decided(disks.disk_to_erase, resource, server, ours, report(*reversed(shelf)))
+@given(resources, records, installs, disk_lists)
+def test_a_deletion_erases_only_what_the_machine_put_there(resource, server, ours, present):
+    chosen = decided(disks.disk_to_erase, resource, server, ours, report(*present))
+    assert chosen == decided(disks.disk_to_erase, resource, server, ours, report(*reversed(present)))
     if chosen and chosen.content.install not in (ours.id, *ours.earlier):
         assert (chosen.content.state, chosen.serial) == ("Blank", ours.disk)
 
 
-@given(resources, records, installs, shelves, one(OTHER_UUID, "", UUID[:-1], "00000000-0000-0000-0000-000000000000"))
-def test_no_disk_of_another_server_is_ever_chosen(resource, server, ours, shelf, uuid):
+@given(resources, records, installs, disk_lists, one(OTHER_UUID, "", UUID[:-1], "00000000-0000-0000-0000-000000000000"))
+def test_no_disk_of_another_server_is_ever_chosen(resource, server, ours, present, uuid):
     for rule in (disks.disk_to_write, disks.disk_to_erase, disks.disk_to_keep):
-        assert decided(rule, resource, server, ours, report(*shelf, uuid=uuid)) is None
+        assert decided(rule, resource, server, ours, report(*present, uuid=uuid)) is None
 
 
-@given(records, installs, shelves, one("RootDisk", "AllDisks", "Secure"))
-def test_other_disks_go_only_by_policy_or_by_their_stamp_and_never_one_that_is_not_local(server, ours, shelf, policy):
-    everything = report(root := disk(serial="root"), *shelf)
+@given(records, installs, disk_lists, one("RootDisk", "AllDisks", "Secure"))
+def test_other_disks_go_only_by_policy_or_by_their_stamp_and_never_one_that_is_not_local(server, ours, present, policy):
+    everything = report(root := disk(serial="root"), *present)
     targets = disks.targets(everything, root, policy)
     twins = decided(disks.twins_to_erase, host(), server, ours, everything, targets)
     going = [*targets.others, *(twins or [])]
@@ -68,7 +68,7 @@ def test_other_disks_go_only_by_policy_or_by_their_stamp_and_never_one_that_is_n
     assert all(target.attachment == "Local" for target in going)
     assert policy != "RootDisk" or all(is_expected(target, server, ours) for target in going)
     if twins is not None:
-        assert all(found in going for found in shelf if found.content.state == "Installed"), "it might boot instead"
+        assert all(found in going for found in present if found.content.state == "Installed"), "it might boot instead"
 
 
 @given(st.booleans(), st.lists(one("recorded", "ordered", "Writing", "Installed", "running"), min_size=1, max_size=6))

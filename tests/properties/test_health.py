@@ -25,9 +25,9 @@ def joined(**policy):
 
 
 @given(st.lists(st.tuples(one(10, 10, 10, 1, 3600), one(*["False"] * 4, "Unknown", "True")), min_size=4, max_size=20))
-def test_a_machine_fails_exactly_when_it_has_been_seen_unhealthy_for_its_whole_timeout(looks):
+def test_a_machine_fails_exactly_when_it_has_been_seen_unhealthy_for_its_whole_timeout(checks):
     facts_, sickness, clock, watched, failed = joined(unhealthyTimeout="30s"), None, 0, None, False
-    for gap, ready in looks:
+    for gap, ready in checks:
         clock += gap
         sickness = health.assess(sickness, health.ailments(facts_, facts(), node(ready=ready)), at(clock))
         temper_was_down = gap == 3600
@@ -39,10 +39,10 @@ def test_a_machine_fails_exactly_when_it_has_been_seen_unhealthy_for_its_whole_t
 @given(
     one("None", "Reboot", "Reimage"), st.integers(1, 3), st.lists(st.tuples(one(1, 40, 600), st.booleans()), min_size=5)
 )
-def test_repairs_keep_to_the_policy_however_often_a_machine_fails(policy, most, looks):
+def test_repairs_keep_to_the_policy_however_often_a_machine_fails(policy, most, checks):
     facts_, server = joined(repair=policy, maxRepairs=most), facts(claim=CLAIM.model_copy(deep=True))
     now, times, tried = T0, [], []
-    for minutes, new_illness in looks:
+    for minutes, new_illness in checks:
         now += timedelta(minutes=minutes)
         if new_illness or server.claim.sickness is None:
             server.claim.sickness, tried = Sickness(problem=PROBLEM, since=now, clocks={}, failed=True), []

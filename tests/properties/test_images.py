@@ -1,4 +1,4 @@
-"""A class stands for one image at a time, and user data is judged without a crash."""
+"""A class stands for one image at a time, and user data is checked without a crash."""
 
 from hypothesis import given
 from hypothesis import strategies as st

@@ -101,9 +101,9 @@ def test_a_rollout_ends_and_calls_a_machine_done_only_if_all_its_services_passed
     facts = RolloutFacts(name="r", id="r", spec=spec, plan=plan, started=T0)
     rollout, states = NodeRollout(metadata={"name": "r", "namespace": "default"}, spec=spec), iter(states)
     passed, disturbed = set(), Counter()
-    for turn, action in enumerate([*orders, *["Resume"] * len(plan.batches)]):
+    for order_number, action in enumerate([*orders, *["Resume"] * len(plan.batches)]):
         if action:
-            rollout_progress.obey(facts, Command(id=str(turn), action=action, uid="u"))
+            rollout_progress.obey(facts, Command(id=str(order_number), action=action, uid="u"))
         for target in rollout_progress.targets_now(facts):
             stopped = facts.paused or facts.cancelled or len(facts.failures) > spec.max_failures
             wave = decided(rollout_progress.begin_wave, rollout, facts, target, T0) or []

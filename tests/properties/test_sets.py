@@ -26,14 +26,14 @@ def allowed(amount, total):
 
 
 @given(rosters(8), st.lists(amounts, min_size=1, max_size=2), one(None, ZONE), st.lists(st.integers(0, 7), min_size=3))
-def test_no_healthy_machine_gets_a_slot_beyond_the_budget_or_in_a_second_zone(roster, limits, key, turns):
+def test_no_healthy_machine_gets_a_slot_beyond_the_budget_or_in_a_second_zone(roster, limits, key, askers):
     everyone, slots = members_in(roster), {}
     sets = [
         node_set(f"s{n}", disruption={"maxUnavailable": limit, "topologyKey": key}) for n, limit in enumerate(limits)
     ]
     down = {f"web-{number}": zone for number, (condition, zone) in enumerate(roster) if condition in DOWN}
-    for turn in turns:
-        asker = everyone[turn % len(everyone)]
+    for index in askers:
+        asker = everyone[index % len(everyone)]
         if slots.pop(asker.name, None):
             continue
         problem = Budget(sets, everyone, list(slots.values())).obstacle(asker)
@@ -132,7 +132,7 @@ def test_a_set_comes_to_rest_at_its_size(roster, replicas, limit):
 
 
 @given(st.lists(st.tuples(st.integers(1, 90), one("Off", "Off", "Off", "On", "hindered")), max_size=12))
-def test_a_member_is_erased_only_when_every_look_of_a_whole_grace_and_one_just_now_found_it_off(moments):
+def test_a_member_is_erased_only_when_every_reading_of_a_whole_grace_and_one_just_now_found_it_off(moments):
     wanted, grace, now, off_since = node_set(removalGrace="1m"), Grace(node_set="web"), T0, None
     for pause, state in moments:
         now += timedelta(seconds=pause)

@@ -49,7 +49,7 @@ def test_no_ten_seconds_have_more_servers_powering_on_than_the_limit(limit, even
 
 
 @given(limits, st.integers(1, 60))
-def test_a_machine_in_service_gets_the_next_power_turn_however_many_installs_ask(limit, pause):
+def test_a_machine_in_service_gets_the_next_power_permit_however_many_installs_ask(limit, pause):
     site = SiteFacts(name="s", id="s")
     assert all(admitted(site_limits.admit_power_on, site, permit(f"early-{n}"), limit) for n in range(limit))
     assert not admitted(site_limits.admit_power_on, site, permit("repair", 10), limit, in_service=True)
@@ -68,7 +68,7 @@ def test_a_reinstall_goes_before_first_installs_unless_it_has_stopped_asking():
     assert "in another namespace" in site_limits.admit_install(site, stranger, 1, [], in_service=False).message
 
 
-def test_a_slow_bmc_powers_on_though_its_turn_has_passed_and_delays_the_next():
+def test_a_slow_bmc_powers_on_though_its_permit_has_expired_and_delays_the_next():
     site = SiteFacts(name="s", id="s")
     assert all(admitted(site_limits.admit_power_on, site, asked, 1) for asked in (permit("slow"), permit("next", 11)))
     site_limits.renew_power_on(site, permit("slow", 15))
@@ -78,7 +78,7 @@ def test_a_slow_bmc_powers_on_though_its_turn_has_passed_and_delays_the_next():
     ]
 
 
-def test_an_install_that_cannot_begin_loses_its_turn_and_one_that_has_begun_keeps_it():
+def test_an_install_that_cannot_begin_loses_its_permit_and_one_that_has_begun_keeps_it():
     waiting, begun = (
         facts(operation=Operation(type="Provision", id="a"), install=under_way) for under_way in (None, install())
     )

@@ -12,7 +12,7 @@ def _reason(obj):
 
 
 def hand_over_data_disks(world):
-    """A server that waits for its last owner, while another's machine has none."""
+    """Takes over one free server that is kept for its last owner's data, if some machine finds no Host."""
     if any(_reason(machine) == "NoHostFits" for machine in world.all("MetalMachine")):
         kept = [
             host for host in world.all("Host") if _reason(host) == "Available" and "take-over" in str(host["status"])

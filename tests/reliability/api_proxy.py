@@ -1,4 +1,4 @@
-"""Stands between Temper's processes and the lab's API server. The tests, the judge and the kubelets go around it."""
+"""Stands between Temper's processes and the lab's API server. The tests, the checker and the kubelets bypass it."""
 
 import contextlib
 import json
@@ -40,7 +40,7 @@ class ApiProxy(Proxy):
         self.unanswered = 0.0
         """The share of writes that are carried out, and whose reply is lost."""
         self.counts = Counter()
-        self._luck, self._watches = random.Random(seed), set()
+        self._random, self._watches = random.Random(seed), set()
 
     def expire_watches(self):
         """Returns how many were open."""
@@ -54,10 +54,10 @@ class ApiProxy(Proxy):
 
     async def attend(self, request, body):
         self.counts["requests"] += 1
-        if self._luck.random() < self.throttled:
+        if self._random.random() < self.throttled:
             self.counts["429s"] += 1
             return web.json_response(TOO_MANY, status=429, headers={"Retry-After": "1"})
-        if request.method != "GET" and self._luck.random() < self.unanswered:
+        if request.method != "GET" and self._random.random() < self.unanswered:
             await self.send_unheard(request, body)
             self.counts["lost replies"] += 1
             return None

@@ -24,9 +24,9 @@ from tests.reliability.aftermath import MERGE, clear_up_after_a_restore, hand_ov
 PROCESSES = ("worker", "watcher", "gateway")
 BMC_FAULTS = ("bmc-down", "bmc-slow", "bmc-flaky", "bmc-silent", "loses-answers", "ignores-shutdown")
 LONE, MEMBERS = 4, 4
-"""There are servers enough for the most of both."""
+"""The most lone machines, and the most set members. There is a server for each."""
 
-# With their weights.
+# Each act, with its weight in the draw.
 OPERATIONS = {"create": 4, "delete": 2, "scale": 2, "reprovision": 3, "reboot": 2, "roll_out": 1, "approve": 3}
 OPERATIONS |= {"pause": 1, "edit": 1, "apply_again": 1, "start": 2}
 FAULTS = {"kill": 4, "freeze": 2, "wipe_temporal": 1, "restart_kubernetes": 1, "upset_bmc": 4, "cut_power": 2}
@@ -40,15 +40,15 @@ def pick(number, choices):
 
 
 class Chaos:
-    """An act that lasts returns what ends it. One that finds nothing to act on, or is refused, returns False."""
+    """An act that lasts returns a function that ends it. One that finds no target, or is refused, returns False."""
 
     def __init__(self, world, proxy, observer):
         self.world, self.lab, self._proxy, self._observer = world, world.lab, proxy, observer
         self.snapshots = self.restores = self._wipes = 0
         world.apply(resource("Subnet", "lan", network="lan", cidr="192.0.2.0/24"))
         health = {"unhealthyTimeout": "20s", "repairCooldown": "1s", "maxRepairs": 100, "outagePercent": 100}
-        self._class_snapshot = {"networks": [{"network": "lan"}], "health": health, "drain": {"shutdownTimeout": "5s"}}
-        self.fleet = Fleet(world, LONE + MEMBERS, **self._class_snapshot)
+        self._class_spec = {"networks": [{"network": "lan"}], "health": health, "drain": {"shutdownTimeout": "5s"}}
+        self.fleet = Fleet(world, LONE + MEMBERS, **self._class_spec)
         for host in self.fleet.hosts:
             self.lab.fault(host, "stores-data")
         self.fleet.apply(replicas=2, removalGrace="5s", disruption={"maxUnavailable": 2, "topologyKey": ZONE})
@@ -98,7 +98,7 @@ class Chaos:
         return self.reprovision(number, "Reboot")
 
     def start(self, number):
-        """As status advises for a server that stays off."""
+        """Reboots a machine whose server stays off, as its status advises."""
 
         async def ask(kube):
             await machines.ask(kube, await machines.find(kube, self.world.namespace, name), "Reboot")
@@ -141,7 +141,7 @@ class Chaos:
 
     def edit(self, number):
         cluster = {"cluster": {"local": True}, "nodeTemplate": {"labels": {"edit": str(number)}}}
-        self.world.add_class(**self._class_snapshot, kubernetes=cluster)
+        self.world.add_class(**self._class_spec, kubernetes=cluster)
 
     def apply_again(self, _):
         self.world.apply(
@@ -169,7 +169,7 @@ class Chaos:
         return False
 
     def restore_etcd(self, _):
-        """Not if Temporal is wiped meanwhile: then Temper may promise no more than that the disks are safe."""
+        """Skips the restore if Temporal is wiped meanwhile: then Temper promises only that the disks are safe."""
 
         def put_back():
             if self._wipes == wipes:
@@ -208,7 +208,7 @@ class Chaos:
 
     def cut_power(self, number):
         for server in pick(number, [account["name"] for account in self.lab.servers() if account["power"] == "On"]):
-            self._class_snapshot["health"]["powerOn"] = number // 10 % 2 == 1
+            self._class_spec["health"]["powerOn"] = number // 10 % 2 == 1
             self.edit(number)
             return self.lab.power(server, "off")
         return False

@@ -16,12 +16,12 @@ FAULT_SHARE = 0.15
 
 def schedule(seed, steps):
     """Each step's act, its number, the steps for which it lasts, and the seconds after it."""
-    luck = random.Random(seed)
+    rng = random.Random(seed)
     for _ in range(steps):
-        acts = FAULTS if luck.random() < FAULT_SHARE else OPERATIONS
-        (act,) = luck.choices(list(acts), list(acts.values()))
+        acts = FAULTS if rng.random() < FAULT_SHARE else OPERATIONS
+        (act,) = rng.choices(list(acts), list(acts.values()))
         longest = 24 if act == "restore_etcd" else 8  # so that whole installs are lost
-        yield act, luck.randrange(1000), luck.randint(1, longest), round(luck.uniform(0, 2), 1)
+        yield act, rng.randrange(1000), rng.randint(1, longest), round(rng.uniform(0, 2), 1)
 
 
 def is_at_rest(chaos):

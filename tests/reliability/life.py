@@ -71,7 +71,7 @@ class Life:
         self.account = ("Off", 7, 2, 1)
 
     def check(self):
-        """After every attempt that hung has come back and ended."""
+        """Call it only after every activity attempt that hung has resumed and ended."""
         self.world.until_converged()
         assert self.world.account(self.host) == self.account
         assert "Budget" not in {record["spec"]["kind"] for record in self.world.all("Record")}

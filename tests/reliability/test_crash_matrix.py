@@ -1,6 +1,6 @@
 """Each operation meets each fault at every one of its activities, and must end as if it had met none.
 
-One machine for each fault goes through all the scenarios, side by side in one lab and under the judge. Which
+One machine for each fault goes through all the scenarios, side by side in one lab and under the checker. Which
 activities a scenario has is learned from one more machine, which meets no fault.
 """
 
@@ -56,7 +56,7 @@ class Run:
         return Counter(tuple(cell) for said, *cell in lines if said == word)
 
     def activities(self, scenario):
-        """Those of the operations themselves. What the objects' own workflows call is struck too, but varies."""
+        """The operations' activities. Those of the objects' own workflows meet faults too, but vary by run."""
         return {name for during, workflow, name in self._noted("ended") if during == scenario and workflow in SCENARIOS}
 
 
@@ -92,6 +92,6 @@ def test_the_operation_ends_as_if_nothing_had_happened(runs, scenario, fault):
 
 
 @pytest.mark.parametrize("fault", ["none", *FAULTS])
-def test_the_judge_finds_no_breach(runs, fault):
+def test_the_checker_finds_no_breach(runs, fault):
     assert runs[fault].breaches == []
     assert runs[fault].passed == list(SCENARIOS)

@@ -32,7 +32,7 @@ def is_after(timestamp, moment):
 
 
 def until_it_waits_again(world, machine, reason):
-    """The server is silent for a little longer, so a deadline that had run through the outage would now strike."""
+    """Keeps the server silent a little longer, so that a deadline that had run through the outage would expire."""
     returned = datetime.now(UTC)
 
     async def has_waited(client):

@@ -20,7 +20,7 @@ from tests.support import eventually
 
 pytestmark = pytest.mark.timeout(7200)
 
-# Looking more often would take the processor from the guest.
+# Polling more often would take the processor from the guest.
 at_length = functools.partial(eventually, patience=3000, every=2)
 
 # The end of the lab's runcmd. It comes after the kubelet's start, and goes on only once the test has logged in.

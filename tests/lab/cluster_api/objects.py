@@ -64,7 +64,7 @@ class ClusterApi:
         )
 
     def own(self, owner_kind, kind, name):
-        """By the owner of the same name."""
+        """Makes the `owner_kind` of the same name the object's controller."""
         owner = self.world.get(owner_kind, name)
         reference = {
             "apiVersion": owner["apiVersion"],
@@ -91,6 +91,6 @@ class ClusterApi:
         self.world.apply(secret(name, value=BOOTSTRAP_DATA))
 
     def until_provisioned(self, kind, name):
-        """By the field that this contract has."""
+        """Until the status says so, in the field that this contract version uses."""
         field = {"initialization": {"provisioned": True}} if self.contract == "v1beta2" else {"ready": True}
         return self.world.until(kind, name, **field)

@@ -14,7 +14,7 @@ PAGE = "docs/temporal-ui.md"
 
 
 def open_details(ui, world, workflow):
-    """Returns the frame that shows them."""
+    """Opens a workflow's details, and returns the frame that shows them."""
     run = eventually(lambda: dict(world.workflows(running=True))[workflow])
     ui.driver.get(f"{world.lab.ui_url}/namespaces/default/workflows/{quote(workflow, safe='')}/{run}/user-metadata")
     return ui.find("iframe[src*=Step]")

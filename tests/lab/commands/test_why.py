@@ -26,7 +26,7 @@ def set_up(world):
     """Each fault has a class of its own, which selects only its own Hosts."""
     hosts, machines = {}, {}
 
-    def add(name, *, fault=None, host=None, machine=True, **class_snapshot):
+    def add(name, *, fault=None, host=None, machine=True, **class_spec):
         server = hosts[name] = world.new_server()
         manifest = world.manifest("Host", server)
         manifest["metadata"]["labels"]["case"] = name
@@ -39,11 +39,11 @@ def set_up(world):
             world.lab.power(server, "on")
         world.apply(manifest)
         if machine:
-            add_class(name, **class_snapshot)
+            add_class(name, **class_spec)
             machines[name] = world.add_machine(name, machineClass=name)
 
-    def add_class(name, **class_snapshot):
-        world.add_class(name, hostSelector={"matchLabels": {"case": name}}, **class_snapshot)
+    def add_class(name, **class_spec):
+        world.add_class(name, hostSelector={"matchLabels": {"case": name}}, **class_spec)
 
     add("site", host={"site": "far"}, machine=False)
     add("set", machine=False)
@@ -219,9 +219,9 @@ def test_each_of_eleven_faults_is_named_with_its_cure_by_the_command_and_by_temp
     world.until("MetalMachine", machines["paused"], reason="NoHostFits")
 
     world.lab.stop("temporal", kill=True)
-    settled = world.ask("why", hosts["held"]).stdout
-    assert "DOWN: Temporal" in settled
-    assert "PoweredOn" in settled
+    held = world.ask("why", hosts["held"]).stdout
+    assert "DOWN: Temporal" in held
+    assert "PoweredOn" in held
     world.until("MetalMachine", machines["subnet"], reason="TemporalUnreachable")
     waiting = world.ask("why", machines["subnet"], env={"TEMPORAL_ADDRESS": ""}).stdout
     assert "Temporal cannot be reached" in waiting

@@ -15,7 +15,7 @@ RUNNING, OFF, BACK = ("On", 2, 1, 0), ("Off", 2, 1, 0), ("On", 3, 1, 0)
 
 
 def until_removed(world, name):
-    """Until its grace runs."""
+    """Until the member is off and its removal grace has begun."""
     return world.until("MetalMachine", name, phase="Removed", reason="Removed", says="is erased at")
 
 

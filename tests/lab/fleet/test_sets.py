@@ -1,4 +1,4 @@
-"""A set has the members that it names, and gives up none unasked or out of turn."""
+"""A set has the members that it names, and removes none unasked or out of order."""
 
 import yaml
 

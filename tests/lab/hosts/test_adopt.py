@@ -10,7 +10,7 @@ INSTALLED = ("On", 2, 1, 0)
 
 
 def lose_records(world):
-    """Returns them, as a backup would have them."""
+    """Deletes all Records, and returns them as a backup would have them."""
     world.until_converged()
     records = world.all("Record")
     for record in records:

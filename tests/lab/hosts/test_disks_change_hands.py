@@ -17,7 +17,7 @@ def leave_marker(world, host, index):
 
 
 def markers(world, host):
-    """Whether the root disk and the data disk have one."""
+    """Whether the root disk and the data disk hold the marker."""
     return tuple(MARKER in world.disk(host, index).read_bytes() for index in (0, 1))
 
 

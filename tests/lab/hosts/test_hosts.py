@@ -86,7 +86,7 @@ def test_a_wrong_password_costs_one_failed_login_until_the_secret_changes(world)
     world.apply(secret(f"{name}-bmc", **login | {"password": "wrong"}), world.manifest("Host", name))
     world.until_warned("Host", name, "LoginRefused", f"Secret {name}-bmc")
 
-    # Neither another look nor the loss of every workflow may try it again.
+    # Neither another reconcile nor the loss of every workflow may try the password again.
     world.lab.stop("temporal", kill=True, wipe=True)
     world.lab.start("temporal")
     world.patch("Host", name, {"spec": {"rootDisk": {"minSize": "1Mi"}}})

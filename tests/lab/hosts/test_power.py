@@ -30,7 +30,7 @@ def test_a_node_that_a_person_powered_off_stays_off_until_it_is_started(world):
     assert (world.account(host), is_cordoned(world, machine)) == (("On", 3, 1, 0), False)
 
 
-def test_status_announces_a_repair_which_is_dropped_if_its_last_look_finds_the_server_off(world):
+def test_status_announces_a_repair_which_is_dropped_if_a_last_reading_finds_the_server_off(world):
     host, machine = world.running_machine(health={"powerPollInterval": NEVER})
     set_condition(world, machine, "KernelDeadlock", "True")
     unhealthy = world.until("MetalMachine", machine, phase="Unknown", says="rebooted at")

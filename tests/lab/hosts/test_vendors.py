@@ -1,4 +1,4 @@
-"""Servers with the habits of real BMCs."""
+"""Servers with the quirks of real BMCs."""
 
 from tests.support import eventually
 from tests.vendors import VENDORS

@@ -1,4 +1,4 @@
-"""Orphaning, and removing a type or a namespace, delete objects by the way. That asks nothing of any server."""
+"""Orphaning, and removing a type or a namespace, delete objects as a side effect. That asks nothing of any server."""
 
 import contextlib
 
@@ -86,7 +86,7 @@ def test_machines_outlast_the_removal_of_each_type_and_of_all(world):
 def test_deleting_a_namespace_finishes_and_asks_nothing_of_its_servers(world):
     world.apply(subnet())
     fleet = running_set(world)
-    # This keeps them for as long as a busy cluster might, which deletes one kind after another.
+    # A finalizer keeps Records and Secrets past the machine, as a busy cluster may: it deletes one kind after another.
     held = [(kind, obj["metadata"]["name"]) for kind in ("Record", "Secret") for obj in world.all(kind)]
     for kind, name in held:
         world.patch(kind, name, {"metadata": {"finalizers": ["example.com/slow"]}})

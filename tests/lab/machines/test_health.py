@@ -116,7 +116,7 @@ def test_a_server_that_someone_powered_off_is_reported_and_left_unless_its_class
     world.lab.power(host, "on")
     world.until_running(machine)
 
-    # With `kubernetes`, which makes no Node of a machine that is none.
+    # The class now has `kubernetes`, but a machine that was installed without it is not expected to have a Node.
     world.add_class(health=health | {"powerOn": True})
     world.lab.power(host, "off")
     world.until_done(machine, "Repair")
@@ -151,7 +151,7 @@ def test_the_node_follows_the_template_and_keeps_what_others_set(world):
     assert world.account(host) == ("On", 2, 1, 0)
 
 
-def test_a_repair_and_an_erase_follow_the_class_as_it_is_when_their_turn_comes(world):
+def test_a_repair_and_an_erase_follow_the_class_as_it_is_when_they_can_begin(world):
     host, machine = world.running_machine(health={"unhealthyTimeout": "1s"}, erase={"onRelease": "AllDisks"})
     world.lab.fault(host, "bmc-down")
     world.lab.fault(host, "node-not-ready")

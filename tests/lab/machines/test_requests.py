@@ -104,7 +104,7 @@ def test_a_rollout_powers_nothing_off_while_its_cancel_waits(world):
     world.until("MetalMachine", fleet[0], reason="DrainBlocked")
 
     world.lab.stop("worker", kill=True)
-    world.annotate("NodeRollout", rollout, "paused", "true")  # so that the machine's workflow is the first to go on
+    world.annotate("NodeRollout", rollout, "paused", "true")  # so that the machine's workflow goes on first
     succeeds(world, "rollout", "cancel", rollout)
     budget(world, "db", minAvailable=0)
     world.lab.start("worker")

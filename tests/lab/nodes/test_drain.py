@@ -32,7 +32,7 @@ def add_subnet(world):
 
 
 def refused_evictions(world):
-    """By the API server's own count."""
+    """How many evictions the API server has refused, by its own metrics."""
     metrics = world.kubectl("get", "--raw=/metrics")
     return sum(map(int, re.findall(r'apiserver_request_total{code="429".*subresource="eviction".*} (\d+)', metrics)))
 

@@ -1,4 +1,4 @@
-"""The judge sees real breaches. They are planted in a world of their own, which the `world` fixture does not judge."""
+"""The checker sees real breaches. They are planted in a separate world, which the `world` fixture does not check."""
 
 import functools
 

@@ -1,4 +1,4 @@
-"""A pause that a worker sees and the watcher misses: its end is no news, and the work must go on all the same."""
+"""A worker sees a pause that the watcher misses. The watcher sees no change when it ends, yet the work must go on."""
 
 from contextlib import contextmanager
 
@@ -27,7 +27,7 @@ def until_woken(world, *objects):
 
 
 def until_pause_is_met(world, record):
-    """Or until the workflow has given up on the work."""
+    """Until the Record notes the pause, or no workflow runs any more."""
     eventually(lambda: "Paused" in str(world.get("Record", record)["spec"]) or not world.workflows(running=True))
 
 

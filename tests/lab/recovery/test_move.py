@@ -32,7 +32,7 @@ def standing(world, machines):
     return [[status[key] for key in ("host", "providerID", "node", "addresses")] for status in statuses], leases
 
 
-def settled(world, fleet, machines):
+def converged(world, fleet, machines):
     world.until("NodeSet", fleet.name, running=len(machines))
     eventually(lambda: sorted(host["status"]["state"] for host in world.all("Host")) == ["Available"] + ["Claimed"] * 6)
     found = standing(world, machines)
@@ -72,7 +72,7 @@ def test_six_machines_are_moved_and_then_restored_with_no_boot(world, tmp_path):
     rollout = fleet.start()
     fleet.until_over(rollout)
     succeed(world, "prepare-move", "-n", world.namespace)
-    before, counts = settled(world, fleet, machines), rack(world, fleet.hosts)
+    before, counts = converged(world, fleet, machines), rack(world, fleet.hosts)
 
     with other_lab(tmp_path / "other", world.lab) as lab:
         there = World(lab, world.namespace, [])
@@ -83,11 +83,11 @@ def test_six_machines_are_moved_and_then_restored_with_no_boot(world, tmp_path):
             shuffle(objects)
             for obj in objects:
                 step(side, obj)
-        assert settled(there, fleet, machines) == before
+        assert converged(there, fleet, machines) == before
         there.until("NodeSet", fleet.name, upToDate=6)
         assert (rack(world, fleet.hosts), world.all("MetalMachine"), world.all("Host")) == (counts, [], [])
         reprovision(there, machines[0])
-        before, counts = settled(there, fleet, machines), rack(world, fleet.hosts)
+        before, counts = converged(there, fleet, machines), rack(world, fleet.hosts)
 
         archive, passphrase = tmp_path / "backup", tmp_path / "passphrase"
         passphrase.write_text("correct horse battery\n")
@@ -101,7 +101,7 @@ def test_six_machines_are_moved_and_then_restored_with_no_boot(world, tmp_path):
         assert "note" not in succeed(there, *restore, "--dry-run")
         assert there.get("Namespace", world.namespace) is None
         assert "; 0 were there" in succeed(there, *restore)
-        assert settled(there, fleet, machines) == before
+        assert converged(there, fleet, machines) == before
         assert not any(there.get("Record", f"host.{host}")["spec"]["claim"]["inDoubt"] for host in fleet.hosts[:6])
         assert "Restored 0 objects" in succeed(there, *restore)
         there.until("NodeSet", fleet.name, upToDate=6)

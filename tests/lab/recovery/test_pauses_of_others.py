@@ -4,7 +4,7 @@ from tests.lab.fleet import Fleet, held_until, named, says, service
 from tests.support import eventually
 
 
-def test_a_machine_s_health_is_judged_while_its_maintenance_waits_for_a_paused_host(world):
+def test_a_machine_s_health_is_checked_while_its_maintenance_waits_for_a_paused_host(world):
     host, machine = world.running_machine()
     world.annotate("Host", host, "paused", "true")
     world.patch("Host", host, {"spec": {"maintenance": True}})

@@ -86,7 +86,7 @@ def test_a_server_that_never_comes_on_is_not_told_to_for_ever(world, monkeypatch
 
 
 def test_the_last_slot_and_its_budget_s_record_go_in_one_write(world):
-    """Nothing would come back for an empty Record that a worker left as it died."""
+    """With two writes, a worker that died between them would leave an empty Record that nothing cleans up."""
     slot = Slot(machine="m", id="1", node_set="s", occasion="o", purpose="Reboot", since=now())
 
     async def give_back():

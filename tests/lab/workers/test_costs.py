@@ -15,11 +15,11 @@ from tests.support import eventually
 
 REDFISH_FOR_AN_INSTALL = 24
 API_FOR_AN_INSTALL = 400
-"""It varies, since each signal that finds a step still waiting adds a few."""
+"""The count varies, since each signal that finds a step still waiting adds a few."""
 
 
 def readings_since(began):
-    """Of one BMC at the usual interval. They fall due on the minute, and take a moment."""
+    """How many power polls one BMC may have had since then. They fall due on the minute, and take a moment."""
     return int(time.time() // 60 - (began - 5) // 60)
 
 
@@ -35,7 +35,7 @@ def own_world(own_lab):
 
 @contextlib.contextmanager
 def one_worker(lab, **settings):
-    """In place of the lab's two, whose share of the work would vary."""
+    """Runs one worker in place of the lab's two, whose shares of the work would vary."""
     lab.stop("worker", kill=True)
     process = parts_of(lab.folder)["worker"].processes[0]
     process.environment |= {f"TEMPER_{name.upper()}": str(value) for name, value in settings.items()}
@@ -69,8 +69,9 @@ def test_the_requests_of_an_install_and_of_an_idle_fleet(own_world):
 
     world.until_running(world.add_machine("polled", "plain", host=polled))
     world.until_converged()
-    settled = world.server(polled)["requests"]  # the store's serial is raised up to two seconds after the last write
-    eventually(lambda: world.server(polled)["requests"] > settled + RAISE_EVERY + 2)
+    # The store's serial is raised up to two seconds after the last write, so wait that out.
+    polls_at_rest = world.server(polled)["requests"]
+    eventually(lambda: world.server(polled)["requests"] > polls_at_rest + RAISE_EVERY + 2)
     rounds_before, workflows, api = rounds(), world.workflows(), api_requests(world.lab.folder)
     began = time.time()
     before = {host: world.server(host)["requests"] for host in (first, polled)}

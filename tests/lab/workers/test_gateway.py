@@ -40,7 +40,7 @@ def test_a_token_opens_only_what_its_operation_needs_and_ends_with_it(world):
 
 
 def answers(world, token):
-    """To all that a boot token can ask."""
+    """The status codes that the gateway gives to every call that a boot token can make."""
     calls = [("GET", f"/v1/boot/{token}/temper.iso"), ("PUT", "/v1/agent/log")]
     calls += [("GET", f"/v1/agent/{name}") for name in ("order", "image", "seed")]
     calls += [("POST", f"/v1/agent/{name}") for name in ("report", "result")]

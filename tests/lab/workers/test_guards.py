@@ -47,7 +47,7 @@ def test_no_name_leads_out_of_its_namespace(world, new_world):
 
 
 def test_an_install_outlasts_a_rotation_and_each_guard_says_why_it_refuses(world, new_world, tmp_path):
-    """Both in one, since each restart of the workers is slow."""
+    """Two subjects in one test, since each restart of the workers is slow."""
     host, machine = world.machine_awaiting_agent(kubernetes=WITH_TOKEN)
     world.lab.fault(host, "node-not-ready")
     (tmp_path / "new.key").write_text("n" * 32)

@@ -1,4 +1,4 @@
-"""A worker's lists by watch, against the real API server."""
+"""A worker's watch-fed list cache, against the real API server."""
 
 import asyncio
 

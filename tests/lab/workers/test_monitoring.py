@@ -171,9 +171,9 @@ def test_a_worker_has_stalled_if_work_waits_and_it_does_not_poll_but_not_if_it_i
         worker = running_activities(client, "neglected", started, interceptors=[liveness], max_concurrent_activities=1)
         liveness.follow([worker])
         assert await stalls(client) is None
-        async with running_workflows(client, "pulse"):
+        async with running_workflows(client, "liveness"):
             handles = [
-                await client.start_workflow(Patient.run, "neglected", id=id_, task_queue="pulse") for id_ in "ab"
+                await client.start_workflow(Patient.run, "neglected", id=id_, task_queue="liveness") for id_ in "ab"
             ]
             async with asyncio.timeout(PATIENCE):
                 while not (stall := await stalls(client)):  # noqa: ASYNC110

@@ -15,7 +15,7 @@ YEAR_ZERO = "0000-01-01T00:00:00Z"
 
 
 def send_nested(world, manifest, levels):
-    """With "NESTED" replaced. Python's own JSON goes no deeper than a thousand levels, so no answer is parsed."""
+    """Sends the manifest with "NESTED" made `levels` deep. Python's JSON stops at 1,000, so no answer is parsed."""
     text = json.dumps(manifest).replace('"NESTED"', '{"a":' * levels + "1" + "}" * levels)
     kind, name = manifest["kind"], manifest["metadata"]["name"]
     if world.api.get(world.url(kind, name)).ok:
@@ -47,7 +47,7 @@ def write_status(world, kind, name, status):
 
 @pytest.fixture(scope="module")
 def new_world(own_lab):
-    """Its own lab, since a lab's witnesses could not read these objects."""
+    """In a separate lab, since the shared lab's observers could not parse these objects."""
     with own_lab(6) as lab:
         unused = [server["name"] for server in lab.servers()]
         yield lambda namespace: World(lab, namespace, unused)
