@@ -80,6 +80,7 @@ def record_of(everyone, **more):
 
 
 @example([("deleting", "a"), ("well", "a"), ("well", "a")], 1, 1, False, "0s")
+@example([("deleting", "a"), ("deleting", "a")], 2, 1, False, "0s")
 @given(rosters(8), st.integers(0, 8), amounts, st.booleans(), one("0s", "1h"))
 def test_a_set_deletes_only_its_surplus_within_its_budget_and_most_of_it_only_on_approval(
     roster, replicas, limit, restored, grace
