@@ -1,4 +1,4 @@
-"""The real agent, on a small disk, with a gateway that has been told what to say."""
+"""The real agent, on a small disk, with a scripted stand-in for the gateway."""
 
 import contextlib
 import io
@@ -31,15 +31,15 @@ class Server(Machine):
         return [{"path": PATH, "size": self.size, **names, **how}]
 
     def run(self, *command, stdin=""):
-        output = super().run(*(self.path if each == PATH else each for each in command), stdin=stdin)
+        output = super().run(*(self.path if word == PATH else word for word in command), stdin=stdin)
         return output.replace(self.path, PATH)
 
     def content(self):
         return self.read(0, self.size)
 
 
-class Script:
-    """In place of the agent's link."""
+class ScriptedLink:
+    """Stands in for the agent's link to the gateway: it gives one order, and records what the agent sends."""
 
     def __init__(self, order, stream):
         self.log, self.heard = Log(), {}
@@ -68,5 +68,5 @@ class Script:
 
 def boot(server, order=None, stream=b""):
     """What the agent sends, by path."""
-    agent.run(server, link := Script(order, stream))
+    agent.run(server, link := ScriptedLink(order, stream))
     return link.heard

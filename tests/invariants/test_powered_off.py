@@ -1,9 +1,9 @@
-"""The judge catches a start of what a person powered off, whichever ask would otherwise have paid for the boot."""
+"""The checker catches a start of a server that a person powered off, even if some open ask allows a boot."""
 
 import pytest
 
 from tests.invariants import check_invariants
-from tests.invariants.test_judge import WAITING, Story, ready
+from tests.invariants.test_checker import WAITING, Story, ready
 
 
 def maintenance(story, wanted):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.invariants.observations import ByHand, Promise
-from tests.invariants.test_judge import in_a_set
+from tests.invariants.test_checker import in_a_set
 
 ERASE = "agent write erase off"
 DELETED = {"deletionTimestamp": None}
@@ -75,7 +75,7 @@ CASCADES = {
 
 
 @pytest.mark.parametrize("case", CASCADES)
-def test_a_deletion_by_the_way_is_no_ask(case):
+def test_a_cascading_deletion_is_no_ask(case):
     story, (cause, asked) = in_a_set(), CASCADES[case]
     cause(story)
     story.delete("set-0")

@@ -32,23 +32,27 @@ class Browser:
         self.driver = driver
 
     def find(self, selector):
-        """The first that is shown, once there is one."""
+        """The first matching element that is shown, once there is one."""
 
         def shown():
             with contextlib.suppress(StaleElementReferenceException):
-                return [each for each in self.driver.find_elements(By.CSS_SELECTOR, selector) if each.is_displayed()]
+                return [
+                    element
+                    for element in self.driver.find_elements(By.CSS_SELECTOR, selector)
+                    if element.is_displayed()
+                ]
 
         return eventually(shown)[0]
 
     def paste(self, selector, text):
-        """An editor would close each bracket and quote that is typed."""
+        """Inserts the text whole, since the page's editor would close each bracket and quote that is typed."""
         self.find(selector).click()
         self.driver.execute_cdp_cmd("Input.insertText", {"text": text})
 
     def until_it_reads(self, *words):
         def read():
             text = self.driver.execute_script("return document.body.innerText")
-            assert [each for each in words if each not in " ".join(text.split())] == [], text
+            assert [word for word in words if word not in " ".join(text.split())] == [], text
             return text
 
         return eventually(read, every=0.3)
@@ -63,5 +67,5 @@ def browser(profile):
         options.add_argument(flag)
     # With the driver's path given, Selenium downloads nothing.
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        driver.execute_cdp_cmd("Animation.setPlaybackRate", {"playbackRate": 0})  # drawn in software, they take a core
+        driver.execute_cdp_cmd("Animation.setPlaybackRate", {"playbackRate": 0})  # animations would take a core
         yield Browser(driver)

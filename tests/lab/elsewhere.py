@@ -51,23 +51,27 @@ def other_lab(root, first):
 def movable(world):
     """What clusterctl finds in a namespace that has no Cluster."""
     crds = json.loads(world.kubectl("get", "crds", "-l", f"{CLUSTERCTL},{CLUSTERCTL}/move", "-o", "json"))["items"]
-    found = [each for crd in crds for each in world.all(crd["spec"]["names"]["kind"])]
+    found = [obj for crd in crds for obj in world.all(crd["spec"]["names"]["kind"])]
     for kind in ("Secret", "ConfigMap"):
-        labelled = (each for each in world.all(kind) if f"{CLUSTERCTL}/move" in each["metadata"].get("labels", {}))
-        found += [each | {"apiVersion": "v1", "kind": kind} for each in labelled]
+        labelled = (obj for obj in world.all(kind) if f"{CLUSTERCTL}/move" in obj["metadata"].get("labels", {}))
+        found += [obj | {"apiVersion": "v1", "kind": kind} for obj in labelled]
     return found
 
 
 def blocks_move(world):
-    return [each["metadata"]["name"] for each in world.all("Record") if f"{CLUSTERCTL}/block-move" in _notes(each)]
+    return [
+        record["metadata"]["name"]
+        for record in world.all("Record")
+        if f"{CLUSTERCTL}/block-move" in _annotations(record)
+    ]
 
 
-def _notes(obj):
+def _annotations(obj):
     return obj["metadata"].get("annotations", {})
 
 
 def create_as_clusterctl(world, obj):
-    """What is there already is written over."""
+    """An object that exists already is overwritten, as clusterctl does."""
     kind, name = obj["kind"], obj["metadata"]["name"]
     dropped = ("resourceVersion", "uid", "managedFields", "ownerReferences")
     metadata = {key: value for key, value in obj["metadata"].items() if key not in dropped}

@@ -35,7 +35,7 @@ class PodRunner:
         return self.world.all("Pod")
 
     def bind(self, pod):
-        """The Node is cordoned, so that it gets no other test's pods, and so the scheduler gives it none at all."""
+        """Does the scheduler's job, since the Node is cordoned to keep other tests' pods off it."""
         name = pod["metadata"]["name"]
         binding = {"metadata": {"name": name}, "target": {"kind": "Node", "name": self.name}}
         assert self.world.api.post(self.world.url("Pod", name) + "/binding", json=binding).ok
@@ -61,7 +61,7 @@ class PodRunner:
 
     def _start(self, pod):
         root, (container,) = self.folder / pod["metadata"]["name"], pod["spec"]["containers"]
-        mounts = {each["name"]: each["mountPath"] for each in container["volumeMounts"]}
+        mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
 
         def inside(text):
             return f"{root}{text}" if text.startswith(tuple(mounts.values())) else text
@@ -73,7 +73,7 @@ class PodRunner:
                 for item in source["secret"]["items"]:
                     (target / item["path"]).parent.mkdir(exist_ok=True)
                     (target / item["path"]).write_bytes(base64.b64decode(data[item["key"]]))
-        environment = {each["name"]: inside(each["value"]) for each in container["env"]}
+        environment = {variable["name"]: inside(variable["value"]) for variable in container["env"]}
         with (root / "log").open("wb") as log:
             self.processes[root.name] = subprocess.Popen(
                 [inside(word) for word in container["command"]],
@@ -103,14 +103,14 @@ class PodRunner:
         assert response.ok, response.text
 
     def kill(self, reason):
-        """As the kernel does a whole container."""
+        """Kills each pod's process with all its children, as the kernel kills a container."""
         self.kill_reason = reason
         for process in self.processes.values():
             if process.poll() is None:
                 process.send_signal(signal.SIGSTOP)
-                for each in psutil.Process(process.pid).children(True):
+                for child in psutil.Process(process.pid).children(True):
                     with contextlib.suppress(psutil.NoSuchProcess):
-                        each.kill()
+                        child.kill()
                 process.kill()
 
 

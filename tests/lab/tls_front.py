@@ -51,7 +51,7 @@ class TlsFront:
         self._thread.join()
 
     def revoke(self, name):
-        """A certificate or a key. Its connections are cut."""
+        """Refuses this certificate name or API key from now on, and cuts its connections."""
 
         async def cut():
             self._revoked.add(name)
@@ -87,7 +87,7 @@ class TlsFront:
         refusing = False
         while data := await reader.read(2**16):
             early += data
-            for request in (each for each in http.receive_data(data) if isinstance(each, RequestReceived)):
+            for request in (event for event in http.receive_data(data) if isinstance(event, RequestReceived)):
                 key = dict(request.headers).get("authorization", "").removeprefix("Bearer ")
                 if key in self._api_keys and not refusing:
                     return key, early

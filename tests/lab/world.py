@@ -47,7 +47,7 @@ def secret(name, **values):
 
 
 def condition(obj, type_="Ready"):
-    return {each["type"]: each for each in obj["status"]["conditions"]}[type_]
+    return {entry["type"]: entry for entry in obj["status"]["conditions"]}[type_]
 
 
 def with_kube(lab, act):
@@ -64,13 +64,13 @@ class World:
         self.namespace = namespace
         self._unused = unused_servers
         self._manifests = {
-            (each["kind"], each["metadata"]["name"]): each
+            (obj["kind"], obj["metadata"]["name"]): obj
             for file in ("hosts.yaml", "class.yaml")
-            for each in yaml.load_all((lab.folder / file).read_text(), yaml.CSafeLoader)
+            for obj in yaml.load_all((lab.folder / file).read_text(), yaml.CSafeLoader)
         }
         self.applied, self.used = {}, []
         self.told = []
-        """For the judge: what this test did that the API server does not show to be a person's doing."""
+        """For the invariant checker: what this test did that the API server does not show to be a person's doing."""
         self.other_apis = {}
         """The API version and plural of each kind from another group."""
         self.api = requests.Session()
@@ -173,7 +173,7 @@ class World:
     def assert_nothing_left(self, host, machine):
         assert self.get("Record", f"machine.{machine}") is None
         assert self.get("Node", machine) is None
-        assert [each for each in self.all("AddressLease") if each["spec"]["machine"] == machine] == []
+        assert [lease for lease in self.all("AddressLease") if lease["spec"]["machine"] == machine] == []
         assert not self.server(host)["media"]
         self.until_converged()
 
@@ -192,10 +192,10 @@ class World:
         expected = (kind, name, "Warning", reason)
         eventually(
             lambda: any(
-                (each["involvedObject"]["kind"], each["involvedObject"]["name"], each["type"], each["reason"])
+                (event["involvedObject"]["kind"], event["involvedObject"]["name"], event["type"], event["reason"])
                 == expected
-                and says in each["message"]
-                for each in self.all("Event")
+                and says in event["message"]
+                for event in self.all("Event")
             )
         )
         return obj
@@ -203,7 +203,7 @@ class World:
     def until_converged(self):
         def idle():
             records = self.all("Record")
-            assert [each["metadata"]["name"] for each in records if not each["spec"].get("handled")] == []
+            assert [record["metadata"]["name"] for record in records if not record["spec"].get("handled")] == []
             assert self.workflows(running=True) == []
             return True
 
@@ -222,7 +222,7 @@ class World:
         return dict(self._manifests["Secret", f"{server}-bmc"]["stringData"])
 
     def new_server(self):
-        """With its Secrets, but no Host yet."""
+        """Takes an unused server and applies its Secrets, but no Host yet."""
         name = self._unused.pop(0)
         self.used.append(name)
         self.apply(self.manifest("Secret", "lab-bmc-ca"), self.manifest("Secret", f"{name}-bmc"))
@@ -231,7 +231,7 @@ class World:
     def add_hosts(self, count):
         names = [self.new_server() for _ in range(count)]
         self.apply(*(self.manifest("Host", name) for name in names))
-        for name in names:  # a machine that is waiting may claim it between two looks
+        for name in names:  # a machine that is waiting may claim it between two polls
             eventually(lambda name=name: self.get("Host", name)["status"]["state"] in ("Available", "Claimed"))
         return names
 
@@ -249,7 +249,7 @@ class World:
         return name
 
     def add_machine_with_fault(self, host, fault):
-        """It claims the Host first, since a free one whose BMC is found to fail is not claimed."""
+        """The machine claims the Host before the fault is set, since a free Host with a failing BMC is not claimed."""
         name = f"{self.namespace}-web"
         machine = resource("MetalMachine", name, machineClass="lab")
         machine["metadata"]["annotations"] = {"temper.metal/protect": "true"}
@@ -277,7 +277,7 @@ class World:
     # The rack
 
     def server(self, name):
-        return next(each for each in self.lab.servers() if each["name"] == name)
+        return next(server for server in self.lab.servers() if server["name"] == name)
 
     def account(self, name):
         """Power, boots, installs and erases."""
@@ -291,7 +291,7 @@ class World:
             disk.write(text * 1000)
 
     def until_writing(self, server):
-        """With the fault `disk-hangs`, it then stays that way."""
+        """Until the disk's stamp says Writing. With the fault `disk-hangs`, it then stays so."""
 
         def stamped():
             with self.disk(server).open("rb") as disk:
@@ -328,7 +328,7 @@ class World:
         return run("temper", *arguments, env=env)
 
     def ask(self, *arguments, env=None):
-        """As `temper`, in this namespace and in this process."""
+        """Runs the CLI in this process, with this namespace."""
         self._tell_of_command(*arguments)
         return in_process("-n", self.namespace, *arguments, env=self.lab.environment() | (env or {}))
 
@@ -349,13 +349,13 @@ class World:
         return asyncio.run(connected())
 
     def workflows(self, *, running=False):
-        """Of this namespace, as (id, run id)."""
+        """This namespace's workflows, as (id, run id)."""
 
         async def listed(client):
             query = "ExecutionStatus = 'Running'" if running else ""
-            return [(each.id, each.run_id) async for each in client.list_workflows(query)]
+            return [(run.id, run.run_id) async for run in client.list_workflows(query)]
 
-        return [each for each in self.temporal(listed) if f"/{self.namespace}/" in each[0]]
+        return [run for run in self.temporal(listed) if f"/{self.namespace}/" in run[0]]
 
     def temporal_cli(self, *arguments):
         command = [self.lab.folder / "bin/temporal", *arguments, "--address", self.lab.folder.address("temporal")]

@@ -55,7 +55,7 @@ def test_two_hosts_never_both_own_a_server(world, new_world):
     other.apply(twin)
 
     def decided():
-        by_reason = {condition(each.get("Host", name))["reason"]: each for each in (world, other)}
+        by_reason = {condition(place.get("Host", name))["reason"]: place for place in (world, other)}
         return by_reason["Available"], by_reason["DuplicateServer"]
 
     owner, loser = eventually(decided)
@@ -86,7 +86,7 @@ def test_a_wrong_password_costs_one_failed_login_until_the_secret_changes(world)
     world.apply(secret(f"{name}-bmc", **login | {"password": "wrong"}), world.manifest("Host", name))
     world.until_warned("Host", name, "LoginRefused", f"Secret {name}-bmc")
 
-    # Neither another look nor the loss of every workflow may try it again.
+    # Neither another reconcile nor the loss of every workflow may try the password again.
     world.lab.stop("temporal", kill=True, wipe=True)
     world.lab.start("temporal")
     world.patch("Host", name, {"spec": {"rootDisk": {"minSize": "1Mi"}}})

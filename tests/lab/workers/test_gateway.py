@@ -40,7 +40,7 @@ def test_a_token_opens_only_what_its_operation_needs_and_ends_with_it(world):
 
 
 def answers(world, token):
-    """To all that a boot token can ask."""
+    """The status codes that the gateway gives to every call that a boot token can make."""
     calls = [("GET", f"/v1/boot/{token}/temper.iso"), ("PUT", "/v1/agent/log")]
     calls += [("GET", f"/v1/agent/{name}") for name in ("order", "image", "seed")]
     calls += [("POST", f"/v1/agent/{name}") for name in ("report", "result")]
@@ -54,7 +54,7 @@ def test_a_token_that_is_forged_or_another_server_s_or_an_earlier_operation_s_ge
     host, other = world.add_hosts(2)
     world.lab.fault(host, "disk-hangs")
     world.lab.fault(other, "no-boot")
-    machine, waiting = (world.add_machine(each, host=each) for each in (host, other))
+    machine, waiting = (world.add_machine(name, host=name) for name in (host, other))
     world.until_writing(host)
     world.until("MetalMachine", waiting, reason="AwaitingAgent")
     token, others = world.boot_token(host), world.boot_token(other)
