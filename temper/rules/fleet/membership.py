@@ -120,7 +120,7 @@ def _wanted(node_set: NodeSet, facts: SetFacts, ours: list[Member], present: dic
         ),
         reverse=True,
     )
-    leaving = [member.name for member in ours if member.machine.deleting]
+    leaving = sorted((member.name for member in ours if member.machine.deleting), key=natural_order)
     absent = [name for name in facts.members if name not in present]
     taken = {member.name for member in ours} | {
         name for name in absent if facts.members[name].id or facts.members[name].recreate
