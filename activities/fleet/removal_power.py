@@ -32,7 +32,10 @@ async def check_off(scope: Scope, follow_up: FollowUp) -> None:
     def note(record: HostRecord) -> None:
         facts, operation = record.spec, record.spec.operation
         if facts.epoch == epoch and operation and operation.grace:
-            facts.power, operation.grace = power or facts.power, removal.after_look(operation.grace, problem, now())
+            facts.power, operation.grace = (
+                power or facts.power,
+                removal.after_power_check(operation.grace, problem, now()),
+            )
 
     await scope.records.update(record, note)
 

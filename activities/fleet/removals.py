@@ -45,7 +45,7 @@ def next_power_check(member: Member, grace: Grace) -> FollowUp | None:
     assert member.facts
     assert member.server
     moment = now()
-    if (due := removal.next_look(grace, member.server.power, moment)) is None:
+    if (due := removal.next_power_check(grace, member.server.power, moment)) is None:
         return None
     place = {"namespace": member.machine.namespace, "name": member.name, "site": member.site}
     return FollowUp(

@@ -10,7 +10,7 @@ R = TypeVar("R")
 AT_ONCE = 16
 
 
-async def each_of(items: Iterable[A], act: Callable[[A], Awaitable[R]]) -> list[R]:
+async def map_concurrently(items: Iterable[A], act: Callable[[A], Awaitable[R]]) -> list[R]:
     """The results, in order. The first error ends the rest, and is raised as it is."""
     pending, results = enumerate(items), dict[int, R]()
 

@@ -9,7 +9,7 @@ from temper.api.node_set import NodeSet
 from temper.api.subnet import AddressLease
 from temper.clients.kubernetes import Kube, KubeError, Unreadable, path_of
 from temper.clients.machines import of_both_kinds
-from temper.clients.many import each_of
+from temper.clients.many import map_concurrently
 from temper.clients.records import Records
 from temper.rules.hosts import restores
 from temper.rules.hosts.identity import holds_claim
@@ -26,7 +26,7 @@ async def mark_as_restored(kube: Kube, records: list[Json], lost: list[GivenAddr
             path = path_of(Record.KIND, raw["metadata"]["namespace"], raw["metadata"]["name"])
             await kube.request("PUT", path, raw | {"spec": raw["spec"] | {"uid": mark}})
 
-    await each_of(records, mark_record)
+    await map_concurrently(records, mark_record)
     for namespace in {raw["metadata"]["namespace"] for raw in records}:
         await _drop_requests(kube, namespace)
     for entry in lost:

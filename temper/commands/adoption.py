@@ -12,7 +12,7 @@ from temper.api.node_set import MAX_MEMBERS, NodeSet
 from temper.api.problems import Blocked, UserError
 from temper.clients.kubernetes import Kube, KubeError, parse, path_of
 from temper.clients.machines import kind_of, list_machines
-from temper.clients.many import each_of
+from temper.clients.many import map_concurrently
 from temper.clients.person import other_cluster
 from temper.commands import hosts
 from temper.rules.fleet.membership import HOST_NAME, number_of
@@ -60,7 +60,7 @@ async def plan(
             result.passed_over[name] = str(why)
             return None
 
-    result.adoptees = [adoptee for adoptee in await each_of(found, consider) if adoptee]
+    result.adoptees = [adoptee for adoptee in await map_concurrently(found, consider) if adoptee]
     if node_set and len({*node_set.spec.members, *(adoptee.machine.name for adoptee in result.adoptees)}) > MAX_MEMBERS:
         raise UserError(f"A set has at most {MAX_MEMBERS} named members. Select fewer Hosts for each set.")
     for name in {adoptee.machine.spec.machine_class for adoptee in result.adoptees} & classes.keys():
@@ -154,7 +154,7 @@ async def carry_out(kube: Kube, plan: AdoptionPlan) -> None:
             path = path_of(machine.KIND, machine.namespace, machine.name)
             await kube.request("PATCH", path, {"metadata": {"labels": labels}}, MERGE)
 
-    await each_of(plan.adoptees, adopt)
+    await map_concurrently(plan.adoptees, adopt)
     if node_set:
         joining = [adoptee.machine for adoptee in plan.adoptees if number_of(node_set, adoptee.machine.name) is None]
         patch = {"spec": {"members": {machine.name: _as_member(machine) for machine in joining}}}

@@ -8,7 +8,7 @@ from temper.api.reports import AgentReport, CloudInit, FirstBoot
 from temper.rules.machines import cloud_init
 from temper.rules.network import nics
 from temper.rules.network.network_config import network_config
-from tests.unit.builders import class_snapshot, host, install
+from tests.unit.builders import class_spec, host, install
 
 NICS = {name: {"mac": f"00:00:5E:00:53:0{number}"} for number, name in enumerate("abcd")}
 names = st.sets(st.sampled_from(sorted(NICS)))
@@ -33,7 +33,7 @@ def test_only_a_clean_end_is_proof_or_the_one_call_of_an_earlier_release(told):
 
 @given(names.filter(bool), names, names)
 def test_exactly_the_nics_that_are_used_and_absent_are_named(bonded, in_meta_data, present):
-    wanted = class_snapshot(
+    wanted = class_spec(
         interfaces=[{"name": "bond0", "bond": {"mode": "802.3ad", "members": sorted(bonded)}}],
         networks=[{"network": "net", "interface": "bond0"}],
         metaData=[{"key": name, "mac": {"nic": name}} for name in in_meta_data],

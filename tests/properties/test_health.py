@@ -15,13 +15,13 @@ from temper.rules.operations import transitions
 from temper.state.operation import DrainEnd, Draining, Operation
 from temper.state.record import Sickness
 from tests.properties.strategies import PROBLEM, T0, assert_explained, at, hosts, machines, node, one, zones
-from tests.unit.builders import CLAIM, MACHINE, class_snapshot, facts, host, machine
+from tests.unit.builders import CLAIM, MACHINE, class_spec, facts, host, machine
 from tests.unit.nodes.test_drain import CLAIM as VOLUME
 from tests.unit.nodes.test_drain import budget, pod
 
 
 def joined(**policy):
-    return MACHINE.model_copy(update={"node": "web", "class_snapshot": class_snapshot(health=policy)})
+    return MACHINE.model_copy(update={"node": "web", "class_snapshot": class_spec(health=policy)})
 
 
 @given(st.lists(st.tuples(one(10, 10, 10, 1, 3600), one(*["False"] * 4, "Unknown", "True")), min_size=4, max_size=20))
@@ -134,7 +134,7 @@ def test_pods_are_given_up_only_on_a_dead_node_or_by_policy_and_never_for_temper
     for gap in (0, *gaps):
         state = drain.take_stock(state, load, state.ticked + timedelta(seconds=gap), just_cordoned=False)
     server = facts(power=power, operation=Operation(type=type_, id="o"))
-    wanted = class_snapshot(drain={"timeout": "2m", "onTimeout": on_timeout}, health={"repair": policy})
+    wanted = class_spec(drain={"timeout": "2m", "onTimeout": on_timeout}, health={"repair": policy})
     end = drain.ending(state, drain.plan(state, load, 30), node(ready=ready), server, wanted)
     assert end != DrainEnd.DRAINED
     assert end is None or type_ != "Drain"

@@ -14,7 +14,7 @@ from temper.rules.fleet import builtin_services, drift, inventory, registry_mirr
 from temper.rules.images import checksums
 from temper.rules.machines import classes
 from tests.properties.strategies import assert_explained, one
-from tests.unit.builders import class_snapshot
+from tests.unit.builders import class_spec
 from tests.unit.fleets import frozen, inputs, member, node_set
 
 SECRET = "correct-horse-battery"
@@ -176,5 +176,5 @@ ELSEWHERE = {"health": {"repair": "None"}, "hardware": {"minCPUs": 2}, "drain": 
 
 @given(st.sets(one(*ON_DISK, *ELSEWHERE), max_size=3))
 def test_an_approved_reinstall_waits_if_the_class_would_now_write_or_erase_anything_else(edits):
-    edited = class_snapshot(**{key: (ON_DISK | ELSEWHERE)[key] for key in edits})
-    assert (drift.class_digest(edited) == drift.class_digest(class_snapshot())) == edits.isdisjoint(ON_DISK)
+    edited = class_spec(**{key: (ON_DISK | ELSEWHERE)[key] for key in edits})
+    assert (drift.class_digest(edited) == drift.class_digest(class_spec())) == edits.isdisjoint(ON_DISK)

@@ -14,9 +14,9 @@ from temper.rules.network import addresses, network_config, subnets
 from temper.rules.network.addresses import AddressBook, Assignment
 from temper.state.record import SubnetFacts
 from tests.properties.strategies import at, decided, one
-from tests.unit.builders import MACHINE, class_snapshot, host
+from tests.unit.builders import MACHINE, class_spec, host
 
-CLASS_SPEC = class_snapshot(networks=[{"network": "ctlplane"}])
+CLASS_SPEC = class_spec(networks=[{"network": "ctlplane"}])
 
 
 def subnet(name, cidr, network="ctlplane", **spec):
@@ -103,7 +103,7 @@ def assignments_for(links):
 
 @given(st.lists(uplinks, min_size=1, max_size=4), one(["a"], ["a", "b"], ["b", "a-very-long-nic"]), one(*NICS))
 def test_each_address_is_on_one_device_that_can_carry_it(links, bonded, boot):
-    wanted = class_snapshot(
+    wanted = class_spec(
         interfaces=[{"name": "bond0", "bond": {"mode": "802.3ad", "members": bonded}}],
         networks=[{"network": f"net-{n}", "interface": link[0]} for n, link in enumerate(links)],
     )
@@ -139,7 +139,7 @@ def test_variables_and_names_tell_each_leased_address_once_in_whatever_order(lin
     one("", "ci-", "rack-"),
 )
 def test_a_value_reaches_the_meta_data_exactly_or_the_machine_waits(value, prefix):
-    wanted = class_snapshot(metaData=[{"key": "rack", "annotation": "rack", "prefix": prefix}])
+    wanted = class_spec(metaData=[{"key": "rack", "annotation": "rack", "prefix": prefix}])
     added = decided(
         meta_data.added_meta_data, wanted, MACHINE, host(annotations={} if value is None else {"rack": value})
     )
@@ -149,6 +149,6 @@ def test_a_value_reaches_the_meta_data_exactly_or_the_machine_waits(value, prefi
 
 @given(st.sets(st.integers(0, 2000), min_size=2, max_size=5), st.integers(0, 99), st.integers(1, 9))
 def test_numbered_members_never_get_the_same_number(numbers, offset, step):
-    wanted = class_snapshot(metaData=[{"key": "n", "number": {"offset": offset, "step": step}}])
+    wanted = class_spec(metaData=[{"key": "n", "number": {"offset": offset, "step": step}}])
     members = [MACHINE.model_copy(update={"name": f"rack1-{number}"}) for number in numbers]
     assert len({meta_data.added_meta_data(wanted, member, host())["n"] for member in members}) == len(numbers)

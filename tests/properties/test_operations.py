@@ -9,10 +9,10 @@ from temper.state.operation import Operation
 from temper.state.work import Ask, StepFailure
 from tests.properties.strategies import HOLD, PROBLEM, T0, assert_explained, at, hosts, machines, one, servers
 from tests.properties.strategies import operations as any_operation
-from tests.unit.builders import CLAIM, MACHINE, class_snapshot, facts, host, install, machine
+from tests.unit.builders import CLAIM, MACHINE, class_spec, facts, host, install, machine
 
 asked = one("Reprovision", "Reboot", "Retry", "Drain")
-CLASS_SPEC = class_snapshot()
+CLASS_SPEC = class_spec()
 NODE = MACHINE.model_copy(update={"node": "web", "bound": True})
 
 
@@ -55,7 +55,7 @@ def test_the_epoch_moves_whenever_the_server_changes_hands_and_voids_every_earli
 def test_following_the_host_begins_only_what_was_asked_for_and_only_once(server, resource, repair, replaced):
     if server.install and server.install.state == "Running":
         server.install.unconfirmed = replaced
-    before, policy = server.model_copy(deep=True), class_snapshot(health={"repair": repair})
+    before, policy = server.model_copy(deep=True), class_spec(health={"repair": repair})
     transitions.follow_host(server, resource, policy, T0)
     if server.operation and server.operation.id != "operation":
         assert not before.hold
@@ -96,7 +96,7 @@ def test_no_order_reaches_a_server_that_is_paused_protected_or_held(asking, reso
 def test_a_deletion_frees_the_claim_and_hides_neither_a_hold_nor_data_that_is_left(server, generation, erase):
     if server.hold:
         server.hold.generation = generation
-    after = lifecycle.after_deletion(host(), server, class_snapshot(erase={"onRelease": erase}), T0)
+    after = lifecycle.after_deletion(host(), server, class_spec(erase={"onRelease": erase}), T0)
     assert (after.claim, after.install, after.operation) == (None, None, None)
     assert after.epoch > server.epoch
     assert bool(after.hold) == bool(server.hold)

@@ -18,7 +18,7 @@ from temper.rules.nodes import matching
 from temper.state.record import ServerFacts
 from tests.properties.strategies import HOLD, decided, merged, node, one, zones
 from tests.properties.strategies import nodes as any_node
-from tests.unit.builders import CLAIM, MACHINE, OTHER_UUID, class_snapshot, facts, host, install, machine
+from tests.unit.builders import CLAIM, MACHINE, OTHER_UUID, class_spec, facts, host, install, machine
 from tests.unit.builders import UUID as OWN_UUID
 
 UNFIT = {
@@ -31,7 +31,7 @@ UNFIT = {
     "maintenance": ({"maintenance": True}, {}),
     "uncached": ({"site": "far"}, {}),
 }
-CLASS_SPEC = class_snapshot(hardware={"minCPUs": 8})
+CLASS_SPEC = class_spec(hardware={"minCPUs": 8})
 
 
 @given(st.lists(st.tuples(one(*["free"] * 4, *UNFIT), zones), max_size=6), one(None, "h0", "h1"), one(None, "h2"))

@@ -13,7 +13,7 @@ from temper.rules.operations import requests, transitions
 from temper.rules.verdicts import Moment
 from temper.state.operation import Operation
 from tests.properties.strategies import PROBLEM, T0, at, one
-from tests.unit.builders import CLAIM, MACHINE, class_snapshot, facts, host, machine
+from tests.unit.builders import CLAIM, MACHINE, class_spec, facts, host, machine
 
 policies = one(*erasure.BY_REACH)
 
@@ -52,7 +52,7 @@ def test_a_withdrawal_that_cannot_be_read_breaks_nothing(text):
 def test_no_repair_starts_a_server_that_is_off_unless_the_class_asks_and_status_tells_which(policy, asks, state, tried):
     sickness = {"problem": PROBLEM, "since": T0, "clocks": {}, "failed": True}
     server = facts(power=state, claim=CLAIM.to_json() | {"sickness": sickness, "repairs": tried})
-    own = MACHINE.model_copy(update={"class_snapshot": class_snapshot(health={"repair": policy, "powerOn": asks})})
+    own = MACHINE.model_copy(update={"class_snapshot": class_spec(health={"repair": policy, "powerOn": asks})})
     remedy = repair.next_repair(machine(), own, host(), server, at(60))
     told = repair.prospect(machine(), own, host(), server, at(60))
     if state in power.DOWN and not asks:

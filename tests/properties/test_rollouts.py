@@ -14,7 +14,7 @@ from temper.rules.fleet.budget import Budget
 from temper.rules.verdicts import Moment
 from temper.state.fleet_record import RolloutFacts
 from tests.properties.strategies import T0, assert_explained, decided, members_in, one, rosters, zones
-from tests.unit.builders import class_snapshot
+from tests.unit.builders import class_spec
 from tests.unit.fleets import frozen, node_set
 
 specs = st.builds(
@@ -30,7 +30,7 @@ specs = st.builds(
 def plan_for(spec, members, services=("motd",), **disruption):
     of = node_set(services=[{"name": service} for service in services], disruption=disruption)
     revision = frozen(of, services={"motd": {}})
-    view = rollout_plan.SetView(of, revision, members, [], {"c": class_snapshot()}, Budget([of], members, []))
+    view = rollout_plan.SetView(of, revision, members, [], {"c": class_spec()}, Budget([of], members, []))
     return rollout_plan.plan(spec, [view])
 
 

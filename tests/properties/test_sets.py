@@ -139,10 +139,10 @@ def test_a_member_is_erased_only_when_every_reading_of_a_whole_grace_and_one_jus
         now += timedelta(seconds=pause)
         grace = removal.follow(grace, wanted, removal.awaits_approval(wanted) if state == "hindered" else None, now)
         off_since = None if state == "hindered" else off_since
-        if state != "hindered" and (due := removal.next_look(grace, "Off", now)) and due <= now:
-            grace = removal.after_look(grace, None if state == "Off" else removal.powered_on("h"), now)
+        if state != "hindered" and (due := removal.next_power_check(grace, "Off", now)) and due <= now:
+            grace = removal.after_power_check(grace, None if state == "Off" else removal.powered_on("h"), now)
             grace, off_since = removal.follow(grace, wanted, None, now), (off_since or now) if state == "Off" else None
-        erased = removal.next_look(grace, "Off", now) is None
+        erased = removal.next_power_check(grace, "Off", now) is None
         assert erased == (off_since is not None and now - off_since >= timedelta(minutes=1))
         if erased:
             assert (state, grace.looked) == ("Off", now)

@@ -31,7 +31,7 @@ from tests.properties.strategies import (
     rosters,
     servers,
 )
-from tests.unit.builders import MACHINE, class_snapshot, host, machine
+from tests.unit.builders import MACHINE, class_spec, host, machine
 from tests.unit.fleets import frozen, node_set
 
 outages = one(None, None, PROBLEM)
@@ -153,7 +153,7 @@ def test_cluster_api_is_told_of_a_machine_only_once_its_node_is_there(lacks, pau
 
 @given(lacking, one("None", "Reboot", "Reimage"))
 def test_an_install_waits_for_all_that_cluster_api_provides_and_temper_leaves_repairs_to_it(lacks, repair):
-    resource, wanted = temper_machine(lacks), class_snapshot(health={"repair": repair})
+    resource, wanted = temper_machine(lacks), class_spec(health={"repair": repair})
     problem = cluster_api.gate(resource, has_secret=lacks != "data")
     assert bool(problem and problem.remedy) == bool(lacks)
     assert cluster_api.class_snapshot_for(resource, wanted, None).health.repair == "None"

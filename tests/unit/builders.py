@@ -30,7 +30,7 @@ def machine(**spec):
     return MetalMachine(metadata={"name": "web", "namespace": "default"}, spec={"machineClass": "c", **spec})
 
 
-def class_snapshot(**spec):
+def class_spec(**spec):
     return MachineClassSpec(image={"url": "https://example.com/a", "checksum": "sha256:" + "0" * 64}, **spec)
 
 

@@ -13,7 +13,7 @@ from temper.api.node_set import NodeSet
 from temper.api.problems import UserError
 from temper.api.subnet import AddressLease, Subnet
 from temper.clients.kubernetes import Kube, path_of
-from temper.clients.many import each_of
+from temper.clients.many import map_concurrently
 from temper.clients.reading import CUT_OFF
 from temper.clients.records import RECORD_OF
 from temper.commands.backup.archive import Backup
@@ -51,7 +51,7 @@ async def gather(kube: Kube, namespace: str | None, home: str, *, with_secrets: 
             notes.append(f"{source} does not exist in {namespace}, though it is referred to.")
         return raw and portable(source.model, raw)
 
-    found = [manifest for manifest in await each_of(wanted, fetch) if manifest]
+    found = [manifest for manifest in await map_concurrently(wanted, fetch) if manifest]
     secrets = [manifest for manifest in found if manifest["kind"] == Secret.KIND.name]
     objects += [manifest for manifest in found if manifest["kind"] != Secret.KIND.name]
     return Backup(created, objects, secrets if with_secrets else None), notes
@@ -89,7 +89,7 @@ async def label_for_move(kube: Kube, namespace: str) -> tuple[int, list[str]]:
             await kube.request("PATCH", path, patch, "application/merge-patch+json")
         return found is not None
 
-    return sum(await each_of(wanted, mark)), notes
+    return sum(await map_concurrently(wanted, mark)), notes
 
 
 def _busy(record: Record) -> str:

@@ -9,7 +9,7 @@ from temper.api.node_rollout import NodeRollout
 from temper.api.problems import UserError
 from temper.api.subnet import AddressLease
 from temper.clients.kubernetes import Conflict, Kube, KubeError, path_of
-from temper.clients.many import each_of
+from temper.clients.many import map_concurrently
 from temper.commands.backup.archive import Backup
 from temper.commands.backup.contents import MODELS, ORDER, label, portable, references, typed_anyhow
 from temper.state.fleet_record import RolloutFacts
@@ -71,7 +71,7 @@ async def check(kube: Kube, backup: Backup, home: str) -> RestorePlan:
             faults.append(f"{label(obj)} exists here, and is another one.")
         return False
 
-    new = [item for item, wanted in zip(items, await each_of(items, is_new), strict=True) if wanted]
+    new = [item for item, wanted in zip(items, await map_concurrently(items, is_new), strict=True) if wanted]
     if faults:
         more = f" And {len(faults) - FAULTS_SHOWN} more." if len(faults) > FAULTS_SHOWN else ""
         listing = " ".join(sorted(faults)[:FAULTS_SHOWN]) + more
@@ -146,7 +146,7 @@ async def _lacking(kube: Kube, items: list[Item]) -> list[str]:
         for (namespace, source), needed in references(item.obj for item in items).items()
         if needed and (source.model, namespace, source.name) not in coming
     ]
-    found = await each_of(wanted, lambda key: kube.get(*key))
+    found = await map_concurrently(wanted, lambda key: kube.get(*key))
     return [
         f"{model.KIND.name} {namespace}/{name} is missing. What needs it waits until you create it."
         for (model, namespace, name), there in zip(wanted, found, strict=True)
@@ -163,4 +163,4 @@ async def carry_out(kube: Kube, plan: RestorePlan) -> None:
         await create(NAMESPACES, {"metadata": {"name": name}})
     for model in ORDER:
         wave = [item for item in plan.items if item.obj.KIND == model.KIND]
-        await each_of(wave, lambda item: create(path_of(item.obj.KIND, item.obj.namespace), item.manifest))
+        await map_concurrently(wave, lambda item: create(path_of(item.obj.KIND, item.obj.namespace), item.manifest))

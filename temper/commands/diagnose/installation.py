@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from temper.api.base import GROUP, VERSION, Json, Kind, now
 from temper.clients.kubernetes import Kube, KubeError, path_of
-from temper.clients.many import each_of
+from temper.clients.many import map_concurrently
 from temper.commands.diagnose.checks import Check, Verdict
 from temper.commands.diagnose.scene import Scene, label
 from temper.commands.diagnose.services import silent_watcher, watcher_leases
@@ -50,7 +50,9 @@ async def check_crds(kube: Kube) -> Check:
         return Check.fault("CRDs", f"These are missing: {', '.join(absent)}.", cure)
     wanted = [crds.crd(definition) for definition in crds.DEFINITIONS]
     try:
-        found = await each_of(wanted, lambda crd: kube.request("GET", path_of(CRD, None, crd["metadata"]["name"])))
+        found = await map_concurrently(
+            wanted, lambda crd: kube.request("GET", path_of(CRD, None, crd["metadata"]["name"]))
+        )
     except KubeError as error:
         if error.status != 403:
             raise
@@ -130,7 +132,7 @@ async def _denied(
         for verb in verbs.split()
         for resource in resources.split()
     ]
-    return list(filter(None, await each_of(pairs, refusal)))
+    return list(filter(None, await map_concurrently(pairs, refusal)))
 
 
 async def check_watcher(kube: Kube, scene: Scene, home: str, api_server_ahead: float) -> Check:

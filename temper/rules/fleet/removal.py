@@ -77,7 +77,7 @@ def follow(grace: Grace, node_set: NodeSet, problem: Problem | None, now: dateti
     return grace.model_copy(update={"erase_at": erase_at, "obstacle": grace.obstacle if grace.looked else None})
 
 
-def after_look(grace: Grace, problem: Problem | None, now: datetime) -> Grace:
+def after_power_check(grace: Grace, problem: Problem | None, now: datetime) -> Grace:
     """`problem`: why the server cannot be said to be off."""
     if problem:
         return Grace(node_set=grace.node_set, looked=now, obstacle=problem)
@@ -89,7 +89,7 @@ def powered_on(host: str) -> Problem:
     return Problem(reason=Reason.POWERED_ON, message=message, remedy="The grace begins anew once it is off.")
 
 
-def next_look(grace: Grace, power: Power | None, now: datetime) -> datetime | None:
+def next_power_check(grace: Grace, power: Power | None, now: datetime) -> datetime | None:
     """When to read the server's power. None if the grace is over, and the server has just been seen off.
 
     The Record alone would not do: a person may have started the server, or the Record be from a snapshot.

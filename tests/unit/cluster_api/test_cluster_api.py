@@ -75,7 +75,7 @@ def test_a_machine_is_not_ready_while_its_node_cannot_be_seen():
 
 
 def test_the_recipe_never_repairs_and_outlives_the_owners():
-    of_class = builders.class_snapshot(health={"repair": "Reimage"}, kubernetes={"cluster": {"local": True}})
+    of_class = builders.class_spec(health={"repair": "Reimage"}, kubernetes={"cluster": {"local": True}})
     class_snapshot = rules.class_snapshot_for(machine(), of_class, None)
     assert (class_snapshot.health.repair, class_snapshot.user_data_secret.name) == ("None", "data")
     assert class_snapshot.kubernetes.cluster.kubeconfig_secret.name == "c-kubeconfig"
@@ -87,7 +87,7 @@ def test_a_deletion_leaves_the_drain_to_cluster_api_only_if_the_machine_goes_too
     def has_cluster(owner):
         deleted = machine(owner=owner)
         deleted.metadata.deletion_timestamp = now()
-        return rules.class_snapshot_for(deleted, builders.class_snapshot(), None).kubernetes is not None
+        return rules.class_snapshot_for(deleted, builders.class_spec(), None).kubernetes is not None
 
     leaving = OWNER.model_copy(deep=True)
     leaving.metadata.deletion_timestamp = now()
@@ -156,5 +156,5 @@ def test_names_from_cluster_api_that_no_secret_can_have_are_a_wait_and_no_crash(
     owned = machine().owned_by(Owners(owner, cluster))
     problem = rules.gate(owned, has_secret=False)
     assert (problem.reason, "dataSecretName" in problem.message) == (Reason.AWAITING_BOOTSTRAP_DATA, True)
-    class_snapshot = rules.class_snapshot_for(owned, builders.class_snapshot(), None)
+    class_snapshot = rules.class_snapshot_for(owned, builders.class_spec(), None)
     assert (class_snapshot.user_data_secret, class_snapshot.kubernetes) == (None, None)

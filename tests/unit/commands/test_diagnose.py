@@ -56,7 +56,7 @@ def test_a_machine_that_no_host_fits_leads_only_to_a_host_that_would(zone, root)
     status = MetalMachineStatus(waiting=Wait(reason="NoHostFits", message="", since=START))
     selector = {"matchLabels": {"topology.kubernetes.io/zone": zone}}
     machine = builders.machine(hostSelector=selector).model_copy(update={"status": status})
-    machine_class = MachineClass(metadata={"name": "c", "namespace": "default"}, spec=builders.class_snapshot())
+    machine_class = MachineClass(metadata={"name": "c", "namespace": "default"}, spec=builders.class_spec())
     assert chain(Scene([machine, machine_class, waiting_host()], [], []), machine)[-1].name == root
 
 

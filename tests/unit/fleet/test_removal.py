@@ -22,7 +22,7 @@ from temper.rules.verdicts import Moment
 from temper.state.fleet_record import Fingerprint, MemberFacts, ServicePrint
 from temper.state.operation import Boot, Failure, Grace, Operation
 from temper.state.record import Hold, HostRecord, Reservation, Sickness
-from tests.unit.builders import class_snapshot
+from tests.unit.builders import class_spec
 from tests.unit.fleet.test_membership import changes, known, names, numbered
 from tests.unit.fleets import member, node_set
 
@@ -167,7 +167,7 @@ def test_a_server_stays_off_while_either_its_host_or_its_set_says_so(maintenance
     off.host.spec.maintenance = maintenance
     if wanted:
         transitions.take_back(off.server, T0)
-    transitions.follow_host(off.server, off.host, class_snapshot(), T0)
+    transitions.follow_host(off.server, off.host, class_spec(), T0)
     assert off.operation.parked == (maintenance or not wanted)
 
 

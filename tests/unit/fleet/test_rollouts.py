@@ -24,7 +24,7 @@ from temper.state.fleet_record import MemberFacts, RolloutFacts, SetFacts, Store
 from temper.state.record import Note
 from temper.state.revision import Revision
 from temper.state.service_record import Reading
-from tests.unit.builders import class_snapshot
+from tests.unit.builders import class_spec
 from tests.unit.fleets import KEY, frozen, member, node_set
 
 MOTD = {"services": [{"name": "motd"}]}
@@ -81,7 +81,7 @@ def test_digests_are_the_same_in_every_release():
         drift.wanted_parts(fingerprint, service, member("m"), surroundings(member("m")))
         for service in fingerprint.services
     ]
-    assert digest(parts, drift.class_parts(class_snapshot(networks=[{"network": "a"}]))) == "24aaa7779f341c754f57"
+    assert digest(parts, drift.class_parts(class_spec(networks=[{"network": "a"}]))) == "24aaa7779f341c754f57"
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_a_run_marks_only_what_it_really_did(state, changed, whole, had, has):
 def view(members, defined=None, **spec):
     of = node_set(**MOTD | spec)
     revision = frozen(of, services=defined or {"motd": {}})
-    return SetView(of, revision, members, [], {"c": class_snapshot()}, Budget([of], members, []))
+    return SetView(of, revision, members, [], {"c": class_spec()}, Budget([of], members, []))
 
 
 def bring_up_to_date(of, *members):
@@ -148,7 +148,7 @@ def test_a_plan_does_not_match_after_a_boot_an_install_or_an_edit_of_what_it_wou
         lambda: None,
         lambda: setattr(of.members[0].server, "epoch", 9),
         lambda: setattr(of.members[0].server.install, "id", "another"),
-        lambda: of.classes.update(c=class_snapshot(erase={"onReimage": "AllDisks"})),
+        lambda: of.classes.update(c=class_spec(erase={"onReimage": "AllDisks"})),
     ]
     for edit in edits:
         edit()
@@ -305,7 +305,7 @@ def test_a_wave_keeps_to_the_topology_key_of_every_set_in_the_group():
 
 
 def test_an_approval_covers_the_image_that_a_class_has_pinned():
-    moving = class_snapshot()
+    moving = class_spec()
     moving.image.checksum = "https://example.com/SHA256SUMS"
     planned = drift.as_planned(moving, "sha256:a")
     assert planned != drift.as_planned(moving, "sha256:b")

@@ -6,11 +6,11 @@ from temper.api.base import ID, PAUSED, PROTECT
 from temper.api.fields import Selector, size_in_bytes
 from temper.api.problems import Waiting
 from temper.rules.hosts.choice import Candidate, Demand, choose_host
-from tests.unit.builders import CLAIM, class_snapshot, facts, host, machine
+from tests.unit.builders import CLAIM, class_spec, facts, host, machine
 
 
 def demand(wanted=None, reserved=(), **spec):
-    return Demand(machine(**wanted or {}), class_snapshot(**spec), frozenset({"default", "fra"}), frozenset(reserved))
+    return Demand(machine(**wanted or {}), class_spec(**spec), frozenset({"default", "fra"}), frozenset(reserved))
 
 
 def free(name, zone="a", **spec):

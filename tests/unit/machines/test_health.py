@@ -11,13 +11,13 @@ from temper.rules.machines.repair import Peer, next_repair, outage, peers_of
 from temper.rules.operations.transitions import is_outdated
 from temper.state.record import RepairAttempt
 from temper.state.work import Ask
-from tests.unit.builders import CLAIM, MACHINE, class_snapshot, facts, host, install, machine
+from tests.unit.builders import CLAIM, MACHINE, class_spec, facts, host, install, machine
 
 START = now()
 
 
 def joined(**health):
-    return MACHINE.model_copy(update={"node": "web", "class_snapshot": class_snapshot(health=health)})
+    return MACHINE.model_copy(update={"node": "web", "class_snapshot": class_spec(health=health)})
 
 
 def sick(present, **health):

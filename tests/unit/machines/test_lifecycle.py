@@ -14,7 +14,7 @@ from temper.rules.machines.status import machine_status
 from temper.rules.verdicts import Moment
 from temper.state.operation import Boot, Failure, Operation
 from temper.state.record import Hold
-from tests.unit.builders import CLAIM, MACHINE, UUID, class_snapshot, facts, host, install, machine
+from tests.unit.builders import CLAIM, MACHINE, UUID, class_spec, facts, host, install, machine
 
 ADOPT = Request(id="1", action="adopt", uid="uid")
 FIRST_BOOT = {"bootId": "b", "systemUuid": UUID, "addresses": [], "sshHostKeys": []}
@@ -38,7 +38,7 @@ def failed(reason, **installed):
 def test_no_request_lifts_a_hold_in_the_middle_of_a_deletion(action):
     held = deleting(hold=hold("NotErased"), install=install(disk="S1"))
     granted = grant(Request(id="1", action=action, uid="uid"), held, Power.OFF, now(), claimant_exists=True)
-    assert after_deletion(host(), granted, class_snapshot(), now()).hold.problem.reason == "NotErased"
+    assert after_deletion(host(), granted, class_spec(), now()).hold.problem.reason == "NotErased"
 
 
 @pytest.mark.parametrize("installed", [install(adopted=True), install()])
@@ -47,14 +47,14 @@ def test_after_a_deletion_an_edit_no_longer_lifts_a_hold(installed):
     started.claim = CLAIM.model_copy(update={"started": True})
     edited = host()
     edited.metadata.generation = 2
-    remaining = hold_after_edit(edited, after_deletion(host(), started, class_snapshot(), now()))
+    remaining = hold_after_edit(edited, after_deletion(host(), started, class_spec(), now()))
     assert "take-over" in remaining.problem.remedy
 
 
 def test_the_log_of_a_failed_erase_outlives_the_deletion():
     held = deleting(hold=hold("NotErased"), install=install(disk="S1"))
     held.operation.log = ["9s Failed: Input/output error"]
-    after = after_deletion(host(), held, class_snapshot(), now())
+    after = after_deletion(host(), held, class_spec(), now())
     assert host_status(host(), after, False, Moment(now())).agent_log == held.operation.log
 
 
@@ -85,9 +85,9 @@ def test_a_failed_machine_that_was_adopted_is_not_told_to_start_over():
 
 def test_a_machine_keeps_the_cluster_that_its_node_is_in():
     joined = MACHINE.model_copy(
-        update={"node": "web", "class_snapshot": class_snapshot(kubernetes={"cluster": {"local": True}})}
+        update={"node": "web", "class_snapshot": class_spec(kubernetes={"cluster": {"local": True}})}
     )
-    edited = class_snapshot(kubernetes={"cluster": {"kubeconfigSecret": {"name": "typo"}}}, erase={"onRelease": "None"})
+    edited = class_spec(kubernetes={"cluster": {"kubeconfigSecret": {"name": "typo"}}}, erase={"onRelease": "None"})
     kept = class_snapshot_after_edit(joined, edited)
     assert (kept.kubernetes.cluster.local, kept.erase.on_release) == (True, "None")
 

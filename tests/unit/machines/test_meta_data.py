@@ -13,7 +13,7 @@ from temper.api.problems import Blocked
 from temper.clients.tokens import Signer, join_token_id
 from temper.state.record import Install
 from tests.support import ROOT
-from tests.unit.builders import MACHINE, class_snapshot, host
+from tests.unit.builders import MACHINE, class_spec, host
 from workers.gateway.seed import meta_data, seed_files
 
 SIGNER = Signer(b"k" * 32)
@@ -49,7 +49,7 @@ def read_back(spec, name="compute-03", on=HOST):
     ],
 )
 def test_each_source_gives_its_value(source, value):
-    assert read_back(class_snapshot(metaData=[{"key": "k", **source}]))["k"] == value
+    assert read_back(class_spec(metaData=[{"key": "k", **source}]))["k"] == value
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_each_source_gives_its_value(source, value):
 )
 def test_a_value_stays_text(text):
     assert (
-        read_back(class_snapshot(metaData=[{"key": "on", "annotation": "a"}]), on=host(annotations={"a": text}))["on"]
+        read_back(class_spec(metaData=[{"key": "on", "annotation": "a"}]), on=host(annotations={"a": text}))["on"]
         == text
     )
 
@@ -76,14 +76,14 @@ def test_a_value_stays_text(text):
     ],
 )
 def test_every_value_that_cannot_be_given_is_named(source, says):
-    spec = class_snapshot(metaData=[{"key": key, **source} for key in "ab"])
+    spec = class_spec(metaData=[{"key": key, **source} for key in "ab"])
     with pytest.raises(Blocked, match=f"key a {says}.* key b {says}"):
         read_back(spec, "web-1a", host(annotations={"long": "x" * 5000}))
 
 
 def test_the_keys_that_a_class_may_not_use_are_all_that_temper_sets():
-    assert sorted(key.replace("-", "_") for key in read_back(class_snapshot(kubernetes=WITH_TOKEN))) == SET_BY_TEMPER
-    assert "bootstrap_token" not in read_back(class_snapshot(kubernetes={"cluster": {"local": True}}))
+    assert sorted(key.replace("-", "_") for key in read_back(class_spec(kubernetes=WITH_TOKEN))) == SET_BY_TEMPER
+    assert "bootstrap_token" not in read_back(class_spec(kubernetes={"cluster": {"local": True}}))
 
 
 def test_a_join_token_is_one_install_s_and_its_secret_half_takes_the_key():

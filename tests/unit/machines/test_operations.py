@@ -6,7 +6,7 @@ from temper.rules.hosts.power import ends_off
 from temper.rules.operations.transitions import begin, commit, end, follow_host
 from temper.state.operation import Failure, Operation
 from temper.state.record import Claim, Install, TakeOver
-from tests.unit.builders import class_snapshot, facts, host
+from tests.unit.builders import class_spec, facts, host
 
 
 def server(operation=None, **install):
@@ -36,7 +36,7 @@ def test_a_take_over_waits_for_the_end_of_a_maintenance():
     resource.metadata.uid = "u"
     found = server(Operation(type="Maintenance", id="o", committed=True), state="Running", unconfirmed=True)
     found.take_over = TakeOver(uid="u", running=True)
-    follow_host(found, resource, class_snapshot(), now())
+    follow_host(found, resource, class_spec(), now())
     assert found.operation.type == "Maintenance"
 
 
@@ -46,4 +46,4 @@ def test_an_attempt_that_wakes_after_its_retrys_power_off_does_not_take_that_for
     commit(found, operation, now())
     found.power = "Off"
     commit(found, operation, now())
-    assert not ends_off(operation, "Off", class_snapshot().health)
+    assert not ends_off(operation, "Off", class_spec().health)

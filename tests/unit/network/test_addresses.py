@@ -13,7 +13,7 @@ from temper.rules.network.network_config import network_config
 from temper.rules.network.subnets import fault_of, first_free, free_spans
 from temper.state.operation import Operation
 from temper.state.record import SubnetFacts
-from tests.unit.builders import MACHINE, class_snapshot, facts, host, install, machine
+from tests.unit.builders import MACHINE, class_spec, facts, host, install, machine
 
 V4, V6 = "198.51.100.0/24", "2001:db8::/64"
 NICS = {"left": {"mac": "00:00:5E:00:53:0A"}, "right": {"mac": "00:00:5e:00:53:0b"}}
@@ -40,7 +40,7 @@ def book(*subnets, leases=(), machines=(), recorded=()):
 
 
 def addresses(known, **spec):
-    assignments = assign(known, machine(**spec), "machine-id", host(), class_snapshot(networks=[{"network": "net"}]))
+    assignments = assign(known, machine(**spec), "machine-id", host(), class_spec(networks=[{"network": "net"}]))
     return [str(assignment.address) for assignment in assignments]
 
 
@@ -126,7 +126,7 @@ def test_every_spelling_of_an_address_has_one_lease():
 
 
 def configured(server, subnets, **spec):
-    wanted = class_snapshot(**spec)
+    wanted = class_spec(**spec)
     return network_config(server, wanted, assign(book(*subnets), machine(), "id", server, wanted))
 
 

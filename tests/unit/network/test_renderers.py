@@ -11,7 +11,7 @@ from temper.api.subnet import Subnet
 from temper.rules.network.addresses import Assignment
 from temper.rules.network.network_config import network_config
 from tests import cloud_init
-from tests.unit.builders import class_snapshot, host
+from tests.unit.builders import class_spec, host
 
 NEW = cloud_init.SUITES[-1]
 RENDERERS = {"eni": "debian", "netplan": "ubuntu", "network-manager": "rhel", "networkd": "arch", "sysconfig": "rhel"}
@@ -30,7 +30,7 @@ def address_in(cidr):
 def layout(*networks, bond="bond0", boot=BOOT, nics=NICS):
     """Each network is its interface and its Subnets."""
     bonded = any(interface == bond for interface, *_ in networks) or boot != BOOT
-    wanted = class_snapshot(
+    wanted = class_spec(
         interfaces=[{"name": bond, "bond": {"mode": "802.3ad", "members": ["left", "right"]}}] * bonded,
         networks=[
             {"network": f"net-{n}", "interface": interface, "defaultRoute": "gateway" in subnets[0]}

@@ -20,7 +20,7 @@ from temper.rules.nodes.drain import (
     take_stock,
 )
 from temper.state.operation import DrainEnd, Draining, Operation
-from tests.unit.builders import class_snapshot, facts
+from tests.unit.builders import class_spec, facts
 
 START = now()
 CLAIM = {"name": "data", "persistentVolumeClaim": {"claimName": "c"}}
@@ -90,7 +90,7 @@ def test_pods_that_keep_coming_do_not_keep_it_going():
 
 
 def test_the_timeout_counts_this_drain_alone_and_not_an_outage():
-    forcing = class_snapshot(drain={"timeout": "1m", "onTimeout": "Force"})
+    forcing = class_spec(drain={"timeout": "1m", "onTimeout": "Force"})
     node = Node(metadata={"name": "web"}, status={"conditions": [{"type": "Ready", "status": "True"}]})
 
     def end(drain, type_="Deprovision"):
@@ -137,7 +137,7 @@ def test_a_node_that_flickers_is_not_taken_for_dead():
     def end(status, after, drain=None):
         node = Node(metadata={"name": "web"}, status={"conditions": [{"type": "Ready", "status": status}]})
         drain, step = assess(Load([pod("p")], node_ready=node.ready), drain, after=after)
-        return drain, ending(drain, step, node, facts(operation=Operation(type="Reboot", id="o")), class_snapshot())
+        return drain, ending(drain, step, node, facts(operation=Operation(type="Reboot", id="o")), class_spec())
 
     drain, verdict = end("False", 0)
     assert verdict is None
