@@ -15,7 +15,8 @@ from activities.runtime.definition import Scope
 from temper.api.base import now
 from temper.api.host import Power
 from temper.api.problems import Held, Polling, Reason, Superseded, Transient, Waiting
-from temper.drivers.bmc.redfish import Bmc
+from temper.drivers.bmc import BmcDriver, BootDevice
+from temper.drivers.boot import agent_boot_for
 from temper.rules.hosts.booting import Move, next_move
 from temper.rules.hosts.identity import lifting_commands
 from temper.rules.hosts.registration import wrong_server
@@ -30,9 +31,10 @@ T = TypeVar("T")
 
 
 class Control:
-    def __init__(self, server: Server, bmc: Bmc) -> None:
+    def __init__(self, server: Server, bmc: BmcDriver) -> None:
         self._server = server
         self._bmc = bmc
+        self._agent_boot = agent_boot_for(bmc, server.scope.gateway)
         self._boot = server.operation.boot
         self._held = server.facts.hold is not None
 
@@ -53,9 +55,10 @@ class Control:
         if source == BootSource.DISK:
             await self.eject()
         elif move in (Move.START, Move.RESTART):
-            await self._insert_agent()
+            await self._attach_agent()
         if move != Move.NOTHING:
-            await self._command(lambda: self._bmc.boot_once_from(source))
+            device = self._agent_boot.device if source == BootSource.AGENT else BootDevice.DISK
+            await self._command(lambda: self._bmc.boot_once_from(device))
             await renew_power_permit(server)  # all that may have taken longer than the turn
             if move != Move.FINISH_START:
                 await self._record_start(source)
@@ -113,18 +116,18 @@ class Control:
             operation.media = False
 
         if self._server.operation.media:
-            await self._command(self._bmc.eject)
+            await self._command(self._agent_boot.detach)
             await self._record(ejected)
 
-    async def _insert_agent(self) -> None:
-        def inserting(_: HostFacts, operation: Operation) -> None:
+    async def _attach_agent(self) -> None:
+        def attaching(_: HostFacts, operation: Operation) -> None:
             operation.media = True
 
         scope, job = self._server.scope, self._server.job
         token = scope.gateway.agent_token(job.namespace, job.host, self._server.operation.id)
         scope.conceal(token.encode())
-        await self._record(inserting)
-        await self._command(lambda: self._bmc.insert(scope.gateway.iso_url(token)))
+        await self._record(attaching)
+        await self._command(lambda: self._agent_boot.attach(token))
 
     async def _record_start(self, source: BootSource) -> None:
         def starting(facts: HostFacts, operation: Operation) -> None:

@@ -11,6 +11,7 @@ from activities.runtime.marks import acknowledge, take
 from temper.api.base import REQUEST, now
 from temper.api.host import Hardware, Host
 from temper.api.problems import Blocked, Polling, Reason, Superseded, Waiting
+from temper.drivers.boot import agent_boot_for
 from temper.rules.hosts.identity import own_facts
 from temper.rules.hosts.registration import grant, hold_after_sighting, new_request, replaced, wrong_server
 from temper.rules.hosts.restores import may_hold_forgotten_iso
@@ -53,7 +54,7 @@ async def _look_at_server(scope: Scope, host: Host, record: HostRecord, credenti
         if record.spec.claim is None:  # a machine must still be able to leave, should a licence have lapsed
             await asyncio.to_thread(bmc.check_fitness)
         if may_hold_forgotten_iso(record.spec):
-            await asyncio.to_thread(bmc.eject_from, scope.gateway.iso_origin)
+            await asyncio.to_thread(agent_boot_for(bmc, scope.gateway).detach_forgotten)
 
     if request:
         await take(scope.kube, host)

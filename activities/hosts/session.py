@@ -13,7 +13,7 @@ from temper.api.fields import bad_address
 from temper.api.host import Host
 from temper.api.problems import Polling, Reason, Waiting
 from temper.clients.secrets import get_secret, value_of
-from temper.drivers.bmc.redfish import Access, Bmc, LoginRefused
+from temper.drivers.bmc import Access, BmcDriver, LoginRefused, bmc_for
 from temper.rules.machines.classes import as_text
 from temper.state.record import HostRecord
 
@@ -63,7 +63,7 @@ def distrust(record: HostRecord) -> None:
 
 
 @contextlib.asynccontextmanager
-async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Credentials) -> AsyncIterator[Bmc]:
+async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Credentials) -> AsyncIterator[BmcDriver]:
     refused = Waiting(
         Reason.LOGIN_REFUSED,
         f"The BMC at {host.spec.bmc.address} refused the login in Secret {host.spec.bmc.credentials_secret.name}.",
@@ -78,7 +78,7 @@ async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Crede
     access = credentials.access
     for secret in (access.username, access.password, access.username + b":" + access.password):
         scope.conceal(secret)
-    bmc = Bmc(access, scope.redact, scope.bmc_sessions)
+    bmc = bmc_for(access, scope.redact, scope.bmc_sessions)
     try:
         await _connect(scope, bmc, record)
         yield bmc
@@ -89,7 +89,7 @@ async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Crede
         bmc.close()
 
 
-async def _connect(scope: Scope, bmc: Bmc, record: HostRecord) -> None:
+async def _connect(scope: Scope, bmc: BmcDriver, record: HostRecord) -> None:
     try:
         await asyncio.to_thread(bmc.connect)
     except Polling as error:

@@ -30,7 +30,7 @@ from temper.lab import credentials, tools
 from temper.lab.folder import LOOPBACK, Folder
 from workers.gateway import ranges
 from workers.gateway.images import ImageCache
-from workers.gateway.origin import Origin
+from workers.gateway.sources.http import Origin
 
 SPARE_MIB = 64
 

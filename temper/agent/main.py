@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from temper.agent.link import Dismissed, Link, OutOfStep
-from temper.agent.orders import carry_out, look_at
+from temper.agent.orders import carry_out, content_of
 from temper.agent.platform import Platform
 
 PROTOCOL = 1
@@ -25,7 +25,7 @@ def run(platform: Platform, link: Link) -> None:
 def _serve(platform: Platform, link: Link) -> None:
     """Returns if the disks have changed before any order, so that they are reported afresh."""
     identity, found = platform.identity(), platform.disks()
-    disks = [disk | {"content": look_at(platform, disk["path"])} for disk in found]
+    disks = [disk | {"content": content_of(platform, disk["path"])} for disk in found]
     for disk in disks:
         link.log.say(f"Found {disk['path']}: {disk['size']} bytes, {disk['content']['state']}")
     link.call("POST", "/v1/agent/report", {"protocol": PROTOCOL, **identity, "disks": disks})

@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from temper.agent.partitions import partition_ids
+from temper.agent.gpt import header_of, partition_ids
 from temper.agent.platform import Device
 
 MIB = 2**20
@@ -74,6 +74,6 @@ def _read_stamp(device: Device, head: bytes) -> dict[str, Any]:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return {}
     # Another installer may leave the end of the disk alone. It will not leave the GPT's id, which is the install's.
-    if not known or (state == "Installed" and head[512 + 56 : 512 + 72] != install.bytes_le):
+    if not known or (state == "Installed" and header_of(head).disk_id != install.bytes_le):
         return {}
     return {"install": str(install), "state": state}

@@ -1,1 +1,1 @@
-"""One module for each way to reach a BMC, boot a server or configure a system."""
+"""One package for each seam: talking to a BMC, booting the agent, first-boot data, and running Ansible."""

@@ -9,7 +9,8 @@ from collections.abc import Callable
 import pycdlib
 
 from temper.agent.disks import EFI_SYSTEM, LINUX_DATA
-from temper.agent.partitions import SECTOR, Partition
+from temper.agent.gpt import SECTOR
+from temper.agent.partitions import Partition
 from temper.agent.stamp import MIB
 from temper.lab import tools
 from temper.lab.folder import Folder

@@ -12,7 +12,7 @@ from rich.console import Console
 
 from temper.agent import main as agent
 from temper.agent import stamp, stream
-from temper.agent.partitions import partition_ids
+from temper.agent.gpt import partition_ids
 from temper.api.base import FINALIZER, ID, Metadata, Resource
 from temper.api.core import ConfigMap, Secret
 from temper.api.reports import CachedImage, FirstBoot, Order

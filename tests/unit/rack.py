@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import pytest
 
-from temper.drivers.bmc.redfish import Access, Bmc, dell, line
+from temper.drivers.bmc import Access
+from temper.drivers.bmc.redfish import Bmc, dell, line
 from temper.lab import credentials
 from temper.lab.folder import Folder
 from temper.lab.rack import bmc

@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from temper.agent import first_boot, stream
+from temper.agent.gpt import MAX_PARTITIONS, partition_ids
 from temper.agent.link import OutOfStep, as_sent
 from temper.agent.linux.inventory import Seen, describe
 from temper.agent.log import LINE_LENGTH, LINES
 from temper.agent.orders import carry_out
-from temper.agent.partitions import MAX_PARTITIONS, partition_ids
 from temper.agent.stamp import MAGIC, MIB, STAMP_BYTES, examine, stamp_offset, write_stamp
 from temper.api.reports import AgentReport, Content, Disk, FirstBoot, Order, OrderResult
 from temper.clients.tokens import Grant, Purpose, Signer

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from temper.agent.partitions import partition_ids
+from temper.agent.gpt import partition_ids
 from temper.agent.stream import blocks
 from temper.api.base import digest
 from temper.api.machine_class import Image
@@ -24,7 +24,7 @@ from temper.rules.images.pins import without_query
 from workers.gateway import metrics
 from workers.gateway.bootable import Unsupported
 from workers.gateway.convert import check_size, convert
-from workers.gateway.origin import Origin
+from workers.gateway.sources import ImageSource
 
 PATIENCE_SECONDS = 5
 # After a fetch has failed, the next waits this many times as long as that one took.
@@ -76,11 +76,11 @@ class _Fetch:
 class ImageCache:
     """Its limit covers the fetches under way too. An image that took a login is kept apart, for that login alone."""
 
-    def __init__(self, folder: Path, limit: int, origin: Origin) -> None:
+    def __init__(self, folder: Path, limit: int, source: ImageSource) -> None:
         self._folder = folder
         self._limit = limit
         self._step = limit // 1000  # room is taken a little ahead, since each taking lists the folder
-        self._origin = origin
+        self._source = source
         self._fetches: dict[Path, _Fetch] = {}
         self._readers: Counter[Path] = Counter()
         # Not the loop's own few threads, which read for every server that is booting.
@@ -93,7 +93,7 @@ class ImageCache:
 
     async def cache(self, image: Image, login: str | None = None, asker: Asker | None = None) -> CachedImage:
         """Fetches once, however many ask. If that takes long, it raises and goes on in the background."""
-        checksum = await self._origin.checksum_of(image, login)
+        checksum = await self._source.checksum_of(image, login)
         entry = self._entry(image.url, checksum, login)
         if _is_whole(entry):
             metrics.CACHE_HITS.inc()
@@ -106,7 +106,7 @@ class ImageCache:
         """Also tells what is published now. A checksum file that is out of reach takes nothing from the pin."""
         published = None
         with contextlib.suppress(Blocked):
-            published = await self._origin.checksum_of(image, login)
+            published = await self._source.checksum_of(image, login)
         if published not in (None, pinned) and not _is_whole(self._entry(image.url, pinned, login)):
             raise Polling(Reason.IMAGE_MOVED_ON, f"The image has moved on to {published}.")
         cached = await self.cache(image.model_copy(update={"checksum": pinned}), login, asker)
@@ -190,7 +190,7 @@ class ImageCache:
         await asyncio.to_thread(self._folder.mkdir, parents=True, exist_ok=True)  # it may be lost at any time
         with tempfile.TemporaryDirectory(dir=self._folder, suffix=".partial") as scratch:
             download, built = Path(scratch, "download"), Path(scratch, "built")
-            await self._origin.download(fetch.url, fetch.checksum, fetch.login, download, on_progress)
+            await self._source.download(fetch.url, fetch.checksum, fetch.login, download, on_progress)
             fetch.converting = True
             await asyncio.to_thread(built.mkdir)
             size, content = await self._convert(fetch, download, built / _STREAM)

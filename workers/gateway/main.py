@@ -15,8 +15,8 @@ from temper.runtime.settings import GatewaySettings
 from workers.gateway.certificate import Certificate
 from workers.gateway.images import ImageCache
 from workers.gateway.listener import listening
-from workers.gateway.origin import Origin
 from workers.gateway.routes import Routes
+from workers.gateway.sources import open_image_source
 
 log = structlog.get_logger()
 
@@ -27,10 +27,10 @@ async def serve(settings: GatewaySettings) -> None:
     # A look-up of a name whose DNS is silent holds a thread, and so does each read of an ISO or an image.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
     certificate, iso = Certificate(settings), BootIso(settings.boot_iso)
-    async with await Kube.connect() as kube, Origin(settings.image_ca_file, settings.destinations()) as origin:
+    async with await Kube.connect() as kube, open_image_source(settings) as source:
         kube.keep_to(settings.served_namespaces)
         try:
-            images = ImageCache(settings.cache_dir, size_in_bytes(settings.cache_size), origin)
+            images = ImageCache(settings.cache_dir, size_in_bytes(settings.cache_size), source)
         except OSError as error:
             raise UserError(f"Cannot use {settings.cache_dir}: {error.strerror}. Correct --cache-dir.") from None
         routes = Routes(kube, settings.signer(), images, iso, certificate.contact)

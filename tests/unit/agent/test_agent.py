@@ -12,7 +12,8 @@ import pytest
 from rich.console import Console
 
 from temper.agent import stream
-from temper.agent.disks import Refused, erase_install, write_install
+from temper.agent.disks import Refused
+from temper.agent.layouts.one_disk import OneDisk
 from temper.agent.link import OutOfStep
 from temper.agent.orders import carry_out
 from temper.agent.partitions import partitions
@@ -96,11 +97,11 @@ def write(machine, image, arrives=None):
 
     sent, digest = streamed(image)
     order = {"disk": machine.path, "install": INSTALL, "image": {"size": len(image), "content": digest}}
-    write_install(machine, machine, order, b"a secret", io.BytesIO(streamed(arrives)[0] if arrives else sent).read)
+    OneDisk(machine, machine, order).write(b"a secret", io.BytesIO(streamed(arrives)[0] if arrives else sent).read)
 
 
 def erase(machine):
-    erase_install(machine, machine, {"disk": machine.path, "install": INSTALL, "whole": True})
+    OneDisk(machine, machine, {"disk": machine.path, "install": INSTALL, "whole": True}).erase()
 
 
 def stamp(disk):

@@ -8,9 +8,9 @@ import pytest
 from temper.api.problems import Blocked
 from temper.clients.gateway import Gateway
 from temper.clients.tokens import Signer
+from temper.drivers.bmc import BootDevice
 from temper.lab.rack.quirks import QUIRKS
 from temper.lab.rack.server import FAULTS
-from temper.state.operation import BootSource
 from tests.support import ROOT, eventually, serving
 from tests.vendors import VENDORS
 
@@ -37,8 +37,8 @@ def iso():
         yield asyncio.run(url_at(origin))
 
 
-def start(bmc, source):
-    bmc.boot_once_from(source)
+def start(bmc, device):
+    bmc.boot_once_from(device)
     bmc.power_on()
     assert bmc.read_power() == "On"
 
@@ -57,14 +57,14 @@ def test_a_server_boots_the_agent_and_then_its_disk(rack, iso, faults):
         assert bmc.hardware().uuid == server.uuid
         for _ in range(2):  # as after an attempt that was cut short
             bmc.insert(iso)
-            bmc.boot_once_from(BootSource.AGENT)
+            bmc.boot_once_from(BootDevice.CD)
         bmc.power_on()
         bmc.power_on()
         server.boot_entry = "the agent's"
         stop(bmc, server)
         bmc.eject()
         assert server.media is None
-        start(bmc, BootSource.DISK)
+        start(bmc, BootDevice.DISK)
     assert (server.booted, server.boot_mode) == (["agent", "disk"], "UEFI")
     assert (server.counts["boots"], server.counts["failedLogins"], server.counts["sessions"]) == (2, 0, 0)
 
@@ -83,7 +83,7 @@ def test_a_host_can_name_the_target_that_is_its_virtual_cd(rack, iso, target, bo
     server = rack.server("supermicro-plain-cd")
     with rack.visit(server, cd_boot_target=target) as bmc:
         bmc.insert(iso)
-        start(bmc, BootSource.AGENT)
+        start(bmc, BootDevice.CD)
     assert server.booted == [booted]
 
 
@@ -97,7 +97,7 @@ def test_a_dell_is_never_sent_a_boot_mode(rack):
     server = rack.server("dell-no-boot-mode")
     server.boot_mode = "Legacy"
     with rack.visit(server) as bmc:
-        bmc.boot_once_from(BootSource.DISK)
+        bmc.boot_once_from(BootDevice.DISK)
     assert server.boot_override == "Hdd"
 
 

@@ -7,7 +7,8 @@ import pytest
 import requests
 
 from temper.api.problems import Blocked, Superseded
-from temper.drivers.bmc.redfish import Bmc, LoginRefused, Sessions, wire
+from temper.drivers.bmc import LoginRefused
+from temper.drivers.bmc.redfish import Bmc, Sessions, wire
 from temper.drivers.bmc.redfish import sessions as kept
 from tests.support import eventually
 from workers import slots

@@ -8,8 +8,8 @@ import time
 import pytest
 
 from temper.api.problems import Blocked
-from temper.drivers.bmc.redfish import Access, Bmc, Sessions, wire
-from temper.state.operation import BootSource
+from temper.drivers.bmc import Access, BootDevice
+from temper.drivers.bmc.redfish import Bmc, Sessions, wire
 from tests.support import serving
 from tests.unit.builders import UUID
 
@@ -97,7 +97,7 @@ def test_a_boot_override_that_did_not_stick_is_noticed(reverted):
     shown = {"Target": "Cd", "Enabled": "Once", "Mode": "UEFI"} | reverted
     boot = {f"BootSourceOverride{name}": value for name, value in shown.items()}
     with connected((200, {}), Boot=boot) as (bmc, _), pytest.raises(Blocked, match="does not show it"):
-        bmc.boot_once_from(BootSource.AGENT)
+        bmc.boot_once_from(BootDevice.CD)
 
 
 def test_an_error_that_quotes_the_password_is_redacted():

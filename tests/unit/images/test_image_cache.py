@@ -27,7 +27,7 @@ from tests.support import needs_qemu_img, serving, to_qcow2
 from workers.gateway import convert, images
 from workers.gateway.convert import zstd
 from workers.gateway.images import ImageCache
-from workers.gateway.origin import Origin
+from workers.gateway.sources.http import Origin
 
 _SPARSE = random.Random(0).randbytes(25000).ljust(9 * MIB, b"\0") + b"middle".ljust(7 * MIB + 512, b"\0")
 DISK = partitioned(_SPARSE, WITH_EFI.replace("start=1MiB", "start=9MiB"))

@@ -11,10 +11,11 @@ from temper.api.machine_class import MachineClassSpec
 from temper.api.meta_data import SET_BY_TEMPER
 from temper.api.problems import Blocked
 from temper.clients.tokens import Signer, join_token_id
+from temper.drivers.firstboot.nocloud import seed_files
 from temper.state.record import Install
 from tests.support import ROOT
 from tests.unit.builders import MACHINE, class_snapshot, host
-from workers.gateway.seed import meta_data, seed_files
+from workers.gateway.seed import meta_data
 
 SIGNER = Signer(b"k" * 32)
 INSTALL = Install(id="install", state="Writing", since=now())

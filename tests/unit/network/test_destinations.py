@@ -17,13 +17,14 @@ from temper.api.problems import Blocked
 from temper.clients.kubeconfig import connect_with
 from temper.clients.kubernetes import KubeError
 from temper.clients.person import other_cluster
-from temper.drivers.bmc.redfish import Access, Bmc, Sessions
+from temper.drivers.bmc import Access
+from temper.drivers.bmc.redfish import Bmc, Sessions
 from temper.rules.network.destinations import Denied, Destinations
 from temper.runtime.guards import ReachSettings
 from tests.support import serving
 from tests.unit.test_users_files import kubeconfig
 from workers.gateway.images import ImageCache
-from workers.gateway.origin import Origin
+from workers.gateway.sources.http import Origin
 
 LINK_LOCAL, DENIED, NOT_ALLOWED = "is link-local", "is in --deny-hosts", "is not in --allow-hosts"
 LOOPBACK = "is loopback"

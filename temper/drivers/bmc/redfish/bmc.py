@@ -1,17 +1,16 @@
-"""One visit to a server's BMC: all that Temper reads from it and asks of it."""
+"""`BmcDriver` and `VirtualCd` over Redfish."""
 
 import contextlib
 from collections.abc import Callable
 
 from temper.api.host import Hardware, Power
+from temper.drivers.bmc.protocol import Access, BootDevice, VirtualCd
 from temper.drivers.bmc.redfish import boot, dell
 from temper.drivers.bmc.redfish.errors import Unsupported, translated
 from temper.drivers.bmc.redfish.line import Line
 from temper.drivers.bmc.redfish.media import Media
 from temper.drivers.bmc.redfish.sessions import Sessions
 from temper.drivers.bmc.redfish.system import System
-from temper.drivers.bmc.redfish.wire import Access
-from temper.state.operation import BootSource
 
 POWER_ON = ("On", "ForceOn")
 POWER_OFF = ("ForceOff",)
@@ -19,10 +18,7 @@ POWER_OFF = ("ForceOff",)
 
 class Bmc:
     def __init__(self, access: Access, redact: Callable[[str], str], sessions: Sessions | None = None) -> None:
-        """`redact` is applied to whatever the BMC says in an error: some quote the request.
-
-        Without `sessions`, the visit has a session of its own, which `close` ends.
-        """
+        """Without `sessions`, the visit has a session of its own, which `close` ends."""
         self._access = access
         self._redact = redact
         self._cleanup = contextlib.ExitStack()
@@ -32,7 +28,7 @@ class Bmc:
         self._cleanup.callback(self._line.hang_up)
 
     def connect(self) -> None:
-        """Reads identity and power. On a session that is already open, that is one request."""
+        """On a session that is already open, this takes one request."""
         with self._translated():
             self._system = System(self._line, self._access.address)
             self._media = Media(self._system)
@@ -47,8 +43,11 @@ class Bmc:
 
     @property
     def power(self) -> Power:
-        """As of the last read."""
         return self._system.power
+
+    @property
+    def virtual_cd(self) -> VirtualCd:
+        return self
 
     def read_power(self) -> Power:
         with self._translated():
@@ -60,7 +59,6 @@ class Bmc:
             return self._system.hardware()
 
     def check_fitness(self) -> None:
-        """That it offers all that an install needs. Only reads."""
         with self._translated():
             for names in (POWER_ON, POWER_OFF):
                 self._required_reset(names)
@@ -68,12 +66,9 @@ class Bmc:
             self._media.search_afresh()
 
     def doubts(self) -> list[str]:
-        """What it lacks that Temper can do without, or that it may only fail to list. No request is sent."""
         with self._translated():
             unasked = "It cannot ask the system to shut down, so its power will be cut."
             return [unasked] * (not self._offers("GracefulShutdown")) + boot.doubts(self._system)
-
-    # A power command returns once the BMC has accepted it. The caller watches for it to take effect.
 
     def power_on(self) -> None:
         with self._translated():
@@ -84,15 +79,14 @@ class Bmc:
             self._reset(self._required_reset(POWER_OFF), Power.OFF)
 
     def shut_down(self) -> bool:
-        """Asks the running system to power off. Returns False, with nothing sent, if the BMC cannot ask."""
         with self._translated():
             if offered := self._offers("GracefulShutdown"):
                 self._reset("GracefulShutdown", Power.OFF, Power.POWERING_OFF)
             return offered
 
-    def boot_once_from(self, source: BootSource) -> None:
+    def boot_once_from(self, device: BootDevice) -> None:
         with self._translated():
-            if source == BootSource.AGENT:
+            if device == BootDevice.CD:
                 boot.boot_once_from_cd(self._system, self._access.cd_boot_target)
             else:
                 boot.boot_once_from_disk(self._system)

@@ -10,10 +10,6 @@ from sushy.exceptions import HTTPError, SushyError
 from temper.api.problems import Blocked, Polling, Reason, Transient
 
 
-class LoginRefused(Exception):
-    """Not to be tried again with the same credentials: BMCs lock accounts."""
-
-
 class Misbehaved(Exception):
     """The BMC answered, and did not do what it should. The text completes "The BMC failed: "."""
 

@@ -9,7 +9,8 @@ from sushy.exceptions import HTTPError, raise_for_response
 
 from temper.api.base import Json
 from temper.api.problems import Superseded
-from temper.drivers.bmc.redfish.errors import LoginRefused, mentions
+from temper.drivers.bmc.protocol import LoginRefused
+from temper.drivers.bmc.redfish.errors import mentions
 from temper.drivers.bmc.redfish.login import Login
 from temper.drivers.bmc.redfish.sessions import Sessions
 

@@ -10,8 +10,9 @@ import requests
 from sushy.exceptions import HTTPError, raise_for_response
 
 from temper.api.base import Json
-from temper.drivers.bmc.redfish.errors import NO_ANSWER, ODD_ANSWER, LoginRefused, Misbehaved, Unsupported, mentions
-from temper.drivers.bmc.redfish.wire import Access, Wire
+from temper.drivers.bmc.protocol import Access, LoginRefused
+from temper.drivers.bmc.redfish.errors import NO_ANSWER, ODD_ANSWER, Misbehaved, Unsupported, mentions
+from temper.drivers.bmc.redfish.wire import Wire
 from temper.rules.network.destinations import Denied
 
 ROOT = "/redfish/v1/"

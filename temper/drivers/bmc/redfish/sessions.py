@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
 
+from temper.drivers.bmc.protocol import Access
 from temper.drivers.bmc.redfish.login import Login
-from temper.drivers.bmc.redfish.wire import Access, Wire, origin_of
+from temper.drivers.bmc.redfish.wire import Wire, origin_of
 from temper.rules.network.destinations import USUAL, Destinations
 
 IDLE_SECONDS = 300

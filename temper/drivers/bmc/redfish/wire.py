@@ -6,14 +6,13 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from urllib.parse import urljoin, urlsplit
 
 import requests
 import urllib3
 
 from temper.api.base import Json
-from temper.api.host import CdBootTarget
+from temper.drivers.bmc.protocol import Access
 from temper.drivers.bmc.redfish import metrics
 from temper.drivers.bmc.redfish.errors import Misbehaved, Unsupported
 from temper.drivers.bmc.redfish.guard import GuardedAdapter
@@ -28,16 +27,6 @@ MAX_REDIRECTS = 3
 HEADERS = {"Accept": "application/json", "Accept-Encoding": "identity", "Connection": "close", "OData-Version": "4.0"}
 
 urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)  # only where a Host has asked for that
-
-
-@dataclass(frozen=True)
-class Access:
-    address: str
-    username: bytes = field(repr=False)
-    password: bytes = field(repr=False)
-    ca: bytes | None = field(repr=False)
-    verify: bool
-    cd_boot_target: CdBootTarget | None = None
 
 
 def origin_of(url: str) -> str:

@@ -1,4 +1,4 @@
-"""Fetches images and checksum files from where they are published."""
+"""The `ImageSource` for images and checksum files that are published over HTTP or HTTPS."""
 
 import asyncio
 import contextlib
@@ -93,7 +93,6 @@ class Origin:
     async def download(
         self, url: str, checksum: str, login: str | None, target: Path, on_progress: Callable[[int, int], None]
     ) -> None:
-        """`on_progress` gets the bytes received and the least that there will be, and may raise to stop."""
         algorithm = checksum.partition(":")[0]
         hasher = hashlib.new(algorithm)
         with target.open("wb") as file:

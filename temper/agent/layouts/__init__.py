@@ -1,0 +1,27 @@
+"""How an install lies on the server's disks. `open_root` chooses the layout."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
+
+from temper.agent.layouts.one_disk import OneDisk
+from temper.agent.platform import Platform
+
+
+class RootLayout(Protocol):
+    """The disks that one order names. Each method may be cut short at any byte and done again, or raise `Refused`."""
+
+    def write(self, seed: bytes, read: Callable[[int], bytes]) -> dict[str, str]:
+        """Leaves a stamped system that boots. `read` gives the image's stream. Returns how each disk was erased."""
+
+    def erase(self) -> dict[str, str]:
+        """Returns how each disk was erased."""
+
+    def add_boot_entry(self) -> None:
+        """Has the firmware start the system that is already written."""
+
+
+@contextlib.contextmanager
+def open_root(platform: Platform, order: dict[str, Any]) -> Iterator[RootLayout]:
+    with platform.open(order["disk"]) as device:
+        yield OneDisk(platform, device, order)

@@ -1,0 +1,13 @@
+"""The order AddBootEntry: has the firmware start a system that is already on the disk."""
+
+from typing import Any
+
+from temper.agent.layouts import open_root
+from temper.agent.link import Link
+from temper.agent.platform import Platform
+
+
+def run(platform: Platform, link: Link, order: dict[str, Any]) -> dict[str, str]:
+    with open_root(platform, order) as root:
+        root.add_boot_entry()
+    return {}

@@ -1,0 +1,15 @@
+"""The order Write: installs the image and the first-boot data, which both come from the gateway."""
+
+import contextlib
+from typing import Any
+
+from temper.agent.layouts import open_root
+from temper.agent.link import Download, Link
+from temper.agent.platform import Platform
+
+
+def run(platform: Platform, link: Link, order: dict[str, Any]) -> dict[str, str]:
+    with open_root(platform, order) as root:
+        seed = link.call("GET", "/v1/agent/seed")
+        with contextlib.closing(Download(link)) as image:
+            return root.write(seed, image.read)

@@ -1,0 +1,79 @@
+"""What Temper needs of a BMC, whichever protocol the BMC speaks."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Protocol
+
+from temper.api.host import CdBootTarget, Hardware, Power
+
+
+@dataclass(frozen=True)
+class Access:
+    address: str
+    username: bytes = field(repr=False)
+    password: bytes = field(repr=False)
+    ca: bytes | None = field(repr=False)
+    verify: bool
+    cd_boot_target: CdBootTarget | None = None
+
+
+class LoginRefused(Exception):
+    """Not to be tried again with the same credentials: BMCs lock accounts."""
+
+
+class BootDevice(Enum):
+    CD = auto()
+    DISK = auto()
+
+
+class VirtualCd(Protocol):
+    def insert(self, url: str) -> None:
+        """Replaces whatever is in the drive."""
+
+    def eject(self) -> None: ...
+
+    def eject_from(self, origin: str) -> None:
+        """Ejects only an image whose URL begins with `origin`."""
+
+
+class BmcDriver(Protocol):
+    """One visit to one server's BMC, from `connect` to `close`.
+
+    A method that sends a request blocks, so call it from a thread. It raises `LoginRefused` or a kind of `Blocked`.
+    A power command returns once the BMC has accepted it, and the caller watches for it to take effect.
+    """
+
+    def connect(self) -> None:
+        """Logs in, and reads `uuid` and `power`."""
+
+    def close(self) -> None:
+        """Does not wait for the BMC. A thread that is still in another method sends no further request."""
+
+    @property
+    def uuid(self) -> str: ...
+
+    @property
+    def power(self) -> Power:
+        """As of the last read."""
+
+    @property
+    def virtual_cd(self) -> VirtualCd: ...
+
+    def read_power(self) -> Power: ...
+
+    def hardware(self) -> Hardware: ...
+
+    def check_fitness(self) -> None:
+        """Raises unless the BMC offers all that an install needs. It only reads."""
+
+    def doubts(self) -> list[str]:
+        """Warnings for `temper doctor`, about what may not stop an install. No request is sent."""
+
+    def power_on(self) -> None: ...
+
+    def power_off(self) -> None: ...
+
+    def shut_down(self) -> bool:
+        """Asks the running system to power off. Returns False, with nothing sent, if the BMC cannot ask."""
+
+    def boot_once_from(self, device: BootDevice) -> None: ...

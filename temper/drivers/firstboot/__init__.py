@@ -1,0 +1,19 @@
+"""The form in which an installed system finds its first-boot data. `first_boot_format` chooses it."""
+
+from typing import Protocol
+
+from temper.api.base import Json
+from temper.drivers.firstboot.nocloud import NoCloud
+
+
+class FirstBootFormat(Protocol):
+    def render(self, meta: Json, network: Json | None, user_data: bytes, call: dict[str, str]) -> bytes:
+        """The content of the first-boot partition, which the agent writes as it is.
+
+        `meta` has cloud-init's keys, and `network` is in netplan's version 2 form. `user_data` must reach the system
+        unchanged. The system must also be made to call the gateway, with the settings in `call`, once it is up.
+        """
+
+
+def first_boot_format() -> FirstBootFormat:
+    return NoCloud()

@@ -1,0 +1,51 @@
+"""cloud-init's NoCloud format: an ISO 9660 file system with the label CIDATA."""
+
+import inspect
+import io
+import json
+import re
+
+import pycdlib
+
+from temper.agent import first_boot
+from temper.api.base import Json
+
+
+class NoCloud:
+    def render(self, meta: Json, network: Json | None, user_data: bytes, call: dict[str, str]) -> bytes:
+        return _as_iso(seed_files(meta, network, user_data, call))
+
+
+def seed_files(meta: Json, network: Json | None, user_data: bytes, call: dict[str, str]) -> dict[str, bytes]:
+    files = {
+        "meta-data": _as_yaml(meta),
+        "user-data": user_data,
+        # Vendor data runs beside the user's own, which so stays untouched.
+        "vendor-data": first_boot.script(inspect.getsource(first_boot), call).encode(),
+    }
+    if network:
+        files["network-config"] = _as_yaml(network)
+    return files
+
+
+def _as_yaml(document: Json) -> bytes:
+    """JSON, which leaves no text a way to be read as anything else, but with YAML's escape past U+FFFF.
+
+    cloud-init's parser does not join JSON's surrogate pairs, and its older releases refuse such characters unescaped.
+    """
+
+    def escape(found: re.Match[str]) -> str:
+        code = ord(found[0])
+        return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
+
+    return re.sub(r"[^ -~]", escape, json.dumps(document, ensure_ascii=False)).encode()
+
+
+def _as_iso(files: dict[str, bytes]) -> bytes:
+    iso = pycdlib.PyCdlib()
+    iso.new(vol_ident="CIDATA", joliet=3, rock_ridge="1.09")
+    for number, (name, content) in enumerate(files.items()):
+        iso.add_fp(io.BytesIO(content), len(content), f"/FILE{number}.;1", rr_name=name, joliet_path=f"/{name}")
+    image = io.BytesIO()
+    iso.write_fp(image)
+    return image.getvalue()
