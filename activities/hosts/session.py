@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import ssl
+import tempfile
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -49,12 +50,16 @@ def _without_line_end(saved: bytes) -> bytes:
 
 
 def _certificates(saved: bytes) -> bytes:
-    text = as_text(saved).encode("ascii", errors="ignore")  # bundles have comments in any language
-    try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text.decode())
-    except (ssl.SSLError, ValueError):
-        raise ValueError("holds no certificate in PEM form") from None
-    return text
+    pem = as_text(saved).encode()
+    # Through a file, since `cadata` takes only ASCII, and bundles have comments in any language.
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
+        file.write(pem)
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        with contextlib.suppress(ssl.SSLError):
+            tls.load_verify_locations(file.name)
+    if not tls.cert_store_stats()["x509"]:
+        raise ValueError("holds no certificate in PEM form")
+    return pem
 
 
 def distrust(record: HostRecord) -> None:
