@@ -25,7 +25,7 @@ from temper.state.record import HostFacts
 from temper.state.work import Job
 
 POWER_SECONDS = 30
-SHUTDOWN_LOOK_SECONDS = 3
+SHUTDOWN_POLL_SECONDS = 3
 
 T = TypeVar("T")
 
@@ -49,7 +49,7 @@ class Control:
         if move != Move.NOTHING and source == BootSource.AGENT:
             await require_proof(server, self.power)
         if move != Move.NOTHING:
-            await take_power_permit(server)  # so that one that must wait costs its BMC no commands
+            await take_power_permit(server)  # first, so that a server that must wait gets no BMC commands
         if move == Move.RESTART:
             await self.power_off()
         if source == BootSource.DISK:
@@ -59,11 +59,11 @@ class Control:
         if move != Move.NOTHING:
             device = self._agent_boot.device if source == BootSource.AGENT else BootDevice.DISK
             await self._command(lambda: self._bmc.boot_once_from(device))
-            await renew_power_permit(server)  # all that may have taken longer than the turn
+            await renew_power_permit(server)  # the commands above may have outlasted the permit
             if move != Move.FINISH_START:
                 await self._record_start(source)
             if store := server.scope.store:
-                await store.note_writes()  # no snapshot from before this boot may pass for the present
+                await store.note_writes()  # so that a restore of a snapshot from before this boot is noticed
             await self._command(self._bmc.power_on)
         came_on = move == Move.NOTHING or await self._observe(Power.ON, Power.POWERING_ON)
 
@@ -86,13 +86,13 @@ class Control:
                 if not await self._command(self._bmc.shut_down):
                     return
             except Transient:
-                pass  # it may have arrived; if not, the wait is only a delay
+                pass  # the request may have arrived, and if not, waiting only delays the power cut
             await self._record(lambda _, operation: setattr(operation, "shutdown", now()))
         assert self._server.operation.shutdown
         left = seconds - (now() - self._server.operation.shutdown).total_seconds()
         if (
-            not await self._observe(Power.OFF, seconds=min(left, SHUTDOWN_LOOK_SECONDS))
-            and left > SHUTDOWN_LOOK_SECONDS
+            not await self._observe(Power.OFF, seconds=min(left, SHUTDOWN_POLL_SECONDS))
+            and left > SHUTDOWN_POLL_SECONDS
         ):
             message = f"The system has been asked to shut down, and has {seconds:g}s before its power is cut."
             raise Polling(Reason.AWAITING_SHUTDOWN, message)
@@ -173,7 +173,7 @@ class Control:
 
 @contextlib.asynccontextmanager
 async def control(server: Server) -> AsyncIterator[Control]:
-    """Only by a way that the Host's own workflow has checked, so a wrong password is never tried twice."""
+    """Uses only credentials that the Host's workflow has checked, so a wrong password is never tried twice."""
     scope, host, facts = server.scope, server.host, server.facts
     if server.job.type == "Deprovision" and await login_is_gone(scope, host):
         raise Superseded("There is no way left to reach the BMC.")

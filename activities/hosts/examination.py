@@ -15,7 +15,7 @@ from temper.state.work import Ref
 
 @defn
 async def answer(scope: Scope, site: str) -> None:
-    """That it runs shows that its queue has a worker."""
+    """Does nothing: its completion shows that the site's task queue has a worker."""
 
 
 @defn

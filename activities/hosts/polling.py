@@ -20,14 +20,14 @@ KEPT_SECONDS = 900
 
 
 @dataclass(frozen=True)
-class _Way:
+class _CachedAccess:
     host: Host
     credentials: Credentials
     read_at: float
 
 
-_ways: dict[Ref, _Way] = {}
-"""So that a reading costs Kubernetes one request and not four. The Record says whether a way is still the right one."""
+_cache: dict[Ref, _CachedAccess] = {}
+"""Saves reading the Host and its Secrets at each poll. An entry is valid while the Record has its version."""
 
 
 @defn
@@ -35,8 +35,8 @@ async def poll_power(scope: Scope, round_: PowerRound) -> list[Ref] | None:
     """Returns the Hosts that could not be read."""
     slots = asyncio.Semaphore(BMCS_AT_ONCE)
     unread = []
-    for ref in [ref for ref, way in _ways.items() if time.monotonic() - way.read_at > KEPT_SECONDS]:
-        del _ways[ref]
+    for ref in [ref for ref, cached in _cache.items() if time.monotonic() - cached.read_at > KEPT_SECONDS]:
+        del _cache[ref]
 
     async def poll(ref: Ref) -> None:
         async with slots:
@@ -51,37 +51,35 @@ async def poll_power(scope: Scope, round_: PowerRound) -> list[Ref] | None:
 
 async def _poll(scope: Scope, ref: Ref) -> None:
     record = await scope.records.get(HostRecord, ref.namespace, ref.name)
-    if record is None or not is_polled(record.spec) or (way := await _way_to(scope, ref, record)) is None:
+    if record is None or not is_polled(record.spec) or (cached := await _checked_access(scope, ref, record)) is None:
         return
-    facts, host = record.spec, way.host
+    facts, host = record.spec, cached.host
     assert facts.hardware
     try:
-        async with visit(scope, host, record, way.credentials) as bmc:
+        async with visit(scope, host, record, cached.credentials) as bmc:
             same_server, power = bmc.uuid == facts.hardware.uuid, bmc.power
     except Polling:
-        await scope.records.update(record, distrust)  # the Host's workflow reports it, and alone keeps trying
+        await scope.records.update(record, distrust)  # so that only the Host's workflow reports and retries
         raise
-    if power in UP and not (
-        facts.claim or facts.hold
-    ):  # whether that calls for a hold depends on the spec as it is now
+    # Whether a free server that is on must be held depends on the Host's spec, and the cached one may be old.
+    if power in UP and not (facts.claim or facts.hold):
         host = await scope.kube.get(Host, ref.namespace, ref.name) or host
 
     def note(record: HostRecord) -> None:
         latest = record.spec
-        if (latest.epoch, latest.power) == (facts.epoch, facts.power) and is_polled(
-            latest
-        ):  # else another knows better
+        # If the Record has changed since the BMC was read, its writer knows more than this reading does.
+        if (latest.epoch, latest.power) == (facts.epoch, facts.power) and is_polled(latest):
             note_reading(host, latest, power, now())
 
     await scope.records.update(record, note if same_server else distrust)
 
 
-async def _way_to(scope: Scope, ref: Ref, record: HostRecord) -> _Way | None:
-    """Only one that the Host's own workflow has checked, so a wrong password is never tried twice."""
-    way = _ways.get(ref)
-    if way is None or way.credentials.version != record.spec.access:
+async def _checked_access(scope: Scope, ref: Ref, record: HostRecord) -> _CachedAccess | None:
+    """Only credentials that the Host's workflow has checked, so a wrong password is never tried twice."""
+    cached = _cache.get(ref)
+    if cached is None or cached.credentials.version != record.spec.access:
         host = await scope.kube.get(Host, ref.namespace, ref.name)
         if host is None or not own_facts(host, record.spec):
             return None
-        way = _ways[ref] = _Way(host, await read_credentials(scope, host), time.monotonic())
-    return way if way.credentials.version == record.spec.access else None
+        cached = _cache[ref] = _CachedAccess(host, await read_credentials(scope, host), time.monotonic())
+    return cached if cached.credentials.version == record.spec.access else None

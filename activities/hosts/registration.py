@@ -21,7 +21,7 @@ from temper.state.work import Ref
 
 @defn
 async def register_host(scope: Scope, ref: Ref) -> None:
-    """Visits the BMC only if the way to it has changed, or a person has decided something."""
+    """Visits the BMC only if its address or Secrets have changed, or a person has decided something."""
     host, record = await asyncio.gather(
         scope.kube.get(Host, ref.namespace, ref.name), scope.records.get(HostRecord, ref.namespace, ref.name)
     )
@@ -37,7 +37,7 @@ async def register_host(scope: Scope, ref: Ref) -> None:
     if record.spec.access != credentials.version:
         record = await scope.records.update(record, distrust)
     if record.spec.access is None or new_request(host, record.spec):
-        record = await _look_at_server(scope, host, record, credentials)
+        record = await _read_server(scope, host, record, credentials)
     if REQUEST in host.metadata.annotations:
         await acknowledge(scope.kube, host)
     if host.deleting and record.spec.claim:
@@ -45,13 +45,13 @@ async def register_host(scope: Scope, ref: Ref) -> None:
         raise Waiting(Reason.HOST_IN_USE, f"Machine {machine} still has this Host.", "Delete that machine.")
 
 
-async def _look_at_server(scope: Scope, host: Host, record: HostRecord, credentials: Credentials) -> HostRecord:
+async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials: Credentials) -> HostRecord:
     epoch, pinned, request = record.spec.epoch, record.spec.hardware, new_request(host, record.spec)
     async with visit(scope, host, record, credentials) as bmc:
         if pinned and bmc.uuid != pinned.uuid and not (request and request.action == "replace"):
             raise Polling.of(wrong_server(host, pinned, bmc.uuid))
         hardware, power = await asyncio.to_thread(bmc.hardware), bmc.power
-        if record.spec.claim is None:  # a machine must still be able to leave, should a licence have lapsed
+        if record.spec.claim is None:  # a machine must stay deletable, even if a licence has lapsed
             await asyncio.to_thread(bmc.check_fitness)
         if may_hold_forgotten_iso(record.spec):
             await asyncio.to_thread(agent_boot_for(bmc, scope.gateway).detach_forgotten)

@@ -22,7 +22,7 @@ from temper.state.record import HostRecord
 @dataclass(frozen=True)
 class Credentials:
     access: Access
-    # Both are made of the Secrets' versions. A digest of their values would let a password be guessed.
+    # These two digest the Secrets' versions, since a digest of their values would let a password be guessed.
     login_version: str
     version: str
 
@@ -45,7 +45,7 @@ async def read_credentials(scope: Scope, host: Host) -> Credentials:
 
 
 def _without_line_end(saved: bytes) -> bytes:
-    # `echo` and editors add one, and it would cost a failed login.
+    # `echo` and editors add a line end, which would cost a failed login.
     return as_text(saved).rstrip("\r\n").encode()
 
 
@@ -57,13 +57,13 @@ def _certificates(saved: bytes) -> bytes:
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         with contextlib.suppress(ssl.SSLError):
             tls.load_verify_locations(file.name)
-    if not tls.cert_store_stats()["x509"]:
-        raise ValueError("holds no certificate in PEM form")
-    return pem
+            if tls.cert_store_stats()["x509"]:  # a file with only a revocation list loads too
+                return pem
+    raise ValueError("holds no certificate in PEM form")
 
 
 def distrust(record: HostRecord) -> None:
-    """No machine claims or commands the server until the way to it has been checked again."""
+    """No machine claims or commands the server until its BMC's address and login have been checked again."""
     record.spec.access = None
 
 
@@ -99,5 +99,5 @@ async def _connect(scope: Scope, bmc: BmcDriver, record: HostRecord) -> None:
         await asyncio.to_thread(bmc.connect)
     except Polling as error:
         if error.problem.reason in (Reason.BMC_UNREACHABLE, Reason.ADDRESS_DENIED):
-            await scope.records.update(record, distrust)  # the Host's workflow reports it, and alone keeps trying
+            await scope.records.update(record, distrust)  # so that only the Host's workflow reports and retries
         raise

@@ -52,16 +52,16 @@ def _data_on(device: Device) -> set[tuple[int, int]]:
 
 
 def _clear_signatures(platform: Platform, device: Device, path: str, spared: int) -> None:
-    for each in partitions(platform, path):
-        edge = min(EDGE, each.size)
-        _zero(device, each.offset, each.offset + edge, spared)
-        _zero(device, each.offset + each.size - edge, each.offset + each.size, spared)
+    for partition in partitions(platform, path):
+        edge = min(EDGE, partition.size)
+        _zero(device, partition.offset, partition.offset + edge, spared)
+        _zero(device, partition.offset + partition.size - edge, partition.offset + partition.size, spared)
     device.sync()  # once the table is gone, nobody can find the partitions again
     _clear_ends(device, spared)
 
 
 def _clear_ends(device: Device, spared: int) -> None:
-    """At the far end that takes in all the first-boot data."""
+    """What is cleared at the disk's end includes the whole first-boot partition."""
     _zero(device, max(first_boot_offset(device.size), 0), device.size, spared)
     _zero(device, 0, EDGE, spared)
     device.sync()
@@ -139,7 +139,7 @@ def _ata_secure_erase(platform: Platform, path: str) -> str | None:
     if "supported" not in security or "frozen" in security:
         return None
     as_user = ("hdparm", "--user-master", "u")
-    if "enabled" not in security:  # if it is, a power cut may have left it so
+    if "enabled" not in security:  # a power cut in an earlier erase may have left the password set
         platform.run(*as_user, "--security-set-pass", ATA_PASSWORD, path)
     command = "--security-erase-enhanced" if "supported: enhanced erase" in security else "--security-erase"
     try:

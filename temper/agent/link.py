@@ -48,7 +48,7 @@ class Link:
             time.sleep(RETRY_SECONDS)
 
     def send_log(self) -> None:
-        """If it has news. It tries once: no work waits for the log."""
+        """Sends the log if it has changed. It tries only once, so that no work waits for the log."""
         with self._sending, contextlib.suppress(*_NETWORK, Refused, Dismissed):
             if (lines := self.log.tail()) != self._sent:
                 with self.open("PUT", "/v1/agent/log", {"lines": lines}):
@@ -97,7 +97,7 @@ class Download:
                 if len(data := self._response.read(length)) == length:
                     self._offset += length
                     return data
-                if self._response.length == 0:  # it has ended, and not for want of a connection
+                if self._response.length == 0:  # the whole body has arrived, so the stream itself is short
                     raise Damaged
             self.close()
             time.sleep(RETRY_SECONDS)

@@ -24,11 +24,11 @@ def partitions(platform: Platform, path: str) -> list[Partition]:
     sector = table["sectorsize"]
     return [
         Partition(
-            number=int(each["node"].removeprefix(path).lstrip("-part")),
-            offset=each["start"] * sector,
-            size=each["size"] * sector,
-            type=each["type"],
-            name=each.get("name", ""),
+            number=int(entry["node"].removeprefix(path).lstrip("-part")),
+            offset=entry["start"] * sector,
+            size=entry["size"] * sector,
+            type=entry["type"],
+            name=entry.get("name", ""),
         )
-        for each in table.get("partitions", [])
+        for entry in table.get("partitions", [])
     ]

@@ -17,7 +17,7 @@ MIB = 2**20
 EDGE = 4 * MIB
 """Partition tables and the signatures of file systems, RAID and volume managers lie this close to an end."""
 SAMPLES, SAMPLE_BYTES = 1024, 256 * 1024
-"""Reading all of a disk would take hours. So many seeks take a spinning one some seconds."""
+"""Reading all of a disk would take hours. This many samples take a spinning disk some seconds."""
 FIRST_BOOT_BYTES = 8 * MIB
 STAMP_BYTES = 4096
 MAGIC = b"TEMPER STAMP\n"

@@ -55,17 +55,17 @@ class Gateway:
         return f"{self.iso_origin}{token}/temper.iso"
 
     async def check(self) -> None:
-        """That it runs, and that it accepts this worker's signature."""
+        """Raises unless the gateway runs and accepts this worker's signature."""
         await self._call("GET", "/v1/check")
 
     async def clock_offset(self) -> float:
-        """As `check`. Seconds by which its clock is ahead of this one."""
+        """The seconds by which the gateway's clock is ahead of this one. Raises as `check` does."""
         sent = time.time()
         _, date = await self._call("GET", "/v1/check")
         return offset_by_header(date, sent, time.time())
 
     async def cache_image(self, image: Image) -> ImageState:
-        """At every replica that answers: each has a cache of its own, and a server may reach any."""
+        """Asks every replica that answers: each has a cache of its own, and a server may reach any."""
 
         async def ask(replica: str | None) -> ImageState | None:
             try:
@@ -77,21 +77,21 @@ class Gateway:
                 return None
 
         answers = await asyncio.gather(*map(ask, await self._find_replicas()))
-        states = [each for each in answers if each]
+        states = [answer for answer in answers if answer]
         if not states:
             raise self._unusable(Transient, f"nothing answers at {', '.join(self._replicas)} (--gateway-replicas)")
-        if len({each.image.digest for each in states if each.image}) > 1:
+        if len({state.image.digest for state in states if state.image}) > 1:
             message = (
                 f"The checksum of {without_query(image.url)} has changed while the gateway's replicas were reading it."
             )
             return ImageState(problem=Problem(reason=Reason.IMAGE_FETCHING, message=message))
-        return next((each for each in states if each.problem), states[0])
+        return next((state for state in states if state.problem), states[0])
 
     async def _find_replicas(self) -> Sequence[str | None]:
         """Afresh each time, since pods come and go. None stands for the gateway's own URL."""
         found = set()
-        for each in self._replicas:
-            host, _, port = each.rpartition(":")
+        for replica in self._replicas:
+            host, _, port = replica.rpartition(":")
             with contextlib.suppress(OSError):
                 entries = await asyncio.get_running_loop().getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
                 addresses = (str(entry[4][0]) for entry in entries)

@@ -62,7 +62,7 @@ def build(output: Path, mirrors: list[str], say: Callable[[str], object]) -> Non
     if output.is_dir() or not output.parent.is_dir():
         raise UserError(f"Cannot write {output}. Give --output the name of a file in a folder that exists.")
     debian.require(PROGRAMS)
-    # Beside the output, which so appears whole or not at all.
+    # Built beside the output and then renamed, so that the output appears whole or not at all.
     with tempfile.TemporaryDirectory(prefix=".temper-", dir=output.absolute().parent) as folder:
         work = Path(folder)
         say(f"Fetching the agent's programs from Debian {debian.SUITE}")
@@ -86,7 +86,7 @@ def _pack(work: Path, root: Path, boot: Path) -> Path:
         (tree / name).write_bytes(content)
 
     _furnish(root)
-    names = "".join(f"{each.relative_to(root)}\n" for each in sorted(root.rglob("*")))
+    names = "".join(f"{path.relative_to(root)}\n" for path in sorted(root.rglob("*")))
     debian.run("cpio", "--create", "--format=newc", "--owner=0:0", "-O", work / "root.cpio", cwd=root, stdin=names)
     debian.run("zstd", "-9", "--threads=0", work / "root.cpio", "-o", tree / "boot/root.cpio.zst")
 
@@ -109,7 +109,9 @@ def _furnish(root: Path) -> None:
     shutil.copytree(Path(agent.__file__).parent, root / "opt/temper/agent", ignore=shutil.ignore_patterns("*.pyc"))
     (root / "bin/sh").symlink_to("busybox")
     authorities = sorted(root.glob("usr/share/ca-certificates/mozilla/*.crt"))
-    (root / "etc/ssl/certs/ca-certificates.crt").write_bytes(b"\n".join(each.read_bytes() for each in authorities))
+    (root / "etc/ssl/certs/ca-certificates.crt").write_bytes(
+        b"\n".join(authority.read_bytes() for authority in authorities)
+    )
     for of_this_computer in ("etc/resolv.conf", "etc/hostname"):
         (root / of_this_computer).unlink(missing_ok=True)
     shutil.rmtree(root / "etc/apt")  # a mirror's address may hold a password
@@ -118,5 +120,5 @@ def _furnish(root: Path) -> None:
 def _cpio_header(name: str, size: int) -> bytes:
     inode, mode, links = 1, 0o100400, 1
     fields = (inode, mode, 0, 0, links, 0, size, 0, 0, 0, 0, len(name) + 1, 0)
-    header = f"070701{''.join(f'{each:08x}' for each in fields)}{name}\0".encode()
+    header = f"070701{''.join(f'{field:08x}' for field in fields)}{name}\0".encode()
     return header + bytes(-len(header) % 4)

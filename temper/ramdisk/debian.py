@@ -38,7 +38,7 @@ def unpack(folder: Path, packages: tuple[str, ...], mirrors: list[str], leave_ou
     tar = folder.with_suffix(".tar")
     bootstrap(tar, "extract", packages, mirrors)
     folder.mkdir()
-    run("tar", "-xf", tar, "-C", folder, *(f"--exclude=./{each}" for each in ("dev/*", *leave_out)))
+    run("tar", "-xf", tar, "-C", folder, *(f"--exclude=./{pattern}" for pattern in ("dev/*", *leave_out)))
     tar.unlink()
     return folder
 

@@ -53,9 +53,9 @@ def copy(source: Path, root: Path) -> Path:
     """From where PACKAGES are unpacked. Returns the kernel."""
     (modules,) = (source / "lib/modules").iterdir()
     debian.run("depmod", "--basedir", source, modules.name)
-    files = [modules / each for each in sorted(choose((modules / "modules.dep").read_text()))]
+    files = [modules / module for module in sorted(choose((modules / "modules.dep").read_text()))]
     firmware = debian.run("modinfo", "--field=firmware", *files).splitlines()
-    files += [source / "lib/firmware" / each for each in firmware]
+    files += [source / "lib/firmware" / name for name in firmware]
     for file in (*files, *modules.glob("modules.builtin*"), modules / "modules.order"):
         if file.exists():  # drivers also name firmware that Debian does not have
             target = root / file.relative_to(source)

@@ -26,8 +26,8 @@ class Crash(BaseException):
 
 
 def _present_step():
-    frames = [each for each in traceback.extract_stack() if each.filename.startswith(AGENT)]
-    return "/".join(f"{each.name}:{each.lineno}" for each in frames)
+    frames = [frame for frame in traceback.extract_stack() if frame.filename.startswith(AGENT)]
+    return "/".join(f"{frame.name}:{frame.lineno}" for frame in frames)
 
 
 def _struck(effect, folder, loop):

@@ -69,7 +69,7 @@ def _entries(head: bytes, header: gpt.Header) -> list[gpt.Entry]:
 
 
 def _check_loader(read: Callable[[int, int], bytes]) -> None:
-    """A file system other than FAT is left for the firmware to judge."""
+    """A file system other than FAT is not checked, since the firmware may be able to read it."""
     first_sector = read(0, SECTOR)
     if not any(first_sector):
         raise Unsupported("has an EFI system partition with no file system")

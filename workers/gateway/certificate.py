@@ -12,7 +12,7 @@ from workers.gateway.contact import Contact
 
 log = structlog.get_logger()
 
-LOOK_SECONDS = 10
+POLL_SECONDS = 10
 _UNUSABLE = "--tls-cert-file and --tls-key-file must hold a PEM certificate and its own key."
 
 
@@ -26,7 +26,7 @@ class Certificate:
 
     async def keep_renewed(self, on_renewal: Callable[[Contact], None]) -> None:
         while True:
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
             try:
                 if self._load():
                     on_renewal(self.contact)
@@ -37,7 +37,7 @@ class Certificate:
     def _load(self) -> bool:
         """Returns whether the files have changed."""
         try:
-            content = [each.read_bytes() for each in self._files]
+            content = [file.read_bytes() for file in self._files]
             if content == self._loaded:
                 return False
             # A trial first: a context that is given a certificate with the wrong key is left with no key at all.

@@ -19,7 +19,7 @@ class Contact:
     ca: str
     """Empty: the public CAs."""
     valid: tuple[int, int]
-    """From and until when the gateway's certificates hold. Unlike the time, that is the same in each request."""
+    """When the gateway's certificates are valid, for the agent's clock. The present time would vary between ranges."""
 
     @classmethod
     def of(cls, settings: GatewaySettings) -> Self:
@@ -27,8 +27,8 @@ class Contact:
         if len(ca) > BootIso.ROOM_FOR_CA:
             raise UserError("--gateway-ca-file is too large to go into the boot ISO. Give only the gateway's own CA.")
         chain = x509.load_pem_x509_certificates(settings.tls_cert_file.read_bytes())
-        begins = max(each.not_valid_before_utc for each in chain)
-        ends = min(each.not_valid_after_utc for each in chain)
+        begins = max(certificate.not_valid_before_utc for certificate in chain)
+        ends = min(certificate.not_valid_after_utc for certificate in chain)
         return cls(settings.gateway_url, ca, (int(begins.timestamp()), int(ends.timestamp())))
 
     def for_first_boot(self, token: str) -> dict[str, str]:

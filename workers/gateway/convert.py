@@ -30,7 +30,7 @@ QEMU_SECONDS = 3600
 MAX_XZ_MEMORY = 2**30
 
 Hold = Callable[[int], None]
-"""Is told how many bytes the folder is about to hold, again and again. It raises to stop the conversion."""
+"""Called repeatedly with the bytes that the folder is about to hold. It raises to stop the conversion."""
 
 _QCOW2 = b"QFI\xfb"
 _QCOW2_HEADER = struct.Struct(">4sIQ8xQI36xQ")  # version, backing file, size, encryption, incompatible features

@@ -13,18 +13,18 @@ Peer = Any
 
 
 class IdleConnections:
-    """No address has a limit of its own: a whole site may be behind one. The busiest gives way once it is full."""
+    """No address has a limit of its own: a whole site may be behind one. When full, the busiest loses one."""
 
     def __init__(self, room: int = MAX_WAITING) -> None:
         self._room = room
         self._waiting: dict[Peer, socket.socket] = {}
-        """The longest first."""
+        """The connection that has waited longest comes first."""
 
     def enter(self, peer: Peer, connection: socket.socket) -> None:
         self._waiting.pop(peer, None)
         self._waiting[peer] = connection
         if len(self._waiting) > self._room:
-            self._waiting = {key: each for key, each in self._waiting.items() if each.fileno() >= 0}
+            self._waiting = {key: waiting for key, waiting in self._waiting.items() if waiting.fileno() >= 0}
         if len(self._waiting) > self._room:
             ((busiest, _),) = Counter(key[0] for key in self._waiting).most_common(1)
             oldest = next(key for key in self._waiting if key[0] == busiest)

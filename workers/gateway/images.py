@@ -41,7 +41,7 @@ _STREAM, _DESCRIPTION = "stream", "bootable.json"
 
 
 class Asker(NamedTuple):
-    """One who can tell, sooner than by falling silent, that it no longer wants an image."""
+    """Who asked for an image. `still_wants` lets a fetch stop before the asker's WANTED_SECONDS have run out."""
 
     name: str
     still_wants: Callable[[], Awaitable[bool]]
@@ -79,11 +79,11 @@ class ImageCache:
     def __init__(self, folder: Path, limit: int, source: ImageSource) -> None:
         self._folder = folder
         self._limit = limit
-        self._step = limit // 1000  # room is taken a little ahead, since each taking lists the folder
+        self._step = limit // 1000  # room is reserved in steps, since each reservation lists the folder
         self._source = source
         self._fetches: dict[Path, _Fetch] = {}
         self._readers: Counter[Path] = Counter()
-        # Not the loop's own few threads, which read for every server that is booting.
+        # A pool of its own, since the loop's threads read the ISO and images for every server that is booting.
         self._converters = ThreadPoolExecutor(CONVERTERS)
         folder.mkdir(parents=True, exist_ok=True)
         for abandoned in folder.glob("*.partial"):
@@ -103,7 +103,7 @@ class ImageCache:
         return CachedImage.model_validate_json((entry / _DESCRIPTION).read_bytes())
 
     async def cache_pinned(self, image: Image, pinned: str, login: str | None, asker: Asker | None) -> ImageState:
-        """Also tells what is published now. A checksum file that is out of reach takes nothing from the pin."""
+        """Also tells what is published now. The pinned image is served even if the checksum file is unreachable."""
         published = None
         with contextlib.suppress(Blocked):
             published = await self._source.checksum_of(image, login)

@@ -40,7 +40,7 @@ class Throttle:
         self._swept = clock()
 
     @contextlib.asynccontextmanager
-    async def turn(self, grant: Grant) -> AsyncIterator[None]:
+    async def admit(self, grant: Grant) -> AsyncIterator[None]:
         rate, now = self._rate, self._clock()
         if now - self._swept > rate.burst / rate.per_second:
             self._swept, self._paid_until = now, {key: end for key, end in self._paid_until.items() if end > now}

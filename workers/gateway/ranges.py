@@ -12,7 +12,10 @@ _ONE_RANGE = re.compile(r"bytes=\s*([0-9]{0,40})-([0-9]{0,40})\s*", re.IGNORECAS
 
 
 def wanted_range(header: str, size: int) -> range | None:
-    """Empty if the file has none of it. None for the whole file, which HTTP allows in answer to any other form."""
+    """Empty if the file has none of the range. None for the whole file, which HTTP allows for any other header.
+
+    aiohttp's `http_range` takes `bytes=-0` for the whole file, and cannot read a range with a space before it.
+    """
     match = _ONE_RANGE.fullmatch(header)
     first, last = match.groups() if match else ("", "")
     if first:

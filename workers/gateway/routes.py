@@ -90,7 +90,7 @@ class Routes:
                 refusal = web.HTTPUnauthorized(text="the token is not valid")
                 refusal.force_close()
                 raise refusal
-            async with throttle.turn(grant) if throttle else contextlib.nullcontext():
+            async with throttle.admit(grant) if throttle else contextlib.nullcontext():
                 with self.idle_connections.serving(request.protocol.peername):
                     return await handler(request, grant)
 
@@ -134,7 +134,7 @@ class Routes:
         try:
             slot = fill(self._contact.for_agent(_token(request), machine.network))
         except Overflow as overflow:
-            # A BMC does not pass on what it is told.
+            # A BMC shows nobody the answer's text, so the reason also goes into both logs.
             log.error("cannot serve the boot ISO", namespace=grant.namespace, host=grant.host, error=str(overflow))
             await self._keep_log(grant, record, [f"gateway: {overflow}"])
             raise web.HTTPUnprocessableEntity(text=str(overflow)) from None
@@ -185,7 +185,7 @@ class Routes:
     async def give_seed(self, request: web.Request, grant: Grant) -> web.Response:
         record, order = await self._open_write(grant)
         if _operation(grant, record.spec).failure:
-            # It may stay failed for months. An agent that is still alive asks again after a retry.
+            # No user data while the install is failed, which may be months. The agent asks again until it is retried.
             raise web.HTTPServiceUnavailable(text="this install has failed")
         namespace, machine = record.namespace, await self._machine(record)
         host = await self._kube.get(Host, namespace, record.spec.name)
@@ -224,7 +224,7 @@ class Routes:
             if install is None or install.id != grant.subject or facts.hardware is None:
                 raise web.HTTPGone(text="this install is over")
             if install.first_boot == call:
-                return  # the answer to it was lost
+                return  # a repeat of a call whose answer was lost
             if install.state != InstallState.INSTALLED or not facts.operation or not facts.operation.installs:
                 raise web.HTTPGone(text="this install awaits no call")
             if not same_server(facts.hardware.uuid, call.system_uuid):

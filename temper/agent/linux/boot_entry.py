@@ -29,7 +29,7 @@ def choose_loader(files: list[str]) -> str:
 def add(run: Callable[..., str], path: str, partition: int) -> None:
     """It replaces all of Temper's entries: an older one may lead to an earlier install on another disk."""
     table = json.loads(run("sfdisk", "--json", path))["partitiontable"]
-    efi = next(each for each in table["partitions"] if re.search(rf"(?<!\d){partition}$", each["node"]))
+    efi = next(entry for entry in table["partitions"] if re.search(rf"(?<!\d){partition}$", entry["node"]))
     listing = run("mdir", "-i", f"{path}@@{efi['start'] * table['sectorsize']}", "-/", "-a", "-b", "::")
     loader = choose_loader([line.removeprefix("::") for line in listing.splitlines()])
     for number in _OURS.findall(run("efibootmgr")):

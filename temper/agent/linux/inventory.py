@@ -1,4 +1,4 @@
-"""Which block devices are disks, and how each is attached. Pure: `storage.py` does the looking."""
+"""Which block devices are disks, and how each is attached. Pure: `storage.py` reads the system."""
 
 import re
 from collections import Counter
@@ -44,10 +44,10 @@ def attachment(disk: Seen, paths: int) -> str:
 
 def describe(devices: list[Seen]) -> list[dict[str, Any]]:
     """Local disks come first, so that a SAN with very many paths cannot crowd them out of the report."""
-    disks = [each for each in devices if _is_disk(each)]
-    paths = Counter(_identity(each) for each in disks)
-    described = [_describe(each, paths[_identity(each)]) for each in disks]
-    return sorted(described, key=lambda each: (each["attachment"] != "Local", each["path"]))[:MAX_DISKS]
+    disks = [device for device in devices if _is_disk(device)]
+    paths = Counter(_identity(disk) for disk in disks)
+    described = [_describe(disk, paths[_identity(disk)]) for disk in disks]
+    return sorted(described, key=lambda report: (report["attachment"] != "Local", report["path"]))[:MAX_DISKS]
 
 
 def _is_disk(device: Seen) -> bool:

@@ -33,7 +33,7 @@ def plan(network: Settings | None, nics: dict[str, str]) -> LinkSetup:
             result.missing.append(mac)
     for number, (key, bond) in enumerate(network.get("bonds", {}).items()):
         links[key] = f"bond{number}"
-        result.commands += _bond(links[key], bond, [links[each] for each in bond["interfaces"] if each in links])
+        result.commands += _bond(links[key], bond, [links[member] for member in bond["interfaces"] if member in links])
     for number, (key, vlan) in enumerate(network.get("vlans", {}).items()):
         if carrier := links.get(vlan["link"]):
             links[key] = name = f"vlan{number}"
@@ -46,7 +46,7 @@ def plan(network: Settings | None, nics: dict[str, str]) -> LinkSetup:
     for name, device in devices.items():
         mtu = ("mtu", str(device["mtu"])) if "mtu" in device else ()
         result.commands.append(("ip", "link", "set", "dev", name, *mtu, "up"))
-        result.commands += [("ip", "address", "replace", each, "dev", name) for each in device.get("addresses", [])]
+        result.commands += [("ip", "address", "replace", cidr, "dev", name) for cidr in device.get("addresses", [])]
     for name, device in devices.items():
         for route in device.get("routes", []):
             via = () if ip_address(route["via"]).is_unspecified else ("via", route["via"])
@@ -67,6 +67,6 @@ def _bond(name: str, bond: Settings, members: list[str]) -> list[Command]:
 
 
 def _resolver(sections: list[Settings]) -> list[str]:
-    servers = dict.fromkeys(each for section in sections for each in section.get("addresses", []))
-    domains = dict.fromkeys(each for section in sections for each in section.get("search", []))
-    return [f"nameserver {each}" for each in servers] + ([f"search {' '.join(domains)}"] if domains else [])
+    servers = dict.fromkeys(server for section in sections for server in section.get("addresses", []))
+    domains = dict.fromkeys(domain for section in sections for domain in section.get("search", []))
+    return [f"nameserver {server}" for server in servers] + ([f"search {' '.join(domains)}"] if domains else [])

@@ -9,7 +9,7 @@ from pathlib import Path
 from temper.agent.linux import netplan, programs
 from temper.agent.log import Log
 
-LOOK_SECONDS = 2
+POLL_SECONDS = 2
 DHCP_SCRIPT = "/etc/temper/dhcp"
 
 
@@ -17,9 +17,9 @@ def nics() -> dict[str, str]:
     """The name for each MAC. A bond's member answers to the bond's, so its own is looked for first."""
     links = json.loads(programs.run("ip", "-json", "-details", "link", "show"))
     return {
-        each.get("permaddr", each["address"]): each["ifname"]
-        for each in links
-        if each["link_type"] == "ether" and "info_kind" not in each.get("linkinfo", {})
+        link.get("permaddr", link["address"]): link["ifname"]
+        for link in links
+        if link["link_type"] == "ether" and "info_kind" not in link.get("linkinfo", {})
     }
 
 
@@ -45,4 +45,4 @@ def keep_connected(network: netplan.Settings | None, log: Log) -> None:
                 subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
                 asking.add(name)
             applied = plan
-        time.sleep(LOOK_SECONDS)
+        time.sleep(POLL_SECONDS)

@@ -20,7 +20,7 @@ class Linux:
         self._storage = Storage(programs.run, log)
 
     def identity(self) -> dict[str, Any]:
-        self.disks()  # by the time that they have settled, the NICs are there too
+        self.disks()  # waits for the disks to appear, by which time the NICs have too
         uuid = Path("/sys/class/dmi/id/product_uuid")
         return {
             "bootId": Path("/proc/sys/kernel/random/boot_id").read_text().strip(),

@@ -27,17 +27,17 @@ class Storage:
             self._settled = self._settle()
         rows = json.loads(self._run("lsblk", "--json", "--bytes", "--nodeps", "--output", COLUMNS))["blockdevices"]
         links = [(link, link.resolve().name) for by in ("id", "path") for link in self._all(f"dev/disk/by-{by}/*")]
-        return describe([self._look_at(row, [str(link) for link, to in links if to == row["name"]]) for row in rows])
+        return describe([self._seen(row, [str(link) for link, to in links if to == row["name"]]) for row in rows])
 
     def _settle(self) -> list[str]:
         began = quiet_since = time.monotonic()
         names = self._names()
         while True:
-            # Only a look can end the quiet time: on a loaded server, one sleep may outlast it.
-            looked, busy, latest = time.monotonic(), self._busy(), self._names()
+            # The time is taken before the poll: on a loaded server, one sleep may outlast the whole quiet time.
+            polled, busy, latest = time.monotonic(), self._busy(), self._names()
             if busy or latest != names:
                 names, quiet_since = latest, time.monotonic()
-            elif looked >= quiet_since + QUIET_SECONDS:
+            elif polled >= quiet_since + QUIET_SECONDS:
                 break
             if time.monotonic() > began + PATIENCE_SECONDS:
                 self._log.say(f"Disks may be missing: gave up waiting for {', '.join(busy) or 'them to settle'}")
@@ -52,17 +52,19 @@ class Storage:
     def _busy(self) -> list[str]:
         """udev's queue holds each controller for as long as its driver loads and scans."""
         starting = ("new", "connecting", "resetting")
-        busy = [each.name for each in self._all("sys/class/nvme/*") if _read(each / "state") in starting]
+        busy = [
+            controller.name for controller in self._all("sys/class/nvme/*") if _read(controller / "state") in starting
+        ]
         return busy + ["udev" for _ in self._all("run/udev/queue")]
 
     def _names(self) -> list[str]:
-        return [each.name for each in self._all("sys/block/*")]
+        return [device.name for device in self._all("sys/block/*")]
 
-    def _look_at(self, row: dict[str, Any], links: list[str]) -> Seen:
+    def _seen(self, row: dict[str, Any], links: list[str]) -> Seen:
         block = self._root / "sys/block" / row["name"]
         # An NVMe namespace's device is its controller, or a subsystem that holds all of its controllers.
         transports = [*block.glob("device/transport"), *block.glob("device/nvme*/transport")]
-        return Seen(row, str(block.resolve()), links, [_read(each) for each in transports])
+        return Seen(row, str(block.resolve()), links, [_read(transport) for transport in transports])
 
     def _all(self, pattern: str) -> list[Path]:
         return sorted(self._root.glob(pattern))

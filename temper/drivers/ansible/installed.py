@@ -23,7 +23,7 @@ MAX_YAML = 2**20
 _YAML = ("", ".yml", ".yaml", ".json")
 _BESIDE_A_PLAYBOOK = ("group_vars", "host_vars", "library", "module_utils", "*_plugins", "files", "templates", "vars")
 _SEARCHED_FOR_A_FILE = ("", "files", "templates", "vars", "tasks")
-# What editors, Python and version control leave about; and `..data`, behind which a volume has its files again.
+# Left by editors, Python and version control; and `..data`, where a Kubernetes volume repeats its files.
 _LITTER = (".git", "__pycache__", "*.retry", ".*.sw?", "*~", "..*")
 
 

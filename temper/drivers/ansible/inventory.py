@@ -65,7 +65,9 @@ def inventory_for_play(hosts: list[PlayHost], limit: list[str], connection: Call
             shared = _shared(members)
             group["vars"] = {name: value for name, value in variables[members[0].name].items() if name in shared}
             for host in members:
-                variables[host.name] = {name: each for name, each in variables[host.name].items() if name not in shared}
+                variables[host.name] = {
+                    name: setting for name, setting in variables[host.name].items() if name not in shared
+                }
     for host in hosts:
         variables[host.name] |= connection(host)
     return _dump(variables, groups | {LIMIT_GROUP: {"hosts": dict.fromkeys(limit)}})
@@ -73,8 +75,10 @@ def inventory_for_play(hosts: list[PlayHost], limit: list[str], connection: Call
 
 def _shared(hosts: list[PlayHost]) -> set[str]:
     # By repr, since 1 == True.
-    each = ({(name, repr(value), name in host.templated) for name, value in host.variables.items()} for host in hosts)
-    return {name for name, _, _ in set.intersection(*each)} - _CONNECTION - {"temper_host_keys"}
+    per_host = (
+        {(name, repr(value), name in host.templated) for name, value in host.variables.items()} for host in hosts
+    )
+    return {name for name, _, _ in set.intersection(*per_host)} - _CONNECTION - {"temper_host_keys"}
 
 
 def _groups(hosts: list[PlayHost]) -> dict[str, Json]:
@@ -108,7 +112,7 @@ def _variables(host: PlayHost) -> Json:
 
 def _as_text(value: object) -> object:
     if isinstance(value, dict):
-        return {_as_text(key): _as_text(each) for key, each in value.items()}
+        return {_as_text(key): _as_text(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_as_text(each) for each in value]
+        return [_as_text(item) for item in value]
     return _Text(value) if isinstance(value, str) else value

@@ -21,8 +21,8 @@ from temper.rules.fleet.installed import in_image
 from temper.state.service_record import Reading
 
 SERVICE_ACCOUNT = Kind("ServiceAccount", "serviceaccounts", "v1")
-LOOK_SECONDS = (0.2, 2.0)
-"""At first, and at most."""
+POLL_SECONDS = (0.2, 2.0)
+"""The first pause between two polls of a Job, and the longest."""
 NO_POD_SECONDS = 10
 STOP_SECONDS = 45
 
@@ -79,7 +79,7 @@ class JobExecutor:
         return job
 
     async def _follow(self, play: Play, started: Job, on_wait: OnWait) -> PlayResult:
-        began, (pause, longest) = time.monotonic(), LOOK_SECONDS
+        began, (pause, longest) = time.monotonic(), POLL_SECONDS
         reported: Problem | None = None
         cause: str | None = None
         while True:
@@ -133,7 +133,7 @@ class JobExecutor:
         while await self._still_there(job):
             if time.monotonic() > deadline:
                 raise Polling.of(_ending(job))
-            await asyncio.sleep(LOOK_SECONDS[0])
+            await asyncio.sleep(POLL_SECONDS[0])
 
 
 def _ending(job: Job) -> Problem:

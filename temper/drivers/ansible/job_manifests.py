@@ -38,7 +38,9 @@ def job(play: Play, image: str, settings: AnsibleSettings, secret_names: list[st
     parts = [f"order-{number}" for number in range(len(secret_names))]
     items = [[{"key": "order", "path": part}] for part in parts]
     items[0] += [{"key": name, "path": f"{PLAYER.name}/{name}"} for name in _player_files()]
-    sources = [{"secret": {"name": name, "items": each}} for name, each in zip(secret_names, items, strict=True)]
+    sources = [
+        {"secret": {"name": name, "items": projected}} for name, projected in zip(secret_names, items, strict=True)
+    ]
     container = {
         "name": CONTAINER,
         "image": image,

@@ -25,7 +25,9 @@ class _Status(_Told):
     conditions: list[_Condition] = Field(default_factory=list)
 
     def find(self, type_: str, status: str = "True") -> _Condition | None:
-        return next((each for each in self.conditions if (each.type, each.status) == (type_, status)), None)
+        return next(
+            (condition for condition in self.conditions if (condition.type, condition.status) == (type_, status)), None
+        )
 
 
 class _JobSpec(Model):
@@ -68,7 +70,7 @@ class Pod(Object):
     status: _PodStatus = Field(default_factory=_PodStatus)
 
     def state_of(self, container: str) -> _State:
-        return next((each.state for each in self.status.container_statuses if each.name == container), _State())
+        return next((status.state for status in self.status.container_statuses if status.name == container), _State())
 
 
 def obstacle(pod: Pod, container: str) -> Problem | None:

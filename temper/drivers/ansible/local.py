@@ -26,7 +26,7 @@ from temper.drivers.ansible.player import processes, protocol
 from temper.state.service_record import Reading
 
 MEMORY = Path("/dev/shm")
-LOOK_SECONDS = 0.05
+POLL_SECONDS = 0.05
 STOP_SECONDS = 30
 INHERITED = ("ANSIBLE_COLLECTIONS_PATH", "ANSIBLE_ROLES_PATH")
 
@@ -45,12 +45,12 @@ class LocalExecutor:
             raise Polling(Reason.ANSIBLE_UNAVAILABLE, "The worker has no ssh.", "Install OpenSSH's client.")
         folder = self._folder_of(play.namespace, play.id)
         order = await asyncio.to_thread(order_for, play, self._forks)
-        for each in await asyncio.to_thread(lambda: list(self._root.iterdir())):
-            await asyncio.to_thread(_clear_if_abandoned, each)
+        for play_folder in await asyncio.to_thread(lambda: list(self._root.iterdir())):
+            await asyncio.to_thread(_clear_if_abandoned, play_folder)
         if (lock := _take(folder)) is None:
             await on_wait(Problem(reason=Reason.PLAY_ENDING, message="An earlier attempt at this play is ending."))
             while (lock := _take(folder)) is None:  # noqa: ASYNC110  # flock has no awaitable form
-                await asyncio.sleep(LOOK_SECONDS)
+                await asyncio.sleep(POLL_SECONDS)
         give_up = asyncio.Event()
         attempt = asyncio.create_task(_attempt(folder, lock, order, give_up))
         try:
@@ -60,7 +60,7 @@ class LocalExecutor:
             while not attempt.done():
                 with contextlib.suppress(asyncio.CancelledError):
                     await asyncio.wait([attempt])
-            attempt.exception()  # nobody is left to tell
+            attempt.exception()  # retrieved, so that asyncio does not log it: the caller has been cancelled
             raise
 
     async def read_installed(self, service: NodeServiceSpec) -> Reading:
@@ -76,7 +76,7 @@ class LocalExecutor:
                 (folder / protocol.STOP_FILE).touch()
             if time.monotonic() > deadline:
                 raise Polling(Reason.PLAY_ENDING, f"The play {play_id} has been told to stop, and is ending.")
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
 
     def _folder_of(self, namespace: str, play_id: str) -> Path:
         try:
@@ -87,7 +87,7 @@ class LocalExecutor:
             raise Polling(Reason.ANSIBLE_UNAVAILABLE, message, "Give it a tmpfs there.") from None
         if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
             raise Polling(Reason.ANSIBLE_UNAVAILABLE, f"{self._root} is not the worker's alone.", "Remove it.")
-        return self._root / digest(self._cluster, namespace, play_id)  # short, since it holds sockets
+        return self._root / digest(self._cluster, namespace, play_id)  # short, as a socket's path must be
 
 
 async def _attempt(folder: Path, lock: int, order: bytes, give_up: asyncio.Event) -> PlayResult:

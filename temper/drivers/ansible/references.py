@@ -29,7 +29,7 @@ class Reference(NamedTuple):
     needed: bool = False
     """Ansible cannot even read the playbook without it."""
     collections: tuple[str, ...] = ()
-    """In which a role's short name is looked for."""
+    """The collections in which a role's short name is looked up."""
     alone: bool = False
     """A role that is all of its service, and so must have something to run."""
 
@@ -40,7 +40,7 @@ class Reference(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def references_in(text: str | bytes) -> tuple[Reference, ...]:
-    """But for the service's own `files`, which count already. Text that is not YAML is for Ansible to refuse."""
+    """Leaves out the service's own `files`, digested elsewhere. Text that is not YAML is for Ansible to refuse."""
     with contextlib.suppress(yaml.YAMLError, RecursionError):
         # This loader makes text of every value, whatever its tag; and the one in C crashes on deep nesting.
         found = _within(yaml.load(text, yaml.BaseLoader), (), set())

@@ -20,7 +20,7 @@ def seed_files(meta: Json, network: Json | None, user_data: bytes, call: dict[st
     files = {
         "meta-data": _as_yaml(meta),
         "user-data": user_data,
-        # Vendor data runs beside the user's own, which so stays untouched.
+        # Temper's script goes into the vendor data, so that the user data stays untouched.
         "vendor-data": first_boot.script(inspect.getsource(first_boot), call).encode(),
     }
     if network:

@@ -31,7 +31,7 @@ BONDED = {
 
 
 def commands(made):
-    return [" ".join(each) for each in made.commands]
+    return [" ".join(command) for command in made.commands]
 
 
 def test_a_bond_with_a_vlan_is_built_from_the_bottom_up():
@@ -60,7 +60,7 @@ def test_a_bond_starts_without_a_late_member_which_then_only_adds_commands():
     early, late = plan(BONDED, {B: "eth0"}), plan(BONDED, {B: "eth0", A: "eth1"})
     assert early.missing == [A]
     assert set(early.commands) < set(late.commands)
-    assert all("eth1" in each for each in set(late.commands) - set(early.commands))
+    assert all("eth1" in command for command in set(late.commands) - set(early.commands))
 
 
 def test_a_vlan_on_a_missing_nic_waits_for_it():

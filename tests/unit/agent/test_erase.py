@@ -30,9 +30,9 @@ class Drive(Machine):
         if verb == "sanitize-log":
             return f"Sanitize Status                        (SSTAT) :  {self.sanitize_log.pop(0)}\n"
         if verb == "-I":
-            lines = [f"\t{'' if each in self.states else 'not'}\t{each}\n" for each in ATA_STATES]
+            lines = [f"\t{'' if state in self.states else 'not'}\t{state}\n" for state in ATA_STATES]
             return "Commands/features:\n\t\tsupported\nSecurity: \n" + "".join(lines) + "Checksum: correct\n"
-        self.commands.append(" ".join(each for each in command[1:] if each.startswith(("--s", "format", "san"))))
+        self.commands.append(" ".join(word for word in command[1:] if word.startswith(("--s", "format", "san"))))
         if verb in ("sanitize", "format") or verb.startswith(ERASE):
             Path(self.path).write_bytes(b"data" * 5 * MIB if "truth" in self.refuses else os.urandom(self.size))
         self.sanitize_log = ["0x3" if "failure" in self.refuses else "0x101"]

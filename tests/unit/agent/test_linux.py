@@ -43,18 +43,18 @@ def row(name="sda", **columns):
     ],
 )
 def test_attachment(seen, expected):
-    assert [each["attachment"] for each in describe([seen])] == [expected]
+    assert [disk["attachment"] for disk in describe([seen])] == [expected]
 
 
 def test_paths_to_one_disk_are_multipath_but_disks_without_a_wwn_are_not():
     wwns = ["0x5000c500a1", "0x5000c500a1", "0x5000c500a2", None, None, "0x0000000000000000", "0x0000000000000000"]
     found = describe([Seen(row(f"sd{'abcdefg'[n]}", wwn=wwn), PCI) for n, wwn in enumerate(wwns)])
-    assert [each["path"] for each in found if each["attachment"] != "Local"] == ["/dev/sda", "/dev/sdb"]
+    assert [disk["path"] for disk in found if disk["attachment"] != "Local"] == ["/dev/sda", "/dev/sdb"]
 
 
 def test_what_is_no_disk_is_left_out():
     rows = [row("sr0", type="rom"), row("loop0", type="loop"), row("zram0"), row("mmcblk0boot0"), row("sdb", size=0)]
-    assert describe([Seen(each, PCI) for each in rows]) == []
+    assert describe([Seen(listing, PCI) for listing in rows]) == []
 
 
 def test_the_report_stays_within_what_the_gateway_takes_and_keeps_the_local_disk():
@@ -76,7 +76,7 @@ def test_a_disk_is_awaited_for_as_long_as_its_controller_is_starting(tmp_path, m
         (tmp_path / sign).unlink()
 
     def lsblk(*_):
-        return json.dumps({"blockdevices": [row(each.name) for each in (tmp_path / "sys/block").iterdir()]})
+        return json.dumps({"blockdevices": [row(device.name) for device in (tmp_path / "sys/block").iterdir()]})
 
     naps, real_sleep = [], time.sleep
 
@@ -88,7 +88,7 @@ def test_a_disk_is_awaited_for_as_long_as_its_controller_is_starting(tmp_path, m
             come_up()
 
     monkeypatch.setattr(storage, "time", SimpleNamespace(monotonic=time.monotonic, sleep=oversleep))
-    assert [each["path"] for each in storage.Storage(lsblk, Log(), tmp_path).disks()] == ["/dev/nvme0n1", "/dev/sda"]
+    assert [disk["path"] for disk in storage.Storage(lsblk, Log(), tmp_path).disks()] == ["/dev/nvme0n1", "/dev/sda"]
 
 
 def test_a_controller_that_never_starts_or_has_no_driver_is_named_in_the_log(tmp_path, monkeypatch):
@@ -141,7 +141,7 @@ def test_only_temper_s_own_boot_entries_are_replaced():
     ran = []
     boot_entry.add(lambda *command: ran.append(command) or answers[command[0]], "/dev/nvme0n1", 5)
     assert "/dev/nvme0n1@@1048576" in ran[1]
-    assert [each[-1] for each in ran if "--delete-bootnum" in each] == ["000A", "000B"]
+    assert [command[-1] for command in ran if "--delete-bootnum" in command] == ["000A", "000B"]
     assert "--create" in ran[-1]
 
 

@@ -36,8 +36,11 @@ def test_settings_that_do_not_fit_are_refused():
         *[("bytes=0-0", range(1)), ("bytes=10-19", range(10, 20)), ("bytes=90-500", range(90, 100))],
         *[("bytes=0-", range(100)), ("Bytes=99-", range(99, 100)), ("bytes=-10", range(90, 100))],
         ("bytes=-500", range(100)),
-        *[(each, range(0)) for each in ("bytes=100-", "bytes=100-200", "bytes=-0", "bytes=9-3")],
-        *[(each, None) for each in ("", "bytes=-", "bytes=0-1,5-6", "lines=1-2", "bytes=a-b", f"bytes={'9' * 5000}-")],
+        *[(header, range(0)) for header in ("bytes=100-", "bytes=100-200", "bytes=-0", "bytes=9-3")],
+        *[
+            (header, None)
+            for header in ("", "bytes=-", "bytes=0-1,5-6", "lines=1-2", "bytes=a-b", f"bytes={'9' * 5000}-")
+        ],
     ],
     ids=lambda value: str(value)[:20],
 )

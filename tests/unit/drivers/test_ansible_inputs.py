@@ -69,7 +69,7 @@ def test_host_names_agree_with_the_canonical_one():
         "192.0.2.5 web-0.mgmt.example",
         "2001:db8::5 web-0.mgmt.example",
     ]
-    names = [each.name for each in host_names("db.corp.example", LEASES, SUBNETS, "mgmt")]
+    names = [host_name.name for host_name in host_names("db.corp.example", LEASES, SUBNETS, "mgmt")]
     assert names == ["db.corp.example", "db.corp.example", "db.back.example"]
     assert generated_variables("db.corp.example", LEASES, SUBNETS, "mgmt")["canonical_hostname"] == names[0]
 

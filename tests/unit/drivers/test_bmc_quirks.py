@@ -21,7 +21,7 @@ HANDLED = [*(name for name in QUIRKS if name not in NEED_A_PERSON), "lenovo-reco
 
 @pytest.fixture(scope="module")
 def iso():
-    """A URL as the gateway's are. What it serves is "agent"."""
+    """A URL in the form of the gateway's ISO, which serves the text "agent"."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):

@@ -26,7 +26,7 @@ def threads():
         yield threads
 
 
-def look(rack, server, sessions, **changes):
+def read_state(rack, server, sessions, **changes):
     with rack.visit(server, sessions, **changes) as bmc:
         return bmc.uuid, bmc.power
 
@@ -37,18 +37,18 @@ def origin(server):
 
 @pytest.mark.parametrize("faults", [(), ("no-sessions",)])
 @pytest.mark.parametrize("address", [origin, lambda server: server.bmc_url])
-def test_a_second_look_costs_one_request(rack, sessions, faults, address):
+def test_a_second_visit_costs_one_request(rack, sessions, faults, address):
     server = rack.server(*faults)
-    look(rack, server, sessions, address=address(server))
+    read_state(rack, server, sessions, address=address(server))
     before = server.counts["requests"]
-    assert look(rack, server, sessions, address=address(server)) == (server.uuid, "Off")
+    assert read_state(rack, server, sessions, address=address(server)) == (server.uuid, "Off")
     assert (server.counts["requests"] - before, server.counts["logins"]) == (1, 0 if faults else 1)
 
 
 def test_two_hosts_on_one_bmc_share_a_session_until_the_worker_ends(rack, sessions):
     server = rack.server()
-    look(rack, server, sessions)
-    look(rack, server, sessions, address=origin(server))
+    read_state(rack, server, sessions)
+    read_state(rack, server, sessions, address=origin(server))
     assert (server.counts["logins"], server.counts["sessions"]) == (1, 1)
     sessions.close()
     assert server.counts["sessions"] == 0
@@ -56,9 +56,9 @@ def test_two_hosts_on_one_bmc_share_a_session_until_the_worker_ends(rack, sessio
 
 def test_an_idle_session_is_closed_and_one_in_use_is_not(rack, sessions, monkeypatch):
     idle, busy = rack.server(), rack.server()
-    look(rack, idle, sessions)
+    read_state(rack, idle, sessions)
     sessions.close_unused()
-    look(rack, idle, sessions)
+    read_state(rack, idle, sessions)
     assert idle.counts["logins"] == 1
     with rack.visit(busy, sessions) as bmc:
         monkeypatch.setattr(kept, "IDLE_SECONDS", 0)
@@ -70,9 +70,9 @@ def test_an_idle_session_is_closed_and_one_in_use_is_not(rack, sessions, monkeyp
 
 def test_new_credentials_end_the_old_session_and_are_really_tried(rack, sessions):
     server = rack.server()
-    look(rack, server, sessions)
+    read_state(rack, server, sessions)
     with pytest.raises(LoginRefused):
-        look(rack, server, sessions, password=b"wrong")
+        read_state(rack, server, sessions, password=b"wrong")
     eventually(lambda: server.counts["sessions"] == 0, patience=10)
 
 
@@ -94,7 +94,7 @@ def test_a_password_that_stops_working_costs_one_failed_login_among_all_visits(r
                 bmc.read_power()
     assert server.counts["failedLogins"] == 1
     rack.fault(server, "bad-password", present=False)
-    look(rack, server, sessions)
+    read_state(rack, server, sessions)
 
 
 def test_the_sessions_of_killed_workers_are_freed_and_a_console_is_not(rack, sessions):
@@ -104,20 +104,20 @@ def test_the_sessions_of_killed_workers_are_freed_and_a_console_is_not(rack, ses
         json={"UserName": server.username, "Password": server.password, "SessionType": "WebUI"},
         verify=str(rack.ca),
     )
-    look(rack, server, killed := Sessions())
+    read_state(rack, server, killed := Sessions())
     assert server.counts["sessions"] == 2
-    look(rack, server, sessions)
+    read_state(rack, server, sessions)
     assert server.counts["sessions"] == 1
     token = {"X-Auth-Token": console.headers["X-Auth-Token"]}
     assert requests.get(server.bmc_url, headers=token, verify=str(rack.ca)).ok
 
-    # Had it been alive after all, the two workers would not go on taking the slot from each other.
+    # Were the killed worker alive after all, the two would not keep taking the BMC's session from each other.
     for worker in (killed, sessions) * 3:
-        look(rack, server, worker)
+        read_state(rack, server, worker)
     assert server.counts["logins"] == 3
 
 
-def test_a_cancelled_visit_keeps_its_turn_and_sends_nothing_more(rack, sessions, threads, monkeypatch):
+def test_a_cancelled_visit_holds_the_lock_and_sends_nothing_more(rack, sessions, threads, monkeypatch):
     monkeypatch.setattr(kept, "STALLED_SECONDS", 0.2)
     server = rack.server()
     with rack.visit(server, sessions) as reading, rack.visit(server, sessions) as commanding:
@@ -127,7 +127,7 @@ def test_a_cancelled_visit_keeps_its_turn_and_sends_nothing_more(rack, sessions,
         eventually(lambda: server.counts["requests"] > before)
         command = threads.submit(commanding.power_on)
     # Another Host on that BMC, with other settings and so a session of its own.
-    other = threads.submit(look, rack, server, sessions, address=origin(server), ca=None, verify=False)
+    other = threads.submit(read_state, rack, server, sessions, address=origin(server), ca=None, verify=False)
     try:
         eventually(lambda: sessions.stalled() == 3, patience=10)
         assert server.counts["requests"] == before + 1
@@ -138,15 +138,15 @@ def test_a_cancelled_visit_keeps_its_turn_and_sends_nothing_more(rack, sessions,
     assert server.counts["powerCommands"] == 0
 
 
-def test_silent_bmcs_take_no_slot_and_no_turn_from_others(rack, sessions, threads, monkeypatch):
+def test_silent_bmcs_do_not_hold_up_visits_to_others(rack, sessions, threads, monkeypatch):
     monkeypatch.setattr(kept, "STALLED_SECONDS", 0.2)
     monkeypatch.setattr(slots, "AT_WORK", 3)
     site, silent = slots.SiteSlots(sessions.stalled), [rack.server("bmc-silent") for _ in range(3)]
     assert [site.try_reserve_slot(None) is not None for _ in range(4)] == [True, True, True, False]
-    waits = [threads.submit(look, rack, server, sessions) for server in silent]
+    waits = [threads.submit(read_state, rack, server, sessions) for server in silent]
     try:
         eventually(lambda: site.try_reserve_slot(None), patience=10)
-        assert look(rack, rack.server(), sessions)[1] == "Off"
+        assert read_state(rack, rack.server(), sessions)[1] == "Off"
         assert not any(wait.done() for wait in waits)
     finally:
         for server in silent:

@@ -57,9 +57,11 @@ def processes_of(memory):
     """The player, and all below it."""
     (key,) = memory.glob("*/*/keys/0")
     everyone = list(psutil.process_iter(["cmdline", "name"]))
-    (player,) = (each for each in everyone if (each.info["cmdline"] or [])[-2:] == ["player", str(key.parents[1])])
+    (player,) = (
+        process for process in everyone if (process.info["cmdline"] or [])[-2:] == ["player", str(key.parents[1])]
+    )
     found = [player, *player.children(True)]
-    assert {"ssh", "ansible-playboo"} <= {each.info["name"][:15] for each in everyone if each in found}
+    assert {"ssh", "ansible-playboo"} <= {process.info["name"][:15] for process in everyone if process in found}
     return found
 
 
@@ -265,7 +267,7 @@ def test_a_retry_waits_for_the_earlier_attempt_which_dies_with_its_worker(fleet,
             assert states(asyncio.run(retry(worker))) == {"web-0": "Ok"}
         finally:
             worker.kill()
-    assert [each.reason for each in waits] == [Reason.PLAY_ENDING]
+    assert [wait.reason for wait in waits] == [Reason.PLAY_ENDING]
     assert not (fleet.homes[0] / "overlap").exists()
 
 

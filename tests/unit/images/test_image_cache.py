@@ -117,7 +117,7 @@ def test_an_image_is_fetched_once_however_many_ask(tmp_path):
     answers = [ok(DISK)]
     with origin(lambda _: answers.pop()) as url:
         cached = with_cache(tmp_path, lambda cache: asyncio.gather(*map(cache.cache, [image_of(url)] * 20)))
-    assert {each.size for each in cached} == {len(DISK)}
+    assert {image.size for image in cached} == {len(DISK)}
     assert fetched(tmp_path, image_of(url))[0] == DISK  # after a restart, and with the origin gone
 
 
@@ -244,8 +244,8 @@ def test_what_someone_deletes_from_the_cache_is_fetched_again(tmp_path, lost):
     async def lose(cache):
         for name in "ab":
             await cache.cache(image_of(f"{url}/{name}"))
-        for each in list(tmp_path.glob(lost)):
-            shutil.rmtree(each) if each.is_dir() else each.unlink()
+        for victim in list(tmp_path.glob(lost)):
+            shutil.rmtree(victim) if victim.is_dir() else victim.unlink()
         with cache.reading(await cache.cache(image_of(f"{url}/a"))) as path:
             return path.exists()
 

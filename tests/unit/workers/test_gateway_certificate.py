@@ -43,7 +43,7 @@ def test_a_ca_file_that_is_damaged_while_the_gateway_runs_is_named(certificate):
 
 
 def test_a_renewed_certificate_is_served_once_its_key_is_there_too(certificate, tmp_path, monkeypatch):
-    monkeypatch.setattr(module, "LOOK_SECONDS", 0.01)
+    monkeypatch.setattr(module, "POLL_SECONDS", 0.01)
     (renewed := Folder(tmp_path / "renewed")).start_afresh(1, 1)
     credentials.create(renewed)
     pki = certificate[0].parent

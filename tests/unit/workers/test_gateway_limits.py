@@ -127,7 +127,7 @@ def test_an_allowance_comes_back_and_a_bmc_is_held_back_but_not_refused(monkeypa
 
     async def passes(throttle):
         with contextlib.suppress(web.HTTPTooManyRequests):
-            async with throttle.turn(ONE):
+            async with throttle.admit(ONE):
                 return True
         return False
 
@@ -175,7 +175,7 @@ def test_headers_that_do_not_end_lose_their_connection(gateway, monkeypatch):
     gateway(act)
 
 
-def test_a_reader_that_has_stopped_gives_its_turn_back(gateway, monkeypatch):
+def test_a_reader_that_has_stopped_no_longer_counts_against_its_token(gateway, monkeypatch):
     monkeypatch.setattr(ranges, "STALL_SECONDS", 0.01)
     monkeypatch.setattr(limits, "MAX_AT_ONCE", 1)
 
@@ -192,7 +192,7 @@ def test_silent_connections_push_out_only_those_of_their_own_address_and_no_down
         download, _ = await clients.begin_iso(ONE)
         neighbour = await clients.begin("", ssl=None, local_addr=("127.0.0.2", 0))
         crowd = [await clients.begin("", ssl=None) for _ in range(10)]
-        assert [await each.read() for each in crowd[:6]] == [b""] * 6
+        assert [await reader.read() for reader in crowd[:6]] == [b""] * 6
         assert (await clients.ask(TWO))[0] == 200
         await download.readexactly(2**25)
         assert not neighbour.at_eof()

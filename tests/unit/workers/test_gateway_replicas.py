@@ -46,7 +46,7 @@ def ask(certificate):
                 return await gateway.cache_image(IMAGE)
 
         with contextlib.ExitStack() as servers:
-            urls = [each != DOWN and servers.enter_context(serving(replica(each), tls)) for each in answers]
+            urls = [answer != DOWN and servers.enter_context(serving(replica(answer), tls)) for answer in answers]
             return asyncio.run(call([url.rpartition(":")[2] if url else free_ports(1)[0] for url in urls]))
 
     return ask

@@ -64,7 +64,7 @@ class Origin:
         try:
             return await self._look_up(image, login if _same_origin(image.url, image.checksum) else None)
         except Polling as fault:
-            # A mistyped image is not in its checksum file either. Then that is the lesser half of the news.
+            # A mistyped image is missing from its checksum file too, so probe the image, and report that first.
             try:
                 async with asyncio.timeout(PROBE_SECONDS), self._get(image.url, login):
                     pass

@@ -24,7 +24,7 @@ from .protocol import Order
 from .questions import DEBUGGER
 from .reach import Reach, matcher
 
-LOOK_SECONDS = 0.1
+POLL_SECONDS = 0.1
 # The kubelet rotates a log at 10 MiB, which could part the result from its beginning.
 MAX_LIVE_OUTPUT = 2**20
 
@@ -53,7 +53,7 @@ class Player:
         config.command += self._order.arguments
         config.expect_passwords[DEBUGGER] = "quit"
         ansible_runner.Runner(config, cancel_callback=self._must_end, event_handler=self._note_event).run()
-        if self._signalled:  # that says nothing of the play, so there is no result; and its Job must not succeed
+        if self._signalled:  # a signal says nothing of the play, so print no result, and make the Job fail
             sys.exit("The player was ended by a signal")
         _print(protocol.result_lines(self._account.result(self._cut_off)))
 
@@ -62,7 +62,7 @@ class Player:
         for name in ("tmp", "env"):
             (folder / name).mkdir()
         # Unless this file exists, ansible-runner drops the settings that it is passed, and prints all unredacted.
-        settings = {"pexpect_timeout": LOOK_SECONDS, "suppress_output_file": True, "suppress_ansible_output": True}
+        settings = {"pexpect_timeout": POLL_SECONDS, "suppress_output_file": True, "suppress_ansible_output": True}
         (folder / "env/settings").write_text(json.dumps(settings))
         return ansible_runner.RunnerConfig(
             str(folder),

@@ -128,7 +128,7 @@ class Account:
         return {"hosts": hosts, "error": error or None, "output": last_bytes(self._output, self._order.max_output)}
 
     def _failure_elsewhere(self, failed: set[str]) -> str | None:
-        """Of a play on localhost."""
+        """A failure on a host outside the limit, as in a play on localhost."""
         for host in sorted(failed.difference(self._order.limit) & self._faults.keys()):
             return f"The task {self._faults[host]['task']} failed on {host}: {self._faults[host]['message']}"
         return None if self._reached_the_end or failed else self._error or "Ansible ended the playbook early."
@@ -150,7 +150,7 @@ class Account:
         return fault
 
     def _has_caused_work(self, host: str) -> bool:
-        """Elsewhere: by `delegate_to`, or in a play on localhost."""
+        """The work may have been done elsewhere: by `delegate_to`, or in a play on localhost."""
         return bool(host in self._sent or self._changed[host] or self._changed["localhost"])
 
     def _verdict(self, host: str, error: str, cut_short: bool) -> dict[str, str]:

@@ -8,7 +8,7 @@ from temper.drivers.bmc.redfish.line import Line
 from temper.drivers.bmc.redfish.system import System
 
 STANDARD_FIRMWARE = ("6", "7")
-"""Of iDRAC9. iDRAC10 counts from 1 again."""
+"""The major versions of iDRAC9 on which the standard override works. iDRAC10 counts from 1 again."""
 JOB_POLLS = 120
 JOB_POLL_SECONDS = 1.0
 UNFINISHED = ("New", "Pending", "Starting", "Running")
@@ -17,7 +17,7 @@ UNFINISHED = ("New", "Pending", "Starting", "Running")
 def manager_that_needs_import(system: System) -> Json | None:
     if not system.is_made_by("dell"):
         return None
-    manager = next((each for each in system.managers if each.get("ManagerType") == "BMC"), None)
+    manager = next((candidate for candidate in system.managers if candidate.get("ManagerType") == "BMC"), None)
     if manager is None or (firmware := str(manager.get("FirmwareVersion"))).partition(".")[0] in STANDARD_FIRMWARE:
         return None
     if _import_action(manager) is None:
@@ -36,13 +36,13 @@ def boot_once_from_cd(line: Line, manager: Json) -> None:
     action = str(_import_action(manager))
     line.command(lambda: jobs.append(line.post(action, request).headers["Location"]), is_done=lambda: False)
     for _ in range(JOB_POLLS):
-        line.pause(JOB_POLL_SECONDS)  # also before the first look, as a job takes a moment to appear
+        line.pause(JOB_POLL_SECONDS)  # also before the first poll, as a job takes a moment to appear
         response = line.get(jobs[0])
         job = response.json() if response.content else {}
         state = job.get("TaskState", "Completed")  # a task monitor ends with the action's own answer
         if response.status_code != 202 and state not in UNFINISHED:
             if state != "Completed" or job.get("TaskStatus") == "Critical":
-                said = " ".join(str(each.get("Message")) for each in job.get("Messages") or [])
+                said = " ".join(str(message.get("Message")) for message in job.get("Messages") or [])
                 raise Misbehaved(f"its job to set the boot device failed: {said or state}")
             return
     raise Misbehaved("its job to set the boot device does not finish")
@@ -50,4 +50,6 @@ def boot_once_from_cd(line: Line, manager: Json) -> None:
 
 def _import_action(manager: Json) -> str | None:
     actions = (manager.get("Actions") or {}).get("Oem") or {}
-    return next((each["target"] for name, each in actions.items() if name.endswith(".ImportSystemConfiguration")), None)
+    return next(
+        (action["target"] for name, action in actions.items() if name.endswith(".ImportSystemConfiguration")), None
+    )

@@ -23,7 +23,7 @@ class Unsupported(Exception):
 
 
 NO_ANSWER = (requests.RequestException, urllib3.exceptions.HTTPError, TimeoutError)
-# The built-in ones are what an answer of another shape than Redfish's leads to, in sushy and here.
+# An answer that does not have Redfish's shape raises these built-in errors, in sushy and here.
 ODD_ANSWER = (SushyError, TypeError, ValueError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 
@@ -54,7 +54,7 @@ def translated(address: str, redact: Callable[[str], str]) -> Iterator[None]:
 
 
 def explained(error: HTTPError) -> str:
-    # iLO's message only says to look at these.
+    # iLO's own message says only to see the extended information.
     notes = error.extended_info if isinstance(error.extended_info, list) else []
     ids = ", ".join(str(note["MessageId"]) for note in notes if isinstance(note, dict) and "MessageId" in note)
     return f"HTTP {error.status_code}, {error.detail or 'with no explanation'}" + (f" ({ids})" if ids else "")
@@ -66,7 +66,7 @@ def mentions(error: HTTPError, *words: str) -> bool:
 
 def _not_connected(address: str, error: BaseException, redact: Callable[[str], str]) -> Blocked:
     chain = _causes(error)
-    if untrusted := next((each for each in chain if hasattr(each, "verify_message")), None):
+    if untrusted := next((inner for inner in chain if hasattr(inner, "verify_message")), None):
         return Polling(
             Reason.BMC_UNTRUSTED,
             f"The certificate of the BMC at {address} is not trusted: {untrusted.verify_message}.",

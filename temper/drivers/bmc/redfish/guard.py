@@ -27,7 +27,7 @@ class GuardedAdapter(requests.adapters.HTTPAdapter):
         pool = super().get_connection_with_tls_context(request, *arguments, **options)
         if isinstance(pool, HTTPSConnectionPool):
             pool.conn_kw["ssl_context"] = lenient(create_urllib3_context(cert_reqs=resolve_cert_reqs(pool.cert_reqs)))
-        if self.proxy_manager:  # a session makes one request, so this is that one's
+        if self.proxy_manager:  # an adapter serves one request, so this request goes through a proxy
             self._destinations.check_unresolved(urlsplit(request.url or "").hostname or "")
         else:
             pool.ConnectionCls = _Secure if pool.scheme == "https" else _Plain
@@ -51,7 +51,7 @@ class _Plain(HTTPConnection):
                 return create_connection((address, self.port), self.timeout, socket_options=self.socket_options)
             except (Denied, OSError) as error:
                 failures.append(error)
-        raise next((each for each in failures if isinstance(each, Denied)), failures[-1])
+        raise next((failure for failure in failures if isinstance(failure, Denied)), failures[-1])
 
 
 class _Secure(_Plain, HTTPSConnection):

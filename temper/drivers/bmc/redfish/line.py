@@ -41,7 +41,7 @@ class Line:
         return dict(self.get(path).json())
 
     def members(self, collection: Json | None) -> Iterator[requests.Response]:
-        """Of the collection that is linked to. Some BMCs list what they do not have."""
+        """`collection` is a link. A member that answers 404 is skipped: some BMCs list what they do not have."""
         for member in self.read(collection["@odata.id"])["Members"][:MAX_MEMBERS] if collection else []:
             try:
                 yield self.get(member["@odata.id"])
@@ -111,7 +111,7 @@ class Line:
         self, method: str, path: str, headers: dict[str, str] | None = None, body: Json | None = None
     ) -> requests.Response:
         response = None
-        with self._sessions.waiting(), self.login.wire.turn():
+        with self._sessions.waiting(), self.login.wire.exclusively():
             while response is None:
                 self._check_still_wanted()
                 self.login.prepare()
@@ -128,4 +128,4 @@ class Line:
         if self._hung_up.is_set():
             raise Superseded("The visit to the BMC has ended.")
         if self.login.refusals != self._refusals:
-            raise LoginRefused  # to another visit, which has had no time to record that
+            raise LoginRefused  # another visit was just refused, and may not have recorded that yet

@@ -1,4 +1,4 @@
-"""One account's standing with one BMC: a Redfish session where it can have one, and else Basic authentication."""
+"""One account's login to one BMC: a Redfish session where it can have one, and else Basic authentication."""
 
 import base64
 import contextlib
@@ -24,15 +24,15 @@ NO_FREE_SESSION = ("SessionLimitExceeded", "CreateLimitReachedForResource", "RAC
 
 
 class Login:
-    """Its methods are to be called during a turn on its wire."""
+    """Call its methods only inside `wire.exclusively`."""
 
     def __init__(self, wire: Wire, access: Access) -> None:
         self.wire = wire
         self.refusals = 0
         self.systems: dict[str, str] = {}
-        """Where each address has led to, so that a visit need not find its system again."""
+        """The path of each address's ComputerSystem, so that a visit need not find it again."""
         self.drives: dict[str, list[str]] = {}
-        """Likewise each system's virtual CDs."""
+        """The paths of each system's virtual CD drives, for the same reason."""
         self.token: str | None = None
         self._access = access
         self._session: str | None = None
@@ -62,7 +62,7 @@ class Login:
     def log_out(self) -> None:
         token, self.token = self.token, None
         if token and self._session:
-            with contextlib.suppress(*NO_ANSWER, Misbehaved, Unsupported, Denied):  # then it is left to expire
+            with contextlib.suppress(*NO_ANSWER, Misbehaved, Unsupported, Denied):  # the session will expire
                 self.wire.send(self._access, "DELETE", self._session, {"X-Auth-Token": token})
 
     def _log_in(self) -> None:

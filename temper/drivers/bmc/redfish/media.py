@@ -33,7 +33,7 @@ class Drive:
     @property
     def was_loaded(self) -> bool:
         """As of the last read."""
-        # Not by the image's name, which may linger.
+        # Not by Image, which some BMCs still show after an eject.
         if isinstance(inserted := self.json.get("Inserted"), bool):
             return inserted
         return self.json.get("ConnectedVia") not in (None, "NotConnected")
@@ -82,14 +82,14 @@ class Media:
     def find_drives(self) -> list[Drive]:
         system = self._system
         known = system.line.login.drives
-        # Taken out until they have been read, in case they lead nowhere now.
+        # The remembered paths are popped, so that a failed read makes the next visit search afresh.
         self._drives = (
             self._drives
             or self._drives_at(known.pop(system.path, []))
             or self._drives_of(system.json)
             or [drive for manager in system.managers for drive in self._drives_of(manager)]
         )
-        known[system.path] = [each.path for each in self._drives]
+        known[system.path] = [drive.path for drive in self._drives]
         if not self._drives:
             raise Unsupported("it has no virtual CD drive, which may need a licence")
         return self._drives
@@ -98,8 +98,8 @@ class Media:
         self.eject()  # even the same URL: a drive may show an image that it no longer has
         drives = self.find_drives()
         if self._system.is_made_by("dell"):  # iDRAC10 boots from no other slot
-            drives = [each for each in drives if each.json.get("Id") == "1"] or drives
-        drives = [each for each in drives if not each.was_loaded]
+            drives = [drive for drive in drives if drive.json.get("Id") == "1"] or drives
+        drives = [drive for drive in drives if not drive.was_loaded]
         if not drives:
             raise Misbehaved("its virtual CD is in use from its own console")
         for drive in drives:
@@ -127,13 +127,13 @@ class Media:
                     drive.eject()
 
     def _drives_at(self, paths: list[str]) -> list[Drive]:
-        """None at all, if any has changed."""
+        """Empty if any of these drives has gone, or no longer takes CDs."""
         line = self._system.line
         try:
             drives = [Drive(line, line.get(path)) for path in paths]
         except ResourceNotFoundError:
             return []
-        return drives if all(each.takes_cds for each in drives) else []
+        return drives if all(drive.takes_cds for drive in drives) else []
 
     def _drives_of(self, owner: Json) -> list[Drive]:
         line = self._system.line

@@ -7,7 +7,8 @@ from prometheus_client import Counter, Histogram
 
 _REQUESTS = Counter("temper_bmc_requests", "Requests to BMCs, by outcome.", ["outcome"])
 _OUTCOMES = {
-    each: _REQUESTS.labels(each) for each in ("ok", "login_refused", "client_error", "server_error", "no_answer")
+    outcome: _REQUESTS.labels(outcome)
+    for outcome in ("ok", "login_refused", "client_error", "server_error", "no_answer")
 }
 _SECONDS = Histogram(
     "temper_bmc_request_duration_seconds", "How long requests to BMCs took.", buckets=(0.1, 0.3, 1, 3, 5, 10, 20, 35)

@@ -21,7 +21,7 @@ STALLED_SECONDS = 2
 class _Kept:
     login: Login
     addresses: set[str]
-    """Those whose latest visit came with these credentials. Hosts on one BMC may share an account."""
+    """The BMC addresses whose latest visit used this login. Hosts on one BMC may share an account."""
     visits: int = 0
     last_used: float = 0
 
@@ -101,5 +101,5 @@ class Sessions:
 
 
 def _log_out(login: Login) -> None:
-    with contextlib.suppress(TimeoutError), login.wire.turn():
+    with contextlib.suppress(TimeoutError), login.wire.exclusively():
         login.log_out()

@@ -19,7 +19,7 @@ class System:
     def __init__(self, line: Line, address: str) -> None:
         self.line = line
         known = line.login.systems
-        # Taken out until it has been read, in case it leads nowhere now.
+        # The remembered path is popped, so that a failed read makes the next visit search afresh.
         self.path = known.pop(address, "") or self._find(address)
         self.refresh()
         known[address] = self.path

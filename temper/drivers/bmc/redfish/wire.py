@@ -20,13 +20,13 @@ from temper.rules.network.destinations import Destinations
 
 CONNECT_SECONDS = 5
 ANSWER_SECONDS = 30
-TURN_SECONDS = 90
+LOCK_SECONDS = 90
 MAX_ANSWER_MIB = 4
 MAX_REDIRECTS = 3
 # Some BMCs choke on connections that stay open, and some weaken their ETags when they may compress.
 HEADERS = {"Accept": "application/json", "Accept-Encoding": "identity", "Connection": "close", "OData-Version": "4.0"}
 
-urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)  # only where a Host has asked for that
+urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)  # a Host has chosen insecureSkipVerify
 
 
 def origin_of(url: str) -> str:
@@ -43,9 +43,9 @@ class Wire:
         self._lock = threading.Lock()
 
     @contextlib.contextmanager
-    def turn(self) -> Iterator[None]:
-        """Held by the thread, not by its activity: a thread outlives an activity that is cancelled."""
-        if not self._lock.acquire(timeout=TURN_SECONDS):
+    def exclusively(self) -> Iterator[None]:
+        """The thread holds this lock, not its activity, since a thread outlives an activity that is cancelled."""
+        if not self._lock.acquire(timeout=LOCK_SECONDS):
             raise TimeoutError("it has yet to answer an earlier request")
         try:
             yield
@@ -55,7 +55,7 @@ class Wire:
     def send(
         self, access: Access, method: str, link: str, headers: Mapping[str, str], body: Json | None = None
     ) -> requests.Response:
-        """To be called during a turn."""
+        """Call it only inside `exclusively`."""
         url = self.origin
         for _ in range(MAX_REDIRECTS + 1):
             url = self._own(urljoin(url, link))
