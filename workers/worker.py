@@ -41,7 +41,7 @@ from temper.clients.gateway import Gateway
 from temper.clients.kubernetes import Kube
 from temper.clients.ledger import LedgerClient
 from temper.clients.store import GuardedKube, Store
-from temper.drivers.bmc.redfish import Sessions
+from temper.drivers.bmc import Sessions
 from temper.runtime import process, traces
 from temper.runtime.health import HEALTH, vital
 from temper.runtime.settings import WorkerSettings

@@ -15,7 +15,8 @@ from activities.runtime.definition import Scope
 from temper.api.base import now
 from temper.api.host import Power
 from temper.api.problems import Held, Polling, Reason, Superseded, Transient, Waiting
-from temper.drivers.bmc.redfish import Bmc
+from temper.drivers.bmc import BmcDriver, BootDevice
+from temper.drivers.boot import agent_boot_for
 from temper.rules.hosts.booting import Move, next_move
 from temper.rules.hosts.identity import lifting_commands
 from temper.rules.hosts.registration import wrong_server
@@ -24,15 +25,16 @@ from temper.state.record import HostFacts
 from temper.state.work import Job
 
 POWER_SECONDS = 30
-SHUTDOWN_LOOK_SECONDS = 3
+SHUTDOWN_POLL_SECONDS = 3
 
 T = TypeVar("T")
 
 
 class Control:
-    def __init__(self, server: Server, bmc: Bmc) -> None:
+    def __init__(self, server: Server, bmc: BmcDriver) -> None:
         self._server = server
         self._bmc = bmc
+        self._agent_boot = agent_boot_for(bmc, server.scope.gateway)
         self._boot = server.operation.boot
         self._held = server.facts.hold is not None
 
@@ -47,20 +49,21 @@ class Control:
         if move != Move.NOTHING and source == BootSource.AGENT:
             await require_proof(server, self.power)
         if move != Move.NOTHING:
-            await take_power_permit(server)  # so that one that must wait costs its BMC no commands
+            await take_power_permit(server)  # first, so that a server that must wait gets no BMC commands
         if move == Move.RESTART:
             await self.power_off()
         if source == BootSource.DISK:
             await self.eject()
         elif move in (Move.START, Move.RESTART):
-            await self._insert_agent()
+            await self._attach_agent()
         if move != Move.NOTHING:
-            await self._command(lambda: self._bmc.boot_once_from(source))
-            await renew_power_permit(server)  # all that may have taken longer than the turn
+            device = self._agent_boot.device if source == BootSource.AGENT else BootDevice.DISK
+            await self._command(lambda: self._bmc.boot_once_from(device))
+            await renew_power_permit(server)  # the commands above may have outlasted the permit
             if move != Move.FINISH_START:
                 await self._record_start(source)
             if store := server.scope.store:
-                await store.note_writes()  # no snapshot from before this boot may pass for the present
+                await store.note_writes()  # so that a restore of a snapshot from before this boot is noticed
             await self._command(self._bmc.power_on)
         came_on = move == Move.NOTHING or await self._observe(Power.ON, Power.POWERING_ON)
 
@@ -83,13 +86,13 @@ class Control:
                 if not await self._command(self._bmc.shut_down):
                     return
             except Transient:
-                pass  # it may have arrived; if not, the wait is only a delay
+                pass  # the request may have arrived, and if not, waiting only delays the power cut
             await self._record(lambda _, operation: setattr(operation, "shutdown", now()))
         assert self._server.operation.shutdown
         left = seconds - (now() - self._server.operation.shutdown).total_seconds()
         if (
-            not await self._observe(Power.OFF, seconds=min(left, SHUTDOWN_LOOK_SECONDS))
-            and left > SHUTDOWN_LOOK_SECONDS
+            not await self._observe(Power.OFF, seconds=min(left, SHUTDOWN_POLL_SECONDS))
+            and left > SHUTDOWN_POLL_SECONDS
         ):
             message = f"The system has been asked to shut down, and has {seconds:g}s before its power is cut."
             raise Polling(Reason.AWAITING_SHUTDOWN, message)
@@ -113,18 +116,18 @@ class Control:
             operation.media = False
 
         if self._server.operation.media:
-            await self._command(self._bmc.eject)
+            await self._command(self._agent_boot.detach)
             await self._record(ejected)
 
-    async def _insert_agent(self) -> None:
-        def inserting(_: HostFacts, operation: Operation) -> None:
+    async def _attach_agent(self) -> None:
+        def attaching(_: HostFacts, operation: Operation) -> None:
             operation.media = True
 
         scope, job = self._server.scope, self._server.job
         token = scope.gateway.agent_token(job.namespace, job.host, self._server.operation.id)
         scope.conceal(token.encode())
-        await self._record(inserting)
-        await self._command(lambda: self._bmc.insert(scope.gateway.iso_url(token)))
+        await self._record(attaching)
+        await self._command(lambda: self._agent_boot.attach(token))
 
     async def _record_start(self, source: BootSource) -> None:
         def starting(facts: HostFacts, operation: Operation) -> None:
@@ -170,9 +173,9 @@ class Control:
 
 @contextlib.asynccontextmanager
 async def control(server: Server) -> AsyncIterator[Control]:
-    """Only by a way that the Host's own workflow has checked, so a wrong password is never tried twice."""
+    """Uses only credentials that the Host's workflow has checked, so a wrong password is never tried twice."""
     scope, host, facts = server.scope, server.host, server.facts
-    if server.job.type == "Deprovision" and await login_is_gone(scope, host):
+    if server.job.traits.deletes_machine and await login_is_gone(scope, host):
         raise Superseded("There is no way left to reach the BMC.")
     credentials = await read_credentials(scope, host)
     if facts.access != credentials.version or facts.hardware is None or not await own_lock(scope, server.record):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import ssl
+import tempfile
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -13,7 +14,7 @@ from temper.api.fields import bad_address
 from temper.api.host import Host
 from temper.api.problems import Polling, Reason, Waiting
 from temper.clients.secrets import get_secret, value_of
-from temper.drivers.bmc.redfish import Access, Bmc, LoginRefused
+from temper.drivers.bmc import Access, BmcDriver, LoginRefused, bmc_for
 from temper.rules.machines.classes import as_text
 from temper.state.record import HostRecord
 
@@ -21,7 +22,7 @@ from temper.state.record import HostRecord
 @dataclass(frozen=True)
 class Credentials:
     access: Access
-    # Both are made of the Secrets' versions. A digest of their values would let a password be guessed.
+    # These two digest the Secrets' versions, since a digest of their values would let a password be guessed.
     login_version: str
     version: str
 
@@ -44,26 +45,30 @@ async def read_credentials(scope: Scope, host: Host) -> Credentials:
 
 
 def _without_line_end(saved: bytes) -> bytes:
-    # `echo` and editors add one, and it would cost a failed login.
+    # `echo` and editors add a line end, which would cost a failed login.
     return as_text(saved).rstrip("\r\n").encode()
 
 
 def _certificates(saved: bytes) -> bytes:
-    text = as_text(saved).encode("ascii", errors="ignore")  # bundles have comments in any language
-    try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text.decode())
-    except (ssl.SSLError, ValueError):
-        raise ValueError("holds no certificate in PEM form") from None
-    return text
+    pem = as_text(saved).encode()
+    # Through a file, since `cadata` takes only ASCII, and bundles have comments in any language.
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
+        file.write(pem)
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        with contextlib.suppress(ssl.SSLError):
+            tls.load_verify_locations(file.name)
+            if tls.cert_store_stats()["x509"]:  # a file with only a revocation list loads too
+                return pem
+    raise ValueError("holds no certificate in PEM form")
 
 
 def distrust(record: HostRecord) -> None:
-    """No machine claims or commands the server until the way to it has been checked again."""
+    """No machine claims or commands the server until its BMC's address and login have been checked again."""
     record.spec.access = None
 
 
 @contextlib.asynccontextmanager
-async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Credentials) -> AsyncIterator[Bmc]:
+async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Credentials) -> AsyncIterator[BmcDriver]:
     refused = Waiting(
         Reason.LOGIN_REFUSED,
         f"The BMC at {host.spec.bmc.address} refused the login in Secret {host.spec.bmc.credentials_secret.name}.",
@@ -78,7 +83,7 @@ async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Crede
     access = credentials.access
     for secret in (access.username, access.password, access.username + b":" + access.password):
         scope.conceal(secret)
-    bmc = Bmc(access, scope.redact, scope.bmc_sessions)
+    bmc = bmc_for(access, scope.redact, scope.bmc_sessions)
     try:
         await _connect(scope, bmc, record)
         yield bmc
@@ -89,10 +94,10 @@ async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Crede
         bmc.close()
 
 
-async def _connect(scope: Scope, bmc: Bmc, record: HostRecord) -> None:
+async def _connect(scope: Scope, bmc: BmcDriver, record: HostRecord) -> None:
     try:
         await asyncio.to_thread(bmc.connect)
     except Polling as error:
         if error.problem.reason in (Reason.BMC_UNREACHABLE, Reason.ADDRESS_DENIED):
-            await scope.records.update(record, distrust)  # the Host's workflow reports it, and alone keeps trying
+            await scope.records.update(record, distrust)  # so that only the Host's workflow reports and retries
         raise

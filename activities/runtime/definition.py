@@ -24,7 +24,7 @@ from temper.clients.list_cache import ListCache
 from temper.clients.machines import of_both_kinds
 from temper.clients.records import Records
 from temper.clients.store import Store
-from temper.drivers.bmc.redfish import Sessions
+from temper.drivers.bmc import Sessions
 from temper.runtime.logs import subject_of
 from temper.runtime.settings import WorkerSettings
 from temper.state.work import Outcome

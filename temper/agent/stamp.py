@@ -10,14 +10,14 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from temper.agent.partitions import partition_ids
+from temper.agent.gpt import header_of, partition_ids
 from temper.agent.platform import Device
 
 MIB = 2**20
 EDGE = 4 * MIB
 """Partition tables and the signatures of file systems, RAID and volume managers lie this close to an end."""
 SAMPLES, SAMPLE_BYTES = 1024, 256 * 1024
-"""Reading all of a disk would take hours. So many seeks take a spinning one some seconds."""
+"""Reading all of a disk would take hours. This many samples take a spinning disk some seconds."""
 FIRST_BOOT_BYTES = 8 * MIB
 STAMP_BYTES = 4096
 MAGIC = b"TEMPER STAMP\n"
@@ -74,6 +74,6 @@ def _read_stamp(device: Device, head: bytes) -> dict[str, Any]:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return {}
     # Another installer may leave the end of the disk alone. It will not leave the GPT's id, which is the install's.
-    if not known or (state == "Installed" and head[512 + 56 : 512 + 72] != install.bytes_le):
+    if not known or (state == "Installed" and header_of(head).disk_id != install.bytes_le):
         return {}
     return {"install": str(install), "state": state}

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
 
+from temper.drivers.bmc.protocol import Access
 from temper.drivers.bmc.redfish.login import Login
-from temper.drivers.bmc.redfish.wire import Access, Wire, origin_of
+from temper.drivers.bmc.redfish.wire import Wire, origin_of
 from temper.rules.network.destinations import USUAL, Destinations
 
 IDLE_SECONDS = 300
@@ -20,7 +21,7 @@ STALLED_SECONDS = 2
 class _Kept:
     login: Login
     addresses: set[str]
-    """Those whose latest visit came with these credentials. Hosts on one BMC may share an account."""
+    """The BMC addresses whose latest visit used this login. Hosts on one BMC may share an account."""
     visits: int = 0
     last_used: float = 0
 
@@ -100,5 +101,5 @@ class Sessions:
 
 
 def _log_out(login: Login) -> None:
-    with contextlib.suppress(TimeoutError), login.wire.turn():
+    with contextlib.suppress(TimeoutError), login.wire.exclusively():
         login.log_out()

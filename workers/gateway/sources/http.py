@@ -1,4 +1,4 @@
-"""Fetches images and checksum files from where they are published."""
+"""The `ImageSource` for images and checksum files that are published over HTTP or HTTPS."""
 
 import asyncio
 import contextlib
@@ -64,7 +64,7 @@ class Origin:
         try:
             return await self._look_up(image, login if _same_origin(image.url, image.checksum) else None)
         except Polling as fault:
-            # A mistyped image is not in its checksum file either. Then that is the lesser half of the news.
+            # A mistyped image is missing from its checksum file too, so probe the image, and report that first.
             try:
                 async with asyncio.timeout(PROBE_SECONDS), self._get(image.url, login):
                     pass
@@ -93,7 +93,6 @@ class Origin:
     async def download(
         self, url: str, checksum: str, login: str | None, target: Path, on_progress: Callable[[int, int], None]
     ) -> None:
-        """`on_progress` gets the bytes received and the least that there will be, and may raise to stop."""
         algorithm = checksum.partition(":")[0]
         hasher = hashlib.new(algorithm)
         with target.open("wb") as file:
