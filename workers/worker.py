@@ -27,7 +27,7 @@ from activities.fleet import (
     sets,
 )
 from activities.hosts import enrolment as host_enrolment
-from activities.hosts import examination, orders, polling, power, registration
+from activities.hosts import erase, examination, orders, polling, power, registration
 from activities.images import cache
 from activities.machines import claims, classes, health, outcomes, releases
 from activities.machines import enrolment as machine_enrolment
@@ -53,6 +53,7 @@ from workflows.fleet.node_set import NodeSetWorkflow
 from workflows.fleet.rollout import NodeRolloutWorkflow, Rollout
 from workflows.fleet.service_round import ReadServices
 from workflows.hosts.doctor import Doctor
+from workflows.hosts.erase import Erase
 from workflows.hosts.host import HostWorkflow
 from workflows.hosts.power_round import PollPower
 from workflows.machines.deprovision import Deprovision
@@ -71,16 +72,16 @@ log = structlog.get_logger()
 WORKFLOWS = [
     *(HostWorkflow, MachineClassWorkflow, MachineWorkflow, TemperMachineWorkflow, SubnetWorkflow, PollPower),
     *(NodeSetWorkflow, NodeRolloutWorkflow, Rollout, ReadServices, Doctor),
-    *(Provision, Reprovision, Deprovision, Drain, Reboot, Repair, Maintenance, Removal, Retry),
+    *(Provision, Reprovision, Deprovision, Drain, Reboot, Repair, Maintenance, Removal, Retry, Erase),
 ]
 MAIN_MODULES = (
-    *(host_enrolment, orders),
+    *(host_enrolment, orders, erase),
     *(machine_enrolment, claims, classes, health, outcomes, releases),
     *(drain, membership, addresses, subnets, cache),
     *(batches, budgets, follow_up, reservations, rollouts, sets),
     *(transitions, progress, convergence),
 )
-SITE_MODULES = (examination, polling, power, registration, fencing, cache, removal_power)
+SITE_MODULES = (erase, examination, polling, power, registration, fencing, cache, removal_power)
 ANSIBLE_MODULES = (hooks, readings, services)
 SANDBOX = SandboxedWorkflowRunner(
     restrictions=SandboxRestrictions.default.with_passthrough_modules("activities", "temper")

@@ -10,7 +10,7 @@ from activities.hosts.ownership import login_is_gone, own_lock
 from activities.hosts.proofs import require_proof
 from activities.hosts.session import distrust, read_credentials, visit
 from activities.hosts.site_limits import renew_power_permit, take_power_permit
-from activities.operations.guard import Server, holding, host_not_ready, load_server
+from activities.operations.guard import ClaimedServer, Server, holding, holding_free, host_not_ready
 from activities.runtime.definition import Scope
 from temper.api.base import now
 from temper.api.host import Power
@@ -22,7 +22,7 @@ from temper.rules.hosts.identity import lifting_commands
 from temper.rules.hosts.registration import wrong_server
 from temper.state.operation import Boot, BootSource, Operation
 from temper.state.record import HostFacts
-from temper.state.work import Job
+from temper.state.work import HostJob, Job
 
 POWER_SECONDS = 30
 SHUTDOWN_POLL_SECONDS = 3
@@ -131,9 +131,10 @@ class Control:
 
     async def _record_start(self, source: BootSource) -> None:
         def starting(facts: HostFacts, operation: Operation) -> None:
-            assert facts.claim
-            facts.claim.started, facts.power = True, Power.POWERING_ON
-            facts.claim.in_doubt &= source == BootSource.DISK  # the agent is Temper's own, and reads the stamp
+            facts.power = Power.POWERING_ON
+            if facts.claim:
+                facts.claim.started = True
+                facts.claim.in_doubt &= source == BootSource.DISK  # the agent is Temper's own, and reads the stamp
             operation.boot = Boot(source=source, number=operation.boot.number + 1 if operation.boot else 1)
             operation.agent = operation.order = operation.result = None
 
@@ -148,7 +149,7 @@ class Control:
         self._boot = self._server.operation.boot
 
     async def _command(self, send: Callable[[], T]) -> T:
-        latest = await load_server(self._server.scope, self._server.job, even_if_held=self._held)
+        latest = await self._server.reloaded(even_if_held=self._held)
         self._check(latest.operation)
         return await asyncio.to_thread(send)
 
@@ -175,11 +176,13 @@ class Control:
 async def control(server: Server) -> AsyncIterator[Control]:
     """Uses only credentials that the Host's workflow has checked, so a wrong password is never tried twice."""
     scope, host, facts = server.scope, server.host, server.facts
-    if server.job.traits.deletes_machine and await login_is_gone(scope, host):
+    traits = server.job.traits
+    if (traits.deletes_machine or not traits.needs_machine) and await login_is_gone(scope, host):
         raise Superseded("There is no way left to reach the BMC.")
     credentials = await read_credentials(scope, host)
     if facts.access != credentials.version or facts.hardware is None or not await own_lock(scope, server.record):
-        raise host_not_ready(host, facts)
+        # Without a machine, the Host's workflow is this one's parent, and checks nothing until this one has ended.
+        raise host_not_ready(host, facts) if traits.needs_machine else Superseded("The BMC must be checked first.")
     async with visit(scope, host, server.record, credentials) as bmc:
         if bmc.uuid != facts.hardware.uuid:
             server.record = await scope.records.update(server.record, distrust)
@@ -192,10 +195,18 @@ async def control(server: Server) -> AsyncIterator[Control]:
 
 
 @contextlib.asynccontextmanager
-async def exclusively(scope: Scope, job: Job, *, even_if_held: bool = False) -> AsyncIterator[Server]:
+async def exclusively(scope: Scope, job: Job, *, even_if_held: bool = False) -> AsyncIterator[ClaimedServer]:
     """The job's server, once no other attempt in this process is commanding it."""
-    async with (
-        scope.locks[f"BMC of {job.namespace}/{job.host}"],
-        holding(scope, job, even_if_held=even_if_held) as server,
-    ):
+    async with _lock_of(scope, job), holding(scope, job, even_if_held=even_if_held) as server:
         yield server
+
+
+@contextlib.asynccontextmanager
+async def exclusively_free(scope: Scope, job: HostJob, *, even_if_held: bool = False) -> AsyncIterator[Server]:
+    """The same, for an operation that needs no machine."""
+    async with _lock_of(scope, job), holding_free(scope, job, even_if_held=even_if_held) as server:
+        yield server
+
+
+def _lock_of(scope: Scope, job: HostJob) -> asyncio.Lock:
+    return scope.locks[f"BMC of {job.namespace}/{job.host}"]

@@ -3,7 +3,7 @@
 import asyncio
 from uuid import uuid4
 
-from activities.hosts.ownership import claimant_exists, forget_claimant, unlock_server
+from activities.hosts.ownership import claimant_exists, forget_claimant, login_is_gone, unlock_server
 from activities.nodes.membership import release_remains
 from activities.runtime.definition import Scope, defn
 from activities.runtime.marks import let_go, mark, stop_if_paused, take
@@ -12,6 +12,7 @@ from temper.api.host import Host
 from temper.clients.cascades import is_swept_away
 from temper.rules.hosts.identity import own_facts, record_missing
 from temper.rules.hosts.registration import hold_after_edit, new_request, released, remember_request
+from temper.rules.operations import on_hosts
 from temper.state.record import Hold, HostFacts, HostRecord
 from temper.state.work import Ref
 
@@ -39,8 +40,9 @@ async def enrol_host(scope: Scope, ref: Ref) -> str | None:
     if host.deleting and await is_swept_away(scope.kube, host):
         await let_go(scope.kube, host)  # its Record stays, for when it is applied again
         return None
+    record = await _stop_unwanted_operation(scope, host, record)
     in_use = await claimant_exists(scope, record)
-    if host.deleting and not in_use:
+    if host.deleting and not in_use and not record.spec.own_operation:
         await _retire(scope, host, record)
         return None
     await mark(scope.kube, host, record.spec.id)
@@ -57,6 +59,21 @@ async def enrol_host(scope: Scope, ref: Ref) -> str | None:
     if facts != record.spec:
         await scope.kube.replace(record.model_copy(update={"spec": facts}))
     return host.spec.site
+
+
+async def _stop_unwanted_operation(scope: Scope, host: Host, record: HostRecord) -> HostRecord:
+    """Here, since it needs no BMC: so a person can always end an operation, and a deletion can always finish."""
+    facts, request = record.spec.model_copy(deep=True), new_request(host, record.spec)
+    if request and request.action == "cancel":
+        await take(scope.kube, host)
+        remember_request(facts, request.id)
+        if facts.own_operation and request.epoch == facts.epoch:
+            on_hosts.stop(host, facts, "It was cancelled.", now())
+    if facts.own_operation and facts.hold and facts.access is None:
+        on_hosts.fail(facts, now())
+    if facts.own_operation and host.deleting and await login_is_gone(scope, host):
+        on_hosts.drop(host, facts, "A Secret that the BMC needs was deleted.", now())
+    return record if facts == record.spec else await scope.kube.replace(record.model_copy(update={"spec": facts}))
 
 
 async def _retire(scope: Scope, host: Host, record: HostRecord) -> None:

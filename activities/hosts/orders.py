@@ -28,8 +28,8 @@ async def order_write(scope: Scope, job: Job) -> float:
     """Like `order_erase`, it returns the seconds that the order may take beyond the boot's own."""
     async with holding(scope, job) as server:
         if server.install.state != InstallState.WRITING or server.operation.order:
-            return _extra_seconds(server.operation)
-        _report(server.operation)
+            return extra_seconds(server.operation)
+        agent_report(server.operation)
         network = server.machine_record.spec.network
         if macs_were_corrected(server.host, server.facts, network):
             raise Superseded("The Host's MACs have changed since the machine's network was made.")
@@ -40,7 +40,7 @@ async def order_write(scope: Scope, job: Job) -> float:
             install = install_of(facts)
             if install.state != InstallState.WRITING or operation.order:
                 return
-            report = _report(operation)
+            report = agent_report(operation)
             disk = disks.disk_to_write(server.host, facts, install, report)
             if (disk.content.state, disk.content.install) == ("Installed", install.id):
                 install.state = InstallState.INSTALLED  # an earlier boot finished, and its result was lost
@@ -59,7 +59,7 @@ async def order_write(scope: Scope, job: Job) -> float:
             facts.take_over = facts.leftover = None
 
         await server.update(decide)
-        return _extra_seconds(server.operation)
+        return extra_seconds(server.operation)
 
 
 @defn
@@ -74,7 +74,7 @@ async def order_erase(scope: Scope, job: Job) -> float:
             if install.state == InstallState.ERASED or operation.order:
                 return
             targets = disks.erase_targets(
-                server.host, facts, install, _report(operation), server.class_snapshot.erase.on_release
+                server.host, facts, install, agent_report(operation), server.class_snapshot.erase.on_release
             )
             facts.kept = kept_beside(facts, install, targets.root)
             if targets.root.content.state == "Blank" and not targets.others and not targets.secure:
@@ -83,7 +83,7 @@ async def order_erase(scope: Scope, job: Job) -> float:
                 _order(facts, operation, "Erase", targets)
 
         await server.update(decide)
-        return _extra_seconds(server.operation)
+        return extra_seconds(server.operation)
 
 
 @defn
@@ -100,13 +100,13 @@ async def order_boot_entry(scope: Scope, job: Job) -> None:
         def decide(facts: HostFacts, operation: Operation) -> None:
             install = install_of(facts)
             if install.unconfirmed and operation.order is None:
-                disk = disks.disk_to_keep(server.host, facts, install, _report(operation))
+                disk = disks.disk_to_keep(server.host, facts, install, agent_report(operation))
                 _order(facts, operation, "AddBootEntry", disks.Targets(disk, [], secure=False))
 
         await server.update(decide)
 
 
-def _extra_seconds(operation: Operation) -> float:
+def extra_seconds(operation: Operation) -> float:
     return disks.extra_seconds(operation.agent, operation.order) if operation.agent and operation.order else 0
 
 
@@ -116,27 +116,10 @@ async def await_result(scope: Scope, job: Job) -> bool:
     async with holding(scope, job) as server:
         if not needs_agent(server.install, server.operation):
             return True
-        order, result = server.operation.order, server.operation.result
+        order = server.operation.order
         if order is None:
             return False
-        if result is None:
-            raise Expecting(
-                Reason.AWAITING_DISK,
-                f"The agent is {_WORDS[order.action][0]} {order.disk}.",
-                "If this lasts, look at the server's console.",
-            )
-        if result.error is not None:
-            raise Failed(
-                Reason.WRITE_FAILED,
-                f"The agent could not {_WORDS[order.action][1]} {order.disk}: {result.error}.",
-                "Check the disk and the image.",
-            )
-
-        erased = [
-            Erasure(disk=disk.name, method=result.erased[disk.path], time=now())
-            for disk in _report(server.operation).disks
-            if disk.path in result.erased
-        ]
+        erased = erasures_by(order, server.operation)
 
         def finish(facts: HostFacts, _: Operation) -> None:
             install = install_of(facts)
@@ -151,7 +134,30 @@ async def await_result(scope: Scope, job: Job) -> bool:
         return True
 
 
-def _report(operation: Operation) -> AgentReport:
+def erasures_by(order: Order, operation: Operation) -> list[Erasure]:
+    """Waits for the order's result, and fails if that is an error."""
+    result = operation.result
+    if result is None:
+        raise Expecting(
+            Reason.AWAITING_DISK,
+            f"The agent is {_WORDS[order.action][0]} {order.disk}.",
+            "If this lasts, look at the server's console.",
+        )
+    if result.error is not None:
+        raise Failed(
+            Reason.WRITE_FAILED,
+            f"The agent could not {_WORDS[order.action][1]} {order.disk}: {result.error}.",
+            "Check the disk and the image." if order.image else "Check the disk.",
+        )
+
+    return [
+        Erasure(disk=disk.name, method=result.erased[disk.path], time=now())
+        for disk in agent_report(operation).disks
+        if disk.path in result.erased
+    ]
+
+
+def agent_report(operation: Operation) -> AgentReport:
     if operation.agent is None:
         raise Expecting(
             Reason.AWAITING_AGENT,

@@ -10,7 +10,7 @@ from activities.machines.classes import require_meta_data, require_secrets, usab
 from activities.machines.health import leave_off
 from activities.network.addresses import AddressPlan, enter_in_ledger, planned
 from activities.nodes.join_tokens import keep_join_token
-from activities.operations.guard import Server
+from activities.operations.guard import ClaimedServer, Server
 from activities.runtime.definition import Scope, defn
 from temper.api.base import now
 from temper.api.host import Power
@@ -31,7 +31,7 @@ from temper.state.work import Job
 AGENT_ANSWERS_WITHIN = timedelta(seconds=10)
 
 
-async def require_all_for_install(server: Server) -> tuple[MachineClassSpec, CachedImage, AddressPlan]:
+async def require_all_for_install(server: ClaimedServer) -> tuple[MachineClassSpec, CachedImage, AddressPlan]:
     class_snapshot, verdict = await usable_class(server.scope, server.machine)
     # A machine that is off already gets the image that there is, since the approved one may be gone for good.
     pin = None if server.operation.committed else verdict.pinned
@@ -99,7 +99,7 @@ async def boot_agent(scope: Scope, job: Job) -> None:
                 await bmc.run_from(BootSource.AGENT)
 
 
-async def _check_supplies(server: Server) -> None:
+async def _check_supplies(server: ClaimedServer) -> None:
     """That the gateway can give the agent all it needs. If not, the agent's silence is not the server's fault."""
     scope, order = server.scope, server.operation.order
     await scope.gateway.check()
@@ -139,12 +139,16 @@ async def power_up(scope: Scope, job: Job) -> None:
 
 @defn
 async def put_away_agent(scope: Scope, job: Job) -> None:
-    """Takes back only what Temper brought: the boot that it made for the erase, and its ISO."""
     async with exclusively(scope, job, even_if_held=True) as server:
-        hold, operation = server.facts.hold, server.operation
-        if (hold and hold.problem.reason == Reason.WRONG_SERVER) or not (operation.boot or operation.media):
-            return
-        async with control(server) as bmc:
-            if operation.boot:
-                await bmc.power_off()
-            await bmc.eject()
+        await put_away(server)
+
+
+async def put_away(server: Server) -> None:
+    """Takes back only what Temper brought: the boot that it made for an erase, and its ISO."""
+    hold, operation = server.facts.hold, server.operation
+    if (hold and hold.problem.reason == Reason.WRONG_SERVER) or not (operation.boot or operation.media):
+        return
+    async with control(server) as bmc:
+        if operation.boot:
+            await bmc.power_off()
+        await bmc.eject()

@@ -5,7 +5,7 @@ import contextlib
 
 from activities.nodes.clusters import unless_out_of_reach
 from activities.nodes.membership import machine_node
-from activities.operations.guard import Server
+from activities.operations.guard import ClaimedServer, Server
 from activities.runtime.definition import Scope
 from temper.api.base import now
 from temper.api.core import Node
@@ -21,14 +21,14 @@ ADDRESSES_TRIED = 8
 
 async def require_proof(server: Server, power: Power) -> None:
     """Before a power-off, or a boot that leads to a write."""
-    if not restores.needs_proof(server.facts, server.operation, power):
+    if not isinstance(server, ClaimedServer) or not restores.needs_proof(server.facts, server.operation, power):
         return
     if not (await _keys_match(server.facts) or await _node_confirms(server)):
         raise Held.of(restores.unconfirmed(server.host))
     await server.update(lambda facts, _: restores.dispel_doubt(facts))
 
 
-async def _node_confirms(server: Server) -> bool:
+async def _node_confirms(server: ClaimedServer) -> bool:
     with unless_out_of_reach(server.machine):
         async with machine_node(server.scope, server.machine_record, server.facts) as (_, node):
             confirms = restores.node_confirms(node, server.machine_record.spec, server.facts)

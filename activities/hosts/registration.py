@@ -15,18 +15,24 @@ from temper.drivers.boot import agent_boot_for
 from temper.rules.hosts.identity import own_facts
 from temper.rules.hosts.registration import grant, hold_after_sighting, new_request, replaced, wrong_server
 from temper.rules.hosts.restores import may_hold_forgotten_iso
+from temper.rules.operations import on_hosts
 from temper.state.record import HostRecord
-from temper.state.work import Ref
+from temper.state.work import HostJob, Ref
 
 
 @defn
-async def register_host(scope: Scope, ref: Ref) -> None:
-    """Visits the BMC only if its address or Secrets have changed, or a person has decided something."""
+async def register_host(scope: Scope, ref: Ref) -> HostJob | None:
+    """Visits the BMC only if its address or Secrets have changed, or a person has decided something.
+
+    Returns the operation that is to run on the free server, if there is one.
+    """
     host, record = await asyncio.gather(
         scope.kube.get(Host, ref.namespace, ref.name), scope.records.get(HostRecord, ref.namespace, ref.name)
     )
     if host is None or record is None or not own_facts(host, record.spec) or host.paused:
         raise Superseded("The Host has changed.")
+    if (request := new_request(host, record.spec)) and request.action in ("cancel", "confirm-off"):
+        raise Superseded("A request has come that the step before this one answers.")
     try:
         credentials = await read_credentials(scope, host)
         if record.spec.hardware:
@@ -43,6 +49,7 @@ async def register_host(scope: Scope, ref: Ref) -> None:
     if host.deleting and record.spec.claim:
         machine = record.spec.claim.machine
         raise Waiting(Reason.HOST_IN_USE, f"Machine {machine} still has this Host.", "Delete that machine.")
+    return on_hosts.job_for(host, record.spec)
 
 
 async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials: Credentials) -> HostRecord:
@@ -76,7 +83,8 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
     facts.kept = facts.kept if pinned else lock.kept
     if request := new_request(host, facts):
         await forget_claimant(scope, record)
-        facts = grant(request, facts, power, datetime.now(UTC), claimant_exists=await claimant_exists(scope, record))
+        in_use = await claimant_exists(scope, record)
+        facts = grant(request, host, facts, power, datetime.now(UTC), claimant_exists=in_use)
     facts.hold = hold_after_sighting(host, facts, power, now())
     await verify_by_keys(host, facts)
     if scope.store and facts.hold and not record.spec.hold:

@@ -1,6 +1,6 @@
 """Has a site's gateway fetch and verify an image."""
 
-from activities.operations.guard import Server
+from activities.operations.guard import ClaimedServer
 from activities.runtime.definition import Scope, defn
 from temper.api.base import digest
 from temper.api.machine_class import Image, MachineClass
@@ -32,7 +32,7 @@ async def cache_image(scope: Scope, check: ImageCheck) -> SiteImage:
     return SiteImage(site=site, image=image, published=state.published, problem=state.problem)
 
 
-async def require_image(server: Server, image: CachedImage) -> None:
+async def require_image(server: ClaimedServer, image: CachedImage) -> None:
     request = ImageRequest(
         url=image.url,
         checksum=image.digest,
@@ -43,7 +43,7 @@ async def require_image(server: Server, image: CachedImage) -> None:
         raise Polling.of(problem)
 
 
-async def image_to_install(server: Server, source: Image, verified: CachedImage) -> CachedImage:
+async def image_to_install(server: ClaimedServer, source: Image, verified: CachedImage) -> CachedImage:
     """The verified image with its full URL and credentials, so that the gateway can fetch it again once evicted."""
     image = verified.model_copy(update={"url": source.url, "credentials_secret": source.credentials_secret})
     note = server.machine_record.spec.note
@@ -53,7 +53,7 @@ async def image_to_install(server: Server, source: Image, verified: CachedImage)
     return image
 
 
-async def _have_class_checked(server: Server) -> None:
+async def _have_class_checked(server: ClaimedServer) -> None:
     """Marks the class as not converged, so that the watcher wakes its workflow."""
     records = server.scope.records
     if record := await records.get(ClassRecord, server.job.namespace, server.machine.spec.machine_class):

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from activities.cluster_api.owners import require_owners
 from activities.nodes.clusters import workload_cluster
-from activities.operations.guard import Server
+from activities.operations.guard import ClaimedServer
 from activities.runtime.definition import Scope, defn
 from activities.runtime.marks import stop_if_paused
 from temper.api.base import digest
@@ -135,7 +135,7 @@ async def refresh_class_snapshot(scope: Scope, machine: MetalMachine, record: Ma
     return await scope.records.update(record, write)
 
 
-async def require_secrets(server: Server) -> None:
+async def require_secrets(server: ClaimedServer) -> None:
     """Those that the class names now, and its meta data: what the gateway will put into the first-boot partition."""
     server.machine_record = await refresh_class_snapshot(server.scope, server.machine, server.machine_record)
     if faults := await _secret_faults(server.scope, server.job.namespace, server.class_snapshot):
@@ -143,7 +143,7 @@ async def require_secrets(server: Server) -> None:
     require_meta_data(server, server.class_snapshot, server.machine_record.spec.leased)
 
 
-def require_meta_data(server: Server, class_snapshot: MachineClassSpec, leased: dict[str, str]) -> None:
+def require_meta_data(server: ClaimedServer, class_snapshot: MachineClassSpec, leased: dict[str, str]) -> None:
     added_meta_data(class_snapshot, server.machine_record.spec.model_copy(update={"leased": leased}), server.host)
 
 

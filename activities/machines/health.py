@@ -6,7 +6,7 @@ from activities.hosts.proofs import verify_by_node
 from activities.machines.claims import claimed_record
 from activities.nodes.clusters import workload_cluster
 from activities.nodes.membership import change_node, keep_template, machine_node
-from activities.operations.guard import Server
+from activities.operations.guard import ClaimedServer
 from activities.runtime.definition import Scope, defn
 from activities.runtime.marks import stop_if_paused
 from temper.api.base import now
@@ -125,7 +125,7 @@ async def _outage(scope: Scope, record: MachineRecord, host: Host) -> Problem | 
     return repair.outage(record.spec, host, peers)
 
 
-async def leave_off(server: Server) -> None:
+async def leave_off(server: ClaimedServer) -> None:
     """Ends an operation that would go on to start a server which someone else has powered off."""
 
     def end(facts: HostFacts, _: Operation) -> None:
@@ -139,7 +139,7 @@ async def leave_off(server: Server) -> None:
     raise Superseded(power.FOUND_OFF)
 
 
-async def drop_needless_repair(server: Server, node: Node | None, *, in_an_outage_too: bool = False) -> None:
+async def drop_needless_repair(server: ClaimedServer, node: Node | None, *, in_an_outage_too: bool = False) -> None:
     """Checks the machine's health again before the power-off, and calls off a repair that is no longer needed."""
     if not server.operation.is_repair:
         return

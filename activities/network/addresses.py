@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from activities.machines.classes import usable_class
 from activities.network.address_pools import pooled_addresses, release_claims
-from activities.operations.guard import Server, holding
+from activities.operations.guard import ClaimedServer, holding
 from activities.runtime.definition import Scope, defn
 from temper.api.base import Json, Metadata
 from temper.api.machine import Address
@@ -57,7 +57,7 @@ async def lease_addresses(scope: Scope, job: Job) -> None:
 
 
 async def _reserve_under_lock(
-    server: Server, class_snapshot: MachineClassSpec
+    server: ClaimedServer, class_snapshot: MachineClassSpec
 ) -> tuple[AddressPlan, list[AddressLease]]:
     scope, job = server.scope, server.job
     async with scope.locks[f"leases in {job.namespace}"]:
@@ -70,7 +70,7 @@ async def _reserve_under_lock(
         ]
 
 
-async def lease_present_addresses(server: Server, seen: list[str]) -> None:
+async def lease_present_addresses(server: ClaimedServer, seen: list[str]) -> None:
     """Leases the addresses that an adopted server already has. They are in use, so the leases start as Bound."""
     scope, job = server.scope, server.job
     async with scope.locks[f"leases in {job.namespace}"]:
@@ -97,7 +97,7 @@ async def lease_present_addresses(server: Server, seen: list[str]) -> None:
     await enter_in_ledger(server)
 
 
-async def enter_in_ledger(server: Server) -> None:
+async def enter_in_ledger(server: ClaimedServer) -> None:
     """Records the machine's addresses outside etcd, so that a restore of an older snapshot cannot give them away."""
     scope, job = server.scope, server.job
     if scope.store and server.machine_record.spec.leased:
@@ -107,12 +107,12 @@ async def enter_in_ledger(server: Server) -> None:
         await scope.store.note_given(job.namespace, job.host, own)
 
 
-async def planned(server: Server, class_snapshot: MachineClassSpec) -> AddressPlan:
+async def planned(server: ClaimedServer, class_snapshot: MachineClassSpec) -> AddressPlan:
     """The machine's addresses and network configuration. Waits if it cannot have its addresses."""
     return await server.scope.list_cache.decide(server.job.namespace, lambda: _plan(server, class_snapshot))
 
 
-async def _plan(server: Server, class_snapshot: MachineClassSpec) -> AddressPlan:
+async def _plan(server: ClaimedServer, class_snapshot: MachineClassSpec) -> AddressPlan:
     concerned = class_snapshot.networks or server.machine_record.spec.leased
     book = await _address_book(server.scope, server.job.namespace) if concerned else AddressBook([], {}, [], [], [])
     assignments = assign(

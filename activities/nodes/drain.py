@@ -10,7 +10,7 @@ from activities.hosts.ownership import login_is_gone
 from activities.machines.classes import refresh_class_snapshot
 from activities.machines.health import drop_needless_repair
 from activities.nodes.membership import change_node, find_node_to_drain, machine_node
-from activities.operations.guard import Server, holding, load_server
+from activities.operations.guard import ClaimedServer, holding, load_server
 from activities.runtime.definition import Scope, defn
 from temper.api.base import now
 from temper.api.core import Node
@@ -103,7 +103,7 @@ async def _one_pass(scope: Scope, job: Job) -> tuple[Problem | None, list[Vigil]
 
 
 @contextlib.asynccontextmanager
-async def _naming_the_way_out(server: Server) -> AsyncIterator[None]:
+async def _naming_the_way_out(server: ClaimedServer) -> AsyncIterator[None]:
     """For a doubt about the Node, or a cluster that cannot be asked."""
     try:
         yield
@@ -117,7 +117,7 @@ async def _naming_the_way_out(server: Server) -> AsyncIterator[None]:
         raise stop(problem.reason, f"The drain cannot go on. {problem.message}", remedy) from None
 
 
-async def _cordon(server: Server, cluster: Kube, node: Node) -> bool:
+async def _cordon(server: ClaimedServer, cluster: Kube, node: Node) -> bool:
     if node.spec.unschedulable:
         return False
     # After the Node was read: so if the operation is called off, either this or the patch fails.
@@ -126,7 +126,7 @@ async def _cordon(server: Server, cluster: Kube, node: Node) -> bool:
     return True
 
 
-async def require_drained(server: Server) -> None:
+async def require_drained(server: ClaimedServer) -> None:
     """Just before the power-off, which may come long after the drain: a Node may have joined, or come back."""
     drain = server.operation.drain
     if not _may_have_node(server) or _is_waived(server):
@@ -140,18 +140,18 @@ async def require_drained(server: Server) -> None:
         raise Superseded("The Node has to be drained first.")
 
 
-def _may_have_node(server: Server) -> bool:
+def _may_have_node(server: ClaimedServer) -> bool:
     install = server.facts.install
     started = install is not None and install.state in (InstallState.INSTALLED, InstallState.RUNNING)
     return started and bool(server.class_snapshot.kubernetes or server.machine_record.spec.former_cluster)
 
 
-def _is_waived(server: Server) -> bool:
+def _is_waived(server: ClaimedServer) -> bool:
     """Only a person can waive it."""
     return server.machine.forced if server.job.traits.deletes_machine else server.operation.forced
 
 
-async def _record(server: Server, drain: Draining | None) -> None:
+async def _record(server: ClaimedServer, drain: Draining | None) -> None:
     before = server.operation.drain
 
     def write(_: HostFacts, operation: Operation) -> None:

@@ -11,7 +11,7 @@ from activities.nodes.clusters import unless_out_of_reach
 from activities.nodes.drain import require_drained
 from activities.nodes.join_tokens import revoke_join_token
 from activities.nodes.membership import machine_node, workloads_of
-from activities.operations.guard import Server, load_server
+from activities.operations.guard import ClaimedServer, load_server
 from activities.runtime.definition import Scope, defn
 from temper.api.base import now
 from temper.api.fields import seconds
@@ -55,7 +55,7 @@ def _note_power_before_commit(power: Power, facts: HostFacts, operation: Operati
         note_power(facts, power, now())
 
 
-async def _last_checks(server: Server) -> None:
+async def _last_checks(server: ClaimedServer) -> None:
     """The BMC may have been out of reach for long, and the class may no longer ask for this."""
     server.machine_record = await refresh_class_snapshot(server.scope, server.machine, server.machine_record)
     await load_server(server.scope, server.job)
@@ -68,7 +68,7 @@ async def _last_checks(server: Server) -> None:
     await require_drained(server)
 
 
-async def _wait_out_cancelled_rollout(server: Server) -> None:
+async def _wait_out_cancelled_rollout(server: ClaimedServer) -> None:
     """After an outage this workflow may go on before the rollout's own has called the operation off."""
     reservation, scope, namespace = server.machine_record.spec.reservation, server.scope, server.job.namespace
     if reservation is None or server.operation.asked_by != reservation.asker:
@@ -100,7 +100,7 @@ async def release_workloads(scope: Scope, job: Job) -> None:
         await server.update(lambda _, operation: setattr(operation, "cleared", True))
 
 
-async def _release(server: Server, *, for_good: bool) -> None:
+async def _release(server: ClaimedServer, *, for_good: bool) -> None:
     record, replacing = server.machine_record, server.operation.installs
     async with machine_node(server.scope, record, server.facts) as (cluster, node):
         workloads = await workloads_of(cluster, node, record.spec)

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from datetime import datetime, timedelta
 
 from activities.nodes.clusters import unless_out_of_reach, workload_cluster
-from activities.operations.guard import Server
+from activities.operations.guard import ClaimedServer
 from temper.api.base import GROUP, Metadata, now
 from temper.api.core import Secret
 from temper.api.problems import Polling, Reason, Transient
@@ -25,7 +25,7 @@ class BootstrapToken(Secret):
     type: str = "bootstrap.kubernetes.io/token"
 
 
-async def keep_join_token(server: Server) -> None:
+async def keep_join_token(server: ClaimedServer) -> None:
     """Creates or renews it. Only for the site's queue, whose workers have the key that the gateway has."""
     if not _may_have_token(server):
         return
@@ -41,7 +41,7 @@ async def keep_join_token(server: Server) -> None:
             await cluster.patch(token, {"data": _encoded({"expiration": _timestamp(expiry)})})
 
 
-async def revoke_join_token(server: Server) -> None:
+async def revoke_join_token(server: ClaimedServer) -> None:
     if not _may_have_token(server):
         return
     with unless_out_of_reach(server.machine):
@@ -51,7 +51,7 @@ async def revoke_join_token(server: Server) -> None:
                 await cluster.delete(token, if_unchanged=False)
 
 
-def _may_have_token(server: Server) -> bool:
+def _may_have_token(server: ClaimedServer) -> bool:
     install, kubernetes = server.facts.install, server.class_snapshot.kubernetes
     if install is None or install.adopted or kubernetes is None:
         return False
@@ -59,7 +59,7 @@ def _may_have_token(server: Server) -> bool:
 
 
 @contextlib.asynccontextmanager
-async def _cluster(server: Server) -> AsyncIterator[Kube]:
+async def _cluster(server: ClaimedServer) -> AsyncIterator[Kube]:
     assert server.class_snapshot.kubernetes
     async with workload_cluster(
         server.scope, server.job.namespace, server.class_snapshot.kubernetes.cluster
@@ -77,15 +77,15 @@ async def _cluster(server: Server) -> AsyncIterator[Kube]:
             ) from None
 
 
-def _name(server: Server) -> str:
+def _name(server: ClaimedServer) -> str:
     return f"bootstrap-token-{join_token_id(server.install.id)}"
 
 
-def _is_own(server: Server, token: BootstrapToken) -> bool:
+def _is_own(server: ClaimedServer, token: BootstrapToken) -> bool:
     return token.metadata.annotations.get(INSTALL) == server.install.id  # ids are short, so two may meet
 
 
-def _new_token(server: Server, expiry: datetime) -> BootstrapToken:
+def _new_token(server: ClaimedServer, expiry: datetime) -> BootstrapToken:
     install = server.install.id
     token = server.scope.gateway.signer.join_token(server.job.namespace, install, server.install.signing_key)
     public, _, secret = token.partition(".")

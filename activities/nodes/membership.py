@@ -9,7 +9,7 @@ from activities.network.address_pools import release_claims
 from activities.network.addresses import lease_present_addresses, leave_leases
 from activities.nodes.clusters import unless_cluster_is_gone, unless_out_of_reach, workload_cluster
 from activities.nodes.join_tokens import revoke_join_token
-from activities.operations.guard import Server, holding, load_server
+from activities.operations.guard import ClaimedServer, holding, load_server
 from activities.runtime.definition import Scope, defn
 from temper.api.base import Json
 from temper.api.core import Node
@@ -58,7 +58,7 @@ def _never_joined(machine: MachineFacts, host: HostFacts) -> bool:
     return machine.node is None and host.install is not None and host.install.state == InstallState.RUNNING
 
 
-async def find_node_to_drain(server: Server) -> Node | None:
+async def find_node_to_drain(server: ClaimedServer) -> Node | None:
     """It looks at every Node, since the one that the Record names may not be the one that runs the pods."""
     facts, kubernetes = server.machine_record.spec, server.class_snapshot.kubernetes
 
@@ -138,7 +138,7 @@ async def await_node(scope: Scope, job: Job) -> None:
         cloud_init.require_success(server.install)  # last: user data may wait for what is done to the Node above
 
 
-async def _remember_node(server: Server, node: Node) -> None:
+async def _remember_node(server: ClaimedServer, node: Node) -> None:
     def remember(record: MachineRecord) -> None:
         facts = record.spec
         facts.node, facts.provider_id = node.name, node.spec.provider_id or facts.provider_id

@@ -18,14 +18,14 @@ from temper.api.problems import Held, Problem, Reason, Superseded, Waiting
 from temper.clients.machines import read_machine
 from temper.rules.hosts.booting import is_ours
 from temper.rules.hosts.disks import CURED_BY_EDIT
-from temper.rules.hosts.identity import own_facts
+from temper.rules.hosts.identity import cancelling_command, own_facts
 from temper.rules.hosts.registration import new_request
 from temper.rules.hosts.restores import is_in_doubt
 from temper.rules.machines.lifecycle import abandonment, restraint
 from temper.rules.operations.transitions import CANCELLED, is_cancelled, withdrawal
 from temper.state.operation import Operation
 from temper.state.record import Hold, HostFacts, HostRecord, Install, InstallState, MachineRecord
-from temper.state.work import Job, Task
+from temper.state.work import HostJob, Job, Task
 
 
 async def load_task(scope: Scope, task: Task) -> tuple[MetalMachine, MachineRecord]:
@@ -45,12 +45,10 @@ async def load_task(scope: Scope, task: Task) -> tuple[MetalMachine, MachineReco
 
 @dataclass
 class Server:
-    """A server, and the machine whose operation holds it."""
+    """A server that an operation holds."""
 
     scope: Scope
-    job: Job
-    machine: MetalMachine
-    machine_record: MachineRecord
+    job: HostJob
     host: Host
     record: HostRecord
 
@@ -62,14 +60,9 @@ class Server:
     def operation(self) -> Operation:
         return operation_of(self.job, self.facts)
 
-    @property
-    def install(self) -> Install:
-        return install_of(self.facts)
-
-    @property
-    def class_snapshot(self) -> MachineClassSpec:
-        assert self.machine_record.spec.class_snapshot, "it is stored before the claim"
-        return self.machine_record.spec.class_snapshot
+    async def reloaded(self, *, even_if_held: bool = False) -> "Server":
+        """As it is now, if the operation may still act on it."""
+        return await load_free_server(self.scope, self.job, even_if_held=even_if_held)
 
     async def update(self, change: Callable[[HostFacts, Operation], None]) -> None:
         """Changes the Host's Record, as long as this operation still holds it."""
@@ -86,8 +79,30 @@ class Server:
         await self.update(put_on_hold)
 
 
-def operation_of(job: Job, facts: HostFacts) -> Operation:
-    if facts.epoch != job.epoch or facts.operation is None or facts.claim is None or facts.claim.id != job.id:
+@dataclass
+class ClaimedServer(Server):
+    """The same, with the machine that the operation is for."""
+
+    job: Job
+    machine: MetalMachine
+    machine_record: MachineRecord
+
+    @property
+    def install(self) -> Install:
+        return install_of(self.facts)
+
+    @property
+    def class_snapshot(self) -> MachineClassSpec:
+        assert self.machine_record.spec.class_snapshot, "it is stored before the claim"
+        return self.machine_record.spec.class_snapshot
+
+    async def reloaded(self, *, even_if_held: bool = False) -> "ClaimedServer":
+        return await load_server(self.scope, self.job, even_if_held=even_if_held)
+
+
+def operation_of(job: HostJob, facts: HostFacts) -> Operation:
+    claimant, machine = facts.claim.id if facts.claim else None, job.id if isinstance(job, Job) else None
+    if facts.epoch != job.epoch or facts.operation is None or claimant != machine:
         raise Superseded("This operation no longer holds the server.")
     if facts.operation.type != job.type:  # after a restore an epoch can come round again
         raise Superseded("Another operation holds the server.")
@@ -100,18 +115,37 @@ def install_of(facts: HostFacts) -> Install:
     return facts.install
 
 
-async def load_server(scope: Scope, job: Job, *, even_if_held: bool = False) -> Server:
-    (machine, machine_record), host, record = await asyncio.gather(
-        load_task(scope, job),
-        scope.kube.get(Host, job.namespace, job.host),
-        scope.records.get(HostRecord, job.namespace, job.host),
+async def _read_host(scope: Scope, job: HostJob) -> tuple[Host | None, HostRecord | None]:
+    return await asyncio.gather(
+        scope.kube.get(Host, job.namespace, job.host), scope.records.get(HostRecord, job.namespace, job.host)
     )
+
+
+def _still_held(scope: Scope, job: HostJob, host: Host | None, record: HostRecord | None, even_if_held: bool) -> Server:
     if host is None or record is None or not own_facts(host, record.spec) or host.spec.site != job.site:
         raise Superseded("The Host has moved or gone.")
-    facts = record.spec
-    operation = operation_of(job, facts)
-    if facts.hold and not even_if_held:
-        raise Held.of(facts.hold.problem)
+    operation_of(job, record.spec)
+    if record.spec.hold and not even_if_held:
+        raise Held.of(record.spec.hold.problem)
+    return Server(scope, job, host, record)
+
+
+async def load_free_server(scope: Scope, job: HostJob, *, even_if_held: bool = False) -> Server:
+    """For an operation that needs no machine. It makes way for its parent, the Host's workflow, if that has work."""
+    server = _still_held(scope, job, *await _read_host(scope, job), even_if_held)
+    host, facts = server.host, server.facts
+    if host.paused or facts.access is None or new_request(host, facts):
+        raise Superseded("The Host is paused, or must be checked first.")
+    if host.protected and job.traits.destroys_data and not (server.operation.done or even_if_held):
+        remedy = f"Remove its annotation temper.metal/protect, or run `{cancelling_command(host)}`."
+        raise Waiting(Reason.PROTECTED, f"Host {host.name} is protected.", remedy)
+    return server
+
+
+async def load_server(scope: Scope, job: Job, *, even_if_held: bool = False) -> ClaimedServer:
+    (machine, machine_record), found = await asyncio.gather(load_task(scope, job), _read_host(scope, job))
+    server = _still_held(scope, job, *found, even_if_held)
+    host, facts, operation = server.host, server.facts, server.operation
     is_being_checked = facts.access is None and not (facts.note and facts.note.problem)
     if is_in_doubt(facts) and is_being_checked and not even_if_held:
         raise host_not_ready(host, facts)  # its check may find another install, whose Node must not be drained
@@ -135,15 +169,28 @@ async def load_server(scope: Scope, job: Job, *, even_if_held: bool = False) -> 
     writing = operation.installs and (facts.awaits_install or install_of(facts).state == InstallState.WRITING)
     if problem := restraint(machine, host, destructive=writing):
         raise Waiting.of(problem)
-    return Server(scope, job, machine, machine_record, host, record)
+    return ClaimedServer(scope, job, host, server.record, machine, machine_record)
 
 
 @contextlib.asynccontextmanager
-async def holding(scope: Scope, job: Job, *, even_if_held: bool = False) -> AsyncIterator[Server]:
-    """The job's server. `Held`, raised within, is recorded on the Host before it ends the step."""
+async def holding(scope: Scope, job: Job, *, even_if_held: bool = False) -> AsyncIterator[ClaimedServer]:
     server = await load_server(scope, job, even_if_held=even_if_held)
-    try:
+    async with _recording_holds(server):
         yield server
+
+
+@contextlib.asynccontextmanager
+async def holding_free(scope: Scope, job: HostJob, *, even_if_held: bool = False) -> AsyncIterator[Server]:
+    server = await load_free_server(scope, job, even_if_held=even_if_held)
+    async with _recording_holds(server):
+        yield server
+
+
+@contextlib.asynccontextmanager
+async def _recording_holds(server: Server) -> AsyncIterator[None]:
+    """`Held`, raised within, is recorded on the Host before it ends the step."""
+    try:
+        yield
     except Held as held:
         await server.hold(held.problem)
         raise

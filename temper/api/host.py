@@ -12,7 +12,7 @@ from temper.api.fields import Mac, Quantity, SecretKeyRef, SecretRef, Site, Url,
 DEFAULT_SITE = "default"
 
 CdBootTarget = Literal["Cd", "UsbCd"]
-HostAction = Literal["take-over", "adopt", "replace", "confirm-off"]
+HostAction = Literal["take-over", "adopt", "replace", "confirm-off", "erase", "cancel"]
 DataDisks = Literal["Erase", "Keep"]
 """A person's decision on what earlier machines left on the data disks, in case the next has another owner."""
 
@@ -141,6 +141,10 @@ class Request(Model):
     machine: str | None = None
     time: AwareDatetime | None = None
     data_disks: DataDisks | None = None
+    by: str | None = None
+    epoch: int | None = None
+    """That of the Host's Record, as the person saw it. An erase counts only if no machine has come since."""
+    secure: bool | None = None
 
 
 class Host(Resource):

@@ -6,7 +6,7 @@ import typer
 
 from temper.cli.completion import MACHINES, names
 from temper.cli.connection import with_kube
-from temper.cli.options import Namespace, Yes, confirm, pending, withdrawn
+from temper.cli.options import Namespace, Yes, confirm, pending
 
 if TYPE_CHECKING:
     from temper.api.host import DataDisks
@@ -50,6 +50,31 @@ def take_over(
     granted = with_kube(lambda kube: hosts.ask(kube, target.host, "take-over", data_disks=word))
     installer = f"Machine {target.claimant}" if target.claimant else "The next machine"
     print(f"Host {name} is taken over. {installer} may install on it." if granted else PENDING)
+
+
+@app.command()
+def erase(
+    name: HostName,
+    namespace: Namespace = None,
+    secure: Annotated[
+        bool, typer.Option("--secure", help="Ask every drive to erase itself, as the erase policy Secure does.")
+    ] = False,
+    yes: Yes = False,
+) -> None:
+    """Erase every local disk of a server that has no machine, and leave it off."""
+    from temper.commands import hosts
+    from temper.rules.hosts.data_disks import describe
+    from temper.rules.hosts.identity import namespace_flag
+
+    target = with_kube(lambda kube: hosts.find_free(kube, namespace or kube.default_namespace, name))
+    assert target.facts
+    if target.facts.hold:
+        print(f"Host {name} is Held: {target.facts.hold.problem.message}")
+    kept = describe(target.facts.kept, target.host.namespace) if target.facts.kept else ""
+    confirm(f"EVERY local disk of Host {name} will be ERASED. {kept}", yes=yes)
+    begun = with_kube(lambda kube: hosts.begin(kube, target, "erase", secure=secure))
+    follow = f"`temper why host/{name}{namespace_flag(target.host)}` says how far that is."
+    print(f"Host {name} is being erased. {follow}" if begun else PENDING)
 
 
 @app.command()
@@ -176,11 +201,10 @@ def replace(name: HostName, namespace: Namespace = None, yes: Yes = False) -> No
 
 @app.command()
 def cancel(name: HostName, namespace: Namespace = None) -> None:
-    """Withdraw a take-over, adopt, replace or confirm-off that Temper has not taken up yet."""
-    from temper.api.host import Host
-    from temper.clients import commands
+    """Withdraw a request that Temper has not taken up yet, or end an erase that is under way."""
+    from temper.commands import hosts
 
-    print(withdrawn(with_kube(lambda kube: commands.withdraw(kube, Host, namespace or kube.default_namespace, name))))
+    print(with_kube(lambda kube: hosts.cancel(kube, namespace or kube.default_namespace, name)))
 
 
 @app.command("confirm-off")

@@ -4,20 +4,23 @@ import asyncio
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 from uuid import uuid4
 
 from temper.api.base import REQUEST, Metadata
 from temper.api.fields import checked_name
-from temper.api.host import DataDisks, Host, HostAction, Request
+from temper.api.host import DataDisks, Host, HostAction, Power, Request
 from temper.api.machine import MetalMachine, MetalMachineSpec
 from temper.api.machine_class import MachineClass
 from temper.api.problems import UserError
+from temper.clients.commands import who, withdraw
 from temper.clients.kubernetes import Conflict, Kube
 from temper.clients.machines import list_machines, read_machine
 from temper.clients.names import no_such
 from temper.clients.records import RACES, Records
 from temper.rules.hosts.identity import has_claimant, own_facts, record_missing
-from temper.rules.hosts.registration import is_in_use
+from temper.rules.hosts.registration import is_in_use, new_request
+from temper.rules.operations import on_hosts
 from temper.state.record import HostFacts, HostRecord, MachineRecord
 
 ANSWER_SECONDS = 10
@@ -42,6 +45,8 @@ async def find(kube: Kube, namespace: str, name: str, *, even_in_use: bool = Fal
     if record and not own_facts(host, record.spec):
         raise UserError(str(record_missing(host, record.spec)))
     facts = record.spec if record else None
+    if facts and facts.own_operation and not even_in_use:
+        raise UserError(on_hosts.busy(host, facts.own_operation))
     if facts is None or facts.claim is None:
         return Target(host, facts, None)
     claimant = facts.claim.machine
@@ -104,8 +109,45 @@ async def ask(
 async def request(
     kube: Kube, host: Host, action: HostAction, machine: str | None, data_disks: DataDisks | None = None
 ) -> Request:
-    uid, time_ = host.metadata.uid or "", datetime.now(UTC)
-    request = Request(id=str(uuid4()), action=action, uid=uid, machine=machine, time=time_, data_disks=data_disks)
+    return await _send(kube, host, action, machine=machine, data_disks=data_disks)
+
+
+async def find_free(kube: Kube, namespace: str, name: str) -> Target:
+    """For an operation that needs no machine. The server's power is left to the worker, which reads it afresh."""
+    target = await find(kube, namespace, name, even_in_use=True)
+    if refusal := on_hosts.refusal(target.host, target.facts, Power.OFF):
+        raise UserError(refusal)
+    return target
+
+
+async def begin(kube: Kube, target: Target, action: HostAction, *, secure: bool = False) -> bool:
+    """Asks for an operation that needs no machine. Returns whether it has begun by now; if not, it stays pending."""
+    assert target.facts
+    host = target.host
+    asked = await _send(kube, host, action, by=who(), epoch=target.facts.epoch, secure=secure)
+    if not await _granted(kube, host, asked):
+        return False
+    now = await find(kube, host.namespace, host.name, even_in_use=True)
+    if now.facts and asked.id in [known.id for known in (now.facts.operation, now.facts.last) if known]:
+        return True
+    changed = f"Host {host.name} changed meanwhile. Look at it, and run the command again."
+    raise UserError(on_hosts.refusal(now.host, now.facts, now.facts.power if now.facts else None) or changed)
+
+
+async def cancel(kube: Kube, namespace: str, name: str) -> str:
+    """Withdraws the request that is waiting, or else ends the Host's own operation. Returns what to tell the person."""
+    host = await kube.get(Host, checked_name(namespace), checked_name(name))
+    record = await Records(kube).get(HostRecord, namespace, name)
+    if host is None or record is None or new_request(host, record.spec) or not record.spec.own_operation:
+        return f"The {await withdraw(kube, Host, namespace, name)} is withdrawn."
+    type_ = record.spec.own_operation.type
+    if await _granted(kube, host, await _send(kube, host, "cancel", epoch=record.spec.epoch)):
+        return f"The {type_} is cancelled. Host {name} is Held, since its disks may still hold data."
+    return f"Temper has not acted on this yet. It ends the {type_} when it can."
+
+
+async def _send(kube: Kube, host: Host, action: HostAction, **details: Any) -> Request:
+    request = Request(id=str(uuid4()), action=action, uid=host.metadata.uid or "", time=datetime.now(UTC), **details)
     annotation = {"metadata": {"annotations": {REQUEST: request.model_dump_json(exclude_none=True)}}}
     for _ in range(RACES):
         latest = await kube.get(Host, host.namespace, host.name)

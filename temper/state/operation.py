@@ -96,6 +96,8 @@ class Operation(Fact):
     runner_started: datetime | None = None
     erase_at_most: ErasePolicy | None = None
     """What a Reprovision was to erase when it was asked for."""
+    secure: bool = False
+    """An Erase is to have the drives erase themselves."""
     replaces: str | None = None
     """The install that a Reprovision is to replace."""
     displaced: "Operation | None" = None
@@ -104,6 +106,8 @@ class Operation(Fact):
     """The digest of the class that a rollout was approved with."""
     forced: bool = False
     """A person has said to skip the drain."""
+    done: dict[str, datetime] = Field(default_factory=dict)
+    """When each step ended that a new run is to skip."""
     drain: Draining | None = None
     committed: bool = False
     """The power-off has begun, so it can no longer be called off."""

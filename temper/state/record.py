@@ -289,6 +289,13 @@ class HostFacts(Facts):
     """Deleted machines that may still be running. Their Nodes and leases wait for a person's word that they are not."""
     epoch: int = 0
     operation: Operation | None = None
+    last: Conclusion | None = None
+    """Of the latest operation that needed no machine, until a machine has had the server."""
+
+    @property
+    def own_operation(self) -> Operation | None:
+        """One that needs no machine, and that the Host's own workflow runs."""
+        return self.operation if self.operation and not self.operation.traits.needs_machine else None
 
     @property
     def under_way(self) -> bool:

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from temper.state.work import Job, Ref, RolloutTask, Task
+from temper.state.work import HostJob, Ref, RolloutTask, Task
 
 
 class Attribute(StrEnum):
@@ -18,13 +18,13 @@ class Attribute(StrEnum):
 Tags = dict[Attribute, str | None]
 
 
-def tags_of(subject: Ref | Task | RolloutTask) -> Tags:
+def tags_of(subject: Ref | Task | HostJob | RolloutTask) -> Tags:
     ref = subject if isinstance(subject, Ref) else subject.ref
     tags: Tags = {Attribute.KIND: ref.kind, Attribute.NAMESPACE: ref.namespace}
     if ref.kind == "Host":
         tags[Attribute.HOST] = ref.name
     if ref.is_machine:
         tags[Attribute.MACHINE] = ref.name
-    if isinstance(subject, Job):
+    if isinstance(subject, HostJob):
         tags |= {Attribute.HOST: subject.host, Attribute.SITE: subject.site}
     return tags

@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 OperationType = Literal[
-    "Provision", "Reprovision", "Deprovision", "Reboot", "Repair", "Maintenance", "Drain", "Removal"
+    "Provision", "Reprovision", "Deprovision", "Reboot", "Repair", "Maintenance", "Drain", "Removal", "Erase"
 ]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Traits:
+    needs_machine: bool = True
+    """If not, it runs on a free Host, under the Host's own workflow."""
+
     # What it does
     disrupts: bool = True
     """It takes a machine out of service. So it drains, takes a slot of the budget, and goes before new machines."""
@@ -71,4 +74,5 @@ TRAITS: dict[OperationType, Traits] = {
         instead_of_cancelling="Put it back in its set's replicas or members instead.",
         out_of_drain="Putting the machine back in its set's replicas or members puts all back.",
     ),
+    "Erase": Traits(needs_machine=False, disrupts=False, destroys_data=True),
 }

@@ -168,14 +168,31 @@ class Task(Model):
         return TRAITS[self.type]
 
 
-class Job(Task):
-    """A task that holds a server, for as long as the server's Record shows this epoch."""
+class HostJob(Model):
+    """An operation that holds a server, for as long as the Host's Record shows this epoch."""
 
+    type: OperationType
+    namespace: str
     host: str
     site: str
     epoch: int
     timeout: float
     """Seconds that the server has for each boot."""
+    asked_by: str | None = None
+    """Only for the history to show."""
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(kind="Host", namespace=self.namespace, name=self.host)
+
+    @property
+    def traits(self) -> Traits:
+        return TRAITS[self.type]
+
+
+class Job(Task, HostJob):
+    """The same, for an operation on a machine."""
+
     touched: bool = True
     """Whether there is anything to undo on the server: a start, an adoption, or an ISO."""
     abandoned: bool = False
@@ -268,6 +285,11 @@ class Progress(Model):
 class StepFailure(Model):
     job: Job
     step: str
+    problem: Problem
+
+
+class HostFailure(Model):
+    job: HostJob
     problem: Problem
 
 

@@ -25,6 +25,7 @@ ALLOWS = {
     "take-over": "off agent install boot",
     "adopt": "boot",
     "replace": "agent boot",
+    "erase": "agent erase",
 }
 ROLLOUTS = {"Reboot": "Reboot", "Reimage": "Reprovision"}
 

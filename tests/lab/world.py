@@ -11,9 +11,10 @@ from datetime import datetime
 from pathlib import Path
 
 import asyncssh
+import pytest
 import requests
 import yaml
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowFailureError
 
 from temper.agent.stamp import STAMP_BYTES, stamp_offset
 from temper.api.base import now
@@ -23,7 +24,7 @@ from tests.invariants.observations import ByHand
 from tests.support import eventually, in_process, run
 
 API_VERSION = "temper.metal/v1alpha1"
-ASKING = ("take-over", "replace", "confirm-off", "reprovision", "delete", "approve")
+ASKING = ("take-over", "erase", "replace", "confirm-off", "reprovision", "delete", "approve")
 PLURALS = {
     "Host": "hosts",
     "MachineClass": "machineclasses",
@@ -356,6 +357,12 @@ class World:
             return [(run.id, run.run_id) async for run in client.list_workflows(query)]
 
         return [run for run in self.temporal(listed) if f"/{self.namespace}/" in run[0]]
+
+    def failure_of(self, workflow_id):
+        """Waits for the workflow's latest run to fail, and returns the type of its failure."""
+        with pytest.raises(WorkflowFailureError) as failed:
+            self.temporal(lambda client: client.get_workflow_handle(workflow_id).result())
+        return failed.value.cause.type
 
     def temporal_cli(self, *arguments):
         command = [self.lab.folder / "bin/temporal", *arguments, "--address", self.lab.folder.address("temporal")]

@@ -1,7 +1,6 @@
 """Resources and Records in any state. Values come from small sets, so that they often collide."""
 
 from datetime import UTC, datetime, timedelta
-from typing import get_args
 
 from hypothesis import strategies as st
 
@@ -13,7 +12,7 @@ from temper.api.problems import Blocked, Held, Problem, Reason
 from temper.rules.fleet.members import Member
 from temper.state.operation import Boot, BootSource, Failure, Operation
 from temper.state.record import Adoption, Hold, HostFacts, Install, InstallState, Note, Sickness, TakeOver
-from temper.state.traits import OperationType
+from temper.state.traits import TRAITS
 from tests.unit.builders import CLAIM, OTHER_UUID, UUID, facts, host
 from tests.unit.fleets import member
 
@@ -76,7 +75,7 @@ def machines(draw):
     return MetalMachine(metadata=metadata, spec={"machineClass": "c"})
 
 
-_TYPES = one(*get_args(OperationType))
+_TYPES = one(*(type_ for type_, traits in TRAITS.items() if traits.needs_machine))
 _STAGES = one("begun", "committed", "fenced", "agent", "disk")
 _FATES = one("", "", "failed", "parked")
 

@@ -14,7 +14,7 @@ from temper.api.node_rollout import NodeRollout
 from temper.api.problems import UserError
 from temper.clients import commands
 from temper.clients.kubernetes import Kube
-from temper.commands import machines
+from temper.commands import hosts, machines
 from temper.lab.parts import parts_of
 from tests.lab.fleet import ZONE, Fleet
 from tests.lab.snapshots import restore_snapshot, take_snapshot
@@ -31,7 +31,7 @@ OPERATIONS = {"create": 4, "delete": 2, "scale": 2, "reprovision": 3, "reboot": 
 OPERATIONS |= {"pause": 1, "edit": 1, "apply_again": 1, "start": 2}
 FAULTS = {"kill": 4, "freeze": 2, "wipe_temporal": 1, "restart_kubernetes": 1, "upset_bmc": 4, "cut_power": 2}
 FAULTS |= {"cancel": 2, "terminate": 2, "reset": 2, "throttle": 2, "lose_replies": 2, "expire_watches": 2}
-OPERATIONS |= {"attend": 2}
+OPERATIONS |= {"attend": 2, "erase": 1}
 FAULTS |= {"restore_etcd": 2}
 
 
@@ -106,6 +106,16 @@ class Chaos:
         unhealthy = self._in_phase("MetalMachine", "Unknown", "Failed")
         for machine in pick(number, [found for found in unhealthy if "stays off" in str(found["status"]["waiting"])]):
             name = machine["metadata"]["name"]
+            return self._as_the_cli(ask)
+        return False
+
+    def erase(self, number):
+        async def ask(kube):
+            await hosts.begin(kube, await hosts.find_free(kube, self.world.namespace, name), "erase")
+
+        free = [host for host in self.world.all("Host") if host["status"]["state"] == "Available"]
+        for host in pick(number, free):
+            name = host["metadata"]["name"]
             return self._as_the_cli(ask)
         return False
 

@@ -1,11 +1,11 @@
-"""One machine's life, as the six scenarios of the crash matrix. Each begins where the last one ended."""
+"""One machine's life, as the scenarios of the crash matrix. Each begins where the last one ended."""
 
 from tests.lab.fleet import Fleet, named, noting
 from tests.lab.workloads import budget, is_cordoned, pods, set_condition, workload
 from tests.lab.world import resource
 from tests.support import eventually
 
-SCENARIOS = ("Provision", "Reprovision", "Drain", "Repair", "Rollout", "Deprovision")
+SCENARIOS = ("Provision", "Reprovision", "Drain", "Repair", "Rollout", "Deprovision", "Erase")
 PATIENCE = 300
 
 
@@ -69,6 +69,12 @@ class Life:
         eventually(lambda: not self.fleet.machines(), every=0.5, patience=PATIENCE)
         self.world.until("Host", self.host, state="Available")
         self.account = ("Off", 7, 2, 1)
+
+    def erase(self):
+        self.world.scribble(self.host, 1)
+        self.world.decide("erase", self.host)
+        eventually(lambda: self.world.until("Host", self.host, says="Every local disk was erased"), patience=PATIENCE)
+        self.account = ("Off", 8, 2, 2)
 
     def check(self):
         """Call it only after every activity attempt that hung has resumed and ended."""

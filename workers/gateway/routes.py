@@ -130,9 +130,9 @@ class Routes:
     async def boot_iso(self, request: web.Request, grant: Grant) -> web.StreamResponse:
         record = await self._operation_record(grant)
         # A machine's network is fixed before its first boot, so each range of one boot is cut from the same slot.
-        machine = await self._machine(record)
+        network = None if record.spec.own_operation else (await self._machine(record)).network
         try:
-            slot = fill(self._contact.for_agent(_token(request), machine.network))
+            slot = fill(self._contact.for_agent(_token(request), network))
         except Overflow as overflow:
             # A BMC shows nobody the answer's text, so the reason also goes into both logs.
             log.error("cannot serve the boot ISO", namespace=grant.namespace, host=grant.host, error=str(overflow))

@@ -107,6 +107,7 @@ def _of_host(view: View, host: Host, home: str) -> object:
         # An ordinary claim is no business of the Host's workflow, until the Host is to go.
         view.claimant_exists(record) if host.deleting else facts.claim is not None and not view.claimant_exists(record),
         facts.hold and facts.hold.generation,
+        *([(facts.epoch, facts.hold, own.agent, own.result)] if (own := facts.own_operation) else []),
     )
 
 

@@ -1,4 +1,4 @@
-"""The workflow of a Host."""
+"""The workflow of a Host. It checks the BMC, and has an operation run that needs no machine."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from temporalio import workflow
 
 from activities.hosts.enrolment import enrol_host
 from activities.hosts.registration import register_host
+from temper.api.problems import Stop
 from temper.state.search import Attribute
-from temper.state.work import Outcome, Trigger
+from temper.state.work import Outcome, Trigger, Urgency
 from workflows.runtime.attempts import attempt
 from workflows.runtime.display import tag
 from workflows.runtime.objects import ObjectWorkflow
@@ -26,4 +27,8 @@ class HostWorkflow(ObjectWorkflow):
         if site.value is None:
             return site
         tag({Attribute.SITE: site.value})
-        return await attempt(register_host, trigger.ref, "Checking the BMC", site.value)
+        checked = await attempt(register_host, trigger.ref, "Checking the BMC", site.value)
+        if (job := checked.value) is None:
+            return checked
+        await self.run_child(job.type, job, trigger.ref, Urgency.USUAL)
+        return Outcome(stop=Stop.SUPERSEDE)

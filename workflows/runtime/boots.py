@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from temporalio import workflow
 
 from activities.runtime.definition import Activity
 from temper.api.problems import Problem, Reason, Stop
-from temper.state.work import Job, Outcome
+from temper.state.work import HostJob, Outcome
 from workflows.runtime.attempts import Wakeup, attempt
 
 R = TypeVar("R")
+J = TypeVar("J", bound=HostJob)
 
 CHECK_AFTER = 5.0
 
 
 class Boot:
-    def __init__(self, job: Job, start: Activity[Job, None]) -> None:
+    def __init__(self, job: J, start: Activity[J, None]) -> None:
         """`start` began this boot. Run again, it checks the gateway, and restarts a server that went off."""
         self._job = job
-        self._start = start
+        self._start: Activity[Any, None] = start
         self._left = job.timeout
         self._silence = 0.0  # not yet charged to the server
         self._in_doubt = False
@@ -52,9 +53,10 @@ class Boot:
         if self._left > 0:  # so the step gets one more attempt after the time is up
             self._left -= silence
             return expecting
+        limit = "joinTimeout" if self._job.traits.needs_machine else "The time for a boot"
         problem = Problem(
             reason=Reason.JOIN_TIMEOUT,
-            message=f'joinTimeout ({self._job.timeout:g}s) ran out at "{step}". {expecting.problem.message}',
+            message=f'{limit} ({self._job.timeout:g}s) ran out at "{step}". {expecting.problem.message}',
             remedy=expecting.problem.remedy.replace("If this lasts, ", "To find out why, "),
         )
         return Outcome(stop=Stop.FAIL, problem=problem)

@@ -9,14 +9,15 @@ from temporalio.exceptions import ApplicationError
 from activities.runtime.definition import Activity
 from temper.api.problems import Problem, Reason, Stop
 from temper.state.search import tags_of
-from temper.state.work import Job, Progress, RolloutTask, Task
+from temper.state.work import HostJob, Progress, RolloutTask, Task
 from workflows.runtime.attempts import Wakeup, attempt, pause_for, report, waiting_for
 from workflows.runtime.boots import Boot
 from workflows.runtime.display import Display, tag
 
 A = TypeVar("A")
 R = TypeVar("R")
-T = TypeVar("T", bound=Task | RolloutTask)
+T = TypeVar("T", bound=Task | HostJob | RolloutTask)
+J = TypeVar("J", bound=HostJob)
 
 
 class Stopped(Exception):
@@ -41,11 +42,11 @@ def failure_of(problem: Problem) -> ApplicationError:
 
 
 class Steps:
-    """The steps of one operation on a machine, or of one branch of a rollout."""
+    """The steps of one operation, or of one branch of a rollout."""
 
     def __init__(
         self,
-        task: Task | RolloutTask,
+        task: Task | HostJob | RolloutTask,
         wakeup: Wakeup | None = None,
         display: Display | None = None,
         halted: Callable[[], bool] = lambda: False,
@@ -66,7 +67,7 @@ class Steps:
         await self._report(step, None)
         return await self.run(step, activity, task)
 
-    async def run_on_site(self, step: str, activity: Activity[Job, R], job: Job) -> R:
+    async def run_on_site(self, step: str, activity: Activity[J, R], job: J) -> R:
         await self._report(step, None)  # BMCs are slow. A step that takes an instant reports only if it waits.
         return await self._until_done(step, activity, job, job.site, None)
 
@@ -74,7 +75,7 @@ class Steps:
         await self._report(step, None)
         return await self._until_done(step, activity, task, site, None, plays=True)
 
-    async def boot(self, step: str, start: Activity[Job, None], job: Job) -> Boot:
+    async def boot(self, step: str, start: Activity[J, None], job: J) -> Boot:
         await self.run_on_site(step, start, job)
         return Boot(job, start)
 
@@ -104,7 +105,7 @@ class Steps:
         plays: bool = False,
     ) -> R:
         began = workflow.time()
-        tag(tags_of(argument if isinstance(argument, Job) else self._task))
+        tag(tags_of(argument if isinstance(argument, HostJob) else self._task))
         while True:
             self.wakeup.pending = False
             outcome = await attempt(activity, argument, step, site, plays=plays)
@@ -137,7 +138,8 @@ class Steps:
     async def _report(self, step: str, problem: Problem | None) -> None:
         if (step, problem) == self._reported:
             return
-        task, rollout = (None, self._task) if isinstance(self._task, RolloutTask) else (self._task, None)
+        task = self._task if isinstance(self._task, Task) else None
+        rollout = self._task if isinstance(self._task, RolloutTask) else None
         progress = Progress(ref=self._task.ref, task=task, rollout=rollout, step=step, problem=problem)
         outcome = await report(progress, self.display)
         if outcome.stop == Stop.SUPERSEDE and outcome.problem:

@@ -145,7 +145,7 @@ def _of_a_server(facts: HostFacts) -> Iterator[tuple[datetime | None, str]]:
     if install := facts.install:
         yield install.since, f"{'Adopted install' if install.adopted else 'Install'} on {facts.name}: {install.state}."
     yield from ((repair.time, f"Repair by {repair.action}.") for repair in (claim.repairs if claim else ()))
-    if claim and (last := claim.last):
+    if last := claim.last if claim else facts.last:
         yield last.time, f"{last.type}{asked(last.asked_by)}: {last.state}. {last.description}"
     if claim and claim.sickness:
         yield claim.sickness.since, f"Unhealthy. {claim.sickness.problem.message}"

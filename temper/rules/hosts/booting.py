@@ -21,7 +21,12 @@ class Move(Enum):
 
 
 def is_ours(facts: HostFacts) -> bool:
-    """Whether what may be running on the server was started or adopted for the machine that claims it."""
+    """Whether what may be running on the server was started or adopted for the machine that claims it.
+
+    On a free server, whether its operation has started it.
+    """
+    if facts.own_operation:
+        return facts.own_operation.boot is not None
     return bool((facts.claim and facts.claim.started) or (facts.install and facts.install.adopted))
 
 

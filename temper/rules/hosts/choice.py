@@ -61,6 +61,8 @@ def obstacle(host: Host, facts: HostFacts | None) -> str | None:
     """Why no machine at all can have this Host now."""
     if facts and facts.claim:
         return "claimed by another machine"
+    if facts and facts.operation:
+        return f"in the middle of an operation ({facts.operation.type})"
     if host.deleting:
         return "being deleted"
     if host.paused:
@@ -74,7 +76,7 @@ def obstacle(host: Host, facts: HostFacts | None) -> str | None:
     if facts is None or facts.hardware is None or facts.access is None:
         return "not registered"
     if new_request(host, facts):
-        return "being taken over or adopted"
+        return "about to be taken over, adopted or erased"
     return None
 
 

@@ -85,10 +85,12 @@ def describe(kept: KeptData, namespace: str) -> str:
 def as_free(host: Host, facts: HostFacts) -> str:
     """What the status of an Available Host says."""
     if facts.kept is None or not (facts.kept.owner or facts.kept.disks):
-        return "Registered and free."
+        done = facts.last if facts.last and facts.last.state == "Successful" else None
+        return f"Registered and free. {done.description}" if done else "Registered and free."
     if facts.take_over and facts.take_over.data_disks:
         return f"Registered, and taken over for any machine. {describe(facts.kept, host.namespace)}"
-    ways = ways_out(host.name + namespace_flag(host))
+    target = host.name + namespace_flag(host)
+    ways = f"`temper host erase {target}` erases the disks now. Or, at the next install, {ways_out(target)}"
     return f"Free for its last owner's machines. {describe(facts.kept, host.namespace)} For any other, {ways}"
 
 

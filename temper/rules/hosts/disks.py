@@ -10,6 +10,7 @@ from temper.rules.hosts import data_disks
 from temper.rules.hosts.identity import lifting_commands, namespace_flag, same_server
 from temper.rules.hosts.install_ids import made_at, predates
 from temper.rules.hosts.registration import take_over_of
+from temper.state.operation import Operation
 from temper.state.record import HostFacts, Install, KeptData, TakeOver
 
 # Holds that an edit of the Host cures. For the others a person must vouch for the server's content.
@@ -303,6 +304,19 @@ def disk_to_keep(host: Host, facts: HostFacts, install: Install, report: AgentRe
         return stamped[0]
     message = "No one disk of the replaced server bears the stamp of the machine's install."
     raise Held(Reason.UNKNOWN_DISK_CONTENT, message, lifting_commands(host))
+
+
+def all_local_disks(host: Host, facts: HostFacts, operation: Operation, report: AgentReport) -> Targets:
+    """For an erase of a free server. The largest stands in for the root disk, and bears the stamp meanwhile."""
+    check_identity(host, facts, report)
+    local = sorted((disk for disk in report.disks if disk.attachment == "Local"), key=lambda disk: -disk.size)
+    if not local:
+        raise Failed(Reason.WRITE_FAILED, "The agent finds no local disk.", "Check the disks and their controller.")
+    for disk in local:
+        if (stamp := disk.content.install) and not predates(stamp, operation.since):
+            message = f"Nothing was erased, since {describe(disk)} holds an install that is newer than the request."
+            raise Held(Reason.UNKNOWN_DISK_CONTENT, message, lifting_commands(host))
+    return Targets(local[0], local[1:], secure=operation.secure, whole=True)
 
 
 def _unknown_content(host: Host, disk: Disk) -> Held:

@@ -3,7 +3,7 @@
 from typing import TypeVar
 from uuid import UUID
 
-from temper.api.base import ID, Resource
+from temper.api.base import ID, Object, Resource
 from temper.api.host import Host
 from temper.api.machine import MetalMachine
 from temper.api.problems import Problem, Reason
@@ -85,7 +85,7 @@ def provider_id(namespace: str, machine_id: str) -> str:
     return f"temper://{namespace}/{machine_id}"
 
 
-def namespace_flag(resource: Resource) -> str:
+def namespace_flag(resource: Object) -> str:
     return "" if resource.namespace == "default" else f" -n {resource.namespace}"
 
 
@@ -120,3 +120,7 @@ def lock_is_abandoned(lock: ServerFacts, owner: Host | None, owner_facts: HostFa
     if owner_facts is None or owner_facts.id != lock.id:
         return True
     return owner is None and owner_facts.claim is None
+
+
+def cancelling_command(host: Host) -> str:
+    return f"temper host cancel {host.name}{namespace_flag(host)}"

@@ -6,6 +6,7 @@ from temper.api.host import Hardware, Host, Power, Request
 from temper.api.problems import Problem, Reason
 from temper.rules.hosts import data_disks
 from temper.rules.hosts.identity import lifting_commands, namespace_flag
+from temper.rules.operations import on_hosts
 from temper.state.record import Adoption, Hold, HostFacts, InstallState, KeptData, TakeOver
 
 REMEMBERED_REQUESTS = 20
@@ -44,11 +45,14 @@ def new_request(host: Host, facts: HostFacts) -> Request | None:
 
 
 def is_in_use(facts: HostFacts, *, claimant_exists: bool) -> bool:
-    """Whether a machine has made the server its own, or is still leaving it, so that there is nothing to decide."""
+    """Whether a machine has made the server its own, or is still leaving it, so that there is nothing to decide.
+
+    An operation of the Host's own counts too.
+    """
     install, operation = facts.install, facts.operation
     leaving = operation is not None and operation.traits.deletes_machine
     settled_in = not facts.hold and install is not None and install.on_disk
-    return claimant_exists and (leaving or settled_in)
+    return facts.own_operation is not None or (claimant_exists and (leaving or settled_in))
 
 
 def remember_request(facts: HostFacts, id_: str) -> None:
@@ -63,14 +67,20 @@ def replaced(facts: HostFacts, hardware: Hardware) -> HostFacts:
         after.hold = None
     if after.install and after.install.state == InstallState.RUNNING:
         after.install.unconfirmed = True
+    if after.own_operation:
+        after.operation, after.epoch = None, after.epoch + 1
     if after.operation:
         after.operation.agent = after.operation.order = after.operation.result = None
     return after
 
 
-def grant(request: Request, facts: HostFacts, power: Power, now: datetime, *, claimant_exists: bool) -> HostFacts:
+def grant(
+    request: Request, host: Host, facts: HostFacts, power: Power, now: datetime, *, claimant_exists: bool
+) -> HostFacts:
     facts = facts.model_copy()
     remember_request(facts, request.id)
+    if request.action in on_hosts.REQUESTED_AS:
+        on_hosts.begin(request, host, facts, power, now)
     if request.action not in ("take-over", "adopt") or is_in_use(facts, claimant_exists=claimant_exists):
         return facts
     changes: dict[str, object] = {"hold": None, "take_over": None, "adoption": None}
@@ -114,12 +124,12 @@ def word_on_data(facts: HostFacts | None) -> KeptData | None:
 
 
 def released(facts: HostFacts) -> HostFacts:
-    free = {"claim": None, "install": None, "operation": None, "epoch": facts.epoch + 1}
+    free = {"claim": None, "install": None, "operation": None, "last": None, "epoch": facts.epoch + 1}
     return facts.model_copy(update=free | {"kept": data_disks.left_by(facts)})
 
 
 def hold_after_sighting(host: Host, facts: HostFacts, power: Power, now: datetime) -> Hold | None:
-    accounted_for = facts.claim or facts.adoption or may_power_off_stranger(host, facts)
+    accounted_for = facts.claim or facts.adoption or facts.operation or may_power_off_stranger(host, facts)
     if facts.hold or accounted_for or power == Power.OFF:
         return facts.hold
     return Hold(problem=powered_on(host, power), since=now)

@@ -11,7 +11,7 @@ from temper.rules.hosts.booting import is_ours
 from temper.rules.hosts.identity import lifting_commands
 from temper.rules.hosts.registration import released
 from temper.rules.nodes.matching import on_server, reports_from
-from temper.rules.operations import transitions
+from temper.rules.operations import on_hosts, transitions
 from temper.state.fleet_record import RolloutFacts, SetFacts
 from temper.state.operation import Grace, Operation
 from temper.state.record import Hold, HostFacts, InstallState, KeptData, MachineFacts, Record
@@ -43,7 +43,10 @@ def take_in(record: Record) -> None:
     facts.handled = facts.note = None
     match facts:
         case HostFacts():
-            _doubt(facts, rolled_back_at(noted) or record.metadata.creation_timestamp or now())
+            arrived = rolled_back_at(noted) or record.metadata.creation_timestamp or now()
+            if facts.own_operation:
+                on_hosts.drop(record, facts, CALLED_OFF, arrived)
+            _doubt(facts, arrived)
             if facts.claim:
                 facts.claim.rolled_back = rolled_back_at(noted)
         case SetFacts():

@@ -28,6 +28,8 @@ def host_status(host: Host, found: HostFacts | None, claimant_exists: bool, mome
         state = HostState.MAINTENANCE
     elif facts.claim:
         state = HostState.CLEANING if facts.operation and facts.operation.traits.deletes_machine else HostState.CLAIMED
+    elif facts.operation:
+        state = HostState.CLEANING
     elif facts.access is None:
         state = HostState.REGISTERING
     else:
@@ -38,6 +40,8 @@ def host_status(host: Host, found: HostFacts | None, claimant_exists: bool, mome
         verdict = unfinished(host, facts.note, moment)
     elif held:
         verdict = held
+    elif facts.own_operation:
+        verdict = unfinished(host, facts.note, moment)
     elif state == HostState.MAINTENANCE:
         message = "No machine may claim this Host."
         if facts.claim:

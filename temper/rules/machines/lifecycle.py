@@ -136,7 +136,11 @@ def restraint(machine: MetalMachine, host: Host, *, destructive: bool) -> Proble
 
 def may_hand_over(machine: MetalMachine | None, host: Host | None, facts: HostFacts) -> bool:
     """Whether an order that was decided a while ago may still go to the agent."""
-    if machine is None or host is None or facts.operation is None or facts.hold or facts.adoption:
+    if host is None or facts.operation is None or facts.hold or facts.adoption:
+        return False
+    if facts.own_operation:
+        return not (host.paused or host.protected or new_request(host, facts))
+    if machine is None:
         return False
     destructive = facts.operation.installs or machine.deleting
     wanted = machine.deleting == facts.operation.traits.deletes_machine

@@ -112,6 +112,7 @@ def test_a_failure_on_the_canary_touches_no_other_machine_and_a_retry_takes_the_
     fleet.apply(replicas=3, services=named("first", "second"))
     broken = fleet.start(batches=[1, "100%"])
     (failure,) = fleet.until_over(broken, "Failed")["failedMachines"]
+    assert world.failure_of(f"noderollout/{world.namespace}/{broken}/rollout") == "RolloutFailed"
     assert [failure[key] for key in ("machine", "service", "task")] == [fleet[0], "second", "Do second"]
     assert [fleet.runs(name) for name in fleet.machines()] == [["first"], [], []]
     assert "no such luck" in fleet.cli("rollout", "logs", broken)

@@ -121,6 +121,7 @@ def test_an_erase_that_fails_leaves_the_agent_s_log_on_the_held_host(world):
     world.delete("MetalMachine", machine)
     held = world.until("Host", host, state="Held", reason="NotErased", says="Input/output error")
     assert held["status"]["agentLog"][-1].endswith("Failed: [Errno 5] Input/output error")
+    assert world.failure_of(f"metalmachine/{world.namespace}/{machine}/deprovision") == "NotErased"
     assert world.account(host) == ("Off", 3, 1, 0)
     world.until("MetalMachine", world.add_machine("next"), phase="Pending", reason="NoHostFits")
 

@@ -169,6 +169,7 @@ def test_a_machine_that_does_not_come_up_fails_and_recovers_if_it_does(world, fa
     machine = world.add_machine()
     status = world.until_warned("MetalMachine", machine, "JoinTimeout", step)["status"]
     assert (status["phase"], status["lastOperation"]["state"], status["waiting"]["step"]) == ("Failed", "Failed", step)
+    assert world.failure_of(f"metalmachine/{world.namespace}/{machine}/provision") == status["waiting"]["reason"]
     assert "To find out why" in status["waiting"]["remedy"]
     world.until_converged()
 

@@ -138,7 +138,7 @@ def test_a_request_counts_once_and_only_on_the_host_that_it_was_made_for():
     held = facts(hold=Hold(problem=Problem(reason="PoweredOn", message=""), since=now()))
     assert new_request(asked, held) == request
 
-    granted = grant(request, held, Power.ON, moment := now(), claimant_exists=False)
+    granted = grant(request, host(), held, Power.ON, moment := now(), claimant_exists=False)
     assert (granted.hold, granted.take_over) == (None, TAKEN.model_copy(update={"since": moment}))
     assert new_request(asked, granted) is None
     asked.metadata.uid = "restored"
@@ -148,7 +148,9 @@ def test_a_request_counts_once_and_only_on_the_host_that_it_was_made_for():
 def test_a_take_over_that_comes_after_the_write_leaves_no_standing_consent():
     in_use = facts(claim=CLAIM, install=install(disk="S1"))
     assert (
-        grant(Request(id="1", action="take-over", uid="uid"), in_use, Power.ON, now(), claimant_exists=True).take_over
+        grant(
+            Request(id="1", action="take-over", uid="uid"), host(), in_use, Power.ON, now(), claimant_exists=True
+        ).take_over
         is None
     )
 

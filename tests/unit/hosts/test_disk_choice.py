@@ -1,11 +1,23 @@
 """Which disks an order may name, on servers with more than local ones."""
 
+from datetime import timedelta
+
 import pytest
 
 from temper.api.base import now
 from temper.api.problems import Failed, Held
 from temper.api.reports import CachedImage
-from temper.rules.hosts.disks import check_fit, disk_to_erase, disk_to_write, root_disk, targets, twins_to_erase
+from temper.rules.hosts.disks import (
+    all_local_disks,
+    check_fit,
+    disk_to_erase,
+    disk_to_write,
+    root_disk,
+    targets,
+    twins_to_erase,
+)
+from temper.rules.hosts.install_ids import new_install_id
+from temper.state.operation import Operation
 from temper.state.record import TakeOver
 from tests.unit.builders import disk, facts, host, install, report
 
@@ -90,3 +102,16 @@ def test_a_drive_that_was_erasing_itself_may_read_as_noise_but_not_as_a_system()
     for began, found in ((False, noise), (True, copy_of_image())):
         with pytest.raises(Held):
             disk_to_erase(host(), facts(), install(disk="S2", sanitizing=began), report(found))
+
+
+def test_an_erase_of_a_free_server_takes_every_local_disk_unless_one_has_a_later_install():
+    remote = [disk("Unknown", serial=attachment, attachment=attachment) for attachment in REMOTE]
+    seen = report(disk("Installed", new_install_id()), disk("Unknown", serial="S2"), *remote)
+
+    def erased(asked):
+        return all_local_disks(host(), facts(), Operation(type="Erase", id="e", since=asked), seen)
+
+    chosen = erased(now() + timedelta(minutes=1))
+    assert ([target.serial for target in (chosen.root, *chosen.others)], chosen.whole) == (["S1", "S2"], True)
+    with pytest.raises(Held, match="newer than the request"):
+        erased(now() - timedelta(minutes=1))

@@ -37,7 +37,7 @@ def failed(reason, **installed):
 @pytest.mark.parametrize("action", ["adopt", "take-over"])
 def test_no_request_lifts_a_hold_in_the_middle_of_a_deletion(action):
     held = deleting(hold=hold("NotErased"), install=install(disk="S1"))
-    granted = grant(Request(id="1", action=action, uid="uid"), held, Power.OFF, now(), claimant_exists=True)
+    granted = grant(Request(id="1", action=action, uid="uid"), host(), held, Power.OFF, now(), claimant_exists=True)
     assert after_deletion(host(), granted, class_spec(), now()).hold.problem.reason == "NotErased"
 
 

@@ -1,0 +1,116 @@
+"""When an operation that needs no machine may begin, and how it ends. No machine claims its Host meanwhile."""
+
+from datetime import datetime
+from typing import Literal
+
+from temper.api.base import Object
+from temper.api.fields import seconds
+from temper.api.host import Host, Power, Request
+from temper.api.machine_class import Health
+from temper.api.problems import Problem, Reason
+from temper.rules.hosts.identity import cancelling_command, namespace_flag
+from temper.state.operation import Operation
+from temper.state.record import Conclusion, Hold, HostFacts
+from temper.state.traits import OperationType
+from temper.state.work import HostJob
+
+REQUESTED_AS: dict[str, OperationType] = {"erase": "Erase"}
+"""The type of operation that each of a Host's requests begins."""
+
+
+def refusal(host: Host, facts: HostFacts | None, power: Power | None) -> str | None:
+    """Why none can begin now, and what would help. A hold is no obstacle: the person who asks has been shown it."""
+    target = host.name + namespace_flag(host)
+    if facts is None or facts.hardware is None:
+        return f"Host {host.name} is not registered yet. `temper why host/{target}` says why."
+    if facts.claim:
+        return f"Machine {facts.claim.machine} has Host {host.name}. Delete that machine first."
+    if facts.operation:
+        return busy(host, facts.operation)
+    if facts.adoption:
+        return f"What is on Host {host.name} is kept for adoption. `temper host take-over {target}` gives that up."
+    if host.paused or host.protected:
+        state, annotation = ("paused", "paused") if host.paused else ("protected", "protect")
+        return f"Host {host.name} is {state}. Remove its annotation temper.metal/{annotation} first."
+    if facts.remains:
+        return f"A deleted machine may still run on Host {host.name}. See `temper host confirm-off {target}`."
+    if power != Power.OFF:
+        return f"Host {host.name} is not off, and Temper does not know what runs there. Power it off first."
+    return None
+
+
+def busy(host: Host, operation: Operation) -> str:
+    return f"Host {host.name} is busy with the {operation.type} {operation.id}. `{cancelling_command(host)}` ends it."
+
+
+def begin(request: Request, host: Host, facts: HostFacts, power: Power, now: datetime) -> None:
+    """Changes `facts`, unless the request has to be refused. Whoever asked then finds no operation with its id."""
+    if request.epoch != facts.epoch or refusal(host, facts, power):
+        return
+    facts.epoch += 1
+    facts.hold = facts.take_over = None
+    facts.operation = Operation(
+        type=REQUESTED_AS[request.action],
+        id=request.id,
+        asked_by=request.by,
+        since=min(request.time or now, now),
+        secure=bool(request.secure),
+    )
+
+
+def succeed(facts: HostFacts, description: str, now: datetime) -> None:
+    _end(facts, "Successful", description, now)
+
+
+def stop(owner: Object, facts: HostFacts, cause: str, now: datetime) -> None:
+    """Holds the Host, so that no machine gets a server on which the work was left half done.
+
+    `owner` is the Host or its Record. The operation goes on only to power the server off, and then fails.
+    """
+    assert facts.operation
+    target = facts.name + namespace_flag(owner)
+    problem = Problem(
+        reason=Reason.NOT_ERASED,
+        message=f"The {facts.operation.type} did not finish, so the disks may still hold data. {cause}",
+        remedy=f"Run `temper host erase {target}` again, or `temper host take-over {target}` to do without it.",
+    )
+    facts.hold = facts.hold or Hold(problem=problem, since=now, agent_log=facts.operation.log or None)
+
+
+def fail(facts: HostFacts, now: datetime) -> None:
+    assert facts.hold, "it is stopped first"
+    _end(facts, "Failed", facts.hold.problem.message, now)
+
+
+def drop(owner: Object, facts: HostFacts, cause: str, now: datetime) -> None:
+    """Ends it with no word to the BMC. The Host's next check ejects the ISO."""
+    stop(owner, facts, cause, now)
+    fail(facts, now)
+
+
+def _end(facts: HostFacts, state: Literal["Successful", "Failed"], description: str, now: datetime) -> None:
+    operation, facts.operation = facts.operation, None
+    assert operation
+    facts.epoch += 1
+    facts.last = Conclusion(
+        id=operation.id,
+        type=operation.type,
+        state=state,
+        description=description,
+        time=now,
+        asked_by=operation.asked_by,
+    )
+
+
+def job_for(host: Host, facts: HostFacts) -> HostJob | None:
+    if (operation := facts.own_operation) is None:
+        return None
+    return HostJob(
+        type=operation.type,
+        namespace=host.namespace,
+        host=host.name,
+        site=host.spec.site,
+        epoch=facts.epoch,
+        timeout=seconds(Health().join_timeout),
+        asked_by=operation.asked_by,
+    )
