@@ -49,6 +49,7 @@ from temper.state.ledger import LEDGER_QUEUE
 from temper.state.work import MAIN_QUEUE, ansible_queue, site_queue
 from workers import slots
 from workers.liveness import Liveness
+from workers.upgrade import end_workflows_of_other_releases
 from workflows.fleet.node_set import NodeSetWorkflow
 from workflows.fleet.rollout import NodeRolloutWorkflow, Rollout
 from workflows.fleet.service_round import ReadServices
@@ -115,6 +116,7 @@ async def serve(settings: WorkerSettings) -> None:
         SCOPE.set(Scope(settings, kube, gateway, sessions, store))
         client = connection.client
         await search.register(client)
+        await end_workflows_of_other_releases(client)
         workers = _workers(client, settings.site, sessions, liveness)
         try:
             async with contextlib.AsyncExitStack() as running:

@@ -311,7 +311,9 @@ def cancelled_play(world):
     name = fleet.start()
     gate.until_reached()
     yield
-    cancel(world, f"noderollout/{world.namespace}/{name}/rollout")
+    id_ = f"noderollout/{world.namespace}/{name}/rollout"
+    eventually(lambda: id_ in dict(world.workflows(running=True)), every=0.5)  # an upgrade ends the first run
+    cancel(world, id_)
     fleet.until_over(name, "Cancelled", every=0.5)
     gate.open()
     assert world.account(fleet.hosts[0]) == INSTALLED

@@ -1,4 +1,4 @@
-"""Ends the workflows that an earlier release began. New ones take up from the Records, so no old code is kept."""
+"""Marks each history with its format, and fails a workflow that has another. A new one takes up from the Records."""
 
 from typing import Any
 

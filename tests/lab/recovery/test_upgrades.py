@@ -6,6 +6,13 @@ from temporalio.client import WorkflowExecutionStatus
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from temper.state.work import MAIN_QUEUE
+from workflows.runtime.upgrades import HISTORY_FORMAT
+
+ENDINGS = {
+    "": WorkflowExecutionStatus.TERMINATED,
+    "history-format-0": WorkflowExecutionStatus.TERMINATED,
+    HISTORY_FORMAT: WorkflowExecutionStatus.FAILED,  # its release forgot to raise the format
+}
 
 
 @workflow.defn(name="MetalMachine")
@@ -14,7 +21,7 @@ class OfAnotherRelease:
     async def run(self, trigger: dict) -> None:
         if format_ := trigger["inputs"]:
             workflow.patched(format_)
-        await workflow.wait_condition(lambda: False)
+        await workflow.sleep(3600)
 
     @workflow.query
     def has_begun(self) -> bool:
@@ -24,7 +31,7 @@ class OfAnotherRelease:
 @pytest.mark.core
 def test_a_workflow_of_another_release_makes_way_for_a_new_one(world):
     world.add_class()
-    formats = dict(zip(world.add_hosts(2), ["", "history-format-0"], strict=True))
+    formats = dict(zip(world.add_hosts(3), ENDINGS, strict=True))
     world.until_converged()
     world.lab.stop("worker")
 
@@ -44,9 +51,9 @@ def test_a_workflow_of_another_release_makes_way_for_a_new_one(world):
     world.lab.start("worker")
     for machine in [world.add_machine(host, host=host) for host in formats]:
         world.until_running(machine)
-    assert [world.account(host) for host in formats] == [("On", 2, 1, 0)] * 2
-    for id_, run in old_runs:
+    assert [world.account(host) for host in formats] == [("On", 2, 1, 0)] * 3
+    for (id_, run), ending in zip(old_runs, ENDINGS.values(), strict=True):
         described = world.temporal(
             lambda client, id_=id_, run=run: client.get_workflow_handle(id_, run_id=run).describe()
         )
-        assert described.status == WorkflowExecutionStatus.FAILED
+        assert described.status == ending
