@@ -1,1 +1,1 @@
-"""Side effects, grouped by outside system. Each is safe to repeat, and takes references, not secrets."""
+"""Side effects, grouped by subject. Each is safe to repeat, and takes references, not secrets."""

@@ -10,7 +10,7 @@ from activities.hosts.ownership import login_is_gone, own_lock
 from activities.hosts.proofs import require_proof
 from activities.hosts.session import distrust, read_credentials, visit
 from activities.hosts.site_limits import renew_power_permit, take_power_permit
-from activities.operations.guard import ClaimedServer, Server, holding, holding_free, host_not_ready
+from activities.operations.guard import ClaimedServer, Server, host_not_ready, owning, owning_free
 from activities.runtime.definition import Scope
 from temper.api.base import now
 from temper.api.host import Power
@@ -197,14 +197,14 @@ async def control(server: Server) -> AsyncIterator[Control]:
 @contextlib.asynccontextmanager
 async def exclusively(scope: Scope, job: Job, *, even_if_held: bool = False) -> AsyncIterator[ClaimedServer]:
     """The job's server, once no other attempt in this process is commanding it."""
-    async with _lock_of(scope, job), holding(scope, job, even_if_held=even_if_held) as server:
+    async with _lock_of(scope, job), owning(scope, job, even_if_held=even_if_held) as server:
         yield server
 
 
 @contextlib.asynccontextmanager
 async def exclusively_free(scope: Scope, job: HostJob, *, even_if_held: bool = False) -> AsyncIterator[Server]:
     """The same, for an operation that needs no machine."""
-    async with _lock_of(scope, job), holding_free(scope, job, even_if_held=even_if_held) as server:
+    async with _lock_of(scope, job), owning_free(scope, job, even_if_held=even_if_held) as server:
         yield server
 
 

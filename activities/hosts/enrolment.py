@@ -68,9 +68,11 @@ async def _stop_unwanted_operation(scope: Scope, host: Host, record: HostRecord)
         await take(scope.kube, host)
         remember_request(facts, request.id)
         if facts.own_operation and request.epoch == facts.epoch:
-            on_hosts.stop(host, facts, "It was cancelled.", now())
+            on_hosts.cancel(host, facts, now())
+    if on_hosts.is_void(host, facts):
+        on_hosts.drop(host, facts, "The Host has been deleted and applied again.", now())
     if facts.own_operation and facts.hold and facts.access is None:
-        on_hosts.fail(facts, now())
+        on_hosts.fail(host, facts, now())
     if facts.own_operation and host.deleting and await login_is_gone(scope, host):
         on_hosts.drop(host, facts, "A Secret that the BMC needs was deleted.", now())
     return record if facts == record.spec else await scope.kube.replace(record.model_copy(update={"spec": facts}))

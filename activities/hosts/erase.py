@@ -3,7 +3,7 @@
 from activities.hosts.control import control, exclusively_free
 from activities.hosts.orders import agent_report, erasures_by, extra_seconds
 from activities.hosts.power import put_away
-from activities.operations.guard import holding_free
+from activities.operations.guard import owning_free
 from activities.runtime.definition import Scope, defn
 from temper.api.base import digest, now
 from temper.api.problems import Problem, Superseded
@@ -28,7 +28,7 @@ async def boot_to_erase(scope: Scope, job: HostJob) -> None:
 @defn
 async def order_erase_of_all(scope: Scope, job: HostJob) -> float:
     """Returns the seconds that the erase may take beyond the boot's own."""
-    async with holding_free(scope, job) as server:
+    async with owning_free(scope, job) as server:
 
         def decide(facts: HostFacts, operation: Operation) -> None:
             if operation.order or Step.ERASE in operation.done:
@@ -59,14 +59,14 @@ async def await_erasure(scope: Scope, job: HostJob) -> bool:
             facts.kept = facts.leftover = None
             operation.done[Step.ERASE] = now()
 
-    async with holding_free(scope, job) as server:
+    async with owning_free(scope, job) as server:
         await server.update(note_result)
         return Step.ERASE in server.operation.done
 
 
 @defn
 async def stop_erase(scope: Scope, failure: HostFailure) -> None:
-    async with holding_free(scope, failure.job, even_if_held=True) as server:
+    async with owning_free(scope, failure.job, even_if_held=True) as server:
         await server.update(lambda facts, _: on_hosts.stop(server.host, facts, str(failure.problem), now()))
 
 
@@ -82,12 +82,12 @@ async def end_erase(scope: Scope, job: HostJob) -> Problem | None:
 
     def end(facts: HostFacts, operation: Operation) -> None:
         if facts.hold:
-            return on_hosts.fail(facts, now())
+            return on_hosts.fail(server.host, facts, now())
         if Step.ERASE not in operation.done:
             raise Superseded("An edit of the Host has lifted its hold, so the erase is tried again.")
         erased = f"Every local disk was erased at {operation.done[Step.ERASE]:%Y-%m-%d %H:%M:%S} UTC."
         return on_hosts.succeed(facts, erased, now())
 
-    async with holding_free(scope, job, even_if_held=True) as server:
+    async with owning_free(scope, job, even_if_held=True) as server:
         await server.update(end)
         return server.facts.hold.problem if server.facts.hold else None

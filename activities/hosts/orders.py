@@ -1,7 +1,7 @@
 """Decides what the agent may do to a disk, and waits for it. The gateway carries orders and results."""
 
 from activities.machines.classes import refresh_class_snapshot, require_secrets
-from activities.operations.guard import holding, install_of
+from activities.operations.guard import install_of, owning
 from activities.runtime.definition import Scope, defn
 from temper.api.base import digest, now
 from temper.api.problems import Expecting, Failed, Reason, Superseded
@@ -26,7 +26,7 @@ _WORDS = {
 @defn
 async def order_write(scope: Scope, job: Job) -> float:
     """Like `order_erase`, it returns the seconds that the order may take beyond the boot's own."""
-    async with holding(scope, job) as server:
+    async with owning(scope, job) as server:
         if server.install.state != InstallState.WRITING or server.operation.order:
             return extra_seconds(server.operation)
         agent_report(server.operation)
@@ -64,7 +64,7 @@ async def order_write(scope: Scope, job: Job) -> float:
 
 @defn
 async def order_erase(scope: Scope, job: Job) -> float:
-    async with holding(scope, job) as server:
+    async with owning(scope, job) as server:
         server.machine_record = await refresh_class_snapshot(scope, server.machine, server.machine_record)
         if server.operation.order is None and server.class_snapshot.erase.on_release == "None":
             raise Superseded("The class no longer asks for an erase.")
@@ -88,14 +88,14 @@ async def order_erase(scope: Scope, job: Job) -> float:
 
 @defn
 async def must_read_stamp(scope: Scope, job: Job) -> bool:
-    async with holding(scope, job) as server:
+    async with owning(scope, job) as server:
         return server.install.unconfirmed
 
 
 @defn
 async def order_boot_entry(scope: Scope, job: Job) -> None:
     """A new board has none. The install is kept only if the disk still bears its stamp."""
-    async with holding(scope, job) as server:
+    async with owning(scope, job) as server:
 
         def decide(facts: HostFacts, operation: Operation) -> None:
             install = install_of(facts)
@@ -113,7 +113,7 @@ def extra_seconds(operation: Operation) -> float:
 @defn
 async def await_result(scope: Scope, job: Job) -> bool:
     """False if the agent has started afresh, so that its disks must be judged again."""
-    async with holding(scope, job) as server:
+    async with owning(scope, job) as server:
         if not needs_agent(server.install, server.operation):
             return True
         order = server.operation.order

@@ -1,4 +1,4 @@
-"""The steps that start and stop a server."""
+"""The steps that begin an install and boot a server. A machine's power-off is in activities/nodes/fencing.py."""
 
 from datetime import timedelta
 

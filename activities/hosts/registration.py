@@ -60,13 +60,13 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
         hardware, power = await asyncio.to_thread(bmc.hardware), bmc.power
         if record.spec.claim is None:  # a machine must stay deletable, even if a licence has lapsed
             await asyncio.to_thread(bmc.check_fitness)
-        if may_hold_forgotten_iso(record.spec):
+        if pinned and bmc.uuid == pinned.uuid and may_hold_forgotten_iso(record.spec):  # another's may be in use
             await asyncio.to_thread(agent_boot_for(bmc, scope.gateway).detach_forgotten)
 
     if request:
         await take(scope.kube, host)
     if pinned and hardware.uuid != pinned.uuid:
-        record = await _take_identity(scope, record, hardware)
+        record = await _take_identity(scope, host, record, hardware)
 
     def seek(record: HostRecord) -> None:
         if record.spec.hardware is None:
@@ -92,11 +92,11 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
     return await scope.kube.replace(record.model_copy(update={"spec": facts}))
 
 
-async def _take_identity(scope: Scope, record: HostRecord, hardware: Hardware) -> HostRecord:
+async def _take_identity(scope: Scope, host: Host, record: HostRecord, hardware: Hardware) -> HostRecord:
     """The new lock comes first: if another Host owns that server, this one stays as it is."""
     old_lock, renewed = (
         await own_lock(scope, record),
-        record.model_copy(update={"spec": replaced(record.spec, hardware)}),
+        record.model_copy(update={"spec": replaced(host, record.spec, hardware, now())}),
     )
     await lock_server(scope, renewed)
     record = await scope.kube.replace(renewed)

@@ -1,7 +1,7 @@
-"""How an install ends: proof that it booted, or a failure."""
+"""How an install succeeds: proof that it booted. A failure ends in `give_up` (activities/operations)."""
 
 from activities.nodes.join_tokens import revoke_join_token
-from activities.operations.guard import holding, install_of
+from activities.operations.guard import install_of, owning
 from activities.runtime.definition import Scope, defn
 from temper.api.base import now
 from temper.api.machine import Address
@@ -14,7 +14,7 @@ from temper.state.work import Job
 
 @defn
 async def await_first_boot(scope: Scope, job: Job) -> None:
-    async with holding(scope, job) as server:
+    async with owning(scope, job) as server:
         if server.install.adopted:
             return
         call = server.install.first_boot
@@ -45,6 +45,6 @@ async def mark_running(scope: Scope, job: Job) -> None:
         facts.take_over = facts.claim.sickness = None
         transitions.end(facts, "Successful", "The machine is running.", now())
 
-    async with holding(scope, job) as server:
+    async with owning(scope, job) as server:
         await revoke_join_token(server)
         await server.update(finish)

@@ -6,7 +6,7 @@ from activities.machines.cascades import is_unasked
 from activities.machines.claims import claimed_record, job_for
 from activities.network.address_pools import release_claims
 from activities.network.addresses import leave_leases
-from activities.operations.guard import holding, load_task
+from activities.operations.guard import load_task, owning
 from activities.runtime.definition import Scope, defn
 from activities.runtime.marks import let_go
 from temper.api.base import now
@@ -70,13 +70,13 @@ async def take_server(scope: Scope, task: Task) -> Job | None:
 
 @defn
 async def hold_unerased(scope: Scope, failure: StepFailure) -> None:
-    async with holding(scope, failure.job, even_if_held=True) as server:
+    async with owning(scope, failure.job, even_if_held=True) as server:
         await server.hold(lifecycle.not_erased(server.host, failure.problem.message))
 
 
 @defn
 async def release_server(scope: Scope, job: Job) -> None:
-    async with holding(scope, job, even_if_held=True) as server:
+    async with owning(scope, job, even_if_held=True) as server:
         after = lifecycle.after_deletion(server.host, server.facts, server.class_snapshot, now())
         if is_ours(server.facts) and (job.abandoned or not is_fenced(server.facts)):
             after = lifecycle.with_remains(after, server.machine_record.spec)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from activities.machines.classes import usable_class
 from activities.network.address_pools import pooled_addresses, release_claims
-from activities.operations.guard import ClaimedServer, holding
+from activities.operations.guard import ClaimedServer, owning
 from activities.runtime.definition import Scope, defn
 from temper.api.base import Json, Metadata
 from temper.api.machine import Address
@@ -39,7 +39,7 @@ async def lease_addresses(scope: Scope, job: Job) -> None:
 
     No server has been told of a Reserved lease, so one that a crash leaves behind is safe to remove.
     """
-    async with holding(scope, job) as server:
+    async with owning(scope, job) as server:
         corrected = macs_were_corrected(server.host, server.facts, server.machine_record.spec.network)
         if not server.facts.awaits_install and not corrected:
             return  # from then on the machine keeps what it has
@@ -166,7 +166,7 @@ async def _address_book(scope: Scope, namespace: str) -> AddressBook:
 
 @defn
 async def release_addresses(scope: Scope, job: Job) -> None:
-    async with holding(scope, job, even_if_held=True) as server:
+    async with owning(scope, job, even_if_held=True) as server:
         if may_release(server.facts, bound=server.machine_record.spec.bound):
             await leave_leases(scope, job.namespace, job.id, in_use=False)
             await release_claims(scope, job.kind, job.namespace, job.id)

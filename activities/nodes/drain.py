@@ -10,7 +10,7 @@ from activities.hosts.ownership import login_is_gone
 from activities.machines.classes import refresh_class_snapshot
 from activities.machines.health import drop_needless_repair
 from activities.nodes.membership import change_node, find_node_to_drain, machine_node
-from activities.operations.guard import ClaimedServer, holding, load_server
+from activities.operations.guard import ClaimedServer, load_server, owning
 from activities.runtime.definition import Scope, defn
 from temper.api.base import now
 from temper.api.core import Node
@@ -33,7 +33,7 @@ RETRY_SECONDS = 20
 @defn
 async def begin_drain(scope: Scope, job: Job) -> bool:
     """Returns whether there is a Node to drain."""
-    async with holding(scope, job) as server:
+    async with owning(scope, job) as server:
         operation = server.operation
         if operation.committed or (operation.drain and operation.drain.end) or not _may_have_node(server):
             return False

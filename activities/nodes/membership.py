@@ -9,7 +9,7 @@ from activities.network.address_pools import release_claims
 from activities.network.addresses import lease_present_addresses, leave_leases
 from activities.nodes.clusters import unless_cluster_is_gone, unless_out_of_reach, workload_cluster
 from activities.nodes.join_tokens import revoke_join_token
-from activities.operations.guard import ClaimedServer, holding, load_server
+from activities.operations.guard import ClaimedServer, load_server, owning
 from activities.runtime.definition import Scope, defn
 from temper.api.base import Json
 from temper.api.core import Node
@@ -111,7 +111,7 @@ async def keep_template(cluster: Kube | None, node: Node | None, machine: MetalM
 
 @defn
 async def await_node(scope: Scope, job: Job) -> None:
-    async with holding(scope, job) as server:
+    async with owning(scope, job) as server:
         cloud_init.require_no_error(server.install)  # it may be why there is no Node, or no cluster
         server.machine_record = record = await refresh_class_snapshot(scope, server.machine, server.machine_record)
         if server.class_snapshot.kubernetes is None:
@@ -194,7 +194,7 @@ async def workloads_of(cluster: Kube | None, node: Node | None, machine: Machine
 
 @defn
 async def remove_node(scope: Scope, job: Job) -> None:
-    async with holding(scope, job, even_if_held=True) as server:
+    async with owning(scope, job, even_if_held=True) as server:
         await revoke_join_token(server)
         # Deleting a Node releases its pods and volumes, which is safe only once its system is off.
         if is_fenced(server.facts):

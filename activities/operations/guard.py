@@ -22,10 +22,11 @@ from temper.rules.hosts.identity import cancelling_command, own_facts
 from temper.rules.hosts.registration import new_request
 from temper.rules.hosts.restores import is_in_doubt
 from temper.rules.machines.lifecycle import abandonment, restraint
+from temper.rules.operations.on_hosts import is_void
 from temper.rules.operations.transitions import CANCELLED, is_cancelled, withdrawal
 from temper.state.operation import Operation
 from temper.state.record import Hold, HostFacts, HostRecord, Install, InstallState, MachineRecord
-from temper.state.work import HostJob, Job, Task
+from temper.state.work import HostJob, Job, Step, Task
 
 
 async def load_task(scope: Scope, task: Task) -> tuple[MetalMachine, MachineRecord]:
@@ -121,7 +122,9 @@ async def _read_host(scope: Scope, job: HostJob) -> tuple[Host | None, HostRecor
     )
 
 
-def _still_held(scope: Scope, job: HostJob, host: Host | None, record: HostRecord | None, even_if_held: bool) -> Server:
+def _still_owned(
+    scope: Scope, job: HostJob, host: Host | None, record: HostRecord | None, even_if_held: bool
+) -> Server:
     if host is None or record is None or not own_facts(host, record.spec) or host.spec.site != job.site:
         raise Superseded("The Host has moved or gone.")
     operation_of(job, record.spec)
@@ -132,11 +135,11 @@ def _still_held(scope: Scope, job: HostJob, host: Host | None, record: HostRecor
 
 async def load_free_server(scope: Scope, job: HostJob, *, even_if_held: bool = False) -> Server:
     """For an operation that needs no machine. It makes way for its parent, the Host's workflow, if that has work."""
-    server = _still_held(scope, job, *await _read_host(scope, job), even_if_held)
+    server = _still_owned(scope, job, *await _read_host(scope, job), even_if_held)
     host, facts = server.host, server.facts
-    if host.paused or facts.access is None or new_request(host, facts):
+    if host.paused or facts.access is None or new_request(host, facts) or is_void(host, facts):
         raise Superseded("The Host is paused, or must be checked first.")
-    if host.protected and job.traits.destroys_data and not (server.operation.done or even_if_held):
+    if host.protected and job.traits.destroys_data and not (Step.ERASE in server.operation.done or even_if_held):
         remedy = f"Remove its annotation temper.metal/protect, or run `{cancelling_command(host)}`."
         raise Waiting(Reason.PROTECTED, f"Host {host.name} is protected.", remedy)
     return server
@@ -144,7 +147,7 @@ async def load_free_server(scope: Scope, job: HostJob, *, even_if_held: bool = F
 
 async def load_server(scope: Scope, job: Job, *, even_if_held: bool = False) -> ClaimedServer:
     (machine, machine_record), found = await asyncio.gather(load_task(scope, job), _read_host(scope, job))
-    server = _still_held(scope, job, *found, even_if_held)
+    server = _still_owned(scope, job, *found, even_if_held)
     host, facts, operation = server.host, server.facts, server.operation
     is_being_checked = facts.access is None and not (facts.note and facts.note.problem)
     if is_in_doubt(facts) and is_being_checked and not even_if_held:
@@ -173,14 +176,14 @@ async def load_server(scope: Scope, job: Job, *, even_if_held: bool = False) -> 
 
 
 @contextlib.asynccontextmanager
-async def holding(scope: Scope, job: Job, *, even_if_held: bool = False) -> AsyncIterator[ClaimedServer]:
+async def owning(scope: Scope, job: Job, *, even_if_held: bool = False) -> AsyncIterator[ClaimedServer]:
     server = await load_server(scope, job, even_if_held=even_if_held)
     async with _recording_holds(server):
         yield server
 
 
 @contextlib.asynccontextmanager
-async def holding_free(scope: Scope, job: HostJob, *, even_if_held: bool = False) -> AsyncIterator[Server]:
+async def owning_free(scope: Scope, job: HostJob, *, even_if_held: bool = False) -> AsyncIterator[Server]:
     server = await load_free_server(scope, job, even_if_held=even_if_held)
     async with _recording_holds(server):
         yield server

@@ -5,7 +5,7 @@ from datetime import timedelta
 from activities.cluster_api.owners import shield
 from activities.machines.claims import claimed_record, job_for
 from activities.nodes.membership import change_node, machine_node
-from activities.operations.guard import holding, install_of, load_task
+from activities.operations.guard import install_of, load_task, owning
 from activities.runtime.definition import Scope, defn
 from temper.api.base import now
 from temper.api.host import Host
@@ -138,7 +138,7 @@ async def call_off(scope: Scope, task: Task) -> bool:
 @defn
 async def park(scope: Scope, job: Job) -> bool:
     """Returns whether the server is to stay off."""
-    async with holding(scope, job) as server:
+    async with owning(scope, job) as server:
         await server.update(lambda facts, _: transitions.park(facts, server.host, now()))
         return server.operation.parked  # superseded, if it has made way for an install
 
@@ -146,7 +146,7 @@ async def park(scope: Scope, job: Job) -> bool:
 @defn
 async def conclude(scope: Scope, job: Job) -> None:
     """A Node that is not healthy yet stays cordoned until it is."""
-    async with holding(scope, job) as server:
+    async with owning(scope, job) as server:
         async with machine_node(scope, server.machine_record, server.facts) as (cluster, node):
             healthy = not ailments(server.machine_record.spec, server.facts, node)
             for_a_person = not job.traits.powers_off and server.machine_record.spec.reservation is None
@@ -178,5 +178,5 @@ async def give_up(scope: Scope, failure: StepFailure) -> None:
         else:
             transitions.end(facts, "Failed", failure.problem.message, now())
 
-    async with holding(scope, failure.job) as server:
+    async with owning(scope, failure.job) as server:
         await server.update(stop)

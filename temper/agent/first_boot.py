@@ -25,6 +25,8 @@ AT_EACH_BOOT = Path("/var/lib/cloud/scripts/per-boot/temper-first-boot")
 USER_SCRIPTS_BEGUN = Path("/var/lib/cloud/instance/sem/config_scripts_user")
 ERRORS = Path("/var/lib/cloud/instance/temper-errors.json")
 """cloud-init forgets its errors at each boot, and user data may reboot. This is written when one of its runs ends."""
+UNSEEN = Path("/var/lib/cloud/instance/temper-unseen.json")
+"""What the network lacked at the first boot, before user data could change it."""
 STATUS = Path("/run/cloud-init/status.json")
 FINISHED = Path("/run/cloud-init/result.json")
 LOCK = Path("/run/cloud-init/temper-first-boot.lock")
@@ -90,9 +92,9 @@ def _lacking(settings: "dict[str, str]") -> "set[str]":
     return {f"{names[key]} {item}" for key in found for item in settings.get(key, "").split() if item not in found[key]}
 
 
-def _network_errors(settings: "dict[str, str]", unseen: "set[str]") -> "list[str]":
-    """`unseen`: what the system lacked before the user's scripts. Whatever they take away is their own affair."""
-    deadline = time.monotonic() + LINK_SECONDS
+def _network_errors(settings: "dict[str, str]") -> "list[str]":
+    """Only what the system has lacked from the start. What the user's scripts take away is their own affair."""
+    unseen, deadline = set(json.loads(UNSEEN.read_text())), time.monotonic() + LINK_SECONDS
     while True:
         unseen = unseen & _lacking(settings)
         if not unseen or time.monotonic() > deadline:
@@ -170,24 +172,28 @@ def _kept_errors() -> "list[str]":
 
 
 def _keep_errors(errors: "list[str]") -> None:
-    draft = ERRORS.with_suffix(".new")
+    _keep(ERRORS, sorted({*_kept_errors(), *errors})[:MAX_ERRORS])
+
+
+def _keep(path: Path, lines: "list[str]") -> None:
+    draft = path.with_suffix(".new")
     with draft.open("w") as file:
-        json.dump(sorted({*_kept_errors(), *errors})[:MAX_ERRORS], file)
+        json.dump(lines, file)
         file.flush()
         os.fsync(file.fileno())
-    draft.replace(ERRORS)
+    draft.replace(path)
     os.sync()
 
 
 def _keep_calling(settings: "dict[str, str]", finished: threading.Event) -> None:
     early: dict[str, object] = {}
-    unseen = None
     complaint = ""
     while True:
         last = finished.is_set()
         try:
-            unseen = _lacking(settings) if unseen is None else unseen
-            errors = _kept_errors() + _network_errors(settings, unseen) if last else []
+            if not UNSEEN.exists():
+                _keep(UNSEEN, sorted(_lacking(settings)))
+            errors = _kept_errors() + _network_errors(settings) if last else []
             # Addresses that the user's scripts add, such as a bridge's or a floating one, are not the machine's.
             told = {**facts(), **early, "cloudInit": {"finished": last, "errors": errors[:MAX_ERRORS]}}
             call(settings, told)

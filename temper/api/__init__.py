@@ -1,1 +1,1 @@
-"""Resources, Records, workflow inputs and reason codes: every shape that is stored or sent."""
+"""What users write and read: resources and reason codes. Also what servers report, and plays."""

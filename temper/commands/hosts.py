@@ -138,11 +138,17 @@ async def cancel(kube: Kube, namespace: str, name: str) -> str:
     """Withdraws the request that is waiting, or else ends the Host's own operation. Returns what to tell the person."""
     host = await kube.get(Host, checked_name(namespace), checked_name(name))
     record = await Records(kube).get(HostRecord, namespace, name)
-    if host is None or record is None or new_request(host, record.spec) or not record.spec.own_operation:
+    waiting = new_request(host, record.spec) if host and record else None
+    # A cancel that is waiting is sent again. To withdraw it would let the operation go on.
+    if host is None or record is None or not record.spec.own_operation or (waiting and waiting.action != "cancel"):
         return f"The {await withdraw(kube, Host, namespace, name)} is withdrawn."
     type_ = record.spec.own_operation.type
+    if record.spec.hold:
+        outcome = f"The {type_} is ended without the BMC, so the server may still be on."
+    else:
+        outcome = f"The {type_} is cancelled. If the BMC fails to power the server off, cancel again to do without."
     if await _granted(kube, host, await _send(kube, host, "cancel", epoch=record.spec.epoch)):
-        return f"The {type_} is cancelled. Host {name} is Held, since its disks may still hold data."
+        return f"{outcome} Host {name} is Held, since its disks may still hold data."
     return f"Temper has not acted on this yet. It ends the {type_} when it can."
 
 

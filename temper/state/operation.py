@@ -96,6 +96,8 @@ class Operation(Fact):
     runner_started: datetime | None = None
     erase_at_most: ErasePolicy | None = None
     """What a Reprovision was to erase when it was asked for."""
+    host_uid: str | None = None
+    """Of the Host that was asked, for an operation that needs no machine."""
     secure: bool = False
     """An Erase is to have the drives erase themselves."""
     replaces: str | None = None

@@ -1,6 +1,6 @@
 """The types of operation, and all in which they differ outside their own workflows.
 
-Shared code asks for a trait, and never for a type. So a new type needs only its workflow and an entry here.
+Shared code asks for a trait, and never for a type. CONTRIBUTING.md says how to add one.
 """
 
 from dataclasses import dataclass

@@ -28,6 +28,7 @@ Asked = Literal["Reprovision", "Reboot", "Retry", "Drain"]
 
 
 def site_queue(site: str) -> str:
+    """For all steps that talk to a site's BMCs or its gateway, whatever the protocol."""
     return f"temper-redfish-{site}"
 
 

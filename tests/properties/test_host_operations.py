@@ -4,10 +4,11 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from temper.api.base import Metadata
-from temper.api.host import Power, Request
-from temper.rules.hosts import choice, restores
+from temper.api.host import Hardware, Power, Request
+from temper.api.problems import Problem
+from temper.rules.hosts import choice, registration, restores
 from temper.rules.operations import on_hosts
-from temper.state.record import HostRecord
+from temper.state.record import Hold, HostRecord
 from tests.properties.strategies import T0, assert_explained, hosts, one, powers, servers
 from tests.unit.builders import facts, host
 
@@ -27,18 +28,28 @@ def test_it_begins_only_on_what_the_person_saw_and_keeps_machines_away(resource,
     if is_free and power == Power.OFF and epoch == before.epoch:
         assert server.own_operation
         assert choice.obstacle(resource, server)
+        assert not on_hosts.is_void(resource, server)
+        applied_again = resource.model_copy(update={"metadata": Metadata(name="h", uid="another")})
+        assert on_hosts.is_void(applied_again, server)
     else:
         assert server == before
 
 
-@given(st.sampled_from(["dropped", "restored"]))
-def test_one_that_is_cut_short_leaves_its_host_held(how):
+@given(
+    st.sampled_from(["dropped", "restored", "replaced"]),
+    one(None, Hold(problem=Problem(reason="WrongServer", message="No."), since=T0)),
+)
+def test_one_that_is_cut_short_leaves_its_host_held(how, hold):
     server = facts(epoch=7, uid="before")
     on_hosts.begin(erase(), host(), server, Power.OFF, T0)
+    server.hold = hold
     record = HostRecord(metadata=Metadata(name="host.h", namespace="default", uid="after"), spec=server)
     if how == "dropped":
         on_hosts.drop(record, record.spec, "It was cancelled.", T0)
+    elif how == "replaced":
+        record.spec = registration.replaced(host(), record.spec, Hardware(uuid="another"), T0)
     else:
         restores.take_in(record)
     assert (record.spec.operation, record.spec.last.state) == (None, "Failed")
+    assert record.spec.hold.problem.reason == "NotErased"
     assert_explained(record.spec.hold.problem)

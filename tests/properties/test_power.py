@@ -82,7 +82,7 @@ def test_a_request_counts_once_and_gives_away_only_what_the_person_saw(server, a
 
 @given(servers())
 def test_nothing_that_was_said_of_a_server_counts_for_its_replacement(server):
-    after = registration.replaced(server, Hardware(uuid=OTHER_UUID))
+    after = registration.replaced(host(), server, Hardware(uuid=OTHER_UUID), T0)
     assert (after.take_over, after.adoption) == (None, None)
     assert not (after.install and after.install.state == "Running" and not after.install.unconfirmed)
 

@@ -38,13 +38,13 @@ R = TypeVar("R")
 # A few quick retries. After them the error is reported, and tried again as a wait.
 BRIEFLY = RetryPolicy(initial_interval=timedelta(seconds=1), maximum_attempts=3)
 ONCE = RetryPolicy(maximum_attempts=1)
-IN_PLACE_TIMEOUT = timedelta(seconds=5)
+LOCAL_TIMEOUT = timedelta(seconds=5)
 WAITING_INSIDE = (cache_image, drain_node)
 # Temporal discards a workflow's last task, and the results of its local activities, if a signal arrives meanwhile.
 # These steps end the operation, which makes the watcher send one. Were they local, the earlier steps of that task would
 # run again, find the operation over, and report a success as superseded.
 ENDING_AN_OPERATION = (conclude, end_erase, finish_rollout, forget_machine, give_up, mark_running, park)
-NEVER_IN_PLACE = (*WAITING_INSIDE, *ENDING_AN_OPERATION)
+NEVER_LOCAL = (*WAITING_INSIDE, *ENDING_AN_OPERATION)
 ATTEMPT_TIMEOUT = timedelta(minutes=5)
 PLAY_TIMEOUT = timedelta(days=30)  # a service has its own, and the heartbeat finds a worker that has died
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)
@@ -55,7 +55,11 @@ async def attempt(
     activity: Activity[A, R], argument: A, summary: str, site: str | None = None, *, plays: bool = False
 ) -> Outcome[R]:
     """One try, with its retries. It never fails: what goes wrong comes back as something to poll."""
-    if site is None and activity not in NEVER_IN_PLACE and (outcome := await _in_place(activity, argument, summary)):
+    if (
+        site is None
+        and activity not in NEVER_LOCAL
+        and (outcome := await _as_local_activity(activity, argument, summary))
+    ):
         return outcome
     queue = (ansible_queue if plays else site_queue)(site) if site else MAIN_QUEUE
     try:
@@ -75,14 +79,14 @@ async def attempt(
         return Outcome(stop=Stop.POLL, problem=_problem_in(error.cause, site, queue))
 
 
-async def _in_place(activity: Activity[A, R], argument: A, summary: str) -> Outcome[R] | None:
+async def _as_local_activity(activity: Activity[A, R], argument: A, summary: str) -> Outcome[R] | None:
     """Most steps are a few requests to Kubernetes, and a round through a queue costs more than they do.
 
     A local activity keeps its workflow from hearing anything, so one that is slow or fails goes to the queue after all.
     """
     try:
         return await workflow.execute_local_activity(
-            activity, argument, summary=summary, retry_policy=ONCE, start_to_close_timeout=IN_PLACE_TIMEOUT
+            activity, argument, summary=summary, retry_policy=ONCE, start_to_close_timeout=LOCAL_TIMEOUT
         )
     except FailureError as error:
         if is_cancelled_exception(error):

@@ -17,7 +17,7 @@ J = TypeVar("J", bound=HostJob)
 CHECK_AFTER = 5.0
 
 
-class Boot:
+class BootDeadline:
     def __init__(self, job: J, start: Activity[J, None]) -> None:
         """`start` began this boot. Run again, it checks the gateway, and restarts a server that went off."""
         self._job = job

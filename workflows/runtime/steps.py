@@ -11,7 +11,7 @@ from temper.api.problems import Problem, Reason, Stop
 from temper.state.search import tags_of
 from temper.state.work import HostJob, Progress, RolloutTask, Task
 from workflows.runtime.attempts import Wakeup, attempt, pause_for, report, waiting_for
-from workflows.runtime.boots import Boot
+from workflows.runtime.boots import BootDeadline
 from workflows.runtime.display import Display, tag
 
 A = TypeVar("A")
@@ -58,7 +58,7 @@ class Steps:
         self._task = task
         self._reported: tuple[str, Problem | None] | None = None
 
-    async def run(self, step: str, activity: Activity[T, R], task: T, during: Boot | None = None) -> R:
+    async def run(self, step: str, activity: Activity[T, R], task: T, during: BootDeadline | None = None) -> R:
         """`during`: the boot whose server this step waits for."""
         return await self._until_done(step, activity, task, None, during)
 
@@ -75,9 +75,9 @@ class Steps:
         await self._report(step, None)
         return await self._until_done(step, activity, task, site, None, plays=True)
 
-    async def boot(self, step: str, start: Activity[J, None], job: J) -> Boot:
+    async def boot(self, step: str, start: Activity[J, None], job: J) -> BootDeadline:
         await self.run_on_site(step, start, job)
-        return Boot(job, start)
+        return BootDeadline(job, start)
 
     async def record(self, step: str, activity: Activity[A, R], argument: A) -> R:
         """Writes down how `step` ended."""
@@ -100,7 +100,7 @@ class Steps:
         activity: Activity[A, R],
         argument: A,
         site: str | None,
-        boot: Boot | None,
+        boot: BootDeadline | None,
         *,
         plays: bool = False,
     ) -> R:

@@ -59,16 +59,16 @@ def remember_request(facts: HostFacts, id_: str) -> None:
     facts.requests = [*facts.requests, id_][-REMEMBERED_REQUESTS:]
 
 
-def replaced(facts: HostFacts, hardware: Hardware) -> HostFacts:
+def replaced(host: Host, facts: HostFacts, hardware: Hardware, now: datetime) -> HostFacts:
     """The Host takes a new identity. Nothing that was said or seen of the old server counts for the new."""
     after = facts.model_copy(deep=True, update={"take_over": None, "adoption": None})
+    if after.own_operation:
+        on_hosts.drop(host, after, "The server has been replaced.", now)
     after.hardware, after.sought = hardware, hardware.uuid
     if after.hold and after.hold.problem.reason == Reason.WRONG_SERVER:
         after.hold = None
     if after.install and after.install.state == InstallState.RUNNING:
         after.install.unconfirmed = True
-    if after.own_operation:
-        after.operation, after.epoch = None, after.epoch + 1
     if after.operation:
         after.operation.agent = after.operation.order = after.operation.result = None
     return after

@@ -14,6 +14,7 @@ from temper.rules.hosts.booting import is_ours
 from temper.rules.hosts.identity import holds_claim, lifting_commands, namespace_flag
 from temper.rules.hosts.registration import new_request, released
 from temper.rules.machines.cloud_init import errors_of, is_last_call
+from temper.rules.operations.on_hosts import is_void
 from temper.state.record import Hold, HostFacts, Install, InstallState, MachineFacts
 from temper.state.traits import OperationType
 
@@ -139,7 +140,7 @@ def may_hand_over(machine: MetalMachine | None, host: Host | None, facts: HostFa
     if host is None or facts.operation is None or facts.hold or facts.adoption:
         return False
     if facts.own_operation:
-        return not (host.paused or host.protected or new_request(host, facts))
+        return not (host.paused or host.protected or new_request(host, facts) or is_void(host, facts))
     if machine is None:
         return False
     destructive = facts.operation.installs or machine.deleting

@@ -53,6 +53,7 @@ def begin(request: Request, host: Host, facts: HostFacts, power: Power, now: dat
         type=REQUESTED_AS[request.action],
         id=request.id,
         asked_by=request.by,
+        host_uid=request.uid,
         since=min(request.time or now, now),
         secure=bool(request.secure),
     )
@@ -63,10 +64,39 @@ def succeed(facts: HostFacts, description: str, now: datetime) -> None:
 
 
 def stop(owner: Object, facts: HostFacts, cause: str, now: datetime) -> None:
-    """Holds the Host, so that no machine gets a server on which the work was left half done.
+    """Holds the Host. The operation goes on only to power the server off, and then fails.
 
-    `owner` is the Host or its Record. The operation goes on only to power the server off, and then fails.
+    `owner` is the Host or its Record.
     """
+    facts.hold = facts.hold or _hold(owner, facts, cause, now)
+
+
+def fail(owner: Object, facts: HostFacts, now: datetime) -> None:
+    """The Host stays Held until a person decides, so that no machine gets a server that is half erased."""
+    assert facts.hold, "it is stopped first"
+    if facts.hold.problem.reason != Reason.NOT_ERASED:  # an edit or a `replace` would lift some other holds
+        facts.hold = _hold(owner, facts, facts.hold.problem.message, now)
+    _end(facts, "Failed", facts.hold.problem.message, now)
+
+
+def drop(owner: Object, facts: HostFacts, cause: str, now: datetime) -> None:
+    """Ends it with no word to the BMC."""
+    stop(owner, facts, cause, now)
+    fail(owner, facts, now)
+    facts.access = None  # so that the Host is checked, which ejects the ISO
+
+
+def cancel(host: Host, facts: HostFacts, now: datetime) -> None:
+    """A cancel of one that is stopped already does without the power-off, which the BMC may never manage."""
+    (drop if facts.hold else stop)(host, facts, "It was cancelled.", now)
+
+
+def is_void(host: Host, facts: HostFacts) -> bool:
+    """A Record can outlive its Host. What was asked of that one is not asked of the next with its name."""
+    return facts.own_operation is not None and facts.own_operation.host_uid != host.metadata.uid
+
+
+def _hold(owner: Object, facts: HostFacts, cause: str, now: datetime) -> Hold:
     assert facts.operation
     target = facts.name + namespace_flag(owner)
     problem = Problem(
@@ -74,18 +104,7 @@ def stop(owner: Object, facts: HostFacts, cause: str, now: datetime) -> None:
         message=f"The {facts.operation.type} did not finish, so the disks may still hold data. {cause}",
         remedy=f"Run `temper host erase {target}` again, or `temper host take-over {target}` to do without it.",
     )
-    facts.hold = facts.hold or Hold(problem=problem, since=now, agent_log=facts.operation.log or None)
-
-
-def fail(facts: HostFacts, now: datetime) -> None:
-    assert facts.hold, "it is stopped first"
-    _end(facts, "Failed", facts.hold.problem.message, now)
-
-
-def drop(owner: Object, facts: HostFacts, cause: str, now: datetime) -> None:
-    """Ends it with no word to the BMC. The Host's next check ejects the ISO."""
-    stop(owner, facts, cause, now)
-    fail(facts, now)
+    return Hold(problem=problem, since=now, agent_log=facts.operation.log or None)
 
 
 def _end(facts: HostFacts, state: Literal["Successful", "Failed"], description: str, now: datetime) -> None:

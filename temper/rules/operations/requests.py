@@ -56,5 +56,5 @@ def way_to_withdraw(resource: Resource) -> str:
 
 def told(resource: Resource, pending: Pending, obstacle: Problem | None) -> Problem:
     message = f"The {pending} has not been taken up yet. {obstacle or ''}"
-    calls_off = isinstance(resource, MetalMachine) and pending.action == "Cancel"
+    calls_off = isinstance(resource, MetalMachine | Host) and pending.action.lower() == "cancel"
     return Problem(reason=Reason.REQUESTED, message=message, remedy="" if calls_off else way_to_withdraw(resource))

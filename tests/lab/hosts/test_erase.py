@@ -91,3 +91,19 @@ def test_an_erase_ends_without_its_bmc_and_never_begins_on_a_server_that_runs_or
         assert (refused.returncode, cause in refused.stderr) == (1, True), refused
         assert world.server(host)["powerCommands"] == 0
     assert condition(world.until("Host", running, state="Held"))["reason"] == "PoweredOn"
+
+
+def test_a_cancel_is_not_withdrawn_by_the_next_and_the_last_does_without_the_bmc(world, monkeypatch):
+    host = erasing_but_stuck(world)
+    world.annotate("Host", host, "paused", "true")
+    with monkeypatch.context() as patched:
+        patched.setattr("temper.commands.hosts.ANSWER_SECONDS", 0)
+        for _ in range(2):
+            assert "It ends the Erase when it can" in world.ask("host", "cancel", host).stdout
+    world.patch("Host", host, {"spec": {"site": "unserved"}})
+    world.annotate("Host", host, "paused", None)
+    world.until("Host", host, state="Held", reason="NoWorker")
+    world.delete("Host", host, wait=False)
+    world.ask("host", "cancel", host)
+    world.until_gone("Host", host)
+    assert world.account(host) == ("On", 1, 0, 0)

@@ -144,12 +144,16 @@ def test_what_the_system_lacks_of_its_network_is_an_error(system, gateway, netwo
     assert result(system, gateway) == ("boot-1", [f"the network: the system lacks {lacking}"])
 
 
-def test_the_users_scripts_may_change_the_network(system, gateway):
+@pytest.mark.parametrize("boots", [1, 2])
+def test_the_users_scripts_may_change_the_network(system, gateway, boots):
     system.boot()
     eventually(lambda: gateway.calls)
     system.network(router="2001:db8::2", mtu=1500)
+    if boots == 2:
+        system.stop(signal.SIGTERM)
+        system.boot(router="2001:db8::2", mtu=1500)
     system.finish()
-    assert result(system, gateway) == ("boot-1", [])
+    assert result(system, gateway) == (f"boot-{boots}", [])
 
 
 def test_an_error_outlives_the_reboot_that_power_state_asks_for(system, gateway):
