@@ -50,6 +50,8 @@ class Waker:
         """Those whose inputs change with time alone."""
         self._unregistered = False
         self._outage: Problem | None = None
+        self._told_of_outage: set[Ref] = set()
+        """Their status may name it, even if they have converged since."""
         self._failing: dict[Ref, Problem] = {}
         self.on_outage_change: Callable[[Ref], None] = lambda _: None
         self._admission = AdmissionLimiter(self.work_queue.add)
@@ -65,6 +67,8 @@ class Waker:
 
     def outage_of(self, ref: Ref) -> Problem | None:
         """What keeps its workflow from running, if anything does."""
+        if self._outage:
+            self._told_of_outage.add(ref)
         return self._outage or self._failing.get(ref)
 
     def _make_room(self, ref: Ref) -> None:
@@ -170,8 +174,8 @@ class Waker:
 
     def _set_outage(self, outage: Problem | None) -> None:
         if outage != self._outage:
-            self._outage = outage
-            for ref in self._unfinished:
+            self._outage, told, self._told_of_outage = outage, self._told_of_outage, set()
+            for ref in {*self._unfinished, *told}:
                 self.on_outage_change(ref)
 
     def _set_failing(self, running: dict[str, Problem | None]) -> None:
