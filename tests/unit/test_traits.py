@@ -9,7 +9,7 @@ from temper.state.traits import TRAITS, OperationType
 from tests.support import ROOT
 
 # Fields of users' resources whose values happen to be spelled like types of operation.
-OTHER_MEANINGS = {"disruption", "repair"}
+OTHER_MEANINGS = {"data_disks", "disruption", "repair"}
 
 
 def names_a_type(node):

@@ -207,13 +207,13 @@ def data_to_erase(host: Host, facts: HostFacts, install: Install, report: AgentR
     owner = facts.claim.owner if facts.claim else None
     if kept is None or data_disks.is_as_its_owner_left_it(kept, owner, found):
         return [disk for disk in found if _is_given_up(install, report, disk)]
-    word = take_over.data_disks if take_over else None
-    if word == "Keep":
+    if take_over and take_over.data_disks == "Keep":
         return []
 
     def may_go(disk: Disk) -> bool:
-        given_up = _is_given_up(install, report, disk) or (word == "Erase" and _covers(take_over, disk))
-        return given_up or _was_erased_in_part(facts, disk)
+        if take_over and take_over.data_disks == "Erase" and _covers(take_over, disk):
+            return True
+        return _is_given_up(install, report, disk) or _was_erased_in_part(facts, disk)
 
     if in_the_way := [disk for disk in found if not may_go(disk)]:
         whose = data_disks.whose(KeptData() if kept.owner == owner else kept, host.namespace)

@@ -25,7 +25,7 @@ TEMPLATE = "{{ 6*7 }}"
 WORKER = """
 import asyncio, pathlib, sys
 from temper.api.plays import Play
-from temper.clients.ansible.local import LocalExecutor
+from temper.drivers.ansible.local import LocalExecutor
 asyncio.run(LocalExecutor("test", 5, pathlib.Path(sys.argv[1])).run(Play.model_validate_json(sys.stdin.read()), None))
 """
 
