@@ -32,18 +32,19 @@ def to_qcow2(raw, folder):
     return (folder / "qcow2").read_bytes()
 
 
-def eventually(check, *, every=0.1, patience=PATIENCE):
+def eventually(check, *, every=None, patience=PATIENCE):
     """Polls until `check` returns something true. It may also assert, or stumble over what is not there yet."""
-    deadline = time.monotonic() + patience
+    began = time.monotonic()
     while True:
         try:
             result = check()
             assert result, f"still {result!r}"
             return result
         except (AssertionError, LookupError, TypeError):
-            if time.monotonic() > deadline:
+            if (waited := time.monotonic() - began) > patience:
                 raise
-        time.sleep(every)
+        # By default the polls of a long wait get rarer, since they compete with the lab for the processors.
+        time.sleep(min(0.1 + waited / 10, 0.4) if every is None else every)
 
 
 def run(program, *arguments, env=None):

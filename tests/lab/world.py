@@ -3,9 +3,11 @@
 import asyncio
 import base64
 import copy
+import functools
 import hashlib
 import json
 import subprocess
+import threading
 import time
 from datetime import datetime
 from pathlib import Path
@@ -59,16 +61,18 @@ def with_kube(lab, act):
     return asyncio.run(connected())
 
 
+@functools.lru_cache(4)
+def _by_name(*files):
+    objects = (obj for text in files for obj in yaml.load_all(text, yaml.CSafeLoader))
+    return {(obj["kind"], obj["metadata"]["name"]): obj for obj in objects}
+
+
 class World:
     def __init__(self, lab, namespace, unused_servers):
         self.lab = lab
         self.namespace = namespace
         self._unused = unused_servers
-        self._manifests = {
-            (obj["kind"], obj["metadata"]["name"]): obj
-            for file in ("hosts.yaml", "class.yaml")
-            for obj in yaml.load_all((lab.folder / file).read_text(), yaml.CSafeLoader)
-        }
+        self._manifests = _by_name(*((lab.folder / file).read_text() for file in ("hosts.yaml", "class.yaml")))
         self.applied, self.used = {}, []
         self.told = []
         """For the invariant checker: what this test did that the API server does not show to be a person's doing."""
@@ -208,7 +212,7 @@ class World:
             assert self.workflows(running=True) == []
             return True
 
-        eventually(idle, every=0.3)
+        eventually(idle)
 
     # The lab's manifests
 
@@ -326,10 +330,12 @@ class World:
     def temper(self, *arguments):
         self._tell_of_command(*arguments)
         env = self.lab.environment() | {"TEMPER_LAB_DIR": str(self.lab.folder.root)}
-        return run("temper", *arguments, env=env)
+        if threading.current_thread() is threading.main_thread():
+            return in_process(*arguments, env=env)
+        return run("temper", *arguments, env=env)  # the environment and the output belong to the whole process
 
     def ask(self, *arguments, env=None):
-        """Runs the CLI in this process, with this namespace."""
+        """Runs the CLI with this namespace."""
         self._tell_of_command(*arguments)
         return in_process("-n", self.namespace, *arguments, env=self.lab.environment() | (env or {}))
 
