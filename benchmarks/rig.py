@@ -108,10 +108,10 @@ class Rig:
         return sum(server[what] for server in self.lab.servers())
 
 
-def api_requests(folder: Folder) -> Counter[str]:
+def api_requests(folder: Folder, processes: Iterable[str] = TEMPER) -> Counter[str]:
     """By method, as Temper's processes have counted them."""
     counts: Counter[str] = Counter()
-    for name in TEMPER:
+    for name in processes:
         with contextlib.closing(http.client.HTTPConnection(folder.address(f"{name}-status"))) as port:
             port.request("GET", "/metrics")
             families = text_string_to_metric_families(port.getresponse().read().decode())

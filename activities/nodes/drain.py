@@ -19,7 +19,8 @@ from temper.api.infrastructure import TemperMachine
 from temper.api.machine import MetalMachine
 from temper.api.problems import Polling, Problem, Superseded, Transient, Waiting
 from temper.clients.kubernetes import Kube
-from temper.clients.workloads import Vigil, Workloads, until_any_change, vigil_over
+from temper.clients.watches import Watch, until_any_change, watch_over
+from temper.clients.workloads import Workloads
 from temper.rules.nodes import drain as rules
 from temper.rules.nodes import marks
 from temper.state.operation import DrainEnd, Draining, Operation
@@ -52,17 +53,17 @@ async def begin_drain(scope: Scope, job: Job) -> bool:
 @defn
 async def drain_node(scope: Scope, job: Job) -> Problem | None:
     """Returns what holds the drain up, once that is news or has not changed for a while. None when it is over."""
-    obstacle, vigils, seconds_left = await _one_pass(scope, job)
-    if obstacle and vigils:
-        await until_any_change(vigils, math.ceil(min(seconds_left, RETRY_SECONDS)))
+    obstacle, watches, seconds_left = await _one_pass(scope, job)
+    if obstacle and watches:
+        await until_any_change(watches, math.ceil(min(seconds_left, RETRY_SECONDS)))
         obstacle, _, _ = await _one_pass(scope, job)
     return obstacle
 
 
-async def _one_pass(scope: Scope, job: Job) -> tuple[Problem | None, list[Vigil], float]:
+async def _one_pass(scope: Scope, job: Job) -> tuple[Problem | None, list[Watch], float]:
     """Also returns what to watch, unless there is news to report first, and the time until a deadline."""
     kind = TemperMachine.KIND if job.kind == TemperMachine.KIND.name else MetalMachine.KIND
-    vigils = [await vigil_over(scope.kube, kind, job.name, job.namespace)]
+    watches = [await watch_over(scope.kube, kind, job.name, job.namespace)]
     server = await load_server(scope, job)
     server.machine_record = await refresh_class_snapshot(scope, server.machine, server.machine_record)
     drain, policy = server.operation.drain, server.class_snapshot.drain
@@ -80,7 +81,7 @@ async def _one_pass(scope: Scope, job: Job) -> tuple[Problem | None, list[Vigil]
             await _record(server, None)
             return None, [], 0
         await drop_needless_repair(server, node)
-        vigils.append(await vigil_over(cluster, Node.KIND, node.name))
+        watches.append(await watch_over(cluster, Node.KIND, node.name))
         just_cordoned = await _cordon(server, cluster, node)
         workloads = Workloads(cluster, node.name)
         load = replace(await workloads.read(), node_ready=node.ready)
@@ -99,7 +100,7 @@ async def _one_pass(scope: Scope, job: Job) -> tuple[Problem | None, list[Vigil]
     note = server.machine_record.spec.note
     reported = note is not None and note.problem == obstacle
     deadline = rules.seconds_to_next_deadline(drain, timeout, detach_timeout)
-    return obstacle, vigils + workloads.vigils if reported else [], deadline
+    return obstacle, watches + workloads.watches if reported else [], deadline
 
 
 @contextlib.asynccontextmanager

@@ -31,7 +31,7 @@ from temper.state.work import Job
 
 
 @defn
-async def fence(scope: Scope, job: Job) -> bool:
+async def power_off_machine(scope: Scope, job: Job) -> bool:
     """Powers off what this machine started or adopted, and nothing else. Returns whether a deletion is to erase."""
     async with exclusively(scope, job) as server:
         if not is_ours(server.facts):

@@ -42,7 +42,7 @@ def _names(kinds: tuple[str, ...], word: str, namespace: str | None) -> list[str
     from temper.api.fields import checked_name
     from temper.api.problems import UserError
     from temper.clients.names import names_in
-    from temper.commands.diagnose.scene import KINDS, kind_meant
+    from temper.commands.diagnose.situation import KINDS, kind_meant
 
     async def listed(kube: "Kube") -> list[str]:
         if kinds == ("Namespace",):

@@ -3,58 +3,21 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
 
-from temper.api.base import Json, Kind
+from temper.api.base import Json
 from temper.api.core import Node
 from temper.api.workloads import Budget, Pod, VolumeAttachment, VolumeClaim
 from temper.clients.kubernetes import Conflict, Kube, KubeError, path_of
 from temper.clients.reading import parse, readable
+from temper.clients.watches import Watch
 from temper.rules.nodes.drain import Load, is_denial, workload_of
-
-
-@dataclass(frozen=True)
-class Vigil:
-    """A watch that takes up where a list ended, so that no change is missed."""
-
-    kube: Kube
-    kind: Kind
-    version: str
-    fields: str = ""
-    matters: Callable[[Json], bool] = lambda _: True
-
-    async def until_change(self, seconds: int) -> None:
-        changes = self.kube.watch(self.kind, self.version, fields=self.fields, seconds=seconds)
-        try:
-            async with contextlib.aclosing(changes):
-                async for change, raw in changes:
-                    if change != "BOOKMARK" and self.matters(raw):
-                        return
-        except KubeError:
-            await asyncio.sleep(min(seconds, 2))  # the next list says what is wrong, if anything is
-
-
-async def until_any_change(vigils: list[Vigil], seconds: int) -> None:
-    watches = [asyncio.create_task(vigil.until_change(seconds)) for vigil in vigils]
-    try:
-        await asyncio.wait(watches, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for watch in watches:
-            watch.cancel()
-
-
-async def vigil_over(kube: Kube, kind: Kind, name: str, namespace: str = "") -> Vigil:
-    fields = f"metadata.name={name}" + (f",metadata.namespace={namespace}" if namespace else "")
-    _, version = await kube.list_raw(kind, namespace, fields=fields, only_metadata=True)
-    return Vigil(kube, kind, version, fields)
 
 
 class Workloads:
     def __init__(self, cluster: Kube, node: str) -> None:
         self._cluster = cluster
         self._node = node
-        self.vigils: list[Vigil] = []
+        self.watches: list[Watch] = []
         """A watch for each list that was read."""
 
     async def read(self) -> Load:
@@ -65,7 +28,7 @@ class Workloads:
         def nearby(budget: Json) -> bool:
             return budget["metadata"]["namespace"] in namespaces
 
-        self.vigils.append(Vigil(self._cluster, Budget.KIND, version, matters=nearby))
+        self.watches.append(Watch(self._cluster, Budget.KIND, version, matters=nearby))
         # Without an attachment there is no detach to wait for, and so no need to know the volumes.
         volumes = await asyncio.gather(*(self._volumes(pod) for pod in pods if attachments))
         return Load(
@@ -80,7 +43,7 @@ class Workloads:
         ready: Counter[str] = Counter()
         for namespace in {pod.namespace for pod in pods}:
             raw, version = await self._cluster.list_raw(Pod.KIND, namespace)
-            self.vigils.append(Vigil(self._cluster, Pod.KIND, version, f"metadata.namespace={namespace}"))
+            self.watches.append(Watch(self._cluster, Pod.KIND, version, f"metadata.namespace={namespace}"))
             ready.update(workload_of(pod) for item in raw if (pod := parse(Pod, item)).ready)
         return {workload: ready[workload] for workload in map(workload_of, pods)}
 
@@ -93,9 +56,9 @@ class Workloads:
         def here(attachment: Json) -> bool:
             return bool(attachment["spec"]["nodeName"] == self._node)
 
-        self.vigils = [
-            Vigil(self._cluster, Pod.KIND, pods_version, on_node),
-            Vigil(self._cluster, VolumeAttachment.KIND, attachments_version, matters=here),
+        self.watches = [
+            Watch(self._cluster, Pod.KIND, pods_version, on_node),
+            Watch(self._cluster, VolumeAttachment.KIND, attachments_version, matters=here),
         ]
         return [parse(Pod, pod) for pod in pods], [
             parse(VolumeAttachment, attachment) for attachment in attachments if here(attachment)

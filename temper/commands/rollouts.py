@@ -21,7 +21,7 @@ from temper.clients.kubernetes import Conflict, Kube, KubeError
 from temper.clients.names import no_such
 from temper.clients.records import Records
 from temper.clients.sets import read_views
-from temper.clients.workloads import until_any_change, vigil_over
+from temper.clients.watches import until_any_change, watch_over
 from temper.rules.fleet import rollout_plan, rollout_progress
 from temper.rules.hosts.identity import own_facts
 from temper.rules.nodes.drain import listing
@@ -163,13 +163,13 @@ async def remainder(kube: Kube, namespace: str, name: str) -> NodeRolloutSpec:
 async def follow(kube: Kube, namespace: str, name: str) -> AsyncIterator[NodeRolloutStatus]:
     """Each new status, up to the last."""
     while True:
-        vigil = await vigil_over(kube, NodeRollout.KIND, checked_name(name), checked_name(namespace))
+        watch = await watch_over(kube, NodeRollout.KIND, checked_name(name), checked_name(namespace))
         rollout, _ = await find(kube, namespace, name)
         if rollout.status:
             yield rollout.status
             if rollout.status.finished:
                 return
-        await until_any_change([vigil], PATIENCE_SECONDS)
+        await until_any_change([watch], PATIENCE_SECONDS)
 
 
 async def output(kube: Kube, namespace: str, name: str, machine: str | None) -> list[tuple[str, str]]:

@@ -12,7 +12,7 @@ from activities.hosts.orders import await_result, order_erase
 from activities.hosts.power import boot_agent, put_away_agent
 from activities.machines.releases import forget_machine, hold_unerased, release_server, take_server
 from activities.network.addresses import release_addresses
-from activities.nodes.fencing import fence, release_workloads
+from activities.nodes.fencing import power_off_machine, release_workloads
 from activities.nodes.membership import remove_node
 from temper.api.problems import Problem, Reason, Stop
 from temper.state.work import LOOK_AGAIN, Job, Step, StepFailure, Task
@@ -39,7 +39,7 @@ class Deprovision:
                 if job.touched:
                     with _unless_held():
                         await drain_first(self.steps, job)
-                        to_erase = await self.steps.run_on_site(Step.POWER_OFF, fence, job)
+                        to_erase = await self.steps.run_on_site(Step.POWER_OFF, power_off_machine, job)
                         await self.steps.run_on_site(Step.CLEAR_NODE, release_workloads, job)
                         if to_erase:
                             unerased = await self._erase(job)

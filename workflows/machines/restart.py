@@ -6,7 +6,7 @@ from temporalio import workflow
 
 from activities.hosts.orders import await_result, must_read_stamp, order_boot_entry
 from activities.hosts.power import boot_agent, power_up
-from activities.nodes.fencing import fence, release_workloads
+from activities.nodes.fencing import power_off_machine, release_workloads
 from activities.nodes.membership import await_return
 from activities.operations.transitions import conclude, park
 from temper.state.work import Job, Step
@@ -17,7 +17,7 @@ from workflows.runtime.steps import Steps
 
 async def take_down(steps: Steps, job: Job) -> None:
     await drain_first(steps, job)
-    await steps.run_on_site(Step.POWER_OFF, fence, job)
+    await steps.run_on_site(Step.POWER_OFF, power_off_machine, job)
     # What a forced drain or a dead Node left is removed only now that the BMC has reported Off.
     await steps.run_on_site(Step.CLEAR_NODE, release_workloads, job)
 

@@ -22,8 +22,8 @@ from temper.commands.diagnose import doctor, history
 from temper.commands.diagnose.causes import needs_a_person
 from temper.commands.diagnose.overview import overview
 from temper.commands.diagnose.redaction import Redactor
-from temper.commands.diagnose.scene import read_scene
 from temper.commands.diagnose.services import reach_temporal
+from temper.commands.diagnose.situation import read_situation
 from temper.manifests import crds, provider
 
 POD, EVENT = Kind("Pod", "pods", "v1"), Kind("Event", "events", "v1")
@@ -95,7 +95,7 @@ async def _doctor(kube: Kube, namespace: str | None, home: str) -> list[Json]:
 
 
 async def _status(kube: Kube, namespace: str | None) -> Json:
-    return overview(await read_scene(kube, namespace)).to_json()
+    return overview(await read_situation(kube, namespace)).to_json()
 
 
 async def _objects(kube: Kube, kind: Kind, namespace: str | None) -> list[Json]:
@@ -118,7 +118,7 @@ async def _events(kube: Kube, namespace: str | None) -> list[Json]:
 
 async def _histories(kube: Kube, namespace: str | None) -> list[Json]:
     """Timelines, since the histories themselves hold the steps' inputs, and so images' URLs."""
-    stuck = [resource for resource in (await read_scene(kube, namespace)).resources if needs_a_person(resource)][
+    stuck = [resource for resource in (await read_situation(kube, namespace)).resources if needs_a_person(resource)][
         :HISTORIES
     ]
     client, runs = await reach_temporal(), dict[str, Json]()

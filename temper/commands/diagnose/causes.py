@@ -9,7 +9,7 @@ from temper.api.machine_class import MachineClass
 from temper.api.node_rollout import NodeRollout
 from temper.api.node_set import NodeSet
 from temper.api.problems import ROUTINE, Problem, Reason
-from temper.commands.diagnose.scene import Scene
+from temper.commands.diagnose.situation import Situation
 from temper.rules.fleet.budget import budget_name
 from temper.rules.hosts.choice import mismatch
 from temper.rules.operations.requests import way_to_withdraw
@@ -39,9 +39,9 @@ def wait_of(resource: Resource) -> Wait | None:
     return None
 
 
-def outages_in(scene: Scene) -> list[Problem]:
+def outages_in(situation: Situation) -> list[Problem]:
     """Outages of Temporal or of all workers. The watcher reports them in the status of whatever waits."""
-    found = ((resource.status and resource.status.waiting) or wait_of(resource) for resource in scene.resources)
+    found = ((resource.status and resource.status.waiting) or wait_of(resource) for resource in situation.resources)
     waits = {wait.reason: wait for wait in found if wait and is_outage(wait)}
     return [Problem(reason=wait.reason, message=wait.message, remedy=wait.remedy or "") for wait in waits.values()]
 
@@ -57,11 +57,11 @@ def needs_a_person(resource: Resource) -> bool:
     return wait is not None and (wait.reason not in ROUTINE or wait.reason in _STANDSTILL)
 
 
-def chain(scene: Scene, resource: Resource) -> list[Resource]:
+def chain(situation: Situation, resource: Resource) -> list[Resource]:
     """From the resource to the root of its wait. Of several causes it takes one that needs a person, if any does."""
     links = [resource]
     while wait := wait_of(links[-1]):
-        causes = [suspect for suspect in _suspects(scene, links[-1], wait) if suspect and wait_of(suspect)]
+        causes = [suspect for suspect in _suspects(situation, links[-1], wait) if suspect and wait_of(suspect)]
         causes = [cause for cause in causes if not any(cause is link for link in links)]
         if not causes:
             break
@@ -69,7 +69,7 @@ def chain(scene: Scene, resource: Resource) -> list[Resource]:
     return links
 
 
-def _suspects(scene: Scene, resource: Resource, wait: Wait) -> Iterator[Resource | None]:
+def _suspects(situation: Situation, resource: Resource, wait: Wait) -> Iterator[Resource | None]:
     namespace = resource.namespace
 
     def passes_on(other: Resource | None) -> Resource | None:
@@ -79,75 +79,77 @@ def _suspects(scene: Scene, resource: Resource, wait: Wait) -> Iterator[Resource
 
     match resource:
         case MetalMachine():
-            host = scene.host_of(resource)
+            host = situation.host_of(resource)
             yield host if wait.reason in _OF_ITS_HOST else passes_on(host)
             if wait.reason == Reason.NO_HOST_FITS and not resource.spec.host:
-                yield _would_fit(scene, resource)
+                yield _would_fit(situation, resource)
             if wait.reason in _OF_ITS_CLASS:
-                yield scene.get("MachineClass", namespace, resource.spec.machine_class)
+                yield situation.get("MachineClass", namespace, resource.spec.machine_class)
             if wait.reason in _OF_ITS_ROLLOUT:
-                rollouts = (other for other in scene.resources if isinstance(other, NodeRollout))
+                rollouts = (other for other in situation.resources if isinstance(other, NodeRollout))
                 yield from (
-                    rollout for rollout in rollouts if resource.name in _in_its_batches(scene, rollout, namespace)
+                    rollout for rollout in rollouts if resource.name in _in_its_batches(situation, rollout, namespace)
                 )
             if wait.reason == Reason.AWAITING_BUDGET:
-                yield from _in_the_way(scene, resource)
+                yield from _in_the_way(situation, resource)
         case Host() if wait.reason == Reason.HOST_IN_USE:
             claimant = resource.status.machine if resource.status else None
-            yield from (scene.get(kind, namespace, claimant) for kind in ("MetalMachine", "TemperMachine"))
+            yield from (situation.get(kind, namespace, claimant) for kind in ("MetalMachine", "TemperMachine"))
         case NodeSet() if wait.reason in _OF_ITS_ROLLOUT:
             for past in (resource.status.rollouts or [])[:1] if resource.status else ():
-                yield scene.get("NodeRollout", namespace, past.name)
+                yield situation.get("NodeRollout", namespace, past.name)
         case NodeSet():
-            yield from map(passes_on, _members(scene, namespace, {resource.name}))
+            yield from map(passes_on, _members(situation, namespace, {resource.name}))
         case NodeRollout():
-            members = _members(scene, namespace, set(resource.spec.node_sets))
-            batched = _in_its_batches(scene, resource, namespace)
+            members = _members(situation, namespace, set(resource.spec.node_sets))
+            batched = _in_its_batches(situation, resource, namespace)
             if wait.reason == Reason.AWAITING_BUDGET:
                 yield from (
-                    other for member in members if member.name in batched for other in _in_the_way(scene, member)
+                    other for member in members if member.name in batched for other in _in_the_way(situation, member)
                 )
             else:
                 started = resource.status and resource.status.started
                 yield from (passes_on(member) for member in members if member.name in batched or not started)
 
 
-def _would_fit(scene: Scene, machine: MetalMachine) -> Host | None:
+def _would_fit(situation: Situation, machine: MetalMachine) -> Host | None:
     """A spare Host that would fit the machine, once a person has ended that Host's wait."""
-    machine_class = scene.get("MachineClass", machine.namespace, machine.spec.machine_class)
+    machine_class = situation.get("MachineClass", machine.namespace, machine.spec.machine_class)
     if not isinstance(machine_class, MachineClass):
         return None
-    spare = scene.spare_hosts.get(machine.namespace, ())
+    spare = situation.spare_hosts.get(machine.namespace, ())
     return next((candidate.host for candidate in spare if not mismatch(machine, machine_class.spec, candidate)), None)
 
 
-def _members(scene: Scene, namespace: str, sets: set[str]) -> list[MetalMachine]:
-    machines = (resource for resource in scene.resources if isinstance(resource, MetalMachine))
+def _members(situation: Situation, namespace: str, sets: set[str]) -> list[MetalMachine]:
+    machines = (resource for resource in situation.resources if isinstance(resource, MetalMachine))
     return [machine for machine in machines if machine.namespace == namespace and machine.node_set in sets]
 
 
-def _in_its_batches(scene: Scene, rollout: NodeRollout, namespace: str) -> set[str]:
+def _in_its_batches(situation: Situation, rollout: NodeRollout, namespace: str) -> set[str]:
     own = (
-        record.spec for record in scene.rollouts if (record.namespace, record.spec.name) == (namespace, rollout.name)
+        record.spec
+        for record in situation.rollouts
+        if (record.namespace, record.spec.name) == (namespace, rollout.name)
     )
     batches = [batch for facts in own if facts.plan and rollout.namespace == namespace for batch in facts.plan.batches]
     return {name for batch in batches if BatchState.PLANNED < batch.state < BatchState.DONE for name in batch.machines}
 
 
-def _in_the_way(scene: Scene, machine: MetalMachine) -> Iterator[Resource | None]:
+def _in_the_way(situation: Situation, machine: MetalMachine) -> Iterator[Resource | None]:
     """The members of its budget that hold a slot, or else are not Running and wait for no slot themselves."""
     sets = [
         resource
-        for resource in scene.resources
+        for resource in situation.resources
         if isinstance(resource, NodeSet) and resource.namespace == machine.namespace
     ]
     own = next((budget_name(node_set) for node_set in sets if node_set.name == machine.node_set), None)
     budgets = (
-        record.spec for record in scene.budgets if (record.namespace, record.spec.name) == (machine.namespace, own)
+        record.spec for record in situation.budgets if (record.namespace, record.spec.name) == (machine.namespace, own)
     )
     holders = {slot.machine for budget in budgets for slot in budget.slots}
     sharing = {node_set.name for node_set in sets if budget_name(node_set) == own}
-    for member in _members(scene, machine.namespace, sharing):
+    for member in _members(situation, machine.namespace, sharing):
         wait = wait_of(member)
         is_down = member.status and member.status.phase in (Phase.UNKNOWN, Phase.FAILED)
         if member.name in holders or (is_down and wait and wait.reason != Reason.AWAITING_BUDGET):

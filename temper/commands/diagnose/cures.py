@@ -8,7 +8,7 @@ from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass
 from temper.api.problems import ROUTINE, Reason
 from temper.api.subnet import Subnet
-from temper.commands.diagnose.scene import Scene
+from temper.commands.diagnose.situation import Situation
 
 _OF_A_BMC = {
     Reason.ADDRESS_DENIED,
@@ -23,9 +23,9 @@ _OF_TEMPER = {Reason.NO_WORKER, Reason.TEMPORAL_UNREACHABLE, Reason.GATEWAY_UNRE
 _QUOTED = re.compile(r"`((?:temper|kubectl) [-\w ./=,]+)`", re.ASCII)
 
 
-def commands_for(scene: Scene, resource: Resource, wait: Wait) -> list[str]:
+def commands_for(situation: Situation, resource: Resource, wait: Wait) -> list[str]:
     """First the commands that follow from the reason and the objects, then those that the remedy quotes."""
-    found = [*_by_reason(scene, resource, wait), *_QUOTED.findall(wait.remedy or "")]
+    found = [*_by_reason(situation, resource, wait), *_QUOTED.findall(wait.remedy or "")]
     if not found and wait.reason not in ROUTINE:
         found = [f"kubectl describe {resource.KIND.name.lower()} {resource.name}"]
     return list(
@@ -33,8 +33,8 @@ def commands_for(scene: Scene, resource: Resource, wait: Wait) -> list[str]:
     )
 
 
-def _by_reason(scene: Scene, resource: Resource, wait: Wait) -> list[str]:
-    own, host = f"{resource.KIND.name.lower()} {resource.name}", scene.host_of(resource)
+def _by_reason(situation: Situation, resource: Resource, wait: Wait) -> list[str]:
+    own, host = f"{resource.KIND.name.lower()} {resource.name}", situation.host_of(resource)
     if wait.reason in _OF_TEMPER:
         return ["temper doctor"]
     if wait.reason == Reason.INTERNAL_ERROR:
@@ -51,19 +51,21 @@ def _by_reason(scene: Scene, resource: Resource, wait: Wait) -> list[str]:
         return [f"kubectl edit host {host.name}"]
     match resource:
         case MetalMachine():
-            return _for_a_machine(scene, resource, host, wait)
+            return _for_a_machine(situation, resource, host, wait)
         case MachineClass() | Subnet() if wait.reason not in ROUTINE and not resource.deleting:
             return [f"kubectl edit {own}"]
     return []
 
 
-def _for_a_machine(scene: Scene, machine: MetalMachine, host: Host | None, wait: Wait) -> list[str]:
+def _for_a_machine(situation: Situation, machine: MetalMachine, host: Host | None, wait: Wait) -> list[str]:
     match wait.reason:
         case Reason.NO_HOST_FITS:
             return ["kubectl get hosts --show-labels", f"kubectl edit machineclass {machine.spec.machine_class}"]
         case Reason.SUBNET_FULL:
             named = set(re.split(r"[ ,]+", wait.message.rstrip(".")))
-            full = (resource for resource in scene.resources if isinstance(resource, Subnet) and resource.name in named)
+            full = (
+                resource for resource in situation.resources if isinstance(resource, Subnet) and resource.name in named
+            )
             return [f"kubectl edit subnet {subnet.name}" for subnet in full if subnet.namespace == machine.namespace]
         case Reason.DRAIN_BLOCKED:
             return [f"temper machine drain {machine.name} --dry-run"]

@@ -19,8 +19,8 @@ from temper.clients.temporal import TEMPORAL_ERRORS
 from temper.commands.diagnose import checks, installation
 from temper.commands.diagnose.causes import outages_in
 from temper.commands.diagnose.checks import Check, Verdict
-from temper.commands.diagnose.scene import Scene, read_scene
 from temper.commands.diagnose.services import NO_ADDRESS, RPC_TIMEOUT, knows_temporal, reach_temporal
+from temper.commands.diagnose.situation import Situation, read_situation
 from temper.state.examination import DOCTOR, BmcSight, Examination, Findings, SiteFindings
 from temper.state.search import Attribute
 from temper.state.work import MAIN_QUEUE, Outcome, Ref, ansible_queue, site_queue
@@ -37,15 +37,15 @@ async def examine(kube: Kube, namespace: str | None, home: str, host_name: str |
     except KubeError as error:
         return [Check.fault("Kubernetes", f"{error}.", "Check the kubeconfig and its context.")]
     found.append(await installation.check_own_rights(kube, namespace and checked_name(namespace)))
-    scene = Scene([], [], [])
+    situation = Situation([], [], [])
     with contextlib.suppress(KubeError):  # the checks above say why
-        scene = await read_scene(kube, namespace)
+        situation = await read_situation(kube, namespace)
     host = await _host(kube, namespace or kube.default_namespace, host_name) if host_name else None
-    in_use = sorted({resource.namespace for resource in scene.resources}) or [namespace or kube.default_namespace]
+    in_use = sorted({resource.namespace for resource in situation.resources}) or [namespace or kube.default_namespace]
     found.append(await installation.check_processes_rights(kube, in_use, checked_name(home)))
-    found.append(await installation.check_watcher(kube, scene, home, api_server_ahead))
+    found.append(await installation.check_watcher(kube, situation, home, api_server_ahead))
 
-    examination = Examination(sites=sites_in(scene))
+    examination = Examination(sites=sites_in(situation))
     if host:
         examination.host = Ref(kind="Host", namespace=host.namespace, name=host.name)
         examination.host_site = host.spec.site
@@ -53,7 +53,7 @@ async def examine(kube: Kube, namespace: str | None, home: str, host_name: str |
     if knows_temporal():
         found += await _through_temporal(examination, ahead)
     else:
-        found += [Check.of("Temporal and workers", outage) for outage in outages_in(scene)]
+        found += [Check.of("Temporal and workers", outage) for outage in outages_in(situation)]
         cure = "Set it, and TEMPORAL_NAMESPACE and the TLS variables as for Temporal's own CLI."
         found.append((Check.fault if host else Check.skipped)(BEYOND, NO_ADDRESS, cure))
     return [*found, checks.clocks(ahead)]
@@ -65,9 +65,9 @@ async def _host(kube: Kube, namespace: str, name: str) -> Host:
     raise await no_such(kube, Host.KIND, namespace, name)
 
 
-def sites_in(scene: Scene) -> list[str]:
-    sites = {resource.spec.site for resource in scene.resources if isinstance(resource, Host)}
-    machines = (resource.spec for resource in scene.resources if isinstance(resource, MetalMachine))
+def sites_in(situation: Situation) -> list[str]:
+    sites = {resource.spec.site for resource in situation.resources if isinstance(resource, Host)}
+    machines = (resource.spec for resource in situation.resources if isinstance(resource, MetalMachine))
     return sorted(sites | {spec.site or DEFAULT_SITE for spec in machines if spec.pre_provisioned})
 
 

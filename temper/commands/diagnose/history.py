@@ -16,8 +16,8 @@ from temper.api.problems import UserError
 from temper.clients.kubernetes import Kube, Unreadable
 from temper.clients.records import Records
 from temper.clients.temporal import TEMPORAL_ERRORS
-from temper.commands.diagnose.scene import NoSuchObject, Scene, kind_meant, label, read_scene
 from temper.commands.diagnose.services import RPC_TIMEOUT, reach_temporal
+from temper.commands.diagnose.situation import NoSuchObject, Situation, kind_meant, label, read_situation
 from temper.commands.diagnose.timeline import Run, run_of
 from temper.state.fleet_record import RolloutFacts, RolloutRecord
 from temper.state.record import HostFacts, HostRecord
@@ -42,9 +42,9 @@ class History(Model):
 
 
 async def read_history(kube: Kube, target: str, namespace: str | None, limit: int) -> History:
-    scene = await read_scene(kube, namespace)
+    situation = await read_situation(kube, namespace)
     try:
-        resource = scene.find(target, namespace)
+        resource = situation.find(target, namespace)
     except NoSuchObject as absent:
         return await _of_the_deleted(target, namespace, limit, absent)
     history = History(object=label(resource))
@@ -57,7 +57,7 @@ async def read_history(kube: Kube, target: str, namespace: str | None, limit: in
         history.note = None if history.runs else "Temporal has no run of it, or has forgotten them."
     first = min((run.began.replace(microsecond=0) for run in history.runs), default=None)
     try:
-        moments = sorted(await _remembered(kube, scene, resource), key=lambda moment: moment.time)
+        moments = sorted(await _remembered(kube, situation, resource), key=lambda moment: moment.time)
     except Unreadable as error:
         moments, history.note = [], f"{history.note or ''} {error.problem.message}".strip()
     history.from_the_records = [moment for moment in moments if first is None or moment.time <= first]
@@ -117,12 +117,12 @@ async def _read(client: Client, execution: WorkflowExecution) -> Run | None:
     return run if run.steps or run.asked_by else None
 
 
-async def _remembered(kube: Kube, scene: Scene, resource: Resource) -> list[Moment]:
+async def _remembered(kube: Kube, situation: Situation, resource: Resource) -> list[Moment]:
     records, namespace = Records(kube), resource.namespace
     found = [(resource.metadata.creation_timestamp, "Created."), (resource.metadata.deletion_timestamp, "Deleted.")]
     if isinstance(resource, NodeRollout) and (rollout := await records.get(RolloutRecord, namespace, resource.name)):
         found += _of_a_rollout(rollout.spec)
-    if (host := scene.host_of(resource)) and (server := await records.get(HostRecord, namespace, host.name)):
+    if (host := situation.host_of(resource)) and (server := await records.get(HostRecord, namespace, host.name)):
         claim = server.spec.claim
         if isinstance(resource, Host) or (
             isinstance(resource, MetalMachine) and claim and claim.machine == resource.name

@@ -7,8 +7,8 @@ from temper.api.base import GROUP, VERSION, Json, Kind, now
 from temper.clients.kubernetes import Kube, KubeError, path_of
 from temper.clients.many import map_concurrently
 from temper.commands.diagnose.checks import Check, Verdict
-from temper.commands.diagnose.scene import Scene, label
 from temper.commands.diagnose.services import silent_watcher, watcher_leases
+from temper.commands.diagnose.situation import Situation, label
 from temper.manifests import crds
 from temper.rules.nodes.drain import listing
 
@@ -135,10 +135,10 @@ async def _denied(
     return list(filter(None, await map_concurrently(pairs, refusal)))
 
 
-async def check_watcher(kube: Kube, scene: Scene, home: str, api_server_ahead: float) -> Check:
+async def check_watcher(kube: Kube, situation: Situation, home: str, api_server_ahead: float) -> Check:
     time = now() + timedelta(seconds=api_server_ahead)
     created = (
-        (resource, resource.metadata.creation_timestamp) for resource in scene.resources if resource.status is None
+        (resource, resource.metadata.creation_timestamp) for resource in situation.resources if resource.status is None
     )
     if unseen := [label(resource) for resource, since in created if since and time - since > REPORTS_WITHIN]:
         cure = "Check that temper-watcher runs, and serves their namespace."

@@ -11,8 +11,8 @@ from temper.api.node_rollout import NodeRollout
 from temper.api.problems import Problem
 from temper.clients.kubernetes import Kube
 from temper.commands.diagnose.causes import chain, is_outage, needs_a_person, outages_in, wait_of
-from temper.commands.diagnose.scene import Scene, label, read_scene, selected
 from temper.commands.diagnose.services import watcher_outage
+from temper.commands.diagnose.situation import Situation, label, read_situation, selected
 
 
 class Finding(Model):
@@ -60,22 +60,22 @@ def finding(resource: Resource) -> Finding:
 
 
 async def read_overview(kube: Kube, namespace: str | None, selector: str, home: str) -> Overview:
-    scene = await read_scene(kube, namespace)
-    found = overview(scene, await selected(kube, scene, namespace, selector) if selector else None)
+    situation = await read_situation(kube, namespace)
+    found = overview(situation, await selected(kube, situation, namespace, selector) if selector else None)
     found.outages += filter(None, [await watcher_outage(kube, checked_name(home))])
     return found
 
 
-def overview(scene: Scene, only: list[Resource] | None = None) -> Overview:
+def overview(situation: Situation, only: list[Resource] | None = None) -> Overview:
     """With `only`, it also shows the objects that those wait for."""
-    chosen = scene.resources if only is None else only
+    chosen = situation.resources if only is None else only
     waiting = [resource for resource in chosen if wait_of(resource) and not _is_history(resource)]
-    roots = {id(resource): chain(scene, resource)[-1] for resource in waiting}
+    roots = {id(resource): chain(situation, resource)[-1] for resource in waiting}
     stuck = {id(root): root for root in roots.values() if needs_a_person(root) and not is_outage(wait_of(root))}
     behind = Counter(id(root) for own, root in roots.items() if own != id(root))
     unseen = [resource for resource in chosen if resource.status is None]
     return Overview(
-        outages=outages_in(scene),
+        outages=outages_in(situation),
         needs_a_person=[
             *(
                 finding(root).model_copy(update={"holds_up": behind[key]})
@@ -84,7 +84,7 @@ def overview(scene: Scene, only: list[Resource] | None = None) -> Overview:
             *map(finding, unseen),
         ],
         under_way=[finding(resource) for resource in waiting if id(roots[id(resource)]) not in stuck],
-        machines=_counts(scene, chosen),
+        machines=_counts(situation, chosen),
         hosts=Counter(
             str(resource.status.state) for resource in chosen if isinstance(resource, Host) and resource.status
         ),
@@ -102,10 +102,10 @@ def _since(entry: tuple[int, Resource]) -> datetime:
     return wait.since
 
 
-def _counts(scene: Scene, chosen: list[Resource]) -> list[Count]:
+def _counts(situation: Situation, chosen: list[Resource]) -> list[Count]:
     def place(machine: MetalMachine) -> tuple[str, str, str, str]:
         status = machine.status
-        host = scene.get("Host", machine.namespace, status.host if status else None)
+        host = situation.get("Host", machine.namespace, status.host if status else None)
         zone = (host or machine).metadata.labels.get(ZONE, "")
         return machine.namespace, zone, machine.node_set or "", (status and status.phase) or "Pending"
 

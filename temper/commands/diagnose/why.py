@@ -12,7 +12,7 @@ from temper.commands.diagnose import services
 from temper.commands.diagnose.causes import chain, is_outage, outages_in
 from temper.commands.diagnose.cures import commands_for
 from temper.commands.diagnose.overview import Finding, finding
-from temper.commands.diagnose.scene import read_scene
+from temper.commands.diagnose.situation import read_situation
 from temper.state.kinds import RECORD_OF
 from temper.state.search import Attribute
 
@@ -31,13 +31,13 @@ class Explanation(Model):
 
 
 async def explain(kube: Kube, target: str, namespace: str | None, home: str) -> Explanation:
-    scene = await read_scene(kube, namespace)
-    links = chain(scene, scene.find(target, namespace))
+    situation = await read_situation(kube, namespace)
+    links = chain(situation, situation.find(target, namespace))
     root = finding(links[-1])
-    outages = outages_in(scene)
+    outages = outages_in(situation)
     answer = Explanation(
         chain=[finding(link) for link in links],
-        commands=commands_for(scene, links[-1], root.waiting) if root.waiting else [],
+        commands=commands_for(situation, links[-1], root.waiting) if root.waiting else [],
         workflow=root.workflow,
         outages=outages,
     )

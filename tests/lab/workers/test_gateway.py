@@ -6,6 +6,7 @@ from uuid import uuid4
 
 import pytest
 
+from benchmarks.rig import api_requests
 from temper.clients.tokens import Grant, Purpose, Signer
 from temper.lab.rack.system import read_file
 from temper.ramdisk.slot import SLOT_PATH
@@ -119,6 +120,19 @@ def test_each_boot_s_iso_has_the_machine_s_network_and_is_served_in_ranges(world
     world.delete("MetalMachine", machine, wait=False)
     world.until("MetalMachine", machine, reason="AwaitingAgent")
     assert addresses(iso().content) == ["198.51.100.1/24"]
+
+
+def test_the_ranges_of_an_iso_do_not_each_cost_a_request_to_kubernetes(world):
+    host, machine = world.machine_awaiting_agent()
+    iso = f"/v1/boot/{world.boot_token(host)}/temper.iso"
+
+    before = api_requests(world.lab.folder, ["gateway"])
+    assert {ask(world, "GET", iso, "", {"Range": f"bytes={at}-{at}"}).status_code for at in range(200)} == {206}
+    assert (api_requests(world.lab.folder, ["gateway"]) - before).total() < 30
+
+    world.lab.fault(host, "no-boot", clear=True)
+    world.until_running(machine)
+    assert ask(world, "GET", iso, "").status_code == 410
 
 
 def test_a_network_too_large_for_the_iso_is_refused_with_the_reason(world):

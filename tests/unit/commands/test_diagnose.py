@@ -22,8 +22,8 @@ from temper.commands.diagnose.history import History
 from temper.commands.diagnose.installation import fields_lacking
 from temper.commands.diagnose.overview import finding, overview
 from temper.commands.diagnose.redaction import Redactor
-from temper.commands.diagnose.scene import Scene
 from temper.commands.diagnose.services import silent_watcher
+from temper.commands.diagnose.situation import Situation
 from temper.commands.diagnose.timeline import run_of
 from temper.commands.diagnose.why import Explanation
 from temper.manifests import crds
@@ -43,10 +43,10 @@ def test_a_running_machine_that_is_paused_needs_a_person():
     paused = Condition(type="Paused", status="True", reason="Paused", last_transition_time=START)
     machine = builders.machine().model_copy(update={"status": MetalMachineStatus(phase="Running", conditions=[paused])})
     machine.metadata.annotations["temper.metal/paused"] = "true"
-    scene = Scene([machine], [], [])
-    (found,) = overview(scene).needs_a_person
+    situation = Situation([machine], [], [])
+    (found,) = overview(situation).needs_a_person
     assert (found.waiting.reason, found.waiting.since, found.ready) == ("Paused", START, False)
-    assert commands_for(scene, machine, found.waiting) == [
+    assert commands_for(situation, machine, found.waiting) == [
         "kubectl annotate metalmachine web temper.metal/paused- -n default"
     ]
 
@@ -57,18 +57,18 @@ def test_a_machine_that_no_host_fits_leads_only_to_a_host_that_would(zone, root)
     selector = {"matchLabels": {"topology.kubernetes.io/zone": zone}}
     machine = builders.machine(hostSelector=selector).model_copy(update={"status": status})
     machine_class = MachineClass(metadata={"name": "c", "namespace": "default"}, spec=builders.class_spec())
-    assert chain(Scene([machine, machine_class, waiting_host()], [], []), machine)[-1].name == root
+    assert chain(Situation([machine, machine_class, waiting_host()], [], []), machine)[-1].name == root
 
 
 def test_a_name_that_a_machine_shares_with_its_host_means_the_machine():
     host, machine = builders.host("web"), builders.machine(host="web")
-    assert Scene([host, machine], [], []).find("web", "default") is machine
+    assert Situation([host, machine], [], []).find("web", "default") is machine
 
 
 def test_an_offered_command_reaches_the_same_cluster_and_has_nothing_for_a_shell(monkeypatch, capsys):
     host = waiting_host(remedy="Run `temper host adopt h`, not `temper host adopt h; reboot` or `kubectl $(id)`.")
-    scene = Scene([host], [], [])
-    commands = commands_for(scene, host, host.status.waiting)
+    situation = Situation([host], [], [])
+    commands = commands_for(situation, host, host.status.waiting)
     assert commands == ["temper host adopt h -n default"]
     monkeypatch.setattr(connection, "GIVEN", {"context": "the lab"})
     answer = Explanation(chain=[finding(host)], commands=commands, workflow="", outages=[])
@@ -79,10 +79,10 @@ def test_an_offered_command_reaches_the_same_cluster_and_has_nothing_for_a_shell
 def test_no_report_lets_a_server_s_text_steer_the_terminal(capsys):
     host = waiting_host(step=HOSTILE, reason=HOSTILE, message=HOSTILE, remedy=HOSTILE)
     host.metadata.labels["topology.kubernetes.io/zone"] = HOSTILE
-    scene = Scene([host, builders.machine(host="h")], [], [])
-    answer = Explanation(chain=[*map(finding, chain(scene, host))], commands=[], workflow="", outages=[])
+    situation = Situation([host, builders.machine(host="h")], [], [])
+    answer = Explanation(chain=[*map(finding, chain(situation, host))], commands=[], workflow="", outages=[])
     run = run_of("id", "run", [started({"askedBy": HOSTILE}), scheduled(2, 1, HOSTILE), completed(3, HOSTILE)])
-    reports.print_overview(overview(scene), everywhere=True, wide=True)
+    reports.print_overview(overview(situation), everywhere=True, wide=True)
     reports.print_explanation(answer, HOSTILE, everywhere=True, wide=True)
     reports.print_history(History(object="host/h", runs=[run]), wide=True)
     reports.print_checks([checks.Check.fault("BMC", HOSTILE, HOSTILE)])

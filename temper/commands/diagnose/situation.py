@@ -43,7 +43,7 @@ class NoSuchObject(UserError):
 
 
 @dataclass(frozen=True)
-class Scene:
+class Situation:
     resources: list[Resource]
     budgets: list[BudgetRecord]
     rollouts: list[RolloutRecord]
@@ -116,7 +116,7 @@ def kind_meant(word: str) -> str:
     return kind
 
 
-async def read_scene(kube: Kube, namespace: str | None) -> Scene:
+async def read_situation(kube: Kube, namespace: str | None) -> Situation:
     scope, records = checked_name(namespace) if namespace else "", Records(kube)
     lists, machines, budgets, rollouts = await asyncio.gather(
         asyncio.gather(*(kube.list_all(model, scope) for model, _ in _KINDS if not issubclass(model, MetalMachine))),
@@ -125,12 +125,12 @@ async def read_scene(kube: Kube, namespace: str | None) -> Scene:
         records.list_all(RolloutRecord, scope),
     )
     others = [obj for found in lists for obj in found if isinstance(obj, Resource)]
-    return Scene([*others, *machines], budgets, rollouts)
+    return Situation([*others, *machines], budgets, rollouts)
 
 
-async def selected(kube: Kube, scene: Scene, namespace: str | None, selector: str) -> list[Resource]:
+async def selected(kube: Kube, situation: Situation, namespace: str | None, selector: str) -> list[Resource]:
     """The API server reads the selector, so it means what it does to kubectl."""
-    kinds = {resource.KIND for resource in scene.resources} | {Host.KIND}
+    kinds = {resource.KIND for resource in situation.resources} | {Host.KIND}
     try:
         lists = await asyncio.gather(
             *(kube.list_raw(kind, namespace, labels=selector, only_metadata=True) for kind in kinds)
@@ -140,4 +140,4 @@ async def selected(kube: Kube, scene: Scene, namespace: str | None, selector: st
             raise
         raise UserError(f"The selector is not valid: {error}.") from None
     uids = {raw["metadata"]["uid"] for found, _ in lists for raw in found}
-    return [resource for resource in scene.resources if resource.metadata.uid in uids]
+    return [resource for resource in situation.resources if resource.metadata.uid in uids]
