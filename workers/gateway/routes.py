@@ -1,4 +1,4 @@
-"""What the gateway answers. It keeps nothing: a report is in the Host's Record before it is acknowledged."""
+"""What the gateway answers. A report is in the Host's Record before it is acknowledged."""
 
 import asyncio
 import contextlib
@@ -20,6 +20,7 @@ from temper.clients.kubernetes import Kube, KubeError, Unreadable
 from temper.clients.machines import read_machine
 from temper.clients.records import Records
 from temper.clients.tokens import Grant, Purpose, Signer
+from temper.clients.watches import Watch
 from temper.ramdisk.slot import BootIso, Overflow, fill
 from temper.rules.hosts.identity import same_server
 from temper.rules.images.pins import public
@@ -29,6 +30,7 @@ from temper.state.operation import Operation
 from temper.state.record import HostFacts, HostRecord, InstallState, MachineFacts, MachineRecord
 from workers.gateway import ranges
 from workers.gateway.agent_log import AgentLog
+from workers.gateway.boot_slots import BootSlots
 from workers.gateway.contact import Contact
 from workers.gateway.idle_connections import IdleConnections
 from workers.gateway.images import Asker, ImageCache
@@ -48,6 +50,7 @@ class Routes:
         self._images = images
         self._iso = iso
         self._contact = contact
+        self._slots = BootSlots()
         self.idle_connections = IdleConnections()
 
     def renew_contact(self, contact: Contact) -> None:
@@ -128,18 +131,23 @@ class Routes:
     # For BMCs
 
     async def boot_iso(self, request: web.Request, grant: Grant) -> web.StreamResponse:
+        slot = self._slots.get(_token(request)) or await self._fill_slot(_token(request), grant)
+        read = functools.partial(self._iso.read, slot)
+        return await ranges.send(request, self._iso.size, read, "application/x-iso9660-image")
+
+    async def _fill_slot(self, token: str, grant: Grant) -> bytes:
         record = await self._operation_record(grant)
         # A machine's network is fixed before its first boot, so each range of one boot is cut from the same slot.
         network = None if record.spec.own_operation else (await self._machine(record)).network
         try:
-            slot = fill(self._contact.for_agent(_token(request), network))
+            slot = fill(self._contact.for_agent(token, network))
         except Overflow as overflow:
             # A BMC shows nobody the answer's text, so the reason also goes into both logs.
             log.error("cannot serve the boot ISO", namespace=grant.namespace, host=grant.host, error=str(overflow))
             await self._keep_log(grant, record, [f"gateway: {overflow}"])
             raise web.HTTPUnprocessableEntity(text=str(overflow)) from None
-        read = functools.partial(self._iso.read, slot)
-        return await ranges.send(request, self._iso.size, read, "application/x-iso9660-image")
+        self._slots.keep(token, slot, self._watch_over(record))
+        return slot
 
     # For the agent
 
@@ -163,7 +171,7 @@ class Routes:
         if operation.order and operation.result is None and await self._may_hand_over(record):
             image = public(operation.order.image) if operation.order.image else None
             return web.json_response(operation.order.model_copy(update={"image": image}).to_json())
-        await self._await_change(record)
+        await self._watch_over(record).until_change(LONG_POLL_SECONDS)
         return web.Response(status=204)
 
     async def give_image(self, request: web.Request, grant: Grant) -> web.StreamResponse:
@@ -276,21 +284,9 @@ class Routes:
         machine, _ = await read_machine(self._kube, namespace, facts.claim.machine) if facts.claim else (None, None)
         return may_hand_over(machine, host, facts)
 
-    async def _await_change(self, record: HostRecord) -> None:
-        changes = self._kube.watch(
-            record.KIND,
-            record.metadata.resource_version or "",
-            namespace=record.namespace,
-            fields=f"metadata.name={record.name}",
-            seconds=LONG_POLL_SECONDS,
-        )
-        try:
-            async with contextlib.aclosing(changes):
-                async for change, _ in changes:
-                    if change != "BOOKMARK":
-                        return
-        except KubeError:
-            await asyncio.sleep(2)  # the Record's version may be too old to watch from; then polling will do
+    def _watch_over(self, record: HostRecord) -> Watch:
+        version = record.metadata.resource_version or ""
+        return Watch(self._kube, record.KIND, version, f"metadata.name={record.name}", namespace=record.namespace)
 
 
 def _token(request: web.Request) -> str:

@@ -46,6 +46,9 @@ class Shelf:
         claim = Claim(machine="m", id="m", machine_class="c")
         return HostRecord(metadata=metadata, spec=HostFacts(name=name, id="h", claim=claim, operation=self.operation))
 
+    async def watch(self, *_, **__):
+        yield await asyncio.Future()
+
 
 class Clients:
     def __init__(self, port, tls, stack):
