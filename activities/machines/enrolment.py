@@ -29,7 +29,7 @@ from temper.state.work import Ask, Ref, Task
 
 
 @defn
-async def operation_due(scope: Scope, ref: Ref) -> Task | None:
+async def prepare_operation(scope: Scope, ref: Ref) -> Task | None:
     """Gives the machine its Record, and returns the operation that it needs, if any."""
     namespace, name = ref.namespace, ref.name
     machine, record = await read_machine(scope.kube, namespace, name, ref.kind)

@@ -7,7 +7,7 @@ from typing import Any
 from temporalio import workflow
 
 from activities.fleet.follow_up import next_follow_up
-from activities.machines.enrolment import operation_due
+from activities.machines.enrolment import prepare_operation
 from activities.machines.health import check_up
 from temper.api.problems import Stop
 from temper.state.work import Outcome, Trigger, Urgency
@@ -23,7 +23,7 @@ class MachineWorkflow(ObjectWorkflow):
         await self.until_converged(trigger)
 
     async def reconcile(self, trigger: Trigger) -> Outcome[Any]:
-        due = await attempt(operation_due, trigger.ref, "Reading the machine")
+        due = await attempt(prepare_operation, trigger.ref, "Reading the machine")
         if due.stop:
             return due
         if task := due.value:
