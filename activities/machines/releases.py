@@ -18,7 +18,7 @@ from temper.rules.hosts.identity import own_facts
 from temper.rules.hosts.registration import released
 from temper.rules.machines import lifecycle
 from temper.rules.operations import transitions
-from temper.state.record import Hold, HostFacts, HostRecord
+from temper.state.record import Hold, HostFacts, HostRecord, MachineRecord
 from temper.state.work import Job, StepFailure, Task
 
 HOST_WAS_GONE = Problem(
@@ -86,6 +86,9 @@ async def release_server(scope: Scope, job: Job) -> None:
 @defn
 async def forget_machine(scope: Scope, task: Task) -> None:
     """The Record goes first: a machine that is being deleted and has none is simply let go."""
+    found = await scope.records.get(MachineRecord, task.namespace, task.name)
+    if found is None or found.spec.id != task.id:
+        return  # an earlier attempt got that far; the machine's workflow takes the finalizer off if it is still there
     machine, record = await load_task(scope, task)
     await leave_leases(scope, task.namespace, task.id, in_use=record.spec.bound)  # any that could not be released
     if not record.spec.bound:

@@ -6,12 +6,14 @@ These run an activity's own code here in the test, against the lab, so that it c
 import asyncio
 
 import pytest
+from temporalio.testing import ActivityEnvironment
 
 from activities.fleet.budgets import change_slot
 from activities.hosts import control as control_module
 from activities.hosts.control import control
+from activities.machines.releases import forget_machine
 from activities.operations.guard import load_server
-from activities.runtime.definition import Scope
+from activities.runtime.definition import SCOPE, Scope
 from temper.api.base import now
 from temper.api.problems import Failed, Superseded, Transient
 from temper.clients.gateway import Gateway
@@ -21,7 +23,8 @@ from temper.rules.hosts.booting import MAX_BOOTS
 from temper.runtime.settings import WorkerSettings
 from temper.state.fleet_record import BudgetFacts, BudgetRecord, Slot
 from temper.state.operation import BootSource
-from temper.state.work import Job
+from temper.state.record import MachineRecord
+from temper.state.work import Job, Task
 from tests.support import eventually
 
 
@@ -106,3 +109,35 @@ def test_the_last_slot_and_its_budget_s_record_go_in_one_write(world):
     with pytest.raises(InterruptedError):
         asyncio.run(give_back())
     assert world.all("Record") == []
+
+
+def test_a_deletion_s_last_step_succeeds_though_the_machine_is_written_meanwhile_or_is_gone(world):
+    """The watcher writes a status as soon as the Record has gone, so the finalizer's removal may lose a race."""
+    world.add_class()
+    machine = world.add_machine()
+    world.until("MetalMachine", machine, reason="NoHostFits")
+    world.lab.stop("worker", kill=True)
+    id_ = world.get("Record", f"machine.{machine}")["spec"]["id"]
+    world.delete("MetalMachine", machine, wait=False)
+    task = Task(type="Deprovision", namespace=world.namespace, name=machine, id=id_)
+
+    async def forget():
+        async with await Kube.connect(world.lab.folder / "pki/worker.kubeconfig") as kube:
+            record = await Scope(None, kube, None).records.get(MachineRecord, world.namespace, machine)
+            if record:  # as the deletion's earlier steps leave it
+                record.spec.generation = world.get("MetalMachine", machine)["metadata"]["generation"]
+                await kube.replace(record)
+            delete = kube.delete
+
+            async def delete_and_disturb(obj):
+                await delete(obj)
+                world.kubectl("label", "metalmachine", machine, "written=meanwhile")
+
+            kube.delete = delete_and_disturb
+            SCOPE.set(Scope(None, kube, None))
+            return await ActivityEnvironment().run(forget_machine, task)
+
+    assert asyncio.run(forget()).stop is None
+    world.lab.start("worker")
+    world.until_gone("MetalMachine", machine)
+    assert asyncio.run(forget()).stop is None
