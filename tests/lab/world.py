@@ -7,7 +7,6 @@ import functools
 import hashlib
 import json
 import subprocess
-import threading
 import time
 from datetime import datetime
 from pathlib import Path
@@ -330,12 +329,10 @@ class World:
     def temper(self, *arguments):
         self._tell_of_command(*arguments)
         env = self.lab.environment() | {"TEMPER_LAB_DIR": str(self.lab.folder.root)}
-        if threading.current_thread() is threading.main_thread():
-            return in_process(*arguments, env=env)
-        return run("temper", *arguments, env=env)  # the environment and the output belong to the whole process
+        return run("temper", *arguments, env=env)
 
     def ask(self, *arguments, env=None):
-        """Runs the CLI with this namespace."""
+        """Runs the CLI in this process, with this namespace."""
         self._tell_of_command(*arguments)
         return in_process("-n", self.namespace, *arguments, env=self.lab.environment() | (env or {}))
 

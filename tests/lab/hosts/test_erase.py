@@ -58,8 +58,9 @@ def test_an_erase_leaves_the_server_blank_and_off_through_a_power_cut_and_a_dele
 def test_a_cancelled_or_failed_erase_holds_the_host_until_one_succeeds(world):
     host = erasing_but_stuck(world)
     assert "is cancelled" in world.decide("cancel", host)
-    assert world.failure_of(f"host/{world.namespace}/{host}/erase") == "NotErased"
     world.until("Host", host, state="Held", reason="NotErased", says="cancelled", power="Off")
+    # A cancel ends the first run. A second one powers the server off, and fails.
+    assert world.failure_of(f"host/{world.namespace}/{host}/erase") == "NotErased"
     assert (world.account(host), world.server(host)["media"], is_blank(world, host)) == (("Off", 1, 0, 0), False, False)
 
     world.lab.fault(host, "no-boot", clear=True)
