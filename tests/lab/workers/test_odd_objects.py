@@ -91,7 +91,8 @@ def test_impossible_times_and_the_greatest_numbers_stop_nothing(new_world):
     assert world.account(host) == ("Off", 3, 1, 1)
 
 
-@pytest.mark.parametrize("levels", [300, pytest.param(2000, marks=pytest.mark.core), 9000])
+# Kubernetes allows 10,000 levels, but near that a busy API server takes longer over a write than its own timeout.
+@pytest.mark.parametrize("levels", [300, pytest.param(2000, marks=pytest.mark.core), 5000])
 def test_deep_variables_stop_only_their_own_object(new_world, tmp_path, levels):
     world = new_world(f"deep{levels}")
     world.add_class()
