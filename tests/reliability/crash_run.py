@@ -1,0 +1,62 @@
+"""One machine's way through the scenarios of the crash matrix, with a fault at every activity."""
+
+import sys
+from collections import Counter
+
+from temper.lab.parts import parts_of
+from tests.invariants import check_invariants
+from tests.invariants.observer import Observer
+from tests.lab.world import World
+from tests.reliability.life import SCENARIOS, Life
+from tests.support import ROOT, eventually
+
+FAULTS = {
+    "before": "dies before its effect",
+    "midway": "dies again and again between its writes and BMC commands",
+    "after": "dies after its effect, before the result is recorded",
+    "hangs": "hangs at its start, and wakes when its retry has finished",
+    "hangs-long": "hangs at its start, and wakes when the operation has finished",
+    "stalls": "hangs between its reads and its first write, and wakes when its retry has finished",
+}
+
+
+def start_striking_worker(lab, orders):
+    lab.stop("worker")
+    part = parts_of(lab.folder)["worker"]
+    (process,) = part.processes
+    process.command[:1] = [sys.executable, "-m", "tests.reliability.striking_worker", str(orders)]
+    process.environment["PYTHONPATH"] = str(ROOT)
+    part.launch()
+    part.wait()
+
+
+class Run:
+    def __init__(self, lab, orders, namespace, faults, server):
+        """`faults`: by scenario."""
+        self.world = World(lab, namespace, [server])
+        self._orders, self._faults = orders / namespace, faults
+        self.passed, self.failure, self.breaches = [], None, None
+
+    def live(self):
+        observer = Observer(self.world)
+        try:
+            life = Life(self.world)
+            for scenario in SCENARIOS:
+                self._orders.write_text(f"{scenario} {self._faults[scenario]}")
+                getattr(life, scenario.lower())()
+                self.world.until_converged()
+                self._orders.unlink()
+                eventually(lambda: self._noted("began") == self._noted("ended"), every=0.5)
+                life.check()
+                self.passed.append(scenario)
+        except Exception as failure:
+            self.failure = failure
+        self.breaches = check_invariants(observer.finish(calm=True))
+
+    def _noted(self, word):
+        lines = (line.split() for line in self._orders.with_suffix(".log").read_text().splitlines())
+        return Counter(tuple(cell) for said, *cell in lines if said == word)
+
+    def activities(self, scenario):
+        """The operations' activities. Those of the objects' own workflows meet faults too, but vary by run."""
+        return {name for during, workflow, name in self._noted("ended") if during == scenario and workflow in SCENARIOS}
