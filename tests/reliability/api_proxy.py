@@ -1,8 +1,10 @@
 """Stands between Temper's processes and the lab's API server. The tests, the checker and the kubelets bypass it."""
 
+import asyncio
 import contextlib
 import json
 import random
+import time
 from collections import Counter
 
 from aiohttp import web
@@ -39,6 +41,8 @@ class ApiProxy(Proxy):
         """The share of requests that get a 429."""
         self.unanswered = 0.0
         """The share of writes that are carried out, and whose reply is lost."""
+        self.watch_delay = 0.0
+        """The seconds for which a watch's events are held back, so that every cache is stale."""
         self.counts = Counter()
         self._random, self._watches = random.Random(seed), set()
 
@@ -70,8 +74,13 @@ class ApiProxy(Proxy):
             yield await answer.read()
             return
         self._watches.add(answer.content)
+        let_through_until = 0.0
         try:
             async for line in answer.content:
+                if self.watch_delay and time.monotonic() > let_through_until:
+                    self.counts["delayed watches"] += 1
+                    await asyncio.sleep(self.watch_delay)
+                    let_through_until = time.monotonic() + 0.1  # for what has piled up meanwhile
                 yield line
         except Expired:
             self.counts["expired watches"] += 1

@@ -29,7 +29,8 @@ LONE, MEMBERS = 4, 4
 # Each act, with its weight in the draw.
 OPERATIONS = {"create": 4, "delete": 2, "scale": 2, "reprovision": 3, "reboot": 2, "roll_out": 1, "approve": 3}
 OPERATIONS |= {"pause": 1, "edit": 1, "apply_again": 1, "start": 2}
-FAULTS = {"kill": 4, "freeze": 2, "wipe_temporal": 1, "restart_kubernetes": 1, "upset_bmc": 4, "cut_power": 2}
+FAULTS = {"delay_watches": 1}
+FAULTS |= {"kill": 4, "freeze": 2, "wipe_temporal": 1, "restart_kubernetes": 1, "upset_bmc": 4, "cut_power": 2}
 FAULTS |= {"cancel": 2, "terminate": 2, "reset": 2, "throttle": 2, "lose_replies": 2, "expire_watches": 2}
 OPERATIONS |= {"attend": 2, "erase": 1}
 FAULTS |= {"restore_etcd": 2}
@@ -210,6 +211,10 @@ class Chaos:
 
     def expire_watches(self, _):
         return None if self._proxy.expire_watches() else False
+
+    def delay_watches(self, number):
+        (self._proxy.watch_delay,) = pick(number, (1, 5, 20))
+        return lambda: setattr(self._proxy, "watch_delay", 0)
 
     def upset_bmc(self, number):
         (host,), (fault,) = pick(number, self.fleet.hosts), pick(number // len(self.fleet.hosts), BMC_FAULTS)
