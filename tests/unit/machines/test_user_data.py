@@ -105,7 +105,11 @@ def test_what_cloud_init_would_ignore_is_refused_and_not_quoted(text, says, pack
     assert "SECRET" not in str(raised.value)
 
 
-@pytest.mark.parametrize("saved", [gzip.compress(CONFIG.encode())[:-9], gzip.compress(gzip.compress(CONFIG.encode()))])
+@pytest.mark.parametrize(
+    "saved",
+    [gzip.compress(CONFIG.encode())[:-9], gzip.compress(gzip.compress(CONFIG.encode()))],
+    ids=["cut short", "packed twice"],
+)
 def test_gzip_that_cloud_init_cannot_unpack_is_refused(saved):
     with pytest.raises(ValueError, match=r"damaged|no header"):
         user_data(saved)
