@@ -30,6 +30,8 @@ SHORTEST_RESTORE = 0.5
 """The fewest seconds that a restore of etcd takes, so answers closer together come from the same store."""
 RAISE_EVERY = 2
 CHECK_EVERY = 10
+RETRY_AFTER = 1
+"""The seconds for which a check that got no answer stands for later ones, so that an outage raises no storm."""
 
 
 class Store:
@@ -41,6 +43,7 @@ class Store:
         self._home = home
         self._namespaces = namespaces
         self._good_at = -SHORTEST_RESTORE
+        self._retry_at = 0.0
         self._checking: asyncio.Task[StoreRecord | None] | None = None
         self._written = asyncio.Event()
         self._raising = asyncio.Lock()
@@ -102,9 +105,17 @@ class Store:
 
     async def _checked_record(self) -> StoreRecord | None:
         """Concurrent callers share one check, which goes on even if the step that began it times out."""
-        if self._checking is None or self._checking.done():
-            self._checking = asyncio.create_task(self._check(), context=contextvars.Context())
+        if self._checking is None or (self._checking.done() and time.monotonic() >= self._retry_at):
+            self._checking = asyncio.create_task(self._check_or_back_off(), context=contextvars.Context())
         return await asyncio.shield(self._checking)
+
+    async def _check_or_back_off(self) -> StoreRecord | None:
+        try:
+            return await self._check()
+        except KubeError as error:
+            if error.status is None:
+                self._retry_at = time.monotonic() + RETRY_AFTER
+            raise
 
     async def _check(self) -> StoreRecord | None:
         while True:
