@@ -37,9 +37,14 @@ async def examine_bmc(scope: Scope, ref: Ref) -> BmcSight:
     if host is None or record is None or not own_facts(host, record.spec):
         raise unregistered
     credentials = await read_credentials(scope, host)
-    if record.spec.access != credentials.version:
+    was_refused = record.spec.refused_login == credentials.login_version  # `visit` says so, and does not try it again
+    if record.spec.access != credentials.version and not was_refused:
         # Only the Host's workflow tries credentials that are new. It has made these same checks, or is about to.
-        raise Failed.of(note.problem) if (note := record.spec.note) and note.problem else unregistered
+        if (note := record.spec.note) and note.problem:
+            raise Failed.of(note.problem)
+        if record.spec.hardware:
+            raise Failed(Reason.HOST_NOT_READY, f"The BMC of Host {ref.name} is being checked.", "Ask again shortly.")
+        raise unregistered
     async with visit(scope, host, record, credentials) as bmc:
         if (pinned := record.spec.hardware) and bmc.uuid != pinned.uuid:
             raise Failed.of(wrong_server(host, pinned, bmc.uuid))

@@ -74,6 +74,20 @@ def test_the_doctor_finds_all_well_commands_no_server_and_names_what_breaks(worl
     assert world.server(host)["failedLogins"] == 1
 
 
+def test_the_doctor_names_a_refused_login_before_the_host_s_workflow_has_noted_it(world):
+    host = world.add_host()
+    world.until_converged()
+    world.lab.stop("watcher", kill=True)
+    world.lab.fault(host, "bad-password")
+
+    def verdict():
+        return faults(doctor(world, "--host", host))[f"BMC of {host}"]
+
+    eventually(lambda: verdict() and world.server(host)["failedLogins"], every=1)
+    assert "refused the login" in eventually(verdict, every=1)
+    assert world.server(host)["failedLogins"] == 1
+
+
 def test_history_tells_who_asked_and_each_step_and_nothing_is_destroyed_unasked(world):
     host, machine = world.running_machine()
     for command in ("reprovision", "delete"):
