@@ -5,7 +5,7 @@ from uuid import uuid4
 from activities.cluster_api.owners import pass_on_pause, publish_provider_id, shield
 from activities.fleet.reservations import valid_reservation
 from activities.fleet.sets import leave_set
-from activities.machines.cascades import is_unasked
+from activities.machines.cascades import is_unasked, orphaned_by
 from activities.machines.classes import refresh_class_snapshot
 from activities.network.addresses import leave_leases
 from activities.nodes.membership import has_joined
@@ -59,11 +59,13 @@ async def prepare_operation(scope: Scope, ref: Ref) -> Task | None:
     machine = await publish_provider_id(scope, machine, record.spec)
 
     void = None if await valid_reservation(scope, namespace, record.spec) else record.spec.reservation
+    orphaning = await orphaned_by(scope, machine, record)
 
     def note_spec(record: MachineRecord) -> None:
         facts = record.spec
         facts.generation, facts.node_set = machine.metadata.generation, machine.node_set
         facts.owner = owner_name(machine, "Machine") or facts.owner
+        facts.orphaned_by = orphaning
         facts.configuring = False  # this workflow's own plays do not run beside this activity
         facts.reservation = None if facts.reservation == void else facts.reservation
         if given := machine.spec.pre_provisioned:

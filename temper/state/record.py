@@ -240,6 +240,8 @@ class MachineFacts(Facts):
     node_set: str | None = None
     owner: str | None = None
     """The Machine of Cluster API that last owned it. Orphaning takes the reference away."""
+    orphaned_by: str | None = None
+    """The UID of its Machine or Cluster, once that was seen being deleted with `--cascade=orphan`."""
     budget: str | None = None
     """The one in which it may have a slot. Set before the slot is taken, and cleared after it is given back."""
     reservation: Reservation | None = None

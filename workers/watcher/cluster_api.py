@@ -18,6 +18,7 @@ from temper.rules.cluster_api import machines as rules
 from temper.rules.cluster_api.status import temper_cluster_status, temper_machine_status, template_status
 from temper.rules.hosts.choice import Candidate
 from temper.rules.hosts.identity import own_facts
+from temper.rules.machines.cascades import orphaning_owner
 from temper.rules.verdicts import Moment
 from temper.state.record import HostRecord, MachineRecord
 from workers.watcher.view import View
@@ -32,6 +33,7 @@ def of_owners(view: View, machine: TemperMachine) -> object:
         machine.cluster_name(owner),
         owner and (owner.spec, owner.metadata.annotations.get(SKIP_REMEDIATION)),
         rules.has_cloud_provider(machine),
+        orphaning_owner(machine, owner, machine.owners, None),
     )
 
 

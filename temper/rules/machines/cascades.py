@@ -23,10 +23,16 @@ def is_orphaning(owner: Object, dependent: Object | None) -> bool:
     return references is not None and all(reference["uid"] != owner.metadata.uid for reference in references)
 
 
-def is_orphaned_by_cluster_api(machine: Object, owner: Machine | None, owners: Owners) -> bool:
-    """Its controllers delete a Machine's infrastructure, and a Cluster's Machines, whatever the cascade."""
-    by_cluster = owners.cluster is not None and is_orphaning(owners.cluster, owners.infrastructure)
-    return by_cluster or (owner is not None and is_orphaning(owner, machine))
+def orphaning_owner(machine: Object, owner: Machine | None, owners: Owners, known: str | None) -> str | None:
+    """The UID of its Cluster or Machine, if that is being deleted with `--cascade=orphan`.
+
+    Cluster API deletes a Cluster's Machines, and a Machine's infrastructure, whatever the cascade. `known` is an
+    earlier answer: a garbage collector that has yet to list a new kind ends an orphaning and strips no reference.
+    """
+    for above, dependent in ((owners.cluster, owners.infrastructure), (owner, machine)):
+        if above and (above.metadata.uid == known or is_orphaning(above, dependent)):
+            return above.metadata.uid
+    return None
 
 
 def owner_types(*objects: Object | None) -> set[tuple[str, str]]:

@@ -98,10 +98,20 @@ def test_deleting_a_namespace_finishes_and_asks_nothing_of_its_servers(world):
     assert_untouched(world, fleet.hosts, [fleet[0]])
 
 
+def until_the_garbage_collector_knows_both_kinds(world, core):
+    """It looks for new kinds every 30 seconds."""
+    core.create("TemperMachine", "probe", machineClass="absent")
+    core.create("Machine", "probe")
+    core.own("Machine", "TemperMachine", "probe")
+    world.delete("Machine", "probe")
+    eventually(lambda: world.get("TemperMachine", "probe") is None, patience=90)
+
+
 def test_a_machine_of_cluster_api_outlasts_its_orphaning_and_its_owner_s_type(world):
-    core, names = ClusterApi(world, "v1beta2"), [f"{world.namespace}-{suffix}" for suffix in ("orphaned", "owned")]
+    core = ClusterApi(world, "v1beta2")
+    orphaned, overlooked, owned = names = [f"{world.namespace}-{end}" for end in ("orphaned", "overlooked", "owned")]
     try:
-        hosts = world.add_hosts(2)
+        hosts = world.add_hosts(3)
         world.add_class(kubernetes=None)
         core.add_cluster()
         core.set_infrastructure(True)
@@ -111,15 +121,21 @@ def test_a_machine_of_cluster_api_outlasts_its_orphaning_and_its_owner_s_type(wo
         for name in names:
             world.until("TemperMachine", name, reason="Running")
 
+        until_the_garbage_collector_knows_both_kinds(world, core)
+
         # Cluster API's controller holds a Machine, and deletes its infrastructure, however the Machine was deleted.
-        world.patch("Machine", names[0], {"metadata": {"finalizers": ["cluster.x-k8s.io/machine"]}})
-        world.kubectl("delete", "machines.cluster.x-k8s.io", names[0], "--cascade=orphan", "--wait=false")
-        eventually(lambda: "orphan" not in world.get("Machine", names[0])["metadata"]["finalizers"], patience=90)
-        world.delete("TemperMachine", names[0])
-        world.patch("Machine", names[0], {"metadata": {"finalizers": None}})
+        for name in (orphaned, overlooked):
+            world.patch("Machine", name, {"metadata": {"finalizers": ["cluster.x-k8s.io/machine"]}})
+            world.kubectl("delete", "machines.cluster.x-k8s.io", name, "--cascade=orphan", "--wait=false")
+            eventually(lambda name=name: "orphan" not in world.get("Machine", name)["metadata"]["finalizers"])
+            if name == overlooked:
+                eventually(lambda: world.get("Record", f"machine.{overlooked}")["spec"].get("orphanedBy"))
+                core.own("Machine", "TemperMachine", name)  # as a garbage collector leaves it that had yet to list it
+            world.delete("TemperMachine", name)
+            world.patch("Machine", name, {"metadata": {"finalizers": None}})
 
         world.kubectl("delete", "crd", "machines.cluster.x-k8s.io")
-        world.until_gone("TemperMachine", names[1])  # by the garbage collector
+        world.until_gone("TemperMachine", owned)  # by the garbage collector
         assert_untouched(world, hosts, names)
     finally:
         kubectl(world.lab.folder, "delete", "--ignore-not-found", "--timeout=90s", "-f=-", stdin=crds("v1beta2"))

@@ -262,7 +262,7 @@ def test_a_cluster_that_has_let_go_of_its_infrastructure_is_orphaning():
     kept = owned(TemperCluster, Cluster.KIND.api_version, "Cluster", spec={})
     stripped = TemperCluster(metadata={"name": "c"}, spec={})
     found = [
-        cascades.is_orphaned_by_cluster_api(machine, None, Owners(None, cluster, infrastructure))
+        bool(cascades.orphaning_owner(machine, None, Owners(None, cluster, infrastructure), None))
         for infrastructure in (kept, stripped)
     ]
     assert found == [False, True]
