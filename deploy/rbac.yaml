@@ -24,8 +24,8 @@ rules:
     resources: [hosts, metalmachines, subnets, nodesets, noderollouts]
     verbs: [get, list, patch]  # patch: the id annotation and the finalizer
   - apiGroups: [temper.metal]
-    resources: [hosts, metalmachines, records, addressleases]
-    verbs: [watch]
+    resources: [hosts, machineclasses, metalmachines, subnets, records, addressleases]
+    verbs: [list, watch]
   - apiGroups: [temper.metal]
     resources: [metalmachines]
     verbs: [create, delete]  # for sets
@@ -38,6 +38,9 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, create, delete]  # an admission policy lets it write only its own
+  - apiGroups: [""]
+    resources: [secrets]  # it asks for the metadata alone, to learn when one that it has read changes
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, create, update]  # likewise
@@ -140,7 +143,7 @@ rules:
     verbs: [get]
   - apiGroups: [temper.metal]
     resources: [records]
-    verbs: [get, watch, update]
+    verbs: [get, list, watch, update]
   - apiGroups: [""]
     resources: [secrets]  # SSH keys and user data, for the first-boot partition; an image's login
     verbs: [get]

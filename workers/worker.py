@@ -36,9 +36,10 @@ from activities.nodes import drain, fencing, membership
 from activities.operations import transitions
 from activities.runtime import convergence, progress
 from activities.runtime.definition import SCOPE, Scope
+from temper.api.core import Node
 from temper.clients import search, temporal
+from temper.clients.cache import NAMESPACED, CachedKube
 from temper.clients.gateway import Gateway
-from temper.clients.kubernetes import Kube
 from temper.clients.ledger import LedgerClient
 from temper.clients.store import GuardedKube, Store
 from temper.drivers.bmc import Sessions
@@ -46,6 +47,7 @@ from temper.runtime import process, traces
 from temper.runtime.health import HEALTH, vital
 from temper.runtime.settings import WorkerSettings
 from temper.state.ledger import LEDGER_QUEUE
+from temper.state.record import Record
 from temper.state.work import MAIN_QUEUE, ansible_queue, site_queue
 from workers import slots
 from workers.liveness import Liveness
@@ -108,9 +110,13 @@ async def serve(settings: WorkerSettings) -> None:
     tracing, liveness = traces.interceptors("temper-worker", settings.otlp_endpoint), Liveness()
     sessions = Sessions(settings.destinations())
     gateway = Gateway(settings.gateway_url, settings.gateway_ca_file, settings.signer(), settings.replicas_of_gateway)
-    async with gateway, await GuardedKube.connect() as kube, await Kube.connect() as unguarded:
+    async with gateway, await GuardedKube.connect() as kube, await CachedKube.connect() as unguarded:
         home, served = settings.own_namespace, settings.served_namespaces
         kube.keep_to(served and [*served, home])
+        unguarded.cache = kube.cache
+        kube.cache.follow(kube, NAMESPACED, served)
+        kube.cache.follow(kube, [Record], served and [home])
+        kube.cache.follow(kube, [Node] if settings.allow_local_cluster else [], [])
         connection = await temporal.connect(settings, patient=True, interceptors=tracing)
         kube.store = store = Store(unguarded, LedgerClient(connection, home), home, served)
         SCOPE.set(Scope(settings, kube, gateway, sessions, store))
@@ -124,7 +130,7 @@ async def serve(settings: WorkerSettings) -> None:
                     await running.enter_async_context(worker)
                 HEALTH.ready = True
                 log.info("ready", site=settings.site)
-                await _attend(connection, workers, liveness, sessions, store)
+                await _attend(connection, workers, liveness, sessions, kube)
         finally:
             await asyncio.to_thread(sessions.close)
 
@@ -173,7 +179,7 @@ def _workers(client: Client, site: str, sessions: Sessions, liveness: Liveness) 
 
 
 async def _attend(
-    connection: temporal.Connection, workers: list[Worker], liveness: Liveness, sessions: Sessions, store: Store
+    connection: temporal.Connection, workers: list[Worker], liveness: Liveness, sessions: Sessions, kube: GuardedKube
 ) -> None:
     def hand_over(client: Client) -> None:
         for worker in workers:
@@ -183,7 +189,8 @@ async def _attend(
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(vital(connection.keep_renewed(hand_over)))
         tasks.create_task(vital(liveness.run(connection)))
-        tasks.create_task(vital(store.run()))
+        tasks.create_task(vital(kube.store.run()))
+        tasks.create_task(vital(kube.cache.run()))
         while True:
             await asyncio.sleep(SWEEP_SECONDS)
             sessions.close_unused()

@@ -67,7 +67,7 @@ async def forget_cut_off_play(run: Run, job: BatchJob, *, sparing: Container[str
 
 def waiting_for(member: Member, message: str) -> Waiting:
     """It passes on what the machine itself waits for."""
-    note = member.facts.note if member.facts else None
+    note = member.note
     if note and note.problem:
         return Waiting(note.problem.reason, f"{message} {note.problem.message}", note.problem.remedy)
     return Waiting(Reason.AWAITING_MACHINES, message)

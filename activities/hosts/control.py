@@ -15,6 +15,7 @@ from activities.runtime.definition import Scope
 from temper.api.base import now
 from temper.api.host import Power
 from temper.api.problems import Held, Polling, Reason, Superseded, Transient, Waiting
+from temper.clients.freshness import afresh, require_fresh
 from temper.drivers.bmc import BmcDriver, BootDevice
 from temper.drivers.boot import agent_boot_for
 from temper.rules.hosts.booting import Move, next_move
@@ -26,6 +27,8 @@ from temper.state.work import HostJob, Job
 
 POWER_SECONDS = 30
 SHUTDOWN_POLL_SECONDS = 3
+CONFIRMED_SECONDS = 2
+"""For so long after a fresh read, the cache will do for a command that leaves the power alone."""
 
 T = TypeVar("T")
 
@@ -37,6 +40,7 @@ class Control:
         self._agent_boot = agent_boot_for(bmc, server.scope.gateway)
         self._boot = server.operation.boot
         self._held = server.facts.hold is not None
+        self._confirmed_at: float | None = None
 
     @property
     def power(self) -> Power:
@@ -64,7 +68,7 @@ class Control:
                 await self._record_start(source)
             if store := server.scope.store:
                 await store.note_writes()  # so that a restore of a snapshot from before this boot is noticed
-            await self._command(self._bmc.power_on)
+            await self._command(self._bmc.power_on, powers=True)
         came_on = move == Move.NOTHING or await self._observe(Power.ON, Power.POWERING_ON)
 
         def accepted(facts: HostFacts, operation: Operation) -> None:
@@ -83,7 +87,7 @@ class Control:
         await require_proof(self._server, self.power)
         if self._server.operation.shutdown is None:
             try:
-                if not await self._command(self._bmc.shut_down):
+                if not await self._command(self._bmc.shut_down, powers=True):
                     return
             except Transient:
                 pass  # the request may have arrived, and if not, waiting only delays the power cut
@@ -100,7 +104,7 @@ class Control:
     async def power_off(self) -> None:
         await require_proof(self._server, self.power)
         if self.power != Power.OFF:
-            await self._command(self._bmc.power_off)
+            await self._command(self._bmc.power_off, powers=True)
             if not await self._observe(Power.OFF):
                 raise self._ignored(Power.OFF)
 
@@ -148,8 +152,15 @@ class Control:
         await self._server.update(unless_overtaken)
         self._boot = self._server.operation.boot
 
-    async def _command(self, send: Callable[[], T]) -> T:
-        latest = await self._server.reloaded(even_if_held=self._held)
+    async def _command(self, send: Callable[[], T], *, powers: bool = False) -> T:
+        if powers or self._confirmed_at is None or time.monotonic() - self._confirmed_at > CONFIRMED_SECONDS:
+            with afresh():
+                latest = await self._server.reloaded(even_if_held=self._held)
+            if self._confirmed_at is None and latest.facts != self._server.facts:
+                require_fresh()  # this command was chosen on a stale Record
+            self._confirmed_at = time.monotonic()
+        else:
+            latest = await self._server.reloaded(even_if_held=self._held)
         self._check(latest.operation)
         return await asyncio.to_thread(send)
 
@@ -185,6 +196,7 @@ async def control(server: Server) -> AsyncIterator[Control]:
         raise host_not_ready(host, facts) if traits.needs_machine else Superseded("The BMC must be checked first.")
     async with visit(scope, host, server.record, credentials) as bmc:
         if bmc.uuid != facts.hardware.uuid:
+            require_fresh()
             server.record = await scope.records.update(server.record, distrust)
             # Once the install has begun, a hold would let a deletion leave the machine running. So wait instead.
             problem = wrong_server(host, facts.hardware, bmc.uuid)

@@ -1,65 +1,73 @@
 """Decides what the agent may do to a disk, and waits for it. The gateway carries orders and results."""
 
 from activities.machines.classes import refresh_class_snapshot, require_secrets
-from activities.operations.guard import install_of, owning
-from activities.runtime.definition import Scope, defn
+from activities.operations.guard import ClaimedServer, install_of, owning
+from activities.runtime.definition import Scope, cached, defn
 from temper.api.base import digest, now
+from temper.api.host import Host
+from temper.api.infrastructure import TemperMachine
+from temper.api.machine import MetalMachine
+from temper.api.machine_class import MachineClass
 from temper.api.problems import Expecting, Failed, Reason, Superseded
 from temper.api.reports import AgentReport, Order, OrderAction
+from temper.clients.freshness import afresh, freshness
 from temper.rules.fleet.drift import require_as_planned
 from temper.rules.hosts import disks
 from temper.rules.hosts.booting import needs_agent
 from temper.rules.hosts.data_disks import kept_beside
 from temper.rules.hosts.erasure import at_most
+from temper.rules.machines import progress
 from temper.rules.network.nics import macs_were_corrected, require_nics
 from temper.state.operation import Operation
 from temper.state.record import Erasure, HostFacts, InstallState
 from temper.state.work import Job
 
-_WORDS = {
-    "Write": ("writing the image to", "write"),
-    "Erase": ("erasing", "erase"),
-    "AddBootEntry": ("making a boot entry for", "make a boot entry for"),
-}
+_VERBS = {"Write": "write", "Erase": "erase", "AddBootEntry": "make a boot entry for"}
 
 
 @defn
+@cached
 async def order_write(scope: Scope, job: Job) -> float:
     """Like `order_erase`, it returns the seconds that the order may take beyond the boot's own."""
     async with owning(scope, job) as server:
         if server.install.state != InstallState.WRITING or server.operation.order:
             return extra_seconds(server.operation)
         agent_report(server.operation)
-        network = server.machine_record.spec.network
-        if macs_were_corrected(server.host, server.facts, network):
-            raise Superseded("The Host's MACs have changed since the machine's network was made.")
-        await require_secrets(server)
-        require_as_planned(server.machine.spec.machine_class, server.class_snapshot, server.operation.planned_class)
+        with afresh(Host, MetalMachine, TemperMachine, MachineClass):  # they choose the disks
+            return await _order_write(await server.reloaded() if freshness().cached else server)
 
-        def decide(facts: HostFacts, operation: Operation) -> None:
-            install = install_of(facts)
-            if install.state != InstallState.WRITING or operation.order:
-                return
-            report = agent_report(operation)
-            disk = disks.disk_to_write(server.host, facts, install, report)
-            if (disk.content.state, disk.content.install) == ("Installed", install.id):
-                install.state = InstallState.INSTALLED  # an earlier boot finished, and its result was lost
-                install.sanitizing, facts.kept = False, None
-            else:
-                disks.check_fit(install, disk)
-                require_nics(server.host, server.class_snapshot, network, report)
-                policy = at_most(server.class_snapshot.erase.on_reimage, operation.erase_at_most)
-                targets = disks.write_targets(server.host, facts, install, report, disk, policy)
-                given_up = targets.others if targets.whole else []
-                install.twins = [other.name for other in given_up]
-                install.twin_contents = {other.key: other.content.fingerprint for other in given_up}
-                handed_over = facts.take_over is not None and facts.take_over.data_disks == "Keep"
-                facts.kept = None if handed_over else kept_beside(facts, install, disk)
-                _order(facts, operation, "Write", targets)
-            facts.take_over = facts.leftover = None
 
-        await server.update(decide)
-        return extra_seconds(server.operation)
+async def _order_write(server: ClaimedServer) -> float:
+    network = server.machine_record.spec.network
+    if macs_were_corrected(server.host, server.facts, network):
+        raise Superseded("The Host's MACs have changed since the machine's network was made.")
+    await require_secrets(server)
+    require_as_planned(server.machine.spec.machine_class, server.class_snapshot, server.operation.planned_class)
+
+    def decide(facts: HostFacts, operation: Operation) -> None:
+        install = install_of(facts)
+        if install.state != InstallState.WRITING or operation.order:
+            return
+        report = agent_report(operation)
+        disk = disks.disk_to_write(server.host, facts, install, report)
+        if (disk.content.state, disk.content.install) == ("Installed", install.id):
+            install.state = InstallState.INSTALLED  # an earlier boot finished, and its result was lost
+            install.sanitizing, facts.kept = False, None
+        else:
+            disks.check_fit(install, disk)
+            require_nics(server.host, server.class_snapshot, network, report)
+            policy = at_most(server.class_snapshot.erase.on_reimage, operation.erase_at_most)
+            targets = disks.write_targets(server.host, facts, install, report, disk, policy)
+            given_up = targets.others if targets.whole else []
+            install.twins = [other.name for other in given_up]
+            install.twin_contents = {other.key: other.content.fingerprint for other in given_up}
+            handed_over = facts.take_over is not None and facts.take_over.data_disks == "Keep"
+            facts.kept = None if handed_over else kept_beside(facts, install, disk)
+            _order(facts, operation, "Write", targets)
+        facts.take_over = facts.leftover = None
+
+    await server.update(decide)
+    return extra_seconds(server.operation)
 
 
 @defn
@@ -111,6 +119,7 @@ def extra_seconds(operation: Operation) -> float:
 
 
 @defn
+@cached
 async def await_result(scope: Scope, job: Job) -> bool:
     """False if the agent has started afresh, so that its disks must be judged again."""
     async with owning(scope, job) as server:
@@ -138,15 +147,11 @@ def erasures_by(order: Order, operation: Operation) -> list[Erasure]:
     """Waits for the order's result, and fails if that is an error."""
     result = operation.result
     if result is None:
-        raise Expecting(
-            Reason.AWAITING_DISK,
-            f"The agent is {_WORDS[order.action][0]} {order.disk}.",
-            "If this lasts, look at the server's console.",
-        )
+        raise Expecting.of(progress.awaiting_disk(order))
     if result.error is not None:
         raise Failed(
             Reason.WRITE_FAILED,
-            f"The agent could not {_WORDS[order.action][1]} {order.disk}: {result.error}.",
+            f"The agent could not {_VERBS[order.action]} {order.disk}: {result.error}.",
             "Check the disk and the image." if order.image else "Check the disk.",
         )
 
@@ -159,11 +164,7 @@ def erasures_by(order: Order, operation: Operation) -> list[Erasure]:
 
 def agent_report(operation: Operation) -> AgentReport:
     if operation.agent is None:
-        raise Expecting(
-            Reason.AWAITING_AGENT,
-            "The server is on, and its agent has not reported yet.",
-            "If this lasts, look at its console: it must boot the virtual CD under UEFI, and reach the gateway.",
-        )
+        raise Expecting.of(progress.AWAITING_AGENT)
     return operation.agent
 
 

@@ -11,12 +11,13 @@ from activities.machines.health import leave_off
 from activities.network.addresses import AddressPlan, enter_in_ledger, planned
 from activities.nodes.join_tokens import keep_join_token
 from activities.operations.guard import ClaimedServer, Server
-from activities.runtime.definition import Scope, defn
+from activities.runtime.definition import Scope, cached, defn
 from temper.api.base import now
 from temper.api.host import Power
-from temper.api.machine_class import MachineClassSpec
+from temper.api.machine_class import MachineClass, MachineClassSpec
 from temper.api.problems import Held, Polling, Reason, Superseded, Waiting
 from temper.api.reports import CachedImage
+from temper.clients.freshness import afresh, require_fresh
 from temper.rules.fleet.drift import class_parts, require_as_planned
 from temper.rules.hosts.booting import agent_is_in_doubt, needs_agent
 from temper.rules.hosts.install_ids import new_install_id
@@ -54,6 +55,7 @@ async def check_reinstall(scope: Scope, job: Job) -> None:
 
 
 @defn
+@cached
 async def begin_install(scope: Scope, job: Job) -> bool:
     """Records the install, which authorises its boots. Returns whether the image is still to be written."""
     async with exclusively(scope, job) as server:
@@ -66,9 +68,11 @@ async def begin_install(scope: Scope, job: Job) -> bool:
             async with control(server) as bmc:
                 power = bmc.power
             if power != Power.OFF and not may_power_off_stranger(server.host, server.facts):
+                require_fresh()
                 await server.update(lambda facts, _: setattr(facts, "power", power))
                 raise Held.of(powered_on(server.host, power))
-        class_snapshot, image, plan = await require_all_for_install(server)
+        with afresh(MachineClass):  # it names the image
+            class_snapshot, image, plan = await require_all_for_install(server)
         if plan.network != server.machine_record.spec.network:  # by an edit while the machine waited for its BMC
             raise Superseded("The machine's network has changed since its addresses were leased.")
 
@@ -90,6 +94,7 @@ async def begin_install(scope: Scope, job: Job) -> bool:
 
 
 @defn
+@cached
 async def boot_agent(scope: Scope, job: Job) -> None:
     """Also the cure for a power cut: it starts the server again if it finds it off."""
     async with exclusively(scope, job) as server:
@@ -109,6 +114,7 @@ async def _check_supplies(server: ClaimedServer) -> None:
 
 
 @defn
+@cached
 async def boot_from_disk(scope: Scope, job: Job) -> None:
     async with exclusively(scope, job) as server:
         install = server.install

@@ -11,6 +11,7 @@ from temper.api.base import now
 from temper.api.core import Node
 from temper.api.host import Host, Power
 from temper.api.problems import Held, Polling
+from temper.clients.freshness import require_fresh
 from temper.clients.kubernetes import Kube
 from temper.drivers.ansible.host_keys import bare_keys, scan_host_keys
 from temper.rules.hosts import restores
@@ -23,6 +24,7 @@ async def require_proof(server: Server, power: Power) -> None:
     """Before a power-off, or a boot that leads to a write."""
     if not isinstance(server, ClaimedServer) or not restores.needs_proof(server.facts, server.operation, power):
         return
+    require_fresh()
     if not (await _keys_match(server.facts) or await _node_confirms(server)):
         raise Held.of(restores.unconfirmed(server.host))
     await server.update(lambda facts, _: restores.dispel_doubt(facts))
@@ -58,6 +60,7 @@ async def verify_by_node(
     facts = host_record.spec.model_copy(deep=True)
     if not restores.is_in_doubt(facts) or cluster is None:
         return host_record
+    require_fresh()
     if restores.node_confirms(node, record.spec, facts):
         if too_early := restores.node_may_be_stale(facts, now()):
             raise Polling.of(too_early)

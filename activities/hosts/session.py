@@ -13,6 +13,7 @@ from temper.api.base import digest
 from temper.api.fields import bad_address
 from temper.api.host import Host
 from temper.api.problems import Polling, Reason, Waiting
+from temper.clients.freshness import MayBeStale, afresh, freshness
 from temper.clients.secrets import get_secret, value_of
 from temper.drivers.bmc import Access, BmcDriver, LoginRefused, bmc_for
 from temper.rules.machines.classes import as_text
@@ -88,7 +89,11 @@ async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Crede
         await _connect(scope, bmc, record)
         yield bmc
     except LoginRefused:
-        await scope.records.update(record, remember_refusal)
+        was_cached = freshness().cached
+        with afresh():  # or a lost race would start the step over, and try the login twice
+            if was_cached and (await read_credentials(scope, host)).login_version != credentials.login_version:
+                raise MayBeStale from None  # the refusal of an old login must not hide that of the present one
+            await scope.records.update(record, remember_refusal)
         raise refused from None
     finally:
         bmc.close()
@@ -99,5 +104,6 @@ async def _connect(scope: Scope, bmc: BmcDriver, record: HostRecord) -> None:
         await asyncio.to_thread(bmc.connect)
     except Polling as error:
         if error.problem.reason in (Reason.BMC_UNREACHABLE, Reason.ADDRESS_DENIED):
-            await scope.records.update(record, distrust)  # so that only the Host's workflow reports and retries
+            with afresh():
+                await scope.records.update(record, distrust)  # so that only the Host's workflow reports and retries
         raise

@@ -7,6 +7,7 @@ from activities.operations.guard import Server
 from activities.runtime.definition import Scope
 from temper.api.base import now
 from temper.api.problems import Polling, Problem
+from temper.clients.freshness import afresh
 from temper.clients.kubernetes import KubeError
 from temper.rules.hosts.site_limits import admit_install, admit_power_on, is_installing, renew_power_on
 from temper.state.record import HostRecord, Permit, SiteFacts, SiteRecord
@@ -49,14 +50,16 @@ def _permit(server: Server) -> Permit:
 
 async def _site_record(server: Server) -> SiteRecord:
     records, home, site = server.scope.records, server.scope.settings.own_namespace, server.job.site
-    found = await records.get(SiteRecord, home, site)
+    with afresh():  # a permit that is held already is not written again, so no compare-and-swap would confirm it
+        found = await records.get(SiteRecord, home, site)
     return found or await records.create(SiteRecord, home, SiteFacts(name=site, id=str(uuid4())))
 
 
 async def _write(server: Server, record: SiteRecord, ask: Callable[[SiteFacts], Problem | None]) -> None:
     """A refusal is written too, since it may keep the asker a place."""
     answers: list[Problem | None] = []
-    await server.scope.records.update(record, lambda latest: answers.append(ask(latest.spec)))
+    with afresh():
+        await server.scope.records.update(record, lambda latest: answers.append(ask(latest.spec)))
     if refusal := answers[-1]:
         raise Polling.of(refusal)
 
@@ -66,9 +69,10 @@ async def _those_over(scope: Scope, permits: list[Permit]) -> list[Permit]:
     for namespace in {permit.namespace for permit in permits}:
         there = [permit for permit in permits if permit.namespace == namespace]
         try:
-            recent = {record.spec.name: record.spec for record in await scope.recent(HostRecord, namespace)}
+            recent = {record.spec.name: record.spec for record in await scope.kube.recent(HostRecord, namespace)}
             for permit in (held for held in there if not is_installing(held, recent.get(held.host), now())):
-                latest = await scope.records.get(HostRecord, namespace, permit.host)
+                with afresh():
+                    latest = await scope.records.get(HostRecord, namespace, permit.host)
                 over += [] if is_installing(permit, latest.spec if latest else None, now()) else [permit]
         except KubeError as error:
             if error.status != 403:

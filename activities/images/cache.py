@@ -1,7 +1,7 @@
 """Has a site's gateway fetch and verify an image."""
 
 from activities.operations.guard import ClaimedServer
-from activities.runtime.definition import Scope, defn
+from activities.runtime.definition import Scope, cached, defn
 from temper.api.base import digest
 from temper.api.machine_class import Image, MachineClass
 from temper.api.problems import Polling, Problem, Reason, Transient
@@ -12,6 +12,7 @@ from temper.state.work import ImageCheck, SiteImage
 
 
 @defn
+@cached
 async def cache_image(scope: Scope, check: ImageCheck) -> SiteImage:
     """Reads the class itself, because a URL's query may hold a secret and must stay out of workflow history."""
     site, ref = scope.settings.site, check.ref

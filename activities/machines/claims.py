@@ -6,25 +6,29 @@ from uuid import uuid4
 
 from activities.machines.classes import usable_class
 from activities.operations.guard import load_task
-from activities.runtime.definition import Scope, defn
+from activities.runtime.definition import Scope, cached, defn
 from temper.api.base import now
 from temper.api.fields import seconds
 from temper.api.host import Host
 from temper.api.machine import MetalMachine
-from temper.api.machine_class import MachineClassSpec
+from temper.api.machine_class import MachineClass, MachineClassSpec
 from temper.api.problems import Reason, Superseded, Waiting
+from temper.clients.cache import Listing
+from temper.clients.freshness import afresh, require_fresh
 from temper.clients.kubernetes import Conflict
+from temper.clients.machines import of_both_kinds
 from temper.rules.hosts.booting import is_ours
 from temper.rules.hosts.choice import Candidate, Demand, choose_host, is_offered_to
 from temper.rules.hosts.data_disks import owner_of
 from temper.rules.hosts.identity import holds_claim, own_facts
 from temper.rules.hosts.install_ids import new_install_id
-from temper.state.operation import Operation
+from temper.state.operation import Note, Operation
 from temper.state.record import Claim, HostFacts, HostRecord, Install, InstallState, MachineFacts, MachineRecord
-from temper.state.work import Job, Task
+from temper.state.work import Job, Step, Task
 
 
 @defn
+@cached
 async def await_class(scope: Scope, task: Task) -> None:
     machine, record = await load_task(scope, task)
     if not record.spec.bound:  # an install that has begun goes on whatever becomes of its class
@@ -32,6 +36,7 @@ async def await_class(scope: Scope, task: Task) -> None:
 
 
 @defn
+@cached
 async def claim_server(scope: Scope, task: Task) -> Job:
     """Finds the claim that an earlier attempt made, or makes one."""
     machine, record = await load_task(scope, task)
@@ -71,23 +76,21 @@ def job_for(task: Task, record: MachineRecord, site: str, host: HostFacts) -> Jo
 
 
 async def _claim(scope: Scope, machine: MetalMachine, record: MachineRecord) -> tuple[MachineRecord, HostRecord]:
-    class_snapshot, verdict = await usable_class(scope, machine)
+    with afresh(MachineClass):  # it may have been edited just before the machine was created
+        class_snapshot, verdict = await usable_class(scope, machine)
     demand = Demand(machine, class_snapshot, frozenset(verdict.images))
-
-    async def in_turn() -> tuple[MachineRecord, HostRecord]:
-        async with scope.locks[f"claims in {machine.namespace}"]:
-            return await _claim_best(scope, demand, record)
-
-    return await scope.list_cache.decide(machine.namespace, in_turn)
+    async with scope.locks[f"claims in {machine.namespace}"]:
+        return await _claim_best(scope, demand, record)
 
 
 async def _claim_best(scope: Scope, demand: Demand, record: MachineRecord) -> tuple[MachineRecord, HostRecord]:
     machine = demand.machine
     chosen = await _best_host(scope, demand, record.spec)
-    host, claimed = await asyncio.gather(
-        scope.kube.get(Host, machine.namespace, chosen.host.name),
-        scope.records.get(HostRecord, machine.namespace, chosen.host.name),
-    )
+    with afresh(Host):  # the claim's compare-and-swap confirms only the Record
+        host, claimed = await asyncio.gather(
+            scope.kube.get(Host, machine.namespace, chosen.host.name),
+            scope.records.get(HostRecord, machine.namespace, chosen.host.name),
+        )
     if claimed and holds_claim(record.spec, claimed.spec):  # by an earlier attempt, after this one first looked
         return await _choose(scope, record, claimed.spec.name, demand.class_snapshot), claimed
     if host is None or claimed is None or not chosen.is_still(Candidate(host, claimed.spec)):
@@ -100,15 +103,18 @@ async def _claim_best(scope: Scope, demand: Demand, record: MachineRecord) -> tu
     )
     claimed.spec.epoch += 1
     claimed.spec.operation = Operation(type="Provision", id=str(uuid4()), since=now())
+    claimed.spec.operation.note = Note(step=Step.CHECK_SERVER, since=now())
     return record, await scope.kube.replace(claimed)
 
 
 async def _best_host(scope: Scope, demand: Demand, facts: MachineFacts) -> Candidate:
     machine, namespace = demand.machine, demand.machine.namespace
-    if any(is_offered_to(machine, host_record.spec) for host_record in await scope.recent(HostRecord, namespace)):
-        await scope.list_cache.renew(namespace)  # were its Host overlooked, the machine would install on another
+    listing: Listing = scope.kube.recent
+    if any(is_offered_to(machine, host_record.spec) for host_record in await listing(HostRecord, namespace)):
+        require_fresh()  # were its Host overlooked, the machine would install on another
+        listing = scope.kube.list_of
     hosts, host_records, machines = await asyncio.gather(
-        scope.recent(Host, namespace), scope.recent(HostRecord, namespace), scope.recent_machines(namespace)
+        listing(Host, namespace), listing(HostRecord, namespace), of_both_kinds(lambda model: listing(model, namespace))
     )
     found = {host_record.spec.name: host_record.spec for host_record in host_records}
     pool = [Candidate(host, own_facts(host, found.get(host.name))) for host in hosts]

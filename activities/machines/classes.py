@@ -7,7 +7,7 @@ from uuid import uuid4
 from activities.cluster_api.owners import require_owners
 from activities.nodes.clusters import workload_cluster
 from activities.operations.guard import ClaimedServer
-from activities.runtime.definition import Scope, defn
+from activities.runtime.definition import Scope, cached, defn
 from activities.runtime.marks import stop_if_paused
 from temper.api.base import digest
 from temper.api.core import Secret
@@ -17,6 +17,7 @@ from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass, MachineClassSpec
 from temper.api.problems import Polling, Problem, Reason, Superseded, Waiting
 from temper.clients.erasure import on_release
+from temper.clients.freshness import afresh, require_fresh
 from temper.clients.secrets import read_value
 from temper.rules.cluster_api.machines import class_snapshot_for
 from temper.rules.images import pins
@@ -29,10 +30,13 @@ from temper.state.work import ClassCheck, Ref
 
 
 @defn
+@cached
 async def check_class(scope: Scope, ref: Ref) -> ClassCheck | None:
     """All that can be checked from here, and the sites that must be asked about the image."""
-    machine_class, record = await _load(scope, ref.namespace, ref.name)
+    with afresh(ClassRecord):  # the new verdict keeps the last one's pin
+        machine_class, record = await _load(scope, ref.namespace, ref.name)
     if machine_class is None:
+        require_fresh()
         if record:
             await scope.kube.delete(record)  # nothing in it needs keeping: machines have their own copy
         return None

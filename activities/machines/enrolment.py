@@ -10,7 +10,7 @@ from activities.machines.classes import refresh_class_snapshot
 from activities.network.addresses import leave_leases
 from activities.nodes.membership import has_joined
 from activities.operations.transitions import grant
-from activities.runtime.definition import Scope, defn
+from activities.runtime.definition import Scope, cached, defn
 from activities.runtime.marks import acknowledge, let_go, mark, stop_if_paused, take, wait_for_pause_of
 from temper.api.base import REQUEST, now
 from temper.api.cluster_api import owner_name
@@ -18,6 +18,7 @@ from temper.api.fields import is_ip
 from temper.api.host import Host
 from temper.api.machine import Address, MachineRequest, MetalMachine, Phase
 from temper.api.problems import Failed, Superseded
+from temper.clients.freshness import require_fresh
 from temper.clients.machines import kind_of, read_machine
 from temper.rules.hosts.choice import is_offered_to
 from temper.rules.hosts.identity import holds_claim, own_facts, provider_id
@@ -29,10 +30,13 @@ from temper.state.work import Ask, Ref, Task
 
 
 @defn
+@cached
 async def prepare_operation(scope: Scope, ref: Ref) -> Task | None:
     """Gives the machine its Record, and returns the operation that it needs, if any."""
     namespace, name = ref.namespace, ref.name
     machine, record = await read_machine(scope.kube, namespace, name, ref.kind)
+    if not _is_plain(machine, record):
+        require_fresh()
     if machine:
         await pass_on_pause(scope, machine, record)
     if machine is None:
@@ -68,10 +72,7 @@ async def prepare_operation(scope: Scope, ref: Ref) -> Task | None:
         facts.orphaned_by = orphaning
         facts.configuring = False  # this workflow's own plays do not run beside this activity
         facts.reservation = None if facts.reservation == void else facts.reservation
-        if given := machine.spec.pre_provisioned:
-            facts.addresses = [
-                Address(type="InternalIP" if is_ip(given.address) else "Hostname", address=given.address)
-            ]
+        facts.addresses = _given_addresses(machine) or facts.addresses
 
     record = await scope.records.update(await refresh_class_snapshot(scope, machine, record), note_spec)
     facts = record.spec
@@ -91,6 +92,8 @@ async def prepare_operation(scope: Scope, ref: Ref) -> Task | None:
     await shield(scope, machine, operation)
     if due is None:
         return None
+    if record.spec.host:
+        require_fresh()  # the cache may yet show an operation that a child of this workflow has just ended
     if held_up_by:  # what the Host calls for may replace this operation
         wait_for_pause_of(held_up_by)
     task = Task(type=due, kind=facts.kind, namespace=namespace, name=name, id=facts.id)
@@ -99,11 +102,21 @@ async def prepare_operation(scope: Scope, ref: Ref) -> Task | None:
     return task
 
 
+def _is_plain(machine: MetalMachine | None, record: MachineRecord | None) -> bool:
+    """Whether it is new, or has its own Record, and nothing is asked of it. The cache will do for those."""
+    if machine is None or machine.deleting or machine.paused or REQUEST in machine.metadata.annotations:
+        return False
+    if record is None:
+        return machine.id is None
+    return machine.id == record.spec.id and record.spec.reservation is None
+
+
 async def _follow_host(scope: Scope, record: MachineRecord, host_record: HostRecord) -> tuple[HostRecord, Host | None]:
     """Also returns the Host, if its pause keeps it from being followed."""
     host = await scope.kube.get(Host, record.namespace, host_record.spec.name)
     if host is None or (facts := _called_for(host, host_record.spec, record.spec)) is None:
         return host_record, None
+    require_fresh()
     if host.paused:
         return host_record, host
     return await scope.kube.replace(host_record.model_copy(update={"spec": facts})), None
@@ -178,6 +191,11 @@ def _refuse(facts: HostFacts, refusal: Refusal) -> None:
         facts.claim.refusal = refusal
 
 
+def _given_addresses(machine: MetalMachine) -> list[Address]:
+    given = machine.spec.pre_provisioned
+    return [Address(type="InternalIP" if is_ip(given.address) else "Hostname", address=given.address)] if given else []
+
+
 def _new_facts(machine: MetalMachine) -> MachineFacts:
     id_ = machine.id or str(uuid4())
     return MachineFacts(
@@ -185,6 +203,9 @@ def _new_facts(machine: MetalMachine) -> MachineFacts:
         name=machine.name,
         id=id_,
         provider_id=provider_id(machine.namespace, id_),
+        generation=machine.metadata.generation,
+        node_set=machine.node_set,
+        addresses=_given_addresses(machine),
         machine_class=machine.spec.machine_class,
         named_host=machine.spec.host,
         fresh=machine.id is None and None not in (machine.spec.pre_provisioned, machine.node_set),

@@ -7,13 +7,14 @@ from activities.machines.claims import claimed_record
 from activities.nodes.clusters import workload_cluster
 from activities.nodes.membership import change_node, keep_template, machine_node
 from activities.operations.guard import ClaimedServer
-from activities.runtime.definition import Scope, defn
+from activities.runtime.definition import Scope, cached, defn
 from activities.runtime.marks import stop_if_paused
 from temper.api.base import now
 from temper.api.core import Node
 from temper.api.host import Host, Power
 from temper.api.machine import MetalMachine
 from temper.api.problems import Blocked, Problem, Reason, Superseded
+from temper.clients.freshness import require_fresh
 from temper.clients.machines import read_machine
 from temper.rules.hosts import power
 from temper.rules.hosts.identity import own_facts
@@ -26,6 +27,7 @@ from temper.state.work import Checkup, Ref
 
 
 @defn
+@cached
 async def check_up(scope: Scope, ref: Ref) -> Checkup:
     machine, record = await read_machine(scope.kube, ref.namespace, ref.name, ref.kind)
     if machine is None or record is None or not own_facts(machine, record.spec) or machine.deleting:
@@ -35,12 +37,16 @@ async def check_up(scope: Scope, ref: Ref) -> Checkup:
         await claimed_record(scope, record),
         record.spec.fresh or record.spec.budget is not None,
     )
+    if needs_follow_up or host_record is None or host_record.spec.operation:
+        require_fresh()
     if host_record is None or host_record.spec.operation or host_record.spec.install is None:
         return Checkup(needs_follow_up=needs_follow_up)
     try:
         async with machine_node(scope, record, host_record.spec) as (cluster, node):
             host_record = await verify_by_node(scope, record, host_record, cluster, node)
             found = health.ailments(record.spec, host_record.spec, node)
+            if found or (node and marks.uncordon(node)):
+                require_fresh()  # the cache will do only to find that all is well
             checkup = await _judge(scope, machine, record, host_record, found)
             hold = host_record.spec.hold
             if not found and not (hold and hold.problem.reason == Reason.INSTALL_UNCONFIRMED):  # it may be another's
@@ -50,6 +56,7 @@ async def check_up(scope: Scope, ref: Ref) -> Checkup:
                 await keep_template(cluster, node, machine, record.spec)
             return checkup
     except Blocked:
+        require_fresh()
         await scope.records.update(host_record, _stop_clocks)
         raise
 

@@ -2,10 +2,11 @@
 
 from activities.nodes.join_tokens import revoke_join_token
 from activities.operations.guard import install_of, owning
-from activities.runtime.definition import Scope, defn
+from activities.runtime.definition import Scope, cached, defn
 from temper.api.base import now
 from temper.api.machine import Address
-from temper.api.problems import Expecting, Reason
+from temper.api.problems import Expecting
+from temper.rules.machines.progress import AWAITING_FIRST_BOOT
 from temper.rules.operations import transitions
 from temper.state.operation import Operation
 from temper.state.record import HostFacts, InstallState, MachineRecord
@@ -13,17 +14,14 @@ from temper.state.work import Job
 
 
 @defn
+@cached
 async def await_first_boot(scope: Scope, job: Job) -> None:
     async with owning(scope, job) as server:
         if server.install.adopted:
             return
         call = server.install.first_boot
         if call is None:
-            raise Expecting(
-                Reason.AWAITING_FIRST_BOOT,
-                "The server is starting from disk, and has not made its first-boot call yet.",
-                "If this lasts, look at its console: the image must run cloud-init, and reach the gateway.",
-            )
+            raise Expecting.of(AWAITING_FIRST_BOOT)
 
         def remember(record: MachineRecord) -> None:
             known = dict.fromkeys([*record.spec.leased, *map(str, call.addresses)])
@@ -34,6 +32,7 @@ async def await_first_boot(scope: Scope, job: Job) -> None:
 
 
 @defn
+@cached
 async def mark_running(scope: Scope, job: Job) -> None:
     """Ends the operation, and with it every token of this install."""
 

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from activities.machines.classes import usable_class
 from activities.network.address_pools import pooled_addresses, release_claims
 from activities.operations.guard import ClaimedServer, owning
-from activities.runtime.definition import Scope, defn
+from activities.runtime.definition import Scope, cached, defn
 from temper.api.base import Json, Metadata
 from temper.api.machine import Address
 from temper.api.machine_class import MachineClassSpec
 from temper.api.problems import Superseded
 from temper.api.subnet import AddressLease, AddressLeaseSpec, LeaseState, Subnet
+from temper.clients.cache import Listing
+from temper.clients.freshness import afresh, require_fresh
 from temper.clients.kubernetes import Conflict
+from temper.clients.machines import of_both_kinds
 from temper.rules.cluster_api.machines import pools_of, without_pools
 from temper.rules.network.addresses import AddressBook, Assignment, assign, may_release, present_addresses
 from temper.rules.network.network_config import network_config
@@ -34,6 +37,7 @@ class AddressPlan:
 
 
 @defn
+@cached
 async def lease_addresses(scope: Scope, job: Job) -> None:
     """Creates the leases as Reserved, records the addresses in the machine's Record, and then binds the leases.
 
@@ -45,7 +49,7 @@ async def lease_addresses(scope: Scope, job: Job) -> None:
             return  # from then on the machine keeps what it has
         class_snapshot, _ = await usable_class(scope, server.machine)
         record = server.machine_record
-        plan, leases = await scope.list_cache.decide(job.namespace, lambda: _reserve_under_lock(server, class_snapshot))
+        plan, leases = await _reserve_under_lock(server, class_snapshot)
         facts = record.spec.model_copy(update={"network": plan.network})
         facts.leased = plan.addresses
         facts.addresses = [Address(type="InternalIP", address=address) for address in facts.leased]
@@ -61,7 +65,7 @@ async def _reserve_under_lock(
 ) -> tuple[AddressPlan, list[AddressLease]]:
     scope, job = server.scope, server.job
     async with scope.locks[f"leases in {job.namespace}"]:
-        plan, pooled = await _plan(server, class_snapshot), {pool.network for pool in pools_of(server.machine)}
+        plan, pooled = await planned(server, class_snapshot), {pool.network for pool in pools_of(server.machine)}
         own = {lease.name: lease for lease in plan.own_leases}
         return plan, [
             own.get(AddressLease.name_for(str(assignment.address))) or await _reserve(scope, job, assignment)
@@ -72,10 +76,10 @@ async def _reserve_under_lock(
 
 async def lease_present_addresses(server: ClaimedServer, seen: list[str]) -> None:
     """Leases the addresses that an adopted server already has. They are in use, so the leases start as Bound."""
+    require_fresh()
     scope, job = server.scope, server.job
     async with scope.locks[f"leases in {job.namespace}"]:
-        await scope.list_cache.renew(job.namespace)
-        book = await _address_book(scope, job.namespace)
+        book = await _address_book(scope, job.namespace, scope.kube.list_of)
         leases = {lease.name: lease for lease in book.leases}
         for assignment in present_addresses(book, server.machine, job.id, server.host, seen):
             lease = _lease(job, assignment, LeaseState.BOUND)
@@ -109,12 +113,9 @@ async def enter_in_ledger(server: ClaimedServer) -> None:
 
 async def planned(server: ClaimedServer, class_snapshot: MachineClassSpec) -> AddressPlan:
     """The machine's addresses and network configuration. Waits if it cannot have its addresses."""
-    return await server.scope.list_cache.decide(server.job.namespace, lambda: _plan(server, class_snapshot))
-
-
-async def _plan(server: ClaimedServer, class_snapshot: MachineClassSpec) -> AddressPlan:
-    concerned = class_snapshot.networks or server.machine_record.spec.leased
-    book = await _address_book(server.scope, server.job.namespace) if concerned else AddressBook([], {}, [], [], [])
+    book = AddressBook([], {}, [], [], [])
+    if class_snapshot.networks or server.machine_record.spec.leased:
+        book = await _address_book(server.scope, server.job.namespace, server.scope.kube.recent)
     assignments = assign(
         book, server.machine, server.job.id, server.host, without_pools(server.machine, class_snapshot)
     )
@@ -142,23 +143,28 @@ async def _reserve(scope: Scope, job: Job, assignment: Assignment) -> AddressLea
     try:
         lease = await scope.kube.create(lease)
     except Conflict:
-        await scope.kube.get(AddressLease, job.namespace, lease.name)  # so that the next try's list has it
+        with afresh():
+            await scope.kube.get(AddressLease, job.namespace, lease.name)  # so that the next try's list has it
         raise
     # A Subnet counts its leases after it is marked for deletion. So either it sees this one, or this sees the mark.
-    latest = await scope.kube.get(Subnet, job.namespace, subnet.name)
+    with afresh():
+        latest = await scope.kube.get(Subnet, job.namespace, subnet.name)
     if latest is None or latest.deleting:
         await scope.kube.delete(lease)
         raise Superseded(f"Subnet {subnet.name} is being deleted.")
+    if latest.spec != subnet.spec:
+        await scope.kube.delete(lease)
+        raise Superseded(f"Subnet {subnet.name} has just been edited.")
     return lease
 
 
-async def _address_book(scope: Scope, namespace: str) -> AddressBook:
+async def _address_book(scope: Scope, namespace: str, listing: Listing) -> AddressBook:
     subnets, subnet_records, leases, machines, machine_records = await asyncio.gather(
         scope.kube.list_all(Subnet, namespace),
-        scope.recent(SubnetRecord, namespace),
-        scope.recent(AddressLease, namespace),
-        scope.recent_machines(namespace),
-        scope.recent(MachineRecord, namespace),
+        listing(SubnetRecord, namespace),
+        listing(AddressLease, namespace),
+        of_both_kinds(lambda model: listing(model, namespace)),
+        listing(MachineRecord, namespace),
     )
     subnet_facts = {record.spec.name: record.spec for record in subnet_records}
     return AddressBook(subnets, subnet_facts, leases, machines, [record.spec for record in machine_records])

@@ -10,7 +10,7 @@ from activities.network.addresses import lease_present_addresses, leave_leases
 from activities.nodes.clusters import unless_cluster_is_gone, unless_out_of_reach, workload_cluster
 from activities.nodes.join_tokens import revoke_join_token
 from activities.operations.guard import ClaimedServer, load_server, owning
-from activities.runtime.definition import Scope, defn
+from activities.runtime.definition import Scope, cached, defn
 from temper.api.base import Json
 from temper.api.core import Node
 from temper.api.fields import is_ip
@@ -110,6 +110,7 @@ async def keep_template(cluster: Kube | None, node: Node | None, machine: MetalM
 
 
 @defn
+@cached
 async def await_node(scope: Scope, job: Job) -> None:
     async with owning(scope, job) as server:
         cloud_init.require_no_error(server.install)  # it may be why there is no Node, or no cluster

@@ -1,4 +1,4 @@
-"""The checks that every step of an operation makes afresh.
+"""The checks that every step of an operation makes anew.
 
 A replayed result may be stale, and an attempt that timed out may still be running. So no step trusts
 what its workflow tells it, beyond which machine and which epoch it acts for.
@@ -15,6 +15,7 @@ from temper.api.host import Host
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClassSpec
 from temper.api.problems import Held, Problem, Reason, Superseded, Waiting
+from temper.clients.freshness import require_fresh
 from temper.clients.machines import read_machine
 from temper.rules.hosts.booting import is_ours
 from temper.rules.hosts.disks import CURED_BY_EDIT
@@ -22,6 +23,7 @@ from temper.rules.hosts.identity import cancelling_command, own_facts
 from temper.rules.hosts.registration import new_request
 from temper.rules.hosts.restores import is_in_doubt
 from temper.rules.machines.lifecycle import abandonment, restraint
+from temper.rules.machines.progress import note_next_step
 from temper.rules.operations.on_hosts import is_void
 from temper.rules.operations.transitions import CANCELLED, is_cancelled, withdrawal
 from temper.state.operation import Operation
@@ -67,11 +69,17 @@ class Server:
 
     async def update(self, change: Callable[[HostFacts, Operation], None]) -> None:
         """Changes the Host's Record, as long as this operation still holds it."""
-        self.record = await self.scope.records.update(
-            self.record, lambda record: change(record.spec, operation_of(self.job, record.spec))
-        )
+
+        def write(record: HostRecord) -> None:
+            before = record.spec.model_copy(deep=True)
+            change(record.spec, operation_of(self.job, record.spec))
+            if record.spec != before:
+                note_next_step(record.spec, now())
+
+        self.record = await self.scope.records.update(self.record, write)
 
     async def hold(self, problem: Problem) -> None:
+        require_fresh()
         generation = self.host.metadata.generation if problem.reason in CURED_BY_EDIT else None
 
         def put_on_hold(facts: HostFacts, _: Operation) -> None:

@@ -5,7 +5,7 @@ from typing import TypeVar
 from activities.hosts.ownership import claimant_exists
 from activities.machines.claims import claimed_record
 from activities.machines.enrolment import require_host_followed
-from activities.runtime.definition import Scope, defn
+from activities.runtime.definition import Scope, cached, defn
 from activities.runtime.progress import record_of
 from temper.api.base import Status, Wait, now
 from temper.api.host import Host
@@ -25,6 +25,7 @@ R = TypeVar("R", bound=Record)
 
 
 @defn
+@cached
 async def mark_converged(scope: Scope, trigger: Trigger) -> Wait | None:
     """Returns what the object is left waiting for, for the Temporal UI. The watcher may not have written it yet."""
     if (record := await record_of(scope, trigger.ref)) is None:

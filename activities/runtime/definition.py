@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import functools
 import json
 import traceback
 from collections import defaultdict
@@ -15,25 +16,23 @@ from structlog.contextvars import bound_contextvars
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from temper.api.base import Object
-from temper.api.machine import MetalMachine
-from temper.api.problems import Blocked, Polling, Problem, Reason, Transient
+from temper.api.problems import Blocked, Failed, Held, Polling, Problem, Reason, Superseded, Transient, Waiting
+from temper.clients.cache import CachedKube
+from temper.clients.freshness import cached_first, freshness, having_seen
 from temper.clients.gateway import Gateway
-from temper.clients.kubernetes import Conflict, Kube, KubeError, Unreadable
-from temper.clients.list_cache import ListCache
-from temper.clients.machines import of_both_kinds
+from temper.clients.kubernetes import Conflict, KubeError, Unreadable
 from temper.clients.records import Records
 from temper.clients.store import Store
 from temper.drivers.bmc import Sessions
 from temper.runtime.logs import subject_of
 from temper.runtime.settings import WorkerSettings
+from temper.state.versions import Versions
 from temper.state.work import Outcome
 
 log = structlog.get_logger()
 
 A = TypeVar("A")
 R = TypeVar("R")
-T = TypeVar("T", bound=Object)
 A_contra = TypeVar("A_contra", contravariant=True)
 
 HEARTBEAT_SECONDS = 2
@@ -41,7 +40,7 @@ RACES = 5
 
 
 class Activity(Protocol[A_contra, R]):
-    def __call__(self, argument: A_contra, /) -> Awaitable[Outcome[R]]: ...
+    def __call__(self, argument: A_contra, seen: Versions | None = None, /) -> Awaitable[Outcome[R]]: ...
 
 
 @dataclass(frozen=True)
@@ -49,11 +48,10 @@ class Scope:
     """What one run of an activity works with."""
 
     settings: WorkerSettings
-    kube: Kube
+    kube: CachedKube
     gateway: Gateway
     bmc_sessions: Sessions = field(default_factory=Sessions)
     store: Store | None = None
-    list_cache: ListCache = field(default_factory=ListCache)
     locks: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
     """Shared by the whole process. They spare others needless races; no promise rests on them."""
     secrets: set[str] = field(default_factory=set)
@@ -61,12 +59,6 @@ class Scope:
     @property
     def records(self) -> Records:
         return Records(self.kube)
-
-    async def recent(self, model: type[T], namespace: str) -> list[T]:
-        return await self.list_cache.list_all(self.kube, model, namespace)
-
-    async def recent_machines(self, namespace: str) -> list[MetalMachine]:
-        return await of_both_kinds(lambda model: self.recent(model, namespace))
 
     def conceal(self, secret: bytes) -> None:
         """Notes a secret that is about to be shown to a system that may quote it back."""
@@ -90,24 +82,37 @@ def defn(body: Callable[[Scope, A], Awaitable[R]]) -> Activity[A, R]:
     like a fault in the Temporal UI.
     """
 
-    async def run(argument: A) -> Outcome[R]:
-        scope = replace(SCOPE.get(), secrets=set())
+    async def run(argument: A, seen: Versions | None = None) -> Outcome[R]:
+        scope, seen = replace(SCOPE.get(), secrets=set()), dict(seen or {})
+        subject = subject_of(argument)
         heartbeat = asyncio.create_task(_keep_beating())
         try:
-            with bound_contextvars(workflow=activity.info().workflow_id, activity=name, **subject_of(argument)):
-                return Outcome(value=await _translated(scope, lambda: body(scope, argument)))
+            with bound_contextvars(workflow=activity.info().workflow_id, activity=name, **subject), having_seen(seen):
+                return Outcome(value=await _translated(scope, lambda: body(scope, argument)), seen=seen)
         except Transient as error:
             benign = ApplicationErrorCategory.BENIGN
             raise ApplicationError(str(error), error.problem, type=error.problem.reason, category=benign) from None
         except Blocked as error:
-            return Outcome(stop=error.stop, problem=error.problem)
+            return Outcome(stop=error.stop, problem=error.problem, seen=seen)
         finally:
             heartbeat.cancel()
 
     name = run.__name__ = body.__name__
     _, argument_type, result_type = get_type_hints(body).values()
-    run.__annotations__ = {"argument": argument_type, "return": Outcome.__class_getitem__(result_type)}
+    run.__annotations__ |= {"argument": argument_type, "return": Outcome.__class_getitem__(result_type)}
     return activity.defn(run)
+
+
+def cached(body: Callable[[Scope, A], Awaitable[R]]) -> Callable[[Scope, A], Awaitable[R]]:
+    """Lets a step read from the cache. It is run again on fresh reads before it gives up, or waits for a signal."""
+
+    @functools.wraps(body)
+    async def run(scope: Scope, argument: A) -> R:
+        if not freshness().seen:  # nothing says how far the cache must have come
+            return await body(scope, argument)
+        return await cached_first(lambda: body(scope, argument), Waiting, Held, Failed, Superseded)
+
+    return run
 
 
 async def _keep_beating() -> None:

@@ -1,25 +1,35 @@
 """The progress note, from which status is computed."""
 
+from activities.machines.claims import claimed_record
 from activities.operations.guard import load_task
-from activities.runtime.definition import Scope, defn
+from activities.runtime.definition import Scope, cached, defn
 from temper.api.base import now
 from temper.api.problems import Reason, Superseded
+from temper.clients.freshness import require_fresh
+from temper.rules.machines.progress import says
 from temper.state.fleet_record import RolloutFacts
 from temper.state.kinds import RECORD_OF
-from temper.state.record import Note, Record
+from temper.state.operation import Note
+from temper.state.record import Record
 from temper.state.work import Progress, Ref
 
 
 @defn
+@cached
 async def note_progress(scope: Scope, progress: Progress) -> None:
     await note_on(scope, progress)
 
 
 async def note_on(scope: Scope, progress: Progress) -> None:
     record: Record | None
+    is_told = False
     if progress.task:
         _, record = await load_task(scope, progress.task)
+        server = await claimed_record(scope, record) if progress.task.traits.installs else None
+        operation = server.spec.operation if server else None
+        is_told = operation is not None and says(operation.note, progress.step, progress.problem)
     else:
+        require_fresh()  # this workflow has not heard of what its children wrote there
         record = await record_of(scope, progress.ref)
     if record is None:
         raise Superseded("There is no Record to write to.")
@@ -30,7 +40,7 @@ async def note_on(scope: Scope, progress: Progress) -> None:
             facts.notes[progress.rollout.branch] = _continued(facts.notes.get(progress.rollout.branch), note)
             facts.note = None
         else:
-            facts.note = _continued(facts.note, note)
+            facts.note = None if is_told else _continued(facts.note, note)
         facts.handled = None
         facts.generation = progress.generation or facts.generation
 

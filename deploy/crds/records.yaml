@@ -31,6 +31,10 @@ spec:
       type: string
       jsonPath: .spec.note.step
       priority: 0
+    - name: Install
+      type: string
+      jsonPath: .spec.operation.note.step
+      priority: 0
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp

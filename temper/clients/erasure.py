@@ -5,6 +5,7 @@ from datetime import datetime
 from temper.api.infrastructure import TemperMachine
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import ErasePolicy, MachineClass
+from temper.clients.freshness import require_fresh
 from temper.clients.kubernetes import Kube
 from temper.clients.machines import get_machine
 from temper.rules.hosts.erasure import at_most, may_be_edited_since
@@ -14,6 +15,7 @@ async def on_release(kube: Kube, machine: MetalMachine, known: ErasePolicy, now_
     """`known` is the policy in the machine's Record, and `now_said` that of its class, which has just been read."""
     if at_most(now_said, known) != now_said:
         # The class now erases more. The machine is read again, to see a deletion that came before that edit.
+        require_fresh()
         machine = await get_machine(kube, machine.KIND.name, machine.namespace, machine.name) or machine
         deleted = _deleted_at(machine)
         if deleted and machine.confirmed_erase is None and await is_edited_since(kube, machine, deleted):

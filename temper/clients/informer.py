@@ -1,17 +1,22 @@
 """Lists one kind and follows its changes, through any outage."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Collection
 
 import structlog
 
 from temper.api.base import Json, Kind
-from temper.clients.kubernetes import Kube, KubeError
+from temper.api.problems import Blocked
+from temper.clients.kubernetes import TIMEOUT, WATCH_SECONDS, Kube, KubeError, Unreadable, version_of
 
 log = structlog.get_logger()
 
+SHORTEST_PAUSE = 0.25
 MAX_PAUSE = 4.0
 ABSENT_SECONDS = 5
+ON_TIME = 3
+"""The seconds by which a watch may miss the end that was asked for."""
 
 Key = tuple[str, str]
 
@@ -28,56 +33,76 @@ class Informer:
         namespace: str | None = None,
         only_metadata: bool = False,
         on_reach: Callable[[bool], None] = lambda _: None,
+        on_advance: Callable[[], None] = lambda: None,
+        longest_pause: float = MAX_PAUSE,
         label: str | None = None,
-        optional: bool = False,
+        absent_on: Collection[int] = (),
         only_if: Callable[[], Awaitable[bool]] | None = None,
     ) -> None:
         """`label` stands in the log for a cluster whose address and errors come from a Secret.
 
-        An `optional` kind has no objects while its CRD is absent, and is watched from when that appears.
+        While the HTTP status is in `absent_on`, the kind has no objects and is asked for now and then.
         No request is made for the kind while `only_if` returns False.
         """
         self._only_if = only_if
         self._served: bool | None = None
-        self._optional = optional
+        self._absent_on = absent_on
         self._on_reach = on_reach
+        self._on_advance = on_advance
+        self._longest_pause = longest_pause
         self._label = label
         self._kube = kube
-        self._kind = kind
+        self.kind = kind
         self._namespace = namespace
         self._on_change = on_change
         self._only_metadata = only_metadata
         self._known: set[Key] = set()
         self.current = asyncio.Event()
         """Set while what was reported is whole and being kept up to date."""
+        self.version = 0
+        """All changes up to this version have been reported."""
+        self.latest: dict[str, int] = {}
+        """The version of the last change in each namespace."""
+
+    @property
+    def is_following(self) -> bool:
+        return self.current.is_set() and self._served is True
+
+    @property
+    def is_known_absent(self) -> bool:
+        return self.current.is_set() and self._served is False
 
     async def run(self) -> None:
-        pause = 0.25
+        pause = SHORTEST_PAUSE
         while True:
+            began = time.monotonic()
             if not await self._is_wanted():
                 self._served = None
                 await self._while_absent()
                 continue
             try:
-                version = await self._list()
+                await self._list()
                 self._served = True
                 self.current.set()
                 self._on_reach(True)
                 while await self._is_wanted():
-                    version = await self._follow(version)
-                    pause = 0.25
-            except KubeError as error:
-                if self._optional and error.status == 404:
+                    await self._follow()
+            except (KubeError, Blocked, Unreadable) as error:  # the last two from a worker's check of the store
+                status = error.status if isinstance(error, KubeError) else None
+                if status in self._absent_on:
                     self._served = False
                     await self._while_absent()
                     continue
                 # Always list again: after a restore of etcd, an old version can look valid and yield nothing.
                 self.current.clear()
-                if error.status != 410:
+                self._on_advance()
+                if status != 410:
                     self._on_reach(False)
-                    log.warning("cannot watch", kind=self._kind.name, error=self._label or str(error))
+                    log.warning("cannot watch", kind=self.kind.name, error=self._label or str(error))
+                if time.monotonic() - began > TIMEOUT + ON_TIME:  # longer than a request that fails can take
+                    pause = SHORTEST_PAUSE
                 await asyncio.sleep(pause)
-                pause = min(pause * 2, MAX_PAUSE)
+                pause = min(pause * 2, self._longest_pause)
 
     async def is_served(self) -> bool:
         await self.current.wait()
@@ -95,22 +120,29 @@ class Informer:
         for key in list(self._known):
             self._report(key, None)
         self.current.set()
-        await asyncio.sleep(ABSENT_SECONDS)
+        await asyncio.sleep(max(ABSENT_SECONDS, self._longest_pause))
 
-    async def _list(self) -> str:
-        items, version = await self._kube.list_raw(self._kind, self._namespace, only_metadata=self._only_metadata)
+    async def _list(self) -> None:
+        items, version = await self._kube.list_raw(self.kind, self._namespace, only_metadata=self._only_metadata)
         listed = {_key(item): item for item in items}
+        self.version, self.latest = int(version), {}
         for key in self._known | listed.keys():
+            changed = version_of(listed[key]) if key in listed else self.version
+            self.latest[key[0]] = max(self.latest.get(key[0], 0), changed)
             self._report(key, listed.get(key))
-        return version
 
-    async def _follow(self, version: str) -> str:
-        changes = self._kube.watch(self._kind, version, namespace=self._namespace, only_metadata=self._only_metadata)
+    async def _follow(self) -> None:
+        began, version = time.monotonic(), str(self.version)
+        changes = self._kube.watch(self.kind, version, namespace=self._namespace, only_metadata=self._only_metadata)
         async for change, raw in changes:
-            version = raw["metadata"]["resourceVersion"]
+            self.version = version_of(raw)
             if change != "BOOKMARK":
+                self.latest[_key(raw)[0]] = self.version
                 self._report(_key(raw), None if change == "DELETED" else raw)
-        return version
+            self._on_advance()
+        # The API server has stopped, or this process was frozen. Either leaves time for a restore of etcd.
+        if abs(time.monotonic() - began - WATCH_SECONDS) > ON_TIME:
+            raise KubeError("the watch did not end on time", 410)
 
     def _report(self, key: Key, raw: Json | None) -> None:
         if raw is None:
@@ -120,7 +152,7 @@ class Informer:
         try:
             self._on_change(key, raw)
         except Exception:  # one bad object must not end the watch of all
-            log.exception("cannot take in an object", kind=self._kind.name, namespace=key[0], name=key[1])
+            log.exception("cannot take in an object", kind=self.kind.name, namespace=key[0], name=key[1])
 
 
 def _key(raw: Json) -> Key:

@@ -40,6 +40,7 @@ PAGE = 500
 MAX_EVENT_BYTES = 64 * 2**20
 """The API server takes 3 MiB, and JSON may spell each byte as six."""
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
+RECORD_OF = f"{GROUP}/record-of"
 _ONLY_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 _OWN_KINDS = re.compile(rf"/apis/(?:{GROUP}|infrastructure\.cluster\.x-k8s\.io)/[^/]+/namespaces/([^/]+)")
 _REQUESTS = Counter("temper_kubernetes_requests", "Requests to Kubernetes, by method.", ["method"])
@@ -85,8 +86,6 @@ class Kube:
         self.address: str = configuration.host
         self.default_namespace = namespace
         self._confined_to: Collection[str] = ()
-        self.newest_seen: dict[tuple[Kind, str], int] = {}
-        """For each of Temper's own kinds and each namespace, the latest version that a read or a write has returned."""
 
     def keep_to(self, namespaces: Collection[str]) -> None:
         """Refuses Temper's kinds in any other namespace, which stops all work there. Empty: no limit."""
@@ -125,7 +124,7 @@ class Kube:
 
     async def get(self, model: type[T], namespace: str, name: str) -> T | None:
         raw = await self.get_raw(model.KIND, namespace, name)
-        return None if raw is None else self._seen(model, raw)
+        return None if raw is None else _parsed(model, raw)
 
     async def get_or_stand_in(self, model: type[T], namespace: str, name: str) -> T | None:
         """Gives a stand-in for an unreadable object, so the caller must check `fault` or use only the metadata."""
@@ -143,6 +142,12 @@ class Kube:
     async def list_readable(self, model: type[T], namespace: str, *, labels: str = "") -> list[T]:
         """Leaves out unreadable objects, so use it only where a missing one does no harm."""
         return readable(model, (await self.list_raw(model.KIND, namespace, labels=labels))[0])
+
+    async def list_of(self, model: type[T], namespace: str) -> list[T]:
+        """Like `list_all`, but takes a kind of Record too, and then leaves out those that cannot be read."""
+        if issubclass(model, Record):
+            return await self.list_readable(model, namespace, labels=f"{RECORD_OF}={model.PREFIX}")
+        return await self.list_all(model, namespace)
 
     async def list_raw(
         self,
@@ -165,7 +170,7 @@ class Kube:
             query["continue"] = page["metadata"]["continue"]
 
     async def create(self, obj: T) -> T:
-        return self._seen(type(obj), await self.request("POST", path_of(obj.KIND, obj.namespace), obj.manifest()))
+        return _parsed(type(obj), await self.request("POST", path_of(obj.KIND, obj.namespace), obj.manifest()))
 
     async def replace(self, obj: T) -> T:
         """Compare-and-swap on the version that `obj` was read at."""
@@ -176,13 +181,7 @@ class Kube:
         raw = await self._unless_gone("PUT", path_of(obj.KIND, obj.namespace, obj.name), manifest)
         if raw is None:
             raise Conflict(f"{obj.KIND.name} {obj.name} was deleted", 404)
-        return self._seen(type(obj), raw)
-
-    def _seen(self, model: type[T], raw: Json) -> T:
-        if issubclass(model, Resource) or model.KIND.api_version.startswith(GROUP):
-            key = model.KIND, raw["metadata"]["namespace"]
-            self.newest_seen[key] = max(self.newest_seen.get(key, 0), version_of(raw))
-        return _for_its_deletion(model, raw) if raw["metadata"].get("deletionTimestamp") else parse(model, raw)
+        return _parsed(type(obj), raw)
 
     async def patch(self, obj: Object, changes: Json) -> None:
         """A merge patch that applies only to the version that `obj` was read at."""
@@ -309,6 +308,10 @@ class Kube:
 
     def _unreachable(self, error: Exception) -> KubeError:
         return KubeError(f"no answer from the Kubernetes API at {self.address} ({error or type(error).__name__})")
+
+
+def _parsed(model: type[T], raw: Json) -> T:
+    return _for_its_deletion(model, raw) if raw["metadata"].get("deletionTimestamp") else parse(model, raw)
 
 
 def _for_its_deletion(model: type[T], raw: Json) -> T:

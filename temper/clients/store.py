@@ -16,7 +16,9 @@ import structlog
 from temper.api.base import Json
 from temper.api.problems import Blocked
 from temper.api.subnet import AddressLeaseSpec
-from temper.clients.kubernetes import Conflict, Kube, KubeError, Unreadable
+from temper.clients.cache import CachedKube
+from temper.clients.freshness import freshness, from_cache, having_seen
+from temper.clients.kubernetes import Conflict, KubeError, Unreadable
 from temper.clients.ledger import LedgerClient
 from temper.clients.records import Records
 from temper.clients.rollback import mark_as_restored, retain
@@ -30,12 +32,14 @@ SHORTEST_RESTORE = 0.5
 """The fewest seconds that a restore of etcd takes, so answers closer together come from the same store."""
 RAISE_EVERY = 2
 CHECK_EVERY = 10
+CHECK_AFRESH_EVERY = 60
+"""A watch may miss a restore, if the API servers kept running through it."""
 RETRY_AFTER = 1
 """The seconds for which a check that got no answer stands for later ones, so that an outage raises no storm."""
 
 
 class Store:
-    def __init__(self, kube: Kube, ledger: LedgerClient, home: str, namespaces: list[str]) -> None:
+    def __init__(self, kube: CachedKube, ledger: LedgerClient, home: str, namespaces: list[str]) -> None:
         """`kube` is not guarded. `namespaces`: those that Temper serves, or none for all."""
         self._kube = kube
         self._records = Records(kube)
@@ -52,7 +56,10 @@ class Store:
         """Checks periodically too, since in a converged fleet no step reads a Record and a restore would be missed."""
         while True:
             try:
-                await (self.note_writes() if self._written.is_set() else self.check())
+                if self._written.is_set():
+                    await self.note_writes()
+                elif time.monotonic() - self._good_at > CHECK_AFRESH_EVERY or await self._cached_record() is None:
+                    await self.check()
             except (KubeError, Blocked, Unreadable) as error:
                 log.warning("the store is not checked", error=str(error))
             await asyncio.sleep(RAISE_EVERY)
@@ -95,13 +102,40 @@ class Store:
                 return
             self._written.clear()
             try:
-                if record := await self._checked_record():
-                    with contextlib.suppress(Conflict):  # another worker has just raised it
-                        await self._kube.replace(_with_serial(record, record.spec.serial + 1))
-                    await self._ledger.remember(Ledger(serial=record.spec.serial + 1))
+                if serial := await self._raise_from_cache() or await self._raise_after_a_check():
+                    await self._ledger.remember(Ledger(serial=serial))
             except BaseException:
                 self._written.set()
                 raise
+
+    async def _raise_from_cache(self) -> int | None:
+        """The compare-and-swap is the check: a snapshot has another version of the Record."""
+        if record := await self._cached_record():
+            with contextlib.suppress(Conflict):
+                await self._kube.replace(_with_serial(record, record.spec.serial + 1))
+                self._good_at = time.monotonic()
+                return record.spec.serial + 1
+        return None
+
+    async def _raise_after_a_check(self) -> int | None:
+        if (record := await self._checked_record()) is None:
+            return None
+        with contextlib.suppress(Conflict):  # another worker has just raised it
+            await self._kube.replace(_with_serial(record, record.spec.serial + 1))
+        return record.spec.serial + 1
+
+    async def _cached_record(self) -> StoreRecord | None:
+        """If the cache has it, and it is as new as the ledger remembers."""
+        shelf = self._kube.cache.shelf(Record.KIND.name, self._home)
+        if shelf is None or not shelf.informer.is_following:
+            return None
+        remembered = await self._ledger.serial()
+        with having_seen({}), from_cache():
+            record = await self._records.get(StoreRecord, self._home, NAME)
+        if record is None or record.spec.serial < remembered:
+            return None
+        self._ledger.note_serial(record.spec.serial)
+        return record
 
     async def _checked_record(self) -> StoreRecord | None:
         """Concurrent callers share one check, which goes on even if the step that began it times out."""
@@ -167,11 +201,14 @@ def _with_serial(record: StoreRecord, serial: int) -> StoreRecord:
     return record.model_copy(update={"spec": record.spec.model_copy(update={"serial": serial})})
 
 
-class GuardedKube(Kube):
+class GuardedKube(CachedKube):
+    """Cached reads skip the check. The cache's listing has had one, and so has the fresh read before any command."""
+
     store: Store
 
     async def request(self, method: str, path: str, *arguments: Any, **options: Any) -> Json:
-        if f"/{Record.KIND.plural}" in path:
+        # A Record that is replaced must still have its version, and so be just as it was in the checked store.
+        if f"/{Record.KIND.plural}" in path and not (method == "PUT" and freshness().cached):
             await self.store.check()
         answer = await super().request(method, path, *arguments, **options)
         self.store.note_answer(to_write=method != "GET")

@@ -120,7 +120,17 @@ DEFINITIONS = [
         ],
         max_name=63,  # it labels its logs
     ),
-    Definition(Record, "rec", [column("Kind", ".spec.kind"), column("Step", ".spec.note.step"), AGE], 253),
+    Definition(
+        Record,
+        "rec",
+        [
+            column("Kind", ".spec.kind"),
+            column("Step", ".spec.note.step"),
+            column("Install", ".spec.operation.note.step"),
+            AGE,
+        ],
+        253,
+    ),
 ]
 
 

@@ -11,7 +11,8 @@ from temper.api.problems import Problem, Reason
 from temper.rules.hosts.identity import record_missing
 from temper.rules.hosts.power import Readings
 from temper.rules.operations import requests
-from temper.state.record import Facts, HostFacts, Note
+from temper.state.operation import Note
+from temper.state.record import Facts, HostFacts
 
 QUEUED = Problem(
     reason=Reason.QUEUED,

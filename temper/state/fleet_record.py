@@ -10,7 +10,8 @@ from temper.api.base import Fact
 from temper.api.machine_class import ErasePolicy
 from temper.api.node_rollout import FailedMachine, NodeRolloutSpec, RolloutPhase
 from temper.api.problems import Problem
-from temper.state.record import Facts, Note, Parts, Record
+from temper.state.operation import Note
+from temper.state.record import Facts, Parts, Record
 from temper.state.service_record import Reading
 
 

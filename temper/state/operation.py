@@ -15,6 +15,14 @@ from temper.state.traits import TRAITS, OperationType, Traits
 REPAIR_POLICY = "the class's repair policy"
 
 
+class Note(Fact):
+    """Where an object's workflow stands. It feeds status, and no decision."""
+
+    step: str | None = None
+    problem: Problem | None = None
+    since: datetime
+
+
 class BootSource(StrEnum):
     AGENT = "Agent"
     DISK = "Disk"
@@ -108,6 +116,8 @@ class Operation(Fact):
     """The digest of the class that a rollout was approved with."""
     forced: bool = False
     """A person has said to skip the drain."""
+    note: Note | None = None
+    """The step that an install has come to."""
     done: dict[str, datetime] = Field(default_factory=dict)
     """When each step ended that a new run is to skip."""
     drain: Draining | None = None

@@ -12,18 +12,10 @@ from temper.api.machine import Address, MachineKind
 from temper.api.machine_class import Cluster, MachineClassSpec
 from temper.api.problems import Problem
 from temper.api.reports import CachedImage, EraseMethod, FirstBoot
-from temper.state.operation import Operation
+from temper.state.operation import Note, Operation
 
 Parts = dict[str, str]
 """The digest of each input, under a name that a person can read."""
-
-
-class Note(Fact):
-    """Where an object's workflow stands. It feeds status, and no decision."""
-
-    step: str | None = None
-    problem: Problem | None = None
-    since: datetime
 
 
 class Facts(Fact):

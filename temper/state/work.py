@@ -19,6 +19,7 @@ from temper.api.problems import Problem, Stop
 from temper.api.reports import ImageState
 from temper.state.record import Verdict
 from temper.state.traits import TRAITS, OperationType, Traits
+from temper.state.versions import Versions
 
 MAIN_QUEUE = "temper"
 LOOK_AGAIN = "look_again"
@@ -119,6 +120,7 @@ class Trigger(Model):
     generation: int | None = None
     paused: bool = False
     """As the watcher saw it. Only then will it take the end of the pause for news."""
+    seen: Versions = Field(default_factory=dict)
 
 
 class Target(Model, extra="forbid"):
@@ -272,6 +274,7 @@ class Outcome(Model, Generic[T]):
     value: T | None = None
     stop: Stop | None = None
     problem: Problem | None = None
+    seen: Versions = Field(default_factory=dict)
 
 
 class Progress(Model):

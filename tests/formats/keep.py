@@ -17,7 +17,7 @@ from temper.api.base import FINALIZER, ID, Metadata, Resource
 from temper.api.core import ConfigMap, Secret
 from temper.api.reports import CachedImage, FirstBoot, Order
 from temper.clients import revisions
-from temper.clients.records import RECORD_OF as RECORD_LABEL
+from temper.clients.kubernetes import RECORD_OF as RECORD_LABEL
 from temper.commands.backup import archive, contents
 from temper.lab import tools
 from temper.state.kinds import RECORD_OF

@@ -8,11 +8,12 @@ from temper.api.cluster_api import CLUSTER_NAME, SKIP_REMEDIATION, Cluster, Mach
 from temper.api.infrastructure import Owners, TemperMachine
 from temper.api.machine import Phase
 from temper.api.problems import ROUTINE
-from temper.rules import verdicts
+from temper.rules import passing, verdicts
 from temper.rules.cluster_api import machines as cluster_api
 from temper.rules.cluster_api import status as infrastructure_status
 from temper.rules.fleet import status as fleet_status
 from temper.rules.hosts import status
+from temper.rules.machines import progress
 from temper.rules.machines import status as machine_status
 from temper.rules.verdicts import Moment
 from temper.state.fleet_record import MemberFacts, SetFacts
@@ -171,3 +172,25 @@ def test_marks_for_cluster_api_are_taken_back_and_a_persons_own_never_are(by_a_p
         owner = Machine.model_validate(merged(owner.to_json(), cluster_api.shield(owner, operation) or {}))
         assert its_host.paused == (paused or by_a_person)
     assert (its_host, owner) == (first_host, first_owner)
+
+
+@given(servers())
+def test_an_install_s_note_explains_its_wait_and_keeps_its_time_while_the_step_lasts(server):
+    progress.note_next_step(server, T0)
+    first = server.model_copy(deep=True)
+    progress.note_next_step(server, at(60))
+    assert server == first
+    if note := server.operation and server.operation.note:
+        assert server.operation.installs
+        assert server.operation.failure is None
+        assert note.problem is None or (note.problem.reason in ROUTINE and note.problem.remedy)
+
+
+@given(machines(), st.none() | servers(), st.none() | servers(), notes, outages)
+def test_a_status_is_held_back_only_between_two_routine_waits(resource, earlier, later, note, outage):
+    facts = MACHINE.model_copy(update={"note": note})
+    before = machine_status.machine_status(resource, MACHINE, earlier, Moment(T0))
+    after = machine_status.machine_status(resource, facts, later, Moment(T0, outage))
+    if passing.is_passing(before, after):
+        assert not resource.deleting
+        assert {before.waiting.reason, after.waiting.reason} <= ROUTINE

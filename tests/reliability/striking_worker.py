@@ -68,7 +68,7 @@ class Strike(ActivityInboundInterceptor):
     async def execute_activity(self, input):
         info, run = activity.info(), functools.partial(self.next.execute_activity, input)
         # Not by attempt or by id: a local activity is retried as an ordinary one.
-        call = (info.workflow_id, info.activity_type, repr(input.args))
+        call = (info.workflow_id, info.activity_type, repr(input.args[0]))
         if retried := self._striker.struck.pop(call, None):
             try:
                 return await run()

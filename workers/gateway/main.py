@@ -7,11 +7,12 @@ import structlog
 
 from temper.api.fields import size_in_bytes
 from temper.api.problems import UserError
-from temper.clients.kubernetes import Kube
+from temper.clients.cache import CachedKube
 from temper.ramdisk.slot import BootIso
 from temper.runtime import process
-from temper.runtime.health import HEALTH
+from temper.runtime.health import HEALTH, vital
 from temper.runtime.settings import GatewaySettings
+from temper.state.record import Record
 from workers.gateway.certificate import Certificate
 from workers.gateway.images import ImageCache
 from workers.gateway.listener import listening
@@ -27,8 +28,9 @@ async def serve(settings: GatewaySettings) -> None:
     # A look-up of a name whose DNS is silent holds a thread, and so does each read of an ISO or an image.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
     certificate, iso = Certificate(settings), BootIso(settings.boot_iso)
-    async with await Kube.connect() as kube, open_image_source(settings) as source:
+    async with await CachedKube.connect() as kube, open_image_source(settings) as source:
         kube.keep_to(settings.served_namespaces)
+        kube.cache.follow(kube, [Record], settings.served_namespaces)
         try:
             images = ImageCache(settings.cache_dir, size_in_bytes(settings.cache_size), source)
         except OSError as error:
@@ -39,7 +41,9 @@ async def serve(settings: GatewaySettings) -> None:
         ):
             HEALTH.ready = True
             log.info("ready", address=f"{settings.listen_host}:{settings.listen_port}")
-            await certificate.keep_renewed(routes.renew_contact)
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(vital(kube.cache.run()))
+                await certificate.keep_renewed(routes.renew_contact)
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 import structlog
 from aiohttp import web
@@ -15,12 +16,13 @@ from temper.api.host import Host
 from temper.api.machine_class import Image, MachineClass
 from temper.api.problems import Blocked, Reason, Superseded
 from temper.api.reports import AgentReport, FirstBoot, ImageRequest, ImageState, Order, OrderResult
+from temper.clients.cache import CachedKube
+from temper.clients.freshness import afresh, cached_first, require_fresh
 from temper.clients.image_login import read_login
-from temper.clients.kubernetes import Kube, KubeError, Unreadable
+from temper.clients.kubernetes import KubeError, Unreadable
 from temper.clients.machines import read_machine
 from temper.clients.records import Records
 from temper.clients.tokens import Grant, Purpose, Signer
-from temper.clients.watches import Watch
 from temper.ramdisk.slot import BootIso, Overflow, fill
 from temper.rules.hosts.identity import same_server
 from temper.rules.images.pins import public
@@ -30,7 +32,6 @@ from temper.state.operation import Operation
 from temper.state.record import HostFacts, HostRecord, InstallState, MachineFacts, MachineRecord
 from workers.gateway import ranges
 from workers.gateway.agent_log import AgentLog
-from workers.gateway.boot_slots import BootSlots
 from workers.gateway.contact import Contact
 from workers.gateway.idle_connections import IdleConnections
 from workers.gateway.images import Asker, ImageCache
@@ -41,16 +42,18 @@ log = structlog.get_logger()
 
 LONG_POLL_SECONDS = 20
 
+V = TypeVar("V")
+Route = Callable[[web.Request, Grant], Awaitable[web.StreamResponse]]
+
 
 class Routes:
-    def __init__(self, kube: Kube, signer: Signer, images: ImageCache, iso: BootIso, contact: Contact) -> None:
+    def __init__(self, kube: CachedKube, signer: Signer, images: ImageCache, iso: BootIso, contact: Contact) -> None:
         self._kube = kube
         self._records = Records(kube)
         self._signer = signer
         self._images = images
         self._iso = iso
         self._contact = contact
-        self._slots = BootSlots()
         self.idle_connections = IdleConnections()
 
     def renew_contact(self, contact: Contact) -> None:
@@ -68,13 +71,13 @@ class Routes:
                 web.get("/v1/check", worker(self.check)),
                 web.post("/v1/images", worker(self.cache_image)),
                 web.get("/v1/boot/{token}/temper.iso", bmc(self.boot_iso)),
-                web.post("/v1/agent/report", agent(self.take_report)),
-                web.get("/v1/agent/order", agent(self.give_order)),
+                web.post("/v1/agent/report", agent(_from_cache(self.take_report))),
+                web.get("/v1/agent/order", agent(_from_cache(self.give_order))),
                 web.get("/v1/agent/image", agent(self.give_image), allow_head=False),
                 web.get("/v1/agent/seed", agent(self.give_seed)),
-                web.post("/v1/agent/result", agent(self.take_result)),
-                web.put("/v1/agent/log", agent(self.take_log)),
-                web.post("/v1/first-boot", system(self.take_first_boot)),
+                web.post("/v1/agent/result", agent(_from_cache(self.take_result))),
+                web.put("/v1/agent/log", agent(_from_cache(self.take_log))),
+                web.post("/v1/first-boot", system(_from_cache(self.take_first_boot))),
             ]
         )
         return app
@@ -83,7 +86,7 @@ class Routes:
         self,
         purpose: Purpose,
         throttle: Throttle | None,
-        handler: Callable[[web.Request, Grant], Awaitable[web.StreamResponse]],
+        handler: Route,
     ) -> Handler:
         """Until the token has passed, no body is read and Kubernetes is not asked."""
 
@@ -131,23 +134,24 @@ class Routes:
     # For BMCs
 
     async def boot_iso(self, request: web.Request, grant: Grant) -> web.StreamResponse:
-        slot = self._slots.get(_token(request)) or await self._fill_slot(_token(request), grant)
+        slot = await _cached(lambda: self._fill_slot(_token(request), grant))
         read = functools.partial(self._iso.read, slot)
         return await ranges.send(request, self._iso.size, read, "application/x-iso9660-image")
 
     async def _fill_slot(self, token: str, grant: Grant) -> bytes:
         record = await self._operation_record(grant)
+        if not _operation(grant, record.spec).media:
+            require_fresh()
         # A machine's network is fixed before its first boot, so each range of one boot is cut from the same slot.
         network = None if record.spec.own_operation else (await self._machine(record)).network
         try:
-            slot = fill(self._contact.for_agent(token, network))
+            return fill(self._contact.for_agent(token, network))
         except Overflow as overflow:
+            require_fresh()
             # A BMC shows nobody the answer's text, so the reason also goes into both logs.
             log.error("cannot serve the boot ISO", namespace=grant.namespace, host=grant.host, error=str(overflow))
             await self._keep_log(grant, record, [f"gateway: {overflow}"])
             raise web.HTTPUnprocessableEntity(text=str(overflow)) from None
-        self._slots.keep(token, slot, self._watch_over(record))
-        return slot
 
     # For the agent
 
@@ -171,11 +175,11 @@ class Routes:
         if operation.order and operation.result is None and await self._may_hand_over(record):
             image = public(operation.order.image) if operation.order.image else None
             return web.json_response(operation.order.model_copy(update={"image": image}).to_json())
-        await self._watch_over(record).until_change(LONG_POLL_SECONDS)
+        await self._kube.until_change(record, LONG_POLL_SECONDS)
         return web.Response(status=204)
 
     async def give_image(self, request: web.Request, grant: Grant) -> web.StreamResponse:
-        _, order = await self._open_write(grant)
+        _, order = await _cached(lambda: self._open_write(grant))
         assert order.image
         source = Image(url=order.image.url, checksum=order.image.digest)
         source.credentials_secret = order.image.credentials_secret
@@ -195,7 +199,7 @@ class Routes:
         if _operation(grant, record.spec).failure:
             # No user data while the install is failed, which may be months. The agent asks again until it is retried.
             raise web.HTTPServiceUnavailable(text="this install has failed")
-        namespace, machine = record.namespace, await self._machine(record)
+        namespace, machine = record.namespace, await _cached(lambda: self._machine(record))
         host = await self._kube.get(Host, namespace, record.spec.name)
         install = record.spec.install
         if host is None or install is None or not machine.class_snapshot:
@@ -280,13 +284,21 @@ class Routes:
 
     async def _may_hand_over(self, record: HostRecord) -> bool:
         namespace, facts = record.namespace, record.spec
+        with afresh():
+            if await self._records.get(HostRecord, namespace, facts.name) != record:
+                return False  # the cache is behind, and the agent asks again once it has caught up
         host = await self._kube.get(Host, namespace, facts.name)
         machine, _ = await read_machine(self._kube, namespace, facts.claim.machine) if facts.claim else (None, None)
         return may_hand_over(machine, host, facts)
 
-    def _watch_over(self, record: HostRecord) -> Watch:
-        version = record.metadata.resource_version or ""
-        return Watch(self._kube, record.KIND, version, f"metadata.name={record.name}", namespace=record.namespace)
+
+async def _cached(attempt: Callable[[], Awaitable[V]]) -> V:
+    """A refusal is final to an agent or a BMC, so none is given on the cache's word."""
+    return await cached_first(attempt, web.HTTPGone, web.HTTPConflict, web.HTTPForbidden, Superseded)
+
+
+def _from_cache(route: Route) -> Route:
+    return lambda request, grant: _cached(lambda: route(request, grant))
 
 
 def _token(request: web.Request) -> str:

@@ -12,6 +12,7 @@ from temper.api.cluster_api import CLUSTERS, MACHINES, WATCH_FILTER
 from temper.api.core import ConfigMap, Node, Secret
 from temper.api.infrastructure import TemperCluster, TemperMachine, TemperMachineTemplate
 from temper.api.subnet import AddressLease
+from temper.clients.cache import CACHED_KINDS
 from temper.clients.informer import Informer, Key
 from temper.clients.kubernetes import Kube
 from temper.clients.reading import Unreadable, parse_or_stand_in
@@ -19,6 +20,7 @@ from temper.rules.fleet.registry_mirrors import MachineConfig
 from temper.runtime.settings import WatcherSettings
 from temper.state.kinds import RECORD_OF
 from temper.state.record import MachineRecord, Record
+from temper.state.versions import Versions, key_of
 from temper.state.work import Ref
 from workers.watcher.view import OF_CLUSTER_API, RESOURCES, Clue, Reach, Store, Topic, View, keys_of
 
@@ -58,7 +60,7 @@ class Cache:
             functools.partial(self._put, model),
             namespace=namespace,
             only_metadata=model in _BY_VERSION,
-            optional=optional,
+            absent_on=[404] if optional else [],
             only_if=only_if,
         )
 
@@ -104,6 +106,17 @@ class Cache:
 
     def is_current(self, namespace: str) -> bool:
         return self.is_whole(namespace) and all(informer.current.is_set() for informer in self._shared)
+
+    def versions(self, namespace: str) -> Versions:
+        """How far a worker's cache must have come to show all that this one does of a namespace."""
+        home = self._settings.own_namespace
+        informers = [*self._shared, *self._of_namespace.get(namespace, ()), *self._of_namespace.get(home, ())]
+        return {
+            key_of(informer.kind.name, place): informer.latest[place]
+            for informer in informers
+            for place in (namespace, "", *([home] if informer.kind == Record.KIND else []))
+            if informer.kind.name in CACHED_KINDS and place in informer.latest
+        }
 
     def view(self, on_change: Callable[[Ref], None], ref: Ref) -> View:
         return View(self._store, self._store.readers.enrol(on_change, ref))

@@ -159,7 +159,7 @@ def _standing(member: Member) -> object:
         host and (host.paused, host.protected, host.spec.maintenance),
         server and (server.epoch, server.hold, server.operation and server.operation.failure),
         sickness and sickness.failed,
-        member.facts and member.facts.note and member.facts.note.problem,
+        member.note and member.note.problem,
     )
 
 

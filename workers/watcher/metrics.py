@@ -15,9 +15,13 @@ from temper.api.host import Host, HostState
 from temper.api.machine import MetalMachine, Phase
 from temper.api.problems import ROUTINE, Reason
 from temper.commands.diagnose.causes import wait_of
+from temper.rules.machines.progress import note_of
 from temper.state.kinds import RECORD_OF
+from temper.state.record import HostRecord, MachineRecord
 from temper.state.work import Ref, Step
 from workers.watcher.cache import Cache
+from workers.watcher.routing import server_of
+from workers.watcher.view import View
 from workers.watcher.work_queue import WorkQueue
 
 STEP_SECONDS = Histogram(
@@ -99,9 +103,22 @@ class StepTimer:
         cache.listeners.append(self._on_change)
 
     def _on_change(self, ref: Ref) -> None:
-        model = RECORD_OF.get(ref.kind)
-        record = self._cache.glance().record(model, ref.namespace, ref.name) if model else None
-        step = record.spec.note.step if record and record.spec.note and record.spec.kind == ref.kind else None
+        view = self._cache.glance()
+        self._time(view, ref)
+        server = view.record(HostRecord, ref.namespace, ref.name) if ref.kind == "Host" else None
+        claimant = server.spec.claim.machine if server and server.spec.claim else None
+        if machine := view.record(MachineRecord, ref.namespace, claimant):  # its install's step is in that Record
+            self._time(view, Ref(kind=machine.spec.kind, namespace=ref.namespace, name=machine.spec.name))
+
+    def _time(self, view: View, ref: Ref) -> None:
+        model, server = RECORD_OF.get(ref.kind), server_of(view, ref)
+        record = view.record(model, ref.namespace, ref.name) if model else None
+        note = (
+            note_of(record.spec, server.operation if server else None)
+            if record and record.spec.kind == ref.kind
+            else None
+        )
+        step = note.step if note else None
         before, began = self._steps.get(ref, (None, None))
         if step == before:
             return

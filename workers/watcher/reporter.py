@@ -21,6 +21,7 @@ from temper.rules.fleet.revisions import files_of, missing
 from temper.rules.fleet.status import rollout_status, service_status, set_status
 from temper.rules.hosts.status import class_status, host_status, subnet_status
 from temper.rules.machines.status import NodeSight, machine_status
+from temper.rules.passing import is_passing
 from temper.rules.verdicts import Moment, NotReady, common_status
 from temper.runtime.logs import subject_of
 from temper.state.fleet_record import RolloutRecord, SetRecord
@@ -41,6 +42,7 @@ EVENT = Kind("Event", "events", "v1")
 # Each kind has a watch of its own, so for a moment a Record and its object may seem to have lost each other.
 ABSENCES = (Reason.RECORD_MISSING, Reason.MACHINE_MISSING)
 ABSENCE_SECONDS = 1.5
+PASSING_SECONDS = 1
 
 
 class Reporter:
@@ -52,6 +54,7 @@ class Reporter:
         self._started = started
         self.work_queue = WorkQueue(self._report, (KubeError,), cache.until_current)
         self._absent_since: dict[Ref, float] = {}
+        self._passing_until: dict[Ref, float] = {}
         cache.listeners.append(self.work_queue.add)
         waker.on_outage_change = poller.on_change = started.on_change = self.work_queue.add
 
@@ -67,6 +70,7 @@ class Reporter:
         if resource is None or (isinstance(resource, TemperCluster) and MANAGED_BY in resource.metadata.annotations):
             self._cache.forget(self.work_queue.add, ref)
             self._absent_since.pop(ref, None)
+            self._passing_until.pop(ref, None)
             return
         try:
             outage = view.unreadable_record(ref) or self._waker.outage_of(ref)
@@ -80,7 +84,7 @@ class Reporter:
         self.work_queue.rest(ref, view.objects_listed * REST_FOR_EACH_LISTED)
         if self._too_early_to_say(ref, status):
             self.work_queue.add_later(ref)
-        else:
+        elif not self._may_pass(ref, resource, status):
             try:
                 await self._write(ref, resource, status)
             except KubeError as error:
@@ -103,6 +107,17 @@ class Reporter:
             self._absent_since.pop(ref, None)
             return False
         return time.monotonic() - self._absent_since.setdefault(ref, time.monotonic()) < ABSENCE_SECONDS
+
+    def _may_pass(self, ref: Ref, resource: Resource, status: Status) -> bool:
+        """Holds back news of an install's progress for a moment, so that quick steps share one write."""
+        if status != resource.status and is_passing(resource.status, status):
+            if ref not in self._passing_until:
+                self._passing_until[ref] = time.monotonic() + PASSING_SECONDS
+            if (left := self._passing_until[ref] - time.monotonic()) > 0:
+                self.work_queue.add_later(ref, left)
+                return True
+        self._passing_until.pop(ref, None)
+        return False
 
     async def _announce(self, resource: Resource, status: Status) -> None:
         ready, before = (status.condition("Ready"), resource.status.condition("Ready") if resource.status else None)

@@ -14,6 +14,7 @@ from temper.clients import search
 from temper.clients.temporal import TEMPORAL_ERRORS, Connection
 from temper.state.kinds import RECORD_OF
 from temper.state.search import tags_of
+from temper.state.versions import Versions
 from temper.state.work import LOOK_AGAIN, MAIN_QUEUE, Ref, Trigger, Urgency
 from workers.watcher.admission import AdmissionLimiter
 from workers.watcher.cache import Cache
@@ -103,7 +104,8 @@ class Waker:
             self._unfinished[ref] = None
         elif (before := self._unfinished.get(ref)) != (news := Sent(trigger.inputs, is_installing(view, ref))):
             self._unfinished[ref], priority = None, priority_of(view, ref)
-            if not (before and news.installing and await self._signal_if_running(ref.child_id("Provision"))):
+            trigger.seen, install = self._cache.versions(ref.namespace), ref.child_id("Provision")
+            if not (before and news.installing and await self._signal_if_running(install, trigger.seen)):
                 await self._signal(trigger, priority)
             self._unfinished[ref] = news
             if priority == Urgency.NEW_MACHINE:
@@ -134,13 +136,14 @@ class Waker:
     async def _dismiss(self, ref: Ref, resource: Resource | None) -> None:
         """A workflow may still be waiting on behalf of an object that is gone, or paused before it got a Record."""
         trigger = Trigger(ref=ref, inputs="gone", paused=resource is not None and resource.paused)
+        trigger.seen = self._cache.versions(ref.namespace)
         await self._signal_if_running(ref.workflow_id, trigger)
         del self._unfinished[ref]
 
-    async def _signal_if_running(self, id_: str, *arguments: Trigger) -> bool:
+    async def _signal_if_running(self, id_: str, argument: Trigger | Versions) -> bool:
         try:
             handle = self._temporal.client.get_workflow_handle(id_)
-            await handle.signal(LOOK_AGAIN, args=arguments, rpc_timeout=RPC_TIMEOUT)
+            await handle.signal(LOOK_AGAIN, argument, rpc_timeout=RPC_TIMEOUT)
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise

@@ -50,14 +50,14 @@ class WorkQueue:
             if ref not in self._busy:
                 self._queue.put_nowait(ref)
 
-    def add_later(self, ref: Ref) -> None:
+    def add_later(self, ref: Ref, seconds: float | None = None) -> None:
         def due() -> None:
             self._later.discard(ref)
             self.add(ref)
 
         if ref not in self._later:
             self._later.add(ref)
-            asyncio.get_running_loop().call_later(RETRY_SECONDS, due)
+            asyncio.get_running_loop().call_later(seconds or RETRY_SECONDS, due)
 
     def rest(self, ref: Ref, seconds: float) -> None:
         """Delays the next pass over the object that is being handled. That pass covers all that happens meanwhile."""

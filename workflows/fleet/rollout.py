@@ -18,6 +18,7 @@ from activities.fleet.rollouts import begin_wave, cancel_rollout, enrol_rollout,
 from activities.fleet.services import run_service, stop_service
 from temper.api.node_rollout import RolloutPhase
 from temper.api.problems import Problem, Reason, Stop
+from temper.state.versions import Versions
 from temper.state.work import LOOK_AGAIN, BatchJob, Outcome, RolloutTask, Step, Trigger, Urgency
 from workflows.runtime.attempts import attempt
 from workflows.runtime.display import Display
@@ -48,9 +49,9 @@ class Rollout:
         self._halted = False
 
     @workflow.signal(name=LOOK_AGAIN)
-    def look_again(self) -> None:
+    def look_again(self, seen: Versions | None = None) -> None:
         for steps in self._branches.values():
-            steps.wakeup.pending = True
+            steps.wakeup.ring(seen)
 
     @workflow.run
     async def run(self, rollout: RolloutTask) -> str:

@@ -4,6 +4,7 @@ from temporalio import workflow
 
 from activities.hosts.erase import await_erasure, boot_to_erase, end_erase, order_erase_of_all, stop_erase, tidy_up
 from temper.api.problems import Stop
+from temper.state.versions import Versions
 from temper.state.work import LOOK_AGAIN, HostFailure, HostJob, Step
 from workflows.runtime.steps import Steps, Stopped, failure_of
 
@@ -15,8 +16,8 @@ class Erase:
         self.steps = Steps(job)
 
     @workflow.signal(name=LOOK_AGAIN)
-    def look_again(self) -> None:
-        self.steps.wakeup.pending = True
+    def look_again(self, seen: Versions | None = None) -> None:
+        self.steps.wakeup.ring(seen)
 
     @workflow.run
     async def run(self, job: HostJob) -> str:

@@ -15,6 +15,7 @@ from activities.network.addresses import release_addresses
 from activities.nodes.fencing import power_off_machine, release_workloads
 from activities.nodes.membership import remove_node
 from temper.api.problems import Problem, Reason, Stop
+from temper.state.versions import Versions
 from temper.state.work import LOOK_AGAIN, Job, Step, StepFailure, Task
 from workflows.nodes.drain import drain_first
 from workflows.runtime.steps import Steps, Stopped, failure_of
@@ -27,8 +28,8 @@ class Deprovision:
         self.steps = Steps(task)
 
     @workflow.signal(name=LOOK_AGAIN)
-    def look_again(self) -> None:
-        self.steps.wakeup.pending = True
+    def look_again(self, seen: Versions | None = None) -> None:
+        self.steps.wakeup.ring(seen)
 
     @workflow.run
     async def run(self, task: Task) -> str:

@@ -15,6 +15,7 @@ from activities.network.addresses import lease_addresses
 from activities.nodes.membership import await_node
 from activities.operations.transitions import give_up
 from temper.api.problems import Stop
+from temper.state.versions import Versions
 from temper.state.work import LOOK_AGAIN, Job, Step, StepFailure, Task
 from workflows.runtime.steps import Steps, Stopped
 
@@ -26,8 +27,8 @@ class Provision:
         self.steps = Steps(task)
 
     @workflow.signal(name=LOOK_AGAIN)
-    def look_again(self) -> None:
-        self.steps.wakeup.pending = True
+    def look_again(self, seen: Versions | None = None) -> None:
+        self.steps.wakeup.ring(seen)
 
     @workflow.run
     async def run(self, task: Task) -> str:
@@ -35,7 +36,7 @@ class Provision:
         try:
             # No server is touched before the class is valid and its image is cached and verified.
             await self.steps.run(Step.CHECK_CLASS, await_class, task)
-            job = await self.steps.run_serialised(Step.CLAIM, claim_server, task)
+            job = await self.steps.run(Step.CLAIM, claim_server, task)
             await self.steps.run(Step.LEASE, lease_addresses, job)
             await install(self.steps, job)
         except Stopped as stopped:

@@ -29,8 +29,10 @@ from activities.operations.transitions import conclude, give_up, park
 from activities.runtime.definition import Activity, internal_error
 from activities.runtime.progress import note_progress
 from temper.api.problems import Problem, Reason, Stop
+from temper.state.versions import Versions
 from temper.state.work import LOOK_AGAIN, MAIN_QUEUE, Outcome, Progress, ansible_queue, site_queue
 from workflows.runtime.display import Display
+from workflows.runtime.seen import hear_of, seen
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -55,17 +57,21 @@ async def attempt(
     activity: Activity[A, R], argument: A, summary: str, site: str | None = None, *, plays: bool = False
 ) -> Outcome[R]:
     """One try, with its retries. It never fails: what goes wrong comes back as something to poll."""
-    if (
-        site is None
-        and activity not in NEVER_LOCAL
-        and (outcome := await _as_local_activity(activity, argument, summary))
-    ):
-        return outcome
+    is_local = site is None and activity not in NEVER_LOCAL
+    outcome = await _as_local_activity(activity, argument, summary) if is_local else None
+    outcome = outcome or await _through_a_queue(activity, argument, summary, site, plays=plays)
+    hear_of(outcome.seen)
+    return outcome
+
+
+async def _through_a_queue(
+    activity: Activity[A, R], argument: A, summary: str, site: str | None, *, plays: bool
+) -> Outcome[R]:
     queue = (ansible_queue if plays else site_queue)(site) if site else MAIN_QUEUE
     try:
         return await workflow.execute_activity(
             activity,
-            argument,
+            args=[argument, seen()],
             task_queue=queue,
             summary=summary,
             retry_policy=BRIEFLY,
@@ -86,7 +92,7 @@ async def _as_local_activity(activity: Activity[A, R], argument: A, summary: str
     """
     try:
         return await workflow.execute_local_activity(
-            activity, argument, summary=summary, retry_policy=ONCE, start_to_close_timeout=LOCAL_TIMEOUT
+            activity, args=[argument, seen()], summary=summary, retry_policy=ONCE, start_to_close_timeout=LOCAL_TIMEOUT
         )
     except FailureError as error:
         if is_cancelled_exception(error):
@@ -116,6 +122,10 @@ class Wakeup:
     def __init__(self) -> None:
         self.pending = False
 
+    def ring(self, news: Versions | None) -> None:
+        hear_of(news)
+        self.pending = True
+
     async def wait(self, seconds: float, summary: str) -> None:
         with contextlib.suppress(TimeoutError):
             await workflow.wait_condition(lambda: self.pending, timeout=seconds, timeout_summary=summary)
@@ -131,7 +141,7 @@ async def relay_until_done(child: workflow.ChildWorkflowHandle[Any, R], wakeup: 
             raise HistoryFull
         wakeup.pending = False
         with contextlib.suppress(ApplicationError):  # it has just ended
-            await child.signal(LOOK_AGAIN)
+            await child.signal(LOOK_AGAIN, seen())
 
 
 async def report(progress: Progress, display: Display) -> Outcome[None]:

@@ -16,6 +16,7 @@ from temper.api.problems import ROUTINE, Problem, Reason, Stop
 from temper.state.work import LOOK_AGAIN, Outcome, Progress, Ref, Trigger, Urgency
 from workflows.runtime.attempts import HistoryFull, Wakeup, attempt, pause_for, relay_until_done, report, waiting_for
 from workflows.runtime.display import Display, inherited
+from workflows.runtime.seen import MEMO, hear_of, seen
 
 FOLLOW_SECONDS = 10
 PASSES_IN_A_ROW = 4
@@ -31,7 +32,7 @@ class ObjectWorkflow(ABC):
     @workflow.signal(name=LOOK_AGAIN)
     def look_again(self, trigger: Trigger) -> None:
         self.latest = trigger
-        self.wakeup.pending = True
+        self.wakeup.ring(trigger.seen)
 
     @abstractmethod
     async def reconcile(self, trigger: Trigger) -> Outcome[Any]:
@@ -39,6 +40,7 @@ class ObjectWorkflow(ABC):
 
     async def until_converged(self, first: Trigger) -> None:
         self.latest = self.latest or first  # a signal may have come before the run began
+        hear_of(first.seen)
         began, passes = workflow.time(), 0
         while not workflow.info().is_continue_as_new_suggested():
             self.wakeup.pending, passes = False, passes + 1
@@ -84,6 +86,7 @@ class ObjectWorkflow(ABC):
                 id=id_,
                 static_summary=f"{type_} {ref.namespace}/{ref.name}",
                 search_attributes=inherited(),
+                memo={MEMO: seen()},
                 parent_close_policy=policy,
                 priority=Priority(urgency.value),
             )
@@ -97,7 +100,7 @@ class ObjectWorkflow(ABC):
     async def follow(self, id_: str) -> bool:
         """Passes the news to a workflow that is no child of this one. Returns whether it is still running."""
         try:
-            await workflow.get_external_workflow_handle(id_).signal(LOOK_AGAIN)
+            await workflow.get_external_workflow_handle(id_).signal(LOOK_AGAIN, seen())
         except ApplicationError:
             return False
         await self.wakeup.wait(FOLLOW_SECONDS, f"Following {id_}")

@@ -12,6 +12,7 @@ from temporalio.exceptions import ActivityError, ApplicationError
 from activities.operations.transitions import accept, call_off, give_up, take_up
 from temper.api.problems import Problem, Reason, Stop
 from temper.state.search import Attribute
+from temper.state.versions import Versions
 from temper.state.work import LOOK_AGAIN, Ask, Asked, Job, Step, StepFailure, Target, Task
 from workflows.runtime.attempts import Wakeup, attempt, pause_for, waiting_for
 from workflows.runtime.display import Display, tag
@@ -36,8 +37,8 @@ class OperationWorkflow(ABC):
         self._cancelled = False
 
     @workflow.signal(name=LOOK_AGAIN)
-    def look_again(self) -> None:
-        self.wakeup.pending = True
+    def look_again(self, seen: Versions | None = None) -> None:
+        self.wakeup.ring(seen)
 
     @abstractmethod
     async def runbook(self, steps: Steps, job: Job) -> str: ...

@@ -5,8 +5,8 @@
   resources: [hosts, metalmachines, subnets, nodesets, noderollouts]
   verbs: [get, list, patch]  # patch: the id annotation and the finalizer
 - apiGroups: [temper.metal]
-  resources: [hosts, metalmachines, records, addressleases]
-  verbs: [watch]
+  resources: [hosts, machineclasses, metalmachines, subnets, records, addressleases]
+  verbs: [list, watch]
 - apiGroups: [temper.metal]
   resources: [metalmachines]
   verbs: [create, delete]  # for sets
@@ -19,6 +19,9 @@
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get, create, delete]  # an admission policy lets it write only its own
+- apiGroups: [""]
+  resources: [secrets]  # it asks for the metadata alone, to learn when one that it has read changes
+  verbs: [list, watch]
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, create, update]  # likewise
@@ -137,7 +140,7 @@
   verbs: [get]
 - apiGroups: [temper.metal]
   resources: [records]
-  verbs: [get, watch, update]
+  verbs: [get, list, watch, update]
 - apiGroups: [""]
   resources: [secrets]  # SSH keys and user data, for the first-boot partition; an image's login
   verbs: [get]
@@ -159,7 +162,7 @@
 {{- define "temper.rules.take-locks" }}
 - apiGroups: [temper.metal]
   resources: [records]
-  verbs: [get, create, update, delete]
+  verbs: [get, list, watch, create, update, delete]
 {{- end }}
 
 {{- define "temper.rules.watch-locks" }}

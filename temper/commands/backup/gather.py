@@ -12,10 +12,9 @@ from temper.api.node_service import NodeService
 from temper.api.node_set import NodeSet
 from temper.api.problems import UserError
 from temper.api.subnet import AddressLease, Subnet
-from temper.clients.kubernetes import Kube, path_of
+from temper.clients.kubernetes import RECORD_OF, Kube, path_of
 from temper.clients.many import map_concurrently
 from temper.clients.reading import CUT_OFF
-from temper.clients.records import RECORD_OF
 from temper.commands.backup.archive import Backup
 from temper.commands.backup.contents import label, portable, references, typed_anyhow
 from temper.rules.fleet.revisions import Source

@@ -13,7 +13,10 @@ from temper.commands.diagnose.causes import chain, is_outage, outages_in
 from temper.commands.diagnose.cures import commands_for
 from temper.commands.diagnose.overview import Finding, finding
 from temper.commands.diagnose.situation import read_situation
+from temper.rules.hosts.identity import holds_claim
+from temper.rules.machines.progress import note_of
 from temper.state.kinds import RECORD_OF
+from temper.state.record import HostRecord, MachineRecord
 from temper.state.search import Attribute
 
 if TYPE_CHECKING:
@@ -54,7 +57,11 @@ async def explain(kube: Kube, target: str, namespace: str | None, home: str) -> 
 async def _last_note(kube: Kube, resource: Resource) -> Problem | None:
     model = RECORD_OF.get(resource.KIND.name)
     record = await Records(kube).get(model, resource.namespace, resource.name) if model else None
-    return record.spec.note.problem if record and record.spec.note else None
+    note = record.spec.note if record else None
+    if isinstance(record, MachineRecord) and record.spec.host:
+        server = await Records(kube).get(HostRecord, resource.namespace, record.spec.host)
+        note = note_of(record.spec, server.spec.operation) if server and holds_claim(record.spec, server.spec) else note
+    return note.problem if note else None
 
 
 async def _ask_temporal(answer: Explanation, root: Finding) -> Problem | None:

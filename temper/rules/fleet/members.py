@@ -9,7 +9,8 @@ from temper.api.machine import MetalMachine, Phase
 from temper.api.subnet import AddressLease, Subnet
 from temper.rules.hosts.identity import holds_claim, own_facts
 from temper.rules.machines.lifecycle import phase_of
-from temper.state.operation import Grace, Operation
+from temper.rules.machines.progress import note_of
+from temper.state.operation import Grace, Note, Operation
 from temper.state.record import HostFacts, InstallState, MachineFacts
 
 
@@ -38,6 +39,10 @@ class Member:
     @property
     def operation(self) -> Operation | None:
         return self.server.operation if self.server else None
+
+    @property
+    def note(self) -> Note | None:
+        return note_of(self.facts, self.operation) if self.facts else None
 
     @property
     def grace(self) -> Grace | None:

@@ -87,7 +87,7 @@ def why_gone(target: RolloutTarget, member: Member | None, node_set: NodeSet | N
 
 def why_pass_over(member: Member, *, disruptive: bool) -> str | None:
     """Why the rollout skips a stuck member, which would otherwise hold up the rest of its batch."""
-    operation, note = member.operation, member.facts.note if member.facts else None
+    operation, note = member.operation, member.note
     if member.machine.paused:
         return "it is paused"
     if member.server and member.server.hold:
@@ -116,7 +116,7 @@ def still_coming(spec: NodeRolloutSpec, views: list[SetView]) -> Problem | None:
     """A rollout waits for machines that are on their way up. One that is stuck holds up no other."""
 
     def is_coming(member: Member) -> bool:
-        problem = member.facts.note.problem if member.facts and member.facts.note else None
+        problem = member.note.problem if member.note else None
         stuck = (problem and problem.reason not in ROUTINE) or member.machine.paused or member.machine.deleting
         waits = member.operation and (member.operation.failure or (member.server and member.server.hold))
         return member.install is None and not stuck and not waits and not (member.facts and member.facts.handled)

@@ -16,8 +16,8 @@ from temper.rules.machines.status import machine_status
 from temper.rules.nodes.drain import listing
 from temper.rules.verdicts import Finding, Moment, NotReady, Ready, common_status, unfinished, without_record
 from temper.state.fleet_record import Fingerprint, RolloutFacts, SetFacts
-from temper.state.operation import Grace
-from temper.state.record import Facts, Note
+from temper.state.operation import Grace, Note
+from temper.state.record import Facts
 from temper.state.service_record import ServiceFacts
 from temper.state.work import Step
 

@@ -13,6 +13,7 @@ from temper.rules.hosts.power import in_maintenance
 from temper.rules.images.pins import installed_image
 from temper.rules.machines.cloud_init import errors_of
 from temper.rules.machines.lifecycle import phase_of
+from temper.rules.machines.progress import note_of
 from temper.rules.nodes.drain import stuck_note
 from temper.rules.verdicts import PAUSED, Finding, Moment, NotReady, Ready, common_status, unfinished, without_record
 from temper.state.operation import Grace, Operation
@@ -144,7 +145,7 @@ def _way_on(machine: MetalMachine, host: HostFacts) -> str:
 
 def _in_progress(machine: MetalMachine, facts: MachineFacts, operation: Operation | None, moment: Moment) -> NotReady:
     """Volumes that a drain gave up on are named for as long as its operation lasts."""
-    verdict = unfinished(machine, facts.note, moment)
+    verdict = unfinished(machine, note_of(facts, operation), moment)
     drain = operation.drain if operation else None
     if drain is None or drain.end is None or not drain.stuck:
         return verdict

@@ -91,7 +91,7 @@ def test_a_pre_provisioned_member_may_be_named_by_dns(world):
     }
     world.apply(resource("NodeSet", "old", members=members))
     world.until("NodeSet", "old", running=2)
-    assert status_of(world, "by-name")["addresses"] == [{"type": "Hostname", "address": "db.example.com"}]
+    assert world.until_running("by-name")["status"]["addresses"] == [{"type": "Hostname", "address": "db.example.com"}]
     hosts = eventually(lambda: world.get("ConfigMap", "old-temper-hosts")["data"]["hosts"])
     assert hosts == "192.0.2.20 by-address\n"
     world.running_machine(networks=[{"network": "net"}])  # leasing looks at every machine's address

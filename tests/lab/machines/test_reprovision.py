@@ -28,6 +28,10 @@ def ending(world, workflow):
     return world.temporal(awaited)
 
 
+def step_in(facts):
+    return (facts.get("note") or facts.get("operation", {}).get("note", {})).get("step")
+
+
 @pytest.mark.timeout(900)
 def test_it_gives_one_install_and_two_boots_with_the_workers_killed_at_each_step(world):
     subnet = resource("Subnet", "lan", network="lan", cidr="192.0.2.0/24")
@@ -49,11 +53,11 @@ def test_it_gives_one_install_and_two_boots_with_the_workers_killed_at_each_step
             facts = json.loads(line)["object"]["spec"]
             if facts.get("claim", {}).get("last", {}).get("type") == "Reprovision":
                 break
-            step = facts.get("note", {}).get("step")
+            step = step_in(facts)
             if step and step not in killed_at:
                 killed_at.append(step)
                 world.lab.stop("worker", kill=True)
-                cut_off.add(world.get("Record", f"machine.{machine}")["spec"].get("note", {}).get("step"))
+                cut_off.update(step_in(record["spec"]) for record in world.all("Record"))
                 if step == Step.DRAIN:
                     budget(world, "db", minAvailable=0)
                 if step == Step.POWER_OFF:

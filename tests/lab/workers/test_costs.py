@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from benchmarks.rig import api_requests
+from benchmarks.rig import TEMPER, api_requests
 from temper.clients.store import RAISE_EVERY
 from temper.lab.parts import parts_of
 from tests.invariants import check_invariants
@@ -14,13 +14,22 @@ from tests.lab.world import World, resource
 from tests.support import eventually
 
 REDFISH_FOR_AN_INSTALL = 24
-API_FOR_AN_INSTALL = 400
-"""The count varies, since each signal that finds a step still waiting adds a few."""
+API_FOR_AN_INSTALL = 100
+"""The count varies with how the writes race, and with which worker has read a Secret before."""
 
 
 def readings_since(began):
     """How many power polls one BMC may have had since then. They fall due on the minute, and take a moment."""
     return int(time.time() // 60 - (began - 5) // 60)
+
+
+def asked_of_kubernetes(lab):
+    """Leaves out what an idle Temper asks too: watches, and the watcher's looks for CRDs that are absent."""
+    requests = api_requests(lab.folder, ["watcher"])
+    del requests["GET"]
+    requests += api_requests(lab.folder, [name for name in TEMPER if name != "watcher"])
+    del requests["WATCH"]
+    return requests
 
 
 @pytest.fixture
@@ -58,11 +67,11 @@ def test_the_requests_of_an_install_and_of_an_idle_fleet(own_world):
     world.until_converged()
 
     began = time.time()
-    bmc, api = world.server(second)["requests"], api_requests(world.lab.folder)
+    bmc, api = world.server(second)["requests"], asked_of_kubernetes(world.lab)
     world.until_running(world.add_machine("second", host=second))
     world.until_converged()
     assert world.server(second)["requests"] - bmc <= REDFISH_FOR_AN_INSTALL + readings_since(began)
-    assert (api_requests(world.lab.folder) - api).total() <= API_FOR_AN_INSTALL
+    assert (asked_of_kubernetes(world.lab) - api).total() <= API_FOR_AN_INSTALL
 
     def rounds():
         return world.temporal(lambda client: client.count_workflows("WorkflowType = 'PollPower'")).count
@@ -81,6 +90,29 @@ def test_the_requests_of_an_install_and_of_an_idle_fleet(own_world):
     assert world.server(first)["requests"] - before[first] <= readings_since(began)
     assert set(api_requests(world.lab.folder) - api) <= {"GET", "WATCH"}
     assert world.workflows() == workflows
+
+
+def test_waiting_for_a_server_costs_kubernetes_nothing(own_world):
+    world = own_world
+    world.add_class()
+    host = world.add_host()
+    world.until_converged()
+    world.lab.fault(host, "no-boot")
+    world.lab.fault(host, "node-not-ready")
+    at_first, machine = asked_of_kubernetes(world.lab), world.add_machine()
+
+    def requests_during_a_poll():
+        polled, before = world.server(host)["requests"], asked_of_kubernetes(world.lab)
+        eventually(lambda: world.server(host)["requests"] > polled)
+        return (asked_of_kubernetes(world.lab) - before).total()
+
+    for reason, fault in (("AwaitingAgent", "no-boot"), ("AwaitingNode", "node-not-ready")):
+        world.until("MetalMachine", machine, reason=reason)
+        # Writes trail the start of a wait, and a worker looks for an absent CRD twice a minute.
+        assert any(requests_during_a_poll() == requests_during_a_poll() == 0 for _ in range(6))
+        world.lab.fault(host, fault, clear=True)
+    world.until_running(machine)
+    assert (asked_of_kubernetes(world.lab) - at_first).total() <= API_FOR_AN_INSTALL
 
 
 def test_a_site_starts_no_more_installs_than_its_limit(world):

@@ -128,7 +128,7 @@ def test_the_ranges_of_an_iso_do_not_each_cost_a_request_to_kubernetes(world):
 
     before = api_requests(world.lab.folder, ["gateway"])
     assert {ask(world, "GET", iso, "", {"Range": f"bytes={at}-{at}"}).status_code for at in range(200)} == {206}
-    assert (api_requests(world.lab.folder, ["gateway"]) - before).total() < 30
+    assert (api_requests(world.lab.folder, ["gateway"]) - before).total() < 5
 
     world.lab.fault(host, "no-boot", clear=True)
     world.until_running(machine)

@@ -21,7 +21,7 @@ from temper.rules.fleet.rollout_plan import MAX_TARGETS, SetView, is_rolled_out,
 from temper.rules.fleet.status import set_status
 from temper.rules.verdicts import Moment
 from temper.state.fleet_record import MemberFacts, RolloutFacts, SetFacts, StoredRevision
-from temper.state.record import Note
+from temper.state.operation import Note
 from temper.state.revision import Revision
 from temper.state.service_record import Reading
 from tests.unit.builders import class_spec

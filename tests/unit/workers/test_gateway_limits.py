@@ -46,8 +46,8 @@ class Shelf:
         claim = Claim(machine="m", id="m", machine_class="c")
         return HostRecord(metadata=metadata, spec=HostFacts(name=name, id="h", claim=claim, operation=self.operation))
 
-    async def watch(self, *_, **__):
-        yield await asyncio.Future()
+    async def until_change(self, *_):
+        await asyncio.Future()
 
 
 class Clients:

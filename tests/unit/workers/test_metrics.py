@@ -9,7 +9,8 @@ from prometheus_client import REGISTRY
 from temper.api.base import now
 from temper.api.machine import MetalMachine
 from temper.runtime.settings import WatcherSettings
-from temper.state.record import MachineRecord, Note, Record
+from temper.state.operation import Note
+from temper.state.record import MachineRecord, Record
 from temper.state.work import Step
 from tests.unit import builders
 from workers.watcher.cache import Cache

@@ -3115,6 +3115,10 @@ spec:
       type: string
       jsonPath: .spec.note.step
       priority: 0
+    - name: Install
+      type: string
+      jsonPath: .spec.operation.note.step
+      priority: 0
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -4296,10 +4300,13 @@ rules:
   - temper.metal
   resources:
   - hosts
+  - machineclasses
   - metalmachines
+  - subnets
   - records
   - addressleases
   verbs:
+  - list
   - watch
 - apiGroups:
   - temper.metal
@@ -4334,6 +4341,13 @@ rules:
   - get
   - create
   - delete
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  verbs:
+  - list
+  - watch
 - apiGroups:
   - ''
   resources:
@@ -4585,6 +4599,7 @@ rules:
   - records
   verbs:
   - get
+  - list
   - watch
   - update
 - apiGroups:

@@ -1,0 +1,56 @@
+"""The step that an install comes to with each write to its Host's Record. The note goes along, and so costs none."""
+
+from datetime import datetime
+
+from temper.api.problems import Problem, Reason
+from temper.api.reports import Order
+from temper.state.operation import BootSource, Note, Operation
+from temper.state.record import Facts, HostFacts, InstallState
+from temper.state.work import Step
+
+AWAITING_AGENT = Problem(
+    reason=Reason.AWAITING_AGENT,
+    message="The server is on, and its agent has not reported yet.",
+    remedy="If this lasts, look at its console: it must boot the virtual CD under UEFI, and reach the gateway.",
+)
+AWAITING_FIRST_BOOT = Problem(
+    reason=Reason.AWAITING_FIRST_BOOT,
+    message="The server is starting from disk, and has not made its first-boot call yet.",
+    remedy="If this lasts, look at its console: the image must run cloud-init, and reach the gateway.",
+)
+_DOING = {"Write": "writing the image to", "Erase": "erasing", "AddBootEntry": "making a boot entry for"}
+
+
+def awaiting_disk(order: Order) -> Problem:
+    message = f"The agent is {_DOING[order.action]} {order.disk}."
+    return Problem(reason=Reason.AWAITING_DISK, message=message, remedy="If this lasts, look at the server's console.")
+
+
+def note_next_step(facts: HostFacts, now: datetime) -> None:
+    operation, install = facts.operation, facts.install
+    if operation is None or not operation.installs:
+        return
+    if operation.failure or (install and install.adopted):
+        operation.note = None
+    elif install and not facts.awaits_install:
+        step, problem = _next_step(operation, install.state)
+        if not says(operation.note, step, problem):
+            operation.note = Note(step=step, problem=problem, since=now)
+
+
+def _next_step(operation: Operation, state: InstallState) -> tuple[Step, Problem | None]:
+    running = operation.boot.source if operation.boot and operation.boot.accepted else None
+    if state != InstallState.WRITING:
+        return (Step.FIRST_BOOT, AWAITING_FIRST_BOOT) if running == BootSource.DISK else (Step.BOOT_DISK, None)
+    if running != BootSource.AGENT:
+        return Step.BOOT_AGENT, None
+    return (Step.WRITE, awaiting_disk(operation.order)) if operation.order else (Step.AWAIT_AGENT, AWAITING_AGENT)
+
+
+def says(note: Note | None, step: str | None, problem: Problem | None) -> bool:
+    return note is not None and (note.step, note.problem) == (step, problem)
+
+
+def note_of(machine: Facts, operation: Operation | None) -> Note | None:
+    """The machine has a note of its own only while its workflow has something else to say than its operation."""
+    return machine.note or (operation.note if operation else None)

@@ -1,0 +1,27 @@
+"""Which changes of status only tell that an install goes on. They may wait a moment, in case the next one follows."""
+
+from temper.api.base import Status
+from temper.api.host import HostStatus
+from temper.api.machine import MetalMachineStatus, Phase
+from temper.api.problems import Reason
+
+_PHASES = (Phase.PENDING, Phase.PROVISIONING, Phase.JOINING)
+_REASONS = (
+    *(Reason.QUEUED, Reason.IN_PROGRESS, Reason.AWAITING_AGENT, Reason.AWAITING_DISK),
+    *(Reason.AWAITING_FIRST_BOOT, Reason.AWAITING_CLOUD_INIT, Reason.AWAITING_NODE),
+)
+
+
+def is_passing(before: Status | None, status: Status) -> bool:
+    if before is None:
+        return False
+    if isinstance(status, HostStatus):
+        readings = status.condition("PowerCurrent")
+        but_for_power = before.model_copy(update={"power": status.power, "power_since": status.power_since})
+        return readings is not None and readings.reason == Reason.IN_PROGRESS and but_for_power == status
+    return _is_on_its_way(status) and _is_on_its_way(before)
+
+
+def _is_on_its_way(status: Status) -> bool:
+    is_installing = isinstance(status, MetalMachineStatus) and status.phase in _PHASES
+    return is_installing and status.waiting is not None and status.waiting.reason in _REASONS
