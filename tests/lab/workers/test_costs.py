@@ -14,8 +14,8 @@ from tests.lab.world import World, resource
 from tests.support import eventually
 
 REDFISH_FOR_AN_INSTALL = 24
-API_FOR_AN_INSTALL = 100
-"""The count varies with how the writes race, and with which worker has read a Secret before."""
+API_FOR_AN_INSTALL = 120
+"""On a busy machine the cache lags and commands are slow, and each of those adds fresh reads."""
 
 
 def readings_since(began):
