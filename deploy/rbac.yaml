@@ -139,8 +139,11 @@ kind: ClusterRole
 metadata: {name: temper-gateway}
 rules:
   - apiGroups: [temper.metal]
-    resources: [hosts, machineclasses, metalmachines]
+    resources: [machineclasses, metalmachines]
     verbs: [get]
+  - apiGroups: [temper.metal]
+    resources: [hosts]
+    verbs: [get, list, watch]
   - apiGroups: [temper.metal]
     resources: [records]
     verbs: [get, list, watch, update]

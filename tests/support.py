@@ -1,5 +1,6 @@
 """Helpers for tests of every kind."""
 
+import asyncio
 import functools
 import http.server
 import io
@@ -70,6 +71,8 @@ class _CommandOutput(io.StringIO):
 
 def in_process(*arguments, env, stdin=None):
     """As `run("temper", ...)`, without the seconds that its imports take."""
+    if threading.current_thread() is not threading.main_thread() or asyncio._get_running_loop():
+        return run("temper", *map(str, arguments), env=env)  # the CLI needs an event loop and the output to itself
     out, err = _CommandOutput(sys.stdout), _CommandOutput(sys.stderr)
     with (
         mock.patch.dict(os.environ, env),

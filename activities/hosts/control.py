@@ -1,7 +1,8 @@
-"""Commands to a server that an operation holds. Each is authorised afresh, and read back."""
+"""Commands to a server that an operation holds. Each is authorised just before it is sent, and read back."""
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import AsyncIterator, Callable
 from typing import TypeVar
@@ -10,12 +11,15 @@ from activities.hosts.ownership import login_is_gone, own_lock
 from activities.hosts.proofs import require_proof
 from activities.hosts.session import distrust, read_credentials, visit
 from activities.hosts.site_limits import renew_power_permit, take_power_permit
+from activities.network.addresses import enter_in_ledger
 from activities.operations.guard import ClaimedServer, Server, host_not_ready, owning, owning_free
 from activities.runtime.definition import Scope
 from temper.api.base import now
-from temper.api.host import Power
-from temper.api.problems import Held, Polling, Reason, Superseded, Transient, Waiting
-from temper.clients.freshness import afresh, require_fresh
+from temper.api.host import Host, Power
+from temper.api.infrastructure import TemperMachine
+from temper.api.machine import MetalMachine
+from temper.api.problems import Blocked, Held, Polling, Reason, Superseded, Transient, Waiting
+from temper.clients.freshness import afresh, freshness, require_fresh
 from temper.drivers.bmc import BmcDriver, BootDevice
 from temper.drivers.boot import agent_boot_for
 from temper.rules.hosts.booting import Move, next_move
@@ -28,9 +32,10 @@ from temper.state.work import HostJob, Job
 POWER_SECONDS = 30
 SHUTDOWN_POLL_SECONDS = 3
 CONFIRMED_SECONDS = 2
-"""For so long after a fresh read, the cache will do for a command that leaves the power alone."""
+"""For so long, the API server's word covers a power command. The cache is asked again in any case."""
 
 T = TypeVar("T")
+Change = Callable[[HostFacts, Operation], None]
 
 
 class Control:
@@ -40,7 +45,9 @@ class Control:
         self._agent_boot = agent_boot_for(bmc, server.scope.gateway)
         self._boot = server.operation.boot
         self._held = server.facts.hold is not None
-        self._confirmed_at: float | None = None
+        self._record_confirmed_at = self._objects_read_at = -math.inf
+        self._unrecorded: list[Change] = []
+        """What has been done to the server, and goes into the Record with the next write."""
 
     @property
     def power(self) -> Power:
@@ -54,21 +61,18 @@ class Control:
             await require_proof(server, self.power)
         if move != Move.NOTHING:
             await take_power_permit(server)  # first, so that a server that must wait gets no BMC commands
-        if move == Move.RESTART:
-            await self.power_off()
-        if source == BootSource.DISK:
-            await self.eject()
-        elif move in (Move.START, Move.RESTART):
-            await self._attach_agent()
-        if move != Move.NOTHING:
-            device = self._agent_boot.device if source == BootSource.AGENT else BootDevice.DISK
-            await self._command(lambda: self._bmc.boot_once_from(device))
-            await renew_power_permit(server)  # the commands above may have outlasted the permit
-            if move != Move.FINISH_START:
-                await self._record_start(source)
-            if store := server.scope.store:
-                await store.note_writes()  # so that a restore of a snapshot from before this boot is noticed
-            await self._command(self._bmc.power_on, powers=True)
+        try:
+            if move == Move.RESTART:
+                await self._power_off()
+            if source == BootSource.DISK:
+                await self._eject()
+            elif move in (Move.START, Move.RESTART):
+                await self._attach_agent()
+            if move != Move.NOTHING:
+                await self._start(source, is_recorded=move == Move.FINISH_START)
+        except Blocked:
+            await self._record()
+            raise
         came_on = move == Move.NOTHING or await self._observe(Power.ON, Power.POWERING_ON)
 
         def accepted(facts: HostFacts, operation: Operation) -> None:
@@ -102,6 +106,14 @@ class Control:
             raise Polling(Reason.AWAITING_SHUTDOWN, message)
 
     async def power_off(self) -> None:
+        await self._power_off()
+        await self._record()
+
+    async def eject(self) -> None:
+        await self._eject()
+        await self._record()
+
+    async def _power_off(self) -> None:
         await require_proof(self._server, self.power)
         if self.power != Power.OFF:
             await self._command(self._bmc.power_off, powers=True)
@@ -113,15 +125,15 @@ class Control:
             if facts.take_over:
                 facts.take_over.running = False
 
-        await self._record(seen_off)
+        self._unrecorded.append(seen_off)
 
-    async def eject(self) -> None:
+    async def _eject(self) -> None:
         def ejected(_: HostFacts, operation: Operation) -> None:
             operation.media = False
 
         if self._server.operation.media:
             await self._command(self._agent_boot.detach)
-            await self._record(ejected)
+            self._unrecorded.append(ejected)
 
     async def _attach_agent(self) -> None:
         def attaching(_: HostFacts, operation: Operation) -> None:
@@ -133,7 +145,7 @@ class Control:
         await self._record(attaching)
         await self._command(lambda: self._agent_boot.attach(token))
 
-    async def _record_start(self, source: BootSource) -> None:
+    async def _start(self, source: BootSource, *, is_recorded: bool) -> None:
         def starting(facts: HostFacts, operation: Operation) -> None:
             facts.power = Power.POWERING_ON
             if facts.claim:
@@ -142,25 +154,42 @@ class Control:
             operation.boot = Boot(source=source, number=operation.boot.number + 1 if operation.boot else 1)
             operation.agent = operation.order = operation.result = None
 
-        await self._record(starting)
+        server = self._server
+        device = self._agent_boot.device if source == BootSource.AGENT else BootDevice.DISK
+        await self._command(lambda: self._bmc.boot_once_from(device))
+        await renew_power_permit(server)  # the commands so far may have outlasted the permit
+        await (self._record() if is_recorded else self._record(starting))
+        if store := server.scope.store:
+            await store.note_writes()  # so that a restore of a snapshot from before this boot is noticed
+        if isinstance(server, ClaimedServer) and server.operation.installs:
+            await enter_in_ledger(server)
+        await self._command(self._bmc.power_on, powers=True)
 
-    async def _record(self, change: Callable[[HostFacts, Operation], None]) -> None:
+    async def _record(self, *more: Change) -> None:
         def unless_overtaken(facts: HostFacts, operation: Operation) -> None:
             self._check(operation)
-            change(facts, operation)
+            for change in changes:
+                change(facts, operation)
 
+        changes, self._unrecorded = [*self._unrecorded, *more], []
+        before, began = self._server.record, time.monotonic()
         await self._server.update(unless_overtaken)
         self._boot = self._server.operation.boot
+        if self._server.record is not before:  # an update that changes nothing is not sent, and so proves nothing
+            self._record_confirmed_at = began
 
     async def _command(self, send: Callable[[], T], *, powers: bool = False) -> T:
-        if powers or self._confirmed_at is None or time.monotonic() - self._confirmed_at > CONFIRMED_SECONDS:
-            with afresh():
-                latest = await self._server.reloaded(even_if_held=self._held)
-            if self._confirmed_at is None and latest.facts != self._server.facts:
-                require_fresh()  # this command was chosen on a stale Record
-            self._confirmed_at = time.monotonic()
+        server, began = self._server, time.monotonic()
+        oldest = began - CONFIRMED_SECONDS if powers else -math.inf
+        if freshness().cached and self._record_confirmed_at <= oldest:
+            server.record = await server.scope.kube.replace(server.record)  # refused if the cache was behind
+            self._record_confirmed_at = began
+        if self._objects_read_at < oldest:
+            with afresh(Host, MetalMachine, TemperMachine):
+                latest = await server.reloaded(even_if_held=self._held)
+            self._objects_read_at = began
         else:
-            latest = await self._server.reloaded(even_if_held=self._held)
+            latest = await server.reloaded(even_if_held=self._held)
         self._check(latest.operation)
         return await asyncio.to_thread(send)
 

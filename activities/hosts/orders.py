@@ -4,13 +4,9 @@ from activities.machines.classes import refresh_class_snapshot, require_secrets
 from activities.operations.guard import ClaimedServer, install_of, owning
 from activities.runtime.definition import Scope, cached, defn
 from temper.api.base import digest, now
-from temper.api.host import Host
-from temper.api.infrastructure import TemperMachine
-from temper.api.machine import MetalMachine
-from temper.api.machine_class import MachineClass
 from temper.api.problems import Expecting, Failed, Reason, Superseded
 from temper.api.reports import AgentReport, Order, OrderAction
-from temper.clients.freshness import afresh, freshness
+from temper.clients.freshness import require_fresh
 from temper.rules.fleet.drift import require_as_planned
 from temper.rules.hosts import disks
 from temper.rules.hosts.booting import needs_agent
@@ -33,8 +29,9 @@ async def order_write(scope: Scope, job: Job) -> float:
         if server.install.state != InstallState.WRITING or server.operation.order:
             return extra_seconds(server.operation)
         agent_report(server.operation)
-        with afresh(Host, MetalMachine, TemperMachine, MachineClass):  # they choose the disks
-            return await _order_write(await server.reloaded() if freshness().cached else server)
+        if server.operation.traits.destroys_data or server.facts.take_over:
+            require_fresh()  # the Host and the class say which disks lose their data
+        return await _order_write(server)
 
 
 async def _order_write(server: ClaimedServer) -> float:

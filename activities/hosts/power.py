@@ -14,10 +14,10 @@ from activities.operations.guard import ClaimedServer, Server
 from activities.runtime.definition import Scope, cached, defn
 from temper.api.base import now
 from temper.api.host import Power
-from temper.api.machine_class import MachineClass, MachineClassSpec
+from temper.api.machine_class import MachineClassSpec
 from temper.api.problems import Held, Polling, Reason, Superseded, Waiting
 from temper.api.reports import CachedImage
-from temper.clients.freshness import afresh, require_fresh
+from temper.clients.freshness import require_fresh
 from temper.rules.fleet.drift import class_parts, require_as_planned
 from temper.rules.hosts.booting import agent_is_in_doubt, needs_agent
 from temper.rules.hosts.install_ids import new_install_id
@@ -62,7 +62,7 @@ async def begin_install(scope: Scope, job: Job) -> bool:
         if server.facts.awaits_install or server.install.state == InstallState.WRITING:
             await take_install_permit(server)
         if not server.facts.awaits_install:
-            await enter_in_ledger(server)
+            await enter_in_ledger(server)  # Temporal may have been wiped since its boot
             return server.install.state == InstallState.WRITING
         if server.facts.install is None:
             async with control(server) as bmc:
@@ -71,8 +71,7 @@ async def begin_install(scope: Scope, job: Job) -> bool:
                 require_fresh()
                 await server.update(lambda facts, _: setattr(facts, "power", power))
                 raise Held.of(powered_on(server.host, power))
-        with afresh(MachineClass):  # it names the image
-            class_snapshot, image, plan = await require_all_for_install(server)
+        class_snapshot, image, plan = await require_all_for_install(server)
         if plan.network != server.machine_record.spec.network:  # by an edit while the machine waited for its BMC
             raise Superseded("The machine's network has changed since its addresses were leased.")
 
@@ -89,7 +88,6 @@ async def begin_install(scope: Scope, job: Job) -> bool:
         await take_install_permit(server)  # a slow BMC may have cost it the first
         await scope.records.update(server.machine_record, bind)
         await server.update(begin)
-        await enter_in_ledger(server)
         return True
 
 

@@ -48,7 +48,7 @@ async def image_to_install(server: ClaimedServer, source: Image, verified: Cache
     """The verified image with its full URL and credentials, so that the gateway can fetch it again once evicted."""
     image = verified.model_copy(update={"url": source.url, "credentials_secret": source.credentials_secret})
     note = server.machine_record.spec.note
-    if source.may_move or (note and note.problem and note.problem.reason in pins.FAULTS):
+    if note and note.problem and note.problem.reason in pins.FAULTS:
         await _have_class_checked(server)
     await require_image(server, image)
     return image

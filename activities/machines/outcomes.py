@@ -4,8 +4,8 @@ from activities.nodes.join_tokens import revoke_join_token
 from activities.operations.guard import install_of, owning
 from activities.runtime.definition import Scope, cached, defn
 from temper.api.base import now
-from temper.api.machine import Address
 from temper.api.problems import Expecting
+from temper.rules.machines.lifecycle import addresses_of
 from temper.rules.machines.progress import AWAITING_FIRST_BOOT
 from temper.rules.operations import transitions
 from temper.state.operation import Operation
@@ -17,18 +17,8 @@ from temper.state.work import Job
 @cached
 async def await_first_boot(scope: Scope, job: Job) -> None:
     async with owning(scope, job) as server:
-        if server.install.adopted:
-            return
-        call = server.install.first_boot
-        if call is None:
+        if not server.install.adopted and server.install.first_boot is None:
             raise Expecting.of(AWAITING_FIRST_BOOT)
-
-        def remember(record: MachineRecord) -> None:
-            known = dict.fromkeys([*record.spec.leased, *map(str, call.addresses)])
-            addresses = [Address(type="InternalIP", address=address) for address in known]
-            record.spec.addresses = [*addresses, Address(type="Hostname", address=job.name)]
-
-        await scope.records.update(server.machine_record, remember)
 
 
 @defn
@@ -44,6 +34,10 @@ async def mark_running(scope: Scope, job: Job) -> None:
         facts.take_over = facts.claim.sickness = None
         transitions.end(facts, "Successful", "The machine is running.", now())
 
+    def remember_addresses(record: MachineRecord) -> None:
+        record.spec.addresses = addresses_of(record.spec, server.facts)
+
     async with owning(scope, job) as server:
+        await scope.records.update(server.machine_record, remember_addresses)
         await revoke_join_token(server)
         await server.update(finish)

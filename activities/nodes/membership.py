@@ -23,6 +23,7 @@ from temper.clients.workloads import Workloads
 from temper.rules.cluster_api.machines import has_cloud_provider
 from temper.rules.hosts.booting import is_fenced
 from temper.rules.machines import cloud_init
+from temper.rules.machines.lifecycle import addresses_of
 from temper.rules.nodes.marks import cordon, follow_template, name_provider
 from temper.rules.nodes.matching import (
     has_registered,
@@ -143,6 +144,7 @@ async def _remember_node(server: ClaimedServer, node: Node) -> None:
     def remember(record: MachineRecord) -> None:
         facts = record.spec
         facts.node, facts.provider_id = node.name, node.spec.provider_id or facts.provider_id
+        facts.addresses = addresses_of(facts, server.facts)
         facts.node_system = node.status.node_info.machine_id or None
         facts.adopted_system = facts.node_system if server.install.adopted else None
 

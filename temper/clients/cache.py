@@ -6,7 +6,7 @@ answers in its place.
 
 import asyncio
 from collections.abc import Iterable
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 from kubernetes.aio.client.configuration import Configuration
 
@@ -70,6 +70,7 @@ class Cache:
         if metadata.get("resourceVersion") and (shelf := self.shelf(kind, namespace)):
             learn(freshness().seen, {key_of(kind, namespace): version_of(answer)})
             shelf.answered = max(shelf.answered, version_of(answer))
+            shelf.fill(answer)
 
 
 class CachedKube(Kube):
@@ -78,16 +79,13 @@ class CachedKube(Kube):
         self.cache = Cache()
 
     async def get_raw(self, kind: Kind, namespace: str, name: str) -> Json | None:
-        shelf = await self._shelf(kind, namespace)
-        if shelf is None:
-            return await super().get_raw(kind, namespace, name)
-        if (entry := shelf.entry(namespace, name)) is None:
-            return None
-        raw: Json | None = decode(entry.text) if entry.text else await super().get_raw(kind, namespace, name)
-        if raw:
-            shelf.fill(raw)
-            learn(freshness().seen, {key_of(kind.name, namespace): version_of(raw)})
-        return raw
+        if shelf := await self._shelf(kind, namespace):
+            if (entry := shelf.entry(namespace, name)) is None:
+                return None
+            if entry.text:
+                learn(freshness().seen, {key_of(kind.name, namespace): entry.version})
+                return cast(Json, decode(entry.text))
+        return await super().get_raw(kind, namespace, name)
 
     async def list_raw(self, kind: Kind, namespace: str | None = None, **choice: Any) -> tuple[list[Json], str]:
         is_whole = kind != Secret.KIND and not any(choice.values())

@@ -49,14 +49,15 @@ class Store:
         self._good_at = -SHORTEST_RESTORE
         self._retry_at = 0.0
         self._checking: asyncio.Task[StoreRecord | None] | None = None
-        self._written = asyncio.Event()
+        self._has_written = False
+        self._raise_is_due = asyncio.Event()
         self._raising = asyncio.Lock()
 
     async def run(self) -> None:
         """Checks periodically too, since in a converged fleet no step reads a Record and a restore would be missed."""
         while True:
             try:
-                if self._written.is_set():
+                if self._raise_is_due.is_set():
                     await self.note_writes()
                 elif time.monotonic() - self._good_at > CHECK_AFRESH_EVERY or await self._cached_record() is None:
                     await self.check()
@@ -64,13 +65,15 @@ class Store:
                 log.warning("the store is not checked", error=str(error))
             await asyncio.sleep(RAISE_EVERY)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._written.wait(), CHECK_EVERY)
+                await asyncio.wait_for(self._raise_is_due.wait(), CHECK_EVERY)
 
     def note_answer(self, *, to_write: bool) -> None:
         if self._is_known_good():
             self._good_at = time.monotonic()
-        if to_write:
-            self._written.set()
+        self._has_written |= to_write
+        # A step that reads from the cache changes nothing outside etcd but by a boot, which raises the serial itself.
+        if to_write and not freshness().cached:
+            self._raise_is_due.set()
 
     def _is_known_good(self) -> bool:
         return time.monotonic() - self._good_at < SHORTEST_RESTORE
@@ -98,14 +101,16 @@ class Store:
     async def note_writes(self) -> None:
         """From here on, a snapshot that lacks any of this process's writes is known to be old."""
         async with self._raising:  # in a burst, one raise serves all who waited for it
-            if not self._written.is_set():
+            if not self._has_written:
                 return
-            self._written.clear()
+            self._has_written = False
+            self._raise_is_due.clear()
             try:
                 if serial := await self._raise_from_cache() or await self._raise_after_a_check():
                     await self._ledger.remember(Ledger(serial=serial))
             except BaseException:
-                self._written.set()
+                self._has_written = True
+                self._raise_is_due.set()
                 raise
 
     async def _raise_from_cache(self) -> int | None:
@@ -202,13 +207,13 @@ def _with_serial(record: StoreRecord, serial: int) -> StoreRecord:
 
 
 class GuardedKube(CachedKube):
-    """Cached reads skip the check. The cache's listing has had one, and so has the fresh read before any command."""
+    """A step that reads from the cache skips the check, since the cache's listing has had one."""
 
     store: Store
 
     async def request(self, method: str, path: str, *arguments: Any, **options: Any) -> Json:
-        # A Record that is replaced must still have its version, and so be just as it was in the checked store.
-        if f"/{Record.KIND.plural}" in path and not (method == "PUT" and freshness().cached):
+        # Its write succeeds only if the Record is just as it was in that checked store, or just as absent.
+        if f"/{Record.KIND.plural}" in path and not (method in ("PUT", "POST") and freshness().cached):
             await self.store.check()
         answer = await super().request(method, path, *arguments, **options)
         self.store.note_answer(to_write=method != "GET")

@@ -91,6 +91,9 @@ class Lab:
     def servers(self) -> list[Json]:
         return list(self._ask_rack("GET", "/servers"))
 
+    def server(self, name: str) -> Json:
+        return dict(self._ask_rack("GET", f"/servers/{quote(name, safe='')}"))
+
     def rack_log(self) -> list[Json]:
         """What has been done to the servers, oldest first."""
         return list(self._ask_rack("GET", "/log"))

@@ -1,7 +1,7 @@
-"""Which changes of status only tell that an install goes on. They may wait a moment, in case the next one follows."""
+"""Which changes of status only tell that an install goes on. They get no Event, and may wait for the next one."""
 
 from temper.api.base import Status
-from temper.api.host import HostStatus
+from temper.api.host import HostState, HostStatus
 from temper.api.machine import MetalMachineStatus, Phase
 from temper.api.problems import Reason
 
@@ -13,13 +13,12 @@ _REASONS = (
 
 
 def is_passing(before: Status | None, status: Status) -> bool:
-    if before is None:
-        return False
-    if isinstance(status, HostStatus):
+    if isinstance(status, HostStatus) and isinstance(before, HostStatus):
         readings = status.condition("PowerCurrent")
         but_for_power = before.model_copy(update={"power": status.power, "power_since": status.power_since})
-        return readings is not None and readings.reason == Reason.IN_PROGRESS and but_for_power == status
-    return _is_on_its_way(status) and _is_on_its_way(before)
+        is_claim = (before.state, status.state, status.waiting) == (HostState.AVAILABLE, HostState.CLAIMED, None)
+        return readings is not None and readings.reason == Reason.IN_PROGRESS and (is_claim or but_for_power == status)
+    return _is_on_its_way(status) and (before is None or _is_on_its_way(before))
 
 
 def _is_on_its_way(status: Status) -> bool:

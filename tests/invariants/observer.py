@@ -39,6 +39,12 @@ COMMANDS = ("Reprovision", "Reboot", "Retry")
 PROCESSES = ("worker*", "watcher*", "gateway*")
 
 
+def _accepting(kind):
+    """Lists CRDs without their schemas, which are large."""
+    metadata = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+    return {"Accept": metadata} if kind == "CustomResourceDefinition" else {}
+
+
 class Observer:
     """Watches one world, from now until `finish`."""
 
@@ -61,7 +67,7 @@ class Observer:
             raise self._failure
         world = self._world
         for kind in KINDS:
-            answer = world.api.get(self._url(kind))
+            answer = world.api.get(self._url(kind), headers=_accepting(kind))
             assert answer.status_code in (200, 404), answer.text
             if answer.ok:
                 self._take_list(kind, answer.json())
@@ -126,7 +132,7 @@ class Observer:
         """Watches one kind across restarts of the API server, and waits for a kind that is not installed."""
         while True:
             with contextlib.suppress(aiohttp.ClientError, OSError, json.JSONDecodeError):
-                async with session.get(self._url(kind), raise_for_status=True) as answer:
+                async with session.get(self._url(kind), headers=_accepting(kind), raise_for_status=True) as answer:
                     version = self._take_list(kind, await answer.json())
                 query = {"watch": "true", "resourceVersion": version}
                 async with session.get(self._url(kind), params=query, raise_for_status=True) as stream:

@@ -9,6 +9,7 @@ import json
 import subprocess
 import time
 from datetime import datetime
+from operator import itemgetter
 from pathlib import Path
 
 import asyncssh
@@ -22,7 +23,7 @@ from temper.api.base import now
 from temper.clients.kubernetes import Kube
 from temper.lab.parts import kubectl
 from tests.invariants.observations import ByHand
-from tests.support import eventually, in_process, run
+from tests.support import eventually, in_process
 
 API_VERSION = "temper.metal/v1alpha1"
 ASKING = ("take-over", "erase", "replace", "confirm-off", "reprovision", "delete", "approve")
@@ -281,11 +282,11 @@ class World:
     # The rack
 
     def server(self, name):
-        return next(server for server in self.lab.servers() if server["name"] == name)
+        return self.lab.server(name)
 
     def account(self, name):
         """Power, boots, installs and erases."""
-        return tuple(self.server(name)[key] for key in ("power", "boots", "installs", "erases"))
+        return itemgetter("power", "boots", "installs", "erases")(self.server(name))
 
     def disk(self, server, index=0):
         return Path(self.server(server)["disks"][index])
@@ -327,12 +328,13 @@ class World:
     # Temper and Temporal
 
     def temper(self, *arguments):
+        """Runs the CLI in this process, since its imports take longer than most commands."""
         self._tell_of_command(*arguments)
         env = self.lab.environment() | {"TEMPER_LAB_DIR": str(self.lab.folder.root)}
-        return run("temper", *arguments, env=env)
+        return in_process(*arguments, env=env)
 
     def ask(self, *arguments, env=None):
-        """Runs the CLI in this process, with this namespace."""
+        """The same, with this namespace."""
         self._tell_of_command(*arguments)
         return in_process("-n", self.namespace, *arguments, env=self.lab.environment() | (env or {}))
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import structlog
 
 from temper.api.fields import size_in_bytes
+from temper.api.host import Host
 from temper.api.problems import UserError
 from temper.clients.cache import CachedKube
 from temper.ramdisk.slot import BootIso
@@ -30,7 +31,7 @@ async def serve(settings: GatewaySettings) -> None:
     certificate, iso = Certificate(settings), BootIso(settings.boot_iso)
     async with await CachedKube.connect() as kube, open_image_source(settings) as source:
         kube.keep_to(settings.served_namespaces)
-        kube.cache.follow(kube, [Record], settings.served_namespaces)
+        kube.cache.follow(kube, [Host, Record], settings.served_namespaces)
         try:
             images = ImageCache(settings.cache_dir, size_in_bytes(settings.cache_size), source)
         except OSError as error:

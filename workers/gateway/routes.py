@@ -74,7 +74,7 @@ class Routes:
                 web.post("/v1/agent/report", agent(_from_cache(self.take_report))),
                 web.get("/v1/agent/order", agent(_from_cache(self.give_order))),
                 web.get("/v1/agent/image", agent(self.give_image), allow_head=False),
-                web.get("/v1/agent/seed", agent(self.give_seed)),
+                web.get("/v1/agent/seed", agent(_from_cache(self.give_seed))),
                 web.post("/v1/agent/result", agent(_from_cache(self.take_result))),
                 web.put("/v1/agent/log", agent(_from_cache(self.take_log))),
                 web.post("/v1/first-boot", system(_from_cache(self.take_first_boot))),
@@ -197,12 +197,14 @@ class Routes:
     async def give_seed(self, request: web.Request, grant: Grant) -> web.Response:
         record, order = await self._open_write(grant)
         if _operation(grant, record.spec).failure:
+            require_fresh()
             # No user data while the install is failed, which may be months. The agent asks again until it is retried.
             raise web.HTTPServiceUnavailable(text="this install has failed")
-        namespace, machine = record.namespace, await _cached(lambda: self._machine(record))
+        namespace, machine = record.namespace, await self._machine(record)
         host = await self._kube.get(Host, namespace, record.spec.name)
         install = record.spec.install
         if host is None or install is None or not machine.class_snapshot:
+            require_fresh()
             raise web.HTTPServiceUnavailable(text="the Host or the machine's Record is missing")
         token = self._signer.sign(Grant(Purpose.FIRST_BOOT, namespace, host.name, order.install))
         call = self._contact.for_first_boot(token)
@@ -287,7 +289,7 @@ class Routes:
         with afresh():
             if await self._records.get(HostRecord, namespace, facts.name) != record:
                 return False  # the cache is behind, and the agent asks again once it has caught up
-        host = await self._kube.get(Host, namespace, facts.name)
+            host = await self._kube.get(Host, namespace, facts.name)
         machine, _ = await read_machine(self._kube, namespace, facts.claim.machine) if facts.claim else (None, None)
         return may_hand_over(machine, host, facts)
 

@@ -124,7 +124,8 @@ class Reporter:
         assert ready
         news = before is None or (before.reason, before.message) != (ready.reason, ready.message)
         progress_only = before is not None and before.reason == ready.reason == Reason.IMAGE_FETCHING
-        if news and not progress_only and ready.reason not in (Reason.QUEUED, Reason.IN_PROGRESS):
+        progress_only |= ready.reason in (Reason.QUEUED, Reason.IN_PROGRESS) or is_passing(resource.status, status)
+        if news and not progress_only:
             try:
                 await self._kube.request("POST", path_of(EVENT, resource.namespace), _event(resource, ready))
             except KubeError as error:

@@ -136,8 +136,11 @@
 
 {{- define "temper.rules.gateway" }}
 - apiGroups: [temper.metal]
-  resources: [hosts, machineclasses, metalmachines]
+  resources: [machineclasses, metalmachines]
   verbs: [get]
+- apiGroups: [temper.metal]
+  resources: [hosts]
+  verbs: [get, list, watch]
 - apiGroups: [temper.metal]
   resources: [records]
   verbs: [get, list, watch, update]

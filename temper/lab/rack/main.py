@@ -28,6 +28,9 @@ class Controls:
     async def accounts(self, _: web.Request) -> web.Response:
         return web.json_response([server.account() for server in self._servers.values()])
 
+    async def account(self, request: web.Request) -> web.Response:
+        return web.json_response(self._server(request).account())
+
     async def log(self, _: web.Request) -> web.Response:
         entries = [entry for server in self._servers.values() for entry in server.log]
         return web.json_response(sorted(entries, key=lambda entry: entry["at"]))
@@ -78,6 +81,7 @@ async def serve(folder: Folder) -> None:
         app.add_routes(
             [
                 web.get("/servers", controls.accounts),
+                web.get("/servers/{server}", controls.account),
                 web.get("/log", controls.log),
                 web.put("/servers/{server}/power/{state:on|off}", controls.power),
                 web.put("/servers/{server}/faults/{fault}", controls.fault),

@@ -5,7 +5,7 @@ from typing import Literal
 
 from temper.api.base import Resource
 from temper.api.host import Host, Power
-from temper.api.machine import MetalMachine, Phase
+from temper.api.machine import Address, MetalMachine, Phase
 from temper.api.machine_class import MachineClassSpec
 from temper.api.node_set import NodeSet
 from temper.api.problems import Problem, Reason, unreadable_spec
@@ -160,6 +160,15 @@ def next_install(before: Install | None, id_: str, image: CachedImage, now: date
     if not written:
         install.replaces, install.sanitizing = before.replaces, before.sanitizing
     return install
+
+
+def addresses_of(machine: MachineFacts, host: HostFacts | None) -> list[Address]:
+    """An install that has not ended adds those that its system has reported."""
+    if not (host and host.operation and host.operation.installs and host.install and host.install.first_boot):
+        return machine.addresses
+    known = dict.fromkeys([*machine.leased, *map(str, host.install.first_boot.addresses)])
+    internal = [Address(type="InternalIP", address=address) for address in known]
+    return [*internal, Address(type="Hostname", address=machine.name)]
 
 
 def needs_erase(host: HostFacts, class_snapshot: MachineClassSpec) -> bool:

@@ -12,7 +12,7 @@ from temper.rules.hosts.identity import holds_claim, namespace_flag, own_facts
 from temper.rules.hosts.power import in_maintenance
 from temper.rules.images.pins import installed_image
 from temper.rules.machines.cloud_init import errors_of
-from temper.rules.machines.lifecycle import phase_of
+from temper.rules.machines.lifecycle import addresses_of, phase_of
 from temper.rules.machines.progress import note_of
 from temper.rules.nodes.drain import stuck_note
 from temper.rules.verdicts import PAUSED, Finding, Moment, NotReady, Ready, common_status, unfinished, without_record
@@ -62,7 +62,7 @@ def machine_status(
         provider_id=facts.provider_id,
         node=facts.node,
         image=installed_image(host),
-        addresses=facts.addresses or None,
+        addresses=addresses_of(facts, host) or None,
         erase_at=grace.erase_at if grace else None,
         last_operation=None if machine.spec.pre_provisioned else _last_operation(machine, host, waiting, moment),
         agent_log=operation.log or None if operation and operation.failure else None,

@@ -86,8 +86,9 @@ def test_a_class_keeps_its_pin_while_it_can_and_says_that_its_image_has_moved_on
     world.until("MachineClass", "lab", specValid=True)
     world.until_converged()
     new = publish(b"new")
-    assert installed("first") == (b"old", old)
+    world.annotate("MachineClass", "lab", "any-edit", "has it checked before its ten minutes are up")
     eventually(lambda: f"moved on to {new}. New machines still get {old}" in news())
+    assert installed("first") == (b"old", old)
 
     empty_the_cache(world)
     assert installed("second") == (b"new", new)

@@ -16,7 +16,7 @@ from temper.clients import shelf
 from temper.clients.cache import NAMESPACED, CachedKube
 from temper.clients.freshness import MayBeStale, afresh, cached_first, from_cache, having_seen
 from temper.clients.gateway import Gateway
-from temper.clients.kubernetes import Unreadable
+from temper.clients.kubernetes import Conflict, Unreadable
 from temper.clients.records import Records
 from temper.runtime.settings import WorkerSettings
 from temper.state.operation import BootSource
@@ -210,8 +210,8 @@ def open_a_new_epoch(world, host):
     world.patch("Record", f"host.{host}", {"spec": {"epoch": 99}})
 
 
-@pytest.mark.parametrize("missed", [pause, open_a_new_epoch])
-def test_a_change_that_the_cache_has_missed_stops_each_command(world, missed):
+@pytest.mark.parametrize(("missed", "counted"), [(pause, "powerCommands"), (open_a_new_epoch, "requests")])
+def test_a_pause_that_the_cache_has_missed_stops_power_commands_and_a_new_epoch_stops_all(world, missed, counted):
     host, machine = world.machine_awaiting_agent()
     world.lab.stop("worker", kill=True)
     facts = world.get("Record", f"host.{host}")["spec"]
@@ -228,10 +228,10 @@ def test_a_change_that_the_cache_has_missed_stops_each_command(world, missed):
             for source in (BootSource.DISK, BootSource.AGENT):  # the first would power off, the second insert the ISO
                 with having_seen({}), from_cache():
                     async with control(await load_server(scope_of(world, kube, gateway), job)) as bmc:
-                        requests = world.server(host)["requests"]
-                        with pytest.raises((Waiting, Superseded, MayBeStale)):
+                        before = world.server(host)[counted]
+                        with pytest.raises((Waiting, Superseded, MayBeStale, Conflict)):
                             await bmc.run_from(source)
-                        assert world.server(host)["requests"] == requests
+                        assert world.server(host)[counted] == before
                 world.lab.power(host, "off")
 
     with_worker(world, act, NAMESPACED)

@@ -6,16 +6,22 @@ import time
 import pytest
 
 from benchmarks.rig import TEMPER, api_requests
-from temper.clients.store import RAISE_EVERY
 from temper.lab.parts import parts_of
 from tests.invariants import check_invariants
 from tests.invariants.observer import Observer
+from tests.lab.cluster_api.objects import ClusterApi
 from tests.lab.world import World, resource
 from tests.support import eventually
 
 REDFISH_FOR_AN_INSTALL = 24
-API_FOR_AN_INSTALL = 120
-"""On a busy machine the cache lags and commands are slow, and each of those adds fresh reads."""
+API_FOR_AN_INSTALL = 50
+SLOW_STEPS = (
+    ("AwaitingAgent", "no-boot"),
+    ("AwaitingDisk", "disk-hangs"),
+    ("AwaitingFirstBoot", "no-boot"),
+    ("AwaitingNode", "node-not-ready"),
+)
+"""Each wait, and the fault that makes it last."""
 
 
 def readings_since(began):
@@ -37,6 +43,9 @@ def own_world(own_lab):
     """The processes' counts are not by namespace, so no other test's leftovers may add to them."""
     with own_lab(3) as lab:
         world = World(lab, "costs", [server["name"] for server in lab.servers()])
+        ClusterApi(world, "v1beta2")  # or the worker would look for its kinds now and then
+        lab.stop("worker", kill=True)
+        lab.start("worker")
         observer = Observer(world)
         yield world
         assert check_invariants(observer.finish()) == []
@@ -56,31 +65,59 @@ def one_worker(lab, **settings):
         process.stop(kill=True)
 
 
+def install_slowly(world, host, name):
+    """Holds up both boots, the write and the Node, each until Temper has polled the BMC at no cost to Kubernetes."""
+
+    def requests_during_a_poll():
+        polled, before = world.server(host)["requests"], asked_of_kubernetes(world.lab)
+        eventually(lambda: world.server(host)["requests"] > polled)
+        return (asked_of_kubernetes(world.lab) - before).total()
+
+    for fault in ("no-boot", "disk-hangs", "node-not-ready"):
+        world.lab.fault(host, fault)
+    machine = world.add_machine(name, host=host)
+    for reason, fault in SLOW_STEPS:
+        world.until("MetalMachine", machine, reason=reason)
+        if reason == "AwaitingAgent":
+            iso = f"https://{world.lab.folder.address('gateway')}/v1/boot/{world.boot_token(host)}/temper.iso"
+            for start in range(100):
+                assert world.api.get(iso, headers={"Range": f"bytes={start}-{start}"}).status_code == 206
+        if reason == "AwaitingDisk":
+            world.lab.fault(host, "no-boot")
+        assert requests_during_a_poll() == 0
+        world.lab.fault(host, fault, clear=True)
+    world.until_running(machine)
+
+
 @pytest.mark.core
+@pytest.mark.alone
 def test_the_requests_of_an_install_and_of_an_idle_fleet(own_world):
     world = own_world
     world.apply(resource("Subnet", "main", network="net", cidr="198.51.100.0/24"))
     world.add_class(networks=[{"network": "net"}])
     world.add_class("plain", kubernetes=None, health={"powerPollInterval": "1s"})
     first, second, polled = world.add_hosts(3)
-    world.until_running(world.add_machine("first", host=first))
+    world.until("MachineClass", "lab", specValid=True)
     world.until_converged()
 
-    began = time.time()
-    bmc, api = world.server(second)["requests"], asked_of_kubernetes(world.lab)
-    world.until_running(world.add_machine("second", host=second))
+    def cost_of(install):
+        before = asked_of_kubernetes(world.lab)
+        install()
+        world.until_converged()
+        return asked_of_kubernetes(world.lab) - before
+
+    began, bmc = time.time(), world.server(first)["requests"]
+    world.until_running(world.add_machine("polled", "plain", host=polled))  # it outlasts the set-up's last writes
     world.until_converged()
-    assert world.server(second)["requests"] - bmc <= REDFISH_FOR_AN_INSTALL + readings_since(began)
-    assert (asked_of_kubernetes(world.lab) - api).total() <= API_FOR_AN_INSTALL
+    quick = cost_of(lambda: world.until_running(world.add_machine("first", host=first)))
+    assert world.server(first)["requests"] - bmc <= REDFISH_FOR_AN_INSTALL + readings_since(began)
+    slow = cost_of(lambda: install_slowly(world, second, "second"))
+    print(f"An install made {quick.total()} requests, and a slow one {slow.total()}.")
+    assert max(quick.total(), slow.total()) <= API_FOR_AN_INSTALL, (quick, slow)
 
     def rounds():
         return world.temporal(lambda client: client.count_workflows("WorkflowType = 'PollPower'")).count
 
-    world.until_running(world.add_machine("polled", "plain", host=polled))
-    world.until_converged()
-    # The store's serial is raised up to two seconds after the last write, so wait that out.
-    polls_at_rest = world.server(polled)["requests"]
-    eventually(lambda: world.server(polled)["requests"] > polls_at_rest + RAISE_EVERY + 2)
     rounds_before, workflows, api = rounds(), world.workflows(), api_requests(world.lab.folder)
     began = time.time()
     before = {host: world.server(host)["requests"] for host in (first, polled)}
@@ -90,29 +127,6 @@ def test_the_requests_of_an_install_and_of_an_idle_fleet(own_world):
     assert world.server(first)["requests"] - before[first] <= readings_since(began)
     assert set(api_requests(world.lab.folder) - api) <= {"GET", "WATCH"}
     assert world.workflows() == workflows
-
-
-def test_waiting_for_a_server_costs_kubernetes_nothing(own_world):
-    world = own_world
-    world.add_class()
-    host = world.add_host()
-    world.until_converged()
-    world.lab.fault(host, "no-boot")
-    world.lab.fault(host, "node-not-ready")
-    at_first, machine = asked_of_kubernetes(world.lab), world.add_machine()
-
-    def requests_during_a_poll():
-        polled, before = world.server(host)["requests"], asked_of_kubernetes(world.lab)
-        eventually(lambda: world.server(host)["requests"] > polled)
-        return (asked_of_kubernetes(world.lab) - before).total()
-
-    for reason, fault in (("AwaitingAgent", "no-boot"), ("AwaitingNode", "node-not-ready")):
-        world.until("MetalMachine", machine, reason=reason)
-        # Writes trail the start of a wait, and a worker looks for an absent CRD twice a minute.
-        assert any(requests_during_a_poll() == requests_during_a_poll() == 0 for _ in range(6))
-        world.lab.fault(host, fault, clear=True)
-    world.until_running(machine)
-    assert (asked_of_kubernetes(world.lab) - at_first).total() <= API_FOR_AN_INSTALL
 
 
 def test_a_site_starts_no_more_installs_than_its_limit(world):

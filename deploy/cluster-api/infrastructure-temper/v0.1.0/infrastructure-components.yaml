@@ -4588,11 +4588,18 @@ rules:
 - apiGroups:
   - temper.metal
   resources:
-  - hosts
   - machineclasses
   - metalmachines
   verbs:
   - get
+- apiGroups:
+  - temper.metal
+  resources:
+  - hosts
+  verbs:
+  - get
+  - list
+  - watch
 - apiGroups:
   - temper.metal
   resources:
