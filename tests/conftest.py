@@ -1,4 +1,5 @@
 import contextlib
+import os
 import ssl
 
 import pytest
@@ -18,6 +19,11 @@ settings.register_profile("search", settings.get_profile("seeded"), derandomize=
 settings.load_profile("seeded")
 # Hypothesis also draws from the literals of all code that is imported, so the examples would vary with what else runs.
 providers._get_local_constants = lambda: providers._local_constants
+
+
+def pytest_configure():
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        os.environ["GOMAXPROCS"] = "1"  # with many labs on few cores, Go's idle threads only spin
 
 
 def pytest_addoption(parser):

@@ -69,12 +69,13 @@ from workflows.network.subnet import SubnetWorkflow
 from workflows.nodes.drain import Drain
 from workflows.runtime import upgrades
 from workflows.runtime.ledger import LedgerWorkflow
+from workflows.runtime.needs_person import NeedsPerson
 
 log = structlog.get_logger()
 
 WORKFLOWS = [
     *(HostWorkflow, MachineClassWorkflow, MachineWorkflow, TemperMachineWorkflow, SubnetWorkflow, PollPower),
-    *(NodeSetWorkflow, NodeRolloutWorkflow, Rollout, ReadServices, Doctor),
+    *(NodeSetWorkflow, NodeRolloutWorkflow, Rollout, ReadServices, Doctor, NeedsPerson),
     *(Provision, Reprovision, Deprovision, Drain, Reboot, Repair, Maintenance, Removal, Retry, Erase),
 ]
 MAIN_MODULES = (

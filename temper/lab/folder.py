@@ -1,9 +1,9 @@
 """A lab's folder, which holds all of its state."""
 
 import os
-import random
 import shutil
 import socket
+import tempfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,8 @@ LOOPBACK = "127.0.0.1"
 LAB_FROM_GUEST = "10.0.2.100"
 """Where a virtual server finds the lab."""
 SERVICES = ("etcd", "etcd-peer", "kubernetes", "temporal", "temporal-ui", "gateway", "rack", "ssh")
+PORT_BLOCKS = range(10_300, 31_000, 50)
+"""Below the range that Linux hands to outgoing connections, one of which could take a stopped part's port."""
 _CONTENTS = ("bin", "data", "disks", "images", "logs", "pids", "pki", "kubeconfig", "hosts.yaml", "class.yaml")
 
 
@@ -84,11 +86,17 @@ def worker_names(count: int) -> list[str]:
     return ["worker", *(f"worker-{number}" for number in range(2, count + 1))]
 
 
+def _next_block() -> int:
+    """Takes the blocks in turn, since a port that looks free may be that of another lab's part that is not running."""
+    counter = Path(tempfile.gettempdir(), f"temper-port-blocks-{os.getuid()}")
+    with counter.open("ab", buffering=0) as file:
+        file.write(b".")  # appending is atomic, so each caller learns a different length
+        return PORT_BLOCKS[file.tell() % len(PORT_BLOCKS)]
+
+
 def free_ports(count: int) -> list[int]:
-    # Below the range that Linux hands to outgoing connections, one of which could take a stopped part's port.
     ports: list[int] = []
-    # In a row, so that two labs that start at the same moment are least likely to choose the same one.
-    first = random.SystemRandom().randrange(10_300, 31_000)
+    first = _next_block()
     for port in range(first, first + 1000):
         with socket.socket() as probe:
             try:

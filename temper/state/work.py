@@ -23,6 +23,7 @@ from temper.state.versions import Versions
 
 MAIN_QUEUE = "temper"
 LOOK_AGAIN = "look_again"
+WAIT_IS_OVER = "wait_is_over"
 
 T = TypeVar("T")
 Asked = Literal["Reprovision", "Reboot", "Retry", "Drain"]

@@ -355,10 +355,10 @@ class World:
         return asyncio.run(connected())
 
     def workflows(self, *, running=False):
-        """This namespace's workflows, as (id, run id)."""
+        """Those of this namespace that do work, as (id, run id)."""
 
         async def listed(client):
-            query = "ExecutionStatus = 'Running'" if running else ""
+            query = "WorkflowType != 'NeedsPerson'" + " AND ExecutionStatus = 'Running'" * running
             return [(run.id, run.run_id) async for run in client.list_workflows(query)]
 
         return [run for run in self.temporal(listed) if f"/{self.namespace}/" in run[0]]

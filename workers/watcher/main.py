@@ -16,6 +16,7 @@ from workers.watcher.clusters import Clusters
 from workers.watcher.election import Election
 from workers.watcher.farewell import Farewell
 from workers.watcher.metrics import FleetMetrics, StepTimer
+from workers.watcher.needs_person import PersonWaits
 from workers.watcher.poller import Poller
 from workers.watcher.reporter import Reporter
 from workers.watcher.service_rounds import ServiceRounds
@@ -58,6 +59,7 @@ async def _work(settings: WatcherSettings, kube: Kube, connection: temporal.Conn
         Clusters(cache, kube, settings.destinations()).run(),
         poller.run(),
         started.run(),
+        PersonWaits(cache, connection, _lease_of(settings)).run(),
         Farewell(cache, kube).run(),
     ]
     with metrics.served():

@@ -45,9 +45,9 @@ class Display:
     def __init__(self) -> None:
         self._branches: dict[str, Standing] = {}
 
-    def show(self, step: str | None, problem: Problem | None, branch: str = "", since: datetime | None = None) -> None:
-        standing, before = Standing(step, problem, since or workflow.now()), self._branches.get(branch)
-        if before and since is None and (before.step, before.reason) == (step, standing.reason):
+    def show(self, step: str | None, problem: Problem | None, branch: str = "") -> None:
+        standing, before = Standing(step, problem, workflow.now()), self._branches.get(branch)
+        if before and (before.step, before.reason) == (step, standing.reason):
             standing = Standing(step, problem, before.since)
         self._branches[branch] = standing
         self._refresh()

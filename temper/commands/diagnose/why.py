@@ -84,6 +84,7 @@ async def _waiting_workflow(client: "Client", root: Finding) -> str | None:
     own = f"WorkflowId STARTS_WITH '{root.workflow}/'"
     if kind.endswith("machine"):
         own = f"{Attribute.NAMESPACE} = '{root.namespace}' AND {Attribute.MACHINE} = '{name}'"
-    query = f"{own} AND {Attribute.WAITING} = '{root.waiting.reason}' AND ExecutionStatus = 'Running'"
+    at_work = "ExecutionStatus = 'Running' AND WorkflowType != 'NeedsPerson'"
+    query = f"{own} AND {Attribute.WAITING} = '{root.waiting.reason}' AND {at_work}"
     found = [run async for run in client.list_workflows(query, limit=10, rpc_timeout=services.RPC_TIMEOUT)]
     return max(found, key=lambda run: run.start_time).id if found else None

@@ -51,7 +51,9 @@ def test_the_manuals_queries_find_what_is_stuck_and_all_that_happened_to_a_serve
     world.command("reboot", machine)
     world.until_done(machine, "Reboot")
     homeless = world.add_machine("homeless")
-    stuck, of_server = (token.content for token in manual.tokens(PAGE) if token.type == "fence" and token.info == "sql")
+    for_a_person, waiting, of_server = (
+        token.content for token in manual.tokens(PAGE) if token.type == "fence" and token.info == "sql"
+    )
 
     def found(query):
         async def listed(client):
@@ -60,10 +62,27 @@ def test_the_manuals_queries_find_what_is_stuck_and_all_that_happened_to_a_serve
         return world.temporal(listed)
 
     def check():
-        assert found(stuck) == {f"metalmachine/{world.namespace}/{homeless}/provision"}
+        reminder = f"needs-person/temper-watcher/metalmachine/{world.namespace}/{homeless}/NoHostFits"
+        assert found(for_a_person) == {reminder}
+        assert found(waiting) == {f"metalmachine/{world.namespace}/{homeless}/provision", reminder}
         own = f"metalmachine/{world.namespace}/{machine}"
         expected = {f"host/{world.namespace}/{host}", f"{own}/provision", f"{own}/reboot"}
         assert found(of_server.replace("default", world.namespace).replace("r1-u07", host)) >= expected
         return True
 
     eventually(check, every=0.5)
+
+    # A Held Host has no work under way, and is found all the same, until a person has decided.
+    world.delete("MetalMachine", homeless)
+    world.lab.power(held := world.new_server(), "on")
+    world.apply(world.manifest("Host", held))
+    reason = world.until("Host", held, state="Held")["status"]["waiting"]["reason"]
+    reminder = f"needs-person/temper-watcher/host/{world.namespace}/{held}/{reason}"
+    eventually(lambda: found(for_a_person) == {reminder}, every=0.5)
+
+    async def details(client):
+        return await (await client.get_workflow_handle(reminder).describe()).static_details()
+
+    assert f"temper host take-over {held}" in " ".join(world.temporal(details).split())
+    world.decide("take-over", held)
+    eventually(lambda: found(for_a_person) == set(), every=0.5)
