@@ -1,6 +1,6 @@
 PYTHON ?= python3
-# Each job has a lab of its own. Tests spend much of their time waiting, so three pay off on two cores.
-JOBS ?= 3
+# Each job has a lab of its own. Tests spend much of their time waiting, so four pay off on two cores.
+JOBS ?= 4
 BIN := .venv/bin
 INSTALLED := .venv/installed
 VM_PACKAGES := cpio e2fsprogs fakeroot fdisk kmod mmdebstrap mtools ovmf qemu-system-x86 qemu-utils socat xorriso zstd
@@ -17,9 +17,11 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(INSTALLED)
 	@$(BIN)/temper demo
 
-# With ARGS, the choice of tests is theirs.
-test: CHOICE = $(or $(ARGS),-m 'not long')
+# With ARGS, the choice of tests is theirs. With ALL=1, `make test` runs the long ones too.
+test: CHOICE = $(or $(ARGS),-m 'not alone$(if $(ALL),, and not long)')
+test: ALONE = $(if $(ARGS),true,$(BIN)/pytest -m alone tests/lab/workers)
 test-long: CHOICE = -m long $(ARGS)
+test-long: ALONE = true
 test test-long: $(INSTALLED)
 	@# Where these cannot be installed, the tests that need qemu-img or a browser are skipped.
 	@$(call debian,qemu-img,qemu-utils) || true
@@ -27,6 +29,7 @@ test test-long: $(INSTALLED)
 	@$(call debian,ssh,openssh-client)
 	@$(call debian,mformat,mtools)
 	$(BIN)/temper lab fetch
+	$(ALONE)
 	$(BIN)/pytest --numprocesses=$(JOBS) --dist=worksteal $(CHOICE)
 
 test-crashes: $(INSTALLED)

@@ -41,6 +41,7 @@ def _serve(platform: Platform, link: Link) -> None:
 
 def _obey(platform: Platform, link: Link, order: dict[str, Any]) -> None:
     link.log.say(f"Order: {order['action']} {order['disk']}")
+    link.send_log()
     result = carry_out(platform, link, order)
     link.log.say(f"Failed: {result['error']}" if result["error"] else "Done")
     if result["error"]:

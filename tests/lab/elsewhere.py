@@ -15,7 +15,7 @@ CLUSTERCTL = "clusterctl.cluster.x-k8s.io"
 class OtherLab(Lab):
     def __init__(self, root, first):
         super().__init__(Folder(root))
-        self.servers = first.servers
+        self.servers, self.server = first.servers, first.server
         self.folder.start_afresh(0, 1)
         # One CA for both, since the BMCs check the certificate of whichever gateway they fetch the ISO from.
         shutil.copytree(first.folder / "pki", self.folder / "pki", dirs_exist_ok=True)

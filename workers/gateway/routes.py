@@ -12,6 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
+from temper.api.base import now
 from temper.api.host import Host
 from temper.api.machine_class import Image, MachineClass
 from temper.api.problems import Blocked, Reason, Superseded
@@ -28,6 +29,7 @@ from temper.rules.hosts.identity import same_server
 from temper.rules.images.pins import public
 from temper.rules.machines.cloud_init import errors_of, is_last_call
 from temper.rules.machines.lifecycle import may_hand_over
+from temper.rules.machines.progress import note_first_boot
 from temper.state.operation import Operation
 from temper.state.record import HostFacts, HostRecord, InstallState, MachineFacts, MachineRecord
 from workers.gateway import ranges
@@ -249,8 +251,13 @@ class Routes:
                 if not is_last_call(call) or errors_of(install):
                     return  # cloud-init's result stands
             install.first_boot = call
+            if machine:
+                note_first_boot(facts.operation, machine.spec, now())
 
-        await self._records.update(await self._record(grant), store)
+        record = await self._record(grant)
+        claim = record.spec.claim
+        machine = await self._records.get(MachineRecord, record.namespace, claim.machine) if claim else None
+        await self._records.update(record, store)
         return web.Response()
 
     async def _operation_record(self, grant: Grant) -> HostRecord:

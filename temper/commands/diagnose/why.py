@@ -77,14 +77,12 @@ async def _ask_temporal(answer: Explanation, root: Finding) -> Problem | None:
 
 
 async def _waiting_workflow(client: "Client", root: Finding) -> str | None:
-    """An operation's wait shows in a child of the object's workflow, or in one that a person started."""
+    """The workflow that works on the object shows its wait. If none does, its `NeedsPerson` may."""
     kind, _, name = root.object.partition("/")
     if root.waiting is None or not root.waiting.reason.isalnum():
         return None
-    own = f"WorkflowId STARTS_WITH '{root.workflow}/'"
-    if kind.endswith("machine"):
-        own = f"{Attribute.NAMESPACE} = '{root.namespace}' AND {Attribute.MACHINE} = '{name}'"
-    at_work = "ExecutionStatus = 'Running' AND WorkflowType != 'NeedsPerson'"
-    query = f"{own} AND {Attribute.WAITING} = '{root.waiting.reason}' AND {at_work}"
-    found = [run async for run in client.list_workflows(query, limit=10, rpc_timeout=services.RPC_TIMEOUT)]
-    return max(found, key=lambda run: run.start_time).id if found else None
+    query = f"{Attribute.NAMESPACE} = '{root.namespace}' AND {Attribute.WAITING} = '{root.waiting.reason}'"
+    query += f" AND {Attribute.MACHINE} = '{name}'" if kind.endswith("machine") else ""
+    runs = client.list_workflows(f"{query} AND ExecutionStatus = 'Running'", rpc_timeout=services.RPC_TIMEOUT)
+    found = [run async for run in runs if kind.endswith("machine") or f"/{root.workflow}/" in f"/{run.id}/"]
+    return max(found, key=lambda run: (run.workflow_type != "NeedsPerson", run.start_time)).id if found else None

@@ -1,10 +1,15 @@
 """What cloud-init's result means for an install."""
 
-from temper.api.problems import Expecting, Failed, Reason
+from temper.api.problems import Expecting, Failed, Problem, Reason
 from temper.api.reports import FirstBoot
 from temper.state.record import Install
 
 _LOG = "/var/log/cloud-init-output.log on the server"
+AWAITING_CLOUD_INIT = Problem(
+    reason=Reason.AWAITING_CLOUD_INIT,
+    message="The system has booted, and cloud-init has not finished with the user data yet.",
+    remedy=f"If this lasts, read {_LOG}.",
+)
 
 
 def is_last_call(call: FirstBoot | None) -> bool:
@@ -29,8 +34,4 @@ def require_no_error(install: Install) -> None:
 def require_success(install: Install) -> None:
     require_no_error(install)
     if not install.adopted and not is_last_call(install.first_boot):
-        raise Expecting(
-            Reason.AWAITING_CLOUD_INIT,
-            "The system has booted, and cloud-init has not finished with the user data yet.",
-            f"If this lasts, read {_LOG}.",
-        )
+        raise Expecting.of(AWAITING_CLOUD_INIT)

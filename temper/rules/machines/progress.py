@@ -4,8 +4,10 @@ from datetime import datetime
 
 from temper.api.problems import Problem, Reason
 from temper.api.reports import Order
+from temper.rules.machines.cloud_init import AWAITING_CLOUD_INIT
+from temper.rules.nodes.matching import not_joined
 from temper.state.operation import BootSource, Note, Operation
-from temper.state.record import Facts, HostFacts, InstallState
+from temper.state.record import Facts, HostFacts, InstallState, MachineFacts
 from temper.state.work import Step
 
 AWAITING_AGENT = Problem(
@@ -32,10 +34,20 @@ def note_next_step(facts: HostFacts, now: datetime) -> None:
         return
     if operation.failure or (install and install.adopted):
         operation.note = None
-    elif install and not facts.awaits_install:
-        step, problem = _next_step(operation, install.state)
-        if not says(operation.note, step, problem):
-            operation.note = Note(step=step, problem=problem, since=now)
+    elif install and not facts.awaits_install and not (install.first_boot and operation.note):
+        _note(operation, *_next_step(operation, install.state), now)
+
+
+def note_first_boot(operation: Operation, machine: MachineFacts, now: datetime) -> None:
+    """Notes what a system that has just called is usually awaited for."""
+    is_node = machine.class_snapshot is not None and machine.class_snapshot.kubernetes is not None
+    if operation.failure is None:
+        _note(operation, Step.JOIN, not_joined(machine.name) if is_node else AWAITING_CLOUD_INIT, now)
+
+
+def _note(operation: Operation, step: Step, problem: Problem | None, now: datetime) -> None:
+    if not says(operation.note, step, problem):
+        operation.note = Note(step=step, problem=problem, since=now)
 
 
 def _next_step(operation: Operation, state: InstallState) -> tuple[Step, Problem | None]:

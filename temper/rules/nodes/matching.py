@@ -2,12 +2,13 @@
 
 from temper.api.core import Node
 from temper.api.machine_class import Cluster, MachineClassSpec
-from temper.api.problems import Expecting, Polling, Reason
+from temper.api.problems import Expecting, Polling, Problem, Reason
 from temper.api.reports import FirstBoot
 from temper.rules.hosts.identity import same_server, server_uuid, spellings
 from temper.state.operation import Operation
 from temper.state.record import HostFacts, MachineFacts
 
+_READ_KUBELET_LOG = "If this lasts, read the kubelet's log, and check the class's user data."
 HOSTNAME = "kubernetes.io/hostname"
 TEMPERS_SCHEME = "temper://"
 
@@ -164,16 +165,19 @@ def joined_node(nodes: list[Node], machine: MachineFacts, host: HostFacts) -> No
     node = own_node(nodes, machine, host)
     first_boot = host.install.first_boot if host.install else None
     if node is None:
-        message = f"No Node {machine.name} has joined the cluster yet."
-    elif first_boot and not reports_from(node, first_boot):
+        raise Expecting.of(not_joined(machine.name))
+    if first_boot and not reports_from(node, first_boot):
         message = f"Node {node.name} has not reported from this boot yet."
     elif not node.ready:
         message = f"Node {node.name} is not Ready yet."
     else:
         return node
-    raise Expecting(
-        Reason.AWAITING_NODE, message, "If this lasts, read the kubelet's log, and check the class's user data."
-    )
+    raise Expecting(Reason.AWAITING_NODE, message, _READ_KUBELET_LOG)
+
+
+def not_joined(name: str) -> Problem:
+    message = f"No Node {name} has joined the cluster yet."
+    return Problem(reason=Reason.AWAITING_NODE, message=message, remedy=_READ_KUBELET_LOG)
 
 
 def returned_node(node: Node | None, machine: MachineFacts, operation: Operation) -> Node:

@@ -159,11 +159,11 @@ def shown_by_temporal(world, workflow):
 
     async def read(client):
         handle = client.get_workflow_handle(workflow)
-        attributes = {
-            attribute.key.name: attribute.value for attribute in (await handle.describe()).typed_search_attributes
-        }
+        described = await handle.describe()
+        attributes = {attribute.key.name: attribute.value for attribute in described.typed_search_attributes}
         metadata = await handle.query("__temporal_workflow_metadata", result_type=WorkflowMetadata)
-        return attributes.get("TemperWaiting"), "".join(metadata.current_details.split())
+        details = await described.static_details() or metadata.current_details
+        return attributes.get("TemperWaiting"), "".join(details.split())
 
     try:
         return world.temporal(read)

@@ -240,8 +240,11 @@ def test_a_reimage_keeps_to_the_budget_beside_a_repair_a_reprovision_and_two_cra
     rollout = fleet.start(disruption="Reimage", batches=[1, 2])
     world.until("NodeRollout", rollout, phase="Pending", reason="AwaitingApproval", says="ERASE and reinstall 9")
 
+    cut_off = set()  # a play that a crash interrupts runs again
+
     def crash():
         world.lab.stop("worker", kill=True)
+        cut_off.update(name for name in hosts if world.get("Record", f"machine.{name}")["spec"]["fresh"])
         world.lab.start("worker")
 
     with Lookout(world, hosts) as lookout:
@@ -269,7 +272,8 @@ def test_a_reimage_keeps_to_the_budget_beside_a_repair_a_reprovision_and_two_cra
     for name, host in hosts.items():
         installs = 3 if name == manual else 2
         assert world.account(host) == ("On", 2 * installs + (name == broken), installs, 0), name
-        assert (fleet.runs(name), is_cordoned(world, name)) == (["base"], False)
+        assert fleet.runs(name) in (["base"], ["base"] * (1 + (name in cut_off))), name
+        assert not is_cordoned(world, name)
 
 
 def test_a_rollout_ends_though_a_machine_is_unreachable_its_site_has_no_worker_or_its_set_goes(world, tmp_path):
