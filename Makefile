@@ -12,7 +12,7 @@ debian = command -v $(1) >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-
 # Without cached bytecode, every process that a lab starts compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-long test-crashes test-outages test-upgrade chaos test-vm bench bench-agent lint format crds docs
+.PHONY: demo test test-long test-crashes test-outages test-upgrade chaos test-recordings test-vm bench bench-agent lint format crds docs
 
 demo: $(INSTALLED)
 	@$(BIN)/temper demo
@@ -49,6 +49,10 @@ test-upgrade: $(INSTALLED)
 chaos: $(INSTALLED)
 	$(BIN)/temper lab fetch
 	$(BIN)/pytest $(if $(word 2,$(SEED)),--numprocesses=$(JOBS) -rA,--capture=no) tests/reliability/test_chaos.py
+
+# RECORDINGS reaches it through the environment.
+test-recordings: $(INSTALLED)
+	$(BIN)/pytest -rP tests/hardware $(ARGS)
 
 test-vm: $(INSTALLED)
 	@! command -v apt-get >/dev/null \

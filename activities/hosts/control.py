@@ -29,7 +29,7 @@ from temper.state.operation import Boot, BootSource, Operation
 from temper.state.record import HostFacts
 from temper.state.work import HostJob, Job
 
-POWER_SECONDS = 30
+POWER_SECONDS = 60
 SHUTDOWN_POLL_SECONDS = 3
 CONFIRMED_SECONDS = 2
 """For so long, the API server's word covers a power command. The cache is asked again in any case."""

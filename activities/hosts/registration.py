@@ -80,6 +80,7 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
     facts = record.spec.model_copy(
         update={"hardware": hardware, "power": power, "access": credentials.version, "refused_login": None}
     )
+    facts.untrusted = None
     facts.kept = facts.kept if pinned else lock.kept
     if request := new_request(host, facts):
         await forget_claimant(scope, record)

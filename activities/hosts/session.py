@@ -17,7 +17,7 @@ from temper.clients.freshness import MayBeStale, afresh, freshness
 from temper.clients.secrets import get_secret, value_of
 from temper.drivers.bmc import Access, BmcDriver, LoginRefused, bmc_for
 from temper.rules.machines.classes import as_text
-from temper.state.record import HostRecord
+from temper.state.record import HostRecord, ShownCertificate
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Crede
         scope.conceal(secret)
     bmc = bmc_for(access, scope.redact, scope.bmc_sessions)
     try:
-        await _connect(scope, bmc, record)
+        await _connect(scope, bmc, record, access.address)
         yield bmc
     except LoginRefused:
         was_cached = freshness().cached
@@ -99,10 +99,14 @@ async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Crede
         bmc.close()
 
 
-async def _connect(scope: Scope, bmc: BmcDriver, record: HostRecord) -> None:
+async def _connect(scope: Scope, bmc: BmcDriver, record: HostRecord, address: str) -> None:
     try:
         await asyncio.to_thread(bmc.connect)
     except Polling as error:
+        if error.problem.reason == Reason.BMC_UNTRUSTED and (pem := await asyncio.to_thread(bmc.certificate)):
+            shown = ShownCertificate(address=address, pem=pem)
+            with afresh():
+                await scope.records.update(record, lambda latest: setattr(latest.spec, "untrusted", shown))
         if error.problem.reason in (Reason.BMC_UNREACHABLE, Reason.ADDRESS_DENIED):
             with afresh():
                 await scope.records.update(record, distrust)  # so that only the Host's workflow reports and retries

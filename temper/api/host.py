@@ -33,7 +33,7 @@ class BmcSpec(Model):
     credentials_secret: SecretRef
     """Keys: username, password."""
     ca_secret: SecretKeyRef | None = None
-    """The CA of the BMC's certificate (key: ca.crt). Left out: the system's CAs."""
+    """The CA of the BMC's certificate, or that certificate alone (key: ca.crt). Left out: the system's CAs."""
     insecure_skip_verify: bool = False
     """Accept any certificate."""
     cd_boot_target: CdBootTarget | None = None

@@ -200,6 +200,47 @@ def replace(name: HostName, namespace: Namespace = None, yes: Yes = False) -> No
 
 
 @app.command()
+def trust(
+    name: Annotated[str | None, typer.Argument(metavar="[HOST]", autocompletion=names("Host"))] = None,
+    namespace: Namespace = None,
+    selector: Annotated[
+        str | None, typer.Option("--selector", "-l", help="In place of HOST: all Hosts with these labels.")
+    ] = None,
+    yes: Yes = False,
+) -> None:
+    """Show the certificate for which a BMC is refused, and pin it.
+
+    From then on Temper accepts just that certificate from that BMC, whatever its name and dates.
+    """
+    from temper.api.problems import UserError, one_line
+    from temper.commands import certificates
+
+    if bool(name) == bool(selector):
+        raise UserError("Name one Host, or give --selector.")
+    found, passed_over = with_kube(
+        lambda kube: certificates.find(kube, namespace or kube.default_namespace, name, selector)
+    )
+    for host, why in sorted(passed_over.items()):
+        print(f"Host {host} is passed over. {one_line(why)}")
+    for shown in found:
+        print(f"Host {shown.host.name}, at {one_line(shown.host.spec.bmc.address)}")
+        print(f"  Subject  {one_line(shown.subject)}\n  Expires  {shown.expires:%Y-%m-%d}")
+        print(f"  SHA-256  {shown.fingerprint}")
+        if earlier := shown.host.spec.bmc.ca_secret:
+            print(f"  The Secret {earlier.name} does not vouch for it. If nobody has changed it, find out who answers.")
+    if not found:
+        raise UserError("There is no certificate to pin, for the reasons above.")
+    confirm("Whoever holds the key to one of these certificates will be sent that Host's BMC password.", yes=yes)
+
+    async def pin_all(kube: "Kube") -> None:
+        for shown in found:
+            await certificates.pin(kube, shown)
+            print(f"The certificate of Host {shown.host.name} is pinned.")
+
+    with_kube(pin_all)
+
+
+@app.command()
 def cancel(name: HostName, namespace: Namespace = None) -> None:
     """Withdraw a request that Temper has not taken up yet, or end an erase that is under way."""
     from temper.commands import hosts

@@ -46,7 +46,7 @@ async def plan(
     node_set = await kube.get(NodeSet, checked_name(namespace), checked_name(set_name)) if set_name else None
     if set_name and (node_set is None or node_set.deleting):
         raise UserError(f"There is no NodeSet {set_name} in the namespace {namespace}. Create it, with no replicas.")
-    found, result = await _selected(kube, checked_name(namespace), host, selector), AdoptionPlan(node_set)
+    found, result = await selected_hosts(kube, checked_name(namespace), host, selector), AdoptionPlan(node_set)
     machines = await list_machines(kube, namespace)
     classes = {listed.name: listed for listed in await kube.list_all(MachineClass, namespace)}
     machine_class = machine_class or (node_set.spec.machine_class if node_set else None)
@@ -72,7 +72,7 @@ async def plan(
     return result
 
 
-async def _selected(kube: Kube, namespace: str, host: str | None, selector: str | None) -> list[str]:
+async def selected_hosts(kube: Kube, namespace: str, host: str | None, selector: str | None) -> list[str]:
     if host:
         return [(await hosts.find(kube, namespace, host, even_in_use=True)).host.name]
     try:

@@ -256,6 +256,11 @@ class MachineFacts(Facts):
         return self.fresh or (self.reservation is not None and self.budget is not None)
 
 
+class ShownCertificate(Fact):
+    address: str
+    pem: str
+
+
 class HostFacts(Facts):
     kind: Literal["Host"] = "Host"
     hardware: Hardware | None = None
@@ -267,6 +272,8 @@ class HostFacts(Facts):
     """The version of the address, CA and credentials that last led to the pinned server."""
     refused_login: str | None = None
     """The version of the address and credentials that the BMC refused. They are not tried again."""
+    untrusted: ShownCertificate | None = None
+    """The certificate for which the BMC was last refused. `temper host trust` offers to pin it."""
     requests: list[str] = Field(default_factory=list)
     """The ids of the latest requests, so that none counts twice."""
     hold: Hold | None = None

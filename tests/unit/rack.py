@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from temper.drivers.bmc import Access
-from temper.drivers.bmc.redfish import Bmc, dell, line
+from temper.drivers.bmc.redfish import Bmc, line, tasks
 from temper.lab import credentials
 from temper.lab.folder import Folder
 from temper.lab.rack import bmc
@@ -82,4 +82,4 @@ def rack(shared_rack, brisk):
 def brisk(monkeypatch):
     """The lab's delays are counted in requests, so the client need not pause between them."""
     monkeypatch.setattr(line, "PAUSES", (0,) * len(line.PAUSES))
-    monkeypatch.setattr(dell, "JOB_POLL_SECONDS", 0)
+    monkeypatch.setattr(tasks, "POLL_SECONDS", 0)

@@ -46,6 +46,9 @@ class BmcDriver(Protocol):
     def connect(self) -> None:
         """Logs in, and reads `uuid` and `power`."""
 
+    def certificate(self) -> str | None:
+        """The one that the BMC shows, in PEM form and unchecked. It needs no `connect`, and sends no login."""
+
     def close(self) -> None:
         """Does not wait for the BMC. A thread that is still in another method sends no further request."""
 

@@ -61,7 +61,7 @@ class Logins:
             if session:
                 session.last_used, session.requests = time.monotonic(), session.requests + 1
             return session is not None
-        if offered := call.headers.get("Authorization"):
+        if (offered := call.headers.get("Authorization")) and "no-basic" not in self._server.faults:
             login = f"{self._server.username}:{self._server.password}"
             return self._check_login(right=offered == f"Basic {base64.b64encode(login.encode()).decode()}")
         return call.path == "/redfish/v1"

@@ -34,6 +34,7 @@ FAULTS = (
     "bmc-silent",
     "loses-answers",
     "no-sessions",
+    "no-basic",
     "few-sessions",
     "short-sessions",
     "hpe-login-400",

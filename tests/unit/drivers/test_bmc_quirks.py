@@ -14,9 +14,31 @@ from temper.lab.rack.server import FAULTS
 from tests.support import ROOT, eventually, serving
 from tests.vendors import VENDORS
 
-UNFIT = {"dell-old-firmware": "iDRAC firmware 5.10.50.00 .* Update", "no-media-licence": "no virtual CD drive"}
-NEED_A_PERSON = {*UNFIT, "supermicro-plain-cd", "eject-fails", "insert-does-nothing"}
-HANDLED = [*(name for name in QUIRKS if name not in NEED_A_PERSON), "lenovo-recovery-screen", "short-sessions"]
+UNFIT = {
+    "dell-old-firmware": "iDRAC firmware 5.10.50.00 .* Update",
+    "no-media-licence": "no virtual CD drive",
+    "supermicro-no-members": "no virtual CD drive",
+    "nvidia-remote-media-off": "remote media is turned off",
+    "media-without-https": "only by NFS, CIFS",
+    "supermicro-media-403 no-basic": "lacks a licence",
+}
+STOPPED = {
+    "refuses-the-url lenovo-console-slot": "The image's server does not answer",
+    "refuses-the-url cisco-kvm-slot": "The image's server does not answer",
+    "refuses-the-url cisco-insert-task": "task to insert the boot ISO failed: The image's server does not answer",
+    "dell-boot-by-import dell-changes-pending": "changes pending.* job queue",
+    "read-only-account": "takes the login, but forbids the request",
+    "read-only-account no-basic": "takes the login, but forbids the request",
+}
+NEED_A_PERSON = {
+    *(faults.split()[0] for faults in UNFIT),
+    *("supermicro-plain-cd", "eject-fails", "insert-does-nothing", "refuses-the-url", "read-only-account"),
+}
+HANDLED = [
+    *(name for name in QUIRKS if name not in NEED_A_PERSON),
+    *("lenovo-recovery-screen", "short-sessions", "no-basic"),
+    *("dell-boot-by-import dell-no-manufacturer", "dell-boot-by-import dell-job-running"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +80,7 @@ def test_a_server_boots_the_agent_and_then_its_disk(rack, iso, faults):
         for _ in range(2):  # as after an attempt that was cut short
             bmc.insert(iso)
             bmc.boot_once_from(BootDevice.CD)
+        assert server.power == "Off"
         bmc.power_on()
         bmc.power_on()
         server.boot_entry = "the agent's"
@@ -71,11 +94,21 @@ def test_a_server_boots_the_agent_and_then_its_disk(rack, iso, faults):
 
 @pytest.mark.parametrize("fault", UNFIT)
 def test_a_bmc_that_could_not_install_is_refused_without_a_command(rack, fault):
-    server = rack.server(fault)
+    server = rack.server(*fault.split())
     with rack.visit(server) as bmc, pytest.raises(Blocked, match=UNFIT[fault]) as refused:
         bmc.check_fitness()
     assert refused.value.problem.reason == "BMCUnsupported"
     assert (server.counts["powerCommands"], server.boot_override) == (0, "None")
+
+
+@pytest.mark.parametrize("faults", STOPPED)
+def test_a_command_that_is_refused_is_told_with_its_true_cause(rack, iso, faults):
+    def prepare_boot(bmc):
+        bmc.insert(iso)
+        bmc.boot_once_from(BootDevice.CD)
+
+    with rack.visit(rack.server(*faults.split())) as bmc, pytest.raises(Blocked, match=STOPPED[faults]):
+        prepare_boot(bmc)
 
 
 @pytest.mark.parametrize(("target", "booted"), [(None, "disk"), ("Cd", "agent")])

@@ -76,7 +76,7 @@ def test_an_eject_that_failed_is_not_taken_for_done(status, says):
     assert commands == ["/Eject"]
 
 
-@pytest.mark.parametrize(("code", "sent"), [("InternalError", 1), ("IDRAC.2.8.SYS518", 7)])
+@pytest.mark.parametrize(("code", "sent"), [("InternalError", 1), ("IDRAC.2.8.SYS518", 10)])
 def test_a_refused_power_command_is_sent_again_only_if_the_bmc_says_not_yet(code, sent):
     with connected((500, {"error": {"code": code}})) as (bmc, commands), pytest.raises(Blocked, match="HTTP 500"):
         bmc.power_on()

@@ -33,6 +33,10 @@ class Bmc:
             self._system = System(self._line, self._access.address)
             self._media = Media(self._system)
 
+    def certificate(self) -> str | None:
+        with self._translated():
+            return self._line.login.wire.certificate()
+
     def close(self) -> None:
         self._cleanup.close()
 
@@ -63,7 +67,7 @@ class Bmc:
             for names in (POWER_ON, POWER_OFF):
                 self._required_reset(names)
             dell.manager_that_needs_import(self._system)
-            self._media.search_afresh()
+            self._media.check_fitness()
 
     def doubts(self) -> list[str]:
         with self._translated():

@@ -6,7 +6,7 @@ from temper.api.base import Json
 from temper.api.host import CdBootTarget
 from temper.drivers.bmc.redfish import dell
 from temper.drivers.bmc.redfish.errors import Misbehaved
-from temper.drivers.bmc.redfish.line import is_not_yet
+from temper.drivers.bmc.redfish.line import etag_of, is_not_yet
 from temper.drivers.bmc.redfish.system import System
 
 TARGET, ENABLED, MODE = "BootSourceOverrideTarget", "BootSourceOverrideEnabled", "BootSourceOverrideMode"
@@ -68,12 +68,13 @@ class _Override:
         """The forms to try, the likeliest first. One comes twice where a BMC may drop the first."""
         usual = {TARGET: target, ENABLED: "Once"}
         whole = usual | {MODE: "UEFI"}
+        lists_mode = self._boot.get(MODE) is not None
         # Some BMCs reject a flag that is unchanged.
         brief = [{TARGET: target}] if self._boot.get(ENABLED) == "Once" else []
         if self._system.is_made_by("dell"):  # takes any mode for a change to the BIOS settings
             return [usual, *brief]
         if self._system.is_made_by("supermicro"):  # resets what is left out
-            return [whole, whole]
+            return [whole, whole, usual] if lists_mode else [usual, usual, whole]
         return [whole, whole] if self._boot.get(MODE) == "Legacy" else [usual, *brief, whole]
 
     def _shows(self, target: str) -> bool:
@@ -93,12 +94,12 @@ class _Override:
 
     def _patch(self, path: str, boot: Json, etag: str | None) -> None:
         line = self._system.line
-        line.command(lambda: line.patch(path, {"Boot": boot}, {"If-Match": etag}), is_done=lambda: False)
+        line.command(lambda: line.patch(path, {"Boot": boot}, etag), is_done=lambda: False)
 
     def _read(self) -> None:
         self._system.refresh()
         self._pending: Json = {}
         if self._settings_path:
             response = self._system.line.get(self._settings_path)
-            self._pending, self._settings_etag = response.json().get("Boot") or {}, response.headers.get("ETag")
+            self._pending, self._settings_etag = response.json().get("Boot") or {}, etag_of(response)
         self._boot = (self._system.json.get("Boot") or {}) | self._pending

@@ -1,6 +1,7 @@
 """What can go wrong with a BMC, and how each is told to a person."""
 
 import contextlib
+import ssl
 from collections.abc import Callable, Iterator
 
 import requests
@@ -22,6 +23,16 @@ class Unsupported(Exception):
         self.remedy = remedy
 
 
+NO_LICENCE = ("OemLicenseNotPassed", "LicenseKeyRequired", "LicenseRequired")
+"""Supermicro's words, HPE's and the standard's."""
+NO_COMMON_TLS = (
+    "HANDSHAKE_FAILURE",
+    "PROTOCOL_VERSION",
+    "UNSUPPORTED_PROTOCOL",
+    "DH_KEY_TOO_SMALL",
+    "INSUFFICIENT_SEC",
+)
+"""In OpenSSL's names for its errors."""
 NO_ANSWER = (requests.RequestException, urllib3.exceptions.HTTPError, TimeoutError)
 # An answer that does not have Redfish's shape raises these built-in errors, in sushy and here.
 ODD_ANSWER = (SushyError, TypeError, ValueError, LookupError, AttributeError, ArithmeticError, RecursionError)
@@ -60,17 +71,31 @@ def explained(error: HTTPError) -> str:
     return f"HTTP {error.status_code}, {error.detail or 'with no explanation'}" + (f" ({ids})" if ids else "")
 
 
+def forbidden(error: HTTPError) -> Unsupported:
+    if mentions(error, *NO_LICENCE):
+        return Unsupported(f"it lacks a licence: {explained(error)}", "Install that licence on the BMC.")
+    remedy = "Let the account control power, boot settings and virtual media."
+    return Unsupported(f"it takes the login, but forbids the request: {explained(error)}", remedy)
+
+
 def mentions(error: HTTPError, *words: str) -> bool:
     return any(word in str(error.body) for word in words)
 
 
 def _not_connected(address: str, error: BaseException, redact: Callable[[str], str]) -> Blocked:
     chain = _causes(error)
-    if untrusted := next((inner for inner in chain if hasattr(inner, "verify_message")), None):
+    if untrusted := distrust_in(error):
         return Polling(
             Reason.BMC_UNTRUSTED,
             f"The certificate of the BMC at {address} is not trusted: {untrusted.verify_message}.",
-            "Give its CA in spec.bmc.caSecret, or set spec.bmc.insecureSkipVerify.",
+            "Run `temper host trust` on this Host to pin that certificate, or give its CA in spec.bmc.caSecret.",
+        )
+    reasons = [str(inner.reason) for inner in chain if isinstance(inner, ssl.SSLError) and hasattr(inner, "reason")]
+    if refusal := next((reason for reason in reasons if any(word in reason for word in NO_COMMON_TLS)), None):
+        return Polling(
+            Reason.BMC_UNSUPPORTED,
+            f"The BMC at {address} answers, but shares no TLS version or cipher with Temper ({refusal}).",
+            "Temper needs TLS 1.2 or later with an ECDHE or DHE key exchange. Turn those on, or update the firmware.",
         )
     cause = redact(str(getattr(chain[-1], "strerror", None) or chain[-1]))
     return Transient(
@@ -78,6 +103,10 @@ def _not_connected(address: str, error: BaseException, redact: Callable[[str], s
         f"The BMC at {address} is unreachable: {cause}.",
         "Check spec.bmc.address, and the network between the site's worker and the BMC.",
     )
+
+
+def distrust_in(error: BaseException) -> ssl.SSLCertVerificationError | None:
+    return next((inner for inner in _causes(error) if isinstance(inner, ssl.SSLCertVerificationError)), None)
 
 
 def _causes(error: BaseException) -> list[BaseException]:

@@ -1,6 +1,8 @@
 """Makes requests connect only where the operator's lists let it."""
 
+import contextlib
 import socket
+import ssl
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -17,15 +19,18 @@ from temper.rules.network.destinations import Denied, Destinations
 class GuardedAdapter(requests.adapters.HTTPAdapter):
     """Its requests raise `Denied`."""
 
-    def __init__(self, destinations: Destinations) -> None:
+    def __init__(self, destinations: Destinations, fingerprint: str | None = None) -> None:
+        """`fingerprint`: the SHA-256 of the only certificate to accept."""
         super().__init__()
         self._destinations = destinations
+        self._fingerprint = fingerprint
 
     def get_connection_with_tls_context(
         self, request: requests.PreparedRequest, *arguments: Any, **options: Any
     ) -> HTTPConnectionPool:
         pool = super().get_connection_with_tls_context(request, *arguments, **options)
         if isinstance(pool, HTTPSConnectionPool):
+            pool.assert_fingerprint = self._fingerprint
             pool.conn_kw["ssl_context"] = lenient(create_urllib3_context(cert_reqs=resolve_cert_reqs(pool.cert_reqs)))
         if self.proxy_manager:  # an adapter serves one request, so this request goes through a proxy
             self._destinations.check_unresolved(urlsplit(request.url or "").hostname or "")
@@ -56,3 +61,15 @@ class _Plain(HTTPConnection):
 
 class _Secure(_Plain, HTTPSConnection):
     pass
+
+
+def certificate_at(url: str, destinations: Destinations, seconds: float) -> bytes | None:
+    """In DER form. None behind a proxy, which this would bypass."""
+    if requests.utils.select_proxy(url, requests.utils.get_environ_proxies(url)):
+        return None
+    parts, unchecked = urlsplit(url), {"cert_reqs": "CERT_NONE", "assert_hostname": False}
+    connection = _Secure(parts.hostname, parts.port or 443, destinations=destinations, timeout=seconds, **unchecked)
+    with contextlib.closing(connection):
+        connection.connect()
+        assert isinstance(connection.sock, ssl.SSLSocket)
+        return connection.sock.getpeercert(binary_form=True)

@@ -1,32 +1,37 @@
 """One visit's requests to a BMC, and the rules for when one may be sent again."""
 
+import contextlib
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import requests
-from sushy.exceptions import HTTPError, raise_for_response
+from sushy.exceptions import HTTPError, ResourceNotFoundError, raise_for_response
 
 from temper.api.base import Json
 from temper.api.problems import Superseded
 from temper.drivers.bmc.protocol import LoginRefused
-from temper.drivers.bmc.redfish.errors import mentions
+from temper.drivers.bmc.redfish.errors import forbidden, mentions
 from temper.drivers.bmc.redfish.login import Login
 from temper.drivers.bmc.redfish.sessions import Sessions
 
-PAUSES = (0.25, 0.5, 1, 2, 4, 8)
+PAUSES = (0.25, 0.5, 1, 2, 4, 8, 15, 15, 15)
+"""A minute in all, which is how long an iDRAC10 may refuse to power on."""
 MAX_MEMBERS = 64
-# Refusals that mean "not yet": two of Dell's, and two of HPE's.
-NOT_YET = ("SYS518", "ActionParameterValueConflict", "InvalidOperationForSystemState", "UnableToModifyDuringSystemPOST")
+NOT_YET = (
+    *("SYS518", "RAC0679", "ActionParameterValueConflict"),  # Dell
+    *("InvalidOperationForSystemState", "UnableToModifyDuringSystemPOST"),  # HPE
+)
 
 
 def is_not_yet(error: HTTPError) -> bool:
     return mentions(error, *NOT_YET)
 
 
-class Line:
-    """Also stands in for sushy's connector, which resends commands and takes credentials to any host."""
+def etag_of(response: requests.Response) -> str | None:
+    return response.headers.get("ETag") or response.json().get("@odata.etag")  # AMI has it only in the body
 
+
+class Line:
     def __init__(self, sessions: Sessions, login: Login) -> None:
         self.login = login
         self._sessions = sessions
@@ -40,9 +45,14 @@ class Line:
     def read(self, path: str) -> Json:
         return dict(self.get(path).json())
 
+    def read_if_present(self, path: str | None) -> Json:
+        with contextlib.suppress(ResourceNotFoundError):
+            return self.read(path) if path else {}
+        return {}
+
     def members(self, collection: Json | None) -> Iterator[requests.Response]:
         """`collection` is a link. A member that answers 404 is skipped: some BMCs list what they do not have."""
-        for member in self.read(collection["@odata.id"])["Members"][:MAX_MEMBERS] if collection else []:
+        for member in (self.read_if_present((collection or {}).get("@odata.id")).get("Members") or [])[:MAX_MEMBERS]:
             try:
                 yield self.get(member["@odata.id"])
             except HTTPError as error:
@@ -62,16 +72,15 @@ class Line:
     def post(self, path: str, data: Json) -> requests.Response:
         return self._request("POST", path, body=data)
 
-    def patch(self, path: str, data: Json, headers: dict[str, Any] | None = None) -> requests.Response:
-        # BMCs differ on whether a weak ETag matches itself, and some match no ETag at all.
-        etag = (headers or {}).get("If-Match") or ""
-        for spelling in filter(None, dict.fromkeys((etag, etag.removeprefix("W/")))):
+    def patch(self, path: str, data: Json, etag: str | None) -> requests.Response:
+        # BMCs differ on whether a weak ETag matches itself. Some match no ETag at all, and some only the wildcard.
+        for spelling in dict.fromkeys((etag, etag and etag.removeprefix("W/"), None)):
             try:
-                return self._request("PATCH", path, {"If-Match": spelling}, data)
+                return self._request("PATCH", path, {"If-Match": spelling} if spelling else {}, data)
             except HTTPError as error:
-                if error.status_code != 412:
+                if error.status_code not in (412, 428):
                     raise
-        return self._request("PATCH", path, body=data)
+        return self._request("PATCH", path, {"If-Match": "*"}, data)
 
     def command(
         self,
@@ -120,6 +129,8 @@ class Line:
         try:
             raise_for_response(method, path, response)
         except HTTPError as error:
+            if error.status_code == 403 and not is_not_yet(error):
+                raise forbidden(error) from None
             error.detail = error.detail or ""  # sushy's insert stumbles over None
             raise
         return response

@@ -11,7 +11,15 @@ from sushy.exceptions import HTTPError, raise_for_response
 
 from temper.api.base import Json
 from temper.drivers.bmc.protocol import Access, LoginRefused
-from temper.drivers.bmc.redfish.errors import NO_ANSWER, ODD_ANSWER, Misbehaved, Unsupported, mentions
+from temper.drivers.bmc.redfish.errors import (
+    NO_ANSWER,
+    NO_LICENCE,
+    ODD_ANSWER,
+    Misbehaved,
+    Unsupported,
+    forbidden,
+    mentions,
+)
 from temper.drivers.bmc.redfish.wire import Wire
 from temper.rules.network.destinations import Denied
 
@@ -21,6 +29,8 @@ BASIC_SECONDS = 600
 MAX_SESSIONS = 128
 # The standard's words, HPE's and Dell's.
 NO_FREE_SESSION = ("SessionLimitExceeded", "CreateLimitReachedForResource", "RAC0218")
+NOT_THE_SESSION = (*NO_LICENCE, "InsufficientPrivilege")
+"""Refusals that no new session would mend."""
 
 
 class Login:
@@ -33,11 +43,14 @@ class Login:
         """The path of each address's ComputerSystem, so that a visit need not find it again."""
         self.drives: dict[str, list[str]] = {}
         """The paths of each system's virtual CD drives, for the same reason."""
+        self.makers: list[object] = []
+        """Whom the service root names."""
         self.token: str | None = None
         self._access = access
         self._session: str | None = None
         self._token_has_worked = False
         self._basic_until = 0.0
+        self._basic_is_off = False
 
     def prepare(self) -> None:
         """Opens a session, if one is wanted."""
@@ -49,15 +62,22 @@ class Login:
         if not self.token:
             return self._send_basic(method, link, headers, body)
         response = self.wire.send(self._access, method, link, {**headers, "X-Auth-Token": self.token}, body)
-        if response.status_code not in (401, 403):
+        if response.status_code not in (401, 403) or any(word in response.text for word in NOT_THE_SESSION):
             self._token_has_worked = True
             return response
         if response.status_code == 403:  # which may also come from a session that is alive
             self.log_out()
         self.token = None
-        if not self._token_has_worked:
-            self._basic_until = time.monotonic() + BASIC_SECONDS
-        return None
+        if self._token_has_worked:
+            return None
+        # The BMC has only just taken the password, so a refusal of Basic says nothing against that.
+        if not self._basic_is_off:
+            by_basic = self._try_basic(method, link, headers, body)
+            self._basic_is_off = by_basic.status_code == 401
+            if not self._basic_is_off:
+                self._basic_until = time.monotonic() + BASIC_SECONDS
+                return by_basic
+        return response
 
     def log_out(self) -> None:
         token, self.token = self.token, None
@@ -73,6 +93,8 @@ class Login:
                 self._open_session(sessions)
             except HTTPError as error:
                 full = mentions(error, *NO_FREE_SESSION)
+                if mentions(error, *NO_LICENCE):
+                    raise forbidden(error) from None
                 # iLO refuses a password with 400. Trying it again by Basic would count as a second failure.
                 if not full and error.status_code in (400, 401, 403):
                     raise self._refused() from None
@@ -89,6 +111,7 @@ class Login:
             return None
         raise_for_response("GET", ROOT, response)
         root = response.json()
+        self.makers = [root.get("Vendor"), *(root.get("Oem") or {})]
         if sessions := (root.get("Links") or {}).get("Sessions"):
             return str(sessions["@odata.id"])
         service = root.get("SessionService")
@@ -115,13 +138,14 @@ class Login:
     def _send_basic(
         self, method: str, link: str, headers: Mapping[str, str] | None = None, body: Json | None = None
     ) -> requests.Response:
-        login = base64.b64encode(self._access.username + b":" + self._access.password).decode()
-        response = self.wire.send(
-            self._access, method, link, {**(headers or {}), "Authorization": f"Basic {login}"}, body
-        )
+        response = self._try_basic(method, link, headers or {}, body)
         if response.status_code == 401:
             raise self._refused()
         return response
+
+    def _try_basic(self, method: str, link: str, headers: Mapping[str, str], body: Json | None) -> requests.Response:
+        login = base64.b64encode(self._access.username + b":" + self._access.password).decode()
+        return self.wire.send(self._access, method, link, {**headers, "Authorization": f"Basic {login}"}, body)
 
     def _refused(self) -> LoginRefused:
         self.refusals += 1

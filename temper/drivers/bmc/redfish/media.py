@@ -1,71 +1,17 @@
-"""The virtual CD drives. BMCs accept inserts and ejects that they do not carry out, so both are read back."""
+"""A server's virtual CD drives: which of its slots they are, and which of them gets the ISO."""
 
 import contextlib
 
-import requests
 from sushy.exceptions import HTTPError, ResourceNotFoundError
-from sushy.resources.manager.virtual_media import VirtualMedia
 
 from temper.api.base import Json
-from temper.drivers.bmc.redfish.errors import Misbehaved, Unsupported
-from temper.drivers.bmc.redfish.line import Line, is_not_yet
+from temper.drivers.bmc.redfish.drive import Drive
+from temper.drivers.bmc.redfish.errors import Misbehaved, Unsupported, mentions
+from temper.drivers.bmc.redfish.line import is_not_yet
 from temper.drivers.bmc.redfish.system import System
 
 # How a slot that is kept for the BMC's own console answers.
 NOT_FOR_URLS = (400, 405)
-
-
-class Drive:
-    def __init__(self, line: Line, response: requests.Response) -> None:
-        self._line = line
-        self.path = response.url
-        self._take(response)
-
-    @property
-    def takes_cds(self) -> bool:
-        can_insert = self._action("InsertMedia") or "PATCH" in self._headers.get("Allow", "").upper()
-        return bool(can_insert and {"CD", "DVD"} & set(self.json.get("MediaTypes") or []))
-
-    def is_loaded(self) -> bool:
-        self._take(self._line.get(self.path))
-        return self.was_loaded
-
-    @property
-    def was_loaded(self) -> bool:
-        """As of the last read."""
-        # Not by Image, which some BMCs still show after an eject.
-        if isinstance(inserted := self.json.get("Inserted"), bool):
-            return inserted
-        return self.json.get("ConnectedVia") not in (None, "NotConnected")
-
-    def insert(self, url: str) -> None:
-        # sushy knows which parameters each BMC must not get, and adds those that a refusal asks for.
-        slot = VirtualMedia(self._line, self.path, json_doc={"Id": "", "Name": ""} | self.json)
-        # A Dell fails with 500 while it is still ejecting.
-        self._line.command(
-            lambda: slot.insert_media(url), self.is_loaded, lambda error: is_not_yet(error) or error.status_code == 500
-        )
-        if not self._line.comes_true(self.is_loaded):
-            raise Misbehaved("it accepted the boot ISO, but its drive is still empty")
-
-    def eject(self) -> None:
-        def send() -> None:
-            if action := self._action("EjectMedia"):
-                self._line.post(action, {})  # HPE wants a body, even an empty one
-            else:
-                self._line.patch(self.path, {"Image": None, "Inserted": False}, {"If-Match": self._headers.get("ETag")})
-
-        if self.was_loaded:
-            self._line.command(send, lambda: not self.is_loaded())
-            if not self._line.comes_true(lambda: not self.is_loaded()):
-                raise Misbehaved("it did not eject its virtual CD")
-
-    def _take(self, response: requests.Response) -> None:
-        self.json: Json = dict(response.json())
-        self._headers = response.headers
-
-    def _action(self, name: str) -> str | None:
-        return ((self.json.get("Actions") or {}).get(f"#VirtualMedia.{name}") or {}).get("target")
 
 
 class Media:
@@ -73,11 +19,17 @@ class Media:
         self._system = system
         self._drives: list[Drive] = []
 
-    def search_afresh(self) -> None:
-        """A drive that is no longer listed, as when its licence has lapsed, may still answer at its old path."""
+    def check_fitness(self) -> None:
+        # A drive that is no longer listed, as when its licence has lapsed, may still answer at its old path.
         self._drives = []
         self._system.line.login.drives.pop(self._system.path, None)
-        self.find_drives()
+        for drive in self.find_drives():
+            if not (protocols := drive.protocols()) or "HTTPS" in protocols:
+                return
+        raise Unsupported(
+            f"its virtual CD fetches an image only by {', '.join(protocols)}, and the gateway serves HTTPS",
+            "Update its firmware.",
+        )
 
     def find_drives(self) -> list[Drive]:
         system = self._system
@@ -91,7 +43,7 @@ class Media:
         )
         known[system.path] = [drive.path for drive in self._drives]
         if not self._drives:
-            raise Unsupported("it has no virtual CD drive, which may need a licence")
+            raise _why_no_drive(system)
         return self._drives
 
     def insert(self, url: str) -> None:
@@ -99,16 +51,21 @@ class Media:
         drives = self.find_drives()
         if self._system.is_made_by("dell"):  # iDRAC10 boots from no other slot
             drives = [drive for drive in drives if drive.json.get("Id") == "1"] or drives
+        # Lenovo's other slots are for its console and for uploads.
+        drives = [drive for drive in drives if str(drive.json.get("Id")).startswith("EXT")] or drives
         drives = [drive for drive in drives if not drive.was_loaded]
         if not drives:
             raise Misbehaved("its virtual CD is in use from its own console")
+        refusals = []
         for drive in drives:
             try:
                 drive.insert(url)
                 return
             except HTTPError as error:
-                if drive is drives[-1] or error.status_code not in NOT_FOR_URLS or is_not_yet(error):
+                if error.status_code not in NOT_FOR_URLS or is_not_yet(error):
                     raise
+                refusals.append(error)
+        raise min(refusals, key=_blames_the_slot)
 
     def eject(self) -> None:
         self._drives = []  # so that all are read afresh
@@ -133,9 +90,28 @@ class Media:
             drives = [Drive(line, line.get(path)) for path in paths]
         except ResourceNotFoundError:
             return []
-        return drives if all(drive.takes_cds for drive in drives) else []
+        return drives if all(drive.may_take_cds for drive in drives) else []
 
     def _drives_of(self, owner: Json) -> list[Drive]:
         line = self._system.line
-        slots = (Drive(line, response) for response in line.members(owner.get("VirtualMedia")))
-        return [slot for slot in slots if slot.takes_cds]
+        slots = [Drive(line, response) for response in line.members(owner.get("VirtualMedia"))]
+        # Gigabyte's slot does not say what it takes.
+        return [slot for slot in [slot for slot in slots if slot.names_cds] or slots if slot.may_take_cds]
+
+
+def _blames_the_slot(refusal: HTTPError) -> bool:
+    """Any other refusal says what is wrong with the request or the URL, and so is the one to report."""
+    return refusal.status_code == 405 or mentions(refusal, "ActionNotSupported", "OperationNotAllowed")
+
+
+def _why_no_drive(system: System) -> Unsupported:
+    extensions = (oem for manager in system.managers for oem in (manager.get("Oem") or {}).values())
+    settings = (oem.get("VirtualMedia") for oem in extensions if isinstance(oem, dict))
+    if any(isinstance(media, dict) and media.get("RMediaStatus") == "Disabled" for media in settings):
+        return Unsupported("its remote media is turned off", "Turn on remote media in the BMC's settings.")
+    if not any(owner.get("VirtualMedia") for owner in (system.json, *system.managers)):
+        return Unsupported("it offers no virtual media over Redfish", "See whether a newer firmware or a licence does.")
+    return Unsupported(
+        "it lists no virtual CD drive that takes a URL",
+        "See whether virtual media is turned off, or needs a licence or a newer firmware.",
+    )

@@ -8,7 +8,7 @@ from temper.api.base import Json
 from temper.api.host import Hardware, Power
 from temper.api.problems import Reason, Waiting, one_line
 from temper.drivers.bmc.redfish.errors import Unsupported
-from temper.drivers.bmc.redfish.line import Line
+from temper.drivers.bmc.redfish.line import Line, etag_of
 from temper.drivers.bmc.redfish.login import ROOT
 from temper.rules.hosts.identity import server_uuid
 
@@ -27,7 +27,7 @@ class System:
     def refresh(self) -> None:
         response = self.line.get(self.path)
         self.json: Json = dict(response.json())
-        self.path, self.etag = response.url, response.headers.get("ETag") or self.json.get("@odata.etag")
+        self.path, self.etag = response.url, etag_of(response)
 
     @property
     def uuid(self) -> str:
@@ -41,12 +41,15 @@ class System:
         return Power(state) if state in list(Power) else Power.UNKNOWN
 
     def is_made_by(self, *vendors: str) -> bool:
-        return any(vendor in re.findall("[a-z]+", str(self.json.get("Manufacturer")).lower()) for vendor in vendors)
+        """Old firmware, and servers sold under another name, name their maker only beside `Manufacturer`."""
+        names = [self.json.get("Manufacturer"), *(self.json.get("Oem") or {}), *self.line.login.makers]
+        return not set(vendors).isdisjoint(re.findall("[a-z]+", " ".join(map(str, names)).lower()))
 
     @cached_property
     def managers(self) -> list[Json]:
-        links = (self.json.get("Links") or {}).get("ManagedBy") or []
-        return [self.line.read(link["@odata.id"]) for link in links[:MAX_MANAGERS]]
+        links = self.json.get("Links") or {}
+        managers = links.get("ManagedBy") or links.get("Managers") or []
+        return [self.line.read(manager["@odata.id"]) for manager in managers[:MAX_MANAGERS]]
 
     def hardware(self) -> Hardware:
         processors = self.json.get("ProcessorSummary") or {}
@@ -67,9 +70,13 @@ class System:
         path = urlsplit(address).path
         if path.rstrip("/") not in ("", "/redfish", "/redfish/v1", "/redfish/v1/Systems"):
             return path
-        systems = self.line.read(self.line.read(ROOT)["Systems"]["@odata.id"])
-        paths = [str(member["@odata.id"]) for member in systems["Members"]]
-        if len(paths) != 1:
+        systems = self.line.read_if_present((self.line.read(ROOT).get("Systems") or {}).get("@odata.id"))
+        paths = [str(member["@odata.id"]) for member in systems.get("Members") or []]
+        if not paths:
+            raise Unsupported(
+                "it lists no server", "Give the address of a server's BMC, not a switch's or a chassis's."
+            )
+        if len(paths) > 1:
             raise Waiting(
                 Reason.BMC_UNSUPPORTED,
                 f"The BMC at {address} has {len(paths)} systems: {', '.join(paths[:8])}.",

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import ssl
 import tempfile
 import threading
 import time
@@ -10,18 +11,21 @@ from urllib.parse import urljoin, urlsplit
 
 import requests
 import urllib3
+from cryptography import x509
+from cryptography.hazmat.primitives.hashes import SHA256
 
 from temper.api.base import Json
 from temper.drivers.bmc.protocol import Access
 from temper.drivers.bmc.redfish import metrics
-from temper.drivers.bmc.redfish.errors import Misbehaved, Unsupported
-from temper.drivers.bmc.redfish.guard import GuardedAdapter
+from temper.drivers.bmc.redfish.errors import NO_ANSWER, Misbehaved, Unsupported, distrust_in
+from temper.drivers.bmc.redfish.guard import GuardedAdapter, certificate_at
 from temper.rules.network.destinations import Destinations
 
 CONNECT_SECONDS = 5
 ANSWER_SECONDS = 30
 LOCK_SECONDS = 90
 MAX_ANSWER_MIB = 4
+MAX_CERTIFICATE_BYTES = 16_384
 MAX_REDIRECTS = 3
 # Some BMCs choke on connections that stay open, and some weaken their ETags when they may compress.
 HEADERS = {"Accept": "application/json", "Accept-Encoding": "identity", "Connection": "close", "OData-Version": "4.0"}
@@ -41,6 +45,8 @@ class Wire:
         self.origin = origin
         self._destinations = destinations
         self._lock = threading.Lock()
+        self._is_pinned = False
+        """Whether the last "CA" that worked was the BMC's own certificate."""
 
     @contextlib.contextmanager
     def exclusively(self) -> Iterator[None]:
@@ -59,14 +65,38 @@ class Wire:
         url = self.origin
         for _ in range(MAX_REDIRECTS + 1):
             url = self._own(urljoin(url, link))
-            response = metrics.counted(
-                functools.partial(_exchange, access, self._destinations, method, url, headers, body)
-            )
+            response = metrics.counted(functools.partial(self._send_trusting, access, method, url, headers, body))
             # Only 307 and 308 say that a command was not carried out.
             if not response.is_redirect or (method != "GET" and response.status_code not in (307, 308)):
                 return response
             link = response.headers["Location"]
         raise Misbehaved("it redirects without end")
+
+    def certificate(self) -> str | None:
+        with self.exclusively(), contextlib.suppress(OSError, *NO_ANSWER):
+            shown = certificate_at(self.origin, self._destinations, CONNECT_SECONDS)
+            return ssl.DER_cert_to_PEM_cert(shown) if shown and len(shown) <= MAX_CERTIFICATE_BYTES else None
+        return None
+
+    def _send_trusting(
+        self, access: Access, method: str, url: str, headers: Mapping[str, str], body: Json | None
+    ) -> requests.Response:
+        """A factory certificate names no address and may have expired. It counts if it is the very one given as CA.
+
+        A certificate is refused before anything is sent, so to try again repeats no request.
+        """
+        own, refusals = _fingerprint(access.ca) if access.ca else None, {}
+        for fingerprint in dict.fromkeys([own, None] if self._is_pinned else [None, own]):
+            try:
+                response = _exchange(access, self._destinations, method, url, headers, body, fingerprint)
+            except requests.exceptions.SSLError as error:
+                if not (distrust_in(error) or "Fingerprints did not match" in str(error)):  # urllib3 has no type for it
+                    raise
+                refusals[fingerprint] = error
+            else:
+                self._is_pinned = fingerprint is not None
+                return response
+        raise refusals[None]
 
     def _own(self, url: str) -> str:
         if origin_of(url) != self.origin:
@@ -79,29 +109,44 @@ class Wire:
 
 
 class _Http(requests.Session):
-    def __init__(self, destinations: Destinations) -> None:
+    def __init__(self, destinations: Destinations, fingerprint: str | None) -> None:
         super().__init__()
         for scheme in ("http://", "https://"):
-            self.mount(scheme, GuardedAdapter(destinations))
+            self.mount(scheme, GuardedAdapter(destinations, fingerprint))
 
     def get_redirect_target(self, resp: requests.Response) -> None:
         """Even when told not to follow a redirect, requests would read its body, of any size."""
 
 
+@functools.lru_cache
+def _fingerprint(ca: bytes) -> str | None:
+    """Of a file with exactly one certificate."""
+    with contextlib.suppress(ValueError):
+        (only,) = x509.load_pem_x509_certificates(ca)
+        return only.fingerprint(SHA256()).hex()
+    return None
+
+
 def _exchange(
-    access: Access, destinations: Destinations, method: str, url: str, headers: Mapping[str, str], body: Json | None
+    access: Access,
+    destinations: Destinations,
+    method: str,
+    url: str,
+    headers: Mapping[str, str],
+    body: Json | None,
+    fingerprint: str | None,
 ) -> requests.Response:
     deadline = time.monotonic() + CONNECT_SECONDS + ANSWER_SECONDS
     with (
         _trust(access) as verify,
-        _Http(destinations) as http,
+        _Http(destinations, fingerprint) as http,
         http.request(
             method,
             url,
             json=body,
             headers={**HEADERS, **headers},
             auth=lambda request: request,  # or a ~/.netrc would replace the login
-            verify=verify,
+            verify=False if fingerprint else verify,
             timeout=(CONNECT_SECONDS, ANSWER_SECONDS),
             allow_redirects=False,
             stream=True,

@@ -70,21 +70,44 @@ def dell_old_firmware(call: Call, inner: Inner) -> Answer:
 def dell_boot_by_import(call: Call, inner: Inner) -> Answer:
     if (call.method, call.path) == ("POST", IMPORT):
         settings = call.body["ImportBuffer"]
-        inner.memory["polls"] = 2
+        inner.memory["unlisted"], inner.memory["polls"] = 2, 2
+        inner.memory["powers_on"] = call.body.get("HostPowerState", "On") == "On"
         inner.memory["valid"] = 'FirstBootDevice">VCD-DVD<' in settings and 'BootOnce">Enabled<' in settings
         return Answer(202, headers={"Location": JOB})
     if call.path == JOB:
+        if inner.counts_down("unlisted"):
+            return Answer(404)
         if inner.counts_down("polls") and inner.memory["polls"]:
             return Answer(200, {"TaskState": "Running"}, {"Retry-After": "1"})
         if not inner.memory["valid"]:
             return Answer(200, {"TaskState": "Exception", "Messages": [{"Message": "The profile is not valid."}]})
         inner.send(Call("PATCH", inner.system, body={"Boot": {TARGET: "Cd", ENABLED: "Once"}}))
+        if inner.memory["powers_on"]:
+            inner.send(Call("POST", f"{inner.system}/Actions/ComputerSystem.Reset", body={"ResetType": "On"}))
         return Answer(200, {"TaskState": "Completed", "TaskStatus": "OK"})
     answer = _renaming(call, inner, {"Cd": NOTHING})
     if is_manager(answer):
         actions = {"Oem": {"#OemManager.ImportSystemConfiguration": {"target": IMPORT}}}
         answer.body |= {"FirmwareVersion": "1.20.25.00", "Model": "17G Monolithic", "Actions": actions}
     return answer
+
+
+def dell_job_running(call: Call, inner: Inner) -> Answer:
+    if call.path == IMPORT and not inner.counts_down("ended"):
+        inner.memory["ended"] = 1
+        return refusal(503, "IDRAC.2.8.RAC0679", "A job operation is already running.")
+    return inner.send(call)
+
+
+def dell_changes_pending(call: Call, inner: Inner) -> Answer:
+    refused = refusal(400, "IDRAC.2.8.LC068", "There are pending configuration changes.")
+    return refused if call.path == IMPORT else inner.send(call)
+
+
+def supermicro_no_boot_mode(call: Call, inner: Inner) -> Answer:
+    if MODE in call.boot:
+        return refusal(400, "Base.1.8.PropertyUnknown", f"{MODE} is not known.")
+    return inner.editing(call, inner.system, lambda system: system["Boot"].pop(MODE))
 
 
 def asrock_whole_boot_only(call: Call, inner: Inner) -> Answer:
@@ -141,6 +164,19 @@ def refuses_etags(call: Call, inner: Inner) -> Answer:
     return _with_etag(call, inner, '""', None)
 
 
+def needs_wildcard_etag(call: Call, inner: Inner) -> Answer:
+    return _with_etag(call, inner, '"gen-1"', "*")
+
+
+def settings_etag_in_body(call: Call, inner: Inner) -> Answer:
+    if call.method == "PATCH" and call.headers.get("If-Match") != '"gen-1"':
+        return refusal(428, "Base.1.8.PreconditionRequired", "The request has no precondition.")
+    answer = boot_in_settings(call, inner)
+    if (call.method, call.path) == ("GET", f"{inner.system}/Settings"):
+        answer.body["@odata.etag"] = '"gen-1"'
+    return answer
+
+
 QUIRKS = (
     supermicro_usb_cd,
     supermicro_plain_cd,
@@ -151,6 +187,9 @@ QUIRKS = (
     dell_no_boot_mode,
     dell_old_firmware,
     dell_boot_by_import,
+    dell_job_running,
+    dell_changes_pending,
+    supermicro_no_boot_mode,
     asrock_whole_boot_only,
     refuses_continuous,
     refuses_unchanged_flag,
@@ -158,4 +197,6 @@ QUIRKS = (
     needs_etag,
     needs_strong_etag,
     refuses_etags,
+    needs_wildcard_etag,
+    settings_etag_in_body,
 )

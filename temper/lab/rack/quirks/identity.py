@@ -41,6 +41,14 @@ def dell_tag_in_sku(call: Call, inner: Inner) -> Answer:
     return inner.editing(call, inner.system, edit)
 
 
+def dell_no_manufacturer(call: Call, inner: Inner) -> Answer:
+    return inner.editing(call, inner.system, lambda system: system.update(Manufacturer="", Oem={"Dell": {}}))
+
+
+def read_only_account(call: Call, inner: Inner) -> Answer:
+    return inner.send(call) if call.method == "GET" else Answer(403)
+
+
 def cisco_no_nics(call: Call, inner: Inner) -> Answer:
     if "/EthernetInterfaces" in call.path:
         return Answer(404)
@@ -55,4 +63,4 @@ def odd_serial(call: Call, inner: Inner) -> Answer:
     return inner.editing(call, inner.system, lambda system: system.update(SerialNumber="{{ 6*7 }}"))
 
 
-QUIRKS = (dell_tag_in_sku, cisco_no_nics, odd_health, odd_serial)
+QUIRKS = (dell_tag_in_sku, dell_no_manufacturer, read_only_account, cisco_no_nics, odd_health, odd_serial)

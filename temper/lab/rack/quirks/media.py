@@ -1,5 +1,7 @@
 """Quirks of virtual media."""
 
+import json
+from collections.abc import Callable
 from dataclasses import replace
 
 from temper.api.base import Json
@@ -7,6 +9,7 @@ from temper.lab.rack.quirks.base import Answer, Call, Inner, collection, link, r
 from temper.lab.rack.quirks.identity import is_manager
 
 INSERT, EJECT = "VirtualMedia.InsertMedia", "VirtualMedia.EjectMedia"
+TASKS = "/redfish/v1/TaskService/Tasks/insert-"
 
 
 def eject_fails(call: Call, inner: Inner) -> Answer:
@@ -131,11 +134,92 @@ def media_under_manager(call: Call, inner: Inner) -> Answer:
     return inner.editing(call, inner.system, lambda system: system.pop("VirtualMedia"))
 
 
+def links_managers(call: Call, inner: Inner) -> Answer:
+    def edit(system: Json) -> None:
+        del system["VirtualMedia"]
+        system["Links"]["Managers"] = system["Links"].pop("ManagedBy")
+
+    return inner.editing(call, inner.system, edit)
+
+
+def no_media_types(call: Call, inner: Inner) -> Answer:
+    return _with_only_the_cd(call, inner, lambda cd: cd.pop("MediaTypes"))
+
+
+def supermicro_one_action(call: Call, inner: Inner) -> Answer:
+    return inner.editing(call, inner.cd, lambda cd: cd["Actions"].pop(f"#{INSERT if cd['Inserted'] else EJECT}"))
+
+
+def media_without_https(call: Call, inner: Inner) -> Answer:
+    listed = {"TransferProtocolType@Redfish.AllowableValues": ["NFS", "CIFS"]}
+    return _with_only_the_cd(call, inner, lambda cd: cd["Actions"][f"#{INSERT}"].update(listed))
+
+
+def _with_only_the_cd(call: Call, inner: Inner, edit: Callable[[Json], object]) -> Answer:
+    is_list = call.path == f"{inner.system}/VirtualMedia"
+    return Answer(200, collection(inner.cd)) if is_list else inner.editing(call, inner.cd, edit)
+
+
+def hpe_patch_image_only(call: Call, inner: Inner) -> Answer:
+    if (call.method, call.path) == ("PATCH", inner.cd):
+        if "Inserted" in call.body:
+            return refusal(400, "Base.0.10.PropertyNotWritable", "", "Inserted")
+        call = replace(call, body=call.body | {"Inserted": bool(call.body["Image"])})
+    return lenovo_media_by_patch(call, inner)
+
+
+def refuses_the_url(call: Call, inner: Inner) -> Answer:
+    refused = refusal(400, "Base.1.8.CouldNotEstablishConnection", "The image's server does not answer.")
+    return refused if call.is_insert else inner.send(call)
+
+
+def lenovo_console_slot(call: Call, inner: Inner) -> Answer:
+    answer = _behind_a_decoy(
+        call, inner, "Remote1", refusal(400, "Base.1.8.GeneralError", "This slot is not for URLs.")
+    )
+    if (call.method, call.path) == ("GET", f"{inner.system}/VirtualMedia"):
+        answer.body["Members"].reverse()
+    if (call.method, call.path) == ("GET", inner.cd):
+        answer.body["Id"] = "EXT1"
+    return answer
+
+
+def cisco_insert_task(call: Call, inner: Inner) -> Answer:
+    """The task carries the request in its path, and mounts the image when it is asked about for the third time."""
+    if call.is_insert:
+        inner.memory["polls"] = 2
+        return Answer(202, headers={"Location": f"{TASKS}{json.dumps(call.body).encode().hex()}"})
+    if not call.path.startswith(TASKS):
+        return inner.send(call)
+    if inner.counts_down("polls"):
+        return Answer(200, {"TaskState": "Running"})
+    request = json.loads(bytes.fromhex(call.path.removeprefix(TASKS)))
+    if (mount := inner.send(Call("POST", f"{inner.cd}/Actions/{INSERT}", body=request))).ok:
+        return Answer(200, {"TaskState": "Completed"})
+    return Answer(200, {"TaskState": "Exception", "Messages": mount.body["error"]["@Message.ExtendedInfo"]})
+
+
+def supermicro_media_403(call: Call, inner: Inner) -> Answer:
+    refused = refusal(403, "SMC.1.0.OemLicenseNotPassed", "Not licensed to perform this request.")
+    return refused if "/VirtualMedia" in call.path else inner.send(call)
+
+
+def supermicro_no_members(call: Call, inner: Inner) -> Answer:
+    return Answer(200, {"Name": "Virtual Media"}) if call.path.endswith("/VirtualMedia") else inner.send(call)
+
+
+def nvidia_remote_media_off(call: Call, inner: Inner) -> Answer:
+    if is_manager(answer := no_media_licence(call, inner)):
+        answer.body["Oem"] = {"Ami": {"VirtualMedia": {"RMediaStatus": "Disabled"}}}
+    return answer
+
+
 def no_media_licence(call: Call, inner: Inner) -> Answer:
     return Answer(200, collection()) if call.path == f"{inner.system}/VirtualMedia" else inner.send(call)
 
 
 QUIRKS = (
+    refuses_the_url,
     eject_fails,
     insert_does_nothing,
     dell_slow_eject,
@@ -153,5 +237,15 @@ QUIRKS = (
     openbmc_slot_405,
     dell_slot_1_only,
     media_under_manager,
+    links_managers,
+    no_media_types,
+    supermicro_one_action,
+    media_without_https,
+    hpe_patch_image_only,
+    lenovo_console_slot,
+    cisco_insert_task,
+    supermicro_media_403,
+    supermicro_no_members,
+    nvidia_remote_media_off,
     no_media_licence,
 )

@@ -1,0 +1,72 @@
+"""Factory certificates and old ciphers, made by OpenSSL."""
+
+import contextlib
+import http.server
+import json
+import ssl
+import subprocess
+
+import pytest
+
+from temper.api.problems import Blocked
+from temper.drivers.bmc import Access
+from temper.drivers.bmc.redfish import Bmc
+from tests.support import serving
+from tests.unit.builders import UUID
+
+
+def factory_certificate(folder, name):
+    """Self-signed, and with no address in it. Returns it, and the server's side of TLS."""
+    key, certificate = folder / f"{name}.key", folder / f"{name}.crt"
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=idrac-SVCTAG"]
+    subprocess.run([*command, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(certificate, key)
+    return certificate.read_bytes(), tls
+
+
+@contextlib.contextmanager
+def bmc_behind(tls, ca):
+    """Yields the client, and the requests that got through."""
+    received = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            received.append(self.path)
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"UUID": UUID}).encode())
+
+    with serving(Handler, tls) as url:
+        access = Access(f"{url}/redfish/v1/Systems/1", b"root", b"hunter2", ca, verify=True)
+        with contextlib.closing(Bmc(access, str)) as bmc:
+            yield bmc, received
+
+
+def test_a_factory_certificate_counts_where_it_is_the_very_one_that_is_given(tmp_path):
+    own, tls = factory_certificate(tmp_path, "own")
+    other, _ = factory_certificate(tmp_path, "other")
+    for ca in (None, other):
+        with bmc_behind(tls, ca) as (bmc, received):
+            with pytest.raises(Blocked, match=r"is not trusted.*`temper host trust`"):
+                bmc.connect()
+            assert (bmc.certificate().encode(), received) == (own, [])
+
+    with bmc_behind(tls, own) as (bmc, received):
+        bmc.connect()
+        assert (bmc.uuid, len(received)) == (UUID, 2)
+
+        # Another certificate of the same name takes its place.
+        tls.load_cert_chain(tmp_path / "other.crt", tmp_path / "other.key")
+        with pytest.raises(Blocked, match="is not trusted"):
+            bmc.read_power()
+        assert len(received) == 2
+
+
+def test_a_bmc_with_only_rsa_key_exchange_is_not_called_unreachable(tmp_path):
+    own, tls = factory_certificate(tmp_path, "own")
+    tls.maximum_version = ssl.TLSVersion.TLSv1_2
+    tls.set_ciphers("AES256-GCM-SHA384")
+    with bmc_behind(tls, own) as (bmc, _), pytest.raises(Blocked, match="shares no TLS version or cipher") as refused:
+        bmc.connect()
+    assert refused.value.problem.reason == "BMCUnsupported"
