@@ -43,7 +43,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, create, update]  # likewise
+    verbs: [get, create, update, delete]  # likewise. Some clusters let only those who may delete one give it a new owner.
   # The next five are only for Cluster API.
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [tempermachines]
@@ -60,10 +60,13 @@ rules:
   - apiGroups: [ipam.cluster.x-k8s.io]
     resources: [ipaddressclaims]
     verbs: [get, list, create, delete]
-  # The next four are only for the `job` executor. An admission policy narrows them.
+  # The next five are only for the `job` executor. An admission policy narrows them.
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, create, patch, delete]
+  - apiGroups: [batch]
+    resources: [jobs/finalizers]  # some clusters ask for it before a play's Secrets may hold up their Job's deletion
+    verbs: [update]
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [create]
@@ -228,7 +231,7 @@ spec:
       expression: request.userInfo.username == 'system:serviceaccount:temper-system:temper-worker'
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE, DELETE]}
   validations:
     - message: temper-worker may write only its own ConfigMaps
       reason: Forbidden

@@ -45,9 +45,9 @@ def own_lab(tmp_path_factory):
     """Starts a separate lab, for a test that cannot use the shared one."""
 
     @contextlib.contextmanager
-    def up(servers, workers=1, *, instant=False, expected_traceback=None):
+    def up(servers, workers=1, *, expected_traceback=None, **options):
         lab = Lab(Folder(tmp_path_factory.mktemp("lab")))
-        lab.up(Console(), servers, workers, instant=instant)
+        lab.up(Console(), servers, workers, **options)
         try:
             yield lab
         finally:

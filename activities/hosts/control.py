@@ -159,8 +159,9 @@ class Control:
         await self._command(lambda: self._bmc.boot_once_from(device))
         await renew_power_permit(server)  # the commands so far may have outlasted the permit
         await (self._record() if is_recorded else self._record(starting))
-        if store := server.scope.store:
-            await store.note_writes()  # so that a restore of a snapshot from before this boot is noticed
+        # A restore of a snapshot from before this boot must be noticed. If this notices one, the Record has changed.
+        if (store := server.scope.store) and not await store.note_writes():
+            self._record_confirmed_at = -math.inf
         if isinstance(server, ClaimedServer) and server.operation.installs:
             await enter_in_ledger(server)
         await self._command(self._bmc.power_on, powers=True)

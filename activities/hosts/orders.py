@@ -29,7 +29,7 @@ async def order_write(scope: Scope, job: Job) -> float:
         if server.install.state != InstallState.WRITING or server.operation.order:
             return extra_seconds(server.operation)
         agent_report(server.operation)
-        if server.operation.traits.destroys_data or server.facts.take_over:
+        if server.operation.traits.destroys_data or server.facts.take_over or server.facts.leftover:
             require_fresh()  # the Host and the class say which disks lose their data
         return await _order_write(server)
 

@@ -103,11 +103,14 @@ async def _connect(scope: Scope, bmc: BmcDriver, record: HostRecord, address: st
     try:
         await asyncio.to_thread(bmc.connect)
     except Polling as error:
-        if error.problem.reason == Reason.BMC_UNTRUSTED and (pem := await asyncio.to_thread(bmc.certificate)):
-            shown = ShownCertificate(address=address, pem=pem)
+        reason = error.problem.reason
+        pem = await asyncio.to_thread(bmc.certificate) if reason == Reason.BMC_UNTRUSTED else None
+
+        def note(record: HostRecord) -> None:
+            distrust(record)  # so that only the Host's workflow reports and retries
+            record.spec.untrusted = ShownCertificate(address=address, pem=pem) if pem else None
+
+        if reason in (Reason.BMC_UNREACHABLE, Reason.ADDRESS_DENIED, Reason.BMC_UNTRUSTED):
             with afresh():
-                await scope.records.update(record, lambda latest: setattr(latest.spec, "untrusted", shown))
-        if error.problem.reason in (Reason.BMC_UNREACHABLE, Reason.ADDRESS_DENIED):
-            with afresh():
-                await scope.records.update(record, distrust)  # so that only the Host's workflow reports and retries
+                await scope.records.update(record, note)
         raise

@@ -226,7 +226,8 @@ spec:
                     - name
                     type: object
                   caSecret:
-                    description: 'The CA of the BMC''s certificate (key: ca.crt). Left out: the system''s CAs.'
+                    description: 'The CA of the BMC''s certificate, or that certificate alone (key: ca.crt). Left
+                      out: the system''s CAs.'
                     properties:
                       name:
                         description: The Secret's name.

@@ -223,11 +223,9 @@ spec:
                 description: 'Counts, or percentages of a set''s targets. The last repeats. Left out: as wide as
                   is allowed.'
                 items:
-                  maxLength: 4
+                  minimum: 1
+                  pattern: ^([1-9][0-9]?|100)%$
                   x-kubernetes-int-or-string: true
-                  x-kubernetes-validations:
-                  - message: must be at least 1, or a percentage such as 25%
-                    rule: 'type(self) == int ? self >= 1 : self.matches(r''^([1-9][0-9]?|100)%$'')'
                 maxItems: 32
                 type: array
               maxFailures:

@@ -449,11 +449,9 @@ spec:
                   maxUnavailable:
                     default: 1
                     description: A count, or a percentage of the members, rounded down but at least 1.
-                    maxLength: 4
+                    minimum: 1
+                    pattern: ^([1-9][0-9]?|100)%$
                     x-kubernetes-int-or-string: true
-                    x-kubernetes-validations:
-                    - message: must be at least 1, or a percentage such as 25%
-                      rule: 'type(self) == int ? self >= 1 : self.matches(r''^([1-9][0-9]?|100)%$'')'
                   topologyKey:
                     maxLength: 317
                     type: string

@@ -137,13 +137,11 @@ IpOrName = Annotated[
 ]
 Cidr = Annotated[str, Parsed("isCIDR(self)", "must be a CIDR such as 198.51.100.0/24", 49, _network)]
 IpOrCidr = Annotated[str, Parsed("isIP(self) || isCIDR(self)", "must be an IP address or a CIDR", 49, _network)]
-_PERCENT = r"([1-9][0-9]?|100)%"
-_AMOUNT = rule(
-    f"type(self) == int ? self >= 1 : self.matches(r'^{_PERCENT}$')", "must be at least 1, or a percentage such as 25%"
-)
+_PERCENT = "^([1-9][0-9]?|100)%$"
+# No CEL rule: before 1.34 Kubernetes takes such a value to be of any length, and the rule to be too costly.
 Amount = Annotated[
-    Annotated[int, Field(ge=1)] | Annotated[str, Field(pattern=f"^{_PERCENT}$")],
-    WithJsonSchema({"x-kubernetes-int-or-string": True, "maxLength": 4, VALIDATIONS: [_AMOUNT]}),
+    Annotated[int, Field(ge=1)] | Annotated[str, Field(pattern=_PERCENT)],
+    WithJsonSchema({"x-kubernetes-int-or-string": True, "minimum": 1, "pattern": _PERCENT}),
 ]
 
 

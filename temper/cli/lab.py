@@ -33,10 +33,15 @@ def up(
     servers: Annotated[int, typer.Option(min=1, max=5000, help="How many servers the rack has.")] = 3,
     workers: Annotated[int, typer.Option(min=1, max=16, help="How many copies of temper-worker run.")] = 1,
     vm: Annotated[bool, typer.Option("--vm", help="Servers under QEMU, which boot the real ISO and Debian.")] = False,
+    kubernetes: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="Such as 1.31. Default: the newest that the lab has.")
+    ] = None,
 ) -> None:
     """Start everything, and return when it is ready. Nothing is applied."""
+    from temper.lab.tools import NEWEST_KUBERNETES
+
     lab = _lab()
-    lab.up(console(), servers, workers, vm=vm)
+    lab.up(console(), servers, workers, vm=vm, kubernetes=kubernetes or NEWEST_KUBERNETES)
     print(f"The lab is up, and its servers are Off. Temporal UI: {lab.ui_url}")
     print('  eval "$(temper lab env)"')
     print(

@@ -49,7 +49,7 @@ class Store:
         self._good_at = -SHORTEST_RESTORE
         self._retry_at = 0.0
         self._checking: asyncio.Task[StoreRecord | None] | None = None
-        self._has_written = False
+        self._has_written = self._was_as_cached = False
         self._raise_is_due = asyncio.Event()
         self._raising = asyncio.Lock()
 
@@ -71,7 +71,7 @@ class Store:
         if self._is_known_good():
             self._good_at = time.monotonic()
         self._has_written |= to_write
-        # A step that reads from the cache changes nothing outside etcd but by a boot, which raises the serial itself.
+        # What a cached step does can be done again after a restore, except for a boot, which raises the serial itself.
         if to_write and not freshness().cached:
             self._raise_is_due.set()
 
@@ -98,16 +98,22 @@ class Store:
     async def note_released(self, machine_id: str) -> None:
         await self._ledger.remember(Ledger(released=[machine_id]))
 
-    async def note_writes(self) -> None:
-        """From here on, a snapshot that lacks any of this process's writes is known to be old."""
+    async def note_writes(self) -> bool:
+        """From here on, a snapshot that lacks any of this process's writes is known to be old.
+
+        Returns whether the store was as the cache showed it. If not, it may have been restored unnoticed.
+        """
         async with self._raising:  # in a burst, one raise serves all who waited for it
             if not self._has_written:
-                return
+                return self._was_as_cached
             self._has_written = False
             self._raise_is_due.clear()
             try:
-                if serial := await self._raise_from_cache() or await self._raise_after_a_check():
+                serial = await self._raise_from_cache()
+                self._was_as_cached = serial is not None
+                if serial := serial or await self._raise_after_a_check():
                     await self._ledger.remember(Ledger(serial=serial))
+                return self._was_as_cached
             except BaseException:
                 self._has_written = True
                 self._raise_is_due.set()

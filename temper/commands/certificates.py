@@ -11,7 +11,7 @@ from temper.api.base import Metadata
 from temper.api.core import Secret
 from temper.api.fields import checked_name
 from temper.api.host import Host
-from temper.api.problems import UserError
+from temper.api.problems import Reason, UserError
 from temper.clients.kubernetes import Conflict, Kube
 from temper.clients.names import no_such
 from temper.clients.records import RACES, Records
@@ -45,15 +45,22 @@ async def find(
         shown = facts.untrusted if facts else None
         if host.spec.bmc.insecure_skip_verify:
             passed_over[host_name] = "It has insecureSkipVerify. Remove that, and run this again."
-        elif shown is None or shown.address != host.spec.bmc.address:
-            is_fine = facts is not None and facts.access is not None
-            passed_over[host_name] = "Its BMC is trusted." if is_fine else "No certificate of its BMC has been seen."
+        elif facts and facts.access:
+            passed_over[host_name] = "Its BMC is trusted."
+        elif shown is None or shown.address != host.spec.bmc.address or not _is_refused_for_it(host):
+            passed_over[host_name] = "It does not wait for a certificate. `temper why` says what it waits for."
         else:
             try:
                 found.append(_described(host, shown.pem))
-            except ValueError as error:
+            except (ValueError, x509.InvalidVersion) as error:
                 passed_over[host_name] = f"Its BMC's certificate cannot be read: {error}."
     return found, passed_over
+
+
+def _is_refused_for_it(host: Host) -> bool:
+    """The Record may keep a certificate that the BMC has long stopped showing, if another fault has come since."""
+    wait = host.status.waiting if host.status else None
+    return wait is not None and wait.reason == Reason.BMC_UNTRUSTED
 
 
 def _described(host: Host, pem: str) -> Untrusted:

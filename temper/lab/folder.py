@@ -13,6 +13,7 @@ import platformdirs
 
 from temper.api.base import Model
 from temper.api.problems import UserError
+from temper.lab.tools import NEWEST_KUBERNETES
 
 LOOPBACK = "127.0.0.1"
 LAB_FROM_GUEST = "10.0.2.100"
@@ -30,6 +31,7 @@ class LabSpec(Model):
     vm: bool = False
     instant: bool = False
     """Its servers boot and write in no time, and its image is tiny, so that only Temper's own time is left."""
+    kubernetes: str = NEWEST_KUBERNETES
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,15 @@ class Folder:
     def address_for_servers(self, service: str) -> str:
         return f"{LAB_FROM_GUEST if self.plan.vm else LOOPBACK}:{self.plan.ports[service]}"
 
-    def start_afresh(self, servers: int, workers: int, *, vm: bool = False, instant: bool = False) -> None:
+    def start_afresh(
+        self,
+        servers: int,
+        workers: int,
+        *,
+        vm: bool = False,
+        instant: bool = False,
+        kubernetes: str = NEWEST_KUBERNETES,
+    ) -> None:
         present = [self / name for name in _CONTENTS if (self / name).exists()]
         if present and not self.exists:
             raise UserError(
@@ -70,7 +80,7 @@ class Folder:
         self.root.mkdir(parents=True, exist_ok=True)
         services = [*SERVICES, *(f"{process}-status" for process in ("gateway", "watcher", *worker_names(workers)))]
         ports = dict(zip(services, free_ports(len(services)), strict=True))
-        plan = LabSpec(servers=servers, workers=workers, ports=ports, vm=vm, instant=instant)
+        plan = LabSpec(servers=servers, workers=workers, ports=ports, vm=vm, instant=instant, kubernetes=kubernetes)
         (self / "lab.json").write_text(plan.model_dump_json(indent=2))
         vars(self).pop("plan", None)
         for name in _CONTENTS:

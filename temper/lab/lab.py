@@ -31,15 +31,25 @@ class Lab:
     def ui_url(self) -> str:
         return f"http://{self.folder.address('temporal-ui')}"
 
-    def up(self, console: Console, servers: int, workers: int = 1, *, vm: bool = False, instant: bool = False) -> None:
+    def up(
+        self,
+        console: Console,
+        servers: int,
+        workers: int = 1,
+        *,
+        vm: bool = False,
+        instant: bool = False,
+        kubernetes: str = tools.NEWEST_KUBERNETES,
+    ) -> None:
         self.folder.root.mkdir(parents=True, exist_ok=True)
         try:
             with FileLock(self.folder / "lab.lock", blocking=False):
                 if self.is_up:
                     raise UserError(f"A lab is up in {self.folder.root}. Run `temper lab down`, or set TEMPER_LAB_DIR.")
                 tools.fetch(console)
+                tools.fetch_kubernetes(kubernetes, console)
                 built = artifacts.fetch(console) if vm else None
-                self.folder.start_afresh(servers, workers, vm=vm, instant=instant)
+                self.folder.start_afresh(servers, workers, vm=vm, instant=instant, kubernetes=kubernetes)
                 if built:
                     artifacts.publish(self.folder, *built)
                 else:
@@ -92,7 +102,8 @@ class Lab:
         return list(self._ask_rack("GET", "/servers"))
 
     def server(self, name: str) -> Json:
-        return dict(self._ask_rack("GET", f"/servers/{quote(name, safe='')}"))
+        accounts = self._ask_rack("GET", f"/servers?name={quote(name, safe='')}")
+        return dict(next(account for account in accounts if account["name"] == name))
 
     def rack_log(self) -> list[Json]:
         """What has been done to the servers, oldest first."""

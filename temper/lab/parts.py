@@ -47,8 +47,10 @@ class Part(ABC):
             process.stop(kill=kill)
 
     def _tool(self, name: str, *flags: str) -> Process:
+        is_kubernetes = name.startswith("kube-")
+        program = tools.kubernetes_program(name, self.folder.plan.kubernetes) if is_kubernetes else tools.program(name)
         # They are all Go programs, and on a few cores collecting garbage less often is worth the memory.
-        return Process(self.folder, name, [str(tools.program(name)), *flags], {"GOGC": "400"})
+        return Process(self.folder, name, [str(program), *flags], {"GOGC": "400"})
 
 
 class Kubernetes(Part):
@@ -79,6 +81,7 @@ class Kubernetes(Part):
                 "--enable-bootstrap-token-auth",
                 f"--client-ca-file={pki}/ca.crt",
                 "--authorization-mode=Node,RBAC",
+                "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",  # as OpenShift has
                 "--service-account-issuer=https://kubernetes.default.svc",
                 f"--service-account-key-file={pki}/service-accounts.key",
                 f"--service-account-signing-key-file={pki}/service-accounts.key",

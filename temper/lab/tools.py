@@ -21,6 +21,8 @@ PACKAGES = (
     "temporalio-cli==1.7.0",
     "util-linux==2.42.2",
 )
+NEWEST_KUBERNETES = "1.34"
+OLDER_KUBERNETES = {"1.31": "1.31.4", "1.32": "1.32.3", "1.33": "1.33.4"}
 UNUSED_DEPENDENCIES = {"kubernetes-node", "python", "tk"}
 
 
@@ -38,6 +40,24 @@ def program(name: str) -> Path:
 
 def fetch(console: Console) -> None:
     fetch_into(prefix(), PACKAGES, "etcd, Kubernetes and Temporal", console)
+
+
+def kubernetes_program(name: str, version: str) -> Path:
+    return program(name) if version == NEWEST_KUBERNETES else _older_prefix(version) / "bin" / name
+
+
+def fetch_kubernetes(version: str, console: Console) -> None:
+    """The newest comes with the other tools."""
+    if version in OLDER_KUBERNETES:
+        packages = (f"kubernetes-server=={OLDER_KUBERNETES[version]}",)
+        fetch_into(_older_prefix(version), packages, f"Kubernetes {version}", console)
+    elif version != NEWEST_KUBERNETES:
+        known = ", ".join([*OLDER_KUBERNETES, NEWEST_KUBERNETES])
+        raise UserError(f"The lab has no Kubernetes {version}. Choose from: {known}.")
+
+
+def _older_prefix(version: str) -> Path:
+    return cache_folder() / f"kubernetes-{OLDER_KUBERNETES[version]}"
 
 
 def fetch_into(folder: Path, packages: tuple[str, ...], what: str, console: Console) -> None:

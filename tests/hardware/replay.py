@@ -49,8 +49,9 @@ class Replay:
         return self._pages[path]
 
     def systems(self):
-        """By their folders, since some recordings lack the page that lists them."""
-        return [f"{ROOT}/Systems/{found.parent.name}" for found in sorted(self._root.glob("Systems/*/index.json"))]
+        """Some recordings lack the page that lists them."""
+        listed = [member["@odata.id"] for member in self.page(f"{ROOT}/Systems").get("Members", [])]
+        return listed or [f"{ROOT}/Systems/{found.parent.name}" for found in self._root.glob("Systems/*/index.json")]
 
     def _note_actions(self, page, actions):
         for name, action in actions.items():

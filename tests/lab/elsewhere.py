@@ -4,6 +4,8 @@ import contextlib
 import json
 import shutil
 
+from rich.console import Console
+
 from temper.lab import tools
 from temper.lab.folder import Folder
 from temper.lab.lab import Lab
@@ -13,10 +15,11 @@ CLUSTERCTL = "clusterctl.cluster.x-k8s.io"
 
 
 class OtherLab(Lab):
-    def __init__(self, root, first):
+    def __init__(self, root, first, kubernetes=tools.NEWEST_KUBERNETES):
         super().__init__(Folder(root))
         self.servers, self.server = first.servers, first.server
-        self.folder.start_afresh(0, 1)
+        tools.fetch_kubernetes(kubernetes, Console())
+        self.folder.start_afresh(0, 1, kubernetes=kubernetes)
         # One CA for both, since the BMCs check the certificate of whichever gateway they fetch the ISO from.
         shutil.copytree(first.folder / "pki", self.folder / "pki", dirs_exist_ok=True)
         for name in ("kubeconfig", "hosts.yaml", "class.yaml", "images/agent.iso"):

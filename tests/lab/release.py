@@ -14,6 +14,7 @@ from temper.api.problems import UserError
 from temper.lab.folder import LOOPBACK, free_ports
 from temper.lab.parts import kubectl, parts_of
 from temper.lab.processes import Process
+from temper.lab.tools import OLDER_KUBERNETES
 from tests.chart import CHART, arguments_of, container_of, run_helm, site_secrets
 from tests.lab.elsewhere import OtherLab
 from tests.support import eventually
@@ -23,7 +24,7 @@ HOME = "metal"
 
 class Release:
     def __init__(self, root, first_lab):
-        self.lab = OtherLab(root, first_lab)
+        self.lab = OtherLab(root, first_lab, min(OLDER_KUBERNETES))
         self.folder = self.lab.folder
         self.pods = []
 

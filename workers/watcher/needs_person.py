@@ -15,15 +15,15 @@ from temper.clients.temporal import TEMPORAL_ERRORS, Connection
 from temper.state.search import Attribute, tags_of
 from temper.state.work import MAIN_QUEUE, WAIT_IS_OVER, Ref
 from workers.watcher.cache import Cache
-from workers.watcher.survey import RPC_TIMEOUT
+from workers.watcher.survey import NO_WORKER, RPC_TIMEOUT
 from workflows.runtime.display import Standing
 
 ROUND_SECONDS = 5
 """Also the least that a wait must have lasted."""
 LIST_EVERY = 60
 """An upgrade, a wiped Temporal or a person may have ended some."""
-LEFT_OUT = ROUTINE | {Reason.PAUSED, Reason.NO_WORKER, Reason.TEMPORAL_UNREACHABLE}
-"""A pause was asked for, and an outage of Temper's own would list every object."""
+LEFT_OUT = ROUTINE | {Reason.PAUSED, Reason.TEMPORAL_UNREACHABLE}
+"""A pause was asked for. An outage of Temporal or of all workers would list every object."""
 
 
 class PersonWaits:
@@ -40,7 +40,7 @@ class PersonWaits:
     def _note(self, ref: Ref) -> None:
         resource = self._cache.glance().resource(ref)
         wait = resource.status.waiting if resource and resource.status and not resource.paused else None
-        if wait and wait.reason not in LEFT_OUT:
+        if wait and wait.reason not in LEFT_OUT and NO_WORKER.message not in wait.message:
             self._waits[ref] = wait
         else:
             self._waits.pop(ref, None)

@@ -12,7 +12,7 @@ from temporalio.exceptions import ApplicationError, ChildWorkflowError, Workflow
 
 from activities.runtime.convergence import mark_converged
 from temper.api.base import Model
-from temper.api.problems import Reason, Stop
+from temper.api.problems import Problem, Reason, Stop
 from temper.state.work import LOOK_AGAIN, Outcome, Progress, Ref, Trigger, Urgency
 from workflows.runtime.attempts import HistoryFull, Wakeup, attempt, pause_for, relay_until_done, report, waiting_for
 from workflows.runtime.display import Display, inherited
@@ -48,9 +48,9 @@ class ObjectWorkflow(ABC):
             outcome = await self.reconcile(trigger)
             is_paused = trigger.paused and outcome.problem and outcome.problem.reason == Reason.PAUSED
             if outcome.stop is None or is_paused:
-                outcome = await attempt(mark_converged, trigger, "Converged")
+                pause, outcome = outcome.problem, await attempt(mark_converged, trigger, "Converged")
                 if outcome.stop is None and not self.wakeup.pending:
-                    self.display.clear()
+                    self._leave(pause)
                     return
             if outcome.stop == Stop.SUPERSEDE:
                 self.display.clear()
@@ -60,6 +60,13 @@ class ObjectWorkflow(ABC):
                 await report(Progress(ref=trigger.ref, generation=trigger.generation, problem=problem), self.display)
                 await self.wakeup.wait(pause_for(outcome.stop, workflow.time() - began), waiting_for(problem))
         workflow.continue_as_new(self.latest, search_attributes=inherited())
+
+    def _leave(self, pause: Problem | None) -> None:
+        """What is paused has no open workflow, so its last one says why."""
+        if pause:
+            self.display.show(None, pause)
+        else:
+            self.display.clear()
 
     async def run_child(
         self, type_: str, argument: Model, ref: Ref, urgency: Urgency, *, outlives: bool = False

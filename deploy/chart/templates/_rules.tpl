@@ -24,7 +24,7 @@
   verbs: [list, watch]
 - apiGroups: [""]
   resources: [configmaps]
-  verbs: [get, create, update]  # likewise
+  verbs: [get, create, update, delete]  # likewise. Some clusters let only those who may delete one give it a new owner.
 {{- if .Values.clusterApi.enabled }}
 # The next five are only for Cluster API.
 - apiGroups: [infrastructure.cluster.x-k8s.io]
@@ -44,10 +44,13 @@
   verbs: [get, list, create, delete]
 {{- end }}
 {{- if eq .Values.ansible.executor "job" }}
-# The next four are only for the `job` executor. An admission policy narrows them.
+# The next five are only for the `job` executor. An admission policy narrows them.
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [get, create, patch, delete]
+- apiGroups: [batch]
+  resources: [jobs/finalizers]  # some clusters ask for it before a play's Secrets may hold up their Job's deletion
+  verbs: [update]
 - apiGroups: [""]
   resources: [serviceaccounts]
   verbs: [create]

@@ -31,7 +31,7 @@ spec:
 {{- include "temper.policy" (list $ "reports") }}
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE, DELETE]}
   validations:
     - message: temper-worker may write only its own ConfigMaps
       reason: Forbidden

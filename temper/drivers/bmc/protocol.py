@@ -77,6 +77,6 @@ class BmcDriver(Protocol):
     def power_off(self) -> None: ...
 
     def shut_down(self) -> bool:
-        """Asks the running system to power off. Returns False, with nothing sent, if the BMC cannot ask."""
+        """Asks the running system to power off. Returns False if the BMC cannot or will not ask."""
 
     def boot_once_from(self, device: BootDevice) -> None: ...

@@ -25,11 +25,9 @@ class Controls:
     def __init__(self, servers: list[Server]) -> None:
         self._servers = {server.name: server for server in servers}
 
-    async def accounts(self, _: web.Request) -> web.Response:
-        return web.json_response([server.account() for server in self._servers.values()])
-
-    async def account(self, request: web.Request) -> web.Response:
-        return web.json_response(self._server(request).account())
+    async def accounts(self, request: web.Request) -> web.Response:
+        wanted = request.query.get("name")
+        return web.json_response([server.account() for name, server in self._servers.items() if wanted in (None, name)])
 
     async def log(self, _: web.Request) -> web.Response:
         entries = [entry for server in self._servers.values() for entry in server.log]
@@ -81,7 +79,6 @@ async def serve(folder: Folder) -> None:
         app.add_routes(
             [
                 web.get("/servers", controls.accounts),
-                web.get("/servers/{server}", controls.account),
                 web.get("/log", controls.log),
                 web.put("/servers/{server}/power/{state:on|off}", controls.power),
                 web.put("/servers/{server}/faults/{fault}", controls.fault),

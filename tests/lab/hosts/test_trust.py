@@ -26,7 +26,6 @@ def test_one_command_pins_the_certificates_of_a_rack(world):
 
     done = world.ask("host", "trust", "-l", "rack=a", "--yes")
     assert (done.returncode, done.stdout.count("is pinned")) == (0, 2), done.stderr
-    print(done.stdout)
     for name in names:
         world.until("Host", name, state="Available")
     assert "Its BMC is trusted" in world.ask("host", "trust", names[0]).stdout

@@ -1,4 +1,4 @@
-"""The chart, installed with Helm, and Temper's processes as it would run them: confined, and two of each."""
+"""The chart, on the oldest Kubernetes, and Temper's processes as it would run them: confined, and two of each."""
 
 import hashlib
 import json

@@ -162,6 +162,14 @@ def test_a_shutdown_that_is_ignored_leaves_the_server_on(rack):
         assert bmc.uuid == server.uuid != server.system_id
 
 
+def test_a_shutdown_that_is_forbidden_counts_as_not_offered(rack):
+    server = rack.server("read-only-account")
+    rack.run(server.power_on())
+    with rack.visit(server) as bmc:
+        assert not bmc.shut_down()
+        bmc.power_on()  # forbidden too, but there is nothing left to do
+
+
 def test_the_manual_has_every_fault():
     manual = "".join((ROOT / "docs" / page).read_text() for page in ("hardware.md", "lab.md"))
     assert [name for name in FAULTS if f"`{name}`" not in manual] == []

@@ -234,7 +234,8 @@ spec:
                     - name
                     type: object
                   caSecret:
-                    description: 'The CA of the BMC''s certificate (key: ca.crt). Left out: the system''s CAs.'
+                    description: 'The CA of the BMC''s certificate, or that certificate alone (key: ca.crt). Left
+                      out: the system''s CAs.'
                     properties:
                       name:
                         description: The Secret's name.
@@ -2262,11 +2263,9 @@ spec:
                   maxUnavailable:
                     default: 1
                     description: A count, or a percentage of the members, rounded down but at least 1.
-                    maxLength: 4
+                    minimum: 1
+                    pattern: ^([1-9][0-9]?|100)%$
                     x-kubernetes-int-or-string: true
-                    x-kubernetes-validations:
-                    - message: must be at least 1, or a percentage such as 25%
-                      rule: 'type(self) == int ? self >= 1 : self.matches(r''^([1-9][0-9]?|100)%$'')'
                   topologyKey:
                     maxLength: 317
                     type: string
@@ -2992,11 +2991,9 @@ spec:
                 description: 'Counts, or percentages of a set''s targets. The last repeats. Left out: as wide as
                   is allowed.'
                 items:
-                  maxLength: 4
+                  minimum: 1
+                  pattern: ^([1-9][0-9]?|100)%$
                   x-kubernetes-int-or-string: true
-                  x-kubernetes-validations:
-                  - message: must be at least 1, or a percentage such as 25%
-                    rule: 'type(self) == int ? self >= 1 : self.matches(r''^([1-9][0-9]?|100)%$'')'
                 maxItems: 32
                 type: array
               maxFailures:
@@ -4356,6 +4353,7 @@ rules:
   - get
   - create
   - update
+  - delete
 - apiGroups:
   - infrastructure.cluster.x-k8s.io
   resources:
@@ -4406,6 +4404,12 @@ rules:
   - create
   - patch
   - delete
+- apiGroups:
+  - batch
+  resources:
+  - jobs/finalizers
+  verbs:
+  - update
 - apiGroups:
   - ''
   resources:
@@ -4754,6 +4758,7 @@ spec:
       operations:
       - CREATE
       - UPDATE
+      - DELETE
   validations:
   - message: temper-worker may write only its own ConfigMaps
     reason: Forbidden

@@ -3,6 +3,8 @@
 import contextlib
 from collections.abc import Callable
 
+from sushy.exceptions import HTTPError
+
 from temper.api.host import Hardware, Power
 from temper.drivers.bmc.protocol import Access, BootDevice, VirtualCd
 from temper.drivers.bmc.redfish import boot, dell
@@ -84,8 +86,13 @@ class Bmc:
 
     def shut_down(self) -> bool:
         with self._translated():
-            if offered := self._offers("GracefulShutdown"):
-                self._reset("GracefulShutdown", Power.OFF, Power.POWERING_OFF)
+            try:
+                if offered := self._offers("GracefulShutdown"):
+                    self._reset("GracefulShutdown", Power.OFF, Power.POWERING_OFF)
+            except HTTPError as error:
+                if error.status_code != 403:
+                    raise
+                return False
             return offered
 
     def boot_once_from(self, device: BootDevice) -> None:

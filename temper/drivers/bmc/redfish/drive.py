@@ -1,12 +1,15 @@
 """One slot for virtual media. BMCs accept inserts and ejects that they do not carry out, so both are read back."""
 
+import contextlib
+from collections.abc import Iterator
+
 import requests
 from sushy.exceptions import BadRequestError
 from sushy.resources.manager.virtual_media import VirtualMedia
 
 from temper.api.base import Json
 from temper.drivers.bmc.redfish import tasks
-from temper.drivers.bmc.redfish.errors import Misbehaved, mentions
+from temper.drivers.bmc.redfish.errors import ODD_ANSWER, Misbehaved, mentions
 from temper.drivers.bmc.redfish.line import Line, etag_of, is_not_yet
 
 PROTOCOL = "TransferProtocolType"
@@ -34,9 +37,11 @@ class Drive:
         action = self._action("InsertMedia")
         if listed := action.get(f"{PROTOCOL}@Redfish.AllowableValues"):
             return [str(protocol) for protocol in listed]
-        parameters = (self._line.read_if_present(action.get("@Redfish.ActionInfo")).get("Parameters")) or []
-        named = (parameter for parameter in parameters if parameter.get("Name") == PROTOCOL)
-        return [str(protocol) for protocol in next(named, {}).get("AllowableValues") or []]
+        with contextlib.suppress(*ODD_ANSWER):
+            parameters = self._line.read(action["@Redfish.ActionInfo"])["Parameters"]
+            (named,) = (parameter for parameter in parameters if parameter["Name"] == PROTOCOL)
+            return [str(protocol) for protocol in named["AllowableValues"]]
+        return []
 
     def is_loaded(self) -> bool:
         self._take(self._line.get(self.path))
@@ -60,7 +65,8 @@ class Drive:
                 self._patch(url, Inserted=True, WriteProtected=True)
 
         # A Dell fails with 500 while it is still ejecting.
-        self._line.command(send, self.is_loaded, lambda error: is_not_yet(error) or error.status_code == 500)
+        with self._read_back_if_task_fails(loaded=True):
+            self._line.command(send, self.is_loaded, lambda error: is_not_yet(error) or error.status_code == 500)
         if not self._line.comes_true(self.is_loaded):
             raise Misbehaved("it accepted the boot ISO, but its drive is still empty")
 
@@ -73,9 +79,20 @@ class Drive:
                 self._patch(None, Inserted=False)
 
         if self.was_loaded:
-            self._line.command(send, lambda: not self.is_loaded())
+            with self._read_back_if_task_fails(loaded=False):
+                self._line.command(send, lambda: not self.is_loaded())
             if not self._line.comes_true(lambda: not self.is_loaded()):
                 raise Misbehaved("it did not eject its virtual CD")
+
+    @contextlib.contextmanager
+    def _read_back_if_task_fails(self, *, loaded: bool) -> Iterator[None]:
+        """What the drive shows counts for more than what its task says."""
+        try:
+            with contextlib.suppress(tasks.TaskUnreadable):
+                yield
+        except Misbehaved:
+            if self.is_loaded() != loaded:
+                raise
 
     def _patch(self, image: str | None, **flags: bool) -> None:
         """Lenovo needs the flags, and iLO 4 refuses them."""

@@ -47,15 +47,18 @@ def translated(address: str, redact: Callable[[str], str]) -> Iterator[None]:
             "If this lasts, check spec.bmc.address, the account's privileges and the BMC's own log.",
         )
 
+    def unusable(error: Unsupported) -> Polling:
+        message = f"The BMC at {address} cannot be used: {redact(str(error)).rstrip('.')}."
+        return Polling(Reason.BMC_UNSUPPORTED, message, error.remedy)
+
     try:
         yield
     except Unsupported as error:
-        message = f"The BMC at {address} cannot be used: {redact(str(error))}."
-        raise Polling(Reason.BMC_UNSUPPORTED, message, error.remedy) from None
+        raise unusable(error) from None
     except Misbehaved as error:
         raise failed(str(error)) from None
     except HTTPError as error:
-        raise failed(explained(error)) from None
+        raise (unusable(_forbidden(error)) if error.status_code == 403 else failed(explained(error))) from None
     except requests.JSONDecodeError:
         raise failed("its answer is not JSON") from None
     except NO_ANSWER as error:
@@ -71,7 +74,7 @@ def explained(error: HTTPError) -> str:
     return f"HTTP {error.status_code}, {error.detail or 'with no explanation'}" + (f" ({ids})" if ids else "")
 
 
-def forbidden(error: HTTPError) -> Unsupported:
+def _forbidden(error: HTTPError) -> Unsupported:
     if mentions(error, *NO_LICENCE):
         return Unsupported(f"it lacks a licence: {explained(error)}", "Install that licence on the BMC.")
     remedy = "Let the account control power, boot settings and virtual media."

@@ -10,7 +10,7 @@ from sushy.exceptions import HTTPError, ResourceNotFoundError, raise_for_respons
 from temper.api.base import Json
 from temper.api.problems import Superseded
 from temper.drivers.bmc.protocol import LoginRefused
-from temper.drivers.bmc.redfish.errors import forbidden, mentions
+from temper.drivers.bmc.redfish.errors import mentions
 from temper.drivers.bmc.redfish.login import Login
 from temper.drivers.bmc.redfish.sessions import Sessions
 
@@ -129,8 +129,6 @@ class Line:
         try:
             raise_for_response(method, path, response)
         except HTTPError as error:
-            if error.status_code == 403 and not is_not_yet(error):
-                raise forbidden(error) from None
             error.detail = error.detail or ""  # sushy's insert stumbles over None
             raise
         return response

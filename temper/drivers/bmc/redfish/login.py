@@ -17,7 +17,6 @@ from temper.drivers.bmc.redfish.errors import (
     ODD_ANSWER,
     Misbehaved,
     Unsupported,
-    forbidden,
     mentions,
 )
 from temper.drivers.bmc.redfish.wire import Wire
@@ -30,7 +29,7 @@ MAX_SESSIONS = 128
 # The standard's words, HPE's and Dell's.
 NO_FREE_SESSION = ("SessionLimitExceeded", "CreateLimitReachedForResource", "RAC0218")
 NOT_THE_SESSION = (*NO_LICENCE, "InsufficientPrivilege")
-"""Refusals that no new session would mend."""
+"""In a refusal to a session that is new, these say that Basic would fare no better."""
 
 
 class Login:
@@ -62,7 +61,8 @@ class Login:
         if not self.token:
             return self._send_basic(method, link, headers, body)
         response = self.wire.send(self._access, method, link, {**headers, "X-Auth-Token": self.token}, body)
-        if response.status_code not in (401, 403) or any(word in response.text for word in NOT_THE_SESSION):
+        is_explained = response.status_code == 403 and any(word in response.text for word in NOT_THE_SESSION)
+        if response.status_code not in (401, 403) or (is_explained and not self._token_has_worked):
             self._token_has_worked = True
             return response
         if response.status_code == 403:  # which may also come from a session that is alive
@@ -94,7 +94,7 @@ class Login:
             except HTTPError as error:
                 full = mentions(error, *NO_FREE_SESSION)
                 if mentions(error, *NO_LICENCE):
-                    raise forbidden(error) from None
+                    raise
                 # iLO refuses a password with 400. Trying it again by Basic would count as a second failure.
                 if not full and error.status_code in (400, 401, 403):
                     raise self._refused() from None

@@ -3,7 +3,7 @@
 from urllib.parse import urlsplit
 
 import requests
-from sushy.exceptions import ResourceNotFoundError
+from sushy.exceptions import AccessError, ResourceNotFoundError
 
 from temper.drivers.bmc.redfish.errors import Misbehaved
 from temper.drivers.bmc.redfish.line import Line
@@ -15,18 +15,25 @@ POLL_SECONDS = 1.0
 UNFINISHED = ("New", "Pending", "Starting", "Running")
 
 
+class TaskUnreadable(Misbehaved):
+    """The command may have been carried out all the same."""
+
+
 def follow(line: Line, answer: requests.Response, purpose: str) -> None:
     """Returns once the command is carried out. `purpose` completes "its task to "."""
-    if answer.status_code != 202:
-        return
-    link = answer.headers.get("Location") or (answer.json().get("@odata.id") if answer.content else None)
-    if not link:
-        return
+    try:
+        if answer.status_code == 202 and (link := answer.headers.get("Location") or answer.json().get("@odata.id")):
+            _until_over(line, urlsplit(link).path, purpose)  # behind a proxy, the BMC gives its own name
+    except (AccessError, ResourceNotFoundError, requests.JSONDecodeError):
+        raise TaskUnreadable(f"its task to {purpose} cannot be read") from None
+
+
+def _until_over(line: Line, path: str, purpose: str) -> None:
     has_appeared = False
     for poll in range(POLLS):
         line.pause(POLL_SECONDS)
         try:
-            response = line.get(urlsplit(link).path)  # behind a proxy, the BMC gives its own name
+            response = line.get(path)
         except ResourceNotFoundError:
             if has_appeared:
                 return  # a task monitor may go with its task

@@ -121,7 +121,7 @@ class _Http(requests.Session):
 @functools.lru_cache
 def _fingerprint(ca: bytes) -> str | None:
     """Of a file with exactly one certificate."""
-    with contextlib.suppress(ValueError):
+    with contextlib.suppress(ValueError, x509.InvalidVersion):
         (only,) = x509.load_pem_x509_certificates(ca)
         return only.fingerprint(SHA256()).hex()
     return None

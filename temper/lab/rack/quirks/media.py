@@ -199,6 +199,20 @@ def cisco_insert_task(call: Call, inner: Inner) -> Answer:
     return Answer(200, {"TaskState": "Exception", "Messages": mount.body["error"]["@Message.ExtendedInfo"]})
 
 
+def forbids_its_tasks(call: Call, inner: Inner) -> Answer:
+    if call.path.startswith(TASKS):
+        return refusal(403, "Base.1.8.InsufficientPrivilege")
+    answer = inner.send(call)
+    return Answer(202, headers={"Location": f"{TASKS}1"}) if call.is_insert and answer.ok else answer
+
+
+def broken_action_info(call: Call, inner: Inner) -> Answer:
+    info = {"@Redfish.ActionInfo": f"{inner.cd}/Info"}
+    if call.path in info.values():
+        return Answer(501)
+    return inner.editing(call, inner.cd, lambda cd: cd["Actions"][f"#{INSERT}"].update(info))
+
+
 def supermicro_media_403(call: Call, inner: Inner) -> Answer:
     refused = refusal(403, "SMC.1.0.OemLicenseNotPassed", "Not licensed to perform this request.")
     return refused if "/VirtualMedia" in call.path else inner.send(call)
@@ -244,6 +258,8 @@ QUIRKS = (
     hpe_patch_image_only,
     lenovo_console_slot,
     cisco_insert_task,
+    forbids_its_tasks,
+    broken_action_info,
     supermicro_media_403,
     supermicro_no_members,
     nvidia_remote_media_off,
