@@ -30,7 +30,7 @@ test test-long: $(INSTALLED)
 	@$(call debian,mformat,mtools)
 	$(BIN)/temper lab fetch
 	$(ALONE)
-	$(BIN)/pytest --numprocesses=$(JOBS) --dist=worksteal $(CHOICE)
+	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile --no-loadscope-reorder $(CHOICE)
 
 test-crashes: $(INSTALLED)
 	$(BIN)/temper lab fetch

@@ -14,6 +14,7 @@ from tests.lab.world import World
 from tests.support import serving_folder
 
 SERVERS = 250
+SLOWEST = ("tests/lab/recovery/test_etcd", "tests/lab/fleet/test_rollouts", "tests/lab/recovery", "tests/lab")
 PARTS = ("kubernetes", "temporal", "gateway", "worker", "watcher")
 
 
@@ -22,6 +23,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(Path(__file__).parent) and not item.get_closest_marker("core"):
             item.add_marker(pytest.mark.long)
+    # The slowest first, so that no job is left with one of them while the others have nothing to do.
+    items.sort(key=lambda item: next((rank for rank, part in enumerate(SLOWEST) if part in item.nodeid), len(SLOWEST)))
 
 
 @pytest.fixture(scope="session")

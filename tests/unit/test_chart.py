@@ -203,7 +203,8 @@ def test_rights_come_only_with_their_switch(least, full):
     switched = {"nodes", "pods/eviction", "volumeattachments", "machineconfigs", "tempermachines", "machines"}
     assert switched & resources(least) == set()
     assert switched <= resources(full)
-    assert resources(least) - resources(full) == {"jobs", "serviceaccounts", "pods/log"}  # the job executor's
+    of_job_executor = {"jobs", "jobs/finalizers", "serviceaccounts", "pods/log"}
+    assert resources(least) - resources(full) == of_job_executor
     assert "kube-system" not in {right[0] for right in rights(least, "worker")}
 
 

@@ -13,6 +13,7 @@ GOOD = {
     "MachineClass": {"image": {"url": "https://example.com/a.raw", "checksum": "sha256:" + "0" * 64}},
     "MetalMachine": {"machineClass": "a"},
     "Subnet": {"network": "a", "cidr": "198.51.100.0/24"},
+    "NodeRollout": {"nodeSets": ["a"]},
 }
 
 pytestmark = pytest.mark.core
@@ -46,6 +47,9 @@ def dry_run(world, kind, field, value, name="x"):
         ("Host", "bmc.credentialsSecret.name", "../other", "name of an object"),
         ("Host", "rootDisk.minSize", "lots", "64Gi"),
         ("Host", "site", "Fra 1", "lower-case"),
+        ("NodeRollout", "batches", [0], "greater than or equal to 1"),
+        ("NodeRollout", "batches", ["150%"], "100)%"),
+        ("NodeRollout", "batches", ["2"], "100)%"),
         ("MachineClass", "image.url", "file:///etc/passwd", "https://"),
         ("MachineClass", "image.checksum", "sha256:abc", "64 hex digits"),
         ("MachineClass", "image.checksum", "md5:" + "0" * 32, "sha256:"),
@@ -74,6 +78,7 @@ def test_a_bad_value_is_refused_with_its_field_and_the_cure(world, kind, field, 
     ("kind", "field", "value"),
     [
         ("Host", "bootMAC", "00:00:5E:00:53:07"),
+        ("NodeRollout", "batches", [1, "25%", "100%"]),
         ("Host", "bmc.address", "https://[2001:db8::7]:8443/redfish/v1/Systems/System.Embedded.1"),
         ("MachineClass", "image.url", "http://example.com/a%20b.raw?signature=x&y=1"),
         ("MachineClass", "health.joinTimeout", "1h30m0s"),
