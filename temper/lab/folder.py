@@ -3,7 +3,6 @@
 import os
 import shutil
 import socket
-import tempfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +12,7 @@ import platformdirs
 
 from temper.api.base import Model
 from temper.api.problems import UserError
-from temper.lab.tools import NEWEST_KUBERNETES
+from temper.lab.tools import NEWEST_KUBERNETES, cache_folder
 
 LOOPBACK = "127.0.0.1"
 LAB_FROM_GUEST = "10.0.2.100"
@@ -98,8 +97,8 @@ def worker_names(count: int) -> list[str]:
 
 def _next_block() -> int:
     """Takes the blocks in turn, since a port that looks free may be that of another lab's part that is not running."""
-    counter = Path(tempfile.gettempdir(), f"temper-port-blocks-{os.getuid()}")
-    with counter.open("ab", buffering=0) as file:
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    with (cache_folder() / "port-blocks").open("ab", buffering=0) as file:
         file.write(b".")  # appending is atomic, so each caller learns a different length
         return PORT_BLOCKS[file.tell() % len(PORT_BLOCKS)]
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import ssl
 import threading
 from dataclasses import replace
@@ -75,7 +76,8 @@ def shared_rack(tmp_path_factory):
 
 @pytest.fixture
 def rack(shared_rack, brisk):
-    return shared_rack
+    yield shared_rack
+    gc.collect()  # the emulator leaves its database's files open until then, some thirty for each test
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ import http.server
 import lzma
 import os
 import random
-import select
 import shutil
 import socket
 import subprocess
 import threading
+from selectors import EVENT_READ, DefaultSelector
 from urllib.parse import urlsplit
 
 import pytest
@@ -270,10 +270,11 @@ def test_https_goes_through_the_proxy_s_tunnel_and_a_refusal_names_the_proxy(tmp
             self.end_headers()
             if status != 200:
                 return
-            with socket.create_connection(("127.0.0.1", urlsplit(url).port)) as far:
-                other = {far: self.connection, self.connection: far}
-                while data := (ready := select.select(other, [], [])[0][0]).recv(MIB):
-                    other[ready].sendall(data)
+            with socket.create_connection(("127.0.0.1", urlsplit(url).port)) as far, DefaultSelector() as ends:
+                ends.register(far, EVENT_READ, self.connection)
+                ends.register(self.connection, EVENT_READ, far)
+                while data := (ready := ends.select()[0][0]).fileobj.recv(MIB):
+                    ready.data.sendall(data)
 
     with origin(lambda _: ok(DISK), tls) as url, serving(Proxy) as proxy:
         monkeypatch.setenv("https_proxy", proxy)
