@@ -4,6 +4,7 @@ The library supplies configuration, credentials and the connection. Its models a
 into them costs many times what the request does.
 """
 
+import asyncio
 import os
 import re
 import time
@@ -25,6 +26,7 @@ from temper.api.host import Host
 from temper.api.node_set import NodeSet, NodeSetSpec
 from temper.api.problems import UserError
 from temper.clients.clocks import offset_by_header
+from temper.clients.exec_login import ExecLogin, exec_login
 from temper.clients.guarded_aiohttp import guarded_session
 from temper.clients.reading import Unreadable as Unreadable
 from temper.clients.reading import decode, parse_or_stand_in, readable
@@ -86,6 +88,7 @@ class Kube:
         self.address: str = configuration.host
         self.default_namespace = namespace
         self._confined_to: Collection[str] = ()
+        self._exec_login: ExecLogin | None = None
 
     def keep_to(self, namespaces: Collection[str]) -> None:
         """Refuses Temper's kinds in any other namespace, which stops all work there. Empty: no limit."""
@@ -109,7 +112,9 @@ class Kube:
             loader = await config.load_kube_config(
                 _present(file), context, client_configuration=configuration, persist_config=False
             )
-            return cls(configuration, loader.current_context["context"].get("namespace", "default"))
+            kube = cls(configuration, loader.current_context["context"].get("namespace", "default"))
+            kube._exec_login = exec_login(loader, configuration)
+            return kube
         except (config.ConfigException, yaml.YAMLError, OSError, TypeError, ValueError, AttributeError) as error:
             # A YAML error quotes the file, which holds credentials.
             cause = error if isinstance(error, config.ConfigException | OSError) else "it is not a kubeconfig"
@@ -290,21 +295,31 @@ class Kube:
     ) -> aiohttp.ClientResponse:
         if self._confined_to and (found := _OWN_KINDS.match(path)) and found[1] not in self._confined_to:
             raise KubeError(f"the namespace {found[1]} is not among this process's --namespaces", 403)
-        _REQUESTS.labels("WATCH" if query and "watch" in query else method).inc()
-        # The body is left out: it is plain JSON already, and the library would search all of it for its own models.
-        _, url, headers, *_ = await self._client.param_serialize(
-            method,
-            path,
-            query_params=[(key, value) for key, value in (query or {}).items() if value],
-            header_params={"Accept": accept or "application/json", "Content-Type": content_type},
-            auth_settings=["BearerToken"],
-        )
-        answer = await self._client.call_api(method, url, headers, body, _request_timeout=seconds)
-        response: aiohttp.ClientResponse = answer.response
-        if response.status >= 400:
+        login, deadline = self._exec_login, time.monotonic() + TIMEOUT
+        while True:
+            _REQUESTS.labels("WATCH" if query and "watch" in query else method).inc()
+            # The body is left out: it is plain JSON already, and the library would search all of it for its own models.
+            _, url, headers, *_ = await self._client.param_serialize(
+                method,
+                path,
+                query_params=[(key, value) for key, value in (query or {}).items() if value],
+                header_params={"Accept": accept or "application/json", "Content-Type": content_type},
+                auth_settings=["BearerToken"],
+            )
+            answer = await self._client.call_api(method, url, headers, body, _request_timeout=seconds)
+            response: aiohttp.ClientResponse = answer.response
+            if response.status < 400:
+                return response
             async with response:
-                raise _refusal(response.status, await response.read())
-        return response
+                refusal = _refusal(response.status, await response.read())
+            if response.status == 401 and login and await login.renew(headers["authorization"]):
+                login = None
+                continue
+            # Work that was checked before the request must not take effect much later, so the wait has an end.
+            pause, left = _pause_asked_for(path, response), deadline - time.monotonic()
+            await asyncio.sleep(min(pause, left))
+            if not 0 < pause <= left:
+                raise refusal
 
     def _unreachable(self, error: Exception) -> KubeError:
         return KubeError(f"no answer from the Kubernetes API at {self.address} ({error or type(error).__name__})")
@@ -333,6 +348,12 @@ def _present(files: str) -> str:
 
 class _Gone(KubeError):
     """The API server itself says that the object does not exist."""
+
+
+def _pause_asked_for(path: str, response: aiohttp.ClientResponse) -> float:
+    """An eviction's 429 is a disruption budget's answer, which a drain must report and not wait out."""
+    seconds = response.headers.get("Retry-After", "")
+    return float(seconds) if response.status == 429 and seconds.isdecimal() and not path.endswith("/eviction") else 0
 
 
 def _refusal(status: int, body: bytes) -> KubeError:
