@@ -28,7 +28,16 @@ class Workloads:
         def nearby(budget: Json) -> bool:
             return budget["metadata"]["namespace"] in namespaces
 
-        self.watches.append(Watch(self._cluster, Budget.KIND, version, matters=nearby))
+        def covers_any(budget: Json) -> bool:
+            found = readable(Budget, filter(nearby, [budget]))
+            return any(one.covers(pod) for one in found for pod in pods)
+
+        covering = {budget["metadata"]["uid"] for budget in raw if covers_any(budget)}
+
+        def matters(budget: Json) -> bool:
+            return budget["metadata"]["uid"] in covering or covers_any(budget)  # an edit may end its cover
+
+        self.watches.append(Watch(self._cluster, Budget.KIND, version, matters=matters))
         # Without an attachment there is no detach to wait for, and so no need to know the volumes.
         volumes = await asyncio.gather(*(self._volumes(pod) for pod in pods if attachments))
         return Load(
@@ -41,11 +50,16 @@ class Workloads:
 
     async def _ready_replicas(self, pods: list[Pod]) -> dict[str, int]:
         ready: Counter[str] = Counter()
+        workloads = set(map(workload_of, pods))
+
+        def is_replica(pod: Json) -> bool:
+            return workload_of(parse(Pod, pod)) in workloads
+
         for namespace in {pod.namespace for pod in pods}:
             raw, version = await self._cluster.list_raw(Pod.KIND, namespace)
-            self.watches.append(Watch(self._cluster, Pod.KIND, version, f"metadata.namespace={namespace}"))
+            self.watches.append(Watch(self._cluster, Pod.KIND, version, f"metadata.namespace={namespace}", is_replica))
             ready.update(workload_of(pod) for item in raw if (pod := parse(Pod, item)).ready)
-        return {workload: ready[workload] for workload in map(workload_of, pods)}
+        return {workload: ready[workload] for workload in workloads}
 
     async def residents(self) -> tuple[list[Pod], list[VolumeAttachment]]:
         on_node = f"spec.nodeName={self._node}"
