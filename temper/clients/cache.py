@@ -18,7 +18,8 @@ from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass
 from temper.api.subnet import AddressLease, Subnet
 from temper.clients.freshness import freshness
-from temper.clients.kubernetes import Kube, version_of
+from temper.clients.informer import Key
+from temper.clients.kubernetes import Kube, KubeError, version_of
 from temper.clients.reading import decode
 from temper.clients.shelf import Shelf
 from temper.clients.watches import Watch
@@ -56,6 +57,10 @@ class Cache:
 
     def shelf(self, kind: str, namespace: str) -> Shelf | None:
         return self._shelves.get((kind, "")) or self._shelves.get((kind, namespace))
+
+    def shelves_of(self, kind: Kind) -> dict[str, Shelf]:
+        """By namespace."""
+        return {namespace: shelf for (name, namespace), shelf in self._shelves.items() if name == kind.name}
 
     async def caught_up(self, kind: Kind, namespace: str, *, with_process: bool) -> Shelf | None:
         """The shelf, once it has all that the task has seen; and `with_process`, all that this process has."""
@@ -104,6 +109,21 @@ class CachedKube(Kube):
         if shelf and shelf.informer.is_known_absent and key_of(model.KIND.name, namespace) not in freshness().seen:
             return []
         return await self.list_of(model, namespace)
+
+    async def keys(self, kind: Kind) -> list[Key]:
+        """The namespace and name of each object that the process follows."""
+        found: list[Key] = []
+        for namespace, shelf in self.cache.shelves_of(kind).items():
+            if freshness().cached:
+                found += shelf.keys()
+                continue
+            try:
+                items, _ = await self.list_raw(kind, namespace, only_metadata=True)
+                found += [(raw["metadata"]["namespace"], raw["metadata"]["name"]) for raw in items]
+            except KubeError as error:
+                if not (namespace and error.status == 403):  # a namespace that is deleted takes its Roles with it
+                    raise
+        return found
 
     async def until_change(self, obj: Object, seconds: int) -> None:
         version = obj.metadata.resource_version or ""

@@ -45,7 +45,7 @@ class Gateway:
         await self._session.close()
 
     def agent_token(self, namespace: str, host: str, operation: str) -> str:
-        return self.signer.sign(Grant(Purpose.AGENT, namespace, host, operation))
+        return self.signer.sign(Grant(Purpose.AGENT, namespace, host, operation).shortened())
 
     @property
     def iso_origin(self) -> str:

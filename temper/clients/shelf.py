@@ -60,6 +60,9 @@ class Shelf:
     def entry(self, namespace: str, name: str) -> Entry | None:
         return self._entries.get(namespace, {}).get(name)
 
+    def keys(self) -> list[Key]:
+        return [(namespace, name) for namespace, entries in self._entries.items() for name in entries]
+
     def all(self, namespace: str) -> list[Json]:
         return [decode(entry.text) for _, entry in sorted(self._entries.get(namespace, {}).items()) if entry.text]
 

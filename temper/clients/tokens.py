@@ -8,6 +8,8 @@ import string
 from dataclasses import astuple, dataclass
 from enum import StrEnum
 
+from temper.api.base import digest
+
 _MAC_BYTES = 18
 
 
@@ -25,6 +27,19 @@ class Grant:
     namespace: str = ""
     host: str = ""
     subject: str = ""
+
+    @property
+    def is_short(self) -> bool:
+        return bool(self.host and not self.namespace)
+
+    def shortened(self) -> "Grant":
+        """With digests for its names, which can have 300 characters: a boot token is in a URL, and BMCs cut those."""
+        return Grant(self.purpose, "", hint_at(self.namespace, self.host), digest(*astuple(self)))
+
+
+def hint_at(namespace: str, host: str) -> str:
+    """Tells the gateway which Hosts' Records to try. It proves nothing, so two Hosts may share it."""
+    return digest(namespace, host)[:6]
 
 
 class Signer:

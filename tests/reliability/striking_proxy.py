@@ -7,16 +7,17 @@ from collections import defaultdict
 
 import aiohttp
 
-from temper.clients.tokens import Purpose, Signer
+from temper.clients.tokens import Purpose, Signer, hint_at
 from tests.reliability.proxy import Proxy
 
 
 class StrikingProxy(Proxy):
     """A namespace's name is its fault, which the first call of each route in each operation meets."""
 
-    def __init__(self, lab, target):
+    def __init__(self, lab, target, namespaces):
         super().__init__(lab, target, lab.folder.plan.ports["gateway"])
         self._signer = Signer((lab.folder / "pki/signing.key").read_bytes())
+        self._hinted = {hint_at(name, server["name"]): name for name in namespaces for server in lab.servers()}
         self.struck = defaultdict(set)
         """For each fault, the routes that have met it."""
         self._retried, self._late = {}, []
@@ -42,8 +43,9 @@ class StrikingProxy(Proxy):
             finally:
                 retried.set()
         self._retried[grant, route] = retried = asyncio.Event()
-        self.struck[grant.namespace].add(route)
-        match grant.namespace:
+        fault = grant.namespace or self._hinted[grant.host]
+        self.struck[fault].add(route)
+        match fault:
             case "none":
                 return await self.relay(request, body)
             case "after":

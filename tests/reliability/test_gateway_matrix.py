@@ -40,7 +40,7 @@ def test_every_operation_ends_as_if_nothing_had_happened(own_lab):
         gateway.processes[0].command.append(f"--listen-port={port}")
         gateway.launch()
         gateway.wait()
-        with StrikingProxy(lab, port) as proxy:
+        with StrikingProxy(lab, port, ["none", *FAULTS]) as proxy:
             stage = Stage(lab, dict.fromkeys(["none", *FAULTS], life))
             stage.advance()
             proxy.until_all_have_arrived()

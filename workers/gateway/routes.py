@@ -35,6 +35,7 @@ from temper.state.record import HostFacts, HostRecord, InstallState, MachineFact
 from workers.gateway import ranges
 from workers.gateway.agent_log import AgentLog
 from workers.gateway.contact import Contact
+from workers.gateway.grants import Grants
 from workers.gateway.idle_connections import IdleConnections
 from workers.gateway.images import Asker, ImageCache
 from workers.gateway.limits import CALLS, ISO_READS, MAX_BODY, Throttle, body_of
@@ -53,6 +54,7 @@ class Routes:
         self._kube = kube
         self._records = Records(kube)
         self._signer = signer
+        self._grants = Grants(kube)
         self._images = images
         self._iso = iso
         self._contact = contact
@@ -100,9 +102,14 @@ class Routes:
                 raise refusal
             async with throttle.admit(grant) if throttle else contextlib.nullcontext():
                 with self.idle_connections.serving(request.protocol.peername):
-                    return await handler(request, grant)
+                    return await handler(request, await self._in_full(grant) if grant.is_short else grant)
 
         return handle
+
+    async def _in_full(self, short: Grant) -> Grant:
+        if grant := await _cached(lambda: self._grants.in_full(short)):
+            return grant
+        raise web.HTTPGone(text="this operation is over")
 
     # For workers
 

@@ -24,9 +24,15 @@ def ask(world, method, path, token, headers=None, **options):
 
 @pytest.mark.core
 def test_a_token_opens_only_what_its_operation_needs_and_ends_with_it(world):
-    host, machine = world.machine_awaiting_agent()
+    world.add_class()
+    host = world.new_server()
+    world.apply(world.manifest("Host", host) | {"metadata": {"name": "long-" * 47 + "name"}})
+    world.lab.fault(host, "no-boot")
+    machine = world.add_machine()
+    world.until("MetalMachine", machine, reason="AwaitingAgent")
     token = world.boot_token(host)
     iso = f"/v1/boot/{token}/temper.iso"
+    assert len(iso) == 84
     assert int(ask(world, "HEAD", iso, "").headers["Content-Length"]) == len(ask(world, "GET", iso, "").content) > 0
     assert ask(world, "GET", "/v1/agent/seed", token).status_code == 409  # no write has been ordered
     assert ask(world, "GET", "/v1/agent/seed", token[::-1]).status_code == 401
@@ -62,13 +68,15 @@ def test_a_token_that_is_forged_or_another_server_s_or_an_earlier_operation_s_ge
     assert b"MARKER" in ask(world, "GET", "/v1/agent/seed", token).content
 
     signer = Signer((world.lab.folder / "pki/signing.key").read_bytes().strip())
-    grant = signer.verify(token, Purpose.AGENT)
+    facts = world.get("Record", f"host.{host}")["spec"]
+    grant = Grant(Purpose.AGENT, world.namespace, host, facts["operation"]["id"])
+    assert b"MARKER" in ask(world, "GET", "/v1/agent/seed", signer.sign(grant)).content  # as 0.1.0 gave them to BMCs
     assert answers(world, Signer(b"another key").sign(grant)) == {401}
     assert answers(world, signer.sign(replace(grant, purpose=Purpose.FIRST_BOOT))) == {401}
     for change in ({"host": other}, {"namespace": new_world().namespace}, {"subject": "earlier"}):
         assert answers(world, signer.sign(replace(grant, **change))) == {410}
+        assert answers(world, signer.sign(replace(grant, **change).shortened())) == {410}
     assert ask(world, "GET", "/v1/agent/seed", others).status_code == 409
-    facts = world.get("Record", f"host.{host}")["spec"]
     result = {"order": facts["operation"]["order"]["id"]}
     assert ask(world, "POST", "/v1/agent/result", others, json=result).status_code == 409
 
