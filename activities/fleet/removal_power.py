@@ -1,12 +1,13 @@
 """Reads the power of a removed member's server, as its grace begins and before it is erased."""
 
-from activities.hosts.session import distrust, read_credentials, visit
+from activities.hosts.session import distrust, visit
 from activities.operations.guard import host_not_ready
 from activities.runtime.definition import Scope, defn
 from temper.api.base import now
 from temper.api.host import Host, Power
 from temper.api.problems import Blocked, Problem
 from temper.clients.sets import read_member
+from temper.drivers.bmc.credentials import read_credentials
 from temper.rules.fleet import removal
 from temper.state.record import HostRecord
 from temper.state.work import FollowUp
@@ -41,7 +42,7 @@ async def check_off(scope: Scope, follow_up: FollowUp) -> None:
 
 
 async def _read_power(scope: Scope, host: Host, record: HostRecord) -> Power:
-    facts, credentials = record.spec, await read_credentials(scope, host)
+    facts, credentials = record.spec, await read_credentials(scope.kube, host)
     if facts.hardware and facts.access == credentials.version:
         async with visit(scope, host, record, credentials) as bmc:
             if bmc.uuid == facts.hardware.uuid:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from activities.hosts.ownership import login_is_gone, own_lock
 from activities.hosts.proofs import require_proof
-from activities.hosts.session import distrust, read_credentials, visit
+from activities.hosts.session import distrust, visit
 from activities.hosts.site_limits import renew_power_permit, take_power_permit
 from activities.network.addresses import enter_in_ledger
 from activities.operations.guard import ClaimedServer, Server, host_not_ready, owning, owning_free
@@ -21,6 +21,7 @@ from temper.api.machine import MetalMachine
 from temper.api.problems import Blocked, Held, Polling, Reason, Superseded, Transient, Waiting
 from temper.clients.freshness import afresh, freshness, require_fresh
 from temper.drivers.bmc import BmcDriver, BootDevice
+from temper.drivers.bmc.credentials import read_credentials
 from temper.drivers.boot import agent_boot_for
 from temper.rules.hosts.booting import Move, next_move
 from temper.rules.hosts.identity import lifting_commands
@@ -220,7 +221,7 @@ async def control(server: Server) -> AsyncIterator[Control]:
     traits = server.job.traits
     if (traits.deletes_machine or not traits.needs_machine) and await login_is_gone(scope, host):
         raise Superseded("There is no way left to reach the BMC.")
-    credentials = await read_credentials(scope, host)
+    credentials = await read_credentials(scope.kube, host)
     if facts.access != credentials.version or facts.hardware is None or not await own_lock(scope, server.record):
         # Without a machine, the Host's workflow is this one's parent, and checks nothing until this one has ended.
         raise host_not_ready(host, facts) if traits.needs_machine else Superseded("The BMC must be checked first.")

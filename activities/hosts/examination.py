@@ -2,10 +2,11 @@
 
 import asyncio
 
-from activities.hosts.session import read_credentials, visit
+from activities.hosts.session import visit
 from activities.runtime.definition import Scope, defn
 from temper.api.host import Host
 from temper.api.problems import Blocked, Failed, Reason
+from temper.drivers.bmc.credentials import read_credentials
 from temper.rules.hosts.identity import own_facts
 from temper.rules.hosts.registration import wrong_server
 from temper.state.examination import BmcSight, SiteSight
@@ -36,7 +37,7 @@ async def examine_bmc(scope: Scope, ref: Ref) -> BmcSight:
     unregistered = Failed(Reason.HOST_NOT_READY, f"Host {ref.name} is not registered.", "`temper why` says why.")
     if host is None or record is None or not own_facts(host, record.spec):
         raise unregistered
-    credentials = await read_credentials(scope, host)
+    credentials = await read_credentials(scope.kube, host)
     was_refused = record.spec.refused_login == credentials.login_version  # `visit` says so, and does not try it again
     if record.spec.access != credentials.version and not was_refused:
         # Only the Host's workflow tries credentials that are new. It has made these same checks, or is about to.

@@ -2,13 +2,14 @@
 
 import asyncio
 
-from activities.hosts.session import distrust, read_credentials, visit
+from activities.hosts.session import distrust, visit
 from activities.runtime.definition import Scope, defn
 from temper.api.base import now
 from temper.api.host import Host
 from temper.api.problems import Blocked, Polling
 from temper.clients.freshness import afresh, cached_first
 from temper.clients.kubernetes import KubeError, Unreadable
+from temper.drivers.bmc.credentials import read_credentials
 from temper.rules.hosts.identity import own_facts
 from temper.rules.hosts.power import UP, is_polled, note_reading
 from temper.state.record import HostRecord
@@ -39,7 +40,7 @@ async def _poll(scope: Scope, ref: Ref) -> None:
     host = await scope.kube.get(Host, ref.namespace, ref.name)
     if record is None or host is None or not own_facts(host, record.spec) or not is_polled(record.spec):
         return
-    facts, credentials = record.spec, await read_credentials(scope, host)
+    facts, credentials = record.spec, await read_credentials(scope.kube, host)
     if credentials.version != facts.access:  # only the Host's workflow tries a login that is new
         return
     assert facts.hardware

@@ -5,12 +5,13 @@ from datetime import UTC, datetime
 
 from activities.hosts.ownership import claimant_exists, forget_claimant, lock_server, own_lock
 from activities.hosts.proofs import verify_by_keys
-from activities.hosts.session import Credentials, distrust, read_credentials, visit
+from activities.hosts.session import distrust, visit
 from activities.runtime.definition import Scope, defn
 from activities.runtime.marks import acknowledge, take
 from temper.api.base import REQUEST, now
 from temper.api.host import Hardware, Host
 from temper.api.problems import Blocked, Polling, Reason, Superseded, Waiting
+from temper.drivers.bmc.credentials import Credentials, read_credentials
 from temper.drivers.boot import agent_boot_for
 from temper.rules.hosts.identity import own_facts
 from temper.rules.hosts.registration import grant, hold_after_sighting, new_request, replaced, wrong_server
@@ -34,7 +35,7 @@ async def register_host(scope: Scope, ref: Ref) -> HostJob | None:
     if (request := new_request(host, record.spec)) and request.action in ("cancel", "confirm-off"):
         raise Superseded("A request has come that the step before this one answers.")
     try:
-        credentials = await read_credentials(scope, host)
+        credentials = await read_credentials(scope.kube, host)
         if record.spec.hardware:
             await lock_server(scope, record)
     except Blocked:

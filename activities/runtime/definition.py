@@ -1,9 +1,7 @@
 """What every activity has in common: its clients, its heartbeat, and the ways in which it may end."""
 
 import asyncio
-import base64
 import functools
-import json
 import traceback
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
@@ -22,6 +20,7 @@ from temper.clients.freshness import cached_first, freshness, having_seen
 from temper.clients.gateway import Gateway
 from temper.clients.kubernetes import Conflict, KubeError, Unreadable
 from temper.clients.records import Records
+from temper.clients.secrets import redacted, spellings_of
 from temper.clients.store import Store
 from temper.drivers.bmc import Sessions
 from temper.runtime.logs import subject_of
@@ -62,13 +61,10 @@ class Scope:
 
     def conceal(self, secret: bytes) -> None:
         """Notes a secret that is about to be shown to a system that may quote it back."""
-        text = secret.decode(errors="replace")
-        self.secrets.update({text, json.dumps(text)[1:-1], base64.b64encode(secret).decode()})
+        self.secrets.update(spellings_of(secret))
 
     def redact(self, text: str) -> str:
-        for secret in sorted(self.secrets, key=len, reverse=True):
-            text = text.replace(secret, "***")
-        return text
+        return redacted(text, self.secrets)
 
 
 SCOPE: ContextVar[Scope] = ContextVar("scope")

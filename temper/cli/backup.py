@@ -7,13 +7,12 @@ from typing import Annotated
 import typer
 
 from temper.cli.connection import with_kube
-from temper.cli.options import Home, Namespace
+from temper.cli.options import Home, Namespace, read_secret
 
 File = Annotated[Path, typer.Argument(metavar="FILE")]
 PassphraseFile = Annotated[
     Path | None, typer.Option(help="A file whose first line is the passphrase. Default: ask on the terminal.")
 ]
-MAX_PASSPHRASE = 4096
 
 
 def backup(
@@ -83,22 +82,8 @@ def prepare_move(namespace: Namespace = None) -> None:
 
 
 def _passphrase(file: Path | None, *, is_new: bool = False) -> str:
-    from temper.api.problems import UserError
-    from temper.rules.machines.classes import as_text
-
-    if file:
-        with file.open("rb") as stream:
-            saved = stream.read(MAX_PASSPHRASE + 1)
-        if len(saved) > MAX_PASSPHRASE:
-            raise UserError(f"{file} has more than {MAX_PASSPHRASE} bytes. It should hold only the passphrase.")
-        try:
-            return as_text(saved).partition("\n")[0].removesuffix("\r")
-        except ValueError as error:
-            earlier = " If an earlier release wrote the archive with this file, put U+FFFD for what is not UTF-8."
-            raise UserError(f"{file} {error}.{'' if is_new else earlier}") from None
-    if not sys.stdin.isatty():
-        raise UserError("The Secrets need a passphrase, and there is no terminal to ask on. Give --passphrase-file.")
-    return str(typer.prompt("Passphrase", hide_input=True, confirmation_prompt=is_new, err=True))
+    earlier = "If an earlier release wrote the archive with this file, put U+FFFD for what is not UTF-8."
+    return read_secret(file, "passphrase", twice=is_new, if_not_text="" if is_new else earlier)
 
 
 def _tell(notes: list[str]) -> None:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from temper.cli import bmc_check
 from temper.cli.completion import MACHINES, names
 from temper.cli.connection import with_kube
 from temper.cli.options import Namespace, Yes, confirm, pending
@@ -13,10 +14,12 @@ if TYPE_CHECKING:
     from temper.clients.kubernetes import Kube
     from temper.commands.adoption import Adoptee
 
-app = typer.Typer(help="Decide what becomes of a server.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(help="Check a server, and decide what becomes of it.", no_args_is_help=True, rich_markup_mode=None)
 
 HostName = Annotated[str, typer.Argument(metavar="HOST", autocompletion=names("Host"))]
 PENDING = pending("host")
+
+app.command()(bmc_check.check)
 
 
 @app.command("take-over")

@@ -1,6 +1,7 @@
 """What the commands that talk to Kubernetes have in common."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -9,6 +10,7 @@ from temper.cli.completion import OBJECTS, names
 
 NOT_WELL = 3
 """The exit code of a command that worked, and found something waiting or at fault."""
+MAX_SECRET_BYTES = 4096
 
 Namespace = Annotated[
     str | None,
@@ -37,6 +39,25 @@ def confirm(consequence: str, *, yes: bool) -> None:
         typer.confirm(f"{one_line(consequence)} Go on?", abort=True, err=True)
     else:
         raise UserError(f"{consequence} Nothing was done, since there is no terminal to ask on. To go on, give --yes.")
+
+
+def read_secret(file: Path | None, what: str, *, twice: bool = False, if_not_text: str = "") -> str:
+    """The first line of the file that --`what`-file names, or else what is typed on the terminal."""
+    from temper.api.problems import UserError
+    from temper.rules.machines.classes import as_text
+
+    if file:
+        with file.open("rb") as stream:
+            saved = stream.read(MAX_SECRET_BYTES + 1)
+        if len(saved) > MAX_SECRET_BYTES:
+            raise UserError(f"{file} has more than {MAX_SECRET_BYTES} bytes. It should hold only the {what}.")
+        try:
+            return as_text(saved).partition("\n")[0].removesuffix("\r")
+        except ValueError as error:
+            raise UserError(f"{file} {error}. {if_not_text}") from None
+    if not sys.stdin.isatty():
+        raise UserError(f"A {what} is needed, and there is no terminal to ask on. Give --{what}-file.")
+    return str(typer.prompt(what.title(), hide_input=True, confirmation_prompt=twice, err=True))
 
 
 def pending(kind: str) -> str:

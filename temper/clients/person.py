@@ -1,4 +1,4 @@
-"""Connects from a person's own computer to a cluster that a namespace's Secret names."""
+"""Connects from a person's own computer to a place that a namespace's objects name."""
 
 import os
 from urllib.parse import urlsplit
@@ -11,8 +11,11 @@ from temper.rules.machines.classes import VALUE
 from temper.rules.network.destinations import Destinations
 
 
-async def other_cluster(kube: Kube, namespace: str, ref: SecretKeyRef) -> Kube:
+def destinations_for(kube: Kube) -> Destinations:
     """Loopback is allowed only with TEMPER_ALLOW_LOOPBACK, or if Temper's own cluster is there too, as in a lab."""
     loopback = os.environ.get("TEMPER_ALLOW_LOOPBACK") == "true" or urlsplit(kube.address).hostname in LOOPBACK
-    destinations = Destinations(loopback=loopback)
-    return await read_value(kube, namespace, ref, VALUE, lambda saved: connect_with(saved, destinations))
+    return Destinations(loopback=loopback)
+
+
+async def other_cluster(kube: Kube, namespace: str, ref: SecretKeyRef) -> Kube:
+    return await read_value(kube, namespace, ref, VALUE, lambda saved: connect_with(saved, destinations_for(kube)))

@@ -1,6 +1,8 @@
 """Reads users' Secrets, and says clearly what is wrong with one without ever quoting it."""
 
-from collections.abc import Callable
+import base64
+import json
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from temper.api.core import Secret
@@ -29,3 +31,15 @@ def value_of(secret: Secret, key: str, read: Callable[[bytes], T]) -> T:
 
 async def read_value(kube: Kube, namespace: str, ref: SecretKeyRef, usual_key: str, read: Callable[[bytes], T]) -> T:
     return value_of(await get_secret(kube, namespace, ref), ref.key or usual_key, read)
+
+
+def spellings_of(secret: bytes) -> set[str]:
+    """The ways in which a system that was shown it may quote it."""
+    text = secret.decode(errors="replace")
+    return {text, json.dumps(text)[1:-1], base64.b64encode(secret).decode()}
+
+
+def redacted(text: str, spellings: Iterable[str]) -> str:
+    for spelling in sorted(spellings, key=len, reverse=True):
+        text = text.replace(spelling, "***")
+    return text

@@ -1,11 +1,12 @@
 """Pins the certificates that BMCs show, for those that no CA vouches for."""
 
 import base64
+import hashlib
+import ssl
 from dataclasses import dataclass
 from datetime import datetime
 
 from cryptography import x509
-from cryptography.hazmat.primitives.hashes import SHA256
 
 from temper.api.base import Metadata
 from temper.api.core import Secret
@@ -65,8 +66,12 @@ def _is_refused_for_it(host: Host) -> bool:
 
 def _described(host: Host, pem: str) -> Untrusted:
     certificate = x509.load_pem_x509_certificate(pem.encode())
-    fingerprint = certificate.fingerprint(SHA256()).hex(":").upper()
-    return Untrusted(host, pem, certificate.subject.rfc4514_string(), certificate.not_valid_after_utc, fingerprint)
+    subject = certificate.subject.rfc4514_string()
+    return Untrusted(host, pem, subject, certificate.not_valid_after_utc, fingerprint_of(pem))
+
+
+def fingerprint_of(pem: str) -> str:
+    return hashlib.sha256(ssl.PEM_cert_to_DER_cert(pem)).digest().hex(":").upper()
 
 
 async def pin(kube: Kube, untrusted: Untrusted) -> None:

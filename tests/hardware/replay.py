@@ -15,7 +15,7 @@ CD_TARGETS = ("Cd", "UsbCd")
 
 def recordings_in(folder):
     """The folder of each service root."""
-    if (folder / "Managers").is_dir() and (folder / "index.json").exists():
+    if (folder / "index.json").exists() and (folder.match(f"*{ROOT}") or (folder / "Managers").is_dir()):
         return [folder]
     return [root for inner in sorted(folder.iterdir()) if inner.is_dir() for root in recordings_in(inner)]
 

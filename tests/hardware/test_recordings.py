@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import re
 from pathlib import Path
 
 import pytest
 
 from temper.api.problems import Blocked
+from temper.commands.bmc_check import Subject, check
 from temper.drivers.bmc import Access, BootDevice
 from temper.drivers.bmc.redfish import Bmc
 from tests.hardware.replay import ROOT, Replay, recordings_in
@@ -60,3 +62,25 @@ def test_a_server_boots_twice_or_is_refused_at_registration(root, path):
         assert (refusal.reason, replay.booted) == ("BMCUnsupported", []), refusal
     else:
         assert replay.booted == ["agent", "disk"]
+
+
+def verdicts(replay, path, folder=None):
+    with serving(replay.handler()) as url:
+        found = check(Subject(Access(url + path, b"user", b"password", None, True)), folder)
+    return [(one.name, one.verdict) for one in found if one.name != "Recording"]
+
+
+@pytest.mark.usefixtures("brisk")
+@pytest.mark.parametrize(("root", "path"), list(systems()))
+def test_a_recording_of_it_fares_the_same_and_has_no_serial_number_or_address(root, path, tmp_path):
+    first = Replay(root)
+    found = verdicts(first, path, tmp_path)
+    second = Replay(tmp_path / ROOT.lstrip("/"))
+    assert verdicts(second, second.systems()[0] if len(second.systems()) == 1 else path) == found
+    original = " ".join(
+        file.read_text(errors="replace") for file in root.rglob("index.json") if "schemas" not in str(file).lower()
+    )
+    saved = " ".join(f"{file.relative_to(tmp_path)} {file.read_text()}" for file in tmp_path.rglob("*.json")).lower()
+    values = re.findall(r'"\w*(?:SerialNumber|Address|HostName|UserName|AssetTag|UUID)": *"([^"]{6,})"', original)
+    telling = {value.strip().lower() for value in values if re.search("[1-9]", value)}
+    assert {value for value in telling if value in saved and not value.startswith("03000200-")} == set()

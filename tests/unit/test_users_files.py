@@ -8,12 +8,12 @@ from unittest.mock import AsyncMock
 import pytest
 import yaml
 
-from activities.hosts.session import read_credentials
 from temper.api.core import Secret
 from temper.api.machine_class import Image
 from temper.api.problems import Reason, Waiting
 from temper.clients.image_login import read_login
 from temper.clients.kubeconfig import connect_with
+from temper.drivers.bmc.credentials import read_credentials
 from temper.rules.images.checksums import digest_for
 from temper.rules.machines.classes import as_text, public_keys, user_data
 from tests.unit import builders
@@ -192,7 +192,7 @@ def image_login(kube):
 
 
 def bmc_login(kube):
-    return read_credentials(AsyncMock(kube=kube), builders.host())
+    return read_credentials(kube, builders.host())
 
 
 @pytest.mark.parametrize("read", [image_login, bmc_login])

@@ -1,9 +1,11 @@
 """What Temper needs of a BMC, whichever protocol the BMC speaks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Protocol
 
+from temper.api.base import Json
 from temper.api.host import CdBootTarget, Hardware, Power
 
 
@@ -15,6 +17,11 @@ class Access:
     ca: bytes | None = field(repr=False)
     verify: bool
     cd_boot_target: CdBootTarget | None = None
+
+    @property
+    def secrets(self) -> tuple[bytes, ...]:
+        """What a BMC may quote back in an error."""
+        return self.username, self.password, self.username + b":" + self.password
 
 
 class LoginRefused(Exception):
@@ -68,6 +75,12 @@ class BmcDriver(Protocol):
 
     def check_fitness(self) -> None:
         """Raises unless the BMC offers all that an install needs. It only reads."""
+
+    def needs(self) -> dict[str, Callable[[], str]]:
+        """By its name, a check of each thing that an install needs. It says how Temper will do that, or raises."""
+
+    def recording(self) -> dict[str, Json]:
+        """By path, what Temper reads of this BMC, with nothing that tells whose server it is. It needs no `connect`."""
 
     def doubts(self) -> list[str]:
         """Warnings for `temper doctor`, about what may not stop an install. No request is sent."""

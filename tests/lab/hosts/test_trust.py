@@ -28,4 +28,6 @@ def test_one_command_pins_the_certificates_of_a_rack(world):
     assert (done.returncode, done.stdout.count("is pinned")) == (0, 2), done.stderr
     for name in names:
         world.until("Host", name, state="Available")
+    checked = world.ask("host", "check", names[0])
+    assert (checked.returncode, world.account(names[0])) == (0, ("Off", 0, 0, 0)), checked.stdout + checked.stderr
     assert "Its BMC is trusted" in world.ask("host", "trust", names[0]).stdout

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from activities.hosts.session import read_credentials
 from temper.api.core import Secret
 from temper.api.host import Host
 from temper.api.problems import Waiting
+from temper.drivers.bmc.credentials import read_credentials
 
 
 def access_with(ca, password=b"hunter2"):
@@ -23,7 +23,7 @@ def access_with(ca, password=b"hunter2"):
         return Secret.model_validate({"metadata": metadata, "data": data})
 
     host = Host.model_validate({"metadata": metadata, "spec": {"bmc": bmc}})
-    return asyncio.run(read_credentials(SimpleNamespace(kube=SimpleNamespace(get=get)), host)).access
+    return asyncio.run(read_credentials(SimpleNamespace(get=get), host)).access
 
 
 def test_only_a_byte_order_mark_and_a_password_s_line_end_are_dropped(certificate):

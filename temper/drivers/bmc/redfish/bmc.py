@@ -1,13 +1,16 @@
 """`BmcDriver` and `VirtualCd` over Redfish."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 
 from sushy.exceptions import HTTPError
 
+from temper.api.base import Json
 from temper.api.host import Hardware, Power
 from temper.drivers.bmc.protocol import Access, BootDevice, VirtualCd
-from temper.drivers.bmc.redfish import boot, dell
+from temper.drivers.bmc.redfish import boot, dell, recording
+from temper.drivers.bmc.redfish.anonymous import anonymous
 from temper.drivers.bmc.redfish.errors import Unsupported, translated
 from temper.drivers.bmc.redfish.line import Line
 from temper.drivers.bmc.redfish.media import Media
@@ -71,6 +74,23 @@ class Bmc:
             dell.manager_that_needs_import(self._system)
             self._media.check_fitness()
 
+    def needs(self) -> dict[str, Callable[[], str]]:
+        def translating(check: Callable[[], str]) -> str:
+            with self._translated():
+                return check()
+
+        checks = {
+            "Login": lambda: "With a session." if self._line.login.token else "With Basic authentication.",
+            "Power control": self._describe_power,
+            "Virtual CD": self._media.describe,
+            "Boot override": lambda: boot.describe(self._system, self._access.cd_boot_target),
+        }
+        return {name: functools.partial(translating, check) for name, check in checks.items()}
+
+    def recording(self) -> dict[str, Json]:
+        with self._translated():
+            return anonymous(recording.read_pages(self._line, self._access.address))
+
     def doubts(self) -> list[str]:
         with self._translated():
             unasked = "It cannot ask the system to shut down, so its power will be cut."
@@ -113,6 +133,10 @@ class Bmc:
     def eject_from(self, origin: str) -> None:
         with self._translated():
             self._media.eject_from(origin)
+
+    def _describe_power(self) -> str:
+        asking = "GracefulShutdown, and then " * self._offers("GracefulShutdown")
+        return f"On by {self._required_reset(POWER_ON)}; off by {asking}{self._required_reset(POWER_OFF)}."
 
     def _reset(self, kind: str, *outcomes: Power) -> None:
         # Many BMCs refuse a command for the state that they are already in.

@@ -1,5 +1,7 @@
 """The one-time boot override, which no two vendors take in the same form."""
 
+from urllib.parse import urlsplit
+
 from sushy.exceptions import BadRequestError
 
 from temper.api.base import Json
@@ -23,6 +25,12 @@ def boot_once_from_disk(system: System) -> None:
     # After the agent has added its boot entry, an override as well can stop a Lenovo at a recovery screen.
     if not system.is_made_by("lenovo"):
         _Override(system).set("Hdd")
+
+
+def describe(system: System, chosen: CdBootTarget | None) -> str:
+    if dell.manager_that_needs_import(system):
+        return "From the CD by Dell's ImportSystemConfiguration."
+    return f"Once from the target {chosen or _cd_target(system)}, in {_Override(system).place()}."
 
 
 def doubts(system: System) -> list[str]:
@@ -63,6 +71,10 @@ class _Override:
                 if self._shows(target):
                     return
         raise failure
+
+    def place(self) -> str:
+        """The resource that takes the target."""
+        return urlsplit(self._settings_path if TARGET in self._pending else self._system.path).path
 
     def _payloads(self, target: str) -> list[Json]:
         """The forms to try, the likeliest first. One comes twice where a BMC may drop the first."""

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from urllib.parse import urlsplit
 
 import requests
 from sushy.exceptions import BadRequestError
@@ -31,6 +32,9 @@ class Drive:
         has_action = self._action("InsertMedia") or (self.was_loaded and self._action("EjectMedia"))
         is_writable = has_action or "PATCH" in self._allowed_methods
         return bool(is_writable and (self.names_cds or not self.json.get("MediaTypes")))
+
+    def describe(self) -> str:
+        return f"{urlsplit(self.path).path}, by {'InsertMedia' if self.json.get('Actions') else 'PATCH'}"
 
     def protocols(self) -> list[str]:
         """Those by which it says that it can fetch an image. Most drives do not say."""

@@ -35,7 +35,7 @@ NOT_THE_SESSION = (*NO_LICENCE, "InsufficientPrivilege")
 class Login:
     """Call its methods only inside `wire.exclusively`."""
 
-    def __init__(self, wire: Wire, access: Access) -> None:
+    def __init__(self, wire: Wire, access: Access, *, frees_slots: bool = True) -> None:
         self.wire = wire
         self.refusals = 0
         self.systems: dict[str, str] = {}
@@ -46,6 +46,7 @@ class Login:
         """Whom the service root names."""
         self.token: str | None = None
         self._access = access
+        self._frees_slots = frees_slots
         self._session: str | None = None
         self._token_has_worked = False
         self._basic_until = 0.0
@@ -102,7 +103,7 @@ class Login:
                     raise
         if not self.token:
             self._basic_until = time.monotonic() + BASIC_SECONDS
-        if sessions and full:
+        if sessions and full and self._frees_slots:
             self._close_leftovers(sessions)
 
     def _find_sessions(self) -> str | None:

@@ -31,6 +31,11 @@ class Media:
             "Update its firmware.",
         )
 
+    def describe(self) -> str:
+        self.check_fitness()
+        loaded = " Temper will eject the image that is in it." * any(drive.was_loaded for drive in self._drives)
+        return f"{self._bootable()[0].describe()}.{loaded}"
+
     def find_drives(self) -> list[Drive]:
         system = self._system
         known = system.line.login.drives
@@ -48,12 +53,7 @@ class Media:
 
     def insert(self, url: str) -> None:
         self.eject()  # even the same URL: a drive may show an image that it no longer has
-        drives = self.find_drives()
-        if self._system.is_made_by("dell"):  # iDRAC10 boots from no other slot
-            drives = [drive for drive in drives if drive.json.get("Id") == "1"] or drives
-        # Lenovo's other slots are for its console and for uploads.
-        drives = [drive for drive in drives if str(drive.json.get("Id")).startswith("EXT")] or drives
-        drives = [drive for drive in drives if not drive.was_loaded]
+        drives = [drive for drive in self._bootable() if not drive.was_loaded]
         if not drives:
             raise Misbehaved("its virtual CD is in use from its own console")
         refusals = []
@@ -82,6 +82,13 @@ class Media:
             for drive in self.find_drives():
                 if str(drive.json.get("Image")).startswith(origin):
                     drive.eject()
+
+    def _bootable(self) -> list[Drive]:
+        drives = self.find_drives()
+        if self._system.is_made_by("dell"):  # iDRAC10 boots from no other slot
+            drives = [drive for drive in drives if drive.json.get("Id") == "1"] or drives
+        # Lenovo's other slots are for its console and for uploads.
+        return [drive for drive in drives if str(drive.json.get("Id")).startswith("EXT")] or drives
 
     def _drives_at(self, paths: list[str]) -> list[Drive]:
         """Empty if any of these drives has gone, or no longer takes CDs."""

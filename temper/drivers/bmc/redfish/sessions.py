@@ -29,7 +29,9 @@ class _Kept:
 class Sessions:
     """Safe in any thread. Only `close` blocks."""
 
-    def __init__(self, destinations: Destinations = USUAL) -> None:
+    def __init__(self, destinations: Destinations = USUAL, *, frees_slots: bool = True) -> None:
+        """`frees_slots`: where a BMC has no free session, it closes the account's others."""
+        self._frees_slots = frees_slots
         self._destinations = destinations
         self._lock = threading.Lock()
         self._wires: WeakValueDictionary[str, Wire] = WeakValueDictionary()
@@ -44,7 +46,7 @@ class Sessions:
         with self._lock:
             if account not in self._kept:
                 wire = self._wires.setdefault(origin, Wire(origin, self._destinations))
-                self._kept[account] = _Kept(Login(wire, account), set())
+                self._kept[account] = _Kept(Login(wire, account, frees_slots=self._frees_slots), set())
             kept = self._kept[account]
             earlier, self._latest[access.address] = self._latest.get(access.address, kept), kept
             earlier.addresses.discard(access.address)

@@ -1,0 +1,67 @@
+"""A BMC's login and CA, from its Host's Secrets."""
+
+import contextlib
+import ssl
+import tempfile
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from temper.api.base import digest
+from temper.api.fields import bad_address
+from temper.api.host import Host
+from temper.api.problems import Reason, Waiting
+from temper.clients.kubernetes import Kube
+from temper.clients.secrets import get_secret, value_of
+from temper.drivers.bmc.protocol import Access
+from temper.rules.machines.classes import as_text
+
+
+@dataclass(frozen=True)
+class Credentials:
+    access: Access
+    # These two digest the Secrets' versions, since a digest of their values would let a password be guessed.
+    login_version: str
+    version: str
+
+
+async def read_credentials(kube: Kube, host: Host) -> Credentials:
+    bmc = host.spec.bmc
+    if problem := bad_address("spec.bmc.address", bmc.address):
+        raise Waiting.of(problem)
+    login = await get_secret(kube, host.namespace, bmc.credentials_secret)
+    username, password = (value_of(login, key, _without_line_end) for key in ("username", "password"))
+    ca = ca_version = None
+    if bmc.ca_secret:
+        secret = await get_secret(kube, host.namespace, bmc.ca_secret)
+        ca, ca_version = value_of(secret, bmc.ca_secret.key or "ca.crt", ca_bundle), secret.version
+    return Credentials(
+        Access(bmc.address, username, password, ca, not bmc.insecure_skip_verify, bmc.cd_boot_target),
+        login_version=digest(urlsplit(bmc.address).netloc, login.version),
+        version=digest(bmc, login.version, ca_version),
+    )
+
+
+def _without_line_end(saved: bytes) -> bytes:
+    # `echo` and editors add a line end, which would cost a failed login.
+    return as_text(saved).rstrip("\r\n").encode()
+
+
+def ca_bundle(saved: bytes) -> bytes:
+    pem = as_text(saved).encode()
+    # Through a file, since `cadata` takes only ASCII, and bundles have comments in any language.
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
+        file.write(pem)
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        with contextlib.suppress(ssl.SSLError):
+            tls.load_verify_locations(file.name)
+            if tls.cert_store_stats()["x509"]:  # a file with only a revocation list loads too
+                return pem
+    raise ValueError("holds no certificate in PEM form")
+
+
+def refused_login(host: Host) -> Waiting:
+    return Waiting(
+        Reason.LOGIN_REFUSED,
+        f"The BMC at {host.spec.bmc.address} refused the login in Secret {host.spec.bmc.credentials_secret.name}.",
+        "Correct the Secret. Temper does not try again until it changes, lest the account be locked.",
+    )
