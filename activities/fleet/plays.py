@@ -134,6 +134,7 @@ async def _prepare(scope: Scope, order: Order) -> tuple[Play, dict[str, HostResu
         skip_tags=order.skip_tags,
         check=order.check,
         secrets=[secret for frozen in order.revisions.values() for secret in frozen.secrets],
+        vault_passwords=sorted({frozen.vault_password for frozen in order.revisions.values() if frozen.vault_password}),
         image=first.ansible.image,
         image_pull_secrets=[ref.name for ref in first.ansible.image_pull_secrets],
     )
@@ -147,7 +148,7 @@ async def _pin_keys(scope: Scope, member: Member, host: PlayHost | None) -> str 
     if host.host_keys:
         return None
     try:
-        pin = Pin(subject=inventory.pin_subject(member), keys=await scan_host_keys(host.address, host.port))
+        pin = Pin(subject=inventory.pin_subject(member), keys=await scan_host_keys(host.address, host.port, host.jump))
     except Polling as error:
         if error.problem.reason != Reason.SSH_UNREACHABLE:
             raise

@@ -49,6 +49,8 @@ ansible:
   executor: job  # `local` needs no rights, but gives playbooks all of the worker's
   image: ""  # for sets that name none. Empty: Temper's own
   forks: 20
+  nodeSelector: {}  # of the Jobs' pods. Empty: that of their site's workers
+  tolerations: []  # likewise
   resources:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {cpu: "2", memory: 2Gi}

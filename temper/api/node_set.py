@@ -21,11 +21,16 @@ from temper.api.fields import (
     rule,
 )
 from temper.api.machine import FixedAddresses, PreProvisioned
+from temper.api.plays import SshAddress, SshUser
 
 MAX_MEMBERS = 2000
 Variables = FreeForm
 DurationOrZero = Annotated[
     str, Shaped(rf"(0[hms]){{1,3}}|{DURATION}", "must be a duration such as 0s, 10m or 1h30m", 32)
+]
+
+HostKey = Annotated[
+    str, Shaped(r"(ssh|ecdsa|sk)-[-a-z0-9@.]+ +[A-Za-z0-9+/]+=*( [ -~]*)?", "must be like `ssh-ed25519 AAAA...`", 2048)
 ]
 
 
@@ -66,9 +71,27 @@ class MemberAnsible(Model):
     """Variables from ConfigMaps and Secrets. Later ones win, and `vars` over all of them."""
 
 
+class JumpHost(Model):
+    """The SSH server through which Ansible reaches the members."""
+
+    address: SshAddress
+    """An IP address or a host name."""
+    port: int = Field(22, ge=1, le=65535)
+    """Its SSH port."""
+    user: SshUser
+    """Needs no shell there, only the right to forward connections."""
+    host_keys: list[HostKey] = Field(min_length=1, max_length=8)
+    """It must show one of these, each as in /etc/ssh/ssh_host_*_key.pub."""
+    ssh_key_secret: SecretKeyRef | None = None
+    """Key: ssh-privatekey. Left out: the set's."""
+
+
 class SetAnsible(MemberAnsible):
     ssh_key_secret: SecretKeyRef | None = None
     """Key: ssh-privatekey. A set with services or hooks needs it."""
+    jump_host: JumpHost | None = None
+    vault_password_secret: SecretKeyRef | None = None
+    """Key: password. It opens what the services have encrypted with ansible-vault."""
     image: str | None = Field(None, max_length=512)
     """The execution environment, where Ansible runs in Jobs. Left out: the worker's default."""
     image_pull_secrets: list[SourceRef] = Field(default_factory=list, max_length=16)

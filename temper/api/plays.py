@@ -19,6 +19,24 @@ FileName = Annotated[
 ]
 Cpus = Annotated[str, Shaped(r"[0-9]{1,6}(m|\.[0-9]{1,3})?", "must be a number of CPUs, such as 2 or 500m", 16)]
 
+_KEY = r"[A-Za-z0-9][-A-Za-z0-9_./]*"
+_LABEL = rf"{_KEY}=[-A-Za-z0-9_.]*"
+_TAINT = rf"({_KEY}(=[-A-Za-z0-9_.]*)?|\*)(:(NoSchedule|PreferNoSchedule|NoExecute))?"
+Labels = Annotated[str, Shaped(rf"({_LABEL}( *, *{_LABEL})*)?", "must be KEY=VALUE, with commas between", 65536)]
+Taints = Annotated[
+    str, Shaped(rf"({_TAINT}( *, *{_TAINT})*)?", "must be KEY[=VALUE][:EFFECT], with commas between", 65536)
+]
+
+
+class Jump(Model):
+    """The SSH server through which a machine is reached."""
+
+    address: SshAddress
+    port: int = Field(22, ge=1, le=65535)
+    user: SshUser
+    private_key: str = Field(repr=False)
+    host_keys: list[str]
+
 
 class PlayHost(Model):
     name: Name
@@ -29,6 +47,7 @@ class PlayHost(Model):
     private_key: str = Field(repr=False)
     host_keys: list[str]
     """OpenSSH public key lines. A machine that shows none of them is unreachable."""
+    jump: Jump | None = None
     variables: dict[str, Any] = Field(default_factory=dict, repr=False)
     templated: set[str] = Field(default_factory=set)
     """The variables whose values Ansible may template. Every other string arrives as text."""
@@ -57,6 +76,7 @@ class Play(Model):
     """Check mode, with diffs."""
     secrets: list[str] = Field(default_factory=list, repr=False)
     """Values to redact, beside the private keys and the files that come from Secrets."""
+    vault_passwords: list[str] = Field(default_factory=list, repr=False)
     image: str | None = None
     image_pull_secrets: list[str] = Field(default_factory=list)
 
@@ -102,6 +122,10 @@ class AnsibleSettings(BaseModel):
     """How many machines one play works on at a time."""
     ansible_image: str | None = None
     """The execution environment of Jobs whose set names none."""
+    ansible_node_selector: Labels = ""
+    """The labels of the Nodes that may run Jobs: KEY=VALUE, with commas between."""
+    ansible_tolerations: Taints = ""
+    """The taints that Jobs tolerate: KEY[=VALUE][:EFFECT], with commas between. The key * is any."""
     ansible_cpu_request: Cpus = "250m"
     """For each Job's pod."""
     ansible_cpu_limit: Cpus = "2"

@@ -27,6 +27,9 @@ class Revision(Model):
     node_set: str
     ansible: SetAnsible
     private_key: str = Field(repr=False)
+    jump_key: str | None = Field(None, repr=False)
+    """The jump host's, if it has one of its own."""
+    vault_password: str | None = Field(None, repr=False)
     values: dict[str, str] = Field(repr=False)
     """From the set's `varsFrom`."""
     members: dict[str, FrozenMember]

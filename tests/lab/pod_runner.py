@@ -4,6 +4,7 @@ import base64
 import contextlib
 import http.server
 import os
+import re
 import signal
 import ssl
 import subprocess
@@ -21,10 +22,11 @@ MERGE = {"Content-Type": "application/strategic-merge-patch+json"}
 
 
 class PodRunner:
-    def __init__(self, world, folder):
+    def __init__(self, world, folder, image):
         self.world = world
         self.name = f"runner-{world.namespace}"
         self.folder = folder
+        self._image = image
         self.processes = {}
         self.pullable = True
         self.kill_reason = "Error"
@@ -73,12 +75,17 @@ class PodRunner:
                 for item in source["secret"]["items"]:
                     (target / item["path"]).parent.mkdir(exist_ok=True)
                     (target / item["path"]).write_bytes(base64.b64decode(data[item["key"]]))
-        environment = {variable["name"]: inside(variable["value"]) for variable in container["env"]}
+        environment = {variable["name"]: _value_of(variable, pod) for variable in container["env"]}
+        command = [inside(word) for word in container["command"]]
+        if self._image:
+            volumes = {path: inside(path) for path in mounts.values()}
+            command = self._image.command(container["command"], volumes, environment, container["workingDir"])
+        environment = {name: inside(value) for name, value in environment.items()}
         with (root / "log").open("wb") as log:
             self.processes[root.name] = subprocess.Popen(
-                [inside(word) for word in container["command"]],
+                command,
                 cwd=inside(container["workingDir"]),
-                env={"PATH": f"{sysconfig.get_path('scripts')}:{os.defpath}"} | environment,
+                env={"PATH": f"{sysconfig.get_path('scripts')}:{os.defpath}:/usr/sbin"} | environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -114,8 +121,15 @@ class PodRunner:
                 process.kill()
 
 
+def _value_of(variable, pod):
+    if "value" in variable:
+        return variable["value"]
+    (label,) = re.fullmatch(r"metadata\.labels\['(.+)'\]", variable["valueFrom"]["fieldRef"]["fieldPath"]).groups()
+    return pod["metadata"]["labels"][label]
+
+
 @contextlib.contextmanager
-def running_pods(world):
+def running_pods(world, image=None):
     class Logs(http.server.BaseHTTPRequestHandler):
         def do_GET(self):  # /containerLogs/<namespace>/<pod>/<container>
             log = (runner.folder / self.path.split("/")[3] / "log").read_bytes()
@@ -132,7 +146,7 @@ def running_pods(world):
     tls.load_cert_chain(world.lab.folder / "pki/server.crt", world.lab.folder / "pki/server.key")
     over = threading.Event()
     with tempfile.TemporaryDirectory() as folder, serving(Logs, tls) as url, ThreadPoolExecutor(1) as thread:
-        runner = PodRunner(world, Path(folder))
+        runner = PodRunner(world, Path(folder), image)
         status = {
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": int(url.rpartition(":")[2])}},

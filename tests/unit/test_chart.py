@@ -258,3 +258,11 @@ def test_the_components_refuse_a_temporal_without_a_login_unless_it_is_trusted(p
     assert not start(TEMPORAL_TRUSTED="true").uses_tls
     assert start(TEMPORAL_API_KEY_FILE=pki / "signing.key").credentials().api_key
     assert start(TEMPORAL_CERT_FILE=pki / "server.crt", TEMPORAL_KEY_FILE=pki / "server.key").credentials().cert
+
+
+def test_jobs_go_where_their_site_s_workers_do_unless_the_values_place_them(settings_of):
+    taints = [{"key": "a", "value": "b", "effect": "NoSchedule"}, {"operator": "Exists"}]
+    site = {"worker": {"nodeSelector": {"rack": "a", "site": "b"}, "tolerations": taints}}
+    values = {"sites": {"default": site}, "ansible": {"nodeSelector": {"plays": "true"}}}
+    worker = settings_of(render(values))["temper-worker-default"]
+    assert (worker.ansible_node_selector, worker.ansible_tolerations) == ("plays=true", "a=b:NoSchedule,*")

@@ -15,6 +15,16 @@
 ) }}
 {{- include "temper.addTemporal" $unit }}
 {{- include "temper.addSite" $unit }}
+{{- $labels := list }}
+{{- range $key, $value := $ansible.nodeSelector | default $unit.own.nodeSelector }}
+{{- $labels = append $labels (printf "%s=%s" $key $value) }}
+{{- end }}
+{{- $taints := list }}
+{{- range $ansible.tolerations | default $unit.own.tolerations }}
+{{- $value := eq (.operator | default "Equal") "Exists" | ternary "" (print "=" (.value | default "")) }}
+{{- $taints = append $taints (print (.key | default "*") $value (empty .effect | ternary "" (print ":" .effect))) }}
+{{- end }}
+{{- $_ := merge $unit.flags (dict "ansible-node-selector" (join "," $labels) "ansible-tolerations" (join "," $taints)) }}
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -2,12 +2,16 @@
 
 import asyncio
 import re
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from temper.api.plays import PlayHost, SshAddress
+from temper.api.plays import Jump, PlayHost, SshAddress
 from temper.api.problems import Polling, Reason
+from temper.drivers.ansible import jumps
+from temper.drivers.ansible.player import ssh
 
 SCAN_SECONDS = 10
 _KEY = re.compile(r"\s*((?:ssh|ecdsa|sk)-[-a-z0-9@.]+) +([A-Za-z0-9+/]+=*)(?:\s|$)")
@@ -18,27 +22,60 @@ def bare_keys(lines: Iterable[str]) -> list[str]:
     return [f"{found[1]} {found[2]}" for line in lines if (found := _KEY.match(line))]
 
 
-def known_hosts(hosts: Iterable[PlayHost]) -> str:
+def known_hosts(servers: Mapping[str, PlayHost | Jump]) -> str:
     """By name, which ssh is given as HostKeyAlias, so a machine that answers at another's address is refused."""
-    return "".join(f"{host.name} {key}\n" for host in hosts for key in bare_keys(host.host_keys))
+    return "".join(f"{name} {key}\n" for name, server in servers.items() for key in bare_keys(server.host_keys))
 
 
-async def scan_host_keys(address: str, port: int) -> list[str]:
+async def scan_host_keys(address: str, port: int, jump: Jump | None = None) -> list[str]:
     """What answers there now, for pinning at first contact. `Polling` if nothing does."""
-    command = ["ssh-keyscan", f"-T{SCAN_SECONDS}", f"-p{port}", TypeAdapter(SshAddress).validate_python(address)]
+    address = TypeAdapter(SshAddress).validate_python(address)
+    if jump:
+        found = await _scan_through(jump, address, port)
+    else:
+        found = await _run("ssh-keyscan", f"-T{SCAN_SECONDS}", f"-p{port}", address)
+    if keys := bare_keys(line.partition(" ")[2] for line in found.splitlines()):
+        return sorted(set(keys))
+    by_way_of = f", by way of {jump.address}" if jump else ""
+    message = f"No SSH server answers at {address}, port {port}{by_way_of}."
+    raise Polling(Reason.SSH_UNREACHABLE, message, "Check the machine, its address and port, and the way there.")
+
+
+async def _scan_through(jump: Jump, address: str, port: int) -> str:
+    """ssh-keyscan takes no jump host. So this lets ssh note the machine's key, and offers the machine no login."""
+    alias = jumps.alias_of(jump)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        files = {
+            f"keys/{alias}": jumps.key_file(jump.private_key),
+            "known_hosts": known_hosts({alias: jump}),
+            "ssh_config": ssh.configuration(folder, jumps.configuration([jump])),
+            "found": "",
+        }
+        (folder / "keys").mkdir()
+        for file, text in files.items():
+            (folder / file).touch(mode=0o600)
+            (folder / file).write_text(text)
+        await _run(
+            *("ssh", "-F", f"{folder}/ssh_config", f"-oProxyJump={alias}", f"-oConnectTimeout={SCAN_SECONDS}"),
+            *("-oStrictHostKeyChecking=accept-new", f"-oUserKnownHostsFile={folder}/found"),
+            *("-oPreferredAuthentications=none", f"-p{port}", address, "true"),
+        )
+        return (folder / "found").read_text()
+
+
+async def _run(*command: str) -> str:
     pipe, nothing = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
     try:
         scan = await asyncio.create_subprocess_exec(*command, stdin=nothing, stdout=pipe, stderr=nothing)
     except FileNotFoundError:
-        raise Polling(
-            Reason.ANSIBLE_UNAVAILABLE, "The worker has no ssh-keyscan.", "Install OpenSSH's client."
-        ) from None
+        message = f"The worker has no {command[0]}."
+        raise Polling(Reason.ANSIBLE_UNAVAILABLE, message, "Install OpenSSH's client.") from None
     try:
-        output, _ = await scan.communicate()
+        output, _ = await asyncio.wait_for(scan.communicate(), 6 * SCAN_SECONDS)
+    except TimeoutError:
+        return ""
     finally:
         if scan.returncode is None:
             scan.kill()
-    if keys := bare_keys(line.partition(" ")[2] for line in output.decode(errors="replace").splitlines()):
-        return sorted(set(keys))
-    message = f"No SSH server answers at {address}, port {port}."
-    raise Polling(Reason.SSH_UNREACHABLE, message, "Check the machine, its address and port, and the way there.")
+    return output.decode(errors="replace")

@@ -52,7 +52,14 @@ _Dumper.add_representer(_Text, _represent_text)
 
 def render_inventory(hosts: list[PlayHost]) -> str:
     """For plain `ansible -i`. It holds no private key."""
-    return _dump({host.name: _variables(host) for host in hosts}, _groups(hosts))
+    return _dump({host.name: _variables(host) | _by_jump_host(host) for host in hosts}, _groups(hosts))
+
+
+def _by_jump_host(host: PlayHost) -> Json:
+    if (jump := host.jump) is None:
+        return {}
+    address = f"[{jump.address}]" if ":" in jump.address else jump.address
+    return {"ansible_ssh_extra_args": f"-o ProxyJump={jump.user}@{address}:{jump.port}"}
 
 
 def inventory_for_play(hosts: list[PlayHost], limit: list[str], connection: Callable[[PlayHost], Json]) -> str:

@@ -38,7 +38,7 @@ class JobExecutor:
         if not play.limit:
             return PlayResult(hosts={})
         job = await self._kube.get(Job, play.namespace, manifests.job_name(play.id))
-        if job and (job.deleting or job.spec.suspend):  # stopped, or left half made
+        if job and (job.deleting or job.spec.suspend or _is_copy(job)):  # stopped, left half made, or restored
             await on_wait(_ending(job))
             await self._remove(job, if_unchanged=True)  # another attempt may be about to start it
             job = None
@@ -72,7 +72,8 @@ class JobExecutor:
         for secret in manifests.secrets(created, names, parts):
             await self._kube.request("POST", path_of(Secret.KIND, play.namespace), secret)
         job = parse(Job, created)
-        resume = {"metadata": {"uid": job.metadata.uid}, "spec": {"suspend": False}}
+        metadata = {"uid": job.metadata.uid, "annotations": {manifests.STARTED_AS: job.metadata.uid}}
+        resume = {"metadata": metadata, "spec": {"suspend": False}}
         await self._kube.request(
             "PATCH", path_of(Job.KIND, job.namespace, job.name), resume, "application/merge-patch+json"
         )
@@ -106,7 +107,7 @@ class JobExecutor:
             pause = min(pause * 1.2, longest)
 
     async def _pod_of(self, job: Job) -> Pod | None:
-        labels = f"batch.kubernetes.io/controller-uid={job.metadata.uid}"
+        labels = f"{manifests.JOB_UID}={job.metadata.uid}"
         pods, _ = await self._kube.list_raw(Pod.KIND, job.namespace, labels=labels)
         return parse(Pod, pods[0]) if pods else None
 
@@ -134,6 +135,10 @@ class JobExecutor:
             if time.monotonic() > deadline:
                 raise Polling.of(_ending(job))
             await asyncio.sleep(POLL_SECONDS[0])
+
+
+def _is_copy(job: Job) -> bool:
+    return job.metadata.annotations.get(manifests.STARTED_AS, job.metadata.uid) != job.metadata.uid
 
 
 def _ending(job: Job) -> Problem:

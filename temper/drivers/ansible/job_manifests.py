@@ -6,9 +6,13 @@ from temper.api.base import GROUP, VERSION, Json
 from temper.api.fields import seconds
 from temper.api.plays import AnsibleSettings, Play
 from temper.drivers.ansible.orders import PLAYER
+from temper.drivers.ansible.player.protocol import JOB_FILE, JOB_VARIABLE
 
 PLAY_LABEL = f"{GROUP}/play"
 SECRET_TYPE = f"{GROUP}/play"
+STARTED_AS = f"{GROUP}/started-as"
+"""The annotation with the UID that a Job had when it was started. A copy from a backup has another."""
+JOB_UID = "batch.kubernetes.io/controller-uid"
 CONTAINER = "ansible"
 PART_BYTES = 900 * 1024  # a Secret holds 1 MiB, and the first has the player too
 MAX_PARTS = 32
@@ -38,6 +42,7 @@ def job(play: Play, image: str, settings: AnsibleSettings, secret_names: list[st
     parts = [f"order-{number}" for number in range(len(secret_names))]
     items = [[{"key": "order", "path": part}] for part in parts]
     items[0] += [{"key": name, "path": f"{PLAYER.name}/{name}"} for name in _player_files()]
+    items[0].append({"key": JOB_FILE, "path": JOB_FILE})
     sources = [
         {"secret": {"name": name, "items": projected}} for name, projected in zip(secret_names, items, strict=True)
     ]
@@ -46,7 +51,10 @@ def job(play: Play, image: str, settings: AnsibleSettings, secret_names: list[st
         "image": image,
         "command": ["python3", "-B", "-m", PLAYER.name, f"{_WORK}/play", *parts],
         "workingDir": _INPUT,
-        "env": [{"name": "HOME", "value": _WORK}],
+        "env": [
+            {"name": "HOME", "value": _WORK},
+            {"name": JOB_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": f"metadata.labels['{JOB_UID}']"}}},
+        ],
         "resources": {
             "requests": {"cpu": settings.ansible_cpu_request, "memory": settings.ansible_memory_request},
             "limits": {"cpu": settings.ansible_cpu_limit, "memory": settings.ansible_memory_limit},
@@ -62,6 +70,8 @@ def job(play: Play, image: str, settings: AnsibleSettings, secret_names: list[st
         "serviceAccountName": service_account(play)["metadata"]["name"],
         "imagePullSecrets": [{"name": name} for name in play.image_pull_secrets],
         "enableServiceLinks": False,
+        "nodeSelector": dict(label.split("=") for label in _listed(settings.ansible_node_selector)),
+        "tolerations": [_toleration(taint) for taint in _listed(settings.ansible_tolerations)],
         "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [container],
         "volumes": [
@@ -69,7 +79,8 @@ def job(play: Play, image: str, settings: AnsibleSettings, secret_names: list[st
             {"name": "work", "emptyDir": {"medium": "Memory"}},
         ],
     }
-    labels = {PLAY_LABEL: play.id}
+    # Velero would bring the pod back too, with the old Job's UID in its labels.
+    labels = {PLAY_LABEL: play.id, "velero.io/exclude-from-backup": "true"}
     spec = {
         "suspend": True,
         "backoffLimit": 0,
@@ -87,7 +98,7 @@ def secrets(created_job: Json, names: list[str], parts: list[bytes]) -> list[Jso
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": metadata["name"], "uid": metadata["uid"]}
     shared = {"labels": metadata["labels"], "ownerReferences": [owner | {"blockOwnerDeletion": True}]}
     contents = [{"order": part} for part in parts]
-    contents[0] |= _player_files()
+    contents[0] |= _player_files() | {JOB_FILE: metadata["uid"].encode()}
     return [
         {
             "metadata": {"name": name, **shared},
@@ -97,6 +108,16 @@ def secrets(created_job: Json, names: list[str], parts: list[bytes]) -> list[Jso
         }
         for name, content in zip(names, contents, strict=True)
     ]
+
+
+def _listed(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def _toleration(taint: str) -> Json:
+    pair, _, effect = taint.partition(":")
+    key, equals, value = pair.partition("=")
+    return {"key": key.strip("*"), "operator": "Equal" if equals else "Exists", "value": value, "effect": effect}
 
 
 def _player_files() -> dict[str, bytes]:

@@ -9,6 +9,7 @@ from temper.api.base import Json
 from temper.api.fields import seconds
 from temper.api.plays import MAX_HOST_MESSAGE, MAX_OUTPUT, HostResult, Play, PlayHost, PlayResult
 from temper.api.problems import one_line
+from temper.drivers.ansible import jumps
 from temper.drivers.ansible.host_keys import known_hosts
 from temper.drivers.ansible.inventory import LIMIT_GROUP, inventory_for_play
 from temper.drivers.ansible.player import protocol
@@ -20,11 +21,13 @@ _SERVICE = "service.yml"
 def order_for(play: Play, forks: int) -> bytes:
     keys = {key: number for number, key in enumerate(dict.fromkeys(host.private_key for host in play.hosts))}
     numbers = {host.name: number for number, host in enumerate(play.hosts)}
+    through = {jumps.alias_of(host.jump): host.jump for host in play.hosts if host.jump}
 
     def connection(host: PlayHost) -> Json:
+        by_way_of = f" -o ProxyJump={jumps.alias_of(host.jump)}" if host.jump else ""
         return {
             "ansible_ssh_private_key_file": f"{{{{ temper_folder }}}}/keys/{keys[host.private_key]}",
-            "ansible_ssh_extra_args": f"-o HostKeyAlias={host.name}",
+            "ansible_ssh_extra_args": f"-o HostKeyAlias={host.name}{by_way_of}",
             # Two hosts at one address would share a connection, and only the first have its key checked.
             "ansible_control_path_dir": f"{{{{ temper_folder }}}}/ssh/{numbers[host.name]}",
         }
@@ -32,20 +35,23 @@ def order_for(play: Play, forks: int) -> bytes:
     texts = {
         protocol.INVENTORY: inventory_for_play(play.hosts, play.limit, connection),
         protocol.OUTSIDERS: _outsiders(play),
-        "known_hosts": known_hosts(play.hosts),
+        protocol.JUMPS: jumps.configuration(through.values()),
+        "known_hosts": known_hosts({host.name: host for host in play.hosts} | through),
         f"project/{protocol.PLAYBOOK}": _playbook(play),
         f"project/{_SERVICE}": play.service.playbook_contents or "",
-        # ssh refuses a key with other line ends, or none at its end.
-        **{f"keys/{number}": "\n".join(key.strip().splitlines()) + "\n" for key, number in keys.items()},
+        **{f"keys/{number}": jumps.key_file(key) for key, number in keys.items()},
+        **{f"keys/{alias}": jumps.key_file(jump.private_key) for alias, jump in through.items()},
+        **{f"vault/{number}": password for number, password in enumerate(play.vault_passwords)},
     }
     files = {name: text.encode() for name, text in texts.items()}
     files |= {f"files/{name}": content for name, content in play.files.items()}
+    jump_keys = [jump.private_key for jump in through.values()]
     return protocol.Order(
         files={name: base64.b64encode(content).decode() for name, content in files.items()},
         arguments=_arguments(play, forks),
         limit=play.limit,
         outsiders=[name for names in play.outsiders.values() for name in names],
-        secrets=[*play.secrets, *keys, *_secret_files(play)],
+        secrets=[*play.secrets, *play.vault_passwords, *keys, *jump_keys, *_secret_files(play)],
         seconds=seconds(play.service.timeout),
         max_output=MAX_OUTPUT,
         max_message=MAX_HOST_MESSAGE,
@@ -76,6 +82,7 @@ def _arguments(play: Play, forks: int) -> list[str]:
     return [
         f"--limit={LIMIT_GROUP}{local}",
         f"--forks={forks}",
+        *(f"--vault-password-file=../vault/{number}" for number in range(len(play.vault_passwords))),
         *(f"--tags={tag}" for tag in play.tags),
         *(f"--skip-tags={tag}" for tag in play.skip_tags),
         *(("--check", "--diff") if play.check else ()),

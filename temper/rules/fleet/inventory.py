@@ -3,7 +3,7 @@
 from temper.api.base import Json, digest
 from temper.api.fields import is_ip
 from temper.api.node_set import HostName, MemberAnsible, NodeSet
-from temper.api.plays import PlayHost
+from temper.api.plays import Jump, PlayHost
 from temper.rules.fleet.generated_variables import generated_variables, host_names
 from temper.rules.fleet.members import Member
 from temper.state.revision import FrozenMember, Revision
@@ -91,9 +91,17 @@ def play_host(revision: Revision, member: Member, extra: Json | None = None) -> 
         user=own.ansible.user or revision.ansible.user or USUAL_USER,
         private_key=revision.private_key,
         host_keys=_host_keys(member),
+        jump=_jump(revision),
         variables={name: value for name, (value, _) in winners.items()},
         templated={name for name, (_, templated) in winners.items() if templated},
     )
+
+
+def _jump(revision: Revision) -> Jump | None:
+    if (server := revision.ansible.jump_host) is None:
+        return None
+    key = revision.jump_key or revision.private_key
+    return Jump(address=server.address, port=server.port, user=server.user, host_keys=server.host_keys, private_key=key)
 
 
 def _generated(revision: Revision, member: Member, network: str) -> Json:

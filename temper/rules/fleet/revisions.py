@@ -8,18 +8,21 @@ from dataclasses import dataclass, field
 
 from temper.api.base import digest
 from temper.api.core import ConfigMap, Secret
+from temper.api.fields import SecretKeyRef
 from temper.api.node_service import NodeServiceSpec
 from temper.api.node_set import MemberAnsible, NodeSet, ServiceRef, VarsFrom
 from temper.api.problems import Problem, Reason
 from temper.rules.fleet import installed
 from temper.rules.fleet.builtin_services import BUILT_IN
 from temper.rules.fleet.registry_mirrors import MachineConfig, registries_conf
+from temper.rules.machines.classes import as_text
 from temper.state.fleet_record import Fingerprint, Release, ServicePrint
 from temper.state.record import Parts
 from temper.state.revision import FrozenMember, FrozenService, Revision
 from temper.state.service_record import ServiceFacts
 
 PRIVATE_KEY = "ssh-privatekey"
+VAULT_PASSWORD = "password"
 VERSION = "version"
 IMAGES = "images"
 
@@ -63,8 +66,10 @@ def sources_of(node_set: NodeSet, services: Iterable[NodeServiceSpec]) -> list[S
     spec = node_set.spec
     levels = [spec.ansible, *(member.ansible for member in spec.members.values())]
     maps = [spec.images_from, spec.registries.config_map_ref if spec.registries else None]
+    jump = spec.ansible.jump_host
+    secrets = [spec.ansible.ssh_key_secret, jump.ssh_key_secret if jump else None, spec.ansible.vault_password_secret]
     found = [
-        *([Source(Secret, spec.ansible.ssh_key_secret.name)] if spec.ansible.ssh_key_secret else []),
+        *(Source(Secret, ref.name) for ref in secrets if ref),
         *(_source_of(entry) for level in levels for entry in level.vars_from),
         *(Source(ConfigMap, ref.name) for ref in maps if ref),
         *(source for service in services for source in files_of(service)),
@@ -83,13 +88,18 @@ def freeze(node_set: NodeSet, refs: list[ServiceRef], inputs: Inputs) -> Revisio
     named = {VERSION: spec.version, IMAGES: images, "registry mirrors": registries}
     shared |= {label: digest(value) for label, value in named.items() if value}
     services = [found for ref in refs if (found := reader.service(ref))]
-    private_key = reader.private_key() if services or spec.ansible.ssh_key_secret else ""
+    key, jump, vault = spec.ansible.ssh_key_secret, spec.ansible.jump_host, spec.ansible.vault_password_secret
+    private_key = reader.private_key(key) if services or key else ""
+    jump_key = reader.private_key(jump.ssh_key_secret) if jump and jump.ssh_key_secret else None
+    vault_password = reader.vault_password(vault) if vault else None
     if reader.faults:
         return list(reader.faults.values())
     return Revision(
         node_set=node_set.name,
         ansible=spec.ansible,
         private_key=private_key,
+        jump_key=jump_key,
+        vault_password=vault_password,
         values=values,
         members={name: FrozenMember(ansible=spec.members[name].ansible, values=own[name][0]) for name in own},
         release=Release(version=spec.version, images=images),
@@ -151,8 +161,18 @@ class _Reader:
         fingerprint = ServicePrint(name=ref.name, parts=parts, all_node_sets=spec.all_node_sets, installed=readings)
         return FrozenService(name=ref.name, spec=spec, files=files), fingerprint
 
-    def private_key(self) -> str:
-        ref = self._set.spec.ansible.ssh_key_secret
+    def vault_password(self, ref: SecretKeyRef) -> str:
+        source, key = Source(Secret, ref.name), ref.key or VAULT_PASSWORD
+        try:
+            password = as_text(self._content(source, conceal=False).get(key, b"")).strip()  # as Ansible strips it
+        except ValueError as error:
+            self._fault(Reason.SECRET_INVALID, f"{source}: the key {key} {error}.", "Correct it.")
+            return ""
+        if source in self._inputs.sources and not password:
+            self._fault(Reason.SECRET_INVALID, f"{source} has no vault password under the key {key}.", "Add it.")
+        return password
+
+    def private_key(self, ref: SecretKeyRef | None) -> str:
         if ref is None:
             self._fault(Reason.SECRET_MISSING, "The set names no SSH key.", "Set spec.ansible.sshKeySecret.")
             return ""

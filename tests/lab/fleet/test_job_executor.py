@@ -157,6 +157,41 @@ def test_a_job_that_was_left_half_made_is_made_anew(world, fleet, runner, as_wor
     assert states(as_worker(scenario)) == {"web-0": "Ok"}
 
 
+def test_a_job_that_a_restore_brings_back_does_not_run_again(world, fleet, runner, as_worker):
+    play = play_of([fleet.host(0)], playbook({"raw": "echo >> runs"}), namespace=world.namespace)
+
+    async def first_run(kube):
+        return await (await begin(kube, runner, play))[0]
+
+    assert states(as_worker(first_run)) == {"web-0": "Ok"}
+    saved = json.loads(world.kubectl("get", "secrets,jobs", "-ojson"))
+    assert world.kubectl("get", "jobs,pods,secrets", "-oname", "-l", "velero.io/exclude-from-backup!=true") == ""
+    as_worker(lambda kube: executor_for(SETTINGS, kube).stop(play.namespace, play.id))
+    for obj in saved["items"]:  # as Velero would, were they not left out
+        obj["metadata"] = {key: obj["metadata"].get(key) for key in ("name", "labels", "annotations")}
+        if obj.pop("status", None):
+            del obj["spec"]["selector"], obj["spec"]["template"]["metadata"]["labels"]
+    world.kubectl("create", "-f=-", stdin=json.dumps(saved))
+    runner.bind(copy := eventually(lambda: runner.pods()[0]))
+    eventually(lambda: runner.pods()[0]["status"]["phase"] in ("Failed", "Succeeded"))
+    assert (fleet.homes[0] / "runs").read_text() == "\n"
+    assert "is a copy" in world.kubectl("logs", copy["metadata"]["name"])
+
+
+def test_a_job_goes_to_the_nodes_that_the_worker_names(world, fleet, as_worker):
+    placed = {"ansible_node_selector": "example.com/site=a, b=", "ansible_tolerations": "a=b:NoSchedule,c,*:NoExecute"}
+    play = play_of([fleet.host(0)], playbook(), namespace=world.namespace)
+    job = job_manifests.job(play, "example.com/ee:1", AnsibleSettings(**placed), ["none"])
+    created = as_worker(lambda kube: kube.request("POST", f"/apis/batch/v1/namespaces/{world.namespace}/jobs", job))
+    pod = created["spec"]["template"]["spec"]
+    assert pod["nodeSelector"] == {"example.com/site": "a", "b": ""}
+    assert pod["tolerations"] == [
+        {"key": "a", "operator": "Equal", "value": "b", "effect": "NoSchedule"},
+        {"key": "c", "operator": "Exists"},
+        {"operator": "Exists", "effect": "NoExecute"},
+    ]
+
+
 def test_a_job_needs_an_image_and_a_sets_service_account(world, fleet, as_worker):
     play = play_of([fleet.host(0)], playbook(), namespace=world.namespace)
     with pytest.raises(Polling, match="--ansible-image"):

@@ -125,6 +125,8 @@ def main(folder: Path, parts: list[str]) -> None:
     try:
         processes.adopt_orphans()
         if parts:
+            if Path(protocol.JOB_FILE).read_text() != os.environ[protocol.JOB_VARIABLE]:
+                sys.exit("This Job is a copy, as from a backup, so its play is not run again")
             packed = b"".join(Path(part).read_bytes() for part in parts)
         else:
             packed = sys.stdin.buffer.read(int(sys.stdin.buffer.readline()))

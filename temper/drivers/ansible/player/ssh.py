@@ -7,6 +7,7 @@ import shlex
 from pathlib import Path
 
 from .processes import MARK
+from .protocol import JUMPS
 
 # With pipelining a task has no terminal, so nothing hangs it up when its connection goes. This runs beside each
 # command on the machine, and does that. $1 is the command's shell, which leads its process group, and $2 is sshd.
@@ -90,25 +91,42 @@ def environment(folder: Path) -> dict[str, str]:
         (folder / name).mkdir()
     wrapper = os.memfd_create("ssh")  # the folder's file system may forbid programs
     os.write(wrapper, _WRAPPER.encode())
+    # Of its command line, ssh hands on only -F to the ssh that it starts for a jump host.
+    (folder / "ssh_config").write_text(configuration(folder, (folder / JUMPS).read_text()))
+    # ssh takes an option's first value, so no ansible_ssh_common_args can loosen these.
+    fixed = [
+        "-oStrictHostKeyChecking=yes",
+        f"-oUserKnownHostsFile={folder / 'known_hosts'}",
+        f"-oGlobalKnownHostsFile={os.devnull}",
+        "-oControlMaster=auto",
+        "-oControlPersist=60s",
+    ]
+    return {
+        "ANSIBLE_SSH_EXECUTABLE": f"/proc/{os.getpid()}/fd/{wrapper}",
+        "ANSIBLE_SSH_ARGS": shlex.join(["-F", str(folder / "ssh_config"), *fixed]),
+        "ANSIBLE_SSH_TRANSFER_METHOD": "piped",  # sftp and scp would not go through the wrapper
+        "ANSIBLE_HOST_KEY_CHECKING": "True",
+        "ANSIBLE_PIPELINING": "True",
+        "ANSIBLE_TIMEOUT": "30",
+    }
+
+
+def configuration(folder: Path, jumps: str) -> str:
     options = {
         "StrictHostKeyChecking": "yes",
-        "UserKnownHostsFile": folder / "known_hosts",
+        "UserKnownHostsFile": f'"{folder}/known_hosts"',
         "GlobalKnownHostsFile": os.devnull,
         "UpdateHostKeys": "no",
         "CheckHostIP": "no",
         "BatchMode": "yes",
         "IdentitiesOnly": "yes",
         "IdentityAgent": "none",
-        "ControlMaster": "auto",
-        "ControlPersist": "60s",
+        "ConnectTimeout": 30,
         "ServerAliveInterval": 15,
         "ServerAliveCountMax": 8,
     }
-    return {
-        "ANSIBLE_SSH_EXECUTABLE": f"/proc/{os.getpid()}/fd/{wrapper}",
-        "ANSIBLE_SSH_ARGS": shlex.join(["-F", os.devnull, *(f"-o{key}={value}" for key, value in options.items())]),
-        "ANSIBLE_SSH_TRANSFER_METHOD": "piped",  # sftp and scp would not go through the wrapper
-        "ANSIBLE_HOST_KEY_CHECKING": "True",
-        "ANSIBLE_PIPELINING": "True",
-        "ANSIBLE_TIMEOUT": "30",
-    }
+    return (
+        jumps.replace("{folder}", str(folder))
+        + "Host *\n"
+        + "".join(f"  {name} {value}\n" for name, value in options.items())
+    )
