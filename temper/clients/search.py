@@ -18,7 +18,7 @@ TIMEOUT = timedelta(seconds=10)
 NOT_REGISTERED = Problem(
     reason=Reason.TEMPORAL_UNREACHABLE,
     message="Temporal refuses Temper's workflows, and Temper may not register its search attributes there.",
-    remedy=f"Add these to the namespace, each of type Keyword: {', '.join(Attribute)}.",
+    remedy=f"Add these to the namespace, each of type Keyword: {', '.join(Attribute)}. `temper doctor` says more.",
 )
 
 

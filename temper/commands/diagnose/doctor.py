@@ -6,7 +6,7 @@ import time
 from datetime import timedelta
 from uuid import uuid4
 
-from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
+from temporalio.client import WorkflowFailureError, WorkflowHandle
 
 from temper.api.fields import checked_name
 from temper.api.host import DEFAULT_SITE, Host
@@ -21,8 +21,8 @@ from temper.commands.diagnose.causes import outages_in
 from temper.commands.diagnose.checks import Check, Verdict
 from temper.commands.diagnose.services import NO_ADDRESS, RPC_TIMEOUT, knows_temporal, reach_temporal
 from temper.commands.diagnose.situation import Situation, read_situation
+from temper.commands.diagnose.temporal_checks import check_temporal
 from temper.state.examination import DOCTOR, BmcSight, Examination, Findings, SiteFindings
-from temper.state.search import Attribute
 from temper.state.work import MAIN_QUEUE, Outcome, Ref, ansible_queue, site_queue
 
 PICKUP_SECONDS = 20
@@ -76,7 +76,7 @@ async def _through_temporal(examination: Examination, ahead: dict[str, float]) -
     found: list[Check] = []
     try:
         client = await reach_temporal()
-        found.append(await _check_attributes(client))
+        found += await check_temporal(client)
         sent = time.time()
         handle = await client.start_workflow(
             DOCTOR,
@@ -103,19 +103,6 @@ async def _through_temporal(examination: Examination, ahead: dict[str, float]) -
     found.append(Check.ok(f"Queue {MAIN_QUEUE}", "A worker answers."))
     found += [check for site in findings.sites for check in site_checks(site, ahead)]
     return found + (bmc_checks(examination.host.name, findings.bmc) if examination.host and findings.bmc else [])
-
-
-async def _check_attributes(client: Client) -> Check:
-    """Tests the search attributes with a query, since Temporal Cloud does not list them."""
-    where = f"The namespace {client.namespace} at {client.service_client.config.target_host}"
-    try:
-        await client.count_workflows(
-            " AND ".join(f"{attribute} = 'any'" for attribute in Attribute), rpc_timeout=RPC_TIMEOUT
-        )
-    except TEMPORAL_ERRORS as error:
-        cure = f"Workers add these where they may, each of type Keyword: {', '.join(Attribute)}."
-        return Check.fault("Temporal", f"{where} cannot be searched: {error}.", cure)
-    return Check.ok("Temporal", f"{where} has Temper's search attributes.")
 
 
 async def _is_taken_up(handle: WorkflowHandle[object, Findings]) -> bool:

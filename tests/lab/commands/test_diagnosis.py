@@ -1,12 +1,17 @@
 """`temper doctor`, `history` and `support-bundle`, and the habits that need a cluster."""
 
 import base64
+import contextlib
 import json
+import subprocess
 import tarfile
 
 import pytest
 import yaml
+from temporalio.client import Client
 
+from temper.clients import search
+from temper.commands.diagnose.temporal_checks import check_temporal, check_version
 from tests.lab.fleet import SSH, service
 from tests.lab.world import resource
 from tests.support import assert_one_line_error, eventually, in_process
@@ -51,6 +56,7 @@ def test_the_doctor_finds_all_well_commands_no_server_and_names_what_breaks(worl
     before = world.server(host)
     checks = until_faults(world, set(), "--host", host)
     names = ["Kubernetes", "CRDs", "Your rights", "Temper's rights", "Temporal", "Queue temper", "Clocks"]
+    names += ["Temporal's version", "Temporal's retention"]
     names += ["Queue temper-redfish-default", "Queue temper-ansible-default", "Gateway of default", f"BMC of {host}"]
     assert {name: checks[name]["verdict"] for name in names} == dict.fromkeys(names, "ok")
     assert world.server(host)["requests"] > before["requests"]
@@ -74,6 +80,27 @@ def test_the_doctor_finds_all_well_commands_no_server_and_names_what_breaks(worl
     assert world.server(host)["failedLogins"] == 1
 
 
+def test_the_doctor_names_a_temporal_namespace_that_forgets_soon_and_has_no_room_for_the_search_attributes(world):
+    namespace = ("--namespace", world.namespace)
+    world.temporal_cli("operator", "namespace", "create", *namespace, "--retention=1h")
+    others = [flag for number in range(4) for flag in (f"--name=Other{number}", "--type=Keyword")]
+
+    def add_others():
+        with contextlib.suppress(subprocess.CalledProcessError):  # a new namespace takes a moment
+            return world.temporal_cli("operator", "search-attribute", "create", *namespace, *others)
+
+    async def check(client):
+        client = await Client.connect(client.service_client.config.target_host, namespace=world.namespace)
+        assert not await search.register(client)
+        return await check_temporal(client)
+
+    eventually(add_others, every=1)
+    attributes, _, retention = world.temporal(check)
+    assert (attributes.verdict, retention.verdict) == ("fault", "warning")
+    assert "4 other Keywords. A SQL database allows 10" in attributes.message
+    assert [check_version(version).verdict for version in ("1.30.6", "1.31.0", "")] == ["fault", "ok", "skipped"]
+
+
 def test_the_doctor_names_a_refused_login_before_the_host_s_workflow_has_noted_it(world):
     host = world.add_host()
     world.until_converged()
@@ -85,6 +112,7 @@ def test_the_doctor_names_a_refused_login_before_the_host_s_workflow_has_noted_i
 
     eventually(lambda: verdict() and world.server(host)["failedLogins"], every=1)
     assert "refused the login" in eventually(verdict, every=1)
+    assert_one_line_error(world.ask("host", "check", host), "refused the login")
     assert world.server(host)["failedLogins"] == 1
 
 
