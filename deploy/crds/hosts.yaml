@@ -200,6 +200,8 @@ spec:
                 type: array
                 description: The end of the agent's log, while the Host is Held after an erase that failed.
             type: object
+            default:
+              observedGeneration: -1
           spec:
             properties:
               bmc:

@@ -144,6 +144,8 @@ spec:
                 type: object
                 description: The one that new machines get.
             type: object
+            default:
+              observedGeneration: -1
           spec:
             properties:
               image:

@@ -226,6 +226,8 @@ spec:
                 type: array
                 description: The end of the agent's log, while an install is Failed.
             type: object
+            default:
+              observedGeneration: -1
           spec:
             properties:
               machineClass:

@@ -192,6 +192,8 @@ spec:
                 type: string
                 description: When it ended, in whichever way.
             type: object
+            default:
+              observedGeneration: -1
           spec:
             properties:
               nodeSets:

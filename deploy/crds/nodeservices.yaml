@@ -117,6 +117,8 @@ spec:
                 - since
                 type: object
             type: object
+            default:
+              observedGeneration: -1
           spec:
             properties:
               playbookContents:

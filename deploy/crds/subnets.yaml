@@ -142,6 +142,8 @@ spec:
                 type: integer
                 description: Counted up to 2^53.
             type: object
+            default:
+              observedGeneration: -1
           spec:
             properties:
               network:

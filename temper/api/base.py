@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, field_validator
 from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError, to_jsonable_python
 
@@ -39,7 +39,6 @@ class Model(BaseModel):
         alias_generator=to_camel,
         populate_by_name=True,
         serialize_by_alias=True,
-        use_attribute_docstrings=True,
         hide_input_in_errors=True,  # the input may be a Secret
     )
 
@@ -166,11 +165,20 @@ class Status(Model):
         return next((condition for condition in self.conditions if condition.type == type_), None)
 
 
+UNREPORTED: Json = {"observedGeneration": -1}
+"""The status that the API server shows until the watcher has written one. Flux would take none at all for success."""
+
+
 class Resource(Object):
     """An object that a user writes. It holds intent; what must be remembered is in its Record."""
 
     status: Status | None = None
     _fault: str | None = PrivateAttr(None)
+
+    @field_validator("status", mode="before")
+    @classmethod
+    def _none_until_reported(cls, status: object) -> object:
+        return None if status == UNREPORTED else status
 
     @property
     def fault(self) -> str | None:

@@ -7,7 +7,20 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from temper.cli import backup, completion, demo, diagnose, host, lab, machine, migrate, ramdisk, rollout, sets
+from temper.cli import (
+    backup,
+    completion,
+    demo,
+    diagnose,
+    host,
+    lab,
+    machine,
+    migrate,
+    ramdisk,
+    restraints,
+    rollout,
+    sets,
+)
 from temper.cli.root import Root
 
 app = typer.Typer(
@@ -23,6 +36,10 @@ app.command()(diagnose.why)
 app.command()(diagnose.history)
 app.command()(diagnose.doctor)
 app.command()(diagnose.support_bundle)
+app.command()(restraints.pause)
+app.command()(restraints.resume)
+app.command()(restraints.protect)
+app.command()(restraints.unprotect)
 app.add_typer(machine.app, name="machine")
 app.add_typer(sets.app, name="set")
 app.add_typer(rollout.app, name="rollout")

@@ -8,7 +8,7 @@ import jsonref
 import yaml
 from pydantic import BaseModel
 
-from temper.api.base import CLUSTERCTL, MOVE, VERSION, Json, Object
+from temper.api.base import CLUSTERCTL, GROUP, MOVE, UNREPORTED, VERSION, Json, Object
 from temper.api.fields import VALIDATIONS, rule
 from temper.api.host import Host
 from temper.api.machine import MetalMachine
@@ -17,6 +17,7 @@ from temper.api.node_rollout import NodeRollout
 from temper.api.node_service import NodeService
 from temper.api.node_set import NodeSet
 from temper.api.subnet import AddressLease, Subnet
+from temper.manifests.descriptions import WithDocstrings
 from temper.state.record import Record
 
 HEADER = "# Generated from temper/api by `make crds`. Do not edit.\n"
@@ -136,7 +137,8 @@ DEFINITIONS = [
 
 def schema_of(model: type[BaseModel], *, by_alias: bool = True) -> Json:
     """pydantic's JSON Schema, with no references."""
-    return dict(jsonref.replace_refs(model.model_json_schema(by_alias), merge_props=True, proxies=False))
+    schema = model.model_json_schema(by_alias, schema_generator=WithDocstrings)
+    return dict(jsonref.replace_refs(schema, merge_props=True, proxies=False))
 
 
 def structural(schema: Json) -> Json:
@@ -172,6 +174,8 @@ def crd(definition: Definition) -> Json:
     group = kind.api_version.partition("/")[0]
     source = schema_of(definition.model)
     parts = {name: structural(part) for name, part in source["properties"].items() if name != "metadata"}
+    if "status" in parts and group == GROUP:
+        parts["status"]["default"] = UNREPORTED
     limit = definition.max_name
     schema = {
         "description": source["description"],

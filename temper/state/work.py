@@ -269,11 +269,8 @@ class PowerRound(Model):
     hosts: list[Ref]
 
 
-class Outcome(Model, Generic[T], use_attribute_docstrings=False):
-    """How an activity ended: with a value, or stopped by a problem.
-
-    Each type of value makes a subclass, and searching the source for their docstrings would slow a worker's start.
-    """
+class Outcome(Model, Generic[T]):
+    """How an activity ended: with a value, or stopped by a problem."""
 
     value: T | None = None
     stop: Stop | None = None

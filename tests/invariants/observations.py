@@ -92,7 +92,7 @@ class Change:
 
     @property
     def status(self):
-        return self.obj.get("status") or {}
+        return {} if self.obj.get("status") == {"observedGeneration": -1} else self.obj.get("status") or {}
 
     @property
     def deleting(self):

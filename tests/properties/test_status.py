@@ -3,12 +3,12 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from temper.api.base import PAUSED
+from temper.api.base import PAUSED, Status
 from temper.api.cluster_api import CLUSTER_NAME, SKIP_REMEDIATION, Cluster, Machine
 from temper.api.infrastructure import Owners, TemperMachine
 from temper.api.machine import Phase
-from temper.api.problems import ROUTINE
-from temper.rules import passing, verdicts
+from temper.api.problems import ROUTINE, Problem, Reason
+from temper.rules import kstatus, passing, verdicts
 from temper.rules.cluster_api import machines as cluster_api
 from temper.rules.cluster_api import status as infrastructure_status
 from temper.rules.fleet import status as fleet_status
@@ -194,3 +194,16 @@ def test_a_status_is_held_back_only_between_two_routine_waits(resource, earlier,
     if passing.is_passing(before, after):
         assert not resource.deleting
         assert {before.waiting.reason, after.waiting.reason} <= ROUTINE
+
+
+@given(st.lists(st.none() | st.sampled_from(Reason), min_size=1, max_size=4))
+def test_an_object_is_never_both_reconciling_and_stalled_and_neither_once_it_is_ready(reasons):
+    resource = host()
+    for second, reason in enumerate(reasons):
+        verdict = verdicts.NotReady(Problem(reason=reason, message="Why.")) if reason else verdicts.Ready("Ready", "")
+        plain = Status(**verdicts.common_status(resource, None, verdict, Moment(at(second))))
+        resource.status = kstatus.with_progress(plain, resource.status, Moment(at(second)))
+        assert kstatus.with_progress(resource.status, resource.status, Moment(at(60))) == resource.status
+        shown = [name for name in ("Reconciling", "Stalled") if resource.status.condition(name)]
+        assert len(shown) == (reason is not None and reason not in kstatus.ASKED_FOR)
+        assert reason not in ROUTINE or shown != ["Stalled"]

@@ -8,7 +8,7 @@ MERGE = {"Content-Type": "application/merge-patch+json"}
 
 
 def _reason(obj):
-    return condition(obj)["reason"] if obj.get("status") else None
+    return condition(obj)["reason"] if obj.get("status", {}).get("conditions") else None
 
 
 def hand_over_data_disks(world):

@@ -20,6 +20,7 @@ from temper.clients.kubernetes import Conflict, Kube, KubeError, path_of
 from temper.rules.fleet.revisions import files_of, missing
 from temper.rules.fleet.status import rollout_status, service_status, set_status
 from temper.rules.hosts.status import class_status, host_status, subnet_status
+from temper.rules.kstatus import with_progress
 from temper.rules.machines.status import NodeSight, machine_status
 from temper.rules.passing import is_passing
 from temper.rules.verdicts import Moment, NotReady, common_status
@@ -75,7 +76,7 @@ class Reporter:
         try:
             outage = view.unreadable_record(ref) or self._waker.outage_of(ref)
             moment = Moment(now(), outage, self._started.of(ref), self._poller.readings_of(view, ref))
-            status = _status_of(view, resource, moment)
+            status = with_progress(_status_of(view, resource, moment), resource.status, moment)
         except NotSeenYet:
             return
         except Exception as error:  # it is this object's to tell, and not only the log's
@@ -192,7 +193,7 @@ def _halted(resource: Resource, problem: Problem, moment: Moment) -> Status:
     common = common_status(resource, None, NotReady(problem), moment)
     common["conditions"] = [condition for condition in common["conditions"] if condition.type == "Ready"]
     common["observed_generation"] = common["conditions"][0].observed_generation = resource.metadata.generation
-    return (resource.status or Status()).model_copy(update=common)
+    return with_progress((resource.status or Status()).model_copy(update=common), resource.status, moment)
 
 
 def _internal_error(what: str) -> Problem:

@@ -8,7 +8,7 @@ from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass
 from temper.api.problems import ROUTINE, Reason
 from temper.api.subnet import Subnet
-from temper.commands.diagnose.situation import Situation
+from temper.commands.diagnose.situation import Situation, label
 
 _OF_A_BMC = {
     Reason.ADDRESS_DENIED,
@@ -42,7 +42,7 @@ def _by_reason(situation: Situation, resource: Resource, wait: Wait) -> list[str
     if wait.reason == Reason.SPEC_UNREADABLE and resource.fault:
         return [f"kubectl edit {own}"]
     if wait.reason == Reason.PAUSED:
-        return [f"kubectl annotate {own} {PAUSED}-"] if PAUSED in resource.metadata.annotations else []
+        return [f"temper resume {label(resource)}"] if PAUSED in resource.metadata.annotations else []
     if host and wait.reason == Reason.LOGIN_REFUSED:
         return [f"kubectl edit secret {host.spec.bmc.credentials_secret.name}"]
     if host and wait.reason in _OF_A_BMC:

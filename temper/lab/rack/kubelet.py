@@ -14,6 +14,12 @@ from temper.rules.nodes.matching import HOSTNAME
 POD = Kind("Pod", "pods", "v1")
 LEASE = Kind("Lease", "leases", "coordination.k8s.io/v1")
 HEARTBEAT_SECONDS = 10
+NO_PRESSURE = {
+    "MemoryPressure": "KubeletHasSufficientMemory",
+    "DiskPressure": "KubeletHasNoDiskPressure",
+    "PIDPressure": "KubeletHasSufficientPID",
+}
+"""Cluster API calls no Node healthy that lacks one of these conditions."""
 MERGE = "application/strategic-merge-patch+json"
 
 
@@ -121,10 +127,13 @@ def _ready_condition(ready: bool) -> Json:
 def _node_status(server: Server, name: str, info: Json, *, ready: bool) -> Json:
     capacity = {"cpu": str(CPUS), "memory": f"{MEMORY_GIB}Gi", "pods": "110"}
     detail = {"reason": "KubeletReady" if ready else "KubeletNotReady", "lastHeartbeatTime": now().isoformat()}
+    pressures = [
+        _ready_condition(False) | detail | {"type": type_, "reason": reason} for type_, reason in NO_PRESSURE.items()
+    ]
     return {
         "capacity": capacity,
         "allocatable": capacity,
         "addresses": [{"type": "InternalIP", "address": server.address}, {"type": "Hostname", "address": name}],
-        "conditions": [_ready_condition(ready) | detail],
+        "conditions": [*pressures, _ready_condition(ready) | detail],
         "nodeInfo": info | {"kubeletVersion": "simulated"},
     }

@@ -136,7 +136,7 @@ def cases_of(world, hosts, machines, pod):
             "Paused",
             "All action is paused",
             "Remove the annotation",
-            f"kubectl annotate metalmachine {machines['paused']} temper.metal/paused-",
+            f"temper resume metalmachine/{machines['paused']}",
         ),
         Case(
             [machine["held"], host["held"]],

@@ -95,7 +95,7 @@ def test_a_confined_release_installs_a_machine_while_one_of_each_process_ends(wo
         world.lab.fault(server, "no-boot", clear=True)
         inside.until_running(machine)
         assert world.account(server) == ("On", 2, 1, 0)
-        assert "status" not in outside.get("Host", server)
+        assert outside.get("Host", server)["status"] == {"observedGeneration": -1}
         assert outside.all("Record") == []
 
         release.stop_pods()

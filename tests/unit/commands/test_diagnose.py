@@ -46,9 +46,7 @@ def test_a_running_machine_that_is_paused_needs_a_person():
     situation = Situation([machine], [], [])
     (found,) = overview(situation).needs_a_person
     assert (found.waiting.reason, found.waiting.since, found.ready) == ("Paused", START, False)
-    assert commands_for(situation, machine, found.waiting) == [
-        "kubectl annotate metalmachine web temper.metal/paused- -n default"
-    ]
+    assert commands_for(situation, machine, found.waiting) == ["temper resume metalmachine/web -n default"]
 
 
 @pytest.mark.parametrize(("zone", "root"), [("a", "h"), ("b", "web")])
