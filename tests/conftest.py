@@ -10,6 +10,7 @@ from rich.console import Console
 from temper.lab import credentials
 from temper.lab.folder import Folder
 from temper.lab.lab import Lab
+from temper.lab.tools import NEWEST_KUBERNETES
 from tests.support import assert_no_traceback
 
 settings.register_profile(
@@ -27,6 +28,7 @@ def pytest_configure():
 
 
 def pytest_addoption(parser):
+    parser.addoption("--kubernetes", default=NEWEST_KUBERNETES, help="the version that the shared labs run")
     parser.addoption("--full-size", action="store_true", help="race 100 machines for 60 addresses, instead of 6 for 2")
 
 

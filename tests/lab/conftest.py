@@ -33,9 +33,9 @@ def full_size(pytestconfig):
 
 
 @pytest.fixture(scope="session")
-def lab(tmp_path_factory, full_size):
+def lab(tmp_path_factory, pytestconfig, full_size):
     lab = Lab(Folder(tmp_path_factory.mktemp("lab")))
-    lab.up(Console(), SERVERS + (100 if full_size else 0), workers=2)
+    lab.up(Console(), SERVERS + (100 if full_size else 0), workers=2, kubernetes=pytestconfig.getoption("--kubernetes"))
     try:
         yield lab
     finally:

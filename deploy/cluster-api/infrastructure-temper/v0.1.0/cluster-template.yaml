@@ -58,6 +58,11 @@ metadata:
 spec:
   replicas: ${CONTROL_PLANE_MACHINE_COUNT}
   version: ${KUBERNETES_VERSION}
+  rollout:
+    strategy:
+      type: RollingUpdate
+      rollingUpdate:
+        maxSurge: ${CONTROL_PLANE_MAX_SURGE:=1}  # 0 needs no spare server, but three replicas or more
   machineTemplate:
     spec:
       infrastructureRef:
@@ -108,6 +113,10 @@ metadata:
 spec:
   clusterName: ${CLUSTER_NAME}
   replicas: ${WORKER_MACHINE_COUNT}
+  rollout:
+    strategy:
+      type: RollingUpdate
+      rollingUpdate: {maxSurge: 0, maxUnavailable: 1}  # by default a rollout would wait for a spare server
   selector:
     matchLabels:
       cluster.x-k8s.io/cluster-name: ${CLUSTER_NAME}

@@ -208,6 +208,8 @@ spec:
                 type: array
                 description: The end of the agent's log, while the Host is Held after an erase that failed.
             type: object
+            default:
+              observedGeneration: -1
           spec:
             properties:
               bmc:
@@ -491,6 +493,8 @@ spec:
                 type: object
                 description: The one that new machines get.
             type: object
+            default:
+              observedGeneration: -1
           spec:
             properties:
               image:
@@ -1294,6 +1298,8 @@ spec:
                 type: array
                 description: The end of the agent's log, while an install is Failed.
             type: object
+            default:
+              observedGeneration: -1
           spec:
             properties:
               machineClass:
@@ -1551,6 +1557,8 @@ spec:
                 type: integer
                 description: Counted up to 2^53.
             type: object
+            default:
+              observedGeneration: -1
           spec:
             properties:
               network:
@@ -2055,6 +2063,8 @@ spec:
                 type: object
                 description: The images, once every member has had every service with them.
             type: object
+            default:
+              observedGeneration: -1
           spec:
             properties:
               machineClass:
@@ -2472,6 +2482,79 @@ spec:
                     required:
                     - name
                     type: object
+                  jumpHost:
+                    description: The SSH server through which Ansible reaches the members.
+                    properties:
+                      address:
+                        description: An IP address or a host name.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be an IP address or a host name
+                          rule: self.matches(r'^([A-Za-z0-9:][-A-Za-z0-9.:]*)$')
+                      port:
+                        default: 22
+                        description: Its SSH port.
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                      user:
+                        description: Needs no shell there, only the right to forward connections.
+                        maxLength: 64
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a user's name, such as cloud-admin
+                          rule: self.matches(r'^([A-Za-z0-9_][-A-Za-z0-9_.@]*)$')
+                      hostKeys:
+                        description: It must show one of these, each as in /etc/ssh/ssh_host_*_key.pub.
+                        items:
+                          maxLength: 2048
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be like `ssh-ed25519 AAAA...`
+                            rule: self.matches(r'^((ssh|ecdsa|sk)-[-a-z0-9@.]+ +[A-Za-z0-9+/]+=*( [ -~]*)?)$')
+                        maxItems: 8
+                        minItems: 1
+                        type: array
+                      sshKeySecret:
+                        description: 'Key: ssh-privatekey. Left out: the set''s.'
+                        properties:
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be the name of an object, such as r1-u07
+                              rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                          key:
+                            maxLength: 253
+                            type: string
+                            description: 'Left out: the usual key for this field.'
+                        required:
+                        - name
+                        type: object
+                    required:
+                    - address
+                    - user
+                    - hostKeys
+                    type: object
+                  vaultPasswordSecret:
+                    description: 'Key: password. It opens what the services have encrypted with ansible-vault.'
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be the name of an object, such as r1-u07
+                          rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                      key:
+                        maxLength: 253
+                        type: string
+                        description: 'Left out: the usual key for this field.'
+                    required:
+                    - name
+                    type: object
                   image:
                     maxLength: 512
                     type: string
@@ -2683,6 +2766,8 @@ spec:
                 - since
                 type: object
             type: object
+            default:
+              observedGeneration: -1
           spec:
             properties:
               playbookContents:
@@ -2960,6 +3045,8 @@ spec:
                 type: string
                 description: When it ended, in whichever way.
             type: object
+            default:
+              observedGeneration: -1
           spec:
             properties:
               nodeSets:
