@@ -181,6 +181,13 @@ class Control:
             self._record_confirmed_at = began
 
     async def _command(self, send: Callable[[], T], *, powers: bool = False) -> T:
+        began = time.monotonic()
+        await self._confirm(powers=powers)
+        if powers and time.monotonic() - began > CONFIRMED_SECONDS:  # as after the pause that a 429 asks for
+            await self._confirm(powers=powers)
+        return await asyncio.to_thread(send)
+
+    async def _confirm(self, *, powers: bool) -> None:
         server, began = self._server, time.monotonic()
         oldest = began - CONFIRMED_SECONDS if powers else -math.inf
         if freshness().cached and self._record_confirmed_at <= oldest:
@@ -193,7 +200,6 @@ class Control:
         else:
             latest = await server.reloaded(even_if_held=self._held)
         self._check(latest.operation)
-        return await asyncio.to_thread(send)
 
     def _check(self, operation: Operation) -> None:
         # An attempt that hung and woke up must not power off what its retry has started since.

@@ -76,8 +76,8 @@ def _at_address(
     from temper.drivers.bmc import Access
     from temper.drivers.bmc.credentials import ca_bundle
 
-    if not username:
-        raise UserError("An address needs the BMC's login. Give --username.")
+    if not (username and username.isprintable()):
+        raise UserError("An address needs the BMC's login. Give --username, as UTF-8 text.")
     ca = None
     if ca_file:
         try:

@@ -11,16 +11,22 @@ from temper.cli.output import say
 if TYPE_CHECKING:
     from temper.commands.restraints import Target
 
+NOT_PAUSED_WITH = {
+    "NodeSet": "Its members are still repaired, unless you pause them too.",
+    "MachineClass": "It is not checked again, but still serves installs.",
+}
+
 
 def pause(target: AnyObject, namespace: Namespace = None) -> None:
-    """Stop all action on an object, its deletion included. Flux and Argo CD leave that in place."""
+    """Stop all action on a Host, a machine or another object. Flux and Argo CD leave that in place."""
     from temper.api.base import PAUSED
 
-    _impose(_find(target, namespace, PAUSED), "is paused. Temper leaves it alone until `temper resume`.")
+    found = _find(target, namespace, PAUSED)
+    _impose(found, f"is paused until `temper resume`. {NOT_PAUSED_WITH.get(found.resource.KIND.name, '')}")
 
 
 def resume(target: AnyObject, namespace: Namespace = None, yes: Yes = False) -> None:
-    """End a pause. It asks first if the object was deleted meanwhile."""
+    """End a pause. It asks first if that lets a deletion go on."""
     from temper.api.base import PAUSED
 
     _lift(_find(target, namespace, PAUSED), "paused", yes=yes)
@@ -34,7 +40,7 @@ def protect(target: AnyObject, namespace: Namespace = None) -> None:
 
 
 def unprotect(target: AnyObject, namespace: Namespace = None, yes: Yes = False) -> None:
-    """End a protection. It asks first if the object is being deleted."""
+    """End a protection. It asks first if that lets a deletion, an install or an erase go on."""
     from temper.api.base import PROTECT
 
     _lift(_find(target, namespace, PROTECT), "protected", yes=yes)
@@ -60,8 +66,8 @@ def _lift(target: "Target", state: str, *, yes: bool) -> None:
     if target.resource.metadata.annotations.get(target.annotation, "false").lower() == "false":
         say(f"{_title(target)} is not {state} by an annotation of its own, so nothing was changed.")
         return
-    if target.resource.deleting:
-        confirm(f"{_title(target)} has been deleted. That will now go on, and may ERASE servers.", yes=yes)
+    if target.held_back:
+        confirm(f"{target.held_back}. That will now go on, and may ERASE servers.", yes=yes)
     with_kube(lambda kube: restraints.lift(kube, target))
     say(f"{_title(target)} is no longer {state}.")
     _warn_of(list(target.applied), target)

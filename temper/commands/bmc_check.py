@@ -85,7 +85,8 @@ def check(subject: Subject, folder: Path | None = None) -> list[Check]:
                 found.append(Check.ok("Connection", _trust_in(subject.access)))
                 needs = {"Server": lambda: _identify(bmc, subject)} | bmc.needs()
                 found += [_attempt(name, need) for name, need in needs.items()]
-                found += [Check(name="Doubt", verdict=Verdict.WARNING, message=doubt) for doubt in bmc.doubts()]
+                doubts = [] if any(one.verdict == Verdict.FAULT for one in found) else bmc.doubts()
+                found += [Check(name="Doubt", verdict=Verdict.WARNING, message=doubt) for doubt in doubts]
             if folder:
                 found.append(_attempt("Recording", lambda: _save(bmc.recording(), folder)))
         except LoginRefused:
@@ -149,10 +150,10 @@ def _attempt(name: str, need: Callable[[], str]) -> Check:
         return Check.of(name, blocked.problem)
 
 
-def _save(pages: dict[str, Json], folder: Path) -> str:
-    """In DMTF's mockup layout. The paths are the BMC's, so one that would leave the folder is left out."""
-    saved = {unquote(path): page for path, page in pages.items() if _SAFE_PATH.fullmatch(unquote(path))}
-    for path, page in saved.items():
-        (file := folder / path.lstrip("/") / "index.json").parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps(page, indent=2) + "\n")
+def _save(files: dict[str, Json], folder: Path) -> str:
+    """The names are the BMC's, so one that would leave the folder is left out."""
+    saved = {unquote(name): content for name, content in files.items() if _SAFE_PATH.fullmatch(unquote(name))}
+    for name, content in saved.items():
+        (file := folder / name.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(content, indent=2) + "\n")
     return f"{len(saved)} pages are in {folder}, without serial numbers, addresses or accounts."

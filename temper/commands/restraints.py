@@ -7,10 +7,12 @@ from temper.api.base import PROTECT, Json, Resource
 from temper.api.fields import checked_name
 from temper.api.host import Host
 from temper.api.machine import MetalMachine
-from temper.api.problems import UserError
+from temper.api.node_service import NodeService
+from temper.api.node_set import NodeSet
+from temper.api.problems import Reason, UserError
 from temper.clients.kubernetes import Conflict, Kube, path_of
 from temper.clients.records import RACES
-from temper.commands.diagnose.situation import label, read_situation
+from temper.commands.diagnose.situation import Situation, label, read_situation
 
 OWN_MANAGER = "temper-"
 
@@ -21,14 +23,20 @@ class Target:
     annotation: str
     applied: dict[str, str]
     """By whom the annotation is declared in a manifest, and with which value. Their next apply brings that back."""
+    held_back: str | None
+    """What may erase a server, and waits only for this annotation to go."""
 
 
 async def find(kube: Kube, namespace: str, name: str, annotation: str) -> Target:
-    resource = (await read_situation(kube, checked_name(namespace))).find(name, namespace)
+    situation = await read_situation(kube, checked_name(namespace))
+    resource = situation.find(name, namespace)
+    if isinstance(resource, NodeService):
+        raise UserError("A service does nothing by itself. Pause the set or the rollout that runs it.")
     if annotation == PROTECT and not isinstance(resource, Host | MetalMachine):
-        raise UserError(f"Only a Host or a machine can be protected, and {label(resource)} is neither. Pause it.")
+        raise UserError(f"Only a Host or a machine can be protected, and {label(resource)} is neither.")
     raw = await kube.get_raw(resource.KIND, namespace, resource.name)
-    return Target(resource, annotation, _applied(raw["metadata"], annotation) if raw else {})
+    applied = _applied(raw["metadata"], annotation) if raw else {}
+    return Target(resource, annotation, applied, _held_back(situation, resource, annotation))
 
 
 async def impose(kube: Kube, target: Target) -> None:
@@ -56,6 +64,19 @@ async def lift(kube: Kube, target: Target) -> None:
         with contextlib.suppress(Conflict):
             return await kube.patch(latest, {"metadata": {"annotations": {target.annotation: None}}})
     raise UserError(f"{label(seen)} keeps changing. Run the command again.")
+
+
+def _held_back(situation: Situation, resource: Resource, annotation: str) -> str | None:
+    machines = [found for found in situation.resources if isinstance(found, MetalMachine)]
+    machines = [machine for machine in machines if machine is resource or situation.host_of(machine) is resource]
+    for found in (resource, *machines):
+        if found.deleting:
+            return f"{found.KIND.name} {found.name} has been deleted"
+    sets = [situation.get(NodeSet.KIND.name, machine.namespace, machine.node_set) for machine in machines]
+    for other in filter(None, (resource, *machines, *sets) if annotation == PROTECT else ()):
+        if other.status and other.status.waiting and other.status.waiting.reason == Reason.PROTECTED:
+            return f"{other.KIND.name} {other.name} waits for a protection to end"
+    return None
 
 
 def _applied(metadata: Json, annotation: str) -> dict[str, str]:

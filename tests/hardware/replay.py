@@ -20,9 +20,9 @@ def recordings_in(folder):
     return [root for inner in sorted(folder.iterdir()) if inner.is_dir() for root in recordings_in(inner)]
 
 
-def _load(folder):
+def _load(folder, name="index.json"):
     try:
-        return dict(json.loads((folder / "index.json").read_bytes()))
+        return dict(json.loads((folder / name).read_bytes()))
     except (OSError, TypeError, ValueError):
         return {}
 
@@ -66,6 +66,8 @@ class Replay:
         return action.get(f"{parameter}@Redfish.AllowableValues") or described.get("AllowableValues")
 
     def get(self, path, _):
+        if refusal := _load(self._root / unquote(path).removeprefix(ROOT).strip("/"), "custom.json"):
+            return refusal["status"], json.loads(refusal["body"]) if refusal["body"].startswith("{") else None
         return (200, page) if (page := self.page(path)) or path.rstrip("/") == ROOT else (404, {})
 
     def post(self, path, body):

@@ -16,6 +16,11 @@ from temper.drivers.ansible.player import ssh
 SCAN_SECONDS = 10
 _KEY = re.compile(r"\s*((?:ssh|ecdsa|sk)-[-a-z0-9@.]+) +([A-Za-z0-9+/]+=*)(?:\s|$)")
 
+_FAULTS_OF_A_JUMP_HOST = {
+    "Host key verification failed": ("shows a key that is not among its hostKeys", "Find out why, and correct them."),
+    "Permission denied": ("refuses the login", "Check its user, and the SSH key."),
+}
+
 
 def bare_keys(lines: Iterable[str]) -> list[str]:
     """Type and key alone. A server wrote these lines, and must not get to vouch for another in them."""
@@ -33,7 +38,7 @@ async def scan_host_keys(address: str, port: int, jump: Jump | None = None) -> l
     if jump:
         found = await _scan_through(jump, address, port)
     else:
-        found = await _run("ssh-keyscan", f"-T{SCAN_SECONDS}", f"-p{port}", address)
+        found, _ = await _run("ssh-keyscan", f"-T{SCAN_SECONDS}", f"-p{port}", address)
     if keys := bare_keys(line.partition(" ")[2] for line in found.splitlines()):
         return sorted(set(keys))
     by_way_of = f", by way of {jump.address}" if jump else ""
@@ -56,26 +61,31 @@ async def _scan_through(jump: Jump, address: str, port: int) -> str:
         for file, text in files.items():
             (folder / file).touch(mode=0o600)
             (folder / file).write_text(text)
-        await _run(
+        _, said = await _run(
             *("ssh", "-F", f"{folder}/ssh_config", f"-oProxyJump={alias}", f"-oConnectTimeout={SCAN_SECONDS}"),
             *("-oStrictHostKeyChecking=accept-new", f"-oUserKnownHostsFile={folder}/found"),
             *("-oPreferredAuthentications=none", f"-p{port}", address, "true"),
         )
-        return (folder / "found").read_text()
+        found = (folder / "found").read_text()
+    for words, (fault, remedy) in _FAULTS_OF_A_JUMP_HOST.items():
+        if words in said and not found:
+            raise Polling(Reason.SSH_UNREACHABLE, f"The jump host {jump.address} {fault}.", remedy)
+    return found
 
 
-async def _run(*command: str) -> str:
+async def _run(*command: str) -> tuple[str, str]:
+    """Its output, and its errors."""
     pipe, nothing = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
     try:
-        scan = await asyncio.create_subprocess_exec(*command, stdin=nothing, stdout=pipe, stderr=nothing)
+        scan = await asyncio.create_subprocess_exec(*command, stdin=nothing, stdout=pipe, stderr=pipe)
     except FileNotFoundError:
         message = f"The worker has no {command[0]}."
         raise Polling(Reason.ANSIBLE_UNAVAILABLE, message, "Install OpenSSH's client.") from None
     try:
-        output, _ = await asyncio.wait_for(scan.communicate(), 6 * SCAN_SECONDS)
+        output, errors = await asyncio.wait_for(scan.communicate(), 6 * SCAN_SECONDS)
     except TimeoutError:
-        return ""
+        return "", ""
     finally:
         if scan.returncode is None:
             scan.kill()
-    return output.decode(errors="replace")
+    return output.decode(errors="replace"), errors.decode(errors="replace")

@@ -80,7 +80,7 @@ class BmcDriver(Protocol):
         """By its name, a check of each thing that an install needs. It says how Temper will do that, or raises."""
 
     def recording(self) -> dict[str, Json]:
-        """By path, what Temper reads of this BMC, with nothing that tells whose server it is. It needs no `connect`."""
+        """By file name, what Temper reads of this BMC, with nothing that identifies it. It needs no `connect`."""
 
     def doubts(self) -> list[str]:
         """Warnings for `temper doctor`, about what may not stop an install. No request is sent."""

@@ -88,7 +88,8 @@ def conclude(so_far: Verdict, answers: list[SiteImage]) -> tuple[Verdict, Proble
 def moved_on(machine_class: MachineClass, verdict: Verdict) -> str | None:
     """What to tell of an image that is no longer the one that the class first verified."""
     target = f"machineclass {machine_class.name} -n {machine_class.namespace}"
-    command = f"`kubectl annotate --overwrite {target} {LOOK_AGAIN}=$(date +%s)`"
+    # Flux would remove an annotation of kubectl's, and that would count as asking once more.
+    command = f"`kubectl annotate --overwrite --field-manager=temper {target} {LOOK_AGAIN}=$(date +%s)`"
     if verdict.pinned and verdict.published not in (None, verdict.pinned):
         return (
             f"The image has moved on to {verdict.published}. New machines still get {verdict.pinned}, "

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from temper.api.base import PAUSED, ZONE
+from temper.api.base import ZONE
 from temper.api.core import Node
 from temper.api.fields import seconds
 from temper.api.host import Host, Power
@@ -131,5 +131,5 @@ def prospect(machine: MetalMachine, facts: MachineFacts, host: Host, server: Hos
         action = f"reinstalled, with {ERASED[facts.class_snapshot.erase.on_reimage]},"
     else:
         action = "powered on" if server.power == Power.OFF else "drained and rebooted"
-    target = f"{machine.KIND.name.lower()} {machine.name}{namespace_flag(machine)}"
-    return f"If this lasts, it is {action} at {when}. `kubectl annotate {target} {PAUSED}=true` prevents that."
+    target = f"{machine.KIND.name.lower()}/{machine.name}{namespace_flag(machine)}"
+    return f"If this lasts, it is {action} at {when}. `temper pause {target}` prevents that."

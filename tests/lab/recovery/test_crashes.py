@@ -72,7 +72,8 @@ def test_losing_status_history_and_annotations_asks_for_nothing(world):
             world.patch(obj["kind"], f"{obj['metadata']['name']}/status", {"status": None})
     world.kubectl("replace", "-f-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests}))
     stripped = world.get("MetalMachine", machines[0])
-    assert not {"status", "annotations", "finalizers"} & {*stripped, *stripped["metadata"]}
+    assert stripped["status"] == {"observedGeneration": -1}
+    assert not {"annotations", "finalizers"} & stripped["metadata"].keys()
     world.lab.stop("kubernetes")
     for part in PARTS:
         world.lab.start(part)

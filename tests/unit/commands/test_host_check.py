@@ -6,9 +6,10 @@ import ssl
 
 import pytest
 
-from temper.drivers.bmc.redfish import Sessions
+from temper.commands import bmc_check
+from temper.drivers.bmc import Access, Sessions
 from temper.drivers.bmc.redfish.anonymous import anonymous
-from tests.hardware.replay import Replay, recordings_in
+from tests.hardware.replay import TARGET, Replay, recordings_in
 from tests.support import assert_one_line_error, in_process, serving
 
 
@@ -68,7 +69,7 @@ def test_a_factory_certificate_gets_the_login_only_once_its_fingerprint_is_given
     assert check(server, "--fingerprint", fingerprint.lower(), trust=False).returncode == 0
 
 
-@pytest.mark.parametrize("fault", ["odd-serial", "dell-boot-by-import", "boot-in-settings", "nvidia-remote-media-off"])
+@pytest.mark.parametrize("fault", ["odd-serial", "dell-boot-by-import", "boot-in-settings", "supermicro-media-403"])
 def test_a_recording_replays_to_the_same_verdicts_and_does_not_identify_its_server(rack, check, tmp_path, fault):
     server, folder = rack.server(fault), tmp_path / "recording"
     real = verdicts(check(server, "--record", folder, "-o", "json"))
@@ -82,7 +83,27 @@ def test_a_recording_replays_to_the_same_verdicts_and_does_not_identify_its_serv
     with serving(Replay(*recordings_in(folder)).handler(), tls) as server.bmc_url:
         replayed = verdicts(check(server, "-o", "json"))
     assert {name: found[0] for name, found in replayed.items()} == {name: found[0] for name, found in real.items()}
+    assert ("lacks a licence" in replayed["Virtual CD"][1]) == (fault == "supermicro-media-403")
     assert_one_line_error(check(server, "--record", folder), "not an empty folder")
+
+
+@pytest.mark.parametrize(
+    ("system", "cause"),
+    [
+        ({"Boot": None}, "no boot override"),
+        ({"Boot": {TARGET: "None", f"{TARGET}@Redfish.AllowableValues": ["Pxe", "Hdd"]}}, "only from Pxe, Hdd"),
+        ({"Boot": {"BootSourceOverrideMode": "Legacy"}, "Manufacturer": "Dell Inc."}, "Legacy mode"),
+    ],
+)
+def test_a_server_that_cannot_be_told_to_boot_the_cd_is_at_fault_and_is_recorded(rack, check, tmp_path, system, cause):
+    check(rack.server(), "--record", tmp_path / "first")
+    replay = Replay(*recordings_in(tmp_path / "first"))
+    replay.page(replay.systems()[0]).update(system)
+    replay.page("/redfish/v1/Managers")["Oem"] = "x" * 5 * 2**20  # more than Temper reads
+    with serving(replay.handler()) as url:
+        found = bmc_check.check(bmc_check.Subject(Access(url, b"user", b"password", None, True)), tmp_path / "second")
+    (fault,) = (one for one in found if one.verdict != "ok")
+    assert (fault.name, cause in fault.message, found[-1].name) == ("Boot override", True, "Recording")
 
 
 def test_what_a_vendor_puts_under_names_of_its_own_is_taken_out_too():
@@ -91,11 +112,14 @@ def test_what_a_vendor_puts_under_names_of_its_own_is_taken_out_too():
         "Id": "WZP21330G5B",
         "Model": "C240 CN7016",
         "Oem": {"Acme": {"BoardSerialNumber": "CN7016", "Owner": "ops@example.com", "Code": 4711, "Up": True}},
+        "UefiTargetBootSourceOverride@Redfish.AllowableValues": ["IPv4(192.0.2.5)"],
+        "ResetType@Redfish.AllowableValues": ["On"],
         "Links": {"Nic": {"@odata.id": "/redfish/v1/Nics/00005E005307"}},
     }
     ((path, page),) = anonymous({"/redfish/v1/Systems/WZP21330G5B": system}).items()
     assert (path, page["@odata.id"], page["Id"]) == ("/redfish/v1/Systems/hidden1", path, "hidden1")
     assert page["Oem"] == {"Acme": {"BoardSerialNumber": "", "Owner": "", "Code": 0, "Up": True}}
+    assert [value for name, value in page.items() if "Allowable" in name] == [[""], ["On"]]
     assert (page["Model"], page["Links"]["Nic"]["@odata.id"]) == ("C240 hidden2", "/redfish/v1/Nics/hidden3")
 
 
@@ -104,6 +128,7 @@ def test_what_a_vendor_puts_under_names_of_its_own_is_taken_out_too():
     [
         ("192.0.2.7", "--username"),
         ("192.0.2.7 -u root", "--password-file"),
+        ("192.0.2.7 -u ad\udcffmin", "UTF-8"),
         ("https://root:calvin@192.0.2.7 -u root", "no user or password"),
         ("redfish-virtualmedia://192.0.2.7 -u root", "https://"),
         ("r1-u07 --insecure-skip-verify", "add --username"),

@@ -86,8 +86,11 @@ def test_a_play_goes_through_the_jump_host_and_checks_both_host_keys(fleet, jump
 def test_keys_are_pinned_at_first_contact_through_the_jump_host(fleet, jump):
     host = fleet.host(0)
     assert asyncio.run(scan_host_keys(host.address, HIDDEN_PORT, jump)) == [host.host_keys[0].strip()]
-    with pytest.raises(Polling, match="by way of"):
-        asyncio.run(scan_host_keys(host.address, HIDDEN_PORT, jump.model_copy(update={"host_keys": host.host_keys})))
+    for field, words in (("host_keys", "shows a key"), ("private_key", "refuses the login")):
+        with pytest.raises(Polling, match=f"jump host 127.0.0.1 {words}"):
+            asyncio.run(
+                scan_host_keys(host.address, HIDDEN_PORT, jump.model_copy(update={field: getattr(host, field)}))
+            )
 
 
 def test_a_vault_password_opens_what_was_encrypted_with_it(fleet, tmp_path):

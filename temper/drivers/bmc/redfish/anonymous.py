@@ -11,12 +11,19 @@ from urllib.parse import urlsplit
 from temper.api.base import Json
 from temper.rules.hosts.identity import server_uuid
 
+REFUSED = "@Temper.Refused"
+"""In place of a page, the HTTP status with which the BMC refused it."""
 _KEPT = re.compile(
-    r"@odata\.type|.*@Redfish\.AllowableValues|AllowableValues|DataType|Id|RedfishVersion"
+    rf"{REFUSED}|@odata\.type|DataType|Id|RedfishVersion|MessageId"
     r"|Vendor|Manufacturer|Model|FirmwareVersion|BiosVersion|ManagerType|SystemType|PowerState"
     r"|BootSourceOverride(Target|Enabled|Mode)|MediaTypes|ConnectedVia|Transfer(Method|ProtocolType)|RMediaStatus"
     r"|State|Health|Count|LogicalProcessorCount|TotalSystemMemoryGiB|Members@odata\.count"
 )
+_CHOICES = re.compile(
+    r"AllowableValues"
+    r"|(ResetType|BootSourceOverride(Target|Enabled|Mode)|Transfer(Method|ProtocolType))@Redfish\.AllowableValues"
+)
+"""Other lists of choices name what the server has: iLO's UEFI targets hold addresses, URLs and disks' ids."""
 _LINKS = ("@odata.id", "target", "@Redfish.ActionInfo")
 _TELLING = re.compile(r"serial(num|no)|sku|servicetag|assettag|uuid|guid|mac_?addr|hostname|fqdn|nodeid", re.IGNORECASE)
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -71,7 +78,8 @@ class _Scrubber:
             return f"11111111-2222-4333-8444-{self._number(value):012}" if server_uuid(value) else self._filler(value)
         if name == "MACAddress" and value:
             return f"00:00:5e:00:53:{self._number(value) % 256:02x}"
-        return self.text(value) if _KEPT.fullmatch(name) else ""
+        is_kept = _KEPT.fullmatch(name) or (_CHOICES.fullmatch(name) and value.isalnum())
+        return self.text(value) if is_kept else ""
 
     def _filler(self, uuid: str) -> str:
         return uuid if re.fullmatch(_UUID, uuid, re.IGNORECASE) else ""

@@ -10,7 +10,6 @@ from temper.api.base import Json
 from temper.api.host import Hardware, Power
 from temper.drivers.bmc.protocol import Access, BootDevice, VirtualCd
 from temper.drivers.bmc.redfish import boot, dell, recording
-from temper.drivers.bmc.redfish.anonymous import anonymous
 from temper.drivers.bmc.redfish.errors import Unsupported, translated
 from temper.drivers.bmc.redfish.line import Line
 from temper.drivers.bmc.redfish.media import Media
@@ -89,7 +88,7 @@ class Bmc:
 
     def recording(self) -> dict[str, Json]:
         with self._translated():
-            return anonymous(recording.read_pages(self._line, self._access.address))
+            return recording.record(self._line, self._access.address)
 
     def doubts(self) -> list[str]:
         with self._translated():

@@ -7,7 +7,7 @@ from sushy.exceptions import BadRequestError
 from temper.api.base import Json
 from temper.api.host import CdBootTarget
 from temper.drivers.bmc.redfish import dell
-from temper.drivers.bmc.redfish.errors import Misbehaved
+from temper.drivers.bmc.redfish.errors import Misbehaved, Unsupported
 from temper.drivers.bmc.redfish.line import etag_of, is_not_yet
 from temper.drivers.bmc.redfish.system import System
 
@@ -28,9 +28,14 @@ def boot_once_from_disk(system: System) -> None:
 
 
 def describe(system: System, chosen: CdBootTarget | None) -> str:
+    if system.is_made_by("dell") and (system.json.get("Boot") or {}).get(MODE) == "Legacy":
+        raise Unsupported(
+            "it boots in Legacy mode, which only its BIOS setup changes", "Set the boot mode to UEFI there."
+        )
     if dell.manager_that_needs_import(system):
         return "From the CD by Dell's ImportSystemConfiguration."
-    return f"Once from the target {chosen or _cd_target(system)}, in {_Override(system).place()}."
+    target = chosen or _cd_target(system)
+    return f"Once from the target {target}, in {_Override(system).place_of(target)}."
 
 
 def doubts(system: System) -> list[str]:
@@ -72,8 +77,12 @@ class _Override:
                     return
         raise failure
 
-    def place(self) -> str:
-        """The resource that takes the target."""
+    def place_of(self, target: str) -> str:
+        """The resource that takes it."""
+        if TARGET not in self._boot:
+            raise Unsupported("it offers no boot override", "See whether a newer firmware does.")
+        if target not in (listed := self._boot.get(f"{TARGET}@Redfish.AllowableValues") or [target]):
+            raise Unsupported(f"it cannot boot from {target}, only from {', '.join(map(str, listed))}")
         return urlsplit(self._settings_path if TARGET in self._pending else self._system.path).path
 
     def _payloads(self, target: str) -> list[Json]:

@@ -1,6 +1,6 @@
 """Reads the pages of a BMC that Temper depends on, for a bug report."""
 
-import contextlib
+import json
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
@@ -8,29 +8,50 @@ from sushy.exceptions import HTTPError
 
 from temper.api.base import Json
 from temper.api.fields import nests_deeper
-from temper.drivers.bmc.redfish.errors import Unsupported
+from temper.drivers.bmc.redfish.anonymous import REFUSED, anonymous
+from temper.drivers.bmc.redfish.errors import NO_ANSWER, ODD_ANSWER, Misbehaved, Unsupported
 from temper.drivers.bmc.redfish.line import MAX_MEMBERS, Line
 from temper.drivers.bmc.redfish.login import ROOT
 
 MAX_PAGES = 500
 MAX_NESTING = 30
+MAX_SILENCES = 3
 _FOLLOWED = ("Systems", "Managers", "ManagedBy", "Members", "EthernetInterfaces", "VirtualMedia", "SettingsObject")
 _HOLDING_LINKS = ("Links", "Actions", "@Redfish.Settings")
 
 
-def read_pages(line: Line, address: str) -> dict[str, Json]:
-    """By path. A page that the BMC refuses is left out. Accounts, sessions and logs are never read."""
+def record(line: Line, address: str) -> dict[str, Json]:
+    """By name, the files of DMTF's mockup layout. A refusal is a custom.json, as the project libredfish keeps one."""
+    pages = _read_pages(line, address)
+    sound = {path: page for path, page in pages.items() if not nests_deeper(page, MAX_NESTING)}
+    files = {}
+    for path, page in anonymous(sound).items():
+        if status := page.pop(REFUSED, None):
+            files[f"{path}/custom.json"] = {"status": status, "body": json.dumps(page)}
+        else:
+            files[f"{path}/index.json"] = page
+    return files
+
+
+def _read_pages(line: Line, address: str) -> dict[str, Json]:
+    """By path. Accounts, sessions and logs are never read."""
     pages = {ROOT.rstrip("/"): line.read(ROOT)}
     wanted = dict.fromkeys([address, *_links(pages[ROOT.rstrip("/")])])  # the root may not lead to its system
-    tried = {"", "/redfish", *pages}
-    while wanted and len(tried) < MAX_PAGES:
+    tried, silences = {"", "/redfish", *pages}, 0
+    while wanted and len(tried) < MAX_PAGES and silences < MAX_SILENCES:
         del wanted[link := next(iter(wanted))]
-        if (path := urlsplit(link).path.rstrip("/")) not in tried:
-            tried.add(path)
-            with contextlib.suppress(HTTPError, Unsupported, TypeError, ValueError):
+        try:
+            if (path := urlsplit(link).path.rstrip("/")) not in tried:
+                tried.add(path)
                 pages[path] = line.read(link)
                 wanted |= dict.fromkeys(_links(pages[path]))
-    return {path: page for path, page in pages.items() if not nests_deeper(page, MAX_NESTING)}
+        except HTTPError as error:
+            pages[path] = {REFUSED: error.status_code, "error": {"@Message.ExtendedInfo": error.extended_info or []}}
+        except (Misbehaved, Unsupported, *ODD_ANSWER):
+            continue  # a faulty BMC is what a recording is for
+        except NO_ANSWER:
+            silences += 1
+    return pages
 
 
 def _links(page: Json) -> Iterator[str]:
