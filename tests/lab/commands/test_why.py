@@ -215,7 +215,7 @@ def test_each_of_eleven_faults_is_named_with_its_cure_by_the_command_and_by_temp
 
     # A command that it offers works as it is pasted.
     (resume,) = explained(world, machines["paused"])["commands"]
-    world.kubectl(*shlex.split(resume)[1:])
+    assert world.temper(*shlex.split(resume)[1:]).returncode == 0
     world.until("MetalMachine", machines["paused"], reason="NoHostFits")
 
     world.lab.stop("temporal", kill=True)
