@@ -17,6 +17,8 @@ from temper.api.plays import MAX_HOST_MESSAGE, MAX_OUTPUT
 from temper.api.problems import Polling, Reason, Transient
 from temper.drivers.ansible import scan_host_keys
 from temper.drivers.ansible.local import MEMORY, LocalExecutor
+from temper.drivers.ansible.player import ssh
+from temper.drivers.ansible.player.protocol import JUMPS
 from temper.rules.fleet.builtin_services import BUILT_IN
 from tests.plays import HANG, Waits, alive, play_of, playbook, running_fleet, states
 from tests.support import ROOT, eventually
@@ -207,6 +209,13 @@ def test_no_secret_is_in_the_result_and_it_is_bounded(fleet, run):
     assert "PLAY RECAP" in result.output
     assert MAX_OUTPUT - 4 < len(result.output.encode()) <= MAX_OUTPUT
     assert (result.hosts["web-0"].task, len(result.hosts["web-0"].message)) == ("Use ***", MAX_HOST_MESSAGE - 7)
+
+
+def test_the_ssh_wrapper_runs_on_a_python_that_was_built_without_memfd_create(tmp_path, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    (tmp_path / JUMPS).touch()
+    wrapper = ssh.environment(tmp_path)["ANSIBLE_SSH_EXECUTABLE"]
+    assert "OpenSSH" in subprocess.run([wrapper, "-V", "-O"], capture_output=True, text=True).stderr
 
 
 def test_the_timeout_ends_the_play(fleet, run):

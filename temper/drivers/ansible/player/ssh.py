@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import shlex
 from pathlib import Path
 
 from .processes import MARK
 from .protocol import JUMPS
+
+_MFD_CLOEXEC = 1
 
 # With pipelining a task has no terminal, so nothing hangs it up when its connection goes. This runs beside each
 # command on the machine, and does that. $1 is the command's shell, which leads its process group, and $2 is sshd.
@@ -89,7 +92,8 @@ class Contacts:
 def environment(folder: Path) -> dict[str, str]:
     for name in ("reached", "missed"):
         (folder / name).mkdir()
-    wrapper = os.memfd_create("ssh")  # the folder's file system may forbid programs
+    # The folder's file system may forbid programs. The call is libc's, since conda's Python lacks os.memfd_create.
+    wrapper = ctypes.CDLL(None).memfd_create(b"ssh", _MFD_CLOEXEC)
     os.write(wrapper, _WRAPPER.encode())
     # Of its command line, ssh hands on only -F to the ssh that it starts for a jump host.
     (folder / "ssh_config").write_text(configuration(folder, (folder / JUMPS).read_text()))
