@@ -206,6 +206,8 @@ class History:
     """For each machine's UID, those that it was ever said to be on."""
     arrived: dict[str, float] = field(default_factory=dict)
     """For each machine's UID, when its status first named a Host."""
+    came_to: dict[tuple[str, str], float] = field(default_factory=dict)
+    """For each machine's UID and each of its servers, when it was first said to be there."""
 
     def __post_init__(self):
         self.end = next(iter(self.of(End)), End(math.inf))
@@ -218,6 +220,7 @@ class History:
             for host in (machine.spec.get("host"), machine.status.get("host")):
                 if server := self.server_of.get((machine.namespace, host)):
                     self.servers_of[machine.uid].add(server)
+                    self.came_to.setdefault((machine.uid, server), machine.at)
             if machine.status.get("host"):
                 self.arrived.setdefault(machine.uid, machine.at)
         # What is done to a server that is no Host here is another test's business.

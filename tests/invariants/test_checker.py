@@ -9,7 +9,18 @@ from pathlib import Path
 import pytest
 
 from tests.invariants import check_invariants
-from tests.invariants.observations import AskedElsewhere, ByHand, Change, Deed, End, Promise, Rack, Started, Text
+from tests.invariants.observations import (
+    AskedElsewhere,
+    ByHand,
+    Change,
+    Deed,
+    End,
+    Promise,
+    Rack,
+    Restored,
+    Started,
+    Text,
+)
 
 SERVERS = ("a", "b", "c")
 WAITING = {"reason": "InProgress", "message": "Working.", "since": "2030-01-01T00:00:00Z"}
@@ -86,6 +97,18 @@ def test_the_checker_uses_none_of_temper_s_code():
     imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     imported |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     assert {name.partition(".")[0] for name in imported} & {"temper", "activities", "workflows", "workers"} == set()
+
+
+def test_a_boot_is_not_put_down_to_a_machine_that_gets_its_server_only_after_a_restore():
+    story = Story()
+    story.create("first", "a")
+    story.create("second", "b")
+    story.deeds("b", "agent")
+    story.deeds("a", "agent")
+    story.add(Restored, 0)
+    story.put("MetalMachine", "second", gone=True)
+    story.phase("first", "Provisioning", "b")
+    assert story.verdict() == set()
 
 
 ASKS = {

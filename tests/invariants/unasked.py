@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from tests.invariants.observations import Breach, Deed, Promise
+from tests.invariants.observations import Breach, Deed, Promise, Restored
 
 WORDS = {
     "agent": "booted into the agent",
@@ -37,17 +37,20 @@ def match(history, asks):
             paid[deed] = next((ask for ask in here if left[ask]["install"] or left[ask]["erase"]), None)
         elif deed.what in WORDS and not (boot and boot.what == "agent"):
             able = (ask for ask in here if left[ask][deed.what])
-            paid[deed] = ask = min(able, key=lambda ask: _order(history, ask, begun), default=None)
+            paid[deed] = ask = min(able, key=lambda ask: _order(history, ask, begun, deed), default=None)
             if ask:
                 left[ask][deed.what] -= 1
                 begun.setdefault(ask, deed.at)
     return paid
 
 
-def _order(history, ask, begun):
+def _order(history, ask, begun, deed):
     """A deletion displaces all else, a rollout waits for all else, and what has begun goes on."""
     precedence = history.arrived.get(ask.machine, math.inf) if ask.what == "Create" else -ask.since
-    return ask.what != "Delete", ask not in begun, ask.standing, precedence
+    # After a restore a machine may get a server that was another's before.
+    came = history.came_to.get((ask.machine, deed.server), -math.inf)
+    is_yet_to_come = any(deed.at < restore.at < came for restore in history.of(Restored))
+    return is_yet_to_come, ask.what != "Delete", ask not in begun, ask.standing, precedence
 
 
 def breaches(history, paid):
