@@ -63,10 +63,10 @@ def test_a_factory_certificate_counts_where_it_is_the_very_one_that_is_given(tmp
         assert len(received) == 2
 
 
-def test_a_bmc_with_only_rsa_key_exchange_is_not_called_unreachable(tmp_path):
+def test_a_bmc_with_no_cipher_in_common_is_not_called_unreachable(tmp_path):
     own, tls = factory_certificate(tmp_path, "own")
     tls.maximum_version = ssl.TLSVersion.TLSv1_2
-    tls.set_ciphers("AES256-GCM-SHA384")
+    tls.set_ciphers("aNULL:@SECLEVEL=0")  # whether RSA key exchange is offered depends on how Python was built
     with bmc_behind(tls, own) as (bmc, _), pytest.raises(Blocked, match="shares no TLS version or cipher") as refused:
         bmc.connect()
     assert refused.value.problem.reason == "BMCUnsupported"
