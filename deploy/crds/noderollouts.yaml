@@ -290,7 +290,8 @@ spec:
                 type: boolean
               force:
                 default: false
-                description: Also run the services that are up to date.
+                description: Also run the services that are up to date; with Reimage, also reinstall the machines
+                  that match their class.
                 type: boolean
               unreachableRetries:
                 default: 2

@@ -53,7 +53,7 @@ class NodeRolloutSpec(Model):
     check: bool = False
     """Ansible's check mode, with diffs."""
     force: bool = False
-    """Also run the services that are up to date."""
+    """Also run the services that are up to date; with Reimage, also reinstall the machines that match their class."""
     unreachable_retries: int = Field(2, ge=0, le=100)
     """After this many more tries, a machine that Ansible cannot reach has failed."""
 

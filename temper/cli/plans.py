@@ -14,6 +14,7 @@ def print_plan(preview: "Preview") -> None:
     from rich.table import Table
 
     from temper.rules.fleet.rollout_plan import ALL_SETS, summary
+    from temper.rules.nodes.drain import listing
 
     plan = preview.plan
     table = Table("SET", "BATCH", "MACHINE", "SERVICES", "DISKS", "WHY", box=None, pad_edge=False)
@@ -35,6 +36,11 @@ def print_plan(preview: "Preview") -> None:
         say(f"Left out: {name}, since {why}.")
     if preview.only_configured:
         print(f"Only configured, being pre-provisioned: {', '.join(preview.only_configured)}.")
+    if preview.need_reimage:
+        causes = list(dict.fromkeys(cause for changes in preview.need_reimage.values() for cause in changes))
+        say(f"Only --disruption Reimage brings {listing(list(preview.need_reimage))} up to date: {listing(causes)}.")
+    if preview.spec.disruption == "Reimage" and not plan.disrupted and not preview.spec.force:
+        print("No machine that it could take differs from its class. With --force it reinstalls them all the same.")
     if preview.coming:
         print(f"{preview.coming} The rollout would wait for them, and its plan then be another.")
     disks = f"Disks are written on {len(preview.disks)} of them." if preview.disks else "No disk is erased."

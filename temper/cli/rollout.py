@@ -28,7 +28,9 @@ Services = Annotated[str, typer.Option(help="Run these in place of the sets' own
 Tags = Annotated[str, typer.Option(help="Ansible's, with commas.")]
 ExtraVars = Annotated[list[str] | None, typer.Option("--extra-var", "-e", metavar="NAME=TEXT")]
 Check = Annotated[bool, typer.Option("--check", help="Ansible's check mode, with diffs.")]
-Force = Annotated[bool, typer.Option("--force", help="Also run the services that are up to date.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Also run the services, and reimage the machines, that are up to date.")
+]
 NewName = Annotated[str | None, typer.Option("--name", help="Default: the first set's, and the time.")]
 Watch = Annotated[bool, typer.Option("--watch", "-w", help="Follow it to its end.")]
 _LISTS = ("batches", "limit", "services", "tags", "skip_tags")
@@ -91,7 +93,7 @@ def plan(
     if output == "text":
         print_plan(preview)
     else:
-        print_data(preview.plan.to_json() | {"disks": preview.disks}, output)
+        print_data(preview.plan.to_json() | {"disks": preview.disks, "needReimage": preview.need_reimage}, output)
 
 
 @app.command()

@@ -40,6 +40,8 @@ class Preview:
     """What a Reimage erases on each machine. The others' disks are not written."""
     only_configured: list[str]
     """Pre-provisioned members, which Temper cannot drain, reboot or reinstall."""
+    need_reimage: dict[str, list[str]]
+    """Members that differ from their class, which this rollout would not mend, and how they differ."""
     coming: str | None
 
 
@@ -107,16 +109,20 @@ async def find(kube: Kube, namespace: str, name: str) -> tuple[NodeRollout, Roll
 async def preview(kube: Kube, namespace: str, spec: NodeRolloutSpec) -> Preview:
     views = await read_views(kube, checked_name(namespace), spec)
     plan, coming = rollout_plan.plan(spec, views), rollout_plan.still_coming(spec, views)
-    members = [(member, view) for view in views for member in view.members if member.name in plan.targets]
+    everyone, disrupted = [(member, view) for view in views for member in view.members], plan.disrupted
+    members = [(member, view) for member, view in everyone if member.name in disrupted]
     disks = {
         member.name: class_spec.erase.on_reimage
         for member, view in members
         if spec.disruption == "Reimage" and (class_spec := view.classes.get(member.machine.spec.machine_class))
     }
-    untouched = [
-        member.name for member, _ in members if member.machine.spec.pre_provisioned and spec.disruption != "None"
-    ]
-    return Preview(spec, plan, dict(disks), untouched, coming.message if coming else None)
+    untouched = [member.name for member, _ in members if member.machine.spec.pre_provisioned]
+    need_reimage = {
+        member.name: changes
+        for member, view in everyone
+        if spec.disruption != "Reimage" and (changes := view.class_changes(member))
+    }
+    return Preview(spec, plan, dict(disks), untouched, need_reimage, coming.message if coming else None)
 
 
 async def create(kube: Kube, namespace: str, name: str | None, spec: NodeRolloutSpec) -> NodeRollout:

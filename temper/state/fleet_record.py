@@ -170,6 +170,11 @@ class RolloutPlan(Fact):
     classes: dict[str, str] = Field(default_factory=dict)
     """For a Reimage, the digest of what each class would write and erase."""
 
+    @property
+    def disrupted(self) -> set[str]:
+        """Any other target only takes part in a service for all sets."""
+        return {name for batch in self.batches if batch.disruptive for name in batch.machines}
+
     def in_brief(self) -> "RolloutPlan":
         """For the Record, which must stay small."""
         targets = {name: target.model_copy(update={"why": []}) for name, target in self.targets.items()}

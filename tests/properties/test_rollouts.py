@@ -18,7 +18,7 @@ from tests.unit.builders import class_spec
 from tests.unit.fleets import frozen, node_set
 
 specs = st.builds(
-    lambda **given: NodeRolloutSpec(node_sets=["web"], **given),
+    lambda **given: NodeRolloutSpec(node_sets=["web"], force=given["disruption"] == "Reimage", **given),
     disruption=one("None", "Drain", "Reboot", "Reimage"),
     batches=one([], [1], [1, "50%"], [3, 1]),
     limit=one([], [], ["web-?"], ["web-0", "web-2"]),
@@ -56,7 +56,7 @@ def healthy(listed):
 
 @given(specs, st.lists(zones, min_size=1, max_size=3), one("rebooted", "reinstalled", "replaced by a protected one"))
 def test_an_approval_matches_the_same_plan_again_and_none_after_a_target_has_changed(spec, listed, change):
-    spec, members = spec.model_copy(update={"disruption": "Reimage"}), healthy(listed)
+    spec, members = spec.model_copy(update={"disruption": "Reimage", "force": True}), healthy(listed)
     approved = plan_for(spec, members).digest
     assert plan_for(spec.model_copy(update={"plan": approved}), healthy(listed)).digest == approved
     if change == "rebooted":

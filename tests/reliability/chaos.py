@@ -123,7 +123,7 @@ class Chaos:
     def roll_out(self, number):
         if self._in_phase("NodeRollout", "Pending", "Running"):
             return False
-        self.fleet.start(disruption=("Reboot", "Reimage")[number % 2])
+        self.fleet.start(disruption=("Reboot", "Reimage")[number % 2], force=bool(number % 2))
         return None
 
     def approve(self, number):

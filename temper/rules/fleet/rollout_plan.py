@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from temper.api.base import digest
 from temper.api.fields import share_of
@@ -38,6 +39,7 @@ MAX_TARGETS = 2000
 WIDEST_DISRUPTION = 50
 """So that one wave fits one run of the workflow."""
 REASONS_KEPT = 4
+ONLY_CONFIGURATION = "only its configuration is out of date, which a rollout without Reimage mends"
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,13 @@ class SetView:
     budget: Budget
     pins: dict[str, Parts] = field(default_factory=dict)
     """By class."""
+
+    def class_changes(self, member: Member) -> list[str]:
+        return class_changes(member, None, self._class_parts)
+
+    @cached_property
+    def _class_parts(self) -> dict[str, Parts]:
+        return {name: class_parts(spec) | self.pins.get(name, {}) for name, spec in self.classes.items()}
 
 
 def services_for(spec: NodeRolloutSpec, node_set: NodeSet) -> list[ServiceRef]:
@@ -71,6 +80,20 @@ def is_due(spec: NodeRolloutSpec, fingerprint: Fingerprint, service: ServicePrin
     return bool(
         forced or doubt_about(service, member) or service_changes(fingerprint, service, member, surroundings(member))
     )
+
+
+def _is_to_be_reimaged(spec: NodeRolloutSpec, view: SetView, member: Member) -> bool:
+    """A retry needs the fresh ones: they were installed, have yet to pass their services, and so were given no work."""
+    install = member.server.install if member.server else None
+    is_fresh = member.facts and member.facts.fresh and install and not install.adopted
+    return bool(spec.force or view.class_changes(member) or is_fresh)
+
+
+def _is_taken(spec: NodeRolloutSpec, view: SetView, services: list[ServicePrint], member: Member) -> bool:
+    if spec.disruption == "Reimage" and not member.machine.spec.pre_provisioned:
+        return _is_to_be_reimaged(spec, view, member)
+    everyone = spec.disruption == "Reboot" or (spec.disruption == "Reimage" and spec.force)
+    return everyone or any(is_due(spec, view.revision.fingerprint, service, member) for service in services)
 
 
 def why_gone(target: RolloutTarget, member: Member | None, node_set: NodeSet | None, *, disruptive: bool) -> str | None:
@@ -100,7 +123,7 @@ def why_pass_over(member: Member, *, disruptive: bool) -> str | None:
     return None
 
 
-def _why_left_out(spec: NodeRolloutSpec, member: Member) -> str | None:
+def _why_left_out(spec: NodeRolloutSpec, view: SetView, member: Member) -> str | None:
     if member.machine.deleting:
         return "it is being deleted"
     if member.host and member.host.spec.maintenance:
@@ -109,7 +132,11 @@ def _why_left_out(spec: NodeRolloutSpec, member: Member) -> str | None:
         return "its server is powered off"
     if spec.disruption == "Reimage" and member.host and (member.machine.protected or member.host.protected):
         return "it is protected"
-    return why_pass_over(member, disruptive=True) or (None if member.install else "it is not running")
+    if why := why_pass_over(member, disruptive=True) or (None if member.install else "it is not running"):
+        return why
+    fingerprint = view.revision.fingerprint
+    spared = spec.disruption == "Reimage" and not _is_taken(spec, view, fingerprint.services, member)
+    return ONLY_CONFIGURATION if spared and config_changes(fingerprint, member, surroundings(member)) else None
 
 
 def still_coming(spec: NodeRolloutSpec, views: list[SetView]) -> Problem | None:
@@ -157,7 +184,12 @@ def plan(spec: NodeRolloutSpec, views: list[SetView]) -> RolloutPlan:
     if spec.limit and not everyone:
         message = f"No member of {listing(spec.node_sets)} matches the limit {listing(spec.limit)}."
         raise Waiting(Reason.ROLLOUT_INVALID, message, "Correct spec.limit.")
-    left_out = {name: why for name, member in everyone.items() if (why := _why_left_out(spec, member))}
+    left_out = {
+        member.name: why
+        for view in views
+        for member in asked[view.node_set.name]
+        if (why := _why_left_out(spec, view, member))
+    }
     able = {name: [member for member in members if member.name not in left_out] for name, members in asked.items()}
     by_target = list(_batches_by_target(spec, views, able))
     batches = [batch for own, _ in by_target for batch in own]
@@ -191,7 +223,8 @@ def plan(spec: NodeRolloutSpec, views: list[SetView]) -> RolloutPlan:
 
 def summary(spec: NodeRolloutSpec, plan: RolloutPlan) -> str:
     verb = {"None": "configure", "Drain": "drain and configure", "Reboot": "configure and reboot"}
-    count = f"{len(plan.targets)} machine{'s' * (len(plan.targets) != 1)}"
+    number = len(plan.disrupted if spec.disruption == "Reimage" else plan.targets)
+    count = f"{number} machine{'s' * (number != 1)}"
     return f"It would {'check' if spec.check else verb.get(spec.disruption, 'ERASE and reinstall')} {count}."
 
 
@@ -213,8 +246,7 @@ def _target(spec: NodeRolloutSpec, view: SetView, member: Member) -> RolloutTarg
     ]
     found += [f"perhaps {installed_for(service)}" for service in fingerprint.services if doubt_about(service, member)]
     if spec.disruption == "Reimage":
-        classes = {name: class_parts(class_spec) | view.pins.get(name, {}) for name, class_spec in view.classes.items()}
-        found = class_changes(member, None, classes) + found
+        found = view.class_changes(member) + found
     why = list(dict.fromkeys(found))
     why = why if len(why) <= REASONS_KEPT else [*why[:REASONS_KEPT], f"{len(why) - REASONS_KEPT} more"]
     return RolloutTarget(node_set=view.node_set.name, id=member.facts.id, why=why)
@@ -257,14 +289,7 @@ def _batches_by_target(
 def _batches_of(
     spec: NodeRolloutSpec, view: SetView, stage: int, services: list[ServicePrint], members: list[Member]
 ) -> Iterator[Batch]:
-    if spec.disruption in ("None", "Drain"):
-        due = [
-            member
-            for member in members
-            if any(is_due(spec, view.revision.fingerprint, service, member) for service in services)
-        ]
-    else:
-        due = members
+    due = [member for member in members if _is_taken(spec, view, services, member)]
     place = {"stage": stage, "target": view.node_set.name}
     for wave, together in enumerate(_waves(spec, view.budget, due)):
         if spec.disruption == "None":

@@ -220,13 +220,14 @@ def test_sets_wait_for_a_service_that_runs_once_over_all_of_them(world, tmp_path
     world.until("NodeRollout", rollout, phase="Pending", reason="AwaitingApproval", says="no longer the one")
 
 
-@pytest.mark.timeout(1200)  # it installs nineteen times
+@pytest.mark.timeout(1200)  # it installs thirteen times
+@pytest.mark.two_workers
 def test_a_reimage_keeps_to_the_budget_beside_a_repair_a_reprovision_and_two_crashes(world):
-    fleet = Fleet(world, 9)
+    fleet = Fleet(world, 6)
     world.apply(noting("base"))
     members = {fleet[number]: {"host": host} for number, host in enumerate(fleet.hosts)}
     fleet.apply(
-        replicas=9, members=members, services=named("base"), disruption={"maxUnavailable": 2, "topologyKey": ZONE}
+        replicas=6, members=members, services=named("base"), disruption={"maxUnavailable": 2, "topologyKey": ZONE}
     )
     fleet.until_over(fleet.start(), patience=300)
     hosts = {name: member["host"] for name, member in members.items()}
@@ -238,7 +239,7 @@ def test_a_reimage_keeps_to_the_budget_beside_a_repair_a_reprovision_and_two_cra
     world.add_class(**class_snapshot)
     fleet.until(reason="OutOfDate", upToDate=0, says="userDataSecret of MachineClass lab")
     rollout = fleet.start(disruption="Reimage", batches=[1, 2])
-    world.until("NodeRollout", rollout, phase="Pending", reason="AwaitingApproval", says="ERASE and reinstall 9")
+    world.until("NodeRollout", rollout, phase="Pending", reason="AwaitingApproval", says="ERASE and reinstall 6")
 
     cut_off = set()  # a play that a crash interrupts runs again
 
@@ -249,7 +250,7 @@ def test_a_reimage_keeps_to_the_budget_beside_a_repair_a_reprovision_and_two_cra
 
     with Lookout(world, hosts) as lookout:
         world.lab.fault(hosts[canary], "no-boot")
-        assert fleet.cli("rollout", "approve", rollout).count("root disk ERASED") == 9
+        assert fleet.cli("rollout", "approve", rollout).count("root disk ERASED") == 6
         world.until("MetalMachine", canary, reason="AwaitingAgent")
         world.command("reprovision", manual)
         world.until("MetalMachine", manual, reason="AwaitingBudget", says=f"{canary} (the rollout {rollout}")
@@ -261,10 +262,10 @@ def test_a_reimage_keeps_to_the_budget_beside_a_repair_a_reprovision_and_two_cra
         world.lab.fault(hosts[canary], "no-boot", clear=True)
         world.until("NodeRollout", rollout, reason="ClassChanged")
         world.add_class(**class_snapshot)
-        eventually(lambda: world.get("NodeRollout", rollout)["status"]["succeeded"] >= 4, patience=300)
+        eventually(lambda: world.get("NodeRollout", rollout)["status"]["succeeded"] >= 3, patience=300)
         crash()
-        assert fleet.until_over(rollout, patience=400)["succeeded"] == 9
-        fleet.until(reason="Ready", upToDate=9)
+        assert fleet.until_over(rollout, patience=400)["succeeded"] == 6
+        fleet.until(reason="Ready", upToDate=6)
         world.until_converged()
 
     assert max(map(len, lookout.seen)) == 2
@@ -274,6 +275,32 @@ def test_a_reimage_keeps_to_the_budget_beside_a_repair_a_reprovision_and_two_cra
         assert world.account(host) == ("On", 2 * installs + (name == broken), installs, 0), name
         assert fleet.runs(name) in (["base"], ["base"] * (1 + (name in cut_off))), name
         assert not is_cordoned(world, name)
+
+
+def test_after_a_class_is_put_back_a_reimage_takes_only_the_machine_that_had_the_change(world):
+    fleet = Fleet(world, 2)
+    fleet.apply(replicas=2)
+    fleet.until(running=2)
+    world.apply(secret("new", value="#!/bin/sh\n"))
+    world.add_class(userDataSecret={"name": "new"})
+    fleet.until(reason="OutOfDate", upToDate=0)
+    assert f"Only --disruption Reimage brings {fleet[0]}, {fleet[1]}" in fleet.cli("rollout", "plan", fleet.name)
+
+    def reimage(*flags):
+        shown = fleet.cli("rollout", "plan", fleet.name, "--disruption", "Reimage", *flags)
+        assert re.findall(r"(\S+)  +- +root disk ERASED", shown) == [fleet[0]]
+        digest = re.search(r"Plan: (\w+)", shown)[1]
+        name = f"{fleet.name}-{digest}"
+        start = ("rollout", "start", fleet.name, "--disruption", "Reimage", "--name", name, "--plan", digest)
+        assert "Succeeded 1/1" in fleet.cli(*start, *flags, "--watch")
+
+    reimage("--limit", fleet[0])
+    world.add_class()
+    eventually(lambda: fleet.changed().keys() == {fleet[0]})
+    reimage()
+    fleet.until(reason="Ready", upToDate=2)
+    assert [world.account(fleet.host_of(name)) for name in fleet.machines()] == [("On", 6, 3, 0), ("On", 2, 1, 0)]
+    assert "--force" in fleet.cli("rollout", "plan", fleet.name, "--disruption", "Reimage")
 
 
 def test_a_rollout_ends_though_a_machine_is_unreachable_its_site_has_no_worker_or_its_set_goes(world, tmp_path):

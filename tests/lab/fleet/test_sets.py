@@ -1,5 +1,6 @@
 """A set has the members that it names, and removes none unasked or out of order."""
 
+import pytest
 import yaml
 
 from tests.lab.fleet import Fleet, Lookout, config_map, named, noting, says, service
@@ -14,6 +15,7 @@ def test_the_example_is_taken(world):
         assert response.ok, response.text
 
 
+@pytest.mark.two_workers
 def test_scaling_down_goes_by_priority_one_at_a_time_and_most_at_once_needs_approval(world):
     fleet = Fleet(world, 5)
     fleet.apply(replicas=5)

@@ -48,7 +48,7 @@ def test_neither_a_rollout_nor_the_end_of_maintenance_starts_what_a_person_power
     fleet.apply(replicas=1)
     fleet.until(running=1)
     (host,), machine = fleet.hosts, fleet[0]
-    rollout = fleet.start(disruption="Reimage")
+    rollout = fleet.start(disruption="Reimage", force=True)
     world.until("NodeRollout", rollout, reason="AwaitingApproval")
     world.lab.power(host, "off")
     fleet.cli("rollout", "approve", rollout)

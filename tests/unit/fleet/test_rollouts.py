@@ -17,7 +17,7 @@ from temper.rules.fleet import drift, rollout_progress
 from temper.rules.fleet.budget import Budget
 from temper.rules.fleet.inventory import play_host, surroundings
 from temper.rules.fleet.members import Member
-from temper.rules.fleet.rollout_plan import MAX_TARGETS, SetView, is_rolled_out, plan
+from temper.rules.fleet.rollout_plan import MAX_TARGETS, ONLY_CONFIGURATION, SetView, is_rolled_out, plan, summary
 from temper.rules.fleet.status import set_status
 from temper.rules.verdicts import Moment
 from temper.state.fleet_record import MemberFacts, RolloutFacts, SetFacts, StoredRevision
@@ -152,9 +152,9 @@ def test_a_plan_does_not_match_after_a_boot_an_install_or_an_edit_of_what_it_wou
     ]
     for edit in edits:
         edit()
-        seen.add(planned(of, disruption="Reimage").digest)
+        seen.add(planned(of, disruption="Reimage", force=True).digest)
     assert len(seen) == len(edits)
-    assert planned(of, disruption="Reimage", plan="any").digest in seen
+    assert planned(of, disruption="Reimage", force=True, plan="any").digest in seen
 
 
 def test_a_reinstalled_machine_is_out_of_date_and_a_protected_one_is_not_reimaged():
@@ -162,7 +162,30 @@ def test_a_reinstalled_machine_is_out_of_date_and_a_protected_one_is_not_reimage
     bring_up_to_date(of, *of.members)
     of.members[0].server.install.id = "another"
     assert planned(of).targets["web-0"].why == ["motd is not applied"]
-    assert planned(of, disruption="Reimage").left_out == {"web-1": "it is protected"}
+    assert planned(of, disruption="Reimage", force=True).left_out == {"web-1": "it is protected"}
+
+
+def with_another_image(machine):
+    machine.server.install.class_digests = drift.class_parts(class_spec()) | {"image": "another"}
+
+
+@pytest.mark.parametrize("services", [{"motd": {}}, {"motd": {"allNodeSets": True}}])
+def test_a_reimage_erases_only_the_machines_that_need_one_unless_it_is_forced(services):
+    of = view([member(f"web-{number}") for number in range(4)], services)
+    changed, current, unconfigured, fresh = of.members
+    bring_up_to_date(of, changed, current)
+    with_another_image(changed)
+    fresh.facts.fresh = True  # as after a reinstall whose services failed
+
+    found = planned(of, disruption="Reimage")
+    assert found.disrupted == {changed.name, fresh.name}
+    assert found.left_out == {unconfigured.name: ONLY_CONFIGURATION}
+    assert summary(NodeRolloutSpec(node_sets=["web"], disruption="Reimage"), found).startswith(
+        "It would ERASE and reinstall 2 machines."
+    )
+    fresh.server.install.adopted = True
+    assert planned(of, disruption="Reimage").disrupted == {changed.name}
+    assert planned(of, disruption="Reimage", force=True).disrupted == {machine.name for machine in of.members}
 
 
 def test_new_members_get_a_revision_only_once_it_has_been_proved():
@@ -203,7 +226,7 @@ def test_the_largest_rollout_fits_a_record_though_all_of_it_fails():
     services = {f"service-number-{number}": {} for number in range(16)}
     members = [member(long.format(number)) for number in range(MAX_TARGETS + 1)]
     of = view(members[1:], services, services=[{"name": name} for name in services])
-    _, facts = started(of, disruption="Reimage")
+    _, facts = started(of, disruption="Reimage", force=True)
     facts.revisions = {"web": StoredRevision(name="r", pieces=1)}
     facts.plan = facts.plan.in_brief()
     for number, batch in enumerate(facts.plan.batches):
@@ -232,7 +255,7 @@ def test_an_unreachable_machine_is_retried_then_fails_and_the_next_batch_does_no
 
 def test_a_batch_that_has_no_slot_yet_stops_with_the_first_failure_too_many():
     rollout, facts = started(
-        view([member("web-0"), member("web-1")], disruption={"maxUnavailable": 2}), disruption="Reimage"
+        view([member("web-0"), member("web-1")], disruption={"maxUnavailable": 2}), disruption="Reimage", force=True
     )
     assert rollout_progress.begin_wave(rollout, facts, "web", now()) == [0, 1]
     rollout_progress.mark_done(facts, 0, rollout_progress.SLOT)
@@ -241,7 +264,9 @@ def test_a_batch_that_has_no_slot_yet_stops_with_the_first_failure_too_many():
 
 
 def test_a_retry_does_not_reimage_a_machine_that_only_lacks_the_last_service_for_all_sets():
-    _, facts = started(view([member("web-0"), member("web-1")], {"motd": {"allNodeSets": True}}), disruption="Reimage")
+    _, facts = started(
+        view([member("web-0"), member("web-1")], {"motd": {"allNodeSets": True}}), disruption="Reimage", force=True
+    )
     for step in (rollout_progress.OUT, "motd"):
         rollout_progress.mark_done(facts, 0, step)
     rollout_progress.end_batch(facts, 0, now())
