@@ -13,7 +13,7 @@ debian = command -v $(1) >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-long test-crashes test-outages test-upgrade chaos test-recordings test-vm
-.PHONY: test-cluster-api test-gitops test-image test-postgresql bench bench-agent lint format crds docs
+.PHONY: test-cluster-api test-gitops test-prometheus test-image test-postgresql bench bench-agent lint format crds docs
 
 demo: $(INSTALLED)
 	@$(BIN)/temper demo
@@ -56,12 +56,12 @@ test-recordings: $(INSTALLED)
 	$(BIN)/pytest -rP tests/hardware $(ARGS)
 
 # CLUSTER_API and IMAGE reach them through the environment.
-test-cluster-api test-gitops test-image: $(INSTALLED)
+test-cluster-api test-gitops test-prometheus test-image: $(INSTALLED)
 	$(BIN)/pytest -rP tests/peers/$(subst -,_,$@).py $(ARGS)
 
 # TEMPORAL_SERVER reaches it through the environment.
 test-postgresql: $(INSTALLED)
-	$(BIN)/pytest -p tests.peers.postgresql --numprocesses=2 --dist=loadfile -m 'not long and not alone' \
+	$(BIN)/pytest -p tests.peers.postgresql --two-workers --numprocesses=2 --dist=loadfile -m 'not long and not alone' \
 		$(or $(ARGS),tests/peers/test_postgresql.py tests/lab)
 
 test-vm: $(INSTALLED)

@@ -11,16 +11,11 @@ groups:
         expr: sum by (reason, routine) (max by (scope, reason, routine) (temper_waiting))
 
       - alert: TemperNeedsAPerson
-        # The reasons left out are states that a person has chosen, or that have an alert of their own.
-        expr: |
-          max by (reason) (temper_longest_wait_seconds{
-            routine="false",
-            reason!~"Paused|Maintenance|Removed|Cancelled|NotDeployed|OutOfDate|NoWorker|TemporalUnreachable"
-          }) > 15 * 60
+        expr: max by (namespace, object, zone, set, reason) (temper_needs_a_person_seconds) > 15 * 60
         labels: {severity: warning}
         annotations:
-          summary: "Something has waited over 15 minutes for the reason {{ $labels.reason }}."
-          description: "`temper status -A` names it, and `temper why NAME` says what would help."
+          summary: "{{ $labels.object }} in {{ $labels.namespace }} has needed a person for over 15 minutes: {{ $labels.reason }}."
+          description: "`temper why {{ $labels.object }} -n {{ $labels.namespace }}` says what would help."
       - alert: TemperWaitIsLong
         expr: |
           max by (reason) (temper_longest_wait_seconds{
@@ -30,13 +25,6 @@ groups:
         annotations:
           summary: "A routine wait, {{ $labels.reason }}, has lasted over 2 hours."
           description: "`temper status -A` names it, and `temper why NAME` says what it waits for."
-      - alert: TemperMachinesFailed
-        expr: phase:temper_machines:sum{phase=~"Failed|Unknown"} > 0
-        for: 15m
-        labels: {severity: warning}
-        annotations:
-          summary: "{{ $value }} machines are {{ $labels.phase }}."
-          description: "`temper status -A` names them."
       - alert: TemperNoWorker
         expr: reason:temper_waiting:sum{reason="NoWorker"} > 0
         for: 5m

@@ -21,7 +21,8 @@ STYLES = {"ok": "green", "warning": "yellow", "fault": "red", "skipped": None}
 
 def print_overview(found: "Overview", *, everywhere: bool, wide: bool) -> None:
     _print_outages(found.outages)
-    for title, findings in (("NEEDS A PERSON", found.needs_a_person), ("UNDER WAY", found.under_way)):
+    groups = {"NEEDS A PERSON": found.needs_a_person, "PLANNED": found.planned, "UNDER WAY": found.under_way}
+    for title, findings in groups.items():
         if not findings:
             continue
         urgent = findings is found.needs_a_person

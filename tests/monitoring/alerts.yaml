@@ -8,25 +8,29 @@ tests:
       - {series: 'temper_machines{instance="b", scope="one", phase="Failed"}', values: 2+0x20}
       - {series: 'temper_machines{instance="c", scope="two", phase="Failed"}', values: 1+0x20}
       - {series: 'temper_machines{instance="c", scope="two", phase="Running"}', values: 9+0x20}
-    alert_rule_test:
-      - {alertname: TemperMachinesFailed, eval_time: 10m}
-      - alertname: TemperMachinesFailed
-        eval_time: 20m
-        exp_alerts:
-          - exp_labels: {phase: Failed, severity: warning}
-            exp_annotations: {summary: 3 machines are Failed., description: "`temper status -A` names them."}
+    promql_expr_test:
+      - expr: phase:temper_machines:sum{phase="Failed"}
+        eval_time: 10m
+        exp_samples: [{labels: 'phase:temper_machines:sum{phase="Failed"}', value: 3}]
 
-  - name: a wait alerts unless it is short, routine or chosen
+  - name: what needs a person alerts once and by name, until it no longer does
     interval: 1m
     input_series:
-      - {series: 'temper_longest_wait_seconds{reason="LoginRefused", routine="false"}', values: 0+60x20}
-      - {series: 'temper_longest_wait_seconds{reason="Paused", routine="false"}', values: 0+60x20}
-      - {series: 'temper_longest_wait_seconds{reason="AwaitingAgent", routine="true"}', values: 0+60x20}
-    promql_expr_test:
-      - {expr: 'ALERTS{reason!=""}', eval_time: 14m}
-      - expr: count by (alertname, reason) (ALERTS{reason!=""})
+      - series: temper_needs_a_person_seconds{instance="a", namespace="metal", object="host/h", zone="z", set="s", reason="LoginRefused"}
+        values: 0+60x20 stale
+      - series: temper_needs_a_person_seconds{instance="b", namespace="metal", object="host/h", zone="z", set="s", reason="LoginRefused"}
+        values: 0+60x20 stale
+      - {series: 'temper_longest_wait_seconds{reason="RolloutFailed", routine="false"}', values: 0+60x30}
+    alert_rule_test:
+      - {alertname: TemperNeedsAPerson, eval_time: 14m}
+      - alertname: TemperNeedsAPerson
         eval_time: 16m
-        exp_samples: [{labels: '{alertname="TemperNeedsAPerson", reason="LoginRefused"}', value: 1}]
+        exp_alerts:
+          - exp_labels: {namespace: metal, object: host/h, zone: z, set: s, reason: LoginRefused, severity: warning}
+            exp_annotations:
+              summary: "host/h in metal has needed a person for over 15 minutes: LoginRefused."
+              description: "`temper why host/h -n metal` says what would help."
+      - {alertname: TemperNeedsAPerson, eval_time: 22m}
 
   - name: a change of leader is no alert, and no watcher is one
     interval: 1m

@@ -1,4 +1,4 @@
-"""The fleet's metrics, from the watcher's cache. No label names an object, so their number does not grow."""
+"""The fleet's metrics, from the watcher's cache. Only an object that needs a person has a series of its own."""
 
 import contextlib
 import time
@@ -15,7 +15,10 @@ from temper.api.host import Host, HostState
 from temper.api.machine import MetalMachine, Phase
 from temper.api.problems import ROUTINE, Reason
 from temper.commands.diagnose.causes import wait_of
+from temper.commands.diagnose.overview import in_trouble
+from temper.commands.diagnose.situation import Situation, label
 from temper.rules.machines.progress import note_of
+from temper.state.fleet_record import BudgetRecord, RolloutRecord
 from temper.state.kinds import RECORD_OF
 from temper.state.record import HostRecord, MachineRecord
 from temper.state.work import Ref, Step
@@ -60,7 +63,24 @@ class FleetMetrics(Collector):
             lag.add_metric([work], work_queue.lag())
         yield lag
         if self.has_listed:
-            yield from census(self._cache.resources(), self._scope, now())
+            cache, moment = self._cache, now()
+            situation = Situation(cache.resources(), cache.everywhere(BudgetRecord), cache.everywhere(RolloutRecord))
+            yield from census(situation.resources, self._scope, moment)
+            yield troubles(situation, moment)
+
+
+def troubles(situation: Situation, moment: datetime) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(
+        "temper_needs_a_person_seconds",
+        "How long each object has waited that `temper status` lists as needing a person.",
+        labels=["namespace", "object", "zone", "set", "reason"],
+    )
+    for resource in in_trouble(situation):
+        if wait := wait_of(resource):
+            place = [situation.zone_of(resource), ",".join(situation.sets_of(resource))]
+            waited = (moment - wait.since).total_seconds()
+            family.add_metric([resource.namespace, label(resource), *place, wait.reason], waited)
+    return family
 
 
 def census(resources: Iterable[Resource], scope: str, moment: datetime) -> list[GaugeMetricFamily]:

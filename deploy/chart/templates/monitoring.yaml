@@ -5,7 +5,7 @@ metadata: {name: temper, namespace: {{ quote .Release.Namespace }}, labels: {{ t
 spec:
   jobLabel: app.kubernetes.io/name
   selector: {matchLabels: {app.kubernetes.io/part-of: temper}}
-  podMetricsEndpoints: [{port: status}]
+  podMetricsEndpoints: [{port: status, honorLabels: true}]  # or the pod's namespace would replace the object's
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

@@ -22,6 +22,7 @@ _OF_ITS_HOST = {Reason.HOST_HELD, Reason.HOST_NOT_READY, Reason.MAINTENANCE, Rea
 _OF_ITS_ROLLOUT = {Reason.ROLLING_OUT, Reason.ROLLOUT_FAILED}
 _OF_OTHERS = {Reason.AWAITING_MACHINES, Reason.AWAITING_BUDGET}
 _STANDSTILL = {Reason.ROLLOUT_PAUSED}
+_PLANNED = {Reason.PAUSED, Reason.MAINTENANCE, Reason.REMOVED}
 
 
 def wait_of(resource: Resource) -> Wait | None:
@@ -57,15 +58,21 @@ def needs_a_person(resource: Resource) -> bool:
     return wait is not None and (wait.reason not in ROUTINE or wait.reason in _STANDSTILL)
 
 
+def is_planned(resource: Resource) -> bool:
+    """Whether it stands still because a person has asked for just that."""
+    wait = wait_of(resource)
+    return wait is not None and wait.reason in _PLANNED
+
+
 def chain(situation: Situation, resource: Resource) -> list[Resource]:
-    """From the resource to the root of its wait. Of several causes it takes one that needs a person, if any does."""
+    """From the resource to the root of its wait. Of several causes it takes a fault first, and then planned work."""
     links = [resource]
     while wait := wait_of(links[-1]):
         causes = [suspect for suspect in _suspects(situation, links[-1], wait) if suspect and wait_of(suspect)]
         causes = [cause for cause in causes if not any(cause is link for link in links)]
         if not causes:
             break
-        links.append(max(causes, key=needs_a_person))
+        links.append(max(causes, key=lambda cause: (needs_a_person(cause), not is_planned(cause))))
     return links
 
 

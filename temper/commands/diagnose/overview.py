@@ -3,14 +3,14 @@
 from collections import Counter
 from datetime import datetime
 
-from temper.api.base import ZONE, Model, Resource, Wait
+from temper.api.base import Model, Resource, Wait
 from temper.api.fields import checked_name
 from temper.api.host import Host
 from temper.api.machine import MetalMachine
 from temper.api.node_rollout import NodeRollout
 from temper.api.problems import Problem
 from temper.clients.kubernetes import Kube
-from temper.commands.diagnose.causes import chain, is_outage, needs_a_person, outages_in, wait_of
+from temper.commands.diagnose.causes import chain, is_outage, is_planned, needs_a_person, outages_in, wait_of
 from temper.commands.diagnose.services import watcher_outage
 from temper.commands.diagnose.situation import Situation, label, read_situation, selected
 
@@ -39,6 +39,7 @@ class Count(Model):
 class Overview(Model):
     outages: list[Problem]
     needs_a_person: list[Finding]
+    planned: list[Finding]
     under_way: list[Finding]
     machines: list[Count]
     hosts: dict[str, int]
@@ -71,24 +72,34 @@ def overview(situation: Situation, only: list[Resource] | None = None) -> Overvi
     chosen = situation.resources if only is None else only
     waiting = [resource for resource in chosen if wait_of(resource) and not _is_history(resource)]
     roots = {id(resource): chain(situation, resource)[-1] for resource in waiting}
-    stuck = {id(root): root for root in roots.values() if needs_a_person(root) and not is_outage(wait_of(root))}
+    stuck = {id(root): root for root in roots.values() if _stands_still(root)}
     behind = Counter(id(root) for own, root in roots.items() if own != id(root))
     unseen = [resource for resource in chosen if resource.status is None]
+    found = [
+        (is_planned(root), finding(root).model_copy(update={"holds_up": behind[key]}))
+        for key, root in sorted(stuck.items(), key=_since)
+    ]
     return Overview(
         outages=outages_in(situation),
-        needs_a_person=[
-            *(
-                finding(root).model_copy(update={"holds_up": behind[key]})
-                for key, root in sorted(stuck.items(), key=_since)
-            ),
-            *map(finding, unseen),
-        ],
+        needs_a_person=[*(root for planned, root in found if not planned), *map(finding, unseen)],
+        planned=[root for planned, root in found if planned],
         under_way=[finding(resource) for resource in waiting if id(roots[id(resource)]) not in stuck],
         machines=_counts(situation, chosen),
         hosts=Counter(
             str(resource.status.state) for resource in chosen if isinstance(resource, Host) and resource.status
         ),
     )
+
+
+def in_trouble(situation: Situation) -> list[Resource]:
+    """What the overview lists as needing a person. It follows no routine wait, of which there may be thousands."""
+    troubled = (resource for resource in situation.resources if needs_a_person(resource) and not _is_history(resource))
+    roots = {id(root): root for root in (chain(situation, resource)[-1] for resource in troubled)}
+    return [root for root in roots.values() if _stands_still(root) and not is_planned(root)]
+
+
+def _stands_still(root: Resource) -> bool:
+    return needs_a_person(root) and not is_outage(wait_of(root))
 
 
 def _is_history(resource: Resource) -> bool:
@@ -104,10 +115,8 @@ def _since(entry: tuple[int, Resource]) -> datetime:
 
 def _counts(situation: Situation, chosen: list[Resource]) -> list[Count]:
     def place(machine: MetalMachine) -> tuple[str, str, str, str]:
-        status = machine.status
-        host = situation.get("Host", machine.namespace, status.host if status else None)
-        zone = (host or machine).metadata.labels.get(ZONE, "")
-        return machine.namespace, zone, machine.node_set or "", (status and status.phase) or "Pending"
+        phase = (machine.status and machine.status.phase) or "Pending"
+        return machine.namespace, situation.zone_of(machine), machine.node_set or "", phase
 
     counted = Counter(place(resource) for resource in chosen if isinstance(resource, MetalMachine))
     return [

@@ -4,11 +4,13 @@ import asyncio
 from dataclasses import dataclass
 from functools import cached_property
 
-from temper.api.base import Resource
+from temper.api.base import ZONE, Resource
 from temper.api.fields import checked_name
 from temper.api.host import Host
 from temper.api.infrastructure import TemperMachine
 from temper.api.machine import MetalMachine
+from temper.api.node_rollout import NodeRollout
+from temper.api.node_set import NodeSet
 from temper.api.problems import ROUTINE, UserError
 from temper.clients.kubernetes import Kube, KubeError
 from temper.clients.machines import list_machines
@@ -79,6 +81,22 @@ class Situation:
                 "Host", resource.namespace, (resource.status and resource.status.host) or resource.spec.host
             )
         return found if isinstance(found, Host) else None
+
+    def zone_of(self, resource: Resource) -> str:
+        return (self.host_of(resource) or resource).metadata.labels.get(ZONE, "")
+
+    def sets_of(self, resource: Resource) -> list[str]:
+        match resource:
+            case NodeSet():
+                return [resource.name]
+            case NodeRollout():
+                return resource.spec.node_sets
+            case MetalMachine(node_set=str(name)):
+                return [name]
+            case Host() if resource.status:
+                machine = self.get("MetalMachine", resource.namespace, resource.status.machine)
+                return self.sets_of(machine) if machine else []
+        return []
 
     def find(self, target: str, namespace: str | None) -> Resource:
         """`KIND/NAME`, with a kind as kubectl takes it, or a name alone. Without a namespace, in any."""

@@ -1,10 +1,12 @@
 """One command names the root of a wait and its cure, and Temporal shows the same."""
 
 import json
+import re
 import shlex
 from typing import NamedTuple
 
 import pytest
+import requests
 from temporalio.api.sdk.v1 import WorkflowMetadata
 from temporalio.service import RPCError
 
@@ -205,11 +207,19 @@ def test_each_of_eleven_faults_is_named_with_its_cure_by_the_command_and_by_temp
         found = json.loads(world.ask("status", "-o", "json", *flags).stdout)["needsAPerson"]
         return {entry["object"]: entry["holdsUp"] for entry in found}
 
-    eventually(lambda: needing_a_person() == {case.chain[-1]: len(case.chain) - 1 for case in cases}, every=1)
+    def alerting():
+        with requests.Session() as http:
+            http.trust_env = False
+            text = http.get(f"http://{world.lab.folder.address('watcher-status')}/metrics").text
+        return set(re.findall(rf'_a_person_seconds{{namespace="{world.namespace}",object="(.*?)"', text))
+
+    faults = {case.chain[-1]: len(case.chain) - 1 for case in cases if case.reason != "Paused"}
+    eventually(lambda: needing_a_person() == faults and alerting() == set(faults), every=1)
     assert needing_a_person("-l", "case in (held, small)") == {f"host/{hosts['held']}": 0}
     assert_one_line_error(world.ask("status", "-l", "a b c"), "selector is not valid")
     shown = world.ask("status").stdout
     assert f"  host/{hosts['held']}  Held  PoweredOn for " in shown.partition("NEEDS A PERSON")[2]
+    assert f"  metalmachine/{machines['paused']}  " in shown.partition("PLANNED")[2]
     assert_one_line_error(world.ask("why", f"{machines['boot']}x"), f"Did you mean {machines['boot']}?")
     assert world.ask("why", "-A", hosts["small"]).returncode == 0
 

@@ -39,12 +39,13 @@ def waiting_host(**wait):
     return builders.host().model_copy(update={"status": HostStatus(state="Held", waiting=wait)})
 
 
-def test_a_running_machine_that_is_paused_needs_a_person():
+def test_a_running_machine_that_is_paused_is_listed_as_planned():
     paused = Condition(type="Paused", status="True", reason="Paused", last_transition_time=START)
     machine = builders.machine().model_copy(update={"status": MetalMachineStatus(phase="Running", conditions=[paused])})
     machine.metadata.annotations["temper.metal/paused"] = "true"
     situation = Situation([machine], [], [])
-    (found,) = overview(situation).needs_a_person
+    (found,) = overview(situation).planned
+    assert overview(situation).needs_a_person == []
     assert (found.waiting.reason, found.waiting.since, found.ready) == ("Paused", START, False)
     assert commands_for(situation, machine, found.waiting) == ["temper resume metalmachine/web -n default"]
 
@@ -86,7 +87,7 @@ def test_no_report_lets_a_server_s_text_steer_the_terminal(capsys):
     reports.print_checks([checks.Check.fault("BMC", HOSTILE, HOSTILE)])
     shown = capsys.readouterr().out
     assert shown.replace("\n", "").isprintable()
-    assert shown.count("[red]text") == 14
+    assert shown.count("[red]text") == 15
 
 
 # History
