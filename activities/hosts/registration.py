@@ -14,7 +14,14 @@ from temper.api.problems import Blocked, Polling, Reason, Superseded, Waiting
 from temper.drivers.bmc.credentials import Credentials, read_credentials
 from temper.drivers.boot import agent_boot_for
 from temper.rules.hosts.identity import own_facts
-from temper.rules.hosts.registration import grant, hold_after_sighting, new_request, replaced, wrong_server
+from temper.rules.hosts.registration import (
+    grant,
+    hold_after_sighting,
+    new_request,
+    other_serial,
+    replaced,
+    wrong_server,
+)
 from temper.rules.hosts.restores import may_hold_forgotten_iso
 from temper.rules.operations import on_hosts
 from temper.state.record import HostRecord
@@ -41,7 +48,7 @@ async def register_host(scope: Scope, ref: Ref) -> HostJob | None:
     except Blocked:
         await scope.records.update(record, distrust)
         raise
-    if record.spec.access != credentials.version:
+    if record.spec.access != credentials.version or other_serial(host, record.spec, record.spec.hardware):
         record = await scope.records.update(record, distrust)
     if record.spec.access is None or new_request(host, record.spec):
         record = await _read_server(scope, host, record, credentials)
@@ -59,6 +66,8 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
         if pinned and bmc.uuid != pinned.uuid and not (request and request.action == "replace"):
             raise Polling.of(wrong_server(host, pinned, bmc.uuid))
         hardware, power = await asyncio.to_thread(bmc.hardware), bmc.power
+        if problem := other_serial(host, record.spec, hardware):
+            raise Waiting.of(problem)
         if record.spec.claim is None:  # a machine must stay deletable, even if a licence has lapsed
             await asyncio.to_thread(bmc.check_fitness)
         if pinned and bmc.uuid == pinned.uuid and may_hold_forgotten_iso(record.spec):  # another's may be in use

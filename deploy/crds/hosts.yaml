@@ -264,6 +264,11 @@ spec:
                 - fieldPath: .insecureSkipVerify
                   message: give either caSecret or insecureSkipVerify, not both
                   rule: '!(has(self.caSecret) && self.insecureSkipVerify)'
+              serial:
+                maxLength: 128
+                minLength: 1
+                type: string
+                description: Its serial number or service tag. A free server whose BMC gives another is not used.
               bootMAC:
                 maxLength: 64
                 type: string

@@ -68,6 +68,8 @@ class RootDisk(Model):
 
 class HostSpec(Model):
     bmc: BmcSpec
+    serial: str | None = Field(None, min_length=1, max_length=128)
+    """Its serial number or service tag. A free server whose BMC gives another is not used."""
     boot_mac: Mac | None = Field(None, alias="bootMAC")
     """The interface that the installed system brings up. The server must have it."""
     nics: dict[str, Nic] = Field(default_factory=dict, max_length=64)

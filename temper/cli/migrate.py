@@ -2,15 +2,17 @@
 
 import sys
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
+
+T = TypeVar("T")
 
 SOME_SKIPPED = 3
 
 
 def import_files(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="- is standard input.")],
+    files: Annotated[list[str], typer.Argument(metavar="FILE", help="- is standard input.")],
     namespace: Annotated[
         str | None, typer.Option("--namespace", "-n", help="Put everything there. Default: where the source has it.")
     ] = None,
@@ -21,6 +23,13 @@ def import_files(
     provisioned: Annotated[
         bool, typer.Option("--provisioned", help="Every server is in use, whatever the source says: protect them all.")
     ] = False,
+    mappings: Annotated[
+        list[str] | None,
+        typer.Option("--map", metavar="TITLE=COLUMN", help="What a rack list's title means. TITLE= leaves it out."),
+    ] = None,
+    labels: Annotated[
+        list[str] | None, typer.Option("--label", metavar="TITLE", help="Keep this column of a rack list as a label.")
+    ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail if anything would be left out.")] = False,
 ) -> None:
     """Print Temper's manifests for rack lists and other systems' objects.
@@ -31,16 +40,19 @@ def import_files(
     Exit status: 0, printed; 3, printed, but whole objects were skipped; 1, nothing printed.
     """
     from temper.api.problems import UserError
-    from temper.importers import importer, values
+    from temper.importers import importer, titles, values
     from temper.importers.findings import Level
     from temper.importers.job import Options
     from temper.importers.manifests import namespace_name
 
+    given = [_checked("--map", text, titles.mapping) for text in mappings or ()]
+    given += [_checked("--label", title, titles.labelling) for title in labels or ()]
     options = Options(
         namespace=None if namespace is None else _checked("--namespace", namespace, namespace_name),
         machine_class=None if machine_class is None else _checked("--class", machine_class, values.name),
         network=_checked("--network", network, values.network_name),
         provisioned=provisioned,
+        titles=titles.Titles(dict(given)),
     )
     result = importer.run(files, options)
     refusal = result.refusal(strict=strict)
@@ -56,7 +68,7 @@ def import_files(
         raise typer.Exit(SOME_SKIPPED)
 
 
-def _checked(option: str, text: str, parse: Callable[[str], str]) -> str:
+def _checked(option: str, text: str, parse: Callable[[str], T]) -> T:
     try:
         return parse(text)
     except ValueError as error:

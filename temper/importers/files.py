@@ -9,16 +9,17 @@ from temper.importers.findings import Finding, Findings, Level, Place, Unreadabl
 from temper.importers.read_table import NO_HEADER, records, separator_of, text_rows
 from temper.importers.read_yaml import documents
 from temper.importers.source import Field, Origin
+from temper.importers.titles import Titles
 
 MAX_BYTES = 128 * 2**20
 STDIN = "-"
 _NOT_TEXT = 'It is not text in UTF-8 or UTF-16. Save it as UTF-8, which Excel calls "CSV UTF-8".'
 
 
-def read(file: str, findings: Findings) -> Iterator[Field]:
+def read(file: str, findings: Findings, titles: Titles) -> Iterator[Field]:
     """A table's rows, or a manifest's documents."""
     try:
-        yield from _parse("stdin" if file == STDIN else file, _load(file), findings)
+        yield from _parse("stdin" if file == STDIN else file, _load(file), findings, titles)
     except Unreadable as error:
         findings.add(error.finding)
 
@@ -34,19 +35,19 @@ def _load(file: str) -> bytes:
     return saved
 
 
-def _parse(file: str, saved: bytes, findings: Findings) -> Iterator[Field]:
+def _parse(file: str, saved: bytes, findings: Findings, titles: Titles) -> Iterator[Field]:
     if saved.startswith(b"PK\x03\x04"):
         from temper.importers.read_workbook import workbook_records
 
-        yield from workbook_records(file, saved, findings)
+        yield from workbook_records(file, saved, findings, titles)
         return
     if saved.startswith(b"\xd0\xcf\x11\xe0"):
         raise Unreadable(Place(file), "It is an old or an encrypted workbook. Save it as plain xlsx, or as CSV.")
     text, suffix = _decode(file, saved), Path(file).suffix.lower()
     if not text.strip():
         findings.add(Finding(Level.SKIPPED, Place(file), "It is empty."))
-    elif suffix in (".csv", ".tsv") or (suffix not in (".yaml", ".yml", ".json") and _is_table(text)):
-        rows = records(file, text_rows(file, text), findings)
+    elif suffix in (".csv", ".tsv") or (suffix not in (".yaml", ".yml", ".json") and _is_table(text, titles)):
+        rows = records(file, text_rows(file, text, titles), findings, titles)
         if rows is None:
             raise Unreadable(Place(file), NO_HEADER)
         yield from rows
@@ -54,8 +55,8 @@ def _parse(file: str, saved: bytes, findings: Findings) -> Iterator[Field]:
         yield from (Field(raw, Origin(findings, file)) for raw in documents(file, text))
 
 
-def _is_table(text: str) -> bool:
-    return "apiVersion" not in text and separator_of(text) is not None
+def _is_table(text: str, titles: Titles) -> bool:
+    return "apiVersion" not in text and separator_of(text, titles) is not None
 
 
 def _decode(file: str, saved: bytes) -> str:

@@ -48,7 +48,7 @@ def run(paths: list[str], options: Options) -> Result:
     job = Job(options, Manifests(options.namespace))
     rows = []
     for path in dict.fromkeys(paths):
-        for entry in files.read(path, findings):
+        for entry in files.read(path, findings, options.titles):
             if entry.origin.unit == "row":
                 rows.append(entry)
             else:

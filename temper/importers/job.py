@@ -13,6 +13,7 @@ from temper.importers.manifests import Manifest, Manifests, labels_of
 from temper.importers.output import Output
 from temper.importers.source import Field
 from temper.importers.subnets import Subnets
+from temper.importers.titles import Titles
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Options:
     machine_class: str | None = None
     network: str = "ctlplane"
     provisioned: bool = False
+    titles: Titles = field(default_factory=Titles)
 
 
 @dataclass

@@ -12,10 +12,12 @@ from temper.importers import values
 from temper.importers.job import Job
 from temper.importers.servers import FixedAddresses, add_host, login_name, missing_login, unique, with_port
 from temper.importers.source import Field
+from temper.importers.titles import LABEL, as_label
 
 T = TypeVar("T")
 
 _RETYPE = "Format the cell as Text, and type it again"
+_NO_SERIAL = ("n/a", "na", "none", "tbd", "unknown", "-", "?")
 
 
 def convert(job: Job, row: Field) -> None:
@@ -35,7 +37,8 @@ def convert(job: Job, row: Field) -> None:
         wwn=_exactly(row["root_disk_wwn"], str.strip),
     )
     site, bmc = row["site"].take(values.site), _bmc(job, row, metadata)
-    spec = row.build(HostSpec, bmc=bmc, boot_mac=boot_mac, nics=nics, root_disk=root_disk, site=site)
+    serial = unique(job, row["serial"], "serial", _exactly(row["serial"], _serial))
+    spec = row.build(HostSpec, bmc=bmc, serial=serial, boot_mac=boot_mac, nics=nics, root_disk=root_disk, site=site)
     add_host(job, row["name"], metadata, spec, provisioned=bool(row["provisioned"].take(values.yes)))
     _addresses(job, row, metadata.namespace).give_to_machine(row["name"], metadata.name, row["class"].take(values.name))
 
@@ -119,6 +122,10 @@ def _password(text: str) -> str:
     return text
 
 
+def _serial(text: str) -> str | None:
+    return None if text.strip().casefold() in _NO_SERIAL else text.strip().upper()
+
+
 def _device(text: str) -> str:
     if not re.fullmatch(r"/dev/\S+", text.strip()):
         raise ValueError("must be a path such as /dev/sda")
@@ -147,6 +154,10 @@ def _labels(row: Field) -> dict[str, str]:
         return {values.label_key(key): values.label_value(value) for key, value in _pairs(text).items()}
 
     labels, zone = row["labels"].take(parse) or {}, row["zone"].take(values.label_value)
+    for column, cell in row.entries().items():
+        value = cell.take(lambda text: values.label_value(as_label(text))) if column.startswith(LABEL) else None
+        if value and labels.setdefault(column.removeprefix(LABEL), value) != value:
+            cell.error("It differs from that label in the column labels.")
     if zone and labels.setdefault(ZONE, zone) != zone:
         row["zone"].error(f"It differs from the label {ZONE}.")
     return labels

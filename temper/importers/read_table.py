@@ -4,10 +4,12 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 
 from temper.importers.findings import Finding, Findings, Level, Place, Unreadable
 from temper.importers.source import Field, Origin, Raw
+from temper.importers.titles import COLUMNS, Titles, bare
 
 Row = list[Raw]
 
@@ -15,66 +17,28 @@ MAX_ROWS = 500_000
 MAX_COLUMNS = 1000
 MAX_CELLS = 20_000_000
 HEADER_WITHIN = 100
+_WILL_DO = {"name": {"name", "serial"}, "bmc_address": {"bmc_address"}}
 
-# With their other names, among which are EKS Anywhere's. Case, spaces and punctuation do not count.
-COLUMNS = {
-    "name": ["hostname", "host"],
-    "bmc_address": ["bmc_ip", "bmc", "bmc_url"],
-    "bmc_port": ["redfish_port"],
-    "bmc_protocol": ["bmc_scheme"],
-    "bmc_system": ["bmc_system_id", "redfish_system_id"],
-    "bmc_username": ["bmc_user"],
-    "bmc_password": [],
-    "bmc_secret": [],
-    "bmc_ca_secret": [],
-    "bmc_insecure": [],
-    "boot_mac": ["mac", "mac_address"],
-    "nics": [],
-    "root_disk": ["disk"],
-    "root_disk_serial": [],
-    "root_disk_wwn": [],
-    "site": [],
-    "zone": [],
-    "labels": [],
-    "provisioned": [],
-    "class": ["machine_class"],
-    "network": [],
-    "ip_address": ["ip"],
-    "netmask": [],
-    "gateway": [],
-    "on_link": [],
-    "nameservers": [],
-    "vlan_id": ["vlan"],
-}
-REQUIRED = ("name", "bmc_address")
-NO_HEADER = f"None of its first {HEADER_WITHIN} rows is a header with the columns {' and '.join(REQUIRED)}."
-
-
-def _bare(title: str) -> str:
-    return re.sub(r"[\W_]+", "", title.casefold())
-
-
-_BY_TITLE = {_bare(title): column for column, others in COLUMNS.items() for title in (column, *others)}
+NO_HEADER = (
+    f"None of its first {HEADER_WITHIN} rows is a header with the columns name and bmc_address. "
+    "If yours have other titles, give each as --map 'TITLE=name' and --map 'TITLE=bmc_address'."
+)
 
 
 def _text(cell: Raw) -> str:
     return cell.value.strip() if isinstance(cell.value, str) else ""
 
 
-def _known(titles: Iterable[str]) -> int:
-    return len({_BY_TITLE.get(_bare(title)) for title in titles} - {None})
-
-
-def separator_of(text: str) -> tuple[str, bool] | None:
+def separator_of(text: str, titles: Titles) -> tuple[str, bool] | None:
     """The separator that splits some line into the most known titles, and whether a space follows it."""
     lines = re.split(r"\r\n?|\n", text[: 2**18])[:HEADER_WITHIN]
-    splits = ((line.split(candidate), candidate) for line in lines for candidate in ",;\t|")
-    titles, separator = max(splits, key=lambda split: _known(split[0]))
-    return (separator, all(title.startswith(" ") for title in titles[1:])) if _known(titles) > 1 else None
+    splits = ((line.split(candidate)[:MAX_COLUMNS], candidate) for line in lines for candidate in ",;\t|")
+    header, separator = max(splits, key=lambda split: titles.known(split[0]))
+    return (separator, all(title.startswith(" ") for title in header[1:])) if titles.known(header) > 1 else None
 
 
-def text_rows(file: str, text: str) -> Iterator[Row]:
-    found = separator_of(text)
+def text_rows(file: str, text: str, titles: Titles) -> Iterator[Row]:
+    found = separator_of(text, titles)
     if found is None:
         raise Unreadable(Place(file), NO_HEADER)
     check_size(file, sum(1 for _ in re.finditer(r"\w[^\r\n]*", text)), sum(map(text.count, (found[0], "\n", "\r"))))
@@ -100,11 +64,12 @@ def check_size(file: str, filled_rows: int, cells: int) -> None:
         raise Unreadable(Place(file), f"It has more than {MAX_CELLS:,} cells, with the empty ones. Split it.")
 
 
-def records(file: str, rows: Iterator[Row], findings: Findings) -> list[Field] | None:
+def records(file: str, rows: Iterator[Row], findings: Findings, titles: Titles) -> list[Field] | None:
     """The rows below the header, or None if there is no header."""
     top = list(itertools.islice(rows, HEADER_WITHIN))
-    header = max(top, key=lambda row: _known(map(_text, row)), default=[])
-    if _known(map(_text, header)) < 2:
+    header = max(top, key=lambda row: titles.known(map(_text, row[:MAX_COLUMNS])), default=[])
+    written = [_text(cell) for cell in header]
+    if titles.known(written[:MAX_COLUMNS]) < 2:
         return None
 
     def say(level: Level, row: Row, message: str, column: str = "") -> None:
@@ -112,26 +77,32 @@ def records(file: str, rows: Iterator[Row], findings: Findings) -> list[Field] |
 
     if len(header) > MAX_COLUMNS:
         raise Unreadable(Place(file), f"It has more than {MAX_COLUMNS:,} columns.")
-    titles, keys = [_bare(_text(cell)) for cell in header], []
+    keys = []
     labels: dict[str, str] = {}
-    for index, cell in enumerate(header):
-        key = _BY_TITLE.get(titles[index], str(index))
-        label = f"column {_letters(index)}" + (f" ({_text(cell)})" if _text(cell) else "")
+    for index, (title, column) in enumerate(zip(written, titles.columns(written), strict=True)):
+        key = column or str(index)
+        label = f"column {_letters(index)}" + (f" ({title})" if title else "")
         if key in labels:
             say(Level.ERROR, header, f"It means the same as {labels[key]}. Remove or rename one.", label)
             return []
         keys.append(key)
         labels[key] = label
-    if missing := [column for column in REQUIRED if column not in labels]:
-        say(Level.ERROR, header, f"The header lacks the column {' and '.join(missing)}.")
+    for title in titles.absent_from(written):
+        say(Level.NOTE, header, f"The header has no title {title!r}, which an option names.")
+    if missing := [column for column in ("name", "bmc_address") if not labels.keys() & _WILL_DO[column]]:
+        cure = " ".join(f"--map 'TITLE={column}'" for column in missing)
+        say(Level.ERROR, header, f"The header lacks the column {' and '.join(missing)}. Add it, or give {cure}.")
         return []
+    if "name" not in labels:
+        say(Level.NOTE, header, "There is no column name, so each Host is named for this one.", labels["serial"])
 
-    origin = Origin(findings, file, "row", columns={column: f"column {column}" for column in COLUMNS} | labels)
-    found = []
+    places = {column: f"column {column}" for column in COLUMNS} | {"name": labels.get("serial", "")} | labels
+    origin = Origin(findings, file, "row", columns=places)
+    found, bare_titles = [], list(map(bare, written))
     for row in itertools.chain(top, rows):
         texts = [_text(cell) for cell in row]
         if not any(texts) or all(
-            _bare(text) == title for text, title in itertools.zip_longest(texts, titles, fillvalue="")
+            bare(text) == title for text, title in itertools.zip_longest(texts, bare_titles, fillvalue="")
         ):
             continue
         if row[0].line < header[0].line:
@@ -143,6 +114,8 @@ def records(file: str, rows: Iterator[Row], findings: Findings) -> list[Field] |
             say(Level.ERROR, row, message, f"column {_letters(max(i for i, text in enumerate(texts) if text))}")
         else:
             cells = {key: cell for key, cell, text in zip(keys, row, texts, strict=False) if text}
+            if "name" not in labels and "serial" in cells:
+                cells["name"] = replace(cells["serial"])
             found.append(Field(Raw(cells, row[0].line), origin))
         check_size(file, len(found), 0)
     return found

@@ -17,6 +17,7 @@ from openpyxl.xml.constants import SHEET_MAIN_NS
 from temper.importers.findings import Finding, Findings, Level, Place, Unreadable
 from temper.importers.read_table import NO_HEADER, Row, check_size, records
 from temper.importers.source import Field, Raw
+from temper.importers.titles import Titles
 
 MAX_UNPACKED = 512 * 2**20
 _ROW, _FORMULA, _MERGED = (f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "f", "mergeCell"))
@@ -31,18 +32,18 @@ class _Survey:
     has_formulas: bool = False
 
 
-def workbook_records(file: str, saved: bytes, findings: Findings) -> list[Field]:
+def workbook_records(file: str, saved: bytes, findings: Findings, titles: Titles) -> list[Field]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of styles and extensions that openpyxl could not write back
-            return _records(file, saved, findings)
+            return _records(file, saved, findings, titles)
     except Unreadable:
         raise
     except Exception as error:  # openpyxl lets through whatever its parsers raise
         raise Unreadable(Place(file), "It is damaged, or no xlsx workbook. Save it as xlsx or CSV.") from error
 
 
-def _records(file: str, saved: bytes, findings: Findings) -> list[Field]:
+def _records(file: str, saved: bytes, findings: Findings, titles: Titles) -> list[Field]:
     if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(saved)).infolist()) > MAX_UNPACKED:
         raise Unreadable(Place(file), f"It unpacks to more than {MAX_UNPACKED >> 20} MiB. Split it.")
     results, formulas = (
@@ -53,7 +54,7 @@ def _records(file: str, saved: bytes, findings: Findings) -> list[Field]:
         name = f"{file}, sheet {sheet.title}"
         if sheet.sheet_state != "visible":
             findings.add(Finding(Level.SKIPPED, Place(name), "It is hidden."))
-        elif (listed := records(name, _rows(name, sheet, formulas[sheet.title]), findings)) is not None:
+        elif (listed := records(name, _rows(name, sheet, formulas[sheet.title]), findings, titles)) is not None:
             found += listed
         elif any(cell.value for row in _rows(name, sheet, formulas[sheet.title]) for cell in row):
             findings.add(Finding(Level.SKIPPED, Place(name), NO_HEADER))

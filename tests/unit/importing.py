@@ -7,7 +7,7 @@ import yaml
 
 from temper.importers import importer
 from temper.importers.job import Options
-from tests.support import ROOT
+from tests.support import ROOT, in_process
 
 INPUTS = ROOT / "tests/imports"
 
@@ -39,6 +39,11 @@ def imported(*files, **options):
     result = importer.run([str(file) for file in files], Options(**options))
     text = "" if result.refusal(strict=False) else "".join(result.output.documents())
     return Printed(text, [line.replace(f"{files[0].parent}/", "") for line in result.findings.lines()])
+
+
+def by_command(*arguments):
+    done = in_process("import", *arguments, env={})
+    return Printed(done.stdout, done.stderr.splitlines())
 
 
 def saved(folder, name, content):

@@ -29,6 +29,21 @@ def wrong_server(host: Host, pinned: Hardware, found: str) -> Problem:
     )
 
 
+def other_serial(host: Host, facts: HostFacts, found: Hardware | None) -> Problem | None:
+    """Catches addresses that are swapped in a rack list. A Host that is claimed must let its machine be deleted."""
+    if host.spec.serial is None or found is None or facts.claim:
+        return None
+    given = [text for text in (found.serial, found.sku) if text]
+    if host.spec.serial.strip().casefold() in (text.strip().casefold() for text in given):
+        return None
+    has = f"the serial {' or '.join(given)}" if given else "no serial"
+    return Problem(
+        reason=Reason.WRONG_SERVER,
+        message=f"The server at {host.spec.bmc.address} has {has}, but this Host is to have {host.spec.serial}.",
+        remedy="Correct spec.bmc.address, or correct or remove spec.serial.",
+    )
+
+
 def take_over_of(host: Host, facts: HostFacts) -> TakeOver | None:
     """A take-over is void once the Host has been restored or moved."""
     return facts.take_over if facts.take_over and facts.take_over.uid == host.metadata.uid else None

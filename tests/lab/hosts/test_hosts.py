@@ -1,6 +1,7 @@
 """Registering a Host, and deleting one. Neither ever boots a server."""
 
 import pytest
+import yaml
 
 from tests.lab.world import condition, secret
 from tests.support import eventually
@@ -18,12 +19,41 @@ def test_a_server_that_is_off_becomes_available_with_its_hardware(world):
     assert (host["status"]["power"], condition(host)["status"]) == ("Off", "True")
     assert world.account(name) == UNTOUCHED
     world.kubectl("api-resources")  # kubectl last asked before the lab had its CRDs
-    assert world.kubectl("get", "temper").split()[:4] == ["NAME", "STATE", "MACHINE", "POWER"]
+    listed = world.kubectl("get", "temper")
+    assert (listed.split()[:4], f"host.{name}" in listed) == (["NAME", "STATE", "MACHINE", "POWER"], False)
 
     world.delete("Host", name)
     assert world.all("Record") == []
     assert hardware["uuid"] not in world.kubectl("get", "records", "-A")
     assert world.account(name) == UNTOUCHED
+
+
+def test_addresses_that_a_rack_list_has_swapped_are_caught_by_their_serials(world, tmp_path):
+    names, serials = world.add_hosts(2), {}
+    for name in names:
+        serials[name] = world.get("Host", name)["status"]["hardware"]["serial"]
+        world.delete("Host", name)
+
+    def apply_list(addresses_of):
+        rows = ["Server Name,Service Tag,iDRAC IP,BMC Secret,BMC CA Secret"]
+        for name, other in zip(names, addresses_of, strict=True):
+            address = world.manifest("Host", other)["spec"]["bmc"]["address"]
+            rows.append(f"{name},{serials[name].lower()},{address},{other}-bmc,lab-bmc-ca")
+        (tmp_path / "rack.csv").write_text("\n".join(rows))
+        world.apply(*yaml.safe_load_all(world.temper("import", tmp_path / "rack.csv").stdout))
+
+    apply_list(names[::-1])
+    for name, other in zip(names, names[::-1], strict=True):
+        world.until("Host", name, state="Registering", reason="WrongServer", says=serials[other])
+    apply_list(names)
+    for name in names:
+        world.until("Host", name, state="Available")
+
+    world.patch("Host", names[0], {"spec": {"serial": "another"}})
+    world.until("Host", names[0], reason="WrongServer")
+    world.add_class()
+    world.until("MetalMachine", world.add_machine(host=names[0]), phase="Pending", reason="NoHostFits")
+    assert [world.account(name) for name in names] == [UNTOUCHED] * 2
 
 
 @pytest.mark.core
@@ -46,6 +76,7 @@ def test_a_server_that_is_on_is_held_until_it_is_taken_over(world):
 
 
 @pytest.mark.core
+@pytest.mark.two_workers
 def test_two_hosts_never_both_own_a_server(world, new_world):
     name, other = world.new_server(), new_world()
     other.apply(world.manifest("Secret", "lab-bmc-ca"), world.manifest("Secret", f"{name}-bmc"))

@@ -3,6 +3,8 @@
 import csv
 import datetime
 import io
+import re
+import shlex
 import zipfile
 
 import openpyxl
@@ -11,8 +13,8 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from temper.importers import files, read_table, read_workbook
-from tests.support import assert_one_line_error, run
-from tests.unit.importing import INPUTS, edited, imported, saved
+from tests.support import ROOT, assert_one_line_error, run
+from tests.unit.importing import INPUTS, by_command, edited, imported, saved
 
 RACK = INPUTS / "rack.csv"
 ROWS = list(csv.reader(RACK.read_text().splitlines()))
@@ -63,6 +65,39 @@ def test_each_column_reaches_its_field():
     }
     assert [printed.flags("Host", name) for name in ("a3-u01", "a3-u02")] == [{"protect"}, set()]
     assert [printed.flags("MetalMachine", name) for name in ("a3-u01", "a3-u02")] == [{"protect"}, {"paused"}]
+
+
+def test_the_manual_s_list_with_a_vendor_s_titles_gives_the_host_that_it_says(tmp_path):
+    page = (ROOT / "docs/importing.md").read_text()
+    file = saved(tmp_path, "rack.csv", re.search(r"```csv\n(.*?)```", page, re.DOTALL)[1])
+    printed = by_command(file, *shlex.split(re.search(r"temper import rack.csv (--map.*)", page)[1]))
+    spec = printed.spec("Host", "7xk2m93")
+    assert (spec["serial"], spec["bmc"]["address"]) == ("7XK2M93", "https://192.0.2.11")
+    assert (spec["bootMAC"], printed.secret("7xk2m93-bmc")["password"]) == ("00:00:5e:00:53:11", "calvin")
+    labels = printed.objects["Host", "7xk2m93"]["metadata"]["labels"]
+    assert labels == {"topology.kubernetes.io/zone": "a", "server-model": "PowerEdge-R650"}
+
+
+@pytest.mark.parametrize(
+    ("header", "flags", "mac"),
+    [
+        ("name,iLO IP Address,NIC1 MAC,mac", [], "02"),
+        ("name,IPMI IP,PXE MAC,NIC1 MAC", [], "01"),
+        ("name,XCC IP,iDRAC MAC,NIC 1 MAC Address", [], "02"),
+        ("Gerät,Adresse,mac,Port 2", ["--map=gerät=name", "--map=Adresse=BMC IP", "--map=Port 2=boot_mac"], "02"),
+        ("name,bmc,mac,PXE MAC", ["--map=mac="], "02"),
+    ],
+)
+def test_a_person_s_word_on_a_title_comes_before_temper_s_and_that_before_a_vendor_s(tmp_path, header, flags, mac):
+    file = saved(tmp_path, "rack.csv", f"{header}\na,192.0.2.1,00:00:5e:00:53:01,00:00:5e:00:53:02\n")
+    assert by_command(file, *flags).spec("Host", "a")["bootMAC"] == f"00:00:5e:00:53:{mac}"
+
+
+def test_a_serial_is_given_once_and_a_placeholder_is_none(tmp_path):
+    rows = [f"n{number},192.0.2.{number},{serial}" for number, serial in enumerate(["x1", "N/A", "N/A", "X1"], 1)]
+    printed = imported(saved(tmp_path, "rack.csv", "\n".join(["name,bmc,S/N", *rows])))
+    (error,) = [line for line in printed.lines if ": error: " in line]
+    assert error.startswith("rack.csv, row 5: error: column C (S/N)")
 
 
 def test_eks_anywheres_columns_are_read_and_an_address_with_no_machine_is_reported(tmp_path):
@@ -154,6 +189,7 @@ def test_all_faults_come_at_once_and_quote_no_value(tmp_path):
     [
         ("a,192.0.2.1,root,secret\n", "is a header"),
         ("name,mac\na,00:00:5e:00:53:01\n", "lacks the column bmc_address"),
+        ("iDRAC IP,iDRAC User\n192.0.2.1,root\n", "lacks the column name. Add it, or give --map 'TITLE=name'"),
         ("name,hostname,bmc\na,b,192.0.2.1\n", "same as column A"),
         ('name,bmc\na,"192.0.2.1\nb,192.0.2.2\n', "row 2: error: A quote is not closed"),
         ("name,bmc\na,192.0.2.1\n".encode("utf-16")[:-1], "Save it as UTF-8"),

@@ -1,0 +1,104 @@
+"""Which of a rack list's columns a title means. Case, spaces and punctuation do not count."""
+
+import re
+import string
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from temper.importers import values
+
+# With their other names, among which are EKS Anywhere's.
+COLUMNS = {
+    "name": ["hostname", "host"],
+    "bmc_address": ["bmc_ip", "bmc", "bmc_url"],
+    "bmc_port": ["redfish_port"],
+    "bmc_protocol": ["bmc_scheme"],
+    "bmc_system": ["bmc_system_id", "redfish_system_id"],
+    "bmc_username": ["bmc_user"],
+    "bmc_password": [],
+    "bmc_secret": [],
+    "bmc_ca_secret": [],
+    "bmc_insecure": [],
+    "serial": [],
+    "boot_mac": ["mac", "mac_address"],
+    "nics": [],
+    "root_disk": ["disk"],
+    "root_disk_serial": [],
+    "root_disk_wwn": [],
+    "site": [],
+    "zone": [],
+    "labels": [],
+    "provisioned": [],
+    "class": ["machine_class"],
+    "network": [],
+    "ip_address": ["ip"],
+    "netmask": [],
+    "gateway": [],
+    "on_link": [],
+    "nameservers": [],
+    "vlan_id": ["vlan"],
+}
+LABEL = "label "
+"""Followed by a label's key, it names a column that holds that label."""
+
+_BMC = r"(bmc|i?drac\d*|ilo\d*|ipmi|xcc\d*|imm\d*|cimc|irmc|ilom|oob)"
+_OF_VENDORS = {
+    "name": r"(server|node|system)name",
+    "bmc_address": rf"{_BMC}(ip(v4)?(addr(ess)?)?|addr(ess)?|url)",
+    "bmc_username": rf"{_BMC}(user(name)?|login)",
+    "bmc_password": rf"{_BMC}(pass(word)?|pw)",
+    "serial": r"servicetag|svctag|(system|server)?serial(number|no)?|sn",
+    "boot_mac": r"(nic1|lom1|eth0|pxe)mac(addr(ess)?)?",
+}
+_SIGNS = re.compile(f"[ {re.escape(''.join(sign for sign in string.punctuation if sign not in '-_.'))}]+")
+
+
+def bare(title: str) -> str:
+    return re.sub(r"[\W_]+", "", title.casefold())
+
+
+_BY_TITLE = {bare(title): column for column, others in COLUMNS.items() for title in (column, *others)}
+
+
+def _of_vendors(title: str) -> str | None:
+    return next((column for column, pattern in _OF_VENDORS.items() if re.fullmatch(pattern, title)), None)
+
+
+@dataclass(frozen=True)
+class Titles:
+    given: dict[str, str] = field(default_factory=dict)
+    """A person's word on what titles mean. An empty column leaves that title out."""
+
+    def columns(self, header: Iterable[str]) -> list[str | None]:
+        """A person's word comes first, then Temper's own titles, and of a vendor's the leftmost for each column."""
+        titles, given = list(map(bare, header)), {bare(title): column for title, column in self.given.items()}
+        taken = {given[title] for title in titles if title in given}
+        own = {title: column for title, column in _BY_TITLE.items() if column not in taken} | given
+        found = [own.get(title) or None for title in titles]
+        for index, title in enumerate(titles):
+            if title not in own and (column := _of_vendors(title)) and column not in found:
+                found[index] = column
+        return found
+
+    def known(self, header: Iterable[str]) -> int:
+        return len(set(self.columns(header)) - {None})
+
+    def absent_from(self, header: Iterable[str]) -> list[str]:
+        titles = set(map(bare, header))
+        return [title for title in self.given if bare(title) not in titles]
+
+
+def mapping(text: str) -> tuple[str, str]:
+    title, equals, column = text.rpartition("=")
+    if not equals or not bare(title) or (column.strip() and bare(column) not in _BY_TITLE):
+        raise ValueError(f"must be TITLE=COLUMN, with a title of the sheet and one of {', '.join(COLUMNS)}")
+    return title, _BY_TITLE.get(bare(column), "")
+
+
+def labelling(title: str) -> tuple[str, str]:
+    return title, LABEL + values.label_key(as_label(title).lower())
+
+
+def as_label(text: str) -> str:
+    """Spaces and the signs that no label can hold become dashes. Any other character stays, and so is refused."""
+    return _SIGNS.sub("-", text.strip()).strip("-_.")
