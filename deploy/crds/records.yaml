@@ -15,8 +15,6 @@ spec:
     singular: record
     shortNames:
     - rec
-    categories:
-    - temper
   versions:
   - name: v1alpha1
     served: true

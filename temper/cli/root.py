@@ -7,6 +7,7 @@ import typer
 from typer.core import TyperGroup
 
 from temper.cli import connection
+from temper.cli.help import describe
 
 WITHOUT_A_CLUSTER = {"completion", "demo", "import", "lab", "ramdisk"}
 ANYWHERE = ("-n", "--namespace", "--context", "--kubeconfig")
@@ -17,8 +18,9 @@ class Root(TyperGroup):
         super().__init__(**arguments)
         kubernetes = _flags_of(connection.kubernetes_flags)
         for name, top in self.commands.items():
-            for command in _leaves(top) if name not in WITHOUT_A_CLUSTER else ():
-                command.params += kubernetes
+            for path, command in leaves(name, top):
+                command.params += kubernetes if name not in WITHOUT_A_CLUSTER else []
+                describe(path, command)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """`temper -n a machine reboot b` means `temper machine reboot -n a b`."""
@@ -47,9 +49,9 @@ def _flags_of(function: Callable[..., None]) -> list[Any]:
     return typer.main.get_command(holder).params
 
 
-def _leaves(command: Any) -> Iterator[Any]:
+def leaves(path: str, command: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(command, TyperGroup):
-        for subcommand in command.commands.values():
-            yield from _leaves(subcommand)
+        for name, subcommand in command.commands.items():
+            yield from leaves(f"{path} {name}", subcommand)
     else:
-        yield command
+        yield path, command

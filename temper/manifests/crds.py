@@ -205,8 +205,9 @@ def crd(definition: Definition) -> Json:
         "plural": kind.plural,
         "singular": kind.name.lower(),
         "shortNames": [definition.short_name],
-        "categories": ["temper"],
     }
+    if definition.model is not Record:  # they would double what `kubectl get temper` lists
+        names["categories"] = ["temper"]
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",

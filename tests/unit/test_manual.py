@@ -11,7 +11,9 @@ from typer.core import TyperGroup
 
 from temper.api.host import HostState
 from temper.api.machine import Phase
+from temper.cli.help import EXAMPLES
 from temper.cli.main import app
+from temper.cli.root import leaves
 from tests import manual
 from tests.support import ROOT
 from tools.reference.markdown import anchor
@@ -95,6 +97,17 @@ def fault_in(words, *, whole):
         message = error.format_message()
         return message if whole or "requires an argument" not in message else None
     return f"Too many arguments: {arguments[0]}" if arguments else None
+
+
+def test_each_command_s_help_has_a_whole_summary_an_example_that_parses_and_no_python_type():
+    commands = dict(leaves("temper", CLI))
+    assert commands.keys() == {f"temper {path}" for path in EXAMPLES}
+    for path, command in commands.items():
+        shown = command.get_help(typer.Context(command, info_name=path))
+        (words,) = commands_in(shown.rpartition("Example: ")[2])
+        assert (shlex.join(words).startswith(path), fault_in(words, whole=True)) == (True, None), path
+        assert re.findall(r"<(?:str|int|path|list|File|float).*?>", shown) == [], path
+        assert re.fullmatch(r".*[^.]\.", command.get_short_help_str()), path
 
 
 @pytest.mark.parametrize("page", WRITTEN)

@@ -27,8 +27,8 @@ def page() -> Iterator[str]:
         yield f"{'###' if context.command_path.count(' ') > 1 else '##'} {context.command_path}"
         yield literal(" ".join([context.command_path, *command.collect_usage_pieces(context)]))
         yield prose((command.help or "").replace("\b\n", ""))
+        yield f"```sh\n{command.epilog.partition('Example: ')[2]}\n```" if command.epilog else ""
         yield table(("Takes", "Meaning"), _parameters(context))
-        yield prose(command.epilog)
 
 
 def walk(context: Any) -> Iterator[Any]:  # typer keeps the classes of its contexts and commands private

@@ -272,6 +272,11 @@ spec:
                 - fieldPath: .insecureSkipVerify
                   message: give either caSecret or insecureSkipVerify, not both
                   rule: '!(has(self.caSecret) && self.insecureSkipVerify)'
+              serial:
+                maxLength: 128
+                minLength: 1
+                type: string
+                description: Its serial number or service tag. A free server whose BMC gives another is not used.
               bootMAC:
                 maxLength: 64
                 type: string
@@ -3143,7 +3148,8 @@ spec:
                 type: boolean
               force:
                 default: false
-                description: Also run the services that are up to date.
+                description: Also run the services that are up to date; with Reimage, also reinstall the machines
+                  that match their class.
                 type: boolean
               unreachableRetries:
                 default: 2
@@ -3183,8 +3189,6 @@ spec:
     singular: record
     shortNames:
     - rec
-    categories:
-    - temper
   versions:
   - name: v1alpha1
     served: true

@@ -1,0 +1,74 @@
+"""What `--help` adds to the docstrings: whole summaries, an example, and a word for each value in place of its type."""
+
+import re
+from typing import Any
+
+EXAMPLES = {
+    "status": "-A -l topology.kubernetes.io/zone=rack-1",
+    "why": "web-0",
+    "history": "host/r1-u09",
+    "doctor": "-n metal",
+    "support-bundle": "bundle.tar.gz",
+    "pause": "host/r1-u09",
+    "resume": "host/r1-u09",
+    "protect": "machine/db-0",
+    "unprotect": "machine/db-0",
+    "inventory": "compute > inventory.yaml",
+    "demo": "--keep",
+    "import": "rack.xlsx -n metal > rack.yaml",
+    "backup": "fleet.backup --secrets --passphrase-file passphrase",
+    "restore": "fleet.backup --passphrase-file passphrase --dry-run",
+    "prepare-move": "-n metal",
+    "completion": "zsh",
+    "machine drain": "web-0",
+    "machine reboot": "web-0",
+    "machine reprovision": "web-0",
+    "machine retry": "web-0",
+    "machine cancel": "web-0",
+    "machine logs": "web-0",
+    "machine delete": "web-0",
+    "set approve": "compute",
+    "set cancel": "compute",
+    "rollout plan": "compute --disruption Reboot --batches 1,50%",
+    "rollout start": "compute --batches 1,50% --watch",
+    "rollout watch": "new-kernel",
+    "rollout pause": "new-kernel",
+    "rollout resume": "new-kernel",
+    "rollout approve": "new-kernel",
+    "rollout cancel": "new-kernel",
+    "rollout withdraw": "new-kernel",
+    "rollout retry": "new-kernel --watch",
+    "rollout logs": "new-kernel --machine compute-3",
+    "host check": "192.0.2.9 --username root",
+    "host take-over": "r1-u09",
+    "host erase": "r1-u09 --secure",
+    "host adopt": "r1-u09 --machine db-0 --class storage",
+    "host replace": "r1-u09",
+    "host trust": "-l topology.kubernetes.io/zone=rack-1",
+    "host cancel": "r1-u09",
+    "host confirm-off": "r1-u09",
+    "lab up": "--servers 10",
+    "lab env": "> lab.env",
+    "lab servers": "-o json",
+    "lab power": "lab-0 off",
+    "lab fault": "lab-0 bmc-down",
+    "lab stop": "worker --kill",
+    "lab start": "worker",
+    "lab down": "",
+    "lab fetch": "",
+    "ramdisk build": "-o agent.iso",
+}
+_WORDS = {"path": "FILE", "int": "N", "int range": "N"}
+
+
+def describe(path: str, command: Any) -> None:
+    command.short_help = re.split(r"(?<=\.)\s", command.help, maxsplit=1)[0]
+    command.epilog = f"\b\nExample: temper {path} {EXAMPLES[path]}".rstrip()  # \b keeps the line from being wrapped
+    for parameter in command.params:
+        if parameter.type_descriptor.is_choice:
+            continue
+        if parameter.param_type_name == "argument":
+            parameter.display_type_rich = lambda ctx: None  # typer has no setting for this
+        elif not parameter.metavar and not parameter.is_flag:
+            word = max(parameter.opts, key=len).rpartition("-")[2].upper()
+            parameter.metavar = _WORDS.get(parameter.display_type(None).strip("<>"), word)
