@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from temper.lab.folder import Folder
+from temper.lab.folder import Folder, free_ports
 from temper.lab.lab import Lab
+from temper.lab.parts import parts_of
 from tests.invariants import check_invariants
 from tests.invariants.observer import Observer
 from tests.lab.world import World
@@ -35,7 +36,8 @@ def full_size(pytestconfig):
 @pytest.fixture(scope="session")
 def lab(tmp_path_factory, pytestconfig, full_size):
     lab = Lab(Folder(tmp_path_factory.mktemp("lab")))
-    lab.up(Console(), SERVERS + (100 if full_size else 0), workers=2, kubernetes=pytestconfig.getoption("--kubernetes"))
+    lab.up(Console(), SERVERS + (100 if full_size else 0), workers=1, kubernetes=pytestconfig.getoption("--kubernetes"))
+    (lab.folder.plan.ports["worker-2-status"],) = free_ports(1)
     try:
         yield lab
     finally:
@@ -49,7 +51,19 @@ def new_world(lab):
 
 
 @pytest.fixture
-def world(lab, new_world):
+def workers(lab, request):
+    """Two for the tests that are about races. For the others a second would only double the cost of each restart."""
+    wanted = 2 if request.node.get_closest_marker("two_workers") or request.config.getoption("--two-workers") else 1
+    if wanted != lab.folder.plan.workers:
+        lab.folder.plan.workers = 2
+        if wanted == 1:
+            parts_of(lab.folder)["worker"].processes[1].stop(kill=False)
+        lab.folder.plan.workers = wanted
+        lab.start("worker")
+
+
+@pytest.fixture
+def world(lab, new_world, workers):
     logs = {log: log.stat().st_size for name in ("w*", "gateway*", "rack*") for log in (lab.folder / "logs").glob(name)}
     world = new_world()
     observer = Observer(world)
@@ -57,22 +71,7 @@ def world(lab, new_world):
     for part in PARTS:
         lab.start(part)
     observations = observer.finish()
-    for kind in (
-        "NodeRollout",
-        "NodeSet",
-        "MetalMachine",
-        "MachineClass",
-        "Host",
-    ):  # what is still waiting would burden later tests
-        for obj in world.all(kind):
-            paused = '{"metadata": {"annotations": {"temper.metal/paused": "true"}}}'
-            headers = {"Content-Type": "application/merge-patch+json"}
-            world.api.patch(world.url(kind, obj["metadata"]["name"]), data=paused, headers=headers)
-    for server in world.used:  # the heartbeats of running servers would burden later tests too
-        lab.power(server, "off")
-    for node in world.all("Node"):
-        if node["metadata"]["name"].startswith(world.namespace):
-            world.api.delete(world.url("Node", node["metadata"]["name"]))
+    world.clear_away()
     for log, start in logs.items():
         assert "Traceback" not in log.read_bytes()[start:].decode(), log
     assert check_invariants(observations) == []

@@ -2,10 +2,13 @@
 
 import asyncio
 import base64
+import contextlib
 import copy
+import errno
 import functools
 import hashlib
 import json
+import os
 import subprocess
 import time
 from datetime import datetime
@@ -17,6 +20,7 @@ import pytest
 import requests
 import yaml
 from temporalio.client import Client, WorkflowFailureError
+from temporalio.service import RPCError
 
 from temper.agent.stamp import STAMP_BYTES, stamp_offset
 from temper.api.base import now
@@ -26,6 +30,7 @@ from tests.invariants.observations import ByHand
 from tests.support import eventually, in_process
 
 API_VERSION = "temper.metal/v1alpha1"
+ZEROS = bytes(2**20)
 ASKING = ("take-over", "erase", "replace", "confirm-off", "reprovision", "delete", "approve")
 PLURALS = {
     "Host": "hosts",
@@ -59,6 +64,15 @@ def with_kube(lab, act):
             return await act(kube)
 
     return asyncio.run(connected())
+
+
+def _next_data(file, at):
+    try:
+        return file.seek(at, os.SEEK_DATA)
+    except OSError as error:
+        if error.errno != errno.ENXIO:
+            raise
+        return None
 
 
 @functools.lru_cache(4)
@@ -142,6 +156,31 @@ class World:
     def kubectl(self, *arguments, stdin=None):
         self._tell_of_command(*arguments)
         return kubectl(self.lab.folder, "-n", self.namespace, *arguments, stdin=stdin)
+
+    def clear_away(self):
+        """Takes away what would burden later tests. Without their Records, the objects wake no workflow as they go."""
+        for path in ("records", "addressleases"):
+            self.api.delete(self.url("Record").removesuffix("records") + path)
+        merge = {"Content-Type": "application/merge-patch+json"}
+        inert = {"metadata": {"finalizers": None, "annotations": {"temper.metal/paused": "true"}}}
+        for kind in ("NodeRollout", "NodeSet", "NodeService", "MetalMachine", "Host", "MachineClass", "Subnet"):
+            for obj in self.all(kind):
+                url = self.url(kind, obj["metadata"]["name"])
+                self.api.patch(url, json=inert, headers=merge)
+                self.api.delete(url)
+
+        async def end_workflows(client):
+            query = f"TemperNamespace = '{self.namespace}' AND ExecutionStatus = 'Running'"
+            async for run in client.list_workflows(query):
+                with contextlib.suppress(RPCError):  # it has just ended
+                    await client.get_workflow_handle(run.id).terminate()
+
+        self.temporal(end_workflows)
+        for server in self.used:
+            self.lab.power(server, "off")
+        for node in self.all("Node"):
+            if node["metadata"]["name"].startswith(self.namespace):
+                self.api.delete(self.url("Node", node["metadata"]["name"]))
 
     # Waiting
 
@@ -306,8 +345,15 @@ class World:
         eventually(stamped)
 
     def disk_digest(self, server, index=0):
-        with self.disk(server, index).open("rb") as disk:
-            return hashlib.file_digest(disk, "md5").hexdigest()
+        """Of its blocks that are not all zero. Most of the file is holes, which it passes over."""
+        found, at = hashlib.sha256(), 0
+        with self.disk(server, index).open("rb", buffering=0) as disk:
+            while (at := _next_data(disk, at)) is not None:
+                at -= at % len(ZEROS)
+                if (block := os.pread(disk.fileno(), len(ZEROS), at)) != ZEROS:
+                    found.update(at.to_bytes(8) + block)
+                at += len(ZEROS)
+        return found.hexdigest()
 
     def boot_token(self, server):
         """From the URL of the ISO that its BMC holds."""

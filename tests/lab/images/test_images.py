@@ -38,9 +38,10 @@ def test_each_format_is_installed_and_new_content_at_its_url_reinstalls_nothing(
         f"{form}-{packer}": publish(f"{form}-{packer}", pack(content))
         for form, content in forms.items()
         for packer, pack in PACKERS.items()
+        if (packer == "xz") == (form == "qcow2")  # each form and each packer; the cache's own tests have every pair
     }
-    assert len(set(digests.values())) == 8
-    hosts = dict(zip(digests, world.add_hosts(8), strict=True))
+    assert len(set(digests.values())) == 4
+    hosts = dict(zip(digests, world.add_hosts(4), strict=True))
     for name in digests:
         world.add_class(name, image={"url": f"{origin}/{name}", "checksum": f"{origin}/{name}.sum"})
     for machine in [world.add_machine(name, machineClass=name, host=host) for name, host in hosts.items()]:

@@ -169,6 +169,7 @@ def test_protecting_a_machine_ends_a_deletion_that_its_dead_bmc_holds_up(world, 
     assert bool(world.get("Node", machine)) == bool(node)
 
 
+@pytest.mark.two_workers
 def test_machines_deleted_at_every_other_step_and_phase_leave_nothing(world):
     """The tests above have the rest: Pending, the check of the server, the agent's boot, the write, and the join."""
     world.apply(resource("Subnet", "lan", network="lan", cidr="192.0.2.0/24"))

@@ -52,6 +52,7 @@ def test_a_machine_runs_after_two_boots(world):
     world.until_converged()
 
 
+@pytest.mark.two_workers
 def test_twenty_machines_race_for_ten_hosts(world):
     hosts = world.add_hosts(10)
     world.add_class()

@@ -1,10 +1,9 @@
 """etcd goes back to a snapshot, and the rack does not."""
 
-import contextlib
+import itertools
 
 import pytest
 
-from tests.lab.elsewhere import delete_as_clusterctl, movable
 from tests.lab.snapshots import PROCESSES, restore_snapshot, take_snapshot
 from tests.lab.world import World, condition, resource
 from tests.support import eventually
@@ -17,13 +16,21 @@ REMEMBERS = {
 }
 
 
-@contextlib.contextmanager
-def own_world(own_lab, servers):
-    with own_lab(servers) as lab:
-        world = World(lab, "back", [server["name"] for server in lab.servers()])
-        world.apply(resource("Subnet", "main", network="net", cidr="198.51.100.0/24"))
-        world.add_class(**CLASS_SPEC)
-        yield world
+@pytest.fixture(scope="module")
+def new_world(own_lab):
+    """In a lab of this file's own, since a restore takes every namespace back."""
+    with own_lab(30) as lab:
+        unused, numbers = [server["name"] for server in lab.servers()], itertools.count()
+        yield lambda: World(lab, f"back{next(numbers)}", unused)
+
+
+@pytest.fixture
+def world(new_world):
+    world = new_world()
+    world.apply(resource("Subnet", "main", network="net", cidr="198.51.100.0/24"))
+    world.add_class(**CLASS_SPEC)
+    yield world
+    world.clear_away()
 
 
 def disks_of(world, hosts):
@@ -42,145 +49,121 @@ def running_addresses(world):
 
 
 @pytest.mark.parametrize("remembers", REMEMBERS)
-def test_old_records_harm_no_live_system(own_lab, remembers):
-    with own_world(own_lab, 6) as world:
-        world.add_class("plain", kubernetes=None)
-        taken, adopted, deleted, reinstalled, untouched, spare = hosts = world.add_hosts(6)
-        for host in (taken, adopted):
-            world.scribble(host)
-        assert world.ask("host", "take-over", taken, "--yes").returncode == 0
-        assert world.ask("host", "adopt", adopted, "--machine", "legacy", "--class", "plain").returncode == 0
-        old = {host: world.add_machine(f"old-{host}", host=host) for host in (deleted, reinstalled, untouched)}
-        for machine in ("legacy", *old.values()):
-            world.until_running(machine)
-        for host in (deleted, reinstalled):
-            world.lab.fault(host, "bmc-down")
-        world.delete("MetalMachine", old[deleted], wait=False)
-        assert world.ask("machine", "reprovision", old[reinstalled], "--yes").returncode == 0
-        for host in (deleted, reinstalled):
-            world.until("MetalMachine", old[host], reason="BMCUnreachable")
-        snapshot = take_snapshot(world.lab)
-
-        for host in (deleted, reinstalled):
-            world.lab.fault(host, "bmc-down", clear=True)
-        world.delete("MetalMachine", "legacy", wait=False)
-        world.until_gone("MetalMachine", old[deleted])
-        world.until("Host", adopted, state="Available")
-        for machine in [world.add_machine(f"new-{host}", host=host) for host in (taken, adopted, deleted)]:
-            world.until_running(machine)
-        world.until_done(old[reinstalled], "Reprovision")
-        live = [host for host in hosts if host != spare]
-        disks, commands = disks_of(world, live), [world.server(host)["powerCommands"] for host in live]
-        restore_snapshot(world.lab, snapshot, **REMEMBERS[remembers])
-
-        again, newcomer = world.add_machine("again", host=taken), world.add_machine("newcomer", host=spare)
-        world.delete("MetalMachine", "legacy")
-        world.until_gone("MetalMachine", old[deleted])
-        for host in (taken, adopted, deleted, reinstalled):
-            world.until("Host", host, state="Held")
-        world.until_running(newcomer)
-        assert disks_of(world, live) == disks
-        assert world.get("MetalMachine", again)["status"]["phase"] != "Running"
-        if remembers != "nothing":
-            assert [world.server(host)["powerCommands"] for host in live] == commands
-            addresses = running_addresses(world)
-            assert len(addresses) == len(set(addresses)) == 6
-
-        assert world.ask("machine", "reboot", old[untouched]).returncode == 0  # it is what its Record says
-        world.until_done(old[untouched], "Reboot")
-
-
-def test_an_archive_that_lacks_a_machine_does_not_give_its_address_again(world, tmp_path):
-    world.apply(resource("Subnet", "main", network="net", cidr="198.51.100.0/24"))
-    world.add_class(**CLASS_SPEC, kubernetes=None)
-    used, spare = world.add_hosts(2)
-    assert world.ask("backup", tmp_path / "backup").returncode == 0
-    world.until_running(lost := world.add_machine("lost", host=used))
-    for obj in movable(world):
-        if obj["kind"] != "Secret":
-            delete_as_clusterctl(world, obj)
-    assert world.temper("restore", tmp_path / "backup").returncode == 0
-    world.until("Host", used, state="Held", reason="PoweredOn")
-    world.until_running(new := world.add_machine("new", host=spare))
-    assert world.ask("host", "adopt", used, "--machine", lost, "--class", "lab").returncode == 0
-    world.until_running(lost)
-    leases = {
-        lease["spec"]["machine"]: (lease["spec"]["address"], lease["spec"]["state"])
-        for lease in world.all("AddressLease")
-    }
-    assert leases == {lost: ("198.51.100.1", "Bound"), new: ("198.51.100.2", "Bound")}
-
-
-def test_a_request_in_the_snapshot_does_not_count_again_and_a_restart_alone_is_no_restore(own_lab):
-    with own_world(own_lab, 2) as world:
-        stranger, own = world.add_hosts(2)
-        machine = world.add_machine(host=own)
+def test_old_records_harm_no_live_system(world, remembers):
+    world.add_class("plain", kubernetes=None)
+    taken, adopted, deleted, reinstalled, untouched, spare = hosts = world.add_hosts(6)
+    for host in (taken, adopted):
+        world.scribble(host)
+    assert world.ask("host", "take-over", taken, "--yes").returncode == 0
+    assert world.ask("host", "adopt", adopted, "--machine", "legacy", "--class", "plain").returncode == 0
+    old = {host: world.add_machine(f"old-{host}", host=host) for host in (deleted, reinstalled, untouched)}
+    for machine in ("legacy", *old.values()):
         world.until_running(machine)
-        world.scribble(stranger)
-        assert world.ask("host", "take-over", stranger, "--yes").returncode == 0
-        for part in (*PROCESSES, "kubernetes"):
-            world.lab.stop(part, kill=True)
-        for part in ("kubernetes", *PROCESSES):
-            world.lab.start(part)
-        first = world.add_machine("first", host=stranger)
-        world.until_running(first)  # so the take-over was not void
+    for host in (deleted, reinstalled):
+        world.lab.fault(host, "bmc-down")
+    world.delete("MetalMachine", old[deleted], wait=False)
+    assert world.ask("machine", "reprovision", old[reinstalled], "--yes").returncode == 0
+    for host in (deleted, reinstalled):
+        world.until("MetalMachine", old[host], reason="BMCUnreachable")
+    snapshot = take_snapshot(world.lab)
 
-        world.lab.stop("worker")
-        assert world.ask("machine", "reprovision", machine, "--yes").returncode == 0
-        snapshot = take_snapshot(world.lab)
-        world.lab.start("worker")
-        world.until_done(machine, "Reprovision")
-        account = world.account(own)
-        restore_snapshot(world.lab, snapshot, restart=PROCESSES)
-
-        host = world.until("Host", own, state="Held", reason="InstallUnconfirmed")
-        eventually(lambda: "temper.metal/request" not in world.get("MetalMachine", machine)["metadata"]["annotations"])
-        assert "restored" in condition(host)["message"]
-        assert world.ask("host", "adopt", own).returncode == 0
-        world.until("Host", own, state="Claimed")
+    for host in (deleted, reinstalled):
+        world.lab.fault(host, "bmc-down", clear=True)
+    world.delete("MetalMachine", "legacy", wait=False)
+    world.until_gone("MetalMachine", old[deleted])
+    world.until("Host", adopted, state="Available")
+    for machine in [world.add_machine(f"new-{host}", host=host) for host in (taken, adopted, deleted)]:
         world.until_running(machine)
-        assert world.account(own) == account
+    world.until_done(old[reinstalled], "Reprovision")
+    live = [host for host in hosts if host != spare]
+    disks, commands = disks_of(world, live), [world.server(host)["powerCommands"] for host in live]
+    restore_snapshot(world.lab, snapshot, **REMEMBERS[remembers])
+
+    again, newcomer = world.add_machine("again", host=taken), world.add_machine("newcomer", host=spare)
+    world.delete("MetalMachine", "legacy")
+    world.until_gone("MetalMachine", old[deleted])
+    for host in (taken, adopted, deleted, reinstalled):
+        world.until("Host", host, state="Held")
+    world.until_running(newcomer)
+    assert disks_of(world, live) == disks
+    assert world.get("MetalMachine", again)["status"]["phase"] != "Running"
+    if remembers != "nothing":
+        assert [world.server(host)["powerCommands"] for host in live] == commands
+        addresses = running_addresses(world)
+        assert len(addresses) == len(set(addresses)) == 6
+
+    assert world.ask("machine", "reboot", old[untouched]).returncode == 0  # it is what its Record says
+    world.until_done(old[untouched], "Reboot")
 
 
-def test_a_snapshot_from_the_middle_of_an_install_restarts_no_system_and_leaves_no_iso(own_lab):
-    with own_world(own_lab, 4) as world:
-        writing, written, calling, free = hosts = world.add_hosts(4)
-        world.add_class("plain", kubernetes=None)  # a kubelet does not register again a Node that the snapshot lacks
-        machines = {}
-        for host in (writing, written, calling):
-            world.lab.fault(host, "disk-hangs")
-            machines[host] = world.add_machine(host, "plain", host=host)
-        world.lab.fault(calling, "cloud-init-hangs")
-        for host in machines:
-            world.until_writing(host)
-        for host in (written, calling):
-            world.lab.fault(host, "bmc-down")
-            world.lab.fault(host, "disk-hangs", clear=True)
-        for host in (written, calling):
-            eventually(lambda host=host: world.get("Record", f"host.{host}")["spec"]["install"]["state"] == "Installed")
-        snapshot = take_snapshot(world.lab)
+def test_a_request_in_the_snapshot_does_not_count_again_and_a_restart_alone_is_no_restore(world):
+    stranger, own = world.add_hosts(2)
+    machine = world.add_machine(host=own)
+    world.until_running(machine)
+    world.scribble(stranger)
+    assert world.ask("host", "take-over", stranger, "--yes").returncode == 0
+    for part in (*PROCESSES, "kubernetes"):
+        world.lab.stop(part, kill=True)
+    for part in ("kubernetes", *PROCESSES):
+        world.lab.start(part)
+    first = world.add_machine("first", host=stranger)
+    world.until_running(first)  # so the take-over was not void
 
-        world.lab.fault(writing, "disk-hangs", clear=True)
-        for host in (written, calling):
-            world.lab.fault(host, "bmc-down", clear=True)
-        world.lab.fault(free, "no-boot")
-        late = world.add_machine("late", host=free)
-        for host in (writing, written):
-            world.until_running(machines[host])
-        eventually(lambda: world.get("Record", f"host.{calling}")["spec"]["install"]["firstBoot"])
-        world.until("MetalMachine", late, reason="AwaitingAgent")
-        world.lab.stop("worker", kill=True)
-        world.lab.power(free, "off")
-        commands = [world.server(host)["powerCommands"] for host in hosts]
-        restore_snapshot(world.lab, snapshot)
-        world.lab.fault(calling, "cloud-init-hangs", clear=True)
-        eventually(lambda: world.get("Record", f"host.{calling}")["spec"]["install"]["firstBoot"])
-        world.lab.start("worker")
+    world.lab.stop("worker")
+    assert world.ask("machine", "reprovision", machine, "--yes").returncode == 0
+    snapshot = take_snapshot(world.lab)
+    world.lab.start("worker")
+    world.until_done(machine, "Reprovision")
+    account = world.account(own)
+    restore_snapshot(world.lab, snapshot, restart=PROCESSES)
 
-        world.until_running(machines[calling])
-        world.until("Host", written, state="Held", reason="InstallUnconfirmed")
-        assert world.ask("host", "adopt", written).returncode == 0
-        world.until_running(machines[written])
-        world.until("Host", free, state="Available")
-        assert [world.server(host)["powerCommands"] for host in hosts] == commands
-        eventually(lambda: not world.server(free)["media"])
+    host = world.until("Host", own, state="Held", reason="InstallUnconfirmed")
+    eventually(lambda: "temper.metal/request" not in world.get("MetalMachine", machine)["metadata"]["annotations"])
+    assert "restored" in condition(host)["message"]
+    assert world.ask("host", "adopt", own).returncode == 0
+    world.until("Host", own, state="Claimed")
+    world.until_running(machine)
+    assert world.account(own) == account
+
+
+def test_a_snapshot_from_the_middle_of_an_install_restarts_no_system_and_leaves_no_iso(world):
+    writing, written, calling, free = hosts = world.add_hosts(4)
+    world.add_class("plain", kubernetes=None)  # a kubelet does not register again a Node that the snapshot lacks
+    machines = {}
+    for host in (writing, written, calling):
+        world.lab.fault(host, "disk-hangs")
+        machines[host] = world.add_machine(host, "plain", host=host)
+    world.lab.fault(calling, "cloud-init-hangs")
+    for host in machines:
+        world.until_writing(host)
+    for host in (written, calling):
+        world.lab.fault(host, "bmc-down")
+        world.lab.fault(host, "disk-hangs", clear=True)
+    for host in (written, calling):
+        eventually(lambda host=host: world.get("Record", f"host.{host}")["spec"]["install"]["state"] == "Installed")
+    snapshot = take_snapshot(world.lab)
+
+    world.lab.fault(writing, "disk-hangs", clear=True)
+    for host in (written, calling):
+        world.lab.fault(host, "bmc-down", clear=True)
+    world.lab.fault(free, "no-boot")
+    late = world.add_machine("late", host=free)
+    for host in (writing, written):
+        world.until_running(machines[host])
+    eventually(lambda: world.get("Record", f"host.{calling}")["spec"]["install"]["firstBoot"])
+    world.until("MetalMachine", late, reason="AwaitingAgent")
+    world.lab.stop("worker", kill=True)
+    world.lab.power(free, "off")
+    commands = [world.server(host)["powerCommands"] for host in hosts]
+    restore_snapshot(world.lab, snapshot)
+    world.lab.fault(calling, "cloud-init-hangs", clear=True)
+    eventually(lambda: world.get("Record", f"host.{calling}")["spec"]["install"]["firstBoot"])
+    world.lab.start("worker")
+
+    world.until_running(machines[calling])
+    world.until("Host", written, state="Held", reason="InstallUnconfirmed")
+    assert world.ask("host", "adopt", written).returncode == 0
+    world.until_running(machines[written])
+    world.until("Host", free, state="Available")
+    assert [world.server(host)["powerCommands"] for host in hosts] == commands
+    eventually(lambda: not world.server(free)["media"])

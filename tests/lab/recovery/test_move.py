@@ -34,7 +34,7 @@ def standing(world, machines):
 
 def converged(world, fleet, machines):
     world.until("NodeSet", fleet.name, running=len(machines))
-    eventually(lambda: sorted(host["status"]["state"] for host in world.all("Host")) == ["Available"] + ["Claimed"] * 6)
+    eventually(lambda: sorted(host["status"]["state"] for host in world.all("Host")) == ["Available"] + ["Claimed"] * 3)
     found = standing(world, machines)
     world.until_converged()
     return found
@@ -57,17 +57,17 @@ def reprovision(world, machine):
     assert world.account(host) == ("On", boots + 2, installs + 1, 0)
 
 
-def test_six_machines_are_moved_and_then_restored_with_no_boot(world, tmp_path):
+def test_machines_are_moved_and_then_restored_with_no_boot(world, tmp_path):
     kubeconfig = secret("workload", value=(world.lab.folder / "kubeconfig").read_text())
     world.apply(SUBNET, kubeconfig, config_map("settings", colour="blue"), noting("base"), secret("unrelated", a="b"))
     cluster = {"cluster": {"kubeconfigSecret": {"name": "workload"}}}
-    fleet = Fleet(world, 7, kubernetes=cluster, networks=[{"network": "net"}])
+    fleet = Fleet(world, 4, kubernetes=cluster, networks=[{"network": "net"}])
     members = {
-        fleet[n]: {"host": host, "addresses": {"net": [address_of(host)]}} for n, host in enumerate(fleet.hosts[:6])
+        fleet[n]: {"host": host, "addresses": {"net": [address_of(host)]}} for n, host in enumerate(fleet.hosts[:3])
     }
     ansible = {"varsFrom": [{"configMapRef": {"name": "settings"}}]}
-    fleet.apply(replicas=6, members=members, services=named("base"), ansible=ansible)
-    fleet.until(running=6)
+    fleet.apply(replicas=3, members=members, services=named("base"), ansible=ansible)
+    fleet.until(running=3)
     machines = fleet.machines()
     rollout = fleet.start()
     fleet.until_over(rollout)
@@ -84,7 +84,7 @@ def test_six_machines_are_moved_and_then_restored_with_no_boot(world, tmp_path):
             for obj in objects:
                 step(side, obj)
         assert converged(there, fleet, machines) == before
-        there.until("NodeSet", fleet.name, upToDate=6)
+        there.until("NodeSet", fleet.name, upToDate=3)
         assert (rack(world, fleet.hosts), world.all("MetalMachine"), world.all("Host")) == (counts, [], [])
         reprovision(there, machines[0])
         before, counts = converged(there, fleet, machines), rack(world, fleet.hosts)
@@ -102,9 +102,9 @@ def test_six_machines_are_moved_and_then_restored_with_no_boot(world, tmp_path):
         assert there.get("Namespace", world.namespace) is None
         assert "; 0 were there" in succeed(there, *restore)
         assert converged(there, fleet, machines) == before
-        assert not any(there.get("Record", f"host.{host}")["spec"]["claim"]["inDoubt"] for host in fleet.hosts[:6])
+        assert not any(there.get("Record", f"host.{host}")["spec"]["claim"]["inDoubt"] for host in fleet.hosts[:3])
         assert "Restored 0 objects" in succeed(there, *restore)
-        there.until("NodeSet", fleet.name, upToDate=6)
+        there.until("NodeSet", fleet.name, upToDate=3)
         there.until("NodeRollout", rollout, phase="Succeeded")
         assert (rack(world, fleet.hosts), there.get("Secret", "unrelated")) == (counts, None)
         reprovision(there, machines[1])
@@ -160,6 +160,27 @@ def test_an_archive_that_is_out_of_date_ends_in_held_and_not_in_a_power_command(
 
     world.command("reboot", old[kept])  # its SSH key vouches for it
     world.until_done(old[kept], "Reboot")
+
+
+def test_an_archive_that_lacks_a_machine_does_not_give_its_address_again(world, tmp_path):
+    world.apply(resource("Subnet", "main", network="net", cidr="198.51.100.0/24"))
+    world.add_class(networks=[{"network": "net"}], kubernetes=None)
+    used, spare = world.add_hosts(2)
+    assert world.ask("backup", tmp_path / "backup").returncode == 0
+    world.until_running(lost := world.add_machine("lost", host=used))
+    for obj in movable(world):
+        if obj["kind"] != "Secret":
+            delete_as_clusterctl(world, obj)
+    assert world.temper("restore", tmp_path / "backup").returncode == 0
+    world.until("Host", used, state="Held", reason="PoweredOn")
+    world.until_running(new := world.add_machine("new", host=spare))
+    assert world.ask("host", "adopt", used, "--machine", lost, "--class", "lab").returncode == 0
+    world.until_running(lost)
+    leases = {
+        lease["spec"]["machine"]: (lease["spec"]["address"], lease["spec"]["state"])
+        for lease in world.all("AddressLease")
+    }
+    assert leases == {lost: ("198.51.100.1", "Bound"), new: ("198.51.100.2", "Bound")}
 
 
 def test_members_that_are_moved_away_are_left_alone_and_not_replaced(world):

@@ -53,7 +53,7 @@ def own_world(own_lab):
 
 @contextlib.contextmanager
 def one_worker(lab, **settings):
-    """Runs one worker in place of the lab's two, whose shares of the work would vary."""
+    """Runs one worker with these settings in place of the lab's."""
     lab.stop("worker", kill=True)
     process = parts_of(lab.folder)["worker"].processes[0]
     process.environment |= {f"TEMPER_{name.upper()}": str(value) for name, value in settings.items()}

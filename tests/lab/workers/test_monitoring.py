@@ -42,6 +42,7 @@ def total(world, name, **labels):
     )
 
 
+@pytest.mark.two_workers
 def test_metrics_and_logs_follow_an_install_and_all_that_rules_and_dashboard_use_is_served(world):
     counters = [
         ("temper_bmc_requests_total", {"outcome": "ok"}),
