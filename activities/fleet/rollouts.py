@@ -171,7 +171,7 @@ async def begin_wave(scope: Scope, task: RolloutTask) -> list[BatchJob]:
             number=number,
             site=batch.site,
             services=run.plan.services[batch.place],
-            disruption=run.facts.spec.disruption if batch.disruptive else "None",
+            disruption=rollout_progress.disruption_of(run.facts, batch),
             was_playing=batch.playing is not None,
         )
         for number in numbers

@@ -67,7 +67,7 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
             raise Polling.of(wrong_server(host, pinned, bmc.uuid))
         hardware, power = await asyncio.to_thread(bmc.hardware), bmc.power
         if problem := other_serial(host, record.spec, hardware):
-            raise Waiting.of(problem)
+            raise Polling.of(problem)
         if record.spec.claim is None:  # a machine must stay deletable, even if a licence has lapsed
             await asyncio.to_thread(bmc.check_fitness)
         if pinned and bmc.uuid == pinned.uuid and may_hold_forgotten_iso(record.spec):  # another's may be in use

@@ -171,6 +171,9 @@ ROUTINE = frozenset(
     }
 )
 
+PLANNED = frozenset({Reason.PAUSED, Reason.ROLLOUT_PAUSED, Reason.MAINTENANCE, Reason.REMOVED})
+"""The object stands still because a person has asked for just that."""
+
 
 def one_line(text: str) -> str:
     """Messages quote servers and BMCs, whose text must not steer a terminal or swell an object."""

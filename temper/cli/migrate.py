@@ -46,13 +46,13 @@ def import_files(
     from temper.importers.manifests import namespace_name
 
     given = [_checked("--map", text, titles.mapping) for text in mappings or ()]
-    given += [_checked("--label", title, titles.labelling) for title in labels or ()]
+    kept = [_checked("--label", title, titles.labelling) for title in labels or ()]
     options = Options(
         namespace=None if namespace is None else _checked("--namespace", namespace, namespace_name),
         machine_class=None if machine_class is None else _checked("--class", machine_class, values.name),
         network=_checked("--network", network, values.network_name),
         provisioned=provisioned,
-        titles=titles.Titles(dict(given)),
+        titles=titles.Titles(dict(given), dict(kept)),
     )
     result = importer.run(files, options)
     refusal = result.refusal(strict=strict)

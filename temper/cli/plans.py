@@ -40,7 +40,7 @@ def print_plan(preview: "Preview") -> None:
         causes = list(dict.fromkeys(cause for changes in preview.need_reimage.values() for cause in changes))
         say(f"Only --disruption Reimage brings {listing(list(preview.need_reimage))} up to date: {listing(causes)}.")
     if preview.spec.disruption == "Reimage" and not plan.disrupted and not preview.spec.force:
-        print("No machine that it could take differs from its class. With --force it reinstalls them all the same.")
+        print("No machine that it could take is known to differ from its class. --force reinstalls them anyway.")
     if preview.coming:
         print(f"{preview.coming} The rollout would wait for them, and its plan then be another.")
     disks = f"Disks are written on {len(preview.disks)} of them." if preview.disks else "No disk is erased."

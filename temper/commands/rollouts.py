@@ -116,7 +116,11 @@ async def preview(kube: Kube, namespace: str, spec: NodeRolloutSpec) -> Preview:
         for member, view in members
         if spec.disruption == "Reimage" and (class_spec := view.classes.get(member.machine.spec.machine_class))
     }
-    untouched = [member.name for member, _ in members if member.machine.spec.pre_provisioned]
+    untouched = [
+        member.name
+        for member, _ in everyone
+        if member.name in plan.targets and member.machine.spec.pre_provisioned and spec.disruption != "None"
+    ]
     need_reimage = {
         member.name: changes
         for member, view in everyone

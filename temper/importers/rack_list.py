@@ -17,7 +17,6 @@ from temper.importers.titles import LABEL, as_label
 T = TypeVar("T")
 
 _RETYPE = "Format the cell as Text, and type it again"
-_NO_SERIAL = ("n/a", "na", "none", "tbd", "unknown", "-", "?")
 
 
 def convert(job: Job, row: Field) -> None:
@@ -122,8 +121,10 @@ def _password(text: str) -> str:
     return text
 
 
-def _serial(text: str) -> str | None:
-    return None if text.strip().casefold() in _NO_SERIAL else text.strip().upper()
+def _serial(text: str) -> str:
+    if re.fullmatch(r"[0-9]{1,4}\.?", text.strip()):
+        raise ValueError("is a row's number, and no serial. Leave the column out with --map 'TITLE='")
+    return text.strip().upper()
 
 
 def _device(text: str) -> str:

@@ -5,11 +5,10 @@ import io
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from temper.importers.findings import Finding, Findings, Level, Place, Unreadable
 from temper.importers.source import Field, Origin, Raw
-from temper.importers.titles import COLUMNS, Titles, bare
+from temper.importers.titles import COLUMNS, NO_SERIAL, Titles, bare
 
 Row = list[Raw]
 
@@ -77,18 +76,19 @@ def records(file: str, rows: Iterator[Row], findings: Findings, titles: Titles) 
 
     if len(header) > MAX_COLUMNS:
         raise Unreadable(Place(file), f"It has more than {MAX_COLUMNS:,} columns.")
-    keys = []
+    keys, as_labels = [], titles.label_columns(written)
     labels: dict[str, str] = {}
     for index, (title, column) in enumerate(zip(written, titles.columns(written), strict=True)):
-        key = column or str(index)
+        key = column or as_labels.get(index, str(index))
         label = f"column {_letters(index)}" + (f" ({title})" if title else "")
         if key in labels:
             say(Level.ERROR, header, f"It means the same as {labels[key]}. Remove or rename one.", label)
             return []
         keys.append(key)
         labels[key] = label
-    for title in titles.absent_from(written):
-        say(Level.NOTE, header, f"The header has no title {title!r}, which an option names.")
+    if absent := titles.absent_from(written):
+        say(Level.ERROR, header, f"The header has no title {absent[0]!r}. Correct the --map or --label that names it.")
+        return []
     if missing := [column for column in ("name", "bmc_address") if not labels.keys() & _WILL_DO[column]]:
         cure = " ".join(f"--map 'TITLE={column}'" for column in missing)
         say(Level.ERROR, header, f"The header lacks the column {' and '.join(missing)}. Add it, or give {cure}.")
@@ -97,6 +97,7 @@ def records(file: str, rows: Iterator[Row], findings: Findings, titles: Titles) 
         say(Level.NOTE, header, "There is no column name, so each Host is named for this one.", labels["serial"])
 
     places = {column: f"column {column}" for column in COLUMNS} | {"name": labels.get("serial", "")} | labels
+    places |= {key: labels[keys[index]] for index, key in as_labels.items()}
     origin = Origin(findings, file, "row", columns=places)
     found, bare_titles = [], list(map(bare, written))
     for row in itertools.chain(top, rows):
@@ -114,8 +115,11 @@ def records(file: str, rows: Iterator[Row], findings: Findings, titles: Titles) 
             say(Level.ERROR, row, message, f"column {_letters(max(i for i, text in enumerate(texts) if text))}")
         else:
             cells = {key: cell for key, cell, text in zip(keys, row, texts, strict=False) if text}
+            cells |= {key: cells[keys[index]] for index, key in as_labels.items() if keys[index] in cells}
+            if "serial" in cells and _text(cells["serial"]).casefold() in NO_SERIAL:
+                del cells["serial"]
             if "name" not in labels and "serial" in cells:
-                cells["name"] = replace(cells["serial"])
+                cells["name"] = cells["serial"]
             found.append(Field(Raw(cells, row[0].line), origin))
         check_size(file, len(found), 0)
     return found

@@ -38,18 +38,23 @@ COLUMNS = {
     "nameservers": [],
     "vlan_id": ["vlan"],
 }
+NO_SERIAL = ("n/a", "na", "none", "tbd", "unknown", "-", "?")
 LABEL = "label "
 """Followed by a label's key, it names a column that holds that label."""
 
 _BMC = r"(bmc|i?drac\d*|ilo\d*|ipmi|xcc\d*|imm\d*|cimc|irmc|ilom|oob)"
-_OF_VENDORS = {
-    "name": r"(server|node|system)name",
-    "bmc_address": rf"{_BMC}(ip(v4)?(addr(ess)?)?|addr(ess)?|url)",
-    "bmc_username": rf"{_BMC}(user(name)?|login)",
-    "bmc_password": rf"{_BMC}(pass(word)?|pw)",
-    "serial": r"servicetag|svctag|(system|server)?serial(number|no)?|sn",
-    "boot_mac": r"(nic1|lom1|eth0|pxe)mac(addr(ess)?)?",
-}
+_OF_VENDORS = [
+    ("name", r"(server|node|system)name"),
+    ("bmc_address", rf"{_BMC}(ip(v4)?(addr(ess)?)?|addr(ess)?|url)"),
+    ("bmc_address", _BMC),
+    ("bmc_username", rf"{_BMC}(user(name)?|login)"),
+    ("bmc_password", rf"{_BMC}(pass(word)?|pw)"),
+    ("serial", r"servicetag|svctag"),
+    ("serial", r"(system|server)?serial(number|no)?|sn"),
+    ("boot_mac", r"(nic1|lom1|eth0|pxe)mac(addr(ess)?)?"),
+]
+"""For each column, the surest title first."""
+_ANY_OF_VENDORS = re.compile("|".join(pattern for _, pattern in _OF_VENDORS))
 _SIGNS = re.compile(f"[ {re.escape(''.join(sign for sign in string.punctuation if sign not in '-_.'))}]+")
 
 
@@ -60,14 +65,12 @@ def bare(title: str) -> str:
 _BY_TITLE = {bare(title): column for column, others in COLUMNS.items() for title in (column, *others)}
 
 
-def _of_vendors(title: str) -> str | None:
-    return next((column for column, pattern in _OF_VENDORS.items() if re.fullmatch(pattern, title)), None)
-
-
 @dataclass(frozen=True)
 class Titles:
     given: dict[str, str] = field(default_factory=dict)
     """A person's word on what titles mean. An empty column leaves that title out."""
+    labels: dict[str, str] = field(default_factory=dict)
+    """The titles whose cells also become labels, and the key of each."""
 
     def columns(self, header: Iterable[str]) -> list[str | None]:
         """A person's word comes first, then Temper's own titles, and of a vendor's the leftmost for each column."""
@@ -75,17 +78,26 @@ class Titles:
         taken = {given[title] for title in titles if title in given}
         own = {title: column for title, column in _BY_TITLE.items() if column not in taken} | given
         found = [own.get(title) or None for title in titles]
-        for index, title in enumerate(titles):
-            if title not in own and (column := _of_vendors(title)) and column not in found:
+        others = [index for index, title in enumerate(titles) if title not in own and _ANY_OF_VENDORS.fullmatch(title)]
+        # A guessed login would overwrite the Secret that the list names.
+        barred = ("bmc_username", "bmc_password") if "bmc_secret" in found else ()
+        for column, pattern in _OF_VENDORS:
+            index = next((index for index in others if re.fullmatch(pattern, titles[index])), None)
+            if index is not None and column not in (*found, *barred):
                 found[index] = column
         return found
+
+    def label_columns(self, header: Iterable[str]) -> dict[int, str]:
+        keys = {bare(title): key for title, key in self.labels.items()}
+        return {index: LABEL + keys[title] for index, title in enumerate(map(bare, header)) if title in keys}
 
     def known(self, header: Iterable[str]) -> int:
         return len(set(self.columns(header)) - {None})
 
     def absent_from(self, header: Iterable[str]) -> list[str]:
         titles = set(map(bare, header))
-        return [title for title in self.given if bare(title) not in titles]
+        wanted = [*(title for title, column in self.given.items() if column), *self.labels]
+        return [title for title in wanted if bare(title) not in titles]
 
 
 def mapping(text: str) -> tuple[str, str]:
@@ -96,7 +108,7 @@ def mapping(text: str) -> tuple[str, str]:
 
 
 def labelling(title: str) -> tuple[str, str]:
-    return title, LABEL + values.label_key(as_label(title).lower())
+    return title, values.label_key(as_label(title).lower())
 
 
 def as_label(text: str) -> str:

@@ -144,6 +144,8 @@ class Batch(Fact):
     site: str
     machines: list[str]
     disruptive: bool = False
+    only_drained: bool = False
+    """In a Reimage: its machine matches its class, and keeps its disk."""
     state: BatchState = BatchState.PLANNED
     done: list[str] = Field(default_factory=list)
     """Its finished services, and its other steps as `/Slot`, `/Out` and `/Reboot`."""
@@ -172,8 +174,10 @@ class RolloutPlan(Fact):
 
     @property
     def disrupted(self) -> set[str]:
-        """Any other target only takes part in a service for all sets."""
-        return {name for batch in self.batches if batch.disruptive for name in batch.machines}
+        """The targets that go through all of the rollout's disruption."""
+        return {
+            name for batch in self.batches if batch.disruptive and not batch.only_drained for name in batch.machines
+        }
 
     def in_brief(self) -> "RolloutPlan":
         """For the Record, which must stay small."""

@@ -16,7 +16,7 @@ from temper.api.machine import MetalMachine, Phase
 from temper.api.problems import ROUTINE, Reason
 from temper.commands.diagnose.causes import wait_of
 from temper.commands.diagnose.overview import in_trouble
-from temper.commands.diagnose.situation import Situation, label
+from temper.commands.diagnose.situation import KINDS, Situation, label
 from temper.rules.machines.progress import note_of
 from temper.state.fleet_record import BudgetRecord, RolloutRecord
 from temper.state.kinds import RECORD_OF
@@ -64,9 +64,10 @@ class FleetMetrics(Collector):
         yield lag
         if self.has_listed:
             cache, moment = self._cache, now()
-            situation = Situation(cache.resources(), cache.everywhere(BudgetRecord), cache.everywhere(RolloutRecord))
-            yield from census(situation.resources, self._scope, moment)
-            yield troubles(situation, moment)
+            resources = cache.resources()
+            yield from census(resources, self._scope, moment)
+            listed = [resource for resource in resources if resource.KIND.name in KINDS]
+            yield troubles(Situation(listed, cache.everywhere(BudgetRecord), cache.everywhere(RolloutRecord)), moment)
 
 
 def troubles(situation: Situation, moment: datetime) -> GaugeMetricFamily:

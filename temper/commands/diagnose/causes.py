@@ -8,8 +8,9 @@ from temper.api.machine import MetalMachine, Phase
 from temper.api.machine_class import MachineClass
 from temper.api.node_rollout import NodeRollout
 from temper.api.node_set import NodeSet
-from temper.api.problems import ROUTINE, Problem, Reason
+from temper.api.problems import PLANNED, ROUTINE, Problem, Reason
 from temper.commands.diagnose.situation import Situation
+from temper.rules.cluster_api.machines import failure_domain
 from temper.rules.fleet.budget import budget_name
 from temper.rules.hosts.choice import mismatch
 from temper.rules.operations.requests import way_to_withdraw
@@ -22,7 +23,6 @@ _OF_ITS_HOST = {Reason.HOST_HELD, Reason.HOST_NOT_READY, Reason.MAINTENANCE, Rea
 _OF_ITS_ROLLOUT = {Reason.ROLLING_OUT, Reason.ROLLOUT_FAILED}
 _OF_OTHERS = {Reason.AWAITING_MACHINES, Reason.AWAITING_BUDGET}
 _STANDSTILL = {Reason.ROLLOUT_PAUSED}
-_PLANNED = {Reason.PAUSED, Reason.MAINTENANCE, Reason.REMOVED}
 
 
 def wait_of(resource: Resource) -> Wait | None:
@@ -59,9 +59,8 @@ def needs_a_person(resource: Resource) -> bool:
 
 
 def is_planned(resource: Resource) -> bool:
-    """Whether it stands still because a person has asked for just that."""
     wait = wait_of(resource)
-    return wait is not None and wait.reason in _PLANNED
+    return wait is not None and wait.reason in PLANNED
 
 
 def chain(situation: Situation, resource: Resource) -> list[Resource]:
@@ -74,6 +73,13 @@ def chain(situation: Situation, resource: Resource) -> list[Resource]:
             break
         links.append(max(causes, key=lambda cause: (needs_a_person(cause), not is_planned(cause))))
     return links
+
+
+def root_of(situation: Situation, resource: Resource) -> Resource:
+    """The end of its chain. Planned work does not excuse a fault that follows from it, such as a lack of servers."""
+    links = chain(situation, resource)
+    faults = [link for link in links if needs_a_person(link) and not is_planned(link)]
+    return faults[-1] if faults and is_planned(links[-1]) else links[-1]
 
 
 def _suspects(situation: Situation, resource: Resource, wait: Wait) -> Iterator[Resource | None]:
@@ -124,8 +130,13 @@ def _would_fit(situation: Situation, machine: MetalMachine) -> Host | None:
     machine_class = situation.get("MachineClass", machine.namespace, machine.spec.machine_class)
     if not isinstance(machine_class, MachineClass):
         return None
-    spare = situation.spare_hosts.get(machine.namespace, ())
-    return next((candidate.host for candidate in spare if not mismatch(machine, machine_class.spec, candidate)), None)
+    spec = machine.spec
+    demand = (machine.namespace, spec.machine_class, repr(spec.host_selector), spec.site, failure_domain(machine))
+    if demand not in situation.fitting:
+        spare = situation.spare_hosts.get(machine.namespace, ())
+        fitting = (candidate.host for candidate in spare if not mismatch(machine, machine_class.spec, candidate))
+        situation.fitting[demand] = next(fitting, None)
+    return situation.fitting[demand]
 
 
 def _members(situation: Situation, namespace: str, sets: set[str]) -> list[MetalMachine]:

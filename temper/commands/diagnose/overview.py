@@ -10,7 +10,7 @@ from temper.api.machine import MetalMachine
 from temper.api.node_rollout import NodeRollout
 from temper.api.problems import Problem
 from temper.clients.kubernetes import Kube
-from temper.commands.diagnose.causes import chain, is_outage, is_planned, needs_a_person, outages_in, wait_of
+from temper.commands.diagnose.causes import is_outage, is_planned, needs_a_person, outages_in, root_of, wait_of
 from temper.commands.diagnose.services import watcher_outage
 from temper.commands.diagnose.situation import Situation, label, read_situation, selected
 
@@ -71,7 +71,7 @@ def overview(situation: Situation, only: list[Resource] | None = None) -> Overvi
     """With `only`, it also shows the objects that those wait for."""
     chosen = situation.resources if only is None else only
     waiting = [resource for resource in chosen if wait_of(resource) and not _is_history(resource)]
-    roots = {id(resource): chain(situation, resource)[-1] for resource in waiting}
+    roots = {id(resource): root_of(situation, resource) for resource in waiting}
     stuck = {id(root): root for root in roots.values() if _stands_still(root)}
     behind = Counter(id(root) for own, root in roots.items() if own != id(root))
     unseen = [resource for resource in chosen if resource.status is None]
@@ -94,7 +94,7 @@ def overview(situation: Situation, only: list[Resource] | None = None) -> Overvi
 def in_trouble(situation: Situation) -> list[Resource]:
     """What the overview lists as needing a person. It follows no routine wait, of which there may be thousands."""
     troubled = (resource for resource in situation.resources if needs_a_person(resource) and not _is_history(resource))
-    roots = {id(root): root for root in (chain(situation, resource)[-1] for resource in troubled)}
+    roots = {id(root): root for root in (root_of(situation, resource) for resource in troubled)}
     return [root for root in roots.values() if _stands_still(root) and not is_planned(root)]
 
 

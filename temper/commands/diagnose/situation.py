@@ -1,7 +1,7 @@
 """All that Temper reports of a namespace, or of the whole cluster."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from temper.api.base import ZONE, Resource
@@ -49,6 +49,8 @@ class Situation:
     resources: list[Resource]
     budgets: list[BudgetRecord]
     rollouts: list[RolloutRecord]
+    fitting: dict[tuple[str | None, ...], Host | None] = field(default_factory=dict)
+    """The spare Host that was found for each kind of demand, since a thousand machines may make the same."""
 
     @cached_property
     def _by_key(self) -> dict[tuple[str, str, str], Resource]:

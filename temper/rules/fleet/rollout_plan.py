@@ -1,7 +1,7 @@
 """Which machines a rollout changes, why, and in what batches."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -39,7 +39,7 @@ MAX_TARGETS = 2000
 WIDEST_DISRUPTION = 50
 """So that one wave fits one run of the workflow."""
 REASONS_KEPT = 4
-ONLY_CONFIGURATION = "only its configuration is out of date, which a rollout without Reimage mends"
+NEEDS_FORCE = "nothing shows that it differs from its class, so only force would reinstall it"
 
 
 @dataclass(frozen=True)
@@ -83,17 +83,14 @@ def is_due(spec: NodeRolloutSpec, fingerprint: Fingerprint, service: ServicePrin
 
 
 def _is_to_be_reimaged(spec: NodeRolloutSpec, view: SetView, member: Member) -> bool:
-    """A retry needs the fresh ones: they were installed, have yet to pass their services, and so were given no work."""
-    install = member.server.install if member.server else None
-    is_fresh = member.facts and member.facts.fresh and install and not install.adopted
-    return bool(spec.force or view.class_changes(member) or is_fresh)
+    return spec.disruption == "Reimage" and bool(spec.force or view.class_changes(member))
 
 
 def _is_taken(spec: NodeRolloutSpec, view: SetView, services: list[ServicePrint], member: Member) -> bool:
-    if spec.disruption == "Reimage" and not member.machine.spec.pre_provisioned:
-        return _is_to_be_reimaged(spec, view, member)
-    everyone = spec.disruption == "Reboot" or (spec.disruption == "Reimage" and spec.force)
-    return everyone or any(is_due(spec, view.revision.fingerprint, service, member) for service in services)
+    fingerprint = view.revision.fingerprint
+    if spec.disruption == "Reimage":
+        return _is_to_be_reimaged(spec, view, member) or bool(config_changes(fingerprint, member, surroundings(member)))
+    return spec.disruption == "Reboot" or any(is_due(spec, fingerprint, service, member) for service in services)
 
 
 def why_gone(target: RolloutTarget, member: Member | None, node_set: NodeSet | None, *, disruptive: bool) -> str | None:
@@ -123,7 +120,7 @@ def why_pass_over(member: Member, *, disruptive: bool) -> str | None:
     return None
 
 
-def _why_left_out(spec: NodeRolloutSpec, view: SetView, member: Member) -> str | None:
+def _why_left_out(spec: NodeRolloutSpec, member: Member) -> str | None:
     if member.machine.deleting:
         return "it is being deleted"
     if member.host and member.host.spec.maintenance:
@@ -132,11 +129,7 @@ def _why_left_out(spec: NodeRolloutSpec, view: SetView, member: Member) -> str |
         return "its server is powered off"
     if spec.disruption == "Reimage" and member.host and (member.machine.protected or member.host.protected):
         return "it is protected"
-    if why := why_pass_over(member, disruptive=True) or (None if member.install else "it is not running"):
-        return why
-    fingerprint = view.revision.fingerprint
-    spared = spec.disruption == "Reimage" and not _is_taken(spec, view, fingerprint.services, member)
-    return ONLY_CONFIGURATION if spared and config_changes(fingerprint, member, surroundings(member)) else None
+    return why_pass_over(member, disruptive=True) or (None if member.install else "it is not running")
 
 
 def still_coming(spec: NodeRolloutSpec, views: list[SetView]) -> Problem | None:
@@ -184,17 +177,14 @@ def plan(spec: NodeRolloutSpec, views: list[SetView]) -> RolloutPlan:
     if spec.limit and not everyone:
         message = f"No member of {listing(spec.node_sets)} matches the limit {listing(spec.limit)}."
         raise Waiting(Reason.ROLLOUT_INVALID, message, "Correct spec.limit.")
-    left_out = {
-        member.name: why
-        for view in views
-        for member in asked[view.node_set.name]
-        if (why := _why_left_out(spec, view, member))
-    }
+    left_out = {name: why for name, member in everyone.items() if (why := _why_left_out(spec, member))}
     able = {name: [member for member in members if member.name not in left_out] for name, members in asked.items()}
     by_target = list(_batches_by_target(spec, views, able))
     batches = [batch for own, _ in by_target for batch in own]
     services = {own[0].place: names for own, names in by_target if own}
     chosen = {name for batch in batches for name in batch.machines}
+    if spec.disruption == "Reimage":
+        left_out = dict.fromkeys(sorted(everyone.keys() & set(spec.limit) - chosen), NEEDS_FORCE) | left_out
     if len(chosen) > MAX_TARGETS:
         message = f"It would change {len(chosen)} machines, and one rollout takes at most {MAX_TARGETS}."
         raise Waiting(Reason.ROLLOUT_INVALID, message, "Split it by set, or with spec.limit.")
@@ -222,10 +212,14 @@ def plan(spec: NodeRolloutSpec, views: list[SetView]) -> RolloutPlan:
 
 
 def summary(spec: NodeRolloutSpec, plan: RolloutPlan) -> str:
+    def count(names: Collection[str]) -> str:
+        return f"{len(names)} machine{'s' * (len(names) != 1)}"
+
+    if spec.disruption == "Reimage":
+        others = plan.targets.keys() - plan.disrupted
+        return f"It would ERASE and reinstall {count(plan.disrupted)}{f', and configure {len(others)}' * bool(others)}."
     verb = {"None": "configure", "Drain": "drain and configure", "Reboot": "configure and reboot"}
-    number = len(plan.disrupted if spec.disruption == "Reimage" else plan.targets)
-    count = f"{number} machine{'s' * (number != 1)}"
-    return f"It would {'check' if spec.check else verb.get(spec.disruption, 'ERASE and reinstall')} {count}."
+    return f"It would {'check' if spec.check else verb[spec.disruption]} {count(plan.targets)}."
 
 
 def is_rolled_out(spec: NodeRolloutSpec, fingerprint: Fingerprint, members: list[Member]) -> bool:
@@ -296,7 +290,8 @@ def _batches_of(
             yield from _by_site(together, wave=wave, **place)
         else:  # each on its own, so that none holds a slot while another waits for one
             for member in together:
-                yield from _by_site([member], wave=wave, disruptive=True, **place)
+                spared = spec.disruption == "Reimage" and not _is_to_be_reimaged(spec, view, member)
+                yield from _by_site([member], wave=wave, disruptive=True, only_drained=spared, **place)
 
 
 def _waves(spec: NodeRolloutSpec, budget: Budget, members: list[Member]) -> Iterator[list[Member]]:

@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 
 from temper.api.commands import Command
 from temper.api.fields import seconds
-from temper.api.node_rollout import FailedMachine, NodeRollout, NodeRolloutSpec, RolloutPhase
+from temper.api.node_rollout import DisruptionLevel, FailedMachine, NodeRollout, NodeRolloutSpec, RolloutPhase
 from temper.api.plays import HostResult, PlayResult
 from temper.api.problems import Polling, Reason, Waiting, one_line
 from temper.rules.hosts.identity import namespace_flag
 from temper.rules.hosts.registration import REMEMBERED_REQUESTS
-from temper.state.fleet_record import BatchState, RolloutFacts, RolloutPlan
+from temper.state.fleet_record import Batch, BatchState, RolloutFacts, RolloutPlan
 from temper.state.record import Reservation
 
 FAILURES_KEPT = 100
@@ -98,6 +98,12 @@ def _wait_while_paused(rollout: NodeRollout, facts: RolloutFacts, target: str, n
         raise Waiting(Reason.ROLLOUT_PAUSED, "A batch is done, and the rollout pauses after each.", resume)
     if now < (due := max(ends) + timedelta(seconds=seconds(pause))):
         raise Polling(Reason.ROLLOUT_PAUSED, f"The next batch begins at {due:%H:%M:%S} UTC.", resume)
+
+
+def disruption_of(facts: RolloutFacts, batch: Batch) -> DisruptionLevel:
+    if not batch.disruptive:
+        return "None"
+    return "Drain" if batch.only_drained else facts.spec.disruption
 
 
 def is_at_work(facts: RolloutFacts, number: int) -> bool:
@@ -195,7 +201,8 @@ def remainder(facts: RolloutFacts) -> NodeRolloutSpec | None:
         return facts.spec.model_copy(update={"plan": None})
     left = {name: target for name, target in plan_of(facts).targets.items() if target.state in ("Failed", "Pending")}
     undisturbed = [name for name, target in left.items() if not target.disturbed]
-    changes = {"limit": undisturbed} if undisturbed else {"limit": list(left), "disruption": "None"}
+    due = {name for batch in plan_of(facts).batches if batch.disruptive for name in batch.machines}
+    changes = {"limit": undisturbed} if due.intersection(undisturbed) else {"limit": list(left), "disruption": "None"}
     return facts.spec.model_copy(update={"plan": None} | changes) if left else None
 
 

@@ -5,7 +5,7 @@ from temper.api.machine import Phase
 from temper.api.node_rollout import NodeRollout, NodeRolloutStatus, RolloutPhase
 from temper.api.node_service import NodeService
 from temper.api.node_set import MemberSpec, MemberStatus, NodeSet, NodeSetStatus, PastRollout, RemovedMember
-from temper.api.problems import ROUTINE, Problem, Reason, one_line
+from temper.api.problems import PLANNED, ROUTINE, Problem, Reason, one_line
 from temper.rules.fleet import installed, membership, removal
 from temper.rules.fleet.drift import class_changes, config_changes, doubts, omissions
 from temper.rules.fleet.inventory import names_of, network_of
@@ -119,7 +119,8 @@ def _set_verdict(
         problem for problem in problems.values() if problem and not (failed and problem.reason == Reason.SERVICE_FAILED)
     ]
     if causes:
-        return NotReady(causes[0])
+        faults = [cause for cause in causes if cause.reason not in PLANNED | ROUTINE]
+        return NotReady(faults[0] if faults and causes[0].reason in PLANNED else causes[0])
     if node_set.deleting or facts.generation != node_set.metadata.generation:
         return unfinished(node_set, facts.note, moment)
     note = f" {_removal_note(node_set, graces)}" if graces else ""

@@ -12,7 +12,7 @@ from temper.api.problems import Reason, Waiting
 from temper.rules.cluster_api.machines import failure_domain
 from temper.rules.hosts import data_disks
 from temper.rules.hosts.identity import namespace_flag
-from temper.rules.hosts.registration import new_request, take_over_of
+from temper.rules.hosts.registration import new_request, other_serial, take_over_of
 from temper.state.record import HostFacts
 
 KEPT_FOR_ANOTHER = "kept for another owner's data"
@@ -75,6 +75,8 @@ def obstacle(host: Host, facts: HostFacts | None) -> str | None:
         return "Held"
     if facts is None or facts.hardware is None or facts.access is None:
         return "not registered"
+    if other_serial(host, facts, facts.hardware):
+        return "of another serial than is listed"
     if new_request(host, facts):
         return "about to be taken over, adopted or erased"
     return None

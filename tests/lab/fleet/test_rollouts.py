@@ -302,6 +302,15 @@ def test_after_a_class_is_put_back_a_reimage_takes_only_the_machine_that_had_the
     assert [world.account(fleet.host_of(name)) for name in fleet.machines()] == [("On", 6, 3, 0), ("On", 2, 1, 0)]
     assert "--force" in fleet.cli("rollout", "plan", fleet.name, "--disruption", "Reimage")
 
+    # What a service mends costs no disk.
+    world.apply(noting("base"))
+    fleet.change(services=named("base"))
+    rollout = fleet.start(disruption="Reimage", limit=[fleet[1]])
+    world.until("NodeRollout", rollout, reason="AwaitingApproval", says="reinstall 0 machines, and configure 1")
+    fleet.cli("rollout", "approve", rollout)
+    assert fleet.until_over(rollout)["succeeded"] == 1
+    assert (fleet.runs(fleet[1]), world.account(fleet.host_of(fleet[1]))) == (["base"], ("On", 2, 1, 0))
+
 
 def test_a_rollout_ends_though_a_machine_is_unreachable_its_site_has_no_worker_or_its_set_goes(world, tmp_path):
     fleet, gate = Fleet(world, 2), tmp_path / "gate"

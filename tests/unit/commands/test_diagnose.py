@@ -20,7 +20,7 @@ from temper.commands.diagnose.cures import commands_for
 from temper.commands.diagnose.doctor import site_checks
 from temper.commands.diagnose.history import History
 from temper.commands.diagnose.installation import fields_lacking
-from temper.commands.diagnose.overview import finding, overview
+from temper.commands.diagnose.overview import finding, in_trouble, overview
 from temper.commands.diagnose.redaction import Redactor
 from temper.commands.diagnose.services import silent_watcher
 from temper.commands.diagnose.situation import Situation
@@ -57,6 +57,19 @@ def test_a_machine_that_no_host_fits_leads_only_to_a_host_that_would(zone, root)
     machine = builders.machine(hostSelector=selector).model_copy(update={"status": status})
     machine_class = MachineClass(metadata={"name": "c", "namespace": "default"}, spec=builders.class_spec())
     assert chain(Situation([machine, machine_class, waiting_host()], [], []), machine)[-1].name == root
+
+
+def test_a_spare_host_in_maintenance_does_not_excuse_a_machine_that_finds_none():
+    status = MetalMachineStatus(waiting=Wait(reason="NoHostFits", message="", since=START))
+    machine, host = builders.machine().model_copy(update={"status": status}), waiting_host(reason="Maintenance")
+    machine_class = MachineClass(metadata={"name": "c", "namespace": "default"}, spec=builders.class_spec())
+    situation = Situation([machine, machine_class, host], [], [])
+    found = overview(situation)
+    assert [[entry.object for entry in group if entry.waiting] for group in (found.needs_a_person, found.planned)] == [
+        ["metalmachine/web"],
+        ["host/h"],
+    ]
+    assert in_trouble(situation) == [machine]
 
 
 def test_a_name_that_a_machine_shares_with_its_host_means_the_machine():

@@ -17,11 +17,11 @@ from temper.rules.fleet import drift, rollout_progress
 from temper.rules.fleet.budget import Budget
 from temper.rules.fleet.inventory import play_host, surroundings
 from temper.rules.fleet.members import Member
-from temper.rules.fleet.rollout_plan import MAX_TARGETS, ONLY_CONFIGURATION, SetView, is_rolled_out, plan, summary
+from temper.rules.fleet.rollout_plan import MAX_TARGETS, NEEDS_FORCE, SetView, is_rolled_out, plan, summary
 from temper.rules.fleet.status import set_status
 from temper.rules.verdicts import Moment
 from temper.state.fleet_record import MemberFacts, RolloutFacts, SetFacts, StoredRevision
-from temper.state.operation import Note
+from temper.state.operation import Note, Operation
 from temper.state.revision import Revision
 from temper.state.service_record import Reading
 from tests.unit.builders import class_spec
@@ -172,20 +172,38 @@ def with_another_image(machine):
 @pytest.mark.parametrize("services", [{"motd": {}}, {"motd": {"allNodeSets": True}}])
 def test_a_reimage_erases_only_the_machines_that_need_one_unless_it_is_forced(services):
     of = view([member(f"web-{number}") for number in range(4)], services)
-    changed, current, unconfigured, fresh = of.members
-    bring_up_to_date(of, changed, current)
+    changed, current, unconfigured, adopted = of.members
+    bring_up_to_date(of, changed, current, adopted)
     with_another_image(changed)
-    fresh.facts.fresh = True  # as after a reinstall whose services failed
+    with_another_image(adopted)
+    adopted.server.install.adopted = True
 
-    found = planned(of, disruption="Reimage")
-    assert found.disrupted == {changed.name, fresh.name}
-    assert found.left_out == {unconfigured.name: ONLY_CONFIGURATION}
-    assert summary(NodeRolloutSpec(node_sets=["web"], disruption="Reimage"), found).startswith(
-        "It would ERASE and reinstall 2 machines."
-    )
-    fresh.server.install.adopted = True
-    assert planned(of, disruption="Reimage").disrupted == {changed.name}
+    _, facts = started(of, disruption="Reimage")
+    treated = [(*batch.machines, rollout_progress.disruption_of(facts, batch)) for batch in facts.plan.batches]
+    assert [entry for entry in treated if entry[-1] != "None"] == [
+        (changed.name, "Reimage"),
+        (unconfigured.name, "Drain"),
+    ]
+    assert summary(facts.spec, facts.plan).startswith("It would ERASE and reinstall 1 machine, and configure ")
     assert planned(of, disruption="Reimage", force=True).disrupted == {machine.name for machine in of.members}
+
+
+def test_a_reimage_says_why_it_spares_a_machine_that_was_named():
+    of = view([member("web-0"), member("web-1")])
+    bring_up_to_date(of, *of.members)
+    assert planned(of, disruption="Reimage", limit=["web-0"]).left_out == {"web-0": NEEDS_FORCE}
+
+
+def test_a_retry_of_the_last_service_for_all_sets_takes_the_reimaged_machine_and_the_spared_one():
+    of = view([member("web-0"), member("web-1")], {"motd": {"allNodeSets": True}})
+    bring_up_to_date(of, *of.members)
+    with_another_image(of.members[0])
+    _, facts = started(of, disruption="Reimage")
+    for step in (rollout_progress.OUT, "motd"):
+        rollout_progress.mark_done(facts, 0, step)
+    rollout_progress.end_batch(facts, 0, now())
+    retry = rollout_progress.remainder(facts)
+    assert (retry.limit, retry.disruption) == (["web-0", "web-1"], "None")
 
 
 def test_new_members_get_a_revision_only_once_it_has_been_proved():
@@ -219,6 +237,19 @@ def test_a_set_names_the_failed_rollout_even_if_its_canary_was_new():
     status = set_status(node_set(**MOTD), facts, members, [rollout], Moment(now()))
     assert status.condition("Provisioned").reason == "ServiceFailed"
     assert status.condition("Ready").reason == "RolloutFailed"
+
+
+def test_a_member_in_maintenance_does_not_hide_that_the_set_s_rollout_failed():
+    parked = Operation(id="o", type="Maintenance", since=now(), parked=True)
+    members = [member("web-0"), member("web-1", operation=parked)]
+    of = view(members[:1])
+    _, rollout = started(of)
+    rollout_progress.fail(rollout, FailedMachine(machine="web-0", message="no such luck"))
+    rollout.outcome = RolloutPhase.FAILED
+    known = {machine.name: MemberFacts() for machine in members}
+    facts = SetFacts(name="web", id="s", generation=1, members=known, wanted=of.revision.fingerprint)
+    status = set_status(node_set(**MOTD), facts, members, [rollout], Moment(now()))
+    assert [status.condition(type_).reason for type_ in ("Provisioned", "Ready")] == ["Maintenance", "RolloutFailed"]
 
 
 def test_the_largest_rollout_fits_a_record_though_all_of_it_fails():

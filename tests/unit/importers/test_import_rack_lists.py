@@ -93,6 +93,23 @@ def test_a_person_s_word_on_a_title_comes_before_temper_s_and_that_before_a_vend
     assert by_command(file, *flags).spec("Host", "a")["bootMAC"] == f"00:00:5e:00:53:{mac}"
 
 
+def test_a_column_that_is_kept_as_a_label_keeps_its_meaning_and_a_mistyped_title_is_an_error(tmp_path):
+    file = saved(tmp_path, "rack.csv", "name,bmc,In Use\na,192.0.2.1,yes\n")
+    printed = by_command(file, "--map=In Use=provisioned", "--label=In Use")
+    assert printed.flags("Host", "a") == {"protect"}
+    assert printed.objects["Host", "a"]["metadata"]["labels"] == {"in-use": "yes"}
+    mistyped = by_command(file, "--map=In Usage=provisioned")
+    assert (mistyped.objects, "no title 'In Usage'" in mistyped.lines[0]) == ({}, True)
+
+
+def test_a_vendor_s_title_is_not_taken_where_it_would_mislead(tmp_path):
+    text = "S/N,Service Tag,iDRAC,bmc_secret,IPMI User,IPMI Password\n1,7XK2M93,192.0.2.1,shared,u,p\n"
+    printed = imported(saved(tmp_path, "rack.csv", text))
+    assert (list(printed.objects), printed.spec("Host", "7xk2m93")["serial"]) == ([("Host", "7xk2m93")], "7XK2M93")
+    for text, words in (("S/N,name,bmc\n1,a,192.0.2.1", "row's number"), ("S/N,bmc\nTBD,192.0.2.1", "missing")):
+        assert words in " ".join(imported(saved(tmp_path, "rack.csv", text)).lines)
+
+
 def test_a_serial_is_given_once_and_a_placeholder_is_none(tmp_path):
     rows = [f"n{number},192.0.2.{number},{serial}" for number, serial in enumerate(["x1", "N/A", "N/A", "X1"], 1)]
     printed = imported(saved(tmp_path, "rack.csv", "\n".join(["name,bmc,S/N", *rows])))
