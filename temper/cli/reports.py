@@ -58,6 +58,12 @@ def print_explanation(answer: "Explanation", workflow: str, *, everywhere: bool,
         say(line, indent=3 * max(depth - 1, 0), style="bold" if link is root else None)
         if link is root or wide:
             say(link.waiting.message if link.waiting else link.message, indent=3 * depth or 2)
+    if answer.also:
+        print()
+        say("Also:", style="bold")
+    for other in answer.also:
+        say(_headline(other, everywhere=everywhere), indent=2)
+        say(other.waiting.message if other.waiting else other.message, indent=4)
     if root.waiting is None:
         return
     print()

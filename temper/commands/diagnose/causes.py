@@ -82,6 +82,27 @@ def root_of(situation: Situation, resource: Resource) -> Resource:
     return faults[-1] if faults and is_planned(links[-1]) else links[-1]
 
 
+def other_faults(situation: Situation, links: list[Resource]) -> list[Resource]:
+    """Beside that chain, what else needs a person among a set's members, and their Hosts and classes."""
+    first = links[0]
+    if isinstance(first, NodeSet | NodeRollout):
+        machines = _members(situation, first.namespace, set(situation.sets_of(first)))
+    else:
+        machines = [first] if isinstance(first, MetalMachine) else []
+    related = [
+        other
+        for machine in machines
+        for other in (
+            machine,
+            situation.host_of(machine),
+            situation.get("MachineClass", machine.namespace, machine.spec.machine_class),
+        )
+        if other and needs_a_person(other) and not is_outage(wait_of(other))
+    ]
+    told = set(map(id, links))
+    return list({id(other): other for other in related if id(other) not in told}.values())
+
+
 def _suspects(situation: Situation, resource: Resource, wait: Wait) -> Iterator[Resource | None]:
     namespace = resource.namespace
 

@@ -3,13 +3,15 @@
 import contextlib
 from typing import TYPE_CHECKING
 
+from pydantic import Field
+
 from temper.api.base import Model, Resource
 from temper.api.fields import checked_name
 from temper.api.problems import Problem, Reason, UserError
 from temper.clients.kubernetes import Kube, Unreadable
 from temper.clients.records import Records
 from temper.commands.diagnose import services
-from temper.commands.diagnose.causes import chain, is_outage, outages_in
+from temper.commands.diagnose.causes import chain, is_outage, other_faults, outages_in
 from temper.commands.diagnose.cures import commands_for
 from temper.commands.diagnose.overview import Finding, finding
 from temper.commands.diagnose.situation import read_situation
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 class Explanation(Model):
     chain: list[Finding]
     """From the object that was asked about to the root of its wait."""
+    also: list[Finding] = Field(default_factory=list)
+    """The other faults that stand in its way."""
     before_the_outage: Problem | None = None
     """What the root waited for at its last reconcile."""
     commands: list[str]
@@ -40,6 +44,7 @@ async def explain(kube: Kube, target: str, namespace: str | None, home: str) -> 
     outages = outages_in(situation)
     answer = Explanation(
         chain=[finding(link) for link in links],
+        also=[finding(other) for other in other_faults(situation, links)],
         commands=commands_for(situation, links[-1], root.waiting) if root.waiting else [],
         workflow=root.workflow,
         outages=outages,

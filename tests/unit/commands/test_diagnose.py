@@ -1,6 +1,7 @@
 """What the commands that diagnose make of what they read."""
 
 import json
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -11,11 +12,12 @@ from temper.api.base import Condition, Wait, now
 from temper.api.host import HostStatus
 from temper.api.machine import MetalMachineStatus
 from temper.api.machine_class import MachineClass
+from temper.api.node_set import NodeSetStatus
 from temper.cli import connection, reports
 from temper.clients import clocks
 from temper.commands.diagnose import checks
 from temper.commands.diagnose.bundle import Bundle
-from temper.commands.diagnose.causes import chain
+from temper.commands.diagnose.causes import chain, other_faults
 from temper.commands.diagnose.cures import commands_for
 from temper.commands.diagnose.doctor import site_checks
 from temper.commands.diagnose.history import History
@@ -29,6 +31,7 @@ from temper.commands.diagnose.why import Explanation
 from temper.manifests import crds
 from temper.state.examination import SiteFindings
 from tests.unit import builders
+from tests.unit.fleets import member, node_set
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 HOSTILE = "\x1b[2J\x9b31m\r[red]text"
@@ -70,6 +73,25 @@ def test_a_spare_host_in_maintenance_does_not_excuse_a_machine_that_finds_none()
         ["host/h"],
     ]
     assert in_trouble(situation) == [machine]
+
+
+def test_why_gives_every_failed_member_of_a_set_and_the_faults_of_their_hosts(capsys):
+    def waits(reason):
+        return Wait(reason=reason, message=f"It is {reason}.", since=START)
+
+    reasons = {"web-0": "JoinTimeout", "web-1": "NodeNotReady", "web-2": "AwaitingAgent"}
+    members = [member(name).machine for name in reasons]
+    for machine in members:
+        machine.status = MetalMachineStatus(waiting=waits(reasons[machine.name]))
+    members[1].status.host = "h"
+    of = node_set().model_copy(update={"status": NodeSetStatus(waiting=waits("JoinTimeout"))})
+    situation = Situation([of, *members, waiting_host(reason="LoginRefused")], [], [])
+    links = chain(situation, of)
+    found = [*map(finding, other_faults(situation, links))]
+    answer = Explanation(chain=[*map(finding, links)], also=found, commands=[], workflow="", outages=[])
+    reports.print_explanation(answer, "", everywhere=False, wide=False)
+    named = [re.findall(r"\w+/\S+", part) for part in capsys.readouterr().out.split("Also:")]
+    assert named == [["nodeset/web", "metalmachine/web-0"], ["metalmachine/web-1", "host/h"]]
 
 
 def test_a_name_that_a_machine_shares_with_its_host_means_the_machine():
