@@ -72,7 +72,9 @@ def test_metrics_and_logs_follow_an_install_and_all_that_rules_and_dashboard_use
         return found
 
     found = eventually(all_is_served)
-    assert [sample for sample in found if host in str(sample.labels) or world.namespace in str(sample.labels)] == []
+    named = [sample for sample in found if host in str(sample.labels) or world.namespace in str(sample.labels)]
+    only_the_dead = [("temper_needs_a_person_seconds", f"host/{dead['metadata']['name']}")]
+    assert [(sample.name, sample.labels.get("object")) for sample in named] == only_the_dead
     assert {ask(world, process, path).status_code for process in PROCESSES for path in ("/healthz", "/readyz")} == {200}
 
     def of_the_watcher():

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from temper.importers import files, importer, read_yaml
 from temper.importers.findings import Findings, Level, Unreadable
 from temper.importers.job import Options
+from temper.importers.titles import Titles
 from tests.unit.importing import INPUTS, edited, imported, saved
 
 METAL3, TINKERBELL = INPUTS / "metal3.yaml", INPUTS / "tinkerbell.yaml"
@@ -18,7 +19,7 @@ for_every_manifest = pytest.mark.parametrize("file", MANIFESTS, ids=lambda file:
 
 
 def objects_in(file):
-    documents = [root.take_json() for root in files.read(str(file), Findings())]
+    documents = [root.take_json() for root in files.read(str(file), Findings(), Titles())]
     return [item for document in documents for item in document.get("items", [document])]
 
 
@@ -292,7 +293,7 @@ def test_yaml_may_be_nested_up_to_the_limit(innermost):
 
 def test_quotes_tags_aliases_and_merges_mean_what_they_do_to_kubectl(tmp_path):
     text = "---\n---\na: &a {b: 010, c: '010', d: !!str 010, e: ~, f: 'null'}\ng: {<<: *a, b: no}\n"
-    empty, document = files.read(str(saved(tmp_path, "a.yaml", text)), Findings())
+    empty, document = files.read(str(saved(tmp_path, "a.yaml", text)), Findings(), Titles())
     anchored = {"b": 8, "c": "010", "d": "010", "e": None, "f": "null"}
     assert (empty.take_json(), document.take_json()) == (None, {"a": anchored, "g": anchored | {"b": False}})
 
