@@ -144,8 +144,8 @@ class Batch(Fact):
     site: str
     machines: list[str]
     disruptive: bool = False
-    only_drained: bool = False
-    """In a Reimage: its machine matches its class, and keeps its disk."""
+    only_drained: Literal[True] | None = None
+    """In a Reimage: its machine matches its class, and keeps its disk. None stays out of the plan's digest."""
     state: BatchState = BatchState.PLANNED
     done: list[str] = Field(default_factory=list)
     """Its finished services, and its other steps as `/Slot`, `/Out` and `/Reboot`."""

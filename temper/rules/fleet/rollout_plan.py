@@ -291,7 +291,7 @@ def _batches_of(
         else:  # each on its own, so that none holds a slot while another waits for one
             for member in together:
                 spared = spec.disruption == "Reimage" and not _is_to_be_reimaged(spec, view, member)
-                yield from _by_site([member], wave=wave, disruptive=True, only_drained=spared, **place)
+                yield from _by_site([member], wave=wave, disruptive=True, only_drained=spared or None, **place)
 
 
 def _waves(spec: NodeRolloutSpec, budget: Budget, members: list[Member]) -> Iterator[list[Member]]:

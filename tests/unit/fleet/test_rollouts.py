@@ -165,6 +165,11 @@ def test_a_reinstalled_machine_is_out_of_date_and_a_protected_one_is_not_reimage
     assert planned(of, disruption="Reimage", force=True).left_out == {"web-1": "it is protected"}
 
 
+def test_a_plan_s_digest_is_the_same_in_every_release():
+    """If this fails, an upgrade would void the approvals that manifests hold."""
+    assert planned(view([member("web-0"), member("web-1")]), disruption="Reboot").digest == "463ccfe08f059ef7a71e"
+
+
 def with_another_image(machine):
     machine.server.install.class_digests = drift.class_parts(class_spec()) | {"image": "another"}
 
