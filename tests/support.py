@@ -48,6 +48,23 @@ def eventually(check, *, every=None, patience=PATIENCE):
         time.sleep(min(0.1 + waited / 10, 0.4) if every is None else every)
 
 
+class Background(threading.Thread):
+    """Runs for the length of a `with`, which fails if it has died. Its `run` is to return once `_ending` is set."""
+
+    def __init__(self):
+        super().__init__(daemon=True)
+        self._ending = threading.Event()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        assert self.is_alive()
+        self._ending.set()
+        self.join()
+
+
 def run(program, *arguments, env=None):
     command = [Path(sys.executable).with_name(program), *arguments]
     inherited = {key: value for key, value in os.environ.items() if not key.startswith(("TEMPER_LAB", "KUBE"))}

@@ -6,7 +6,6 @@ import json
 import os
 import shutil
 import subprocess
-import threading
 from pathlib import Path
 
 import yaml
@@ -19,7 +18,7 @@ from temper.lab.processes import Process
 from temper.manifests import provider
 from tests.lab.machines.test_first_boot import seed_file
 from tests.lab.world import World
-from tests.support import ROOT, eventually
+from tests.support import ROOT, Background, eventually
 
 PROVIDERS = {  # by the label that clusterctl gives each: its type, its components and its program
     "cluster-api": ("CoreProvider", "core-components.yaml", "manager"),
@@ -126,22 +125,13 @@ def _controller(lab, label, program):
     )
 
 
-class Kubeadm(threading.Thread):
+class Kubeadm(Background):
     """The rack's systems run no user data. This does to the workload cluster what the kubeadm in theirs would."""
 
     def __init__(self, workload):
-        super().__init__(daemon=True)
-        self._workload, self._ending, self._done = workload, threading.Event(), set()
+        super().__init__()
+        self._workload, self._done = workload, set()
         self.management = None
-
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        assert self.is_alive()
-        self._ending.set()
-        self.join()
 
     def run(self):
         while not self._ending.wait(1):

@@ -1,11 +1,9 @@
 """Sets, services and rollouts, and what they left in the homes of the lab's servers."""
 
-import threading
-
 import yaml
 
 from tests.lab.world import condition, resource
-from tests.support import eventually
+from tests.support import Background, eventually
 
 ZONE = "topology.kubernetes.io/zone"
 SSH = {"sshKeySecret": {"name": "lab-ssh"}}
@@ -103,12 +101,12 @@ def says(world, kind, name, type_):
     return found["status"], found["reason"]
 
 
-class Lookout(threading.Thread):
+class Lookout(Background):
     """Notes each set of machines that were out of service together, by the rack and the Nodes alone."""
 
     def __init__(self, world, hosts):
-        super().__init__(daemon=True)
-        self._world, self._hosts, self._ending, self.seen = world, hosts, threading.Event(), set()
+        super().__init__()
+        self._world, self._hosts, self.seen = world, hosts, set()
 
     def run(self):
         while not self._ending.wait(0.2):
@@ -116,15 +114,6 @@ class Lookout(threading.Thread):
             self.seen.add(frozenset(name for name in self._hosts if not _serves(nodes.get(name))))
             off = {server["name"] for server in self._world.lab.servers() if server["power"] == "Off"}
             self.seen.add(frozenset(name for name, host in self._hosts.items() if host in off))
-
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        assert self.is_alive()
-        self._ending.set()
-        self.join()
 
 
 def _serves(node):
