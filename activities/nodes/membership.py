@@ -17,7 +17,7 @@ from temper.api.fields import is_ip
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import Cluster
 from temper.api.problems import Blocked, Expecting, Reason, Waiting
-from temper.clients.kubernetes import Kube, KubeError
+from temper.clients.kubernetes import Conflict, Kube, KubeError
 from temper.clients.sets import read_set
 from temper.clients.workloads import Workloads
 from temper.rules.cluster_api.machines import has_cloud_provider
@@ -93,14 +93,27 @@ async def change_node(cluster: Kube | None, node: Node | None, change: Callable[
     return await cluster.get(Node, "", node.name)
 
 
+async def _name_provider(cluster: Kube, node: Node, facts: MachineFacts) -> Node | None:
+    """A new Node changes too often for a compare-and-swap. None is needed, since a providerID can be set only once."""
+    if (patch := name_provider(node, facts)) is None:
+        return node
+    try:
+        await cluster.patch(node, patch, if_unchanged=False)
+    except KubeError as error:
+        if error.status == 422:
+            raise Conflict(f"Node {node.name} has got a providerID, or was replaced", 409) from None
+        raise
+    return await cluster.get(Node, "", node.name)
+
+
 async def keep_template(cluster: Kube | None, node: Node | None, machine: MetalMachine, facts: MachineFacts) -> None:
     template = (
         facts.class_snapshot.kubernetes.node_template
         if facts.class_snapshot and facts.class_snapshot.kubernetes
         else None
     )
-    if not has_cloud_provider(machine):
-        node = await change_node(cluster, node, lambda node: name_provider(node, facts))  # it may have registered anew
+    if cluster and node and not has_cloud_provider(machine):
+        node = await _name_provider(cluster, node, facts)  # it may have registered anew
     try:
         await change_node(cluster, node, lambda node: follow_template(node, template))
     except KubeError as error:

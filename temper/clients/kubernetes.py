@@ -188,9 +188,10 @@ class Kube:
             raise Conflict(f"{obj.KIND.name} {obj.name} was deleted", 404)
         return _parsed(type(obj), raw)
 
-    async def patch(self, obj: Object, changes: Json) -> None:
-        """A merge patch that applies only to the version that `obj` was read at."""
-        metadata = changes.get("metadata", {}) | {"resourceVersion": obj.metadata.resource_version}
+    async def patch(self, obj: Object, changes: Json, *, if_unchanged: bool = True) -> None:
+        """A merge patch of this very object. `if_unchanged`: only of the version that `obj` was read at."""
+        same = {"resourceVersion": obj.metadata.resource_version} if if_unchanged else {"uid": obj.metadata.uid}
+        metadata = changes.get("metadata", {}) | same
         path = path_of(obj.KIND, obj.namespace, obj.name)
         await self._unless_gone("PATCH", path, changes | {"metadata": metadata}, "application/merge-patch+json")
 

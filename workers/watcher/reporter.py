@@ -56,6 +56,7 @@ class Reporter:
         self.work_queue = WorkQueue(self._report, (KubeError,), cache.until_current)
         self._absent_since: dict[Ref, float] = {}
         self._passing_until: dict[Ref, float] = {}
+        self._overwritten: dict[Ref, str | None] = {}
         cache.listeners.append(self.work_queue.add)
         waker.on_outage_change = poller.on_change = started.on_change = self.work_queue.add
 
@@ -67,11 +68,15 @@ class Reporter:
             self.work_queue.add_later(ref)
             return
         view = self._cache.view(self.work_queue.add, ref)
-        resource = view.resource(ref)
+        resource, overwritten = view.resource(ref), self._overwritten.pop(ref, None)
         if resource is None or (isinstance(resource, TemperCluster) and MANAGED_BY in resource.metadata.annotations):
             self._cache.forget(self.work_queue.add, ref)
             self._absent_since.pop(ref, None)
             self._passing_until.pop(ref, None)
+            return
+        if overwritten and overwritten == resource.metadata.resource_version:
+            # The last write is not back from the watch yet, so another would be refused.
+            self.work_queue.add_later(ref, PASSING_SECONDS)
             return
         try:
             outage = view.unreadable_record(ref) or self._waker.outage_of(ref)
@@ -100,6 +105,7 @@ class Reporter:
             await self._announce(resource, status)  # first: once the status is written, nothing would retry it
             with contextlib.suppress(Conflict):  # the newer version is on its way here
                 await self._kube.replace_status(resource, status.to_json())
+                self._overwritten[ref] = resource.metadata.resource_version
                 _log_change(ref, resource.status, status)
                 self.work_queue.rest(ref, self._waker.breathing_space)
 

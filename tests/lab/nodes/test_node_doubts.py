@@ -2,9 +2,13 @@
 
 import pytest
 
+from activities.nodes.membership import keep_template
+from temper.api.core import Node
+from temper.clients.kubernetes import Conflict
 from tests.lab.workloads import CONTAINERS, Uplink, budget, create, guarded_pod, is_cordoned, until_pods_run, workload
-from tests.lab.world import condition, secret
+from tests.lab.world import condition, secret, with_kube
 from tests.support import eventually
+from tests.unit import builders
 
 RUNNING, ERASED = ("On", 2, 1, 0), ("Off", 3, 1, 1)
 ELSEWHERE = "9b2f7c1e-55aa-4d10-8053-0123456789ab"
@@ -129,3 +133,26 @@ def test_status_quotes_the_policy_and_the_finalizer_that_keep_pods_on_the_node(w
     world.patch("Pod", "slow", {"metadata": {"finalizers": None}})
     world.until_gone("MetalMachine", machine)
     assert world.account(host) == ERASED
+
+
+def test_a_provider_id_is_set_on_a_node_that_has_changed_since_it_was_read_but_not_on_its_successor(world):
+    name = f"{world.namespace}-web"
+
+    def as_read():
+        created = world.api.post(world.url("Node"), json={"metadata": {"name": name}})
+        assert created.ok, created.text
+        return Node.model_validate(created.json())
+
+    def mark(node):
+        with_kube(world.lab, lambda kube: keep_template(kube, node, builders.machine(), builders.MACHINE))
+
+    replaced = as_read()
+    world.delete("Node", name)
+    changed = as_read()
+    with pytest.raises(Conflict):
+        mark(replaced)
+    assert "providerID" not in world.get("Node", name)["spec"]
+
+    world.patch("Node", name, {"metadata": {"labels": {"kubelet": "was-here"}}})
+    mark(changed)
+    assert world.get("Node", name)["spec"]["providerID"] == builders.MACHINE.provider_id

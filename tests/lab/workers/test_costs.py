@@ -79,6 +79,7 @@ def install_slowly(world, host, name):
     for reason, fault in SLOW_STEPS:
         world.until("MetalMachine", machine, reason=reason)
         if reason == "AwaitingAgent":
+            world.until("Host", host, power="On")  # its status follows the machine's
             iso = f"https://{world.lab.folder.address('gateway')}/v1/boot/{world.boot_token(host)}/temper.iso"
             for start in range(100):
                 assert world.api.get(iso, headers={"Range": f"bytes={start}-{start}"}).status_code == 206
