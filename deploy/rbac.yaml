@@ -24,6 +24,9 @@ rules:
     resources: [hosts, metalmachines, subnets, nodesets, noderollouts]
     verbs: [get, list, patch]  # patch: the id annotation and the finalizer
   - apiGroups: [temper.metal]
+    resources: [machineclasses]
+    verbs: [patch]  # to take off the signature of a pause, once that is in the audit trail
+  - apiGroups: [temper.metal]
     resources: [hosts, machineclasses, metalmachines, subnets, records, addressleases]
     verbs: [list, watch]
   - apiGroups: [temper.metal]
@@ -206,6 +209,27 @@ subjects: [{kind: ServiceAccount, name: temper-worker, namespace: "temper-system
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
+metadata: {name: temper-signatures}
+spec:
+  matchConstraints:  # a signature counts only with its object's UID, so a creation, as in a restore, can forge none
+    resourceRules:
+      - apiGroups: [temper.metal]
+        apiVersions: ["*"]
+        resources: [hosts, machineclasses, metalmachines, subnets, nodesets, noderollouts]
+        operations: [UPDATE]
+      - {apiGroups: [infrastructure.cluster.x-k8s.io], apiVersions: ["*"], resources: [tempermachines], operations: [UPDATE]}
+  validations:
+    - message: an annotation temper.metal/signed-* must begin with the name of the user who writes it
+      reason: Forbidden
+      expression: >-
+        !has(object.metadata.annotations) || object.metadata.annotations.all(key,
+        !key.startsWith('temper.metal/signed-')
+        || object.metadata.annotations[key].startsWith(request.userInfo.username + '\n')
+        || has(oldObject.metadata.annotations) && key in oldObject.metadata.annotations
+        && oldObject.metadata.annotations[key] == object.metadata.annotations[key])
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
 metadata: {name: temper-join-tokens}
 spec:
   matchConditions:
@@ -255,6 +279,11 @@ spec:
       expression: >-
         [object, oldObject].all(job, job == null || has(job.spec.template.spec.serviceAccountName)
         && job.spec.template.spec.serviceAccountName.startsWith('temper-set-'))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: temper-signatures}
+spec: {policyName: temper-signatures, validationActions: [Deny]}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -34,7 +34,7 @@ from activities.machines import enrolment as machine_enrolment
 from activities.network import addresses, subnets
 from activities.nodes import drain, fencing, membership
 from activities.operations import transitions
-from activities.runtime import convergence, progress
+from activities.runtime import convergence, progress, trail
 from activities.runtime.definition import SCOPE, Scope
 from temper.api.core import Node
 from temper.clients import search, temporal
@@ -83,7 +83,7 @@ MAIN_MODULES = (
     *(machine_enrolment, claims, classes, health, outcomes, releases),
     *(drain, membership, addresses, subnets, cache),
     *(batches, budgets, follow_up, reservations, rollouts, sets),
-    *(transitions, progress, convergence),
+    *(transitions, progress, convergence, trail),
 )
 SITE_MODULES = (erase, examination, polling, power, registration, fencing, cache, removal_power)
 ANSIBLE_MODULES = (hooks, readings, services)

@@ -16,8 +16,8 @@ from temper.state.record import HostFacts, HostRecord
 from temper.state.work import FollowUp, Step
 
 
-async def begin_removal(scope: Scope, node_set: NodeSet, member: Member) -> None:
-    await _change(scope, member, partial(transitions.remove, node_set=node_set.name, now=now()))
+async def begin_removal(scope: Scope, node_set: NodeSet, member: Member, cause: str | None) -> None:
+    await _change(scope, member, partial(transitions.remove, node_set=node_set.name, now=now(), cause=cause))
 
 
 async def take_back(scope: Scope, member: Member) -> None:

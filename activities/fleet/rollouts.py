@@ -18,6 +18,8 @@ from temper.rules.verdicts import PAUSED
 from temper.state.fleet_record import RolloutFacts, RolloutPlan, RolloutRecord, SetRecord, StoredRevision
 from temper.state.work import BatchJob, Ref, RolloutTask
 
+CHANGES_KEPT = 50
+
 
 @dataclass
 class Run:
@@ -125,11 +127,14 @@ async def _start(run: Run) -> None:
     for name, (ref, pieces) in packed.items():
         await revisions.store(scope.kube, rollout.namespace, name, ref, pieces)
 
+    changes = {str(change): change for own in rollout_plan.values_changed(spec, views, plan).values() for change in own}
+
     def begin(facts: RolloutFacts) -> None:
         if facts.started or facts.plan != plan or any(revision not in facts.unused for revision in stored.values()):
             raise Superseded("Another attempt has gone on with the rollout.")
         facts.unused = [revision for revision in facts.unused if revision not in stored.values()]
         facts.revisions, facts.started, facts.note = stored, now(), None
+        facts.changes = list(changes.values())[:CHANGES_KEPT]
 
     await run.update(begin)
 

@@ -7,7 +7,7 @@ from activities.fleet import removals
 from activities.fleet.budgets import orphan_follow_up
 from activities.runtime.definition import Scope, defn
 from activities.runtime.marks import acknowledge, let_go, mark, stop_if_paused, take, wait_for_pause_of
-from temper.api.base import CONFIRMED, REQUEST
+from temper.api.base import CONFIRMED, REQUEST, now
 from temper.api.core import ConfigMap
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import ErasePolicy
@@ -23,6 +23,7 @@ from temper.rules.fleet.generated_variables import hosts_file
 from temper.rules.fleet.members import Member
 from temper.rules.fleet.revisions import all_services, freeze
 from temper.rules.fleet.status import hosts_config_map
+from temper.rules.fleet.value_changes import class_values, to_remember
 from temper.rules.hosts.identity import own_facts
 from temper.rules.hosts.registration import REMEMBERED_REQUESTS
 from temper.rules.machines.cascades import is_orphaning
@@ -138,6 +139,7 @@ async def _follow_members(
     facts.restored &= bool(changes.unwanted or changes.proposal)
     unwanted = [member for member in everyone if member.name in changes.unwanted]
     membership.note_erases(facts, changes, everyone, await _erase_policies(scope, node_set.namespace, unwanted))
+    membership.note_causes(node_set, facts, changes, now())
     if facts != before:  # first, so that a machine is never made or deleted without the Record knowing of it
         record = await scope.kube.replace(record.model_copy(update={"spec": facts}))
 
@@ -150,7 +152,7 @@ async def _follow_members(
         await _delete(scope, node_set, facts, machine, if_unchanged=False)
     for member in changes.remove:
         await _require_unchanged(scope, node_set)
-        await removals.begin_removal(scope, node_set, member)
+        await removals.begin_removal(scope, node_set, member, facts.members[member.name].cause)
     for member in changes.take_back:
         await _require_unchanged(scope, node_set)
         await removals.take_back(scope, member)
@@ -216,6 +218,7 @@ async def _follow_inputs(scope: Scope, node_set: NodeSet, record: SetRecord, mem
     except Unreadable as error:
         with_hooks = revision = [error.problem]
     faults: list[Problem] = [] if isinstance(with_hooks, Revision) else with_hooks
+    values = dict(revision.shown) if isinstance(revision, Revision) else {}
     try:
         classes = await read_classes(scope.kube, node_set.namespace, members)
     except Unreadable as error:
@@ -223,13 +226,14 @@ async def _follow_inputs(scope: Scope, node_set: NodeSet, record: SetRecord, mem
     else:
         pins = await read_pins(scope.kube, node_set.namespace, classes)
         class_parts = {name: drift.class_parts(class_spec) | pins[name] for name, class_spec in classes.items()}
+        values |= {part: shown for class_spec in classes.values() for part, shown in class_values(class_spec).items()}
     for stored in (retired := record.spec.retired):
         await revisions.delete(scope.kube, node_set.namespace, stored)
 
     def write(record: SetRecord) -> None:
         facts, subnets = record.spec, []
         facts.generation, facts.input_faults = node_set.metadata.generation, faults[:50]
-        facts.classes = class_parts
+        facts.classes, facts.values = class_parts, to_remember(facts.values, values, members)
         facts.retired = [old for old in facts.retired if old not in retired]
         for member in (listed for listed in members if listed.name in facts.members):
             network = inventory.network_of(node_set, member)

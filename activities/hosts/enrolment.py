@@ -10,6 +10,7 @@ from activities.runtime.marks import let_go, mark, stop_if_paused, take
 from temper.api.base import now
 from temper.api.host import Host
 from temper.clients.cascades import is_swept_away
+from temper.rules.hosts import retirement
 from temper.rules.hosts.identity import own_facts, record_missing
 from temper.rules.hosts.registration import hold_after_edit, new_request, released, remember_request
 from temper.rules.operations import on_hosts
@@ -40,10 +41,10 @@ async def enrol_host(scope: Scope, ref: Ref) -> str | None:
     if host.deleting and await is_swept_away(scope.kube, host):
         await let_go(scope.kube, host)  # its Record stays, for when it is applied again
         return None
-    record = await _stop_unwanted_operation(scope, host, record)
+    record = await _follow_retirement(scope, host, await _stop_unwanted_operation(scope, host, record))
     in_use = await claimant_exists(scope, record)
     if host.deleting and not in_use and not record.spec.own_operation:
-        await _retire(scope, host, record)
+        await _remove(scope, host, record)
         return None
     await mark(scope.kube, host, record.spec.id)
 
@@ -78,7 +79,18 @@ async def _stop_unwanted_operation(scope: Scope, host: Host, record: HostRecord)
     return record if facts == record.spec else await scope.kube.replace(record.model_copy(update={"spec": facts}))
 
 
-async def _retire(scope: Scope, host: Host, record: HostRecord) -> None:
+async def _follow_retirement(scope: Scope, host: Host, record: HostRecord) -> HostRecord:
+    """Before a deletion of the Host, which so waits for the erase."""
+    facts, request = record.spec.model_copy(deep=True), new_request(host, record.spec)
+    if request and request.action == "unretire":  # here, since the BMC may be gone
+        await take(scope.kube, host)
+        remember_request(facts, request.id)
+        retirement.undo(facts)
+    retirement.follow(host, facts, now())
+    return record if facts == record.spec else await scope.kube.replace(record.model_copy(update={"spec": facts}))
+
+
+async def _remove(scope: Scope, host: Host, record: HostRecord) -> None:
     await forget_claimant(scope, record)
     await unlock_server(scope, record)
     await scope.kube.delete(record)  # only if unchanged, so a machine that claims it just now wins

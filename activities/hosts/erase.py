@@ -1,5 +1,7 @@
 """The steps of an erase of a free server."""
 
+import contextlib
+
 from activities.hosts.control import control, exclusively_free
 from activities.hosts.orders import agent_report, erasures_by, extra_seconds
 from activities.hosts.power import put_away
@@ -8,8 +10,11 @@ from activities.runtime.definition import Scope, defn
 from temper.api.base import digest, now
 from temper.api.problems import Problem, Superseded
 from temper.api.reports import Order
+from temper.clients.kubernetes import Conflict
 from temper.rules.hosts.disks import all_local_disks
+from temper.rules.hosts.erase_certificate import certificate_of, certified_disks
 from temper.rules.operations import on_hosts
+from temper.state.erase_certificate import CertificateRecord
 from temper.state.operation import BootSource, Operation
 from temper.state.record import HostFacts
 from temper.state.work import HostFailure, HostJob, Step
@@ -43,6 +48,7 @@ async def order_erase_of_all(scope: Scope, job: HostJob) -> float:
                 others={disk.path: disk.content.fingerprint for disk in targets.others},
                 secure=targets.secure,
                 whole=targets.whole,
+                verify=True,
             )
 
         await server.update(decide)
@@ -51,17 +57,23 @@ async def order_erase_of_all(scope: Scope, job: HostJob) -> float:
 
 @defn
 async def await_erasure(scope: Scope, job: HostJob) -> bool:
-    """False if the agent has started afresh, so that it needs a new order."""
+    """Also issues the certificate. False if the agent has started afresh, so that it needs a new order."""
 
     def note_result(facts: HostFacts, operation: Operation) -> None:
         if operation.order and Step.ERASE not in operation.done:
             facts.erased = erasures_by(operation.order, operation)
+            assert operation.result
+            operation.disks = certified_disks(agent_report(operation), operation.result)
             facts.kept = facts.leftover = None
             operation.done[Step.ERASE] = now()
 
     async with owning_free(scope, job) as server:
         await server.update(note_result)
-        return Step.ERASE in server.operation.done
+        if Step.ERASE not in server.operation.done:
+            return False
+        with contextlib.suppress(Conflict):  # an earlier attempt has issued it
+            await scope.records.create(CertificateRecord, job.namespace, certificate_of(server.facts, server.operation))
+        return True
 
 
 @defn

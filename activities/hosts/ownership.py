@@ -12,6 +12,7 @@ from temper.clients.machines import read_machine
 from temper.rules.hosts.data_disks import kept_on
 from temper.rules.hosts.identity import has_claimant, lock_is_abandoned, own_facts, owns_lock
 from temper.rules.hosts.registration import released
+from temper.rules.hosts.retirement import to_inherit
 from temper.state.record import HostRecord, KeptData, ServerFacts, ServerRecord
 
 
@@ -42,15 +43,17 @@ async def lock_server(scope: Scope, record: HostRecord) -> ServerFacts:
             )
         # A Host that went with its namespace has said nothing of what it left.
         ours.kept = kept_on(owner_record.spec) if owner_record else lock.spec.kept or KeptData()
+        ours.retirement = to_inherit(owner_record.spec.retirement) if owner_record else lock.spec.retirement
         lock = await scope.kube.replace(lock.model_copy(update={"spec": ours}))
     return lock.spec
 
 
 async def unlock_server(scope: Scope, record: HostRecord) -> None:
-    """The lock stays, for any Host to take, if the next one must know of data on the server."""
+    """The lock stays, for any Host to take, if the next one must know of data on the server, or that it is retired."""
     if lock := await own_lock(scope, record):
         lock.spec.kept = kept_on(released(record.spec))
-        await (scope.kube.replace(lock) if lock.spec.kept else scope.kube.delete(lock))
+        lock.spec.retirement = to_inherit(record.spec.retirement)
+        await (scope.kube.replace(lock) if lock.spec.kept or lock.spec.retirement else scope.kube.delete(lock))
 
 
 async def _owner_of(scope: Scope, lock: ServerRecord) -> tuple[Host | None, HostRecord | None]:

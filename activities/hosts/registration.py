@@ -3,6 +3,7 @@
 import asyncio
 from datetime import UTC, datetime
 
+from activities.hosts.hands_on import obey
 from activities.hosts.ownership import claimant_exists, forget_claimant, lock_server, own_lock
 from activities.hosts.proofs import verify_by_keys
 from activities.hosts.session import distrust, visit
@@ -13,6 +14,7 @@ from temper.api.host import Hardware, Host
 from temper.api.problems import Blocked, Polling, Reason, Superseded, Waiting
 from temper.drivers.bmc.credentials import Credentials, read_credentials
 from temper.drivers.boot import agent_boot_for
+from temper.rules.hosts import hands_on
 from temper.rules.hosts.identity import own_facts
 from temper.rules.hosts.registration import (
     grant,
@@ -39,8 +41,10 @@ async def register_host(scope: Scope, ref: Ref) -> HostJob | None:
     )
     if host is None or record is None or not own_facts(host, record.spec) or host.paused:
         raise Superseded("The Host has changed.")
-    if (request := new_request(host, record.spec)) and request.action in ("cancel", "confirm-off"):
+    if (request := new_request(host, record.spec)) and request.action in ("cancel", "confirm-off", "unretire"):
         raise Superseded("A request has come that the step before this one answers.")
+    if record.spec.is_retired and not (request or record.spec.operation or REQUEST in host.metadata.annotations):
+        return None  # the server and its Secrets may be gone
     try:
         credentials = await read_credentials(scope.kube, host)
         if record.spec.hardware:
@@ -65,13 +69,16 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
     async with visit(scope, host, record, credentials) as bmc:
         if pinned and bmc.uuid != pinned.uuid and not (request and request.action == "replace"):
             raise Polling.of(wrong_server(host, pinned, bmc.uuid))
-        hardware, power = await asyncio.to_thread(bmc.hardware), bmc.power
+        hardware = await asyncio.to_thread(bmc.hardware)
         if problem := other_serial(host, record.spec, hardware):
             raise Polling.of(problem)
         if record.spec.claim is None:  # a machine must stay deletable, even if a licence has lapsed
             await asyncio.to_thread(bmc.check_fitness)
         if pinned and bmc.uuid == pinned.uuid and may_hold_forgotten_iso(record.spec):  # another's may be in use
             await asyncio.to_thread(agent_boot_for(bmc, scope.gateway).detach_forgotten)
+        by_hand = request if request and request.action in hands_on.ACTIONS else None
+        refusal = await obey(scope, host, record.spec, by_hand, bmc) if by_hand else record.spec.refusal
+        power = bmc.power
 
     if request:
         await take(scope.kube, host)
@@ -90,13 +97,15 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
     facts = record.spec.model_copy(
         update={"hardware": hardware, "power": power, "access": credentials.version, "refused_login": None}
     )
-    facts.untrusted = None
-    facts.kept = facts.kept if pinned else lock.kept
+    facts.untrusted, facts.refusal = None, refusal
+    if not pinned:
+        facts.kept, facts.retirement = lock.kept, lock.retirement
     if request := new_request(host, facts):
         await forget_claimant(scope, record)
         in_use = await claimant_exists(scope, record)
         facts = grant(request, host, facts, power, datetime.now(UTC), claimant_exists=in_use)
-    facts.hold = hold_after_sighting(host, facts, power, now())
+    if not (by_hand and host.in_maintenance):
+        facts.hold = hold_after_sighting(host, facts, power, now())
     await verify_by_keys(host, facts)
     if scope.store and facts.hold and not record.spec.hold:
         await scope.store.retain_addresses_of(host.namespace, host.name)

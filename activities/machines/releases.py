@@ -11,13 +11,16 @@ from activities.runtime.definition import Scope, defn
 from activities.runtime.marks import let_go
 from temper.api.base import now
 from temper.api.host import Host
+from temper.api.machine import MetalMachine
 from temper.api.problems import Problem, Reason, Superseded, Waiting
+from temper.rules import trail
 from temper.rules.hosts.booting import is_fenced, is_ours
 from temper.rules.hosts.data_disks import owner_of
 from temper.rules.hosts.identity import own_facts
 from temper.rules.hosts.registration import released
 from temper.rules.machines import lifecycle
 from temper.rules.operations import transitions
+from temper.state.fleet_record import SetRecord
 from temper.state.record import Hold, HostFacts, HostRecord, MachineRecord
 from temper.state.work import Job, StepFailure, Task
 
@@ -52,7 +55,7 @@ async def take_server(scope: Scope, task: Task) -> Job | None:
     taken.claim.owner = owner_of(machine)  # it may have joined a set since it claimed the server
     operation = taken.operation
     if operation is None or operation.type != task.type:
-        operation = transitions.begin(taken, task.type, "its deletion", now())
+        operation = transitions.begin(taken, task.type, await _asker(scope, machine, record), now())
     if taken.hold is None and (problem := lifecycle.reason_to_keep(machine, host, facts)):
         taken.hold = Hold(problem=problem, since=now())
     protected = machine.protected or host.protected
@@ -66,6 +69,14 @@ async def take_server(scope: Scope, task: Task) -> Job | None:
     # The server is then left just as it is, so that this deletion needs neither its BMC nor its site.
     job.touched &= not (protected or operation.abandoned)
     return job
+
+
+async def _asker(scope: Scope, machine: MetalMachine, record: MachineRecord) -> str:
+    if person := trail.deleted_by(machine, record.spec, now()):
+        return person
+    of_set = await scope.records.get(SetRecord, machine.namespace, machine.node_set) if machine.node_set else None
+    member = of_set.spec.members.get(machine.name) if of_set else None
+    return transitions.by_set(of_set.spec.name, member.cause) if of_set and member and member.cause else "its deletion"
 
 
 @defn

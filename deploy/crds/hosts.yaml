@@ -144,6 +144,7 @@ spec:
                 - Cleaning
                 - Maintenance
                 - Held
+                - Retired
                 type: string
                 description: 'Available: a machine may claim it. Held: a person must decide.'
               machine:

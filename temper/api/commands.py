@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field, ValidationError
 
 from temper.api.base import REQUEST, Model, Resource
+from temper.api.signatures import requester
 
 CommandAction = Literal["Approve", "Pause", "Resume", "Cancel"]
 
@@ -26,4 +27,5 @@ class Commanded(Resource):
             command = Command.model_validate_json(self.metadata.annotations.get(REQUEST, ""))
         except ValidationError:
             return None
+        command.by = requester(self, command.by)
         return command if command.uid == self.metadata.uid else None

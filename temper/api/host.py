@@ -6,13 +6,17 @@ from typing import Literal
 
 from pydantic import AwareDatetime, Field, ValidationError
 
-from temper.api.base import REQUEST, Kind, Model, Resource, Status
+from temper.api.base import MAINTENANCE, REQUEST, Kind, Model, Resource, Status
 from temper.api.fields import Mac, Quantity, SecretKeyRef, SecretRef, Site, Url, checked_by, rule
+from temper.api.signatures import requester
 
 DEFAULT_SITE = "default"
 
 CdBootTarget = Literal["Cd", "UsbCd"]
-HostAction = Literal["take-over", "adopt", "replace", "confirm-off", "erase", "cancel"]
+HostAction = Literal[
+    "take-over", "adopt", "replace", "confirm-off", "erase", "cancel", "retire", "unretire",
+    "power-on", "power-off", "locate-on", "locate-off",
+]  # fmt: skip
 DataDisks = Literal["Erase", "Keep"]
 """A person's decision on what earlier machines left on the data disks, in case the next has another owner."""
 
@@ -88,6 +92,7 @@ class HostState(StrEnum):
     CLEANING = "Cleaning"
     MAINTENANCE = "Maintenance"
     HELD = "Held"
+    RETIRED = "Retired"
 
 
 class Power(StrEnum):
@@ -145,7 +150,7 @@ class Request(Model):
     data_disks: DataDisks | None = None
     by: str | None = None
     epoch: int | None = None
-    """That of the Host's Record, as the person saw it. An erase counts only if no machine has come since."""
+    """That of the Host's Record, as the person saw it. An erase or a power command counts only under that."""
     secure: bool | None = None
 
 
@@ -163,4 +168,14 @@ class Host(Resource):
             request = Request.model_validate_json(self.metadata.annotations.get(REQUEST, ""))
         except ValidationError:
             return None
+        request.by = requester(self, request.by)
         return request if request.uid == self.metadata.uid else None
+
+    @property
+    def in_maintenance(self) -> bool:
+        """By its manifest, or by `temper host maintenance`, whose annotation a manifest does not undo."""
+        return self.spec.maintenance or self._flag(MAINTENANCE)
+
+    @property
+    def maintenance_reason(self) -> str | None:
+        return self.metadata.annotations[MAINTENANCE] if self._flag(MAINTENANCE) else None

@@ -9,6 +9,7 @@ from pydantic import AwareDatetime, Field, TypeAdapter, ValidationError
 from temper.api.base import CONFIRMED, FORCE_DELETION, REQUEST, SET, WITHDRAWN, Kind, Model, Resource, Status
 from temper.api.fields import Ip, IpOrName, Name, Selector, Site, checked_by, immutable, rule
 from temper.api.machine_class import ErasePolicy, ImageStatus
+from temper.api.signatures import requester
 
 MachineKind = Literal["MetalMachine", "TemperMachine"]
 LEFT_ALONE = "LeftAlone"
@@ -131,6 +132,7 @@ class MetalMachine(Resource):
             request = MachineRequest.model_validate_json(self.metadata.annotations.get(REQUEST, ""))
         except ValidationError:
             return None
+        request.by = requester(self, request.by)
         return request if request.uid == self.metadata.uid else None
 
     @property

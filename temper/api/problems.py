@@ -53,6 +53,7 @@ class Reason(StrEnum):
     MACHINE_MISSING = "MachineMissing"
     AWAITING_ADOPTER = "AwaitingAdopter"
     HOST_IN_USE = "HostInUse"
+    RETIRING = "Retiring"
     # A class
     IMAGE_FETCHING = "ImageFetching"
     IMAGE_UNREACHABLE = "ImageUnreachable"
@@ -148,6 +149,7 @@ ROUTINE = frozenset(
     {
         Reason.QUEUED,
         Reason.IN_PROGRESS,
+        Reason.RETIRING,
         Reason.IMAGE_FETCHING,
         Reason.CLASS_UNCHECKED,
         Reason.SITE_BUSY,

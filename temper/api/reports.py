@@ -109,12 +109,16 @@ class Order(Model):
     secure: bool = False
     whole: bool = False
     """All of each disk is to become unreadable, by the fastest way. With neither, only the signatures go."""
+    verify: bool = False
+    """Each disk is then to be looked at afresh, and must be blank."""
 
 
 class OrderResult(Model):
     order: Word
     error: str | None = Field(None, max_length=2000)
     erased: dict[Word, EraseMethod] = Field(default_factory=dict, max_length=256)
+    blank: list[Word] = Field(default_factory=list, max_length=256)
+    """The disks that were verified."""
 
 
 def _without_zone(address: IPvAnyAddress) -> IPvAnyAddress:

@@ -90,8 +90,8 @@ def history(
 ) -> None:
     """Show who asked for what and when, how long each step took, and the outcome.
 
-    It asks the Temporal at $TEMPORAL_ADDRESS, which also knows deleted objects. For what is older, or without
-    Temporal, it shows what the Records know.
+    The last 50 commands and operations are in the object's Record. For the steps it asks the Temporal at
+    $TEMPORAL_ADDRESS, which also knows deleted objects.
     """
     from temper.commands.diagnose.history import read_history
 

@@ -4,22 +4,30 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from temper.cli import bmc_check
+from temper.cli import bmc_check, hands_on, listing, retirement
 from temper.cli.completion import MACHINES, names
 from temper.cli.connection import with_kube
-from temper.cli.options import Namespace, Yes, confirm, pending
+from temper.cli.options import HostName, Namespace, Yes, confirm, pending
+from temper.cli.output import print_table
 
 if TYPE_CHECKING:
     from temper.api.host import DataDisks
     from temper.clients.kubernetes import Kube
     from temper.commands.adoption import Adoptee
 
-app = typer.Typer(help="Check a server, and decide what becomes of it.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(
+    help="List servers, work on them, and decide what becomes of them.", no_args_is_help=True, rich_markup_mode=None
+)
 
-HostName = Annotated[str, typer.Argument(metavar="HOST", autocompletion=names("Host"))]
 PENDING = pending("host")
 
+app.command("list")(listing.list_hosts)
 app.command()(bmc_check.check)
+app.command()(hands_on.maintenance)
+app.command()(hands_on.power)
+app.command()(hands_on.locate)
+app.command()(retirement.retire)
+app.command()(retirement.certificate)
 
 
 @app.command("take-over")
@@ -64,7 +72,7 @@ def erase(
     ] = False,
     yes: Yes = False,
 ) -> None:
-    """Erase every local disk of a server that has no machine, and leave it off."""
+    """Erase every local disk of a server that has no machine, and leave it off. It issues a certificate."""
     from temper.commands import hosts
     from temper.rules.hosts.data_disks import describe
     from temper.rules.hosts.identity import namespace_flag
@@ -150,10 +158,7 @@ def _adopt_running(
     *,
     dry_run: bool,
 ) -> None:
-    from rich.table import Table
-
     from temper.api.problems import UserError, one_line
-    from temper.cli.output import console
     from temper.commands import adoption
 
     plan = with_kube(
@@ -163,10 +168,7 @@ def _adopt_running(
         print(f"Host {host} is passed over. {one_line(why)}")
     if not plan.adoptees:
         raise UserError("No server can be adopted, for the reasons above.")
-    table = Table("HOST", "MACHINE", "CLASS", "NODE", "ADDRESSES", "PROVIDER ID", box=None, pad_edge=False)
-    for adoptee in plan.adoptees:
-        table.add_row(*(one_line(cell) or "-" for cell in _row(adoptee)))
-    console(wide=True).print(table)
+    print_table(["HOST", "MACHINE", "CLASS", "NODE", "ADDRESSES", "PROVIDER ID"], [*map(_row, plan.adoptees)])
     if dry_run:
         print(f"{len(plan.adoptees)} servers would be adopted. Nothing was changed.")
     else:

@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from temper.cli import listing
 from temper.cli.completion import MACHINES, names
 from temper.cli.connection import with_kube
 from temper.cli.options import Namespace, Yes, confirm, pending, withdrawn
-from temper.cli.output import console, print_output
+from temper.cli.output import print_output, print_table
 
 if TYPE_CHECKING:
     from temper.api.machine_class import ErasePolicy
@@ -16,12 +17,16 @@ if TYPE_CHECKING:
     from temper.rules.operations.requests import Pending
     from temper.state.work import Asked
 
-app = typer.Typer(help="Drain, restart, reinstall or delete a machine.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(
+    help="List machines; drain, restart, reinstall or delete one.", no_args_is_help=True, rich_markup_mode=None
+)
 
 MachineName = Annotated[str, typer.Argument(metavar="NAME", autocompletion=names(*MACHINES))]
 Force = Annotated[
     bool, typer.Option("--force", help="Skip the drain. Pods are still removed only once the server is off.")
 ]
+
+app.command("list")(listing.list_machines)
 
 
 def _find(name: str, namespace: str | None, action: "Asked | None" = None) -> "Target":
@@ -75,8 +80,6 @@ def drain(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would happen.")] = False,
 ) -> None:
     """Cordon the machine's Node and evict its pods. It stays cordoned until `kubectl uncordon`."""
-    from rich.table import Table
-
     from temper.commands import machines
 
     if not dry_run:
@@ -85,12 +88,7 @@ def drain(
     lines = with_kube(lambda kube: machines.forecast(kube, target))
     if not lines:
         return print(f"The Node of machine {name} has no pods.")
-    from temper.api.problems import one_line
-
-    table = Table("POD", "WOULD BE", "NOTES", box=None, pad_edge=False)
-    for line in lines:
-        table.add_row(line.pod, line.action, one_line("; ".join(line.notes)))
-    return console(wide=True).print(table)
+    return print_table(["POD", "WOULD BE", "NOTES"], [[line.pod, line.action, "; ".join(line.notes)] for line in lines])
 
 
 @app.command()
@@ -160,12 +158,16 @@ async def _started_in_temporal(target: "Target") -> "list[Pending] | None":
 
 
 @app.command()
-def logs(name: MachineName, namespace: Namespace = None) -> None:
-    """Print Ansible's output of the latest hook, or service of its first configuration, that ran on the machine."""
+def logs(
+    name: MachineName,
+    namespace: Namespace = None,
+    rollouts: Annotated[int, typer.Option(min=0, help="How many of the latest rollouts that ran on it.")] = 1,
+) -> None:
+    """Print Ansible's output on the machine: of its latest rollout, and of its latest hook or first configuration."""
     from temper.commands import machines
 
     target = _find(name, namespace)
-    print_output(with_kube(lambda kube: machines.output(kube, target)))
+    print_output(with_kube(lambda kube: machines.output(kube, target, rollouts)))
 
 
 @app.command()

@@ -27,6 +27,7 @@ Home = Annotated[
     str, typer.Option("--system-namespace", envvar="TEMPER_OWN_NAMESPACE", help="The namespace that Temper runs in.")
 ]
 AnyObject = Annotated[str, typer.Argument(metavar="[KIND/]NAME", autocompletion=names(*OBJECTS))]
+HostName = Annotated[str, typer.Argument(metavar="HOST", autocompletion=names("Host"))]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. Needed where there is no terminal to ask on.")]
 
 

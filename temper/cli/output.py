@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rich.console import Console
 
+FORMULA_SIGNS = "=+-@\uff1d\uff0b\uff0d\uff20"  # and their full-width forms
+
 
 def console(*, wide: bool = False) -> "Console":
     """It interprets nothing: much of what it prints comes from servers and users. `wide` never cuts a row."""
@@ -22,6 +24,28 @@ def say(text: str, *, indent: int = 0, style: str | None = None) -> None:
         console().print(line, style=style)
     else:
         print(line, flush=True)
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in rows]
+
+
+def print_table(titles: list[str], rows: list[list[str]]) -> None:
+    for line in aligned([titles, *([cell.strip() or "-" for cell in row] for row in rows)]):
+        say(line)
+
+
+def print_csv(rows: list[list[str]]) -> None:
+    """A spreadsheet would run a cell that begins like a formula, and much here is what a BMC has said."""
+    import csv
+
+    def as_text(cell: str) -> str:
+        cell = "".join(char if char.isprintable() else " " for char in cell)
+        return f"'{cell}" if cell.lstrip().startswith(tuple(FORMULA_SIGNS)) else cell
+
+    # All are quoted, or a spreadsheet that splits at semicolons would find a new cell inside one.
+    csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(map(as_text, row) for row in rows)
 
 
 def print_data(data: object, output: str) -> None:

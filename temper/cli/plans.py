@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from temper.cli.output import console, say
+from temper.cli.output import print_table, say
 
 if TYPE_CHECKING:
     from temper.commands.rollouts import Preview
@@ -11,13 +11,11 @@ ERASES = {"RootDisk": "root disk ERASED", "AllDisks": "ALL disks ERASED", "Secur
 
 
 def print_plan(preview: "Preview") -> None:
-    from rich.table import Table
-
     from temper.rules.fleet.rollout_plan import ALL_SETS, summary
     from temper.rules.nodes.drain import listing
 
     plan = preview.plan
-    table = Table("SET", "BATCH", "MACHINE", "SERVICES", "DISKS", "WHY", box=None, pad_edge=False)
+    rows = []
     numbers: dict[str, list[tuple[int, int]]] = {}
     for batch in sorted(plan.batches, key=lambda batch: batch.stage):
         waves = numbers.setdefault(batch.target, [])
@@ -26,12 +24,20 @@ def print_plan(preview: "Preview") -> None:
             erased = ERASES.get(preview.disks.get(name, "")) if batch.disruptive else None
             why = ", ".join(plan.targets[name].why) or "asked for"
             target = "(all)" if batch.target == ALL_SETS else batch.target
-            table.add_row(
-                target, str(len(waves)), name, ", ".join(plan.services[batch.place]) or "-", erased or "kept", why
+            place, services = preview.machines[name], ", ".join(plan.services[batch.place])
+            rows.append(
+                [target, str(len(waves)), name, place.host or "", place.zone or "", services, erased or "kept", why]
             )
     if plan.targets:
-        console(wide=True).print(table)
+        print_table(["SET", "BATCH", "MACHINE", "HOST", "ZONE", "SERVICES", "DISKS", "WHY"], rows)
         print()
+    changed: dict[str, list[str]] = {}
+    for name, planned in preview.machines.items():
+        for change in planned.changes:
+            changed.setdefault(str(change), []).append(name)
+    for text, names in changed.items():
+        say(text if len(names) == len(plan.targets) else f"{text}  (on {listing(names)})")
+    print(end="\n" * bool(changed))
     for name, why in plan.left_out.items():
         say(f"Left out: {name}, since {why}.")
     if preview.only_configured:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from temper.cli.connection import cluster_flags
-from temper.cli.output import say
+from temper.cli.output import aligned, say
 
 if TYPE_CHECKING:
     from temper.api.problems import Problem
@@ -43,7 +43,7 @@ def print_overview(found: "Overview", *, everywhere: bool, wide: bool) -> None:
         [*[row.namespace] * everywhere, row.zone or "-", row.node_set or "-", row.phase, str(row.machines)]
         for row in found.machines
     ]
-    for line in _aligned([[*["NAMESPACE"] * everywhere, "ZONE", "SET", "PHASE", "MACHINES"], *rows]) if rows else ():
+    for line in aligned([[*["NAMESPACE"] * everywhere, "ZONE", "SET", "PHASE", "MACHINES"], *rows]) if rows else ():
         say(line)
     hosts = ", ".join(f"{count} {state}" for state, count in sorted(found.hosts.items()))
     print("" if rows else "No machines.")
@@ -77,8 +77,12 @@ def print_explanation(answer: "Explanation", workflow: str, *, everywhere: bool,
 
 def print_history(history: "History", *, wide: bool) -> None:
     say(f"{history.object}  {history.note or ''}", style="bold")
-    for moment in history.from_the_records:
-        say(f"{_clock(moment.time)}  {moment.what}")
+    lines = [(moment.time, moment.what) for moment in history.from_the_records]
+    for entry in history.entries:
+        of = f"Machine {entry.machine}, " if entry.machine and history.object.startswith("host/") else ""
+        lines.append((entry.time, f"{of}{entry.what}{f'  By {entry.by}.' if entry.by else ''}"))
+    for time, what in sorted(lines, key=lambda line: line[0].replace(microsecond=0)):
+        say(f"{_clock(time)}  {what}")
     for run in history.runs:
         print()
         _print_run(run, name_machine=history.object.startswith("host/"), wide=wide)
@@ -99,7 +103,7 @@ def _print_run(run: "Run", *, name_machine: bool, wide: bool) -> None:
         bar = " " * left + "█" * min(max(round(stop / whole * BAR) - left, 1), BAR - left)
         took = _duration(stop - start) + ("" if span.ended else "+")
         rows.append([span.step, took.rjust(7), f"|{bar:{BAR}}|", ", ".join(span.waits)])
-    for line in _aligned(rows):
+    for line in aligned(rows):
         say(line, indent=2)
     say(f"{'After' if run.ended else 'For'} {_duration(whole)}: {run.outcome}", indent=2)
 
@@ -124,11 +128,6 @@ def _headline(found: "Finding", *, everywhere: bool) -> str:
     name = f"{found.object} -n {found.namespace}" if everywhere else found.object
     waiting = [f"{wait.reason} for {_age(wait.since)}", wait.step and f'at "{wait.step}"'] if wait else []
     return "  ".join(filter(None, [name, found.state, *waiting]))
-
-
-def _aligned(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in rows]
 
 
 def _age(since: datetime) -> str:

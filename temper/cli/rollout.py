@@ -93,7 +93,9 @@ def plan(
     if output == "text":
         print_plan(preview)
     else:
-        print_data(preview.plan.to_json() | {"disks": preview.disks, "needReimage": preview.need_reimage}, output)
+        machines = {name: planned.to_json() for name, planned in preview.machines.items()}
+        more = {"disks": preview.disks, "needReimage": preview.need_reimage, "machines": machines}
+        print_data(preview.plan.to_json() | more, output)
 
 
 @app.command()
@@ -134,17 +136,23 @@ def _begin(namespace: str | None, name: str | None, spec: "NodeRolloutSpec", *, 
 
 @app.command()
 def watch(name: Name, namespace: Namespace = None) -> None:
-    """Follow a rollout to its end. The exit code is 0 only if it succeeded."""
+    """Follow a rollout to its end, by batch, machine and task. The exit code is 0 only if it succeeded."""
+    from temper.api.problems import ROUTINE
     from temper.commands import rollouts
+    from temper.rules.fleet.rollout_progress import tell
 
     async def followed(kube: "Kube") -> str | None:
-        last, phase = None, None
-        async for status in rollouts.follow(kube, namespace or kube.default_namespace, name):
+        last, phase = list[str](), None
+        async for status, batches in rollouts.follow(kube, namespace or kube.default_namespace, name):
             ready, phase = status.condition("Ready"), status.phase
+            lines = [*(f"Failed: {tell(failure)}" for failure in status.failed_machines or ()), *batches]
+            if ready and not (batches and ready.reason in ROUTINE):
+                lines.append(ready.message)
             done = f" {status.succeeded}/{status.total}" if status.started else ""
-            line = f"{phase}{done}  {ready.message if ready else ''}"
-            if line != last:
-                say(last := line)
+            for line in lines:
+                if line not in last:
+                    say(f"{phase}{done}  {line}")
+            last = lines
         return phase
 
     if with_kube(followed) != "Succeeded":
@@ -207,6 +215,26 @@ def retry(name: Name, namespace: Namespace = None, new_name: NewName = None, wat
 
     spec = with_kube(lambda kube: rollouts.remainder(kube, namespace or kube.default_namespace, name))
     _begin(namespace, new_name, spec, follow=watch)
+
+
+@app.command()
+def undo(
+    name: Name,
+    namespace: Namespace = None,
+    new_name: NewName = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the plan.")] = False,
+    watch: Watch = False,
+) -> None:
+    """Start a rollout that takes just the machines that this one changed back. Put the old values back first.
+
+    It shows the plan. One that reboots or reimages then waits for `approve`.
+    """
+    from temper.commands import rollouts
+
+    preview = with_kube(lambda kube: rollouts.way_back(kube, namespace or kube.default_namespace, name))
+    print_plan(preview)
+    if not dry_run:
+        _begin(namespace, new_name, preview.spec, follow=watch)
 
 
 @app.command()

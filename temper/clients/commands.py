@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import getpass
 import time
 from uuid import uuid4
 
@@ -13,27 +12,21 @@ from temper.api.problems import UserError
 from temper.clients.kubernetes import Conflict, Kube
 from temper.clients.names import no_such
 from temper.clients.records import RACES
+from temper.clients.signing import signature, signed_request
 from temper.rules.operations.requests import Pending, annotated, way_to_withdraw
 
 ANSWER_SECONDS = 10
-
-
-def who() -> str:
-    try:
-        user = getpass.getuser()[:64]
-    except (OSError, KeyError):  # a container's user may have no name
-        user = "someone"
-    return f"{user} with the CLI"
+_TOLD = {"Approve": "Approved {}.", "Pause": "Paused it.", "Resume": "Resumed it.", "Cancel": "Cancelled it."}
 
 
 async def send(kube: Kube, target: Commanded, action: CommandAction, approves: str = "") -> bool:
     """Returns whether Temper has taken up the command by now. If not, the command stays pending."""
-    command = Command(id=str(uuid4()), action=action, uid=target.metadata.uid or "", by=who(), approves=approves)
+    command = Command(id=str(uuid4()), action=action, uid=target.metadata.uid or "", approves=approves)
     await _annotate(kube, target, command)
     deadline = time.monotonic() + ANSWER_SECONDS
     while time.monotonic() < deadline and not target.paused:
         latest = await kube.get(type(target), target.namespace, target.name)
-        if latest is None or latest.command != command:
+        if latest is None or latest.command is None or latest.command.id != command.id:
             return True
         await asyncio.sleep(0.2)
     return False
@@ -50,7 +43,8 @@ async def withdraw(kube: Kube, model: type[Resource], namespace: str, name: str)
         if latest.metadata.annotations.get(TAKEN) == pending.id:
             raise UserError(f"It is too late: Temper has just taken up the {pending.action} of {label}.")
         with contextlib.suppress(Conflict):
-            await kube.patch(latest, {"metadata": {"annotations": {REQUEST: None}}})
+            signed = await signature(kube, latest, f"Withdrew the {pending.action}.")
+            await kube.patch(latest, {"metadata": {"annotations": {REQUEST: None} | signed}})
             return pending
     raise UserError(f"{label} keeps changing. Run the command again.")
 
@@ -64,5 +58,6 @@ async def _annotate(kube: Kube, target: Commanded, command: Command) -> None:
         if (first := latest.command) and first.action != command.action and command.action != "Cancel":
             raise UserError(f"{label} has yet to take up the {first.action} by {first.by}. {way_to_withdraw(latest)}")
         with contextlib.suppress(Conflict):
-            return await kube.patch(latest, {"metadata": {"annotations": {REQUEST: command.model_dump_json()}}})
+            annotations = await signed_request(kube, latest, command, _TOLD[command.action].format(command.approves))
+            return await kube.patch(latest, {"metadata": {"annotations": annotations}})
     raise UserError(f"{label} keeps changing. Run the command again.")

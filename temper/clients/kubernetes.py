@@ -78,7 +78,12 @@ def path_of(kind: Kind, namespace: str | None = None, name: str | None = None) -
     return f"{root}/{kind.api_version}{scope}/{kind.plural}" + (f"/{name}" if name else "")
 
 
+_WHO_AM_I = Kind("SelfSubjectReview", "selfsubjectreviews", "authentication.k8s.io/v1")
+
+
 class Kube:
+    _user: str | None = None
+
     def __init__(self, configuration: Configuration, namespace: str = "default") -> None:
         configuration.connection_pool_maxsize = 0  # no limit: open watches must not starve other requests
         configuration.disable_strict_ssl_verification = True  # like kubectl, also under Python 3.13
@@ -259,6 +264,13 @@ class Kube:
                 return answer
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise self._unreachable(error) from error
+
+    async def user(self) -> str:
+        """The name that the API server knows this client by."""
+        if self._user is None:
+            review = await self.request("POST", path_of(_WHO_AM_I), {"kind": _WHO_AM_I.name})
+            self._user = str(review["status"]["userInfo"]["username"])
+        return self._user
 
     async def clock_offset(self) -> float:
         """Seconds by which the API server's clock is ahead of this one."""

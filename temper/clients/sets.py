@@ -137,7 +137,7 @@ async def read_views(kube: Kube, namespace: str, spec: NodeRolloutSpec) -> list[
         revision = await read_revision(kube, node_set, services_for(spec, node_set))
         classes = await read_classes(kube, namespace, members)
         budget, pins = budget_of(node_set, all_sets, everyone), await read_pins(kube, namespace, classes)
-        views.append(SetView(node_set, revision, members, absent, classes, budget, pins))
+        views.append(SetView(node_set, revision, members, absent, classes, budget, pins, facts.values))
     return views
 
 

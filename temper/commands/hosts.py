@@ -7,20 +7,21 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import uuid4
 
-from temper.api.base import REQUEST, Metadata
+from temper.api.base import TAKEN, Metadata
 from temper.api.fields import checked_name
 from temper.api.host import DataDisks, Host, HostAction, Power, Request
 from temper.api.machine import MetalMachine, MetalMachineSpec
 from temper.api.machine_class import MachineClass
 from temper.api.problems import UserError
-from temper.clients.commands import who, withdraw
+from temper.clients.commands import withdraw
 from temper.clients.kubernetes import Conflict, Kube
 from temper.clients.machines import list_machines, read_machine
 from temper.clients.names import no_such
 from temper.clients.records import RACES, Records
-from temper.rules.hosts.identity import has_claimant, own_facts, record_missing
+from temper.clients.signing import signed_request
+from temper.rules.hosts.identity import has_claimant, namespace_flag, own_facts, record_missing
 from temper.rules.hosts.registration import is_in_use, new_request
-from temper.rules.operations import on_hosts
+from temper.rules.operations import on_hosts, requests
 from temper.state.record import HostFacts, HostRecord, MachineRecord
 
 ANSWER_SECONDS = 10
@@ -47,6 +48,9 @@ async def find(kube: Kube, namespace: str, name: str, *, even_in_use: bool = Fal
     facts = record.spec if record else None
     if facts and facts.own_operation and not even_in_use:
         raise UserError(on_hosts.busy(host, facts.own_operation))
+    if facts and facts.retirement and not even_in_use:
+        undo = f"temper host retire {name}{namespace_flag(host)} --undo"
+        raise UserError(f"Host {name} is retired, or is to be. `{undo}` calls that off.")
     if facts is None or facts.claim is None:
         return Target(host, facts, None)
     claimant = facts.claim.machine
@@ -55,6 +59,13 @@ async def find(kube: Kube, namespace: str, name: str, *, even_in_use: bool = Fal
     if is_in_use(facts, claimant_exists=exists) and not even_in_use:
         raise UserError(f"Host {name} is in use: machine {claimant} is on it. It is free once that machine is gone.")
     return Target(host, facts, claimant if exists else None)
+
+
+def require_no_request(target: Target, *, but: HostAction | None = None) -> None:
+    """A Host has room for one, and another person's must not be overwritten."""
+    first = new_request(target.host, target.facts) if target.facts else None
+    if first and first.action != but:
+        raise UserError(str(requests.told(target.host, requests.Pending(first.id, first.action, first.by or ""), None)))
 
 
 async def adopter_for(
@@ -103,13 +114,13 @@ async def ask(
     kube: Kube, host: Host, action: HostAction, machine: str | None = None, data_disks: DataDisks | None = None
 ) -> bool:
     """Returns whether Temper has acted on the request by now. If not, the request stays pending."""
-    return await _granted(kube, host, await request(kube, host, action, machine, data_disks))
+    return await is_answered(kube, host, await request(kube, host, action, machine, data_disks))
 
 
 async def request(
     kube: Kube, host: Host, action: HostAction, machine: str | None, data_disks: DataDisks | None = None
 ) -> Request:
-    return await _send(kube, host, action, machine=machine, data_disks=data_disks)
+    return await send(kube, host, action, machine=machine, data_disks=data_disks)
 
 
 async def find_free(kube: Kube, namespace: str, name: str) -> Target:
@@ -124,8 +135,8 @@ async def begin(kube: Kube, target: Target, action: HostAction, *, secure: bool 
     """Asks for an operation that needs no machine. Returns whether it has begun by now; if not, it stays pending."""
     assert target.facts
     host = target.host
-    asked = await _send(kube, host, action, by=who(), epoch=target.facts.epoch, secure=secure)
-    if not await _granted(kube, host, asked):
+    asked = await send(kube, host, action, epoch=target.facts.epoch, secure=secure)
+    if not await is_answered(kube, host, asked):
         return False
     now = await find(kube, host.namespace, host.name, even_in_use=True)
     if now.facts and asked.id in [known.id for known in (now.facts.operation, now.facts.last) if known]:
@@ -147,14 +158,14 @@ async def cancel(kube: Kube, namespace: str, name: str) -> str:
         outcome = f"The {type_} is ended without the BMC, so the server may still be on."
     else:
         outcome = f"The {type_} is cancelled. If the BMC fails to power the server off, cancel again to do without."
-    if await _granted(kube, host, await _send(kube, host, "cancel", epoch=record.spec.epoch)):
+    if await is_answered(kube, host, await send(kube, host, "cancel", epoch=record.spec.epoch)):
         return f"{outcome} Host {name} is Held, since its disks may still hold data."
     return f"Temper has not acted on this yet. It ends the {type_} when it can."
 
 
-async def _send(kube: Kube, host: Host, action: HostAction, **details: Any) -> Request:
+async def send(kube: Kube, host: Host, action: HostAction, **details: Any) -> Request:
     request = Request(id=str(uuid4()), action=action, uid=host.metadata.uid or "", time=datetime.now(UTC), **details)
-    annotation = {"metadata": {"annotations": {REQUEST: request.model_dump_json(exclude_none=True)}}}
+    annotation = {"metadata": {"annotations": await signed_request(kube, host, request, f"Asked for {action}.")}}
     for _ in range(RACES):
         latest = await kube.get(Host, host.namespace, host.name)
         if latest is None or (latest.metadata.uid, latest.spec) != (host.metadata.uid, host.spec):
@@ -167,9 +178,15 @@ async def _send(kube: Kube, host: Host, action: HostAction, **details: Any) -> R
     raise UserError(f"Host {host.name} changed meanwhile. Look at it, and run the command again.")
 
 
-async def _granted(kube: Kube, host: Host, request: Request) -> bool:
-    deadline = time.monotonic() + ANSWER_SECONDS
-    while time.monotonic() < deadline:
+async def is_answered(kube: Kube, host: Host, request: Request, *, once_taken: float = 0) -> bool:
+    """`once_taken`: the seconds that it may take, if a worker has begun on it."""
+
+    async def is_taken() -> bool:
+        latest = await kube.get(Host, host.namespace, host.name)
+        return latest is not None and (latest.request is None or latest.metadata.annotations.get(TAKEN) == request.id)
+
+    began = time.monotonic()
+    while (waited := time.monotonic() - began) < ANSWER_SECONDS or (waited < once_taken and await is_taken()):
         record = await Records(kube).get(HostRecord, host.namespace, host.name)
         if record and request.id in record.spec.requests:
             return True

@@ -16,17 +16,21 @@ from temper.api.machine import MachineAction, MachineRequest, MetalMachine
 from temper.api.machine_class import Erase, ErasePolicy, MachineClass
 from temper.api.problems import UserError
 from temper.clients import erasure, reports
-from temper.clients.commands import ANSWER_SECONDS, who
+from temper.clients.commands import ANSWER_SECONDS
 from temper.clients.kubernetes import Conflict, Kube
 from temper.clients.machines import namesakes
 from temper.clients.names import no_such
 from temper.clients.person import other_cluster
 from temper.clients.records import RACES, Records
+from temper.clients.signing import signature, signed_request
 from temper.clients.workloads import Workloads
+from temper.commands import rollouts
+from temper.rules import trail
 from temper.rules.hosts.identity import holds_claim, own_facts
 from temper.rules.machines.repair import cluster_of
 from temper.rules.nodes import drain
 from temper.rules.operations import requests, transitions
+from temper.state.fleet_record import RolloutRecord
 from temper.state.record import HostFacts, HostRecord, MachineFacts, MachineRecord
 from temper.state.work import Asked
 
@@ -107,6 +111,8 @@ async def withdraw(kube: Kube, target: Target, started: list[requests.Pending]) 
         asked = requests.annotated(machine)
         if asked and asked.action != "Cancel" and machine.metadata.annotations.get(TAKEN) != asked.id:
             waiting, annotations[REQUEST] = [asked, *waiting], None
+        if waiting:
+            annotations |= await signature(kube, machine, f"Withdrew the {waiting[0].action}.")
         with contextlib.suppress(Conflict):
             await kube.patch(machine, {"metadata": {"annotations": annotations}})
             shown = asked is None and machine.status and machine.status.condition("Requested")
@@ -127,7 +133,8 @@ async def cancel(kube: Kube, target: Target, seen: str | None = None) -> bool:
 
 
 async def _send(kube: Kube, machine: MetalMachine, request: MachineRequest, asking: Asked | None = None) -> bool:
-    await _patch(kube, machine, {"annotations": {REQUEST: request.model_dump_json()}}, asking)
+    what = f"Asked for a {'forced ' * request.force}{request.action}."
+    await _patch(kube, machine, {"annotations": await signed_request(kube, machine, request, what)}, asking)
     if machine.paused:
         return False
     deadline = time.monotonic() + ANSWER_SECONDS
@@ -145,11 +152,12 @@ async def delete(
     kube: Kube, target: Target, *, force: bool, abandon: bool, confirm_off: bool, confirmed: str | None = None
 ) -> None:
     """`confirmed` is the erase policy that the person was shown, or LEFT_ALONE."""
-    await _patch(kube, target.machine, {"annotations": {CONFIRMED: confirmed}} if confirmed else {})
+    signed = await signature(kube, target.machine, trail.DELETED)
+    await _patch(kube, target.machine, {"annotations": signed | ({CONFIRMED: confirmed} if confirmed else {})})
     marks: Json = {"labels": {FORCE_DELETION: "true"}} if force else {}
     if abandon or confirm_off:
         request = _request(target, "ConfirmOff" if confirm_off else "Abandon")
-        marks["annotations"] = {REQUEST: request.model_dump_json()}
+        marks["annotations"] = await signed_request(kube, target.machine, request, f"Gave the word {request.action}.")
     if isinstance(target.machine, TemperMachine) and (owner := target.machine.owners.machine):
         # Cluster API drains, then deletes the TemperMachine. A forced or abandoning deletion does not wait for it.
         await _patch(kube, target.machine, marks)
@@ -174,13 +182,29 @@ async def forecast(kube: Kube, target: Target) -> list[drain.Forecast]:
         return drain.forecast(await Workloads(kube, facts.node).read())
 
 
-async def output(kube: Kube, target: Target) -> list[tuple[str, str]]:
-    return [(service, text) for _, service, text in await reports.read_output(kube, target.machine)]
+async def output(kube: Kube, target: Target, most_rollouts: int) -> list[tuple[str, str]]:
+    """Each play's heading and text: its own, and then those of the latest rollouts, the oldest first."""
+    machine, id_ = target.machine, target.facts and target.facts.id
+    records = await Records(kube).list_all(RolloutRecord, machine.namespace)
+    had_it = [
+        (facts.started, facts.name)
+        for facts in (record.spec for record in records)
+        if facts.started and facts.plan and (entry := facts.plan.targets.get(machine.name)) and entry.id == id_
+    ]
+    found: list[list[tuple[str, str]]] = []
+    for _, name in sorted(had_it, reverse=True):
+        with contextlib.suppress(UserError):  # its Record has outlived it
+            plays = (
+                await rollouts.output(kube, machine.namespace, name, machine.name) if len(found) < most_rollouts else []
+            )
+            found += [[(f"rollout {name}: {heading}", text) for heading, text in plays]] if plays else []
+    own = [(service, text) for _, service, text in await reports.read_output(kube, machine)]
+    return own + [play for plays in reversed(found) for play in plays]
 
 
 def _request(target: Target, action: MachineAction) -> MachineRequest:
     uid, epoch = target.machine.metadata.uid or "", target.server.epoch if target.server else 0
-    return MachineRequest(id=str(uuid4()), action=action, uid=uid, epoch=epoch, by=who())
+    return MachineRequest(id=str(uuid4()), action=action, uid=uid, epoch=epoch)
 
 
 async def _patch(kube: Kube, machine: Object, metadata: Json, asking: Asked | None = None) -> None:

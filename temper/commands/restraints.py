@@ -1,9 +1,9 @@
-"""Sets and lifts the annotations that pause or protect an object, so that Flux and Argo CD leave them in place."""
+"""Sets and lifts the annotations for a pause, a protection or maintenance, so that Flux and Argo CD leave them."""
 
 import contextlib
 from dataclasses import dataclass
 
-from temper.api.base import PROTECT, Json, Resource
+from temper.api.base import MAINTENANCE, PAUSED, PROTECT, Json, Resource
 from temper.api.fields import checked_name
 from temper.api.host import Host
 from temper.api.machine import MetalMachine
@@ -12,9 +12,15 @@ from temper.api.node_set import NodeSet
 from temper.api.problems import Reason, UserError
 from temper.clients.kubernetes import Conflict, Kube, path_of
 from temper.clients.records import RACES
+from temper.clients.signing import sign, signature
 from temper.commands.diagnose.situation import Situation, label, read_situation
 
 OWN_MANAGER = "temper-"
+_TOLD = {
+    PAUSED: ("Paused it.", "Resumed it."),
+    PROTECT: ("Protected it.", "Ended its protection."),
+    MAINTENANCE: ("Began maintenance: {}", "Ended its maintenance."),
+}
 
 
 @dataclass(frozen=True)
@@ -39,13 +45,13 @@ async def find(kube: Kube, namespace: str, name: str, annotation: str) -> Target
     return Target(resource, annotation, applied, _held_back(situation, resource, annotation))
 
 
-async def impose(kube: Kube, target: Target) -> None:
+async def impose(kube: Kube, target: Target, value: str = "true") -> None:
     """By a server-side apply, under a manager of this annotation alone.
 
     Flux removes whatever only kubectl owns, and a patch that repeats kubectl's value would make nobody else an owner.
     """
     resource = target.resource
-    metadata = {"name": resource.name, "uid": resource.metadata.uid, "annotations": {target.annotation: "true"}}
+    metadata = {"name": resource.name, "uid": resource.metadata.uid, "annotations": {target.annotation: value}}
     manifest = {"apiVersion": resource.KIND.api_version, "kind": resource.KIND.name, "metadata": metadata}
     query = {"fieldManager": OWN_MANAGER + target.annotation.rpartition("/")[2], "force": "true"}
     path = path_of(resource.KIND, resource.namespace, resource.name)
@@ -53,6 +59,7 @@ async def impose(kube: Kube, target: Target) -> None:
         await kube.request("PATCH", path, manifest, "application/apply-patch+yaml", query=query)
     except Conflict:
         raise UserError(f"{label(resource)} has just been deleted.") from None
+    await sign(kube, resource, _TOLD[target.annotation][0].format(value))
 
 
 async def lift(kube: Kube, target: Target) -> None:
@@ -62,7 +69,8 @@ async def lift(kube: Kube, target: Target) -> None:
         if latest is None or (latest.metadata.uid, latest.deleting) != (seen.metadata.uid, seen.deleting):
             raise UserError(f"{label(seen)} has just been deleted. Look at it, and run the command again.")
         with contextlib.suppress(Conflict):
-            return await kube.patch(latest, {"metadata": {"annotations": {target.annotation: None}}})
+            signed = await signature(kube, latest, _TOLD[target.annotation][1])
+            return await kube.patch(latest, {"metadata": {"annotations": {target.annotation: None} | signed}})
     raise UserError(f"{label(seen)} keeps changing. Run the command again.")
 
 

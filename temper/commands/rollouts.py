@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import yaml
 from pydantic import ValidationError
 
-from temper.api.base import Json, Metadata, now
+from temper.api.base import ZONE, Json, Metadata, Model, now
 from temper.api.commands import CommandAction
 from temper.api.fields import checked_name
 from temper.api.node_rollout import NodeRollout, NodeRolloutSpec, NodeRolloutStatus
@@ -20,16 +20,18 @@ from temper.clients.commands import send
 from temper.clients.kubernetes import Conflict, Kube, KubeError
 from temper.clients.names import no_such
 from temper.clients.records import Records
-from temper.clients.sets import read_views
+from temper.clients.sets import read_members, read_views
+from temper.clients.signing import sign
 from temper.clients.watches import until_any_change, watch_over
-from temper.rules.fleet import rollout_plan, rollout_progress
+from temper.rules.fleet import rollout_plan, rollout_progress, undo
 from temper.rules.hosts.identity import own_facts
 from temper.rules.nodes.drain import listing
-from temper.state.fleet_record import RolloutFacts, RolloutPlan, RolloutRecord
+from temper.state.fleet_record import RolloutFacts, RolloutPlan, RolloutRecord, ValueChange
 
 PATIENCE_SECONDS = 10
 MAX_MANIFEST = 4 * 2**20
 MAX_SPEC = 2**20
+CHANGES_TOLD = 10
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,13 @@ class Preview:
     need_reimage: dict[str, list[str]]
     """Members that differ from their class, which this rollout would not mend, and how they differ."""
     coming: str | None
+    machines: dict[str, "Planned"]
+
+
+class Planned(Model):
+    host: str | None
+    zone: str | None
+    changes: list[ValueChange]
 
 
 def spec_from(fields: Json) -> NodeRolloutSpec:
@@ -126,7 +135,15 @@ async def preview(kube: Kube, namespace: str, spec: NodeRolloutSpec) -> Preview:
         for member, view in everyone
         if spec.disruption != "Reimage" and (changes := view.class_changes(member))
     }
-    return Preview(spec, plan, dict(disks), untouched, need_reimage, coming.message if coming else None)
+    values = rollout_plan.values_changed(spec, views, plan)
+    machines = {
+        member.name: Planned(
+            host=member.host and member.host.name, zone=member.domain(ZONE) or None, changes=values[member.name]
+        )
+        for member, _ in everyone
+        if member.name in values
+    }
+    return Preview(spec, plan, dict(disks), untouched, need_reimage, coming.message if coming else None, machines)
 
 
 async def create(kube: Kube, namespace: str, name: str | None, spec: NodeRolloutSpec) -> NodeRollout:
@@ -135,7 +152,7 @@ async def create(kube: Kube, namespace: str, name: str | None, spec: NodeRollout
             raise await no_such(kube, NodeSet.KIND, namespace, set_name)
     stem = name or f"{spec.node_sets[0][:40].rstrip('.-')}-{now():%Y%m%d-%H%M%S}"
     try:
-        return await kube.create(
+        rollout = await kube.create(
             NodeRollout(metadata=Metadata(name=checked_name(stem), namespace=namespace), spec=spec)
         )
     except Conflict:
@@ -144,6 +161,8 @@ async def create(kube: Kube, namespace: str, name: str | None, spec: NodeRollout
         if error.status != 422:
             raise
         raise UserError(f"{error}.") from None
+    await sign(kube, rollout, f"Started it, and approved {spec.plan}." if spec.plan else "Started it.")
+    return rollout
 
 
 async def command(kube: Kube, namespace: str, name: str, action: CommandAction, approves: str = "") -> bool:
@@ -170,16 +189,42 @@ async def remainder(kube: Kube, namespace: str, name: str) -> NodeRolloutSpec:
     return spec
 
 
-async def follow(kube: Kube, namespace: str, name: str) -> AsyncIterator[NodeRolloutStatus]:
-    """Each new status, up to the last."""
+async def way_back(kube: Kube, namespace: str, name: str) -> Preview:
+    """The plan for those machines that the rollout reached, and that differ from the inputs as they are now."""
+    _, facts = await find(kube, namespace, name)
+    if facts is None or facts.outcome is None:
+        raise UserError(f"The rollout {name} has not ended. To end it, run `temper rollout cancel`.")
+    if not (reached := undo.reached(facts, await read_members(kube, namespace))):
+        raise UserError(f"The rollout {name} has changed no machine that is still there, so there is nothing to undo.")
+    whole = await preview(kube, namespace, undo.way_back(facts.spec, reached))
+    if differing := [machine for machine, target in whole.plan.targets.items() if target.why]:
+        left_out = {machine: why for machine, why in whole.plan.left_out.items() if why != rollout_plan.NEEDS_FORCE}
+        found = await preview(kube, namespace, undo.way_back(facts.spec, differing))
+        found.plan.left_out |= left_out
+        return found
+    stuck = [
+        f"{machine} is left out, since {why}."
+        for machine, why in whole.plan.left_out.items()
+        if why != rollout_plan.NEEDS_FORCE
+    ]
+    changed = f" It changed {'; '.join(map(str, facts.changes[:CHANGES_TOLD]))}." if facts.changes else ""
+    raise UserError(
+        f"No machine that the rollout {name} reached differs from its set or its class. {' '.join(stuck)} "
+        f"Put the old values back in your manifests, apply them, and run this again.{changed}"
+    )
+
+
+async def follow(kube: Kube, namespace: str, name: str) -> AsyncIterator[tuple[NodeRolloutStatus, list[str]]]:
+    """Each new status, up to the last, with a line for each batch that is under way."""
+    watched = ((NodeRollout.KIND, checked_name(name)), (RolloutRecord.KIND, RolloutRecord.name_for(name)))
     while True:
-        watch = await watch_over(kube, NodeRollout.KIND, checked_name(name), checked_name(namespace))
-        rollout, _ = await find(kube, namespace, name)
+        watches = [await watch_over(kube, kind, subject, checked_name(namespace)) for kind, subject in watched]
+        rollout, facts = await find(kube, namespace, name)
         if rollout.status:
-            yield rollout.status
+            yield rollout.status, rollout_progress.batches_under_way(facts) if facts else []
             if rollout.status.finished:
                 return
-        await until_any_change([watch], PATIENCE_SECONDS)
+        await until_any_change(watches, PATIENCE_SECONDS)
 
 
 async def output(kube: Kube, namespace: str, name: str, machine: str | None) -> list[tuple[str, str]]:

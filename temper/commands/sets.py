@@ -11,10 +11,9 @@ from temper.clients.names import no_such
 from temper.clients.sets import read_members, read_revision, read_set
 from temper.rules.fleet.inventory import play_host
 from temper.rules.fleet.membership import proposal_digest, to_approve
+from temper.rules.fleet.shown import MASK
 from temper.state.fleet_record import Proposal, SetFacts
 from temper.state.revision import Revision
-
-MASK = "***"
 
 
 async def _find(kube: Kube, namespace: str, name: str) -> tuple[NodeSet, SetFacts | None]:

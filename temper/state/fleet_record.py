@@ -48,6 +48,8 @@ class MemberFacts(Fact):
     """The digest of what its generated variables are made from."""
     erase: ErasePolicy | None = None
     """The most that its deletion may erase: what its class said when the set stopped wanting it."""
+    cause: str | None = None
+    """The change of the set since which it is not wanted."""
 
 
 class Release(Fact):
@@ -62,9 +64,31 @@ class Proposal(Fact):
     recreate: list[str] = Field(default_factory=list)
 
 
+class KnownValues(Fact):
+    """What one input's digest stands for, so that a plan can say what changes from what."""
+
+    digest: str
+    values: dict[str, str]
+    """As they may be shown: cut short, and masked if they come from a Secret."""
+
+
+class ValueChange(Fact):
+    input: str
+    name: str | None = None
+    old: str | None = None
+    new: str | None = None
+    """Either is absent where the value is not set."""
+
+    def __str__(self) -> str:
+        name = f"{self.name} in {self.input}" if self.name not in (None, self.input) else self.input
+        return f"{name}: {self.old or '(not set)'} -> {self.new or '(not set)'}"
+
+
 class SetFacts(Facts):
     kind: Literal["NodeSet"] = "NodeSet"
     members: dict[str, MemberFacts] = Field(default_factory=dict)
+    replicas: int | None = None
+    """As the spec last had it."""
     member_faults: list[Problem] = Field(default_factory=list)
     unwanted: list[str] = Field(default_factory=list)
     """Members that are to be deleted once the budget allows it and their grace is over."""
@@ -78,6 +102,8 @@ class SetFacts(Facts):
     """Absent while an input is at fault."""
     input_faults: list[Problem] = Field(default_factory=list)
     classes: dict[str, Parts] = Field(default_factory=dict)
+    values: list[KnownValues] = Field(default_factory=list)
+    """Of the inputs as they are, as members have had them, and then of earlier ones, the newest first."""
     nameservers: list[str] = Field(default_factory=list)
     search_domains: list[str] = Field(default_factory=list)
     revision: StoredRevision | None = None
@@ -192,6 +218,8 @@ class RolloutFacts(Facts):
     plan: RolloutPlan | None = None
     revisions: dict[str, StoredRevision] = Field(default_factory=dict)
     """The frozen inputs, by set."""
+    changes: list[ValueChange] = Field(default_factory=list)
+    """The first of the values that it changes, so that a person can put them back."""
     unused: list[StoredRevision] = Field(default_factory=list)
     """Revisions that an interrupted start may have stored, and that are to be deleted."""
     requests: list[str] = Field(default_factory=list)

@@ -1,5 +1,6 @@
 """Which Record belongs to which kind."""
 
+from temper.state.erase_certificate import CertificateRecord
 from temper.state.fleet_record import BudgetRecord, RolloutRecord, SetRecord
 from temper.state.record import (
     ClassRecord,
@@ -26,4 +27,5 @@ RECORD_OF: dict[str, type[Record]] = {
     "Site": SiteRecord,
     "Store": StoreRecord,
     "Budget": BudgetRecord,
+    "Certificate": CertificateRecord,
 }

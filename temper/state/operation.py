@@ -9,7 +9,7 @@ from pydantic import Field
 from temper.api.base import Fact
 from temper.api.machine_class import ErasePolicy
 from temper.api.problems import Problem
-from temper.api.reports import AgentReport, Order, OrderResult
+from temper.api.reports import AgentReport, EraseMethod, Order, OrderResult
 from temper.state.traits import TRAITS, OperationType, Traits
 
 REPAIR_POLICY = "the class's repair policy"
@@ -92,6 +92,18 @@ class Grace(Fact):
     """Why it does not run."""
 
 
+class CertifiedDisk(Fact):
+    path: str
+    serial: str
+    wwn: str
+    vendor: str
+    model: str
+    size: int
+    method: EraseMethod | None = None
+    """Absent if it was not erased."""
+    verification: str
+
+
 class Operation(Fact):
     """The one piece of work that may command the server."""
 
@@ -143,6 +155,8 @@ class Operation(Fact):
     agent: AgentReport | None = None
     order: Order | None = None
     result: OrderResult | None = None
+    disks: list[CertifiedDisk] = Field(default_factory=list)
+    """What an Erase has done, for its certificate. The report and the result go if the agent starts afresh."""
     failure: Failure | None = None
     log: list[str] = Field(default_factory=list)
     """The last lines of the agent's log."""

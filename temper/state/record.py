@@ -18,6 +18,18 @@ Parts = dict[str, str]
 """The digest of each input, under a name that a person can read."""
 
 
+class Entry(Fact):
+    """One line of an audit trail."""
+
+    time: datetime
+    by: str | None = None
+    what: str
+    machine: str | None = None
+    """In a Host's trail: the machine that it is about."""
+    signature: str | None = None
+    """The key of the annotation that it came from."""
+
+
 class Facts(Fact):
     format: FirstFormat = 1
     """A release leaves a Record of a newer format untouched."""
@@ -32,6 +44,7 @@ class Facts(Fact):
     """Of the spec that was last reconciled."""
     uid: str | None = None
     """The Record's own, as it was last written. A restore or a move gives it another, or marks this one."""
+    trail: list[Entry] = Field(default_factory=list)
 
     @property
     def under_way(self) -> bool:
@@ -137,6 +150,17 @@ class TakeOver(Fact):
 class Adoption(Fact):
     machine: str | None = None
     """Left out: the machine whose `host` names this Host."""
+
+
+class Retirement(Fact):
+    id: str
+    """Of the request, and so of its erase."""
+    asked_by: str | None = None
+    since: datetime
+    host_uid: str
+    erase_due: bool = True
+    """The erase begins once the server is free. It does so only once, and not after a restore."""
+    done: datetime | None = None
 
 
 class InstallState(StrEnum):
@@ -292,6 +316,13 @@ class HostFacts(Facts):
     operation: Operation | None = None
     last: Conclusion | None = None
     """Of the latest operation that needed no machine, until a machine has had the server."""
+    retirement: Retirement | None = None
+    refusal: Refusal | None = None
+    """Of the latest command for its power or its LED, whose sender waits to read it."""
+
+    @property
+    def is_retired(self) -> bool:
+        return self.retirement is not None and self.retirement.done is not None
 
     @property
     def own_operation(self) -> Operation | None:
@@ -346,7 +377,8 @@ class ServerFacts(Facts):
     host: str
     host_namespace: str
     kept: KeptData | None = None
-    """Left by a Host that was deleted, for the next that has this server."""
+    retirement: Retirement | None = None
+    """Both are left by a Host that was deleted, for the next that has this server."""
 
 
 class Permit(Fact):

@@ -39,6 +39,8 @@ class Revision(Model):
     secrets: list[str] = Field(repr=False)
     """The values that came from Secrets."""
     fingerprint: Fingerprint
+    shown: dict[str, dict[str, str]] = Field(default_factory=dict, exclude=True)
+    """What each digest of the fingerprint stands for, as a plan may show it. It is not stored."""
 
     def service(self, name: str) -> FrozenService | None:
         return next((service for service in self.services if service.name == name), None)

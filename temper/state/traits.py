@@ -63,7 +63,7 @@ TRAITS: dict[OperationType, Traits] = {
     "Repair": Traits(treats_failure=True),
     "Maintenance": Traits(
         parks=True,
-        instead_of_cancelling="Set the Host's spec.maintenance to false instead.",
+        instead_of_cancelling="End the Host's maintenance instead.",
         out_of_drain="Ending the maintenance puts all back.",
     ),
     "Drain": Traits(powers_off=False),

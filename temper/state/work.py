@@ -121,6 +121,8 @@ class Trigger(Model):
     generation: int | None = None
     paused: bool = False
     """As the watcher saw it. Only then will it take the end of the pause for news."""
+    signed: bool = False
+    """Commands have left signatures on it, which belong in its audit trail."""
     seen: Versions = Field(default_factory=dict)
 
 

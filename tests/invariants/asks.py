@@ -26,6 +26,9 @@ ALLOWS = {
     "adopt": "boot",
     "replace": "agent boot",
     "erase": "agent erase",
+    "retire": "agent erase",
+    "power-on": "boot",
+    "power-off": "off",
 }
 ROLLOUTS = {"Reboot": "Reboot", "Reimage": "Reprovision"}
 
@@ -241,7 +244,10 @@ class _Reader:
         request = host.request
         if request.get("action") in ALLOWS and self._first_time("request", request.get("id")):
             self.asks.append(Ask(request["action"], servers, host.written))
-        was, is_now = (bool(version and version.spec.get("maintenance")) for version in (before, host))
+        was, is_now = (
+            bool(version and (version.spec.get("maintenance") or version.flag("maintenance")))
+            for version in (before, host)
+        )
         if is_now and not was:
             self.asks.append(ask := Ask("Maintenance", servers, host.written, standing=True))
             self._maintenance[host.key] = ask

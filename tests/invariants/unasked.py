@@ -66,7 +66,7 @@ def _data_lost(history, writes):
     wide = any({"AllDisks", "Secure"} & set(policy) for policy in policies)
     words = {}
     for host in history.changes("Host"):
-        if host.request.get("action") in ("take-over", "adopt", "erase"):
+        if host.request.get("action") in ("take-over", "adopt", "erase", "retire"):
             words.setdefault(host.request["id"], (history.server_of.get(host.key), host.written))
     used = Counter()
     for deed in writes:

@@ -31,7 +31,7 @@ from tests.support import eventually, in_process
 
 API_VERSION = "temper.metal/v1alpha1"
 ZEROS = bytes(2**20)
-ASKING = ("take-over", "erase", "replace", "confirm-off", "reprovision", "delete", "approve")
+ASKING = ("take-over", "erase", "replace", "confirm-off", "reprovision", "delete", "approve", "retire", "power")
 PLURALS = {
     "Host": "hosts",
     "MachineClass": "machineclasses",
@@ -246,7 +246,7 @@ class World:
 
     def until_converged(self):
         def idle():
-            records = self.all("Record")
+            records = [record for record in self.all("Record") if record["spec"]["kind"] != "Certificate"]
             assert [record["metadata"]["name"] for record in records if not record["spec"].get("handled")] == []
             assert self.workflows(running=True) == []
             return True

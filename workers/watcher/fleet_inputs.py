@@ -156,7 +156,7 @@ def _standing(member: Member) -> object:
     sickness = server.claim.sickness if server and server.claim else None
     return (
         (machine.name, machine.deleting, machine.paused, machine.protected, machine.node_set),
-        host and (host.paused, host.protected, host.spec.maintenance),
+        host and (host.paused, host.protected, host.in_maintenance),
         server and (server.epoch, server.hold, server.operation and server.operation.failure),
         sickness and sickness.failed,
         member.note and member.note.problem,

@@ -10,6 +10,7 @@ from temper.api.machine_class import MachineClass, MachineClassSpec
 from temper.api.node_rollout import NodeRollout
 from temper.api.node_set import NodeSet
 from temper.api.problems import Reason, Waiting
+from temper.api.signatures import signature_keys
 from temper.api.subnet import AddressLease, Subnet
 from temper.rules.cluster_api.machines import without_pools
 from temper.rules.hosts.choice import is_offered_to, obstacle
@@ -61,8 +62,13 @@ def trigger_for(view: View, ref: Ref, home: str) -> Trigger | None:
             return Trigger(ref=ref, inputs="gone") if left_behind else None
     if inputs is None:
         return None
-    generation = resource.metadata.generation
-    return Trigger(ref=ref, inputs=digest(_own(resource), inputs), generation=generation, paused=resource.paused)
+    return Trigger(
+        ref=ref,
+        inputs=digest(_own(resource), inputs),
+        generation=resource.metadata.generation,
+        paused=resource.paused,
+        signed=bool(signature_keys(resource)),
+    )
 
 
 def _own(resource: Resource | None) -> object:
@@ -108,6 +114,7 @@ def _of_host(view: View, host: Host, home: str) -> object:
         view.claimant_exists(record) if host.deleting else facts.claim is not None and not view.claimant_exists(record),
         facts.hold and facts.hold.generation,
         *([(facts.epoch, facts.hold, own.agent, own.result)] if (own := facts.own_operation) else []),
+        *([(facts.retirement, facts.claim is None, facts.hold, facts.power)] if facts.retirement else []),
     )
 
 

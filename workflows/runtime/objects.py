@@ -11,6 +11,7 @@ from temporalio.common import Priority
 from temporalio.exceptions import ApplicationError, ChildWorkflowError, WorkflowAlreadyStartedError
 
 from activities.runtime.convergence import mark_converged
+from activities.runtime.trail import note_commands
 from temper.api.base import Model
 from temper.api.problems import Problem, Reason, Stop
 from temper.state.work import LOOK_AGAIN, Outcome, Progress, Ref, Trigger, Urgency
@@ -46,6 +47,8 @@ class ObjectWorkflow(ABC):
             self.wakeup.pending, passes = False, passes + 1
             trigger = self.latest
             outcome = await self.reconcile(trigger)
+            if trigger.signed and (noted := await attempt(note_commands, trigger.ref, "Status: who asked")).stop:
+                outcome = outcome if outcome.stop else noted
             is_paused = trigger.paused and outcome.problem and outcome.problem.reason == Reason.PAUSED
             if outcome.stop is None or is_paused:
                 pause, outcome = outcome.problem, await attempt(mark_converged, trigger, "Converged")

@@ -5,6 +5,9 @@
   resources: [hosts, metalmachines, subnets, nodesets, noderollouts]
   verbs: [get, list, patch]  # patch: the id annotation and the finalizer
 - apiGroups: [temper.metal]
+  resources: [machineclasses]
+  verbs: [patch]  # to take off the signature of a pause, once that is in the audit trail
+- apiGroups: [temper.metal]
   resources: [hosts, machineclasses, metalmachines, subnets, records, addressleases]
   verbs: [list, watch]
 - apiGroups: [temper.metal]

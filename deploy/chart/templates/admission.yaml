@@ -11,12 +11,35 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: {{ $name }}}
 spec:
+{{- end }}
+
+{{- /* The same, for a policy that narrows what the worker may do. */}}
+{{- define "temper.workerPolicy" }}
+{{- include "temper.policy" . }}
   matchConditions:
     - name: worker
       expression: request.userInfo.username == 'system:serviceaccount:{{ (first .).Release.Namespace }}:temper-worker'
 {{- end }}
 
-{{- include "temper.policy" (list $ "join-tokens") }}
+{{- include "temper.policy" (list $ "signatures") }}
+  matchConstraints:  # a signature counts only with its object's UID, so a creation, as in a restore, can forge none
+    resourceRules:
+      - apiGroups: [temper.metal]
+        apiVersions: ["*"]
+        resources: [hosts, machineclasses, metalmachines, subnets, nodesets, noderollouts]
+        operations: [UPDATE]
+      - {apiGroups: [infrastructure.cluster.x-k8s.io], apiVersions: ["*"], resources: [tempermachines], operations: [UPDATE]}
+  validations:
+    - message: an annotation temper.metal/signed-* must begin with the name of the user who writes it
+      reason: Forbidden
+      expression: >-
+        !has(object.metadata.annotations) || object.metadata.annotations.all(key,
+        !key.startsWith('temper.metal/signed-')
+        || object.metadata.annotations[key].startsWith(request.userInfo.username + '\n')
+        || has(oldObject.metadata.annotations) && key in oldObject.metadata.annotations
+        && oldObject.metadata.annotations[key] == object.metadata.annotations[key])
+
+{{- include "temper.workerPolicy" (list $ "join-tokens") }}
   matchConstraints:  # a Role cannot tell one type of Secret from another
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE, UPDATE, DELETE]}
@@ -28,7 +51,7 @@ spec:
         || request.namespace == 'kube-system' && secret.type == 'bootstrap.kubernetes.io/token'
         && has(secret.metadata.annotations) && 'temper.metal/install' in secret.metadata.annotations)
 
-{{- include "temper.policy" (list $ "reports") }}
+{{- include "temper.workerPolicy" (list $ "reports") }}
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE, DELETE]}
@@ -40,7 +63,7 @@ spec:
         || has(each.metadata.labels) && 'temper.metal/report-of' in each.metadata.labels)
 
 {{- if eq .Values.ansible.executor "job" }}
-{{- include "temper.policy" (list $ "plays") }}
+{{- include "temper.workerPolicy" (list $ "plays") }}
   matchConstraints:  # whoever may create any Job may act as any ServiceAccount
     resourceRules:
       - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE, UPDATE, DELETE]}

@@ -27,6 +27,12 @@ def content_of(platform: Platform, path: str) -> dict[str, Any]:
         return {"state": "Unknown", "fingerprint": "unreadable"}  # one dead disk must not hide the others
 
 
+def _found_blank(platform: Platform, paths: list[str]) -> list[str]:
+    if left := [path for path in paths if content_of(platform, path)["state"] != "Blank"]:
+        raise Refused(f"{left[0]} is not blank after its erase")
+    return paths
+
+
 def carry_out(platform: Platform, link: Link, order: dict[str, Any]) -> dict[str, Any]:
     """Returns the result, for the gateway."""
     expected = {order["disk"]: order["expect"], **order.get("others", {})}
@@ -35,7 +41,9 @@ def carry_out(platform: Platform, link: Link, order: dict[str, Any]) -> dict[str
     try:
         if (action := ACTIONS.get(order["action"])) is None:
             raise Refused(f"this agent does not know the order {order['action']}")
-        return {"order": order["id"], "error": None, "erased": action(platform, link, order)}
+        erased = action(platform, link, order)
+        verified = {"blank": _found_blank(platform, list(erased))} if order.get("verify") else {}
+        return {"order": order["id"], "error": None, "erased": erased} | verified
     except Damaged:
         cause = "the image did not arrive as the gateway had verified it"
     except (Refused, OSError) as error:

@@ -126,7 +126,7 @@ def _suspects(situation: Situation, resource: Resource, wait: Wait) -> Iterator[
                 )
             if wait.reason == Reason.AWAITING_BUDGET:
                 yield from _in_the_way(situation, resource)
-        case Host() if wait.reason == Reason.HOST_IN_USE:
+        case Host() if wait.reason in (Reason.HOST_IN_USE, Reason.RETIRING):
             claimant = resource.status.machine if resource.status else None
             yield from (situation.get(kind, namespace, claimant) for kind in ("MetalMachine", "TemperMachine"))
         case NodeSet() if wait.reason in _OF_ITS_ROLLOUT:

@@ -47,7 +47,9 @@ def _by_reason(situation: Situation, resource: Resource, wait: Wait) -> list[str
         return [f"kubectl edit secret {host.spec.bmc.credentials_secret.name}"]
     if host and wait.reason in _OF_A_BMC:
         return [f"kubectl edit host {host.name}", f"temper doctor --host {host.name}"]
-    if host and wait.reason in (Reason.MAINTENANCE, Reason.ROOT_DISK_UNCLEAR, Reason.BOOT_MAC_MISSING):
+    if host and wait.reason == Reason.MAINTENANCE:
+        return [f"kubectl edit host {host.name}"] * host.spec.maintenance
+    if host and wait.reason in (Reason.ROOT_DISK_UNCLEAR, Reason.BOOT_MAC_MISSING):
         return [f"kubectl edit host {host.name}"]
     match resource:
         case MetalMachine():

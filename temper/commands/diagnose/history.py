@@ -1,7 +1,7 @@
 """What has happened to an object: from Temporal's histories, and from the Records for what is older."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 
 from pydantic import Field
 from temporalio.client import Client, WorkflowExecution
@@ -19,8 +19,11 @@ from temper.clients.temporal import TEMPORAL_ERRORS
 from temper.commands.diagnose.services import RPC_TIMEOUT, reach_temporal
 from temper.commands.diagnose.situation import NoSuchObject, Situation, kind_meant, label, read_situation
 from temper.commands.diagnose.timeline import Run, run_of
+from temper.rules import trail
+from temper.rules.hosts.identity import own_facts
 from temper.state.fleet_record import RolloutFacts, RolloutRecord
-from temper.state.record import HostFacts, HostRecord
+from temper.state.kinds import RECORD_OF
+from temper.state.record import Entry, HostFacts, HostRecord
 from temper.state.search import Attribute
 from temper.state.work import Step
 
@@ -37,6 +40,8 @@ class History(Model):
     object: str
     note: str | None = None
     """Why runs are missing."""
+    entries: list[Entry] = Field(default_factory=list)
+    """The audit trail: the latest commands, and how operations ended."""
     from_the_records: list[Moment] = Field(default_factory=list)
     runs: list[Run] = Field(default_factory=list)
 
@@ -46,7 +51,7 @@ async def read_history(kube: Kube, target: str, namespace: str | None, limit: in
     try:
         resource = situation.find(target, namespace)
     except NoSuchObject as absent:
-        return await _of_the_deleted(target, namespace, limit, absent)
+        return await _of_the_deleted(kube, target, namespace, limit, absent)
     history = History(object=label(resource))
     try:
         query = query_for(resource.KIND.name, resource.namespace, resource.name)
@@ -57,6 +62,7 @@ async def read_history(kube: Kube, target: str, namespace: str | None, limit: in
         history.note = None if history.runs else "Temporal has no run of it, or has forgotten them."
     first = min((run.began.replace(microsecond=0) for run in history.runs), default=None)
     try:
+        history.entries = await _trail_of(kube, situation, resource)
         moments = sorted(await _remembered(kube, situation, resource), key=lambda moment: moment.time)
     except Unreadable as error:
         moments, history.note = [], f"{history.note or ''} {error.problem.message}".strip()
@@ -64,7 +70,7 @@ async def read_history(kube: Kube, target: str, namespace: str | None, limit: in
     return history
 
 
-async def _of_the_deleted(target: str, namespace: str | None, limit: int, absent: NoSuchObject) -> History:
+async def _of_the_deleted(kube: Kube, target: str, namespace: str | None, limit: int, absent: NoSuchObject) -> History:
     word, _, name = target.rpartition("/")
     if namespace is None:
         raise absent
@@ -73,10 +79,13 @@ async def _of_the_deleted(target: str, namespace: str | None, limit: int, absent
     try:
         runs = await runs_of(await reach_temporal(), query, limit)
     except (UserError, *TEMPORAL_ERRORS):
-        raise absent from None
-    if not runs:
+        runs = []
+    servers = await Records(kube).list_all(HostRecord, namespace) if set(kinds) & set(MACHINE_KINDS) else []
+    entries = [entry for server in servers for entry in server.spec.trail if entry.machine == name]
+    entries.sort(key=lambda entry: entry.time)
+    if not (runs or entries):
         raise absent
-    return History(object=target, note="It no longer exists.", runs=runs)
+    return History(object=target, note="It no longer exists.", entries=entries, runs=runs)
 
 
 def query_for(kind: str, namespace: str, name: str) -> str:
@@ -117,6 +126,19 @@ async def _read(client: Client, execution: WorkflowExecution) -> Run | None:
     return run if run.steps or run.asked_by else None
 
 
+async def _trail_of(kube: Kube, situation: Situation, resource: Resource) -> list[Entry]:
+    """A machine's operations are in its Host's Record."""
+    records, namespace = Records(kube), resource.namespace
+    record = await records.get(RECORD_OF[resource.KIND.name], namespace, resource.name)
+    facts = own_facts(resource, record.spec if record else None)
+    entries = [*(facts.trail if facts else ()), *trail.unnoted(resource, facts, datetime.now(UTC))]
+    host = situation.host_of(resource) if isinstance(resource, MetalMachine) else None
+    if host and (server := await records.get(HostRecord, namespace, host.name)):
+        entries += [entry for entry in server.spec.trail if entry.machine == resource.name]
+    entries.sort(key=lambda entry: entry.time.replace(microsecond=0))
+    return [entry.model_copy(update={"signature": None}) for entry in entries]
+
+
 async def _remembered(kube: Kube, situation: Situation, resource: Resource) -> list[Moment]:
     records, namespace = Records(kube), resource.namespace
     found = [(resource.metadata.creation_timestamp, "Created."), (resource.metadata.deletion_timestamp, "Deleted.")]
@@ -145,7 +167,7 @@ def _of_a_server(facts: HostFacts) -> Iterator[tuple[datetime | None, str]]:
     if install := facts.install:
         yield install.since, f"{'Adopted install' if install.adopted else 'Install'} on {facts.name}: {install.state}."
     yield from ((repair.time, f"Repair by {repair.action}.") for repair in (claim.repairs if claim else ()))
-    if last := claim.last if claim else facts.last:
+    if (last := claim.last if claim else facts.last) and last.time not in (entry.time for entry in facts.trail):
         yield last.time, f"{last.type}{asked(last.asked_by)}: {last.state}. {last.description}"
     if claim and claim.sickness:
         yield claim.sickness.since, f"Unhealthy. {claim.sickness.problem.message}"

@@ -93,3 +93,6 @@ class BmcDriver(Protocol):
         """Asks the running system to power off. Returns False if the BMC cannot or will not ask."""
 
     def boot_once_from(self, device: BootDevice) -> None: ...
+
+    def locate(self, *, on: bool) -> str | None:
+        """Switches the LED by which the server is found. Returns why this BMC cannot, if so."""

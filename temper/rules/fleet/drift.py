@@ -58,7 +58,7 @@ def wanted_parts(fingerprint: Fingerprint, service: ServicePrint, member: Member
     return fingerprint.shared | own | service.parts | placed
 
 
-def _differing(before: Parts, after: Parts) -> list[str]:
+def differing(before: Parts, after: Parts) -> list[str]:
     names = (before.keys() | after.keys()) - {CONTENT, LEFT_OUT}
     return sorted(name for name in names if before.get(name) != after.get(name))
 
@@ -73,7 +73,7 @@ def service_changes(fingerprint: Fingerprint, service: ServicePrint, member: Mem
     if member.facts is None or not has_had(member, service.name):
         return [f"{service.name} is not applied"]
     applied = member.facts.applied[service.name]
-    changes = _differing(applied, wanted_parts(fingerprint, service, member, surroundings))
+    changes = differing(applied, wanted_parts(fingerprint, service, member, surroundings))
     reading = (service.installed or {}).get(member.site)
     if reading and reading.content and (applied.get(CONTENT) or reading.first) not in (None, reading.content):
         changes.append(installed_for(service))
@@ -128,7 +128,7 @@ def class_changes(member: Member, wanted_class: str | None, classes: dict[str, P
     # The class's digests cover only the image's URL, at which a newer image may have been published since.
     pinned = {PINNED: install.image.digest} if install.image and PINNED in classes.get(name, {}) else {}
     changed = (
-        _differing(install.class_digests | pinned, classes[name]) if install.class_digests and name in classes else []
+        differing(install.class_digests | pinned, classes[name]) if install.class_digests and name in classes else []
     )
     changed = [key for key in changed if key != PINNED or "image" not in changed]
     return [f"{key} of MachineClass {name}" for key in changed]
@@ -142,7 +142,7 @@ def after_play(
         return applied | {service: parts | ({LEFT_OUT: ""} if result.left_out else {})}
     before = applied.get(service, {})
     same_content = before.get(CONTENT) in (None, parts.get(CONTENT))
-    same_again = result.state == "Ok" and same_content and not _differing(before, parts)
+    same_again = result.state == "Ok" and same_content and not differing(before, parts)
     if same_again or (result.state == "Unreachable" and not result.changed):
         return applied
     return {name: had for name, had in applied.items() if name != service}

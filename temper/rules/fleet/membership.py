@@ -3,6 +3,7 @@
 import itertools
 import re
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from pydantic import ValidationError
 
@@ -12,6 +13,7 @@ from temper.api.machine import LEFT_ALONE, MetalMachine, MetalMachineSpec, Phase
 from temper.api.machine_class import ErasePolicy
 from temper.api.node_set import MemberSpec, NodeSet
 from temper.api.problems import Problem, Reason
+from temper.rules import trail
 from temper.rules.fleet import removal
 from temper.rules.fleet.budget import has_served
 from temper.rules.fleet.drift import config_changes, has_had
@@ -20,6 +22,7 @@ from temper.rules.hosts.erasure import at_most
 from temper.rules.hosts.identity import namespace_flag
 from temper.rules.nodes.drain import listing
 from temper.state.fleet_record import MemberFacts, Proposal, SetFacts
+from temper.state.record import Entry
 
 USUAL_PRIORITY = 3
 HOST_NAME = re.compile(r"(?=.{1,63}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
@@ -304,6 +307,20 @@ def note_erases(facts: SetFacts, changes: Changes, everyone: list[Member], polic
             known.erase = policies.get(
                 member.machine.spec.machine_class, class_snapshot.erase.on_release if class_snapshot else None
             )
+
+
+def note_causes(node_set: NodeSet, facts: SetFacts, changes: Changes, now: datetime) -> None:
+    """Changes `facts`: enters a scaling in the trail, and notes why each unwanted member is so."""
+    before, facts.replicas = facts.replicas, node_set.spec.replicas
+    scaled = f"scaled from {before} to {facts.replicas} replicas" if before not in (None, facts.replicas) else None
+    if scaled:
+        trail.add(facts, Entry(time=now, what=f"{scaled.capitalize()}."))
+    for name in facts.members.keys() & changes.wanted:
+        facts.members[name].cause = None
+    for name in changes.unwanted:
+        unlisted = "no longer among its members"
+        edit = (scaled or f"has {facts.replicas} replicas") if number_of(node_set, name) is not None else unlisted
+        facts.members[name].cause = facts.members[name].cause or ("deleted" if node_set.deleting else edit)
 
 
 def erase_to_confirm(facts: SetFacts, machine: MetalMachine) -> ErasePolicy | None:

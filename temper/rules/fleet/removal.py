@@ -9,7 +9,7 @@ from temper.api.machine import MetalMachine
 from temper.api.node_set import NodeSet
 from temper.api.problems import Problem, Reason
 from temper.rules.fleet.members import Member
-from temper.rules.hosts.identity import namespace_flag
+from temper.rules.hosts.identity import end_of_maintenance, namespace_flag
 from temper.rules.machines.lifecycle import pause_of, restraint
 from temper.state.operation import Grace
 from temper.state.record import InstallState
@@ -41,8 +41,8 @@ def obstacle(member: Member) -> Problem | None:
         return problem.model_copy(update={"remedy": remedy}) if problem.reason == Reason.PROTECTED else problem
     if server.hold:
         return Problem(reason=Reason.HOST_HELD, message=f"Host {host.name} is Held.", remedy=server.hold.problem.remedy)
-    if member.is_removed and host.spec.maintenance:
-        remedy = "Set its spec.maintenance to false."
+    if member.is_removed and host.in_maintenance:
+        remedy = end_of_maintenance(host)
         return Problem(reason=Reason.MAINTENANCE, message=f"Host {host.name} is in maintenance.", remedy=remedy)
     if member.grace:
         return None

@@ -15,6 +15,7 @@ from temper.api.problems import Problem, Reason
 from temper.rules.fleet import installed
 from temper.rules.fleet.builtin_services import BUILT_IN
 from temper.rules.fleet.registry_mirrors import MachineConfig, registries_conf
+from temper.rules.fleet.shown import Values, as_files, shown
 from temper.rules.machines.classes import as_text
 from temper.state.fleet_record import Fingerprint, Release, ServicePrint
 from temper.state.record import Parts
@@ -86,7 +87,7 @@ def freeze(node_set: NodeSet, refs: list[ServiceRef], inputs: Inputs) -> Revisio
         images = reader.texts(Source(ConfigMap, ref.name, ref.optional)) | images
     registries = reader.registries()
     named = {VERSION: spec.version, IMAGES: images, "registry mirrors": registries}
-    shared |= {label: digest(value) for label, value in named.items() if value}
+    shared |= {label: reader.part(digest(value), shown({label: value})) for label, value in named.items() if value}
     services = [found for ref in refs if (found := reader.service(ref))]
     key, jump, vault = spec.ansible.ssh_key_secret, spec.ansible.jump_host, spec.ansible.vault_password_secret
     private_key = reader.private_key(key) if services or key else ""
@@ -106,6 +107,7 @@ def freeze(node_set: NodeSet, refs: list[ServiceRef], inputs: Inputs) -> Revisio
         registries=registries,
         services=[service for service, _ in services],
         secrets=sorted(reader.secrets),
+        shown=reader.shown,
         fingerprint=Fingerprint(
             shared=shared,
             members={name: parts for name, (_, parts) in own.items() if parts},
@@ -119,23 +121,35 @@ def missing(source: Source, namespace: str) -> Problem:
     return Problem(reason=reason, message=f"{source} does not exist in {namespace}.", remedy="Create it.")
 
 
+def _shown_body(spec: NodeServiceSpec) -> Values:
+    contents = as_files({"playbookContents": spec.playbook_contents.encode()}) if spec.playbook_contents else {}
+    return shown(spec.model_dump(include={"playbook", "role"}, exclude_none=True)) | contents
+
+
 class _Reader:
     def __init__(self, node_set: NodeSet, inputs: Inputs) -> None:
         self._set = node_set
         self._inputs = inputs
         self.faults: dict[str, Problem] = {}
         self.secrets: set[str] = set()
+        self.shown: dict[str, Values] = {}
+
+    def part(self, part: str, values: Values) -> str:
+        """Notes what the digest stands for, and returns it."""
+        self.shown[part] = values
+        return part
 
     def variables(self, level: MemberAnsible, whose: str) -> tuple[dict[str, str], Parts]:
         values: dict[str, str] = {}
-        parts = {f"vars of {whose}": digest(level.vars)} if level.vars else {}
+        parts = {f"vars of {whose}": self.part(digest(level.vars), shown(level.vars))} if level.vars else {}
         for entry in level.vars_from:
             source = _source_of(entry)
             # The digest covers the keys that this source overrides, so reordering is drift only where keys overlap.
             found = {entry.prefix + key: value for key, value in self.texts(source).items()}
             overridden, label = sorted(found.keys() & values.keys()), f"{source} of {whose}"
             if found:
-                parts[label] = digest(parts.get(label), self._digest(source, found), overridden)
+                part = digest(parts.get(label), self._digest(source, found), overridden)
+                parts[label] = self.part(part, shown(found, secret=source.model is Secret))
             values |= found
         return values, parts
 
@@ -149,12 +163,13 @@ class _Reader:
             if not ref.optional:
                 self._fault(Reason.INPUT_MISSING, f"NodeService {ref.name} does not exist in {self._set.namespace}.")
             return None
-        parts = {f"NodeService {ref.name}": body}
+        parts = {f"NodeService {ref.name}": body if body == "built-in" else self.part(body, _shown_body(spec))}
         files: dict[str, bytes] = {}
         for source in files_of(spec):
             if content := self._content(source):
                 files |= {f"{source.name}/{key}": value for key, value in content.items()}
-                parts[str(source)] = self._digest(source, {key: value.hex() for key, value in content.items()})
+                part = self._digest(source, {key: value.hex() for key, value in content.items()})
+                parts[str(source)] = self.part(part, as_files(content, secret=source.model is Secret))
         self.faults |= {problem.message: problem for problem in installed.absences(ref.name, readings)}
         image = self._set.spec.ansible.image
         readings = readings and {site: installed.with_image(reading, image) for site, reading in readings.items()}

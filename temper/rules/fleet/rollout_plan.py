@@ -12,6 +12,7 @@ from temper.api.machine_class import MachineClassSpec
 from temper.api.node_rollout import NodeRolloutSpec
 from temper.api.node_set import NodeSet, ServiceRef
 from temper.api.problems import ROUTINE, Problem, Reason, Waiting
+from temper.rules.fleet import value_changes
 from temper.rules.fleet.budget import Budget
 from temper.rules.fleet.drift import (
     EXTRA_VARS,
@@ -27,9 +28,18 @@ from temper.rules.fleet.drift import (
 from temper.rules.fleet.installed import awaiting_reading
 from temper.rules.fleet.inventory import surroundings
 from temper.rules.fleet.members import Member
+from temper.rules.fleet.shown import Values
 from temper.rules.hosts.power import is_left_off
 from temper.rules.nodes.drain import listing
-from temper.state.fleet_record import Batch, Fingerprint, RolloutPlan, RolloutTarget, ServicePrint
+from temper.state.fleet_record import (
+    Batch,
+    Fingerprint,
+    KnownValues,
+    RolloutPlan,
+    RolloutTarget,
+    ServicePrint,
+    ValueChange,
+)
 from temper.state.record import Parts
 from temper.state.revision import Revision
 
@@ -53,6 +63,20 @@ class SetView:
     budget: Budget
     pins: dict[str, Parts] = field(default_factory=dict)
     """By class."""
+    remembered: list[KnownValues] = field(default_factory=list)
+
+    def value_changes(self, member: Member, *, of_class: bool) -> list[ValueChange]:
+        name = member.machine.spec.machine_class
+        class_spec = self.classes.get(name) if of_class else None
+        found = value_changes.of_class(member, class_spec, self.pins.get(name, {}), self._known) if class_spec else []
+        return found + value_changes.of_services(self.revision.fingerprint, member, self._known)
+
+    @cached_property
+    def _known(self) -> dict[str, Values]:
+        known = {entry.digest: entry.values for entry in self.remembered} | self.revision.shown
+        return known | {
+            part: shown for spec in self.classes.values() for part, shown in value_changes.class_values(spec).items()
+        }
 
     def class_changes(self, member: Member) -> list[str]:
         return class_changes(member, None, self._class_parts)
@@ -102,7 +126,7 @@ def why_gone(target: RolloutTarget, member: Member | None, node_set: NodeSet | N
         return "it is paused"
     if disruptive and is_left_off(member.facts, member.server):
         return "its server is powered off"
-    return "its Host is in maintenance" if member.host and member.host.spec.maintenance else None
+    return "its Host is in maintenance" if member.host and member.host.in_maintenance else None
 
 
 def why_pass_over(member: Member, *, disruptive: bool) -> str | None:
@@ -123,7 +147,7 @@ def why_pass_over(member: Member, *, disruptive: bool) -> str | None:
 def _why_left_out(spec: NodeRolloutSpec, member: Member) -> str | None:
     if member.machine.deleting:
         return "it is being deleted"
-    if member.host and member.host.spec.maintenance:
+    if member.host and member.host.in_maintenance:
         return "its Host is in maintenance"
     if spec.disruption != "None" and is_left_off(member.facts, member.server):
         return "its server is powered off"
@@ -209,6 +233,16 @@ def plan(spec: NodeRolloutSpec, views: list[SetView]) -> RolloutPlan:
     return RolloutPlan(
         digest=name, targets=targets, batches=batches, services=services, left_out=left_out, classes=classes
     )
+
+
+def values_changed(spec: NodeRolloutSpec, views: list[SetView], plan: RolloutPlan) -> dict[str, list[ValueChange]]:
+    """By target."""
+    return {
+        member.name: view.value_changes(member, of_class=spec.disruption == "Reimage")
+        for view in views
+        for member in view.members
+        if member.name in plan.targets
+    }
 
 
 def summary(spec: NodeRolloutSpec, plan: RolloutPlan) -> str:

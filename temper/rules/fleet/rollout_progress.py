@@ -10,6 +10,7 @@ from temper.api.plays import HostResult, PlayResult
 from temper.api.problems import Polling, Reason, Waiting, one_line
 from temper.rules.hosts.identity import namespace_flag
 from temper.rules.hosts.registration import REMEMBERED_REQUESTS
+from temper.rules.nodes.drain import listing
 from temper.state.fleet_record import Batch, BatchState, RolloutFacts, RolloutPlan
 from temper.state.record import Reservation
 
@@ -187,6 +188,18 @@ def end_batch(facts: RolloutFacts, number: int, now: datetime) -> None:
         for name in passed:
             plan.targets[name].disturbed |= batch.disruptive
             plan.targets[name].state = "Pending" if name in unfinished else "Succeeded"
+
+
+def batches_under_way(facts: RolloutFacts) -> list[str]:
+    """For people: each batch, its machines, its step, and the task or the wait that it is at."""
+    batches, lines = facts.plan.batches if facts.plan else [], []
+    for number, batch in enumerate(batches):
+        if BatchState.PLANNED < batch.state < BatchState.DONE and (note := facts.notes.get(f"#{number}")):
+            waves = sorted({(other.stage, other.wave) for other in batches if other.target == batch.target})
+            place = f"Batch {waves.index((batch.stage, batch.wave)) + 1} of {len(waves)}"
+            detail = f" {note.problem.message}" if note.problem else ""
+            lines.append(f"{place}, {listing(batch.machines)}: {note.step}.{detail}")
+    return lines
 
 
 def outcome(facts: RolloutFacts) -> RolloutPhase:

@@ -63,13 +63,15 @@ def obstacle(host: Host, facts: HostFacts | None) -> str | None:
         return "claimed by another machine"
     if facts and facts.operation:
         return f"in the middle of an operation ({facts.operation.type})"
+    if facts and facts.retirement:
+        return "retired"
     if host.deleting:
         return "being deleted"
     if host.paused:
         return "paused"
     if host.protected:
         return "protected"
-    if host.spec.maintenance:
+    if host.in_maintenance:
         return "in maintenance"
     if (facts.hold or facts.adoption) if facts else host.id:
         return "Held"
@@ -78,7 +80,7 @@ def obstacle(host: Host, facts: HostFacts | None) -> str | None:
     if other_serial(host, facts, facts.hardware):
         return "of another serial than is listed"
     if new_request(host, facts):
-        return "about to be taken over, adopted or erased"
+        return "about to have a person's command carried out"
     return None
 
 

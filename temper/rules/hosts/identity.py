@@ -122,5 +122,12 @@ def lock_is_abandoned(lock: ServerFacts, owner: Host | None, owner_facts: HostFa
     return owner is None and owner_facts.claim is None
 
 
+def end_of_maintenance(host: Host) -> str:
+    """How to end it."""
+    by_command = f"Run `temper host maintenance {host.name}{namespace_flag(host)} --end`."
+    by_manifest = "Set the Host's spec.maintenance to false."
+    return " ".join([by_command] * (host.maintenance_reason is not None) + [by_manifest] * host.spec.maintenance)
+
+
 def cancelling_command(host: Host) -> str:
     return f"temper host cancel {host.name}{namespace_flag(host)}"

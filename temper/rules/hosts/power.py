@@ -29,8 +29,11 @@ class Readings:
 
 
 def is_polled(host: HostFacts) -> bool:
-    """An operation reads the power itself. So does the Host's workflow, for as long as the BMC fails."""
-    return host.access is not None and host.hardware is not None and not host.under_way
+    """An operation reads the power itself. So does the Host's workflow, for as long as the BMC fails.
+
+    A retired server may be taken out of its rack at any time.
+    """
+    return host.access is not None and host.hardware is not None and not (host.under_way or host.is_retired)
 
 
 def note_power(facts: HostFacts, power: Power, now: datetime) -> None:
@@ -42,7 +45,7 @@ def note_power(facts: HostFacts, power: Power, now: datetime) -> None:
 def note_reading(host: Host, facts: HostFacts, power: Power, now: datetime) -> None:
     """A free server that someone has started is Held, unless it is in maintenance, where that is to be expected."""
     note_power(facts, power, now)
-    if power in UP and not host.spec.maintenance:
+    if power in UP and not host.in_maintenance:
         facts.hold = hold_after_sighting(host, facts, power, now)
 
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from temper.api.host import Hardware, Host, Power, Request
 from temper.api.problems import Problem, Reason
-from temper.rules.hosts import data_disks
+from temper.rules.hosts import data_disks, retirement
 from temper.rules.hosts.identity import lifting_commands, namespace_flag
 from temper.rules.operations import on_hosts
 from temper.state.record import Adoption, Hold, HostFacts, InstallState, KeptData, TakeOver
@@ -96,7 +96,10 @@ def grant(
     remember_request(facts, request.id)
     if request.action in on_hosts.REQUESTED_AS:
         on_hosts.begin(request, host, facts, power, now)
-    if request.action not in ("take-over", "adopt") or is_in_use(facts, claimant_exists=claimant_exists):
+    if request.action == "retire":
+        retirement.begin(request, host, facts, power, now, claimant_exists=claimant_exists)
+    is_settled = facts.retirement or is_in_use(facts, claimant_exists=claimant_exists)
+    if request.action not in ("take-over", "adopt") or is_settled:
         return facts
     changes: dict[str, object] = {"hold": None, "take_over": None, "adoption": None}
     if facts.claim:

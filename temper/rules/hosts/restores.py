@@ -10,6 +10,7 @@ from temper.api.subnet import AddressLeaseSpec, LeaseState
 from temper.rules.hosts.booting import is_ours
 from temper.rules.hosts.identity import lifting_commands
 from temper.rules.hosts.registration import released
+from temper.rules.hosts.retirement import to_inherit
 from temper.rules.nodes.matching import on_server, reports_from
 from temper.rules.operations import on_hosts, transitions
 from temper.state.fleet_record import RolloutFacts, SetFacts
@@ -57,6 +58,7 @@ def take_in(record: Record) -> None:
 
 def _doubt(facts: HostFacts, arrived: datetime) -> None:
     facts.access = facts.take_over = facts.adoption = None
+    facts.retirement = to_inherit(facts.retirement)
     facts.epoch += 1
     facts.kept = facts.kept or KeptData()  # a machine may have come and gone since
     if facts.claim is None:

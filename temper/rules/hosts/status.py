@@ -4,8 +4,9 @@ from temper.api.host import Host, HostState, HostStatus
 from temper.api.machine_class import MachineClass, MachineClassStatus
 from temper.api.problems import Problem, Reason, one_line
 from temper.api.subnet import LeaseState, Subnet, SubnetStatus
+from temper.rules.hosts import retirement
 from temper.rules.hosts.data_disks import as_free
-from temper.rules.hosts.identity import lifting_commands, namespace_flag, own_facts
+from temper.rules.hosts.identity import end_of_maintenance, lifting_commands, namespace_flag, own_facts
 from temper.rules.hosts.power import in_maintenance
 from temper.rules.images.pins import image_status, moved_on
 from temper.rules.machines.classes import current_verdict, failure_message
@@ -24,30 +25,36 @@ def host_status(host: Host, found: HostFacts | None, claimant_exists: bool, mome
     held = _why_held(host, facts, claimant_exists)
     if held:
         state = HostState.HELD
-    elif facts.operation and facts.operation.parked and (host.spec.maintenance or not facts.operation.grace):
+    elif facts.operation and facts.operation.parked and (host.in_maintenance or not facts.operation.grace):
         state = HostState.MAINTENANCE
     elif facts.claim:
         state = HostState.CLEANING if facts.operation and facts.operation.traits.deletes_machine else HostState.CLAIMED
     elif facts.operation:
         state = HostState.CLEANING
+    elif facts.retirement:
+        state = HostState.RETIRED if facts.is_retired else HostState.CLEANING
     elif facts.access is None:
         state = HostState.REGISTERING
     else:
-        state = HostState.MAINTENANCE if host.spec.maintenance else HostState.AVAILABLE
+        state = HostState.MAINTENANCE if host.in_maintenance else HostState.AVAILABLE
 
     verdict: Ready | NotReady
-    if host.paused or host.deleting or (facts.note and facts.note.problem) or not (held or facts.access):
+    is_checked = held or facts.access or state == HostState.RETIRED
+    if host.paused or host.deleting or (facts.note and facts.note.problem) or not is_checked:
         verdict = unfinished(host, facts.note, moment)
     elif held:
         verdict = held
     elif facts.own_operation:
         verdict = unfinished(host, facts.note, moment)
+    elif facts.retirement:
+        done = facts.retirement.done
+        verdict = Ready(state, retirement.as_retired(host, done)) if done else NotReady(retirement.wait(host, facts))
     elif state == HostState.MAINTENANCE:
         message = "No machine may claim this Host."
         if facts.claim:
             message = f"Machine {facts.claim.machine} is drained{in_maintenance(facts.power)}."
-        remedy = "Set spec.maintenance to false."
-        verdict = NotReady(Problem(reason=Reason.MAINTENANCE, message=message, remedy=remedy))
+        message += f" The reason: {host.maintenance_reason}" if host.maintenance_reason else ""
+        verdict = NotReady(Problem(reason=Reason.MAINTENANCE, message=message, remedy=end_of_maintenance(host)))
     else:
         verdict = Ready(state, f"Machine {facts.claim.machine} has it." if facts.claim else as_free(host, facts))
     unchanged = host.status.power_since if host.status and host.status.power == facts.power else None
@@ -64,7 +71,7 @@ def host_status(host: Host, found: HostFacts | None, claimant_exists: bool, mome
 
 def _age_of_power(host: Host, facts: HostFacts, moment: Moment) -> list[Finding]:
     """It names no time while the readings go on, so that a fleet in which nothing changes causes no write."""
-    if (readings := moment.readings) is None or facts.power is None:
+    if (readings := moment.readings) is None or facts.power is None or facts.is_retired:
         return []
     before = host.status.condition("PowerCurrent") if host.status else None
     stopped = before if before and before.status == "False" else None

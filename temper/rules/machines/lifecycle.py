@@ -10,6 +10,7 @@ from temper.api.machine_class import MachineClassSpec
 from temper.api.node_set import NodeSet
 from temper.api.problems import Problem, Reason, unreadable_spec
 from temper.api.reports import CachedImage
+from temper.rules import trail
 from temper.rules.hosts.booting import is_ours
 from temper.rules.hosts.identity import holds_claim, lifting_commands, namespace_flag
 from temper.rules.hosts.registration import new_request, released
@@ -107,7 +108,7 @@ def abandon(host: HostFacts, word: Literal["Abandon", "ConfirmOff"], why: Proble
 
 
 def with_remains(host: HostFacts, machine: MachineFacts) -> HostFacts:
-    left = machine.model_copy(update={"note": None, "handled": None, "network": None})
+    left = machine.model_copy(update={"note": None, "handled": None, "network": None, "trail": []})
     return host.model_copy(update={"remains": [*(earlier for earlier in host.remains if earlier.id != left.id), left]})
 
 
@@ -189,6 +190,10 @@ def reason_to_keep(machine: MetalMachine, host: Host, facts: HostFacts) -> Probl
 def after_deletion(host: Host, facts: HostFacts, class_snapshot: MachineClassSpec, now: datetime) -> HostFacts:
     after = released(facts)
     install = facts.install
+    if facts.operation:
+        ended = facts.model_copy()
+        trail.add_ending(ended, facts.operation, "The machine is gone.", now)
+        after.trail = ended.trail
     if facts.hold and facts.hold.generation and is_ours(facts):
         # An edit could have cured this for the machine. Now only a person's word on the server's content can.
         cause = facts.hold.problem

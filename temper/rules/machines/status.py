@@ -105,7 +105,7 @@ def _verdict(
         return NotReady(PAUSED if machine.paused else removal.explain(machine, grace), operation.since)
     if operation.parked:
         message = f"Host {host.name} is in maintenance. The machine is drained{in_maintenance(host.power)}."
-        remedy = "Set the Host's spec.maintenance to false."
+        remedy = f"`temper why host/{host.name}{namespace_flag(machine)}` says how to end that."
         return NotReady(Problem(reason=Reason.MAINTENANCE, message=message, remedy=remedy), operation.since)
     return _in_progress(machine, facts, operation, moment)
 

@@ -8,11 +8,12 @@ from temper.api.fields import seconds
 from temper.api.host import Host, Power, Request
 from temper.api.machine_class import Health
 from temper.api.problems import Problem, Reason
+from temper.rules import trail
 from temper.rules.hosts.identity import cancelling_command, namespace_flag
 from temper.state.operation import Operation
 from temper.state.record import Conclusion, Hold, HostFacts
 from temper.state.traits import OperationType
-from temper.state.work import HostJob
+from temper.state.work import HostJob, Step
 
 REQUESTED_AS: dict[str, OperationType] = {"erase": "Erase"}
 """The type of operation that each of a Host's requests begins."""
@@ -60,6 +61,8 @@ def begin(request: Request, host: Host, facts: HostFacts, power: Power, now: dat
 
 
 def succeed(facts: HostFacts, description: str, now: datetime) -> None:
+    if facts.retirement and facts.operation and facts.retirement.id == facts.operation.id:
+        facts.retirement.done = facts.operation.done.get(Step.ERASE)
     _end(facts, "Successful", description, now)
 
 
@@ -99,10 +102,11 @@ def is_void(host: Host, facts: HostFacts) -> bool:
 def _hold(owner: Object, facts: HostFacts, cause: str, now: datetime) -> Hold:
     assert facts.operation
     target = facts.name + namespace_flag(owner)
+    again = f"Run `temper host erase {target}` again, or `temper host take-over {target}` to do without it."
     problem = Problem(
         reason=Reason.NOT_ERASED,
         message=f"The {facts.operation.type} did not finish, so the disks may still hold data. {cause}",
-        remedy=f"Run `temper host erase {target}` again, or `temper host take-over {target}` to do without it.",
+        remedy=f"Run `temper host retire {target}` again." if facts.retirement and not facts.is_retired else again,
     )
     return Hold(problem=problem, since=now, agent_log=facts.operation.log or None)
 
@@ -119,6 +123,7 @@ def _end(facts: HostFacts, state: Literal["Successful", "Failed"], description: 
         time=now,
         asked_by=operation.asked_by,
     )
+    trail.add_ending(facts, operation, f"{state}. {description}", now)
 
 
 def job_for(host: Host, facts: HostFacts) -> HostJob | None:

@@ -30,7 +30,7 @@ def annotated(resource: Resource) -> Pending | None:
         case MetalMachine() if (asked := resource.request) and not resource.deleting:
             return None if asked.action in ("Abandon", "ConfirmOff") else Pending(asked.id, asked.action, asked.by)
         case Host() if decision := resource.request:
-            return Pending(decision.id, decision.action)
+            return Pending(decision.id, decision.action, decision.by or "")
         case Commanded() if command := resource.command:
             return Pending(command.id, command.action, command.by)
     return None

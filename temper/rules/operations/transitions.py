@@ -7,8 +7,9 @@ from uuid import uuid4
 from temper.api.host import Host
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClassSpec
-from temper.api.problems import Problem, Reason
-from temper.rules.hosts.identity import holds_claim, namespace_flag
+from temper.api.problems import Problem, Reason, one_line
+from temper.rules import trail
+from temper.rules.hosts.identity import end_of_maintenance, holds_claim, namespace_flag
 from temper.rules.hosts.power import DOWN
 from temper.rules.hosts.registration import remember_request, take_over_of
 from temper.rules.machines.lifecycle import restraint
@@ -37,8 +38,8 @@ def refusal(
         return problem
     if server.hold:
         return _refused(f"Host {host.name} is Held. {server.hold.problem.message}", server.hold.problem.remedy)
-    if host.spec.maintenance:
-        return _refused(f"Host {host.name} is in maintenance.", "Set its spec.maintenance to false first.")
+    if host.in_maintenance:
+        return _refused(f"Host {host.name} is in maintenance.", end_of_maintenance(host))
     operation, target = server.operation, name + namespace_flag(machine)
     if operation and operation.grace:
         message = f"The set {operation.grace.node_set} has removed machine {name}."
@@ -137,14 +138,18 @@ def commit(server: HostFacts, operation: Operation, now: datetime) -> None:
         operation.found_off &= earlier.found_off  # otherwise the power-off was Temper's own
 
 
-def remove(server: HostFacts, node_set: str, now: datetime) -> None:
+def remove(server: HostFacts, node_set: str, now: datetime, cause: str | None = None) -> None:
     """What has not touched the server yet is called off. What has goes on if the machine is wanted again."""
     operation = server.operation
     if operation and operation.traits.disrupts and not (operation.committed or operation.failure):
         end(server, "Failed", f"The set {node_set} removed the machine.", now)
     if operation is None or not operation.parked:
-        operation = begin(server, "Removal", f"the set {node_set}", now)
+        operation = begin(server, "Removal", by_set(node_set, cause), now)
     operation.grace = Grace(node_set=node_set)
+
+
+def by_set(node_set: str, cause: str | None) -> str:
+    return f"the set {node_set} ({cause})" if cause else f"the set {node_set}"
 
 
 def take_back(server: HostFacts, now: datetime) -> None:
@@ -167,7 +172,7 @@ def park(server: HostFacts, host: Host, now: datetime) -> None:
 
 
 def _is_wanted_off(operation: Operation, host: Host) -> bool:
-    return host.spec.maintenance or operation.grace is not None
+    return host.in_maintenance or operation.grace is not None
 
 
 def end(server: HostFacts, state: Literal["Successful", "Failed"], description: str, now: datetime) -> None:
@@ -182,6 +187,7 @@ def end(server: HostFacts, state: Literal["Successful", "Failed"], description: 
         time=now,
         asked_by=operation.asked_by,
     )
+    trail.add_ending(server, operation, f"{state}. {description}", now)
     server.epoch += 1
 
 
@@ -219,10 +225,10 @@ def withdrawal(operation: Operation, host: Host, class_snapshot: MachineClassSpe
     if operation.traits.parks:
         if not _is_wanted_off(operation, host) and not operation.committed:
             return "Maintenance was ended before the server was powered off."
-        return "Maintenance began again." if host.spec.maintenance and back_on else None
+        return "Maintenance began again." if host.in_maintenance and back_on else None
     if operation.traits.implied_by or not operation.traits.powers_off:
         return None
-    if host.spec.maintenance and (back_on or not operation.committed):
+    if host.in_maintenance and (back_on or not operation.committed):
         return "The Host was put into maintenance."
     allowed = ("Reimage",) if operation.installs else ("Reboot", "Reimage")
     if operation.is_repair and not operation.committed and class_snapshot.health.repair not in allowed:
@@ -240,11 +246,13 @@ def follow_host(server: HostFacts, host: Host, class_snapshot: MachineClassSpec,
     taken_over = install.unconfirmed and take_over_of(host, server)
     if server.adoption:
         begin(server, "Provision", "an adoption", now).boot = operation.boot if operation else None
-    elif taken_over and not host.spec.maintenance and not (operation and operation.installs):
+    elif taken_over and not host.in_maintenance and not (operation and operation.installs):
         begin(server, "Reprovision", "a take-over", now).erase_at_most = "RootDisk"  # as its prompt says
     elif operation:
         operation.parked &= _is_wanted_off(operation, host)
-    elif install.state == InstallState.RUNNING and host.spec.maintenance:
-        begin(server, "Maintenance", "the Host's spec.maintenance", now)
+    elif install.state == InstallState.RUNNING and host.in_maintenance:
+        reason = host.maintenance_reason
+        by = f"maintenance ({one_line(reason)[:200]})" if reason else "the Host's spec.maintenance"
+        begin(server, "Maintenance", by, now)
     elif install.unconfirmed:
         begin(server, "Reboot", "`temper host replace`", now)

@@ -152,6 +152,7 @@ spec:
                 - Cleaning
                 - Maintenance
                 - Held
+                - Retired
                 type: string
                 description: 'Available: a machine may claim it. Held: a person must decide.'
               machine:
@@ -4387,6 +4388,12 @@ rules:
 - apiGroups:
   - temper.metal
   resources:
+  - machineclasses
+  verbs:
+  - patch
+- apiGroups:
+  - temper.metal
+  resources:
   - hosts
   - machineclasses
   - metalmachines
@@ -4802,6 +4809,43 @@ subjects:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: temper-signatures
+  labels:
+    cluster.x-k8s.io/provider: infrastructure-temper
+spec:
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - temper.metal
+      apiVersions:
+      - '*'
+      resources:
+      - hosts
+      - machineclasses
+      - metalmachines
+      - subnets
+      - nodesets
+      - noderollouts
+      operations:
+      - UPDATE
+    - apiGroups:
+      - infrastructure.cluster.x-k8s.io
+      apiVersions:
+      - '*'
+      resources:
+      - tempermachines
+      operations:
+      - UPDATE
+  validations:
+  - message: an annotation temper.metal/signed-* must begin with the name of the user who writes it
+    reason: Forbidden
+    expression: '!has(object.metadata.annotations) || object.metadata.annotations.all(key, !key.startsWith(''temper.metal/signed-'')
+      || object.metadata.annotations[key].startsWith(request.userInfo.username + ''\n'') || has(oldObject.metadata.annotations)
+      && key in oldObject.metadata.annotations && oldObject.metadata.annotations[key] == object.metadata.annotations[key])'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: temper-join-tokens
   labels:
     cluster.x-k8s.io/provider: infrastructure-temper
@@ -4882,6 +4926,17 @@ spec:
   - message: temper-worker may write only Jobs that run under a NodeSet's ServiceAccount
     reason: Forbidden
     expression: '[object, oldObject].all(job, job == null || has(job.spec.template.spec.serviceAccountName) && job.spec.template.spec.serviceAccountName.startsWith(''temper-set-''))'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: temper-signatures
+  labels:
+    cluster.x-k8s.io/provider: infrastructure-temper
+spec:
+  policyName: temper-signatures
+  validationActions:
+  - Deny
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

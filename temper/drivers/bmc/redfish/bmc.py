@@ -9,7 +9,7 @@ from sushy.exceptions import HTTPError
 from temper.api.base import Json
 from temper.api.host import Hardware, Power
 from temper.drivers.bmc.protocol import Access, BootDevice, VirtualCd
-from temper.drivers.bmc.redfish import boot, dell, recording
+from temper.drivers.bmc.redfish import boot, dell, locator, recording
 from temper.drivers.bmc.redfish.errors import Unsupported, translated
 from temper.drivers.bmc.redfish.line import Line
 from temper.drivers.bmc.redfish.media import Media
@@ -120,6 +120,10 @@ class Bmc:
                 boot.boot_once_from_cd(self._system, self._access.cd_boot_target)
             else:
                 boot.boot_once_from_disk(self._system)
+
+    def locate(self, *, on: bool) -> str | None:
+        with self._translated():
+            return locator.switch(self._system, on=on)
 
     def insert(self, url: str) -> None:
         with self._translated():

@@ -1,0 +1,63 @@
+"""A person's command for a server's power or its locator LED. No operation's step runs while it is unanswered."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from activities.runtime.definition import Scope
+from activities.runtime.marks import take
+from temper.api.host import Host, Power, Request
+from temper.api.problems import Problem, Reason, Superseded
+from temper.drivers.bmc import BmcDriver
+from temper.rules.hosts import hands_on
+from temper.rules.hosts.power import UP
+from temper.rules.hosts.registration import new_request
+from temper.state.record import HostFacts, HostRecord, Refusal
+
+POWER_SECONDS = 60
+
+
+async def obey(scope: Scope, host: Host, facts: HostFacts, request: Request, bmc: BmcDriver) -> Refusal | None:
+    """Safe to repeat, since each command names the state that is wanted."""
+
+    async def send(command: Callable[[], Any]) -> Any:
+        # An attempt that hung and woke up must not act on a request that its retry has answered since.
+        latest = await scope.kube.get(Host, host.namespace, host.name)
+        record = await scope.records.get(HostRecord, host.namespace, host.name)
+        if latest is None or record is None or latest.paused or new_request(latest, record.spec) != request:
+            raise Superseded("The request has been answered.")
+        if record.spec.epoch != facts.epoch:
+            raise Superseded("The Host has changed.")
+        return await asyncio.to_thread(command)
+
+    why_not = hands_on.refusal(request.action, host, facts)
+    if request.action in ("power-on", "power-off") and request.epoch != facts.epoch:
+        why_not = why_not or f"Host {host.name} changed meanwhile. Look at it, and run the command again."
+    if why_not is None:
+        await take(scope.kube, host)
+        why_not = await _switch(request, bmc, send)
+    return Refusal(request=request.id, problem=Problem(reason=Reason.REFUSED, message=why_not)) if why_not else None
+
+
+async def _switch(request: Request, bmc: BmcDriver, send: Callable[[Callable[[], Any]], Awaitable[Any]]) -> str | None:
+    """Returns why it did not work."""
+    if request.action in ("locate-on", "locate-off"):
+        why_not: str | None = await send(lambda: bmc.locate(on=request.action == "locate-on"))
+        return why_not
+    if request.action == "power-on":
+        if bmc.power not in UP:
+            await send(bmc.power_on)
+        return None if await _comes_to(bmc, *UP) else f"The BMC took the command, and still reports {bmc.power}."
+    if bmc.power != Power.OFF and not (await send(bmc.shut_down) and await _comes_to(bmc, Power.OFF)):
+        await send(bmc.power_off)
+    return None if await _comes_to(bmc, Power.OFF) else f"The BMC took the command, and still reports {bmc.power}."
+
+
+async def _comes_to(bmc: BmcDriver, *wanted: Power) -> bool:
+    deadline = time.monotonic() + POWER_SECONDS
+    while await asyncio.to_thread(bmc.read_power) not in wanted:
+        if time.monotonic() > deadline:
+            return False
+        await asyncio.sleep(1)
+    return True
