@@ -35,7 +35,7 @@ test test-long: $(INSTALLED)
 
 test-crashes: $(INSTALLED)
 	$(BIN)/temper lab fetch
-	$(BIN)/pytest -rP tests/reliability/test_*_matrix.py tests/reliability/test_kill_all.py $(ARGS)
+	$(BIN)/pytest -rP tests/reliability/test_*_matrix.py tests/reliability/test_kill_*.py $(ARGS)
 
 # OUTAGE reaches it through the environment.
 test-outages: $(INSTALLED)

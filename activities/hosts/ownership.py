@@ -42,8 +42,10 @@ async def lock_server(scope: Scope, record: HostRecord) -> ServerFacts:
                 else "That Host is gone but left a machine on it. Apply that Host again, then delete it.",
             )
         # A Host that went with its namespace has said nothing of what it left.
-        ours.kept = kept_on(owner_record.spec) if owner_record else lock.spec.kept or KeptData()
-        ours.retirement = to_inherit(owner_record.spec.retirement) if owner_record else lock.spec.retirement
+        # A Record of its name and another id is that of the Host that was applied in its place.
+        left = owner_record.spec if owner_record and owner_record.spec.id == lock.spec.id else None
+        ours.kept = kept_on(left) if left else lock.spec.kept or KeptData()
+        ours.retirement = to_inherit(left.retirement) if left else lock.spec.retirement
         lock = await scope.kube.replace(lock.model_copy(update={"spec": ours}))
     return lock.spec
 

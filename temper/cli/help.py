@@ -9,6 +9,7 @@ EXAMPLES = {
     "history": "host/r1-u09",
     "doctor": "-n metal",
     "support-bundle": "bundle.tar.gz",
+    "diff": "-f manifests/ --prune",
     "pause": "host/r1-u09",
     "resume": "host/r1-u09",
     "protect": "machine/db-0",

@@ -12,6 +12,7 @@ from temper.cli import (
     completion,
     demo,
     diagnose,
+    diff,
     host,
     lab,
     machine,
@@ -36,6 +37,7 @@ app.command()(diagnose.why)
 app.command()(diagnose.history)
 app.command()(diagnose.doctor)
 app.command()(diagnose.support_bundle)
+app.command()(diff.diff)
 app.command()(restraints.pause)
 app.command()(restraints.resume)
 app.command()(restraints.protect)

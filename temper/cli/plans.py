@@ -6,8 +6,22 @@ from temper.cli.output import print_table, say
 
 if TYPE_CHECKING:
     from temper.commands.rollouts import Preview
+    from temper.state.fleet_record import ValueChange
 
 ERASES = {"RootDisk": "root disk ERASED", "AllDisks": "ALL disks ERASED", "Secure": "ALL disks securely ERASED"}
+
+
+def print_value_changes(by_machine: "dict[str, list[ValueChange]]") -> None:
+    """Each once, with the machines that it is about."""
+    from temper.rules.nodes.drain import listing
+
+    changed: dict[str, list[str]] = {}
+    for name, changes in by_machine.items():
+        for change in changes:
+            changed.setdefault(str(change), []).append(name)
+    for text, names in changed.items():
+        say(f"{text}  (on {listing(names)})")
+    print(end="\n" * bool(changed))
 
 
 def print_plan(preview: "Preview") -> None:
@@ -31,13 +45,7 @@ def print_plan(preview: "Preview") -> None:
     if plan.targets:
         print_table(["SET", "BATCH", "MACHINE", "HOST", "ZONE", "SERVICES", "DISKS", "WHY"], rows)
         print()
-    changed: dict[str, list[str]] = {}
-    for name, planned in preview.machines.items():
-        for change in planned.changes:
-            changed.setdefault(str(change), []).append(name)
-    for text, names in changed.items():
-        say(text if len(names) == len(plan.targets) else f"{text}  (on {listing(names)})")
-    print(end="\n" * bool(changed))
+    print_value_changes({name: planned.changes for name, planned in preview.machines.items()})
     for name, why in plan.left_out.items():
         say(f"Left out: {name}, since {why}.")
     if preview.only_configured:

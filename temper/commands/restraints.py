@@ -14,8 +14,8 @@ from temper.clients.kubernetes import Conflict, Kube, path_of
 from temper.clients.records import RACES
 from temper.clients.signing import sign, signature
 from temper.commands.diagnose.situation import Situation, label, read_situation
+from temper.rules.manifests import OWN_MANAGER
 
-OWN_MANAGER = "temper-"
 _TOLD = {
     PAUSED: ("Paused it.", "Resumed it."),
     PROTECT: ("Protected it.", "Ended its protection."),

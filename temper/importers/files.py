@@ -24,6 +24,13 @@ def read(file: str, findings: Findings, titles: Titles) -> Iterator[Field]:
         findings.add(error.finding)
 
 
+def manifests_in(file: str) -> Iterator[tuple[Place, object]]:
+    """Each document, as kubectl would read it."""
+    name = "stdin" if file == STDIN else file
+    for raw in documents(name, _decode(name, _load(file))):
+        yield Place(name, raw.line), Field(raw, Origin(Findings(), name)).take_json()
+
+
 def _load(file: str) -> bytes:
     try:
         with sys.stdin.buffer if file == STDIN else Path(file).open("rb") as stream:

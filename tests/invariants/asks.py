@@ -173,7 +173,10 @@ class _Reader:
             self._repairs.pop(machine.uid, None)
 
     def _is_to_be_erased(self, before, machine):
-        if before and not before.deleting and (self._is_wanted_by_its_set(before) or self._is_in_grace(machine)):
+        servers = self._history.servers_of.get(machine.uid, set())
+        makes_way = any(ask.what == "retire" and ask.servers & servers for ask in self.asks)
+        is_news = before and not before.deleting and not makes_way
+        if is_news and (self._is_wanted_by_its_set(before) or self._is_in_grace(machine)):
             self._counted.add(("delete", machine.uid))
         return not machine.moved and not machine.flag("protect") and machine.uid not in self._swept
 

@@ -42,6 +42,8 @@ class Run:
         try:
             life = Life(self.world)
             for scenario in SCENARIOS:
+                if scenario == "Retire":
+                    life.before_retire()
                 self._orders.write_text(f"{scenario} {self._faults[scenario]}")
                 getattr(life, scenario.lower())()
                 self.world.until_converged()

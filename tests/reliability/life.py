@@ -5,7 +5,7 @@ from tests.lab.workloads import budget, is_cordoned, pods, set_condition, worklo
 from tests.lab.world import resource
 from tests.support import eventually
 
-SCENARIOS = ("Provision", "Reprovision", "Drain", "Repair", "Rollout", "Deprovision", "Erase")
+SCENARIOS = ("Provision", "Reprovision", "Drain", "Repair", "Rollout", "Deprovision", "Erase", "Retire")
 PATIENCE = 300
 
 
@@ -21,6 +21,8 @@ class Life:
         self.address = world.server(self.host)["ssh"].partition(":")[0]
         self.account = None
         """What the rack must show once the scenario is over."""
+        self.certificates = []
+        """For each that there must be by then, whether it is of a retirement."""
 
     def provision(self):
         self.fleet.apply(replicas=1, members={self.machine: {"addresses": {"net": [self.address]}}})
@@ -75,12 +77,29 @@ class Life:
         self.world.decide("erase", self.host)
         eventually(lambda: self.world.until("Host", self.host, says="Every local disk was erased"), patience=PATIENCE)
         self.account = ("Off", 8, 2, 2)
+        self.certificates = [False]
+
+    def before_retire(self):
+        self.fleet.change(replicas=1, services=None, disruption=None)
+        self._until_done("Provision", ("On", 10, 3, 2))
+
+    def retire(self):
+        """Its set wants another machine all the while, and has no other server."""
+        self.world.decide("retire", self.host)
+        eventually(lambda: self.world.until("Host", self.host, state="Retired"), patience=PATIENCE)
+        self.world.until("MetalMachine", self.machine, reason="NoHostFits", says="1 retired")
+        self.fleet.change(replicas=0)
+        eventually(lambda: not self.fleet.machines(), every=0.5, patience=PATIENCE)
+        self.account = ("Off", 12, 3, 4)
+        self.certificates = [False, True]
 
     def check(self):
         """Call it only after every activity attempt that hung has resumed and ended."""
         self.world.until_converged()
         assert self.world.account(self.host) == self.account
-        assert "Budget" not in {record["spec"]["kind"] for record in self.world.all("Record")}
+        records = [record["spec"] for record in self.world.all("Record")]
+        assert "Budget" not in {facts["kind"] for facts in records}
+        assert sorted(facts["retirement"] for facts in records if facts["kind"] == "Certificate") == self.certificates
         if self.account[0] == "Off":
             self.world.assert_nothing_left(self.host, self.machine)
         else:

@@ -146,11 +146,11 @@ def test_history_tells_who_asked_and_each_step_and_nothing_is_destroyed_unasked(
     assert {run["machine"] for run in installs} == {machine}
     steps = ["Booting the agent", "Awaiting the agent", "Writing the image", "Booting from disk", "Joining the cluster"]
     assert list(dict.fromkeys(it["step"] for run in installs for it in run["steps"] if it["step"] in steps)) == steps
-    assert finished(machine, "Reboot")[0]["askedBy"].endswith(" with the CLI")
+    assert finished(machine, "Reboot")[0]["askedBy"] == "admin"
 
     remembered = world.ask("history", machine, env={"TEMPORAL_ADDRESS": ""}).stdout
     assert "only what the Records know" in remembered
-    assert " with the CLI: Successful." in remembered
+    assert "Reboot: Successful. The machine is back.  By admin." in remembered
 
     assert "root disk erased" in world.ask("machine", "delete", machine, "--yes").stdout
     world.until_gone("MetalMachine", machine)

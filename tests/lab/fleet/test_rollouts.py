@@ -1,5 +1,6 @@
 """Real Ansible, over real SSH, changes just the machines that it should, in order, and once."""
 
+import hashlib
 import json
 import re
 
@@ -7,6 +8,8 @@ import psutil
 import pytest
 
 from tests.lab.fleet import SSH, ZONE, Fleet, Lookout, config_map, named, noting, says, service
+from tests.lab.images.test_images import lab_image
+from tests.lab.pages import Page
 from tests.lab.workloads import is_cordoned, set_condition
 from tests.lab.world import resource, secret
 from tests.support import assert_one_line_error, eventually
@@ -80,7 +83,8 @@ def test_a_set_is_configured_by_one_rollout_and_then_changes_only_where_an_input
     fleet.until(reason="OutOfDate", upToDate=3, says="ConfigMap special")
     assert fleet.changed() == {fleet[number]: ["ConfigMap special of the member"] for number in (0, 2)}
     plan = fleet.cli("rollout", "plan", fleet.name)
-    assert re.findall(r"(\S+)  +motd, extra +kept +ConfigMap special", plan) == [fleet[0], fleet[2]]
+    assert re.findall(r"(\S+) +\S+ +\S+ +motd, extra +kept +ConfigMap special", plan) == [fleet[0], fleet[2]]
+    assert f'flavour in ConfigMap special of the member: "mint" -> "lime"  (on {fleet[0]}, {fleet[2]})' in plan
     assert "configure 2 machines. No disk is erased." in plan
 
     fleet.roll_out(check=True, limit=[fleet[0]])
@@ -277,39 +281,52 @@ def test_a_reimage_keeps_to_the_budget_beside_a_repair_a_reprovision_and_two_cra
         assert not is_cordoned(world, name)
 
 
-def test_after_a_class_is_put_back_a_reimage_takes_only_the_machine_that_had_the_change(world):
+def test_after_a_class_is_put_back_an_undo_takes_only_the_machine_that_had_the_change(world, origin, tmp_path):
     fleet = Fleet(world, 2)
-    fleet.apply(replicas=2)
-    fleet.until(running=2)
-    world.apply(secret("new", value="#!/bin/sh\n"))
-    world.add_class(userDataSecret={"name": "new"})
+    world.apply(noting("hello"))
+    fleet.apply(replicas=2, services=named("hello"))
+    fleet.roll_out()
+    old, new = world.get("MachineClass", "lab")["spec"]["image"], f"{origin}/new.raw"
+    (tmp_path / "new.raw").write_bytes(raw := lab_image(world))
+    world.add_class(image={"url": f"{new}?sig=MARKER", "checksum": f"sha256:{hashlib.sha256(raw).hexdigest()}"})
+    world.until("MachineClass", "lab", observedGeneration=2, specValid=True)
     fleet.until(reason="OutOfDate", upToDate=0)
     assert f"Only --disruption Reimage brings {fleet[0]}, {fleet[1]}" in fleet.cli("rollout", "plan", fleet.name)
 
-    def reimage(*flags):
-        shown = fleet.cli("rollout", "plan", fleet.name, "--disruption", "Reimage", *flags)
-        assert re.findall(r"(\S+)  +- +root disk ERASED", shown) == [fleet[0]]
-        digest = re.search(r"Plan: (\w+)", shown)[1]
-        name = f"{fleet.name}-{digest}"
-        start = ("rollout", "start", fleet.name, "--disruption", "Reimage", "--name", name, "--plan", digest)
-        assert "Succeeded 1/1" in fleet.cli(*start, *flags, "--watch")
+    flags = (fleet.name, "--disruption", "Reimage", "--pause-after-batch", "Manual")
+    shown = fleet.cli("rollout", "plan", *flags)
+    zone = world.get("Host", host := fleet.host_of(fleet[0]))["metadata"]["labels"][ZONE]
+    assert re.search(rf"{fleet[0]} +{host} +{zone} +hello +root disk ERASED", shown)
+    assert (f'"{old["url"]}" -> "{new}"' in shown, "MARKER" in shown) == (True, False)
+    fleet.cli("rollout", "start", *flags, "--name", "new-image", "--plan", re.search(r"Plan: (\w+)", shown)[1])
+    world.until("NodeRollout", "new-image", phase="Paused", succeeded=1)
 
-    reimage("--limit", fleet[0])
+    page = Page(world, "rolling-back", {"compute-0": fleet[0]})
+    page.run("rollout cancel")
+    assert f"=== rollout new-image: hello on {fleet[0]} ===" in page.run("machine logs")
+    fleet.until_over("new-image", "Cancelled")
+    assert_one_line_error(world.ask("rollout", "undo", "new-image"), "Put the old values back", f'"{old["url"]}" -> ')
     world.add_class()
+    world.until("MachineClass", "lab", observedGeneration=3, specValid=True)
     eventually(lambda: fleet.changed().keys() == {fleet[0]})
-    reimage()
+    assert "ERASE and reinstall 1 machine." in fleet.cli("rollout", "plan", fleet.name, "--disruption", "Reimage")
+    assert re.findall(r"(\S+)  +\S+ +\S+ +hello +root disk ERASED", page.run("rollout undo")) == [fleet[0]]
+    page.run("rollout approve")
+    watched = page.run("rollout watch")
+    page.assert_finished()
+    assert (f"Batch 1 of 1, {fleet[0]}: Reinstalling." in watched, "Succeeded 1/1" in watched) == (True, True)
     fleet.until(reason="Ready", upToDate=2)
     assert [world.account(fleet.host_of(name)) for name in fleet.machines()] == [("On", 6, 3, 0), ("On", 2, 1, 0)]
     assert "--force" in fleet.cli("rollout", "plan", fleet.name, "--disruption", "Reimage")
 
     # What a service mends costs no disk.
     world.apply(noting("base"))
-    fleet.change(services=named("base"))
+    fleet.change(services=named("hello", "base"))
     rollout = fleet.start(disruption="Reimage", limit=[fleet[1]])
     world.until("NodeRollout", rollout, reason="AwaitingApproval", says="reinstall 0 machines, and configure 1")
     fleet.cli("rollout", "approve", rollout)
     assert fleet.until_over(rollout)["succeeded"] == 1
-    assert (fleet.runs(fleet[1]), world.account(fleet.host_of(fleet[1]))) == (["base"], ("On", 2, 1, 0))
+    assert (fleet.runs(fleet[1]), world.account(fleet.host_of(fleet[1]))) == (["hello", "base"], ("On", 2, 1, 0))
 
 
 def test_a_rollout_ends_though_a_machine_is_unreachable_its_site_has_no_worker_or_its_set_goes(world, tmp_path):

@@ -99,6 +99,9 @@ def test_all_disks_means_all_of_them(world):
 def test_a_server_that_moves_to_another_namespace_keeps_its_owner_s_data_from_it(world, new_world):
     host = used_server(world)
     world.delete("Host", host)
+    world.apply(world.manifest("Host", host))  # under the same name, as Git would
+    world.until("Host", host, state="Available", says="data of MachineClass lab")
+    world.delete("Host", host)
     there = new_world()
     there.apply(*(there.manifest("Secret", name) for name in ("lab-bmc-ca", f"{host}-bmc")))
     there.apply(there.manifest("Host", host))

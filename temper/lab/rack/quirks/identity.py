@@ -63,4 +63,16 @@ def odd_serial(call: Call, inner: Inner) -> Answer:
     return inner.editing(call, inner.system, lambda system: system.update(SerialNumber="{{ 6*7 }}"))
 
 
-QUIRKS = (dell_tag_in_sku, dell_no_manufacturer, read_only_account, cisco_no_nics, odd_health, odd_serial)
+def formula_model(call: Call, inner: Inner) -> Answer:
+    return inner.editing(call, inner.system, lambda system: system.update(Model="=1+1"))
+
+
+QUIRKS = (
+    formula_model,
+    dell_tag_in_sku,
+    dell_no_manufacturer,
+    read_only_account,
+    cisco_no_nics,
+    odd_health,
+    odd_serial,
+)

@@ -1,0 +1,1 @@
+"""`temper diff`: what applying some manifests would do to servers."""

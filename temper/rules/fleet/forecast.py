@@ -1,0 +1,273 @@
+"""What Temper would go on to do with a namespace, by the rules that its workflows follow."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from pydantic import Field
+
+from temper.api.base import Model
+from temper.api.host import Hardware
+from temper.api.machine import MetalMachine, MetalMachineSpec
+from temper.api.machine_class import ErasePolicy, MachineClassSpec
+from temper.api.node_rollout import NodeRolloutSpec
+from temper.api.node_set import MemberSpec, NodeSet
+from temper.api.problems import Waiting
+from temper.rules.fleet import drift, membership, rollout_plan, value_changes
+from temper.rules.fleet.inventory import surroundings
+from temper.rules.fleet.members import Member, natural_order
+from temper.rules.hosts.choice import Candidate, Demand, choose_host
+from temper.rules.hosts.registration import released
+from temper.rules.machines.repair import ERASED
+from temper.rules.manifests import merged
+from temper.state.fleet_record import MemberFacts, RolloutPlan, SetFacts, ValueChange
+from temper.state.record import Claim, HostFacts, Parts
+from temper.state.revision import Revision
+
+
+class Fate(StrEnum):
+    ERASED = "Erased"
+    REINSTALLED = "Reinstalled"
+    REMOVED = "Removed"
+    KEPT = "Kept"
+    INSTALLED = "Installed"
+    WAITING = "Waiting"
+    POWERED_OFF = "PoweredOff"
+    POWERED_ON = "PoweredOn"
+    REBOOTED = "Rebooted"
+    CONFIGURED = "Configured"
+    OUT_OF_DATE = "OutOfDate"
+    UP_TO_DATE = "UpToDate"
+
+
+_UNDONE = {
+    Fate.ERASED: (Fate.KEPT, "It is wanted again, and keeps its disk."),
+    Fate.REMOVED: (Fate.KEPT, "It is wanted again."),
+    Fate.POWERED_OFF: (Fate.POWERED_ON, "Its Host's maintenance ends."),
+    Fate.OUT_OF_DATE: (Fate.UP_TO_DATE, "It matches its set and its class again."),
+}
+
+
+class Effect(Model):
+    namespace: str
+    machine: str
+    effect: Fate
+    host: str | None = None
+    zone: str | None = None
+    destroys_data: bool = False
+    detail: str
+    changes: list[ValueChange] = Field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class SetState:
+    node_set: NodeSet
+    facts: SetFacts
+    revision: Revision | None
+    """Absent if an input is at fault."""
+
+
+@dataclass(frozen=True)
+class Fleet:
+    members: list[Member]
+    """Every machine, whether or not a set has it."""
+    pool: list[Candidate]
+    sets: list[SetState]
+    classes: dict[str, MachineClassSpec]
+    pins: dict[str, Parts] = field(default_factory=dict)
+    rollouts: dict[str, tuple[NodeRolloutSpec, RolloutPlan]] = field(default_factory=dict)
+    """Those that have not started."""
+
+
+def news(before: Fleet, after: Fleet) -> list[Effect]:
+    """What would happen anyway is left out."""
+    anyway, then = forecast(before), forecast(after)
+
+    def gist(effect: Effect) -> str:
+        is_guess = effect.effect in (Fate.INSTALLED, Fate.WAITING)
+        return effect.model_dump_json(include={"machine", "effect"} if is_guess else None, exclude={"zone"})
+
+    known, fates = set(map(gist, anyway)), {(effect.machine, effect.effect) for effect in then}
+    leaving = {machine for machine, fate in fates if fate in (Fate.ERASED, Fate.REMOVED)}
+    found = [effect for effect in then if gist(effect) not in known]
+    for effect in anyway:
+        if effect.effect in _UNDONE and (effect.machine, effect.effect) not in fates and effect.machine not in leaving:
+            fate, detail = _UNDONE[effect.effect]
+            found.append(
+                effect.model_copy(update={"effect": fate, "detail": detail, "destroys_data": False, "changes": []})
+            )
+    return sorted(found, key=lambda effect: (list(Fate).index(effect.effect), natural_order(effect.machine)))
+
+
+def forecast(fleet: Fleet) -> list[Effect]:
+    effects = [_deleted(fleet, member) for member in fleet.members if member.machine.deleting]
+    coming = {member.name: member.machine for member in fleet.members if _awaits_server(member)}
+    for state in fleet.sets:
+        changes = _decide(fleet, state)
+        effects += [
+            _unwanted(fleet, state, changes, member) for member in fleet.members if member.name in changes.unwanted
+        ]
+        coming |= {machine.name: machine for machine in changes.create}
+        for machine, patch in changes.edit:
+            spec = MetalMachineSpec.model_validate(merged(machine.spec.to_json(), patch))
+            coming |= {machine.name: machine.model_copy(update={"spec": spec})} if machine.name in coming else {}
+    leaving = {effect.machine for effect in effects}
+    effects += _installs(fleet, [machine for name, machine in coming.items() if name not in leaving], leaving)
+    for member in fleet.members:
+        effects += _of_the_installed(fleet, member) if member.install and member.name not in leaving else ()
+    return effects + list(_rolled_out(fleet))
+
+
+def _effect(member: Member, fate: Fate, detail: str, **more: object) -> Effect:
+    host = Candidate(member.host, member.server) if member.host else None
+    place = {"host": host.host.name, "zone": host.zone or None} if host else {}
+    names = {"namespace": member.machine.namespace, "machine": member.name}
+    return Effect.model_validate({"effect": fate, "detail": detail} | names | place | more)
+
+
+def _awaits_server(member: Member) -> bool:
+    machine, has_had_one = member.machine, member.facts.bound if member.facts else member.machine.id is not None
+    return not (member.server or has_had_one or machine.spec.pre_provisioned or machine.deleting)
+
+
+def _decide(fleet: Fleet, state: SetState) -> membership.Changes:
+    node_set = state.node_set
+    if node_set.paused or (node_set.deleting and node_set.spec.deletion_policy == "Retain"):
+        return membership.Changes()
+    others = [other.node_set for other in fleet.sets if other is not state]
+    changes = membership.decide(node_set, state.facts, fleet.members, others)
+    if remade := {machine.name for machine in changes.delete} - set(changes.unwanted):  # they had no server yet
+        facts = state.facts.model_copy(
+            update={"members": state.facts.members | dict.fromkeys(remade, MemberFacts(recreate=True))}
+        )
+        return membership.decide(
+            node_set, facts, [member for member in fleet.members if member.name not in remade], others
+        )
+    return changes
+
+
+def _deleted(fleet: Fleet, member: Member, lead: str = "It is deleted", limit: ErasePolicy | None = None) -> Effect:
+    snapshot = member.facts.class_snapshot if member.facts else None
+    class_spec = fleet.classes.get(member.machine.spec.machine_class, snapshot)
+    install = member.server.install if member.server else None
+    if install is None or not install.on_disk or class_spec is None:
+        return _effect(member, Fate.REMOVED, f"{lead}. No disk is touched.")
+    if member.machine.protected or (member.host and member.host.protected):
+        return _effect(member, Fate.REMOVED, f"{lead}, but it is protected, so its server is left as it is.")
+    policy = limit or member.machine.confirmed_erase or class_spec.erase.on_release
+    fate = Fate.REMOVED if policy == "None" else Fate.ERASED
+    # Even a disk that is not erased may be written over by the next install.
+    return _effect(member, fate, f"{lead}, with {ERASED[policy]}.", destroys_data=True)
+
+
+def _unwanted(fleet: Fleet, state: SetState, changes: membership.Changes, member: Member) -> Effect:
+    node_set = state.node_set
+    if changes.proposal and member.name in changes.proposal.remove:
+        lead = f"After `temper set approve {node_set.name}` it is deleted"
+    elif membership.gets_grace(node_set, state.facts, member):
+        lead = f"It is drained and powered off, and deleted {node_set.spec.removal_grace} later"
+    else:
+        lead = "It is deleted at once"
+    return _deleted(fleet, member, lead, state.facts.members[member.name].erase)
+
+
+def _installs(fleet: Fleet, machines: list[MetalMachine], leaving: set[str]) -> Iterator[Effect]:
+    """Machines claim side by side, so two may get each other's Host."""
+    pool = {candidate.host.name: _as_if_registered(candidate) for candidate in fleet.pool}
+    reserved = frozenset(machine.spec.host for machine in machines if machine.spec.host)
+    sites = frozenset(candidate.host.spec.site for candidate in fleet.pool)
+    for machine in sorted(machines, key=lambda machine: natural_order(machine.name)):
+        class_spec = fleet.classes.get(machine.spec.machine_class)
+        if machine.spec.pre_provisioned:
+            yield _effect(Member(machine), Fate.CONFIGURED, "It joins its set, and is not installed.")
+        elif class_spec is None or machine.paused or machine.protected:
+            why = (
+                "It is paused or protected."
+                if class_spec
+                else f"There is no MachineClass {machine.spec.machine_class}."
+            )
+            yield _effect(Member(machine), Fate.WAITING, why)
+        else:
+            yield _install(Demand(machine, class_spec, sites, reserved), pool, leaving)
+
+
+def _install(demand: Demand, pool: dict[str, Candidate], leaving: set[str]) -> Effect:
+    """Changes `pool`: the Host is claimed."""
+    machine = demand.machine
+    try:
+        chosen = choose_host(demand, list(pool.values()))
+    except Waiting:
+        try:
+            chosen = choose_host(demand, [_once_left(candidate, leaving) for candidate in pool.values()])
+        except Waiting as waiting:
+            return _effect(Member(machine), Fate.WAITING, waiting.problem.message)
+    facts = pool[chosen.host.name].facts
+    assert facts
+    claim = Claim(machine=machine.name, id="", machine_class=machine.spec.machine_class)
+    pool[chosen.host.name] = Candidate(chosen.host, facts.model_copy(update={"claim": claim}))
+    overwrites = bool(facts.take_over or facts.leftover)
+    details = [
+        f"From MachineClass {machine.spec.machine_class}",
+        *([f"once machine {facts.claim.machine} has left"] if facts.claim else []),
+        *["if the new Host passes its checks"] * (not facts.id),
+        *["over what is on its root disk"] * overwrites,
+    ]
+    return _effect(
+        Member(machine, host=chosen.host), Fate.INSTALLED, f"{', '.join(details)}.", destroys_data=overwrites
+    )
+
+
+def _as_if_registered(candidate: Candidate) -> Candidate:
+    """A Host that is only being created is taken to have all the hardware that is asked for."""
+    host = candidate.host
+    if candidate.facts or host.id:
+        return candidate
+    hardware = Hardware(uuid="", serial=host.spec.serial, cpus=2**31, memory="1000Ti")
+    return Candidate(host, HostFacts(name=host.name, id="", hardware=hardware, access=""))
+
+
+def _once_left(candidate: Candidate, leaving: set[str]) -> Candidate:
+    facts = candidate.facts
+    return (
+        replace(candidate, facts=released(facts))
+        if facts and facts.claim and facts.claim.machine in leaving
+        else candidate
+    )
+
+
+def _of_the_installed(fleet: Fleet, member: Member) -> Iterator[Effect]:
+    name, claim = member.machine.spec.machine_class, member.server.claim if member.server else None
+    class_spec = fleet.classes.get(name)
+    if member.host and member.host.in_maintenance:
+        yield _effect(member, Fate.POWERED_OFF, "It is drained and powered off, for its Host's maintenance.")
+    elif class_spec and class_spec.health.repair == "Reimage" and claim and claim.sickness and claim.sickness.failed:
+        yield _effect(member, Fate.REINSTALLED, "It is Failed, and its class may repair it so.", destroys_data=True)
+
+    state = next((state for state in fleet.sets if state.node_set.name == member.machine.node_set), None)
+    state = state if state and not state.node_set.deleting else None
+    spec = state.node_set.spec if state else None
+    wanted = (spec.members.get(member.name) or MemberSpec()).machine_class or spec.machine_class if spec else None
+    pin, known = fleet.pins.get(name, {}), {entry.digest: entry.values for entry in state.facts.values} if state else {}
+    why = drift.class_changes(member, wanted, {name: drift.class_parts(class_spec) | pin} if class_spec else {})
+    changes = (
+        value_changes.of_class(member, class_spec, pin, known | value_changes.class_values(class_spec))
+        if class_spec
+        else []
+    )
+    if state and state.revision:
+        why += drift.config_changes(state.revision.fingerprint, member, surroundings(member))
+        changes += value_changes.of_services(state.revision.fingerprint, member, known | state.revision.shown)
+    elif state:
+        why.append("an input of its set, which is missing or invalid")
+    if why:
+        yield _effect(member, Fate.OUT_OF_DATE, f"What differs: {', '.join(why)}.", changes=changes)
+
+
+def _rolled_out(fleet: Fleet) -> Iterator[Effect]:
+    for name, (spec, plan) in fleet.rollouts.items():
+        approval = ", once that is approved" * (rollout_plan.needs_approval(spec) and spec.plan != plan.digest)
+        disturbed = {"Reimage": Fate.REINSTALLED, "Reboot": Fate.REBOOTED}.get(spec.disruption, Fate.CONFIGURED)
+        disrupted = plan.disrupted
+        for member in (member for member in fleet.members if member.name in plan.targets and not spec.check):
+            fate = disturbed if member.name in disrupted and member.server else Fate.CONFIGURED
+            yield _effect(member, fate, f"By the rollout {name}{approval}.", destroys_data=fate == Fate.REINSTALLED)
