@@ -13,6 +13,7 @@ from temper.api.problems import Reason, Superseded, Waiting
 from temper.clients import revisions
 from temper.clients.sets import read_members, read_views
 from temper.rules.fleet import rollout_plan, rollout_progress
+from temper.rules.fleet.undo import inputs_digest
 from temper.rules.hosts.identity import namespace_flag, own_facts
 from temper.rules.verdicts import PAUSED
 from temper.state.fleet_record import RolloutFacts, RolloutPlan, RolloutRecord, SetRecord, StoredRevision
@@ -134,7 +135,7 @@ async def _start(run: Run) -> None:
             raise Superseded("Another attempt has gone on with the rollout.")
         facts.unused = [revision for revision in facts.unused if revision not in stored.values()]
         facts.revisions, facts.started, facts.note = stored, now(), None
-        facts.changes = list(changes.values())[:CHANGES_KEPT]
+        facts.inputs, facts.changes = inputs_digest(spec, views), list(changes.values())[:CHANGES_KEPT]
 
     await run.update(begin)
 

@@ -3,7 +3,13 @@
 import asyncio
 from uuid import uuid4
 
-from activities.hosts.ownership import claimant_exists, forget_claimant, login_is_gone, unlock_server
+from activities.hosts.ownership import (
+    claimant_exists,
+    forget_claimant,
+    login_is_gone,
+    note_retirement_on_lock,
+    unlock_server,
+)
 from activities.nodes.membership import release_remains
 from activities.runtime.definition import Scope, defn
 from activities.runtime.marks import let_go, mark, stop_if_paused, take
@@ -87,6 +93,8 @@ async def _follow_retirement(scope: Scope, host: Host, record: HostRecord) -> Ho
         remember_request(facts, request.id)
         retirement.undo(facts)
     retirement.follow(host, facts, now())
+    if record.spec.retirement:  # first, or a crash could leave an undone retirement on the lock
+        await note_retirement_on_lock(scope, record, facts.retirement)
     return record if facts == record.spec else await scope.kube.replace(record.model_copy(update={"spec": facts}))
 
 

@@ -1,14 +1,16 @@
-"""A person's command for a server's power or its locator LED. No operation's step runs while it is unanswered."""
+"""A person's command for a server's power or its locator LED. Only a deletion goes on while it is unanswered."""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from datetime import timedelta
 from typing import Any
 
 from activities.runtime.definition import Scope
 from activities.runtime.marks import take
+from temper.api.base import now
 from temper.api.host import Host, Power, Request
-from temper.api.problems import Problem, Reason, Superseded
+from temper.api.problems import Polling, Problem, Reason, Superseded, Waiting
 from temper.drivers.bmc import BmcDriver
 from temper.rules.hosts import hands_on
 from temper.rules.hosts.power import UP
@@ -16,6 +18,7 @@ from temper.rules.hosts.registration import new_request
 from temper.state.record import HostFacts, HostRecord, Refusal
 
 POWER_SECONDS = 60
+LAPSES_AFTER = timedelta(minutes=10)
 
 
 async def obey(scope: Scope, host: Host, facts: HostFacts, request: Request, bmc: BmcDriver) -> Refusal | None:
@@ -34,9 +37,14 @@ async def obey(scope: Scope, host: Host, facts: HostFacts, request: Request, bmc
     why_not = hands_on.refusal(request.action, host, facts)
     if request.action in ("power-on", "power-off") and request.epoch != facts.epoch:
         why_not = why_not or f"Host {host.name} changed meanwhile. Look at it, and run the command again."
+    if request.time and now() > request.time + LAPSES_AFTER:
+        why_not = why_not or "The command has waited too long, and may no longer be meant. Run it again."
     if why_not is None:
         await take(scope.kube, host)
-        why_not = await _switch(request, bmc, send)
+        try:
+            why_not = await _switch(request, bmc, send)
+        except (Polling, Waiting) as error:  # to try on would hold up the Host, with no way to withdraw the request
+            why_not = str(error.problem)
     return Refusal(request=request.id, problem=Problem(reason=Reason.REFUSED, message=why_not)) if why_not else None
 
 

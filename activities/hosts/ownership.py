@@ -13,7 +13,7 @@ from temper.rules.hosts.data_disks import kept_on
 from temper.rules.hosts.identity import has_claimant, lock_is_abandoned, own_facts, owns_lock
 from temper.rules.hosts.registration import released
 from temper.rules.hosts.retirement import to_inherit
-from temper.state.record import HostRecord, KeptData, ServerFacts, ServerRecord
+from temper.state.record import HostRecord, KeptData, Retirement, ServerFacts, ServerRecord
 
 
 async def lock_server(scope: Scope, record: HostRecord) -> ServerFacts:
@@ -45,7 +45,7 @@ async def lock_server(scope: Scope, record: HostRecord) -> ServerFacts:
         # A Record of its name and another id is that of the Host that was applied in its place.
         left = owner_record.spec if owner_record and owner_record.spec.id == lock.spec.id else None
         ours.kept = kept_on(left) if left else lock.spec.kept or KeptData()
-        ours.retirement = to_inherit(left.retirement) if left else lock.spec.retirement
+        ours.retirement = lock.spec.retirement
         lock = await scope.kube.replace(lock.model_copy(update={"spec": ours}))
     return lock.spec
 
@@ -54,8 +54,14 @@ async def unlock_server(scope: Scope, record: HostRecord) -> None:
     """The lock stays, for any Host to take, if the next one must know of data on the server, or that it is retired."""
     if lock := await own_lock(scope, record):
         lock.spec.kept = kept_on(released(record.spec))
-        lock.spec.retirement = to_inherit(record.spec.retirement)
         await (scope.kube.replace(lock) if lock.spec.kept or lock.spec.retirement else scope.kube.delete(lock))
+
+
+async def note_retirement_on_lock(scope: Scope, record: HostRecord, retirement: Retirement | None) -> None:
+    """For the server's next Host, since this one may go with its namespace and say nothing."""
+    if (lock := await own_lock(scope, record)) and lock.spec.retirement != to_inherit(retirement):
+        lock.spec.retirement = to_inherit(retirement)
+        await scope.kube.replace(lock)
 
 
 async def _owner_of(scope: Scope, lock: ServerRecord) -> tuple[Host | None, HostRecord | None]:

@@ -67,7 +67,8 @@ async def register_host(scope: Scope, ref: Ref) -> HostJob | None:
 async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials: Credentials) -> HostRecord:
     epoch, pinned, request = record.spec.epoch, record.spec.hardware, new_request(host, record.spec)
     async with visit(scope, host, record, credentials) as bmc:
-        if pinned and bmc.uuid != pinned.uuid and not (request and request.action == "replace"):
+        is_replaced = request is not None and request.action == "replace" and record.spec.retirement is None
+        if pinned and bmc.uuid != pinned.uuid and not is_replaced:
             raise Polling.of(wrong_server(host, pinned, bmc.uuid))
         hardware = await asyncio.to_thread(bmc.hardware)
         if problem := other_serial(host, record.spec, hardware):
@@ -98,8 +99,9 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
         update={"hardware": hardware, "power": power, "access": credentials.version, "refused_login": None}
     )
     facts.untrusted, facts.refusal = None, refusal
-    if not pinned:
-        facts.kept, facts.retirement = lock.kept, lock.retirement
+    facts.kept = facts.kept if pinned else lock.kept
+    if facts.claim is None:
+        facts.retirement = facts.retirement or lock.retirement
     if request := new_request(host, facts):
         await forget_claimant(scope, record)
         in_use = await claimant_exists(scope, record)

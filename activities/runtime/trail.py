@@ -20,11 +20,12 @@ _MODELS: tuple[type[Resource], ...] = (Host, MachineClass, MetalMachine, TemperM
 
 
 @defn
-async def note_commands(scope: Scope, ref: Ref) -> None:
+async def note_commands(scope: Scope, ref: Ref) -> bool:
+    """Returns whether a signature is left, since the object has no Record yet or its request is still there."""
     model = next(model for model in _MODELS if model.KIND.name == ref.kind)
     resource, record = await scope.kube.get_or_stand_in(model, ref.namespace, ref.name), await record_of(scope, ref)
     if resource is None or record is None or not own_facts(resource, record.spec):
-        return
+        return resource is not None
 
     def write(record: Record) -> None:
         for entry in trail.unnoted(resource, record.spec, now()):
@@ -34,3 +35,4 @@ async def note_commands(scope: Scope, ref: Ref) -> None:
     # A request that is still there needs its signature.
     if spent := set(signature_keys(resource)) - {key_for(resource.metadata.annotations.get(REQUEST, ""))}:
         await scope.kube.patch(resource, {"metadata": {"annotations": dict.fromkeys(spent)}})
+    return spent != set(signature_keys(resource))

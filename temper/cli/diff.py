@@ -22,7 +22,7 @@ def diff(
     prune: Annotated[
         bool, typer.Option("--prune", help="Take what was applied earlier, and is not in the files, as deleted.")
     ] = False,
-    selector: Annotated[str, typer.Option("--selector", "-l", help="Prune only the objects with these labels.")] = "",
+    selector: Annotated[str, typer.Option("--selector", "-l", help="Prune by these labels, in all namespaces.")] = "",
     output: DataFormat = "text",
 ) -> None:
     """Show what applying manifests would do to servers. It changes nothing.
@@ -61,7 +61,7 @@ def _print_report(report: "Report") -> None:
                 effect.host or "",
                 effect.zone or "",
                 effect.effect.upper() if effect.destroys_data else effect.effect,
-                effect.detail,
+                f"{effect.detail} Not yet: {effect.held_back}" if effect.held_back else effect.detail,
             ]
             for name, effect in zip(names, report.machines, strict=True)
         ]

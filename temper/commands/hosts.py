@@ -19,8 +19,9 @@ from temper.clients.machines import list_machines, read_machine
 from temper.clients.names import no_such
 from temper.clients.records import RACES, Records
 from temper.clients.signing import signed_request
-from temper.rules.hosts.identity import has_claimant, namespace_flag, own_facts, record_missing
+from temper.rules.hosts.identity import has_claimant, own_facts, record_missing
 from temper.rules.hosts.registration import is_in_use, new_request
+from temper.rules.hosts.retirement import in_the_way
 from temper.rules.operations import on_hosts, requests
 from temper.state.record import HostFacts, HostRecord, MachineRecord
 
@@ -49,8 +50,7 @@ async def find(kube: Kube, namespace: str, name: str, *, even_in_use: bool = Fal
     if facts and facts.own_operation and not even_in_use:
         raise UserError(on_hosts.busy(host, facts.own_operation))
     if facts and facts.retirement and not even_in_use:
-        undo = f"temper host retire {name}{namespace_flag(host)} --undo"
-        raise UserError(f"Host {name} is retired, or is to be. `{undo}` calls that off.")
+        raise UserError(in_the_way(host))
     if facts is None or facts.claim is None:
         return Target(host, facts, None)
     claimant = facts.claim.machine
@@ -114,6 +114,9 @@ async def ask(
     kube: Kube, host: Host, action: HostAction, machine: str | None = None, data_disks: DataDisks | None = None
 ) -> bool:
     """Returns whether Temper has acted on the request by now. If not, the request stays pending."""
+    facts = (await find(kube, host.namespace, host.name, even_in_use=True)).facts if action == "replace" else None
+    if facts and facts.retirement:
+        raise UserError(in_the_way(host))
     return await is_answered(kube, host, await request(kube, host, action, machine, data_disks))
 
 

@@ -64,7 +64,13 @@ async def undo(kube: Kube, namespace: str, name: str) -> bool:
         raise UserError(f"Host {name} is not retired. `temper host cancel` withdraws a request that is waiting.")
     if operation := target.facts.own_operation:
         raise UserError(on_hosts.busy(target.host, operation))
-    return await hosts.ask(kube, target.host, "unretire")
+    hosts.require_no_request(target, but="unretire")
+    if not await hosts.ask(kube, target.host, "unretire"):
+        return False
+    facts = (await hosts.find(kube, namespace, name, even_in_use=True)).facts
+    if facts and facts.retirement and facts.own_operation:  # the erase has begun meanwhile
+        raise UserError(on_hosts.busy(target.host, facts.own_operation))
+    return True
 
 
 async def certificates(kube: Kube, namespace: str, name: str) -> list[CertificateFacts]:

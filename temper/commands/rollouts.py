@@ -196,22 +196,23 @@ async def way_back(kube: Kube, namespace: str, name: str) -> Preview:
         raise UserError(f"The rollout {name} has not ended. To end it, run `temper rollout cancel`.")
     if not (reached := undo.reached(facts, await read_members(kube, namespace))):
         raise UserError(f"The rollout {name} has changed no machine that is still there, so there is nothing to undo.")
-    whole = await preview(kube, namespace, undo.way_back(facts.spec, reached))
-    if differing := [machine for machine, target in whole.plan.targets.items() if target.why]:
-        left_out = {machine: why for machine, why in whole.plan.left_out.items() if why != rollout_plan.NEEDS_FORCE}
-        found = await preview(kube, namespace, undo.way_back(facts.spec, differing))
-        found.plan.left_out |= left_out
-        return found
-    stuck = [
-        f"{machine} is left out, since {why}."
-        for machine, why in whole.plan.left_out.items()
-        if why != rollout_plan.NEEDS_FORCE
-    ]
-    changed = f" It changed {'; '.join(map(str, facts.changes[:CHANGES_TOLD]))}." if facts.changes else ""
-    raise UserError(
-        f"No machine that the rollout {name} reached differs from its set or its class. {' '.join(stuck)} "
-        f"Put the old values back in your manifests, apply them, and run this again.{changed}"
-    )
+    spec = undo.way_back(facts.spec, reached)
+    # A machine on which a play failed differs from any inputs, and would be given the same again.
+    if undo.inputs_digest(spec, await read_views(kube, namespace, spec)) == facts.inputs:
+        changed = f" It changed {'; '.join(map(str, facts.changes[:CHANGES_TOLD]))}." if facts.changes else ""
+        raise UserError(
+            f"The inputs are still those of the rollout {name}. "
+            f"Put the old values back in your manifests, apply them, and run this again.{changed}"
+        )
+    whole = (await preview(kube, namespace, spec)).plan
+    left_out = {machine: why for machine, why in whole.left_out.items() if why != rollout_plan.NEEDS_FORCE}
+    if not (differing := [machine for machine, target in whole.targets.items() if target.why]):
+        stuck = "".join(f" {machine} is left out, since {why}." for machine, why in left_out.items())
+        cure = " `temper machine reprovision` installs one again from its class as it is now." * bool(stuck)
+        raise UserError(f"No machine that the rollout {name} reached is left to take back.{stuck}{cure}")
+    found = await preview(kube, namespace, undo.way_back(facts.spec, differing))
+    found.plan.left_out |= left_out
+    return found
 
 
 async def follow(kube: Kube, namespace: str, name: str) -> AsyncIterator[tuple[NodeRolloutStatus, list[str]]]:

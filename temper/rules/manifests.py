@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import json
-import re
 
 from temper.api.base import Json
 from temper.rules.fleet.shown import MASK, flattened, text_of
@@ -12,7 +11,13 @@ from temper.state.fleet_record import ValueChange
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 OWN_MANAGER = "temper-"
 _CONTENT = ("spec", "data", "binaryData", "type")
-_QUERY = re.compile(r"(https?://[^\s?]*\?)\S+")
+_UPDATING_APPLIERS = ("helm", "helm-controller", "argocd-controller")
+"""They apply manifests with requests that the API server takes for ordinary updates."""
+_ADDED_BY_APPLIERS = (
+    *("kustomize.toolkit.fluxcd.io/", "helm.toolkit.fluxcd.io/", "argocd.argoproj.io/tracking-id", "meta.helm.sh/"),
+    *("app.kubernetes.io/instance", "app.kubernetes.io/managed-by", LAST_APPLIED),
+)
+"""Labels and annotations that are in no file, and that the next apply sets again."""
 
 
 def merged(target: object, patch: object) -> object:
@@ -31,7 +36,8 @@ def declared_in(live: Json) -> Json | None:
         return as_stored(dict(json.loads(metadata["annotations"][LAST_APPLIED])))
     declared: object = None
     for entry in metadata.get("managedFields", []):
-        if entry["operation"] == "Apply" and not entry["manager"].startswith(OWN_MANAGER):
+        is_applier = entry["operation"] == "Apply" or entry["manager"] in _UPDATING_APPLIERS
+        if is_applier and not entry["manager"].startswith(OWN_MANAGER):
             declared = merged(declared, _keys_of(entry.get("fieldsV1", {})))
     return declared if isinstance(declared, dict) else None
 
@@ -55,12 +61,18 @@ def applied(live: Json, manifest: Json) -> Json:
     manifest, declared = as_stored(manifest), declared_in(live) or {}
     content = _with_removals(_only(declared, _CONTENT), _only(manifest, _CONTENT))
     metadata = {
-        part: _with_removals((declared.get("metadata") or {}).get(part) or {}, manifest["metadata"].get(part) or {})
+        part: _with_removals(_own(declared, part), manifest["metadata"].get(part) or {})
         for part in ("labels", "annotations")
     }
     after = merged(live, content | {"metadata": metadata})
     assert isinstance(after, dict)
     return after
+
+
+def _own(obj: Json, part: str) -> Json:
+    """Its labels or its annotations."""
+    found = (obj.get("metadata") or {}).get(part) or {}
+    return {key: value for key, value in found.items() if not key.startswith(_ADDED_BY_APPLIERS)}
 
 
 def _only(manifest: Json, keys: tuple[str, ...]) -> Json:
@@ -76,20 +88,20 @@ def _with_removals(declared: Json, wanted: Json) -> Json:
 
 
 def differences(before: Json, after: Json) -> list[ValueChange]:
-    """A Secret's values are masked, and so is the query of any URL, which may be a signature."""
-
     def values(obj: Json) -> dict[str, object]:
-        metadata = {part: dict(obj["metadata"].get(part) or {}) for part in ("labels", "annotations")}
-        metadata["annotations"].pop(LAST_APPLIED, None)
-        return {name: value for name, value in flattened(_only(obj, _CONTENT) | metadata) if value not in ({}, [])}
+        parts = _only(obj, _CONTENT) | {part: _own(obj, part) for part in ("labels", "annotations")}
+        return dict(flattened({key: part for key, part in parts.items() if part}))
 
     def show(found: dict[str, object], name: str) -> str | None:
-        if name not in found:
-            return None
-        value = found[name]
         is_secret = after["kind"] == "Secret" and not name.startswith("labels.")
-        return MASK if is_secret else text_of(_QUERY.sub(rf"\1{MASK}", value) if isinstance(value, str) else value)
+        return None if name not in found else MASK if is_secret else text_of(found[name])
+
+    def exactly(found: dict[str, object], name: str) -> str | None:
+        return json.dumps(found[name], sort_keys=True) if name in found else None
 
     old, new = values(before), values(after)
-    changed = (name for name in {**old, **new} if repr(old.get(name)) != repr(new.get(name)))  # since 1 == True
+    changed = [name for name in {**old, **new} if exactly(old, name) != exactly(new, name)]
+    # An empty map counts, as a member with no settings does, unless it has only been filled or emptied.
+    parents = {name[:end] for name in changed for end, char in enumerate(name) if char == "."}
+    changed = [name for name in changed if not (name in parents and {} in (old.get(name), new.get(name)))]
     return [ValueChange(input=name, old=show(old, name), new=show(new, name)) for name in changed]

@@ -142,6 +142,8 @@ class RolloutTarget(Fact):
     id: str
     why: list[str] = Field(default_factory=list)
     state: Literal["Pending", "Succeeded", "Failed", "Skipped"] = "Pending"
+    reached: bool = False
+    """Its batch has had it, and so may have changed it."""
     disturbed: bool = False
     """It has been through its disruption and its services. Only a service for all sets can still be due."""
 
@@ -218,6 +220,8 @@ class RolloutFacts(Facts):
     plan: RolloutPlan | None = None
     revisions: dict[str, StoredRevision] = Field(default_factory=dict)
     """The frozen inputs, by set."""
+    inputs: str | None = None
+    """The digest of its sets' inputs and classes at the start. While that holds, nothing has been put back."""
     changes: list[ValueChange] = Field(default_factory=list)
     """The first of the values that it changes, so that a person can put them back."""
     unused: list[StoredRevision] = Field(default_factory=list)

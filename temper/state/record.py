@@ -377,8 +377,8 @@ class ServerFacts(Facts):
     host: str
     host_namespace: str
     kept: KeptData | None = None
+    """Left by a Host that was deleted, for the next that has this server."""
     retirement: Retirement | None = None
-    """Both are left by a Host that was deleted, for the next that has this server."""
 
 
 class Permit(Fact):

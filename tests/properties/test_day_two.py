@@ -10,7 +10,7 @@ from temper.api.node_rollout import NodeRolloutSpec
 from temper.api.reports import OrderResult
 from temper.api.signatures import annotation_value, key_for
 from temper.rules import manifests, trail
-from temper.rules.fleet import drift, forecast, shown, undo, value_changes
+from temper.rules.fleet import drift, forecast, rollout_progress, shown, undo, value_changes
 from temper.rules.fleet.inventory import surroundings
 from temper.rules.hosts import choice, erase_certificate, hands_on, retirement
 from temper.rules.hosts.registration import released
@@ -24,10 +24,13 @@ from temper.state.fleet_record import (
     RolloutTarget,
     SetFacts,
 )
+from temper.state.operation import Grace, Operation
 from temper.state.record import Entry
 from tests.properties.strategies import HOLD, T0, assert_explained, hosts, members_in, one, powers, rosters, servers
 from tests.unit.builders import CLAIM, class_spec, disk, facts, host, report
 from tests.unit.fleets import frozen, member, node_set
+
+REMOVAL = Operation(type="Removal", id="o", committed=True, parked=True, grace=Grace(node_set="web"))
 
 keys = st.sampled_from("abc")
 values = st.recursive(
@@ -152,19 +155,39 @@ def test_a_preview_of_a_scaling_loses_no_member_and_gives_no_host_twice(roster, 
     assert all(effect.destroys_data for effect in effects if effect.effect == "Erased")
 
 
-@given(st.lists(st.tuples(st.sampled_from(BatchState), st.booleans()), max_size=5), st.booleans())
+@given(one("set", "machine", "host", "maintenance"), st.booleans())
+def test_an_erase_that_is_held_back_is_shown_and_again_when_it_is_let_go_but_not_when_it_is_stopped(brake, lifted):
+    def fleet(replicas, *, braked):
+        of, removed = node_set(replicas=replicas), member("web-0", operation=REMOVAL.model_copy())
+        removed.server.install.disk = "S1"
+        paused = {"set": of, "machine": removed.machine, "host": removed.host}.get(brake)
+        if braked and paused:
+            paused.metadata.annotations["temper.metal/paused"] = "true"
+        removed.host.spec.maintenance = braked and not paused
+        known = SetFacts(name="web", id="s", members={"web-0": MemberFacts(id="web-0")})
+        return forecast.Fleet([removed], [], [forecast.SetState(of, known, None)], {"c": class_spec()})
+
+    def erases(before, after):
+        return [bool(effect.held_back) for effect in forecast.news(before, after) if effect.destroys_data]
+
+    assert erases(fleet(1, braked=True), fleet(0, braked=True)) == [True]
+    assert erases(fleet(0, braked=lifted), fleet(0, braked=not lifted)) == [False] * lifted
+
+
+@given(st.lists(st.tuples(st.booleans(), one("Pending", "Skipped"), st.booleans()), max_size=5), st.booleans())
 def test_an_undo_takes_no_machine_that_the_rollout_did_not_reach_and_forces_nothing(listed, force):
     members = [member(f"web-{number}") for number in range(len(listed))]
-    pairs = list(zip(members, listed, strict=True))
-    plan = RolloutPlan(
-        digest="d",
-        targets={one.name: RolloutTarget(node_set="web", id=one.name if same else "gone") for one, (_, same) in pairs},
-        batches=[
-            Batch(stage=0, lane="web", wave=0, site="s", machines=[one.name], state=state) for one, (state, _) in pairs
-        ],
-        services={},
-    )
+    plan = RolloutPlan(digest="d", targets={}, batches=[], services={})
     spec = NodeRolloutSpec(node_sets=["web"], disruption="Reimage", force=force, plan="d")
-    reached = undo.reached(RolloutFacts(name="r", id="r", spec=spec, plan=plan, started=T0), members)
-    assert reached == [one.name for one, (state, same) in pairs if same and state != BatchState.PLANNED]
-    assert undo.way_back(spec, reached) == NodeRolloutSpec(node_sets=["web"], disruption="Reimage", limit=reached)
+    rollout, expected = RolloutFacts(name="r", id="r", spec=spec, plan=plan, started=T0), []
+    for number, (got_its_slot, state, is_same) in enumerate(listed):
+        name = members[number].name
+        rollout.plan.targets[name] = RolloutTarget(node_set="web", id=name if is_same else "gone", state=state)
+        rollout.plan.batches.append(
+            Batch(stage=0, lane="web", wave=0, site="s", machines=[name], state=BatchState.BEGUN)
+        )
+        if got_its_slot:
+            rollout_progress.mark_done(rollout, number, rollout_progress.SLOT)
+        expected += [name] * (got_its_slot and state == "Pending" and is_same)
+    assert undo.reached(rollout, members) == expected
+    assert undo.way_back(spec, expected) == NodeRolloutSpec(node_sets=["web"], disruption="Reimage", limit=expected)

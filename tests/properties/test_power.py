@@ -71,7 +71,7 @@ def test_a_request_counts_once_and_gives_away_only_what_the_person_saw(server, a
     request = Request(id="r", action=action, uid="uid")
     asked = host(annotations={REQUEST: json.dumps(request.to_json())})
     server.take_over, before = None, server.model_copy(deep=True)
-    assert registration.new_request(asked, server) == request
+    assert registration.new_request(asked, server) == request.model_copy(update={"by": "someone (unverified)"})
     after = registration.grant(request, host(), server, power, T0, claimant_exists=claimant_exists)
     assert registration.new_request(asked, after) is None
     assert action == "take-over" or after.take_over is None

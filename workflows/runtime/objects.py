@@ -46,9 +46,7 @@ class ObjectWorkflow(ABC):
         while not workflow.info().is_continue_as_new_suggested():
             self.wakeup.pending, passes = False, passes + 1
             trigger = self.latest
-            outcome = await self.reconcile(trigger)
-            if trigger.signed and (noted := await attempt(note_commands, trigger.ref, "Status: who asked")).stop:
-                outcome = outcome if outcome.stop else noted
+            outcome = await self._reconcile_and_note_commands(trigger)
             is_paused = trigger.paused and outcome.problem and outcome.problem.reason == Reason.PAUSED
             if outcome.stop is None or is_paused:
                 pause, outcome = outcome.problem, await attempt(mark_converged, trigger, "Converged")
@@ -63,6 +61,16 @@ class ObjectWorkflow(ABC):
                 await report(Progress(ref=trigger.ref, generation=trigger.generation, problem=problem), self.display)
                 await self.wakeup.wait(pause_for(outcome.stop, workflow.time() - began), waiting_for(problem))
         workflow.continue_as_new(self.latest, search_attributes=inherited())
+
+    async def _reconcile_and_note_commands(self, trigger: Trigger) -> Outcome[Any]:
+        """They are noted first, since a pass may take hours, and afterwards only if a signature had to stay."""
+        noted = (
+            await attempt(note_commands, trigger.ref, "Status: who asked") if trigger.signed else Outcome(value=False)
+        )
+        outcome = await self.reconcile(trigger)
+        if noted.value is not False:
+            noted = await attempt(note_commands, trigger.ref, "Status: who asked")
+        return noted if noted.stop and not outcome.stop else outcome
 
     def _leave(self, pause: Problem | None) -> None:
         """What is paused has no open workflow, so its last one says why."""

@@ -30,7 +30,7 @@ spec:
         operations: [UPDATE]
       - {apiGroups: [infrastructure.cluster.x-k8s.io], apiVersions: ["*"], resources: [tempermachines], operations: [UPDATE]}
   validations:
-    - message: an annotation temper.metal/signed-* must begin with the name of the user who writes it
+    - message: an annotation temper.metal/signed-* must begin with the name of the user who writes it; take it out of any manifest
       reason: Forbidden
       expression: >-
         !has(object.metadata.annotations) || object.metadata.annotations.all(key,

@@ -11,10 +11,10 @@ MASK = "***"
 MIN_ECHO = 6
 """Shorter values, such as `true` or `root`, are not sought in messages, where they would match unrelated text."""
 
-# What users write freely. Names and shapes stay, and values go.
-_FREE = {"vars", "extraVars", "playbookContents"}
+# What users write freely. Names and shapes stay, and values go. The last three are the copies that Records keep.
+_FREE = {"vars", "extraVars", "playbookContents", "values", "old", "new"}
 _PLAIN_ANNOTATIONS = {f"{GROUP}/id", PAUSED, PROTECT, REQUEST}
-_PROSE = {"message", "remedy", "description", "failureMessage", "outcome", "log", "agentLog"}
+_PROSE = {"message", "remedy", "description", "failureMessage", "outcome", "log", "agentLog", "what", "by", "askedBy"}
 _URL = re.compile(r"(?<![a-z0-9+.-])([a-z][a-z0-9+.-]{0,30}://)([^\s\"<>]*)", re.I)
 _FILE = re.compile(r"[-\w.+]+\.(raw|img|qcow2|iso|gz|xz|zst|sha256|sha512)|SHA(256|512)SUMS")
 # A failed task's message is the output of the user's own play.

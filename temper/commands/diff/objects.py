@@ -72,14 +72,19 @@ def by_key(
             and manifest["kind"] not in ("Record", "AddressLease")
         ):
             raise UserError(f"{place}: Temper has no kind {manifest['kind']} in {manifest['apiVersion']}.")
-        if kind is None:
-            others.add(manifest["kind"])
+        if kind is None or "sops" in manifest:
+            others.add(manifest["kind"] if kind is None else "what SOPS has encrypted")
             continue
         key = _key_of(place, kind, manifest.get("metadata"), namespace, default)
         if key in wanted:
             raise UserError(f"{place}: {kind.name} {key[2]} is also at {wanted[key][0]}. Remove one of the two.")
         wanted[key] = place, manifest
     return wanted, others
+
+
+def declared_namespaces(found: list[tuple[str, Json]]) -> set[str]:
+    metadata = (manifest.get("metadata") for _, manifest in found if manifest["kind"] == "Namespace")
+    return {checked_name(str(given.get("name"))) for given in metadata if isinstance(given, dict)}
 
 
 def _key_of(place: str, kind: Kind, metadata: object, namespace: str | None, default: str) -> Key:
@@ -128,7 +133,9 @@ async def _edit(kube: Kube, key: Key, place: str, manifest: Json) -> Edit:
             raise UserError(f"{place}: Kubernetes would refuse {kind.name} {name}: {cause}.") from None
         if error.status not in (403, 404):  # the user may only read, or the namespace is yet to be created
             raise
-        return Edit(key, live, _with_defaults(place, kind, after), is_checked=False)
+        return Edit(
+            key, live and _with_defaults(place, kind, live), _with_defaults(place, kind, after), is_checked=False
+        )
     return Edit(key, live, after)
 
 
@@ -137,7 +144,7 @@ def _with_defaults(place: str, kind: Kind, obj: Json) -> Json:
         parsed = parse(_MODELS[kind], obj).to_json()
     except Unreadable as error:
         raise UserError(f"{place}: Temper could not read {error}.") from None
-    return obj | {"spec": manifests.merged(parsed["spec"], obj["spec"])} if "spec" in parsed else obj
+    return obj | {"spec": parsed["spec"]} if "spec" in parsed else obj
 
 
 async def pruned(kube: Kube, kept: set[Key], namespaces: set[str], selector: str) -> list[Edit]:
@@ -146,7 +153,7 @@ async def pruned(kube: Kube, kept: set[Key], namespaces: set[str], selector: str
     for namespace in sorted(namespaces):
         for model in OWN:
             for live in (await kube.list_raw(model.KIND, namespace, labels=selector))[0]:
-                key = (model.KIND, namespace, live["metadata"]["name"])
+                key = (model.KIND, live["metadata"]["namespace"], live["metadata"]["name"])
                 if key not in kept and manifests.declared_in(live) is not None:
                     metadata = {"deletionTimestamp": now().isoformat()} | live["metadata"]
                     found.append(Edit(key, live, live | {"metadata": metadata}))

@@ -14,7 +14,7 @@ from temper.clients.kubernetes import Kube, KubeError
 from temper.clients.pins import read_pins
 from temper.clients.records import Records
 from temper.clients.sets import read_members, read_revision, read_set, read_views
-from temper.commands.diff.objects import Edit, ObjectChange, by_key, edits_by, pruned
+from temper.commands.diff.objects import Edit, ObjectChange, by_key, declared_namespaces, edits_by, pruned
 from temper.commands.diff.overlay import Key, Overlay
 from temper.rules.fleet import rollout_plan
 from temper.rules.fleet.forecast import Effect, Fleet, SetState, news
@@ -38,16 +38,20 @@ class Report(Model):
 async def compare(kube: Kube, found: list[tuple[str, Json]], namespace: str | None, prune: str | None) -> Report:
     """`prune`: the selector of what may be pruned, which is empty for all."""
     wanted, others = by_key(found, namespace, kube.default_namespace)
-    if not wanted:
+    namespaces = {key[1] for key in wanted} | declared_namespaces(found)
+    if not namespaces:
         raise UserError("These files hold no object that Temper reads. For the folders in a folder, give -R.")
-    namespaces = {key[1] for key in wanted}
+    # A namespace may have left the files with its last object. Only a selector tells its objects from others'.
+    searched = {namespace} if namespace else {""} if prune else namespaces
     edits = await edits_by(kube, wanted)
     try:
-        edits += await pruned(kube, set(wanted), namespaces, prune) if prune is not None else []
+        edits += await pruned(kube, set(wanted), searched, prune) if prune is not None else []
     except KubeError as error:
         raise UserError(f"The selector is not valid: {error}.") if error.status == 400 else error from None
     edits = [edit for edit in edits if edit.change]
     notes = [f"Not looked at: {listing(sorted(others - {'Namespace'}))}."] if others - {"Namespace"} else []
+    if prune == "" and namespace is None:
+        notes.append(f"--prune has looked only in {listing(sorted(namespaces))}. With -l it looks in all namespaces.")
     if unchecked := [f"{edit.key[0].name} {edit.key[2]}" for edit in edits if not edit.is_checked]:
         notes.append(
             f"Kubernetes has not checked {listing(unchecked)}, for lack of a namespace or of the right to write."
@@ -105,10 +109,12 @@ async def _read_fleet(kube: Kube, namespace: str) -> tuple[Fleet, list[str]]:
             fleet.sets.append(SetState(node_set, facts or SetFacts(name=node_set.name, id=""), revision))
     for rollout in await kube.list_readable(NodeRollout, namespace):
         record = await records.get(RolloutRecord, namespace, rollout.name)
-        if not (record.spec.started or record.spec.outcome if record else rollout.id):
+        if record and record.spec.under_way and record.spec.plan:
+            fleet.rollouts.append((rollout.model_copy(update={"spec": record.spec.spec}), record.spec.plan))
+        elif not (record.spec.outcome if record else rollout.id):
             try:
                 plan = rollout_plan.plan(rollout.spec, await read_views(kube, namespace, rollout.spec))
-                fleet.rollouts[rollout.name] = rollout.spec, plan
+                fleet.rollouts.append((rollout, plan))
             except Waiting as waiting:
                 faults.append(f"The rollout {rollout.name} cannot be planned yet. {waiting.problem.message}")
     return fleet, faults

@@ -6,18 +6,19 @@ from enum import StrEnum
 
 from pydantic import Field
 
-from temper.api.base import Model
+from temper.api.base import Model, Resource
 from temper.api.host import Hardware
 from temper.api.machine import MetalMachine, MetalMachineSpec
 from temper.api.machine_class import ErasePolicy, MachineClassSpec
-from temper.api.node_rollout import NodeRolloutSpec
+from temper.api.node_rollout import NodeRollout
 from temper.api.node_set import MemberSpec, NodeSet
-from temper.api.problems import Waiting
-from temper.rules.fleet import drift, membership, rollout_plan, value_changes
+from temper.api.problems import ROUTINE, Waiting
+from temper.rules.fleet import drift, membership, removal, rollout_plan, value_changes
 from temper.rules.fleet.inventory import surroundings
 from temper.rules.fleet.members import Member, natural_order
 from temper.rules.hosts.choice import Candidate, Demand, choose_host
 from temper.rules.hosts.registration import released
+from temper.rules.machines.lifecycle import pause_of, restraint
 from temper.rules.machines.repair import ERASED
 from temper.rules.manifests import merged
 from temper.state.fleet_record import MemberFacts, RolloutPlan, SetFacts, ValueChange
@@ -46,6 +47,7 @@ _UNDONE = {
     Fate.POWERED_OFF: (Fate.POWERED_ON, "Its Host's maintenance ends."),
     Fate.OUT_OF_DATE: (Fate.UP_TO_DATE, "It matches its set and its class again."),
 }
+_NAMES = {"namespace", "machine", "host", "zone"}
 
 
 class Effect(Model):
@@ -56,6 +58,8 @@ class Effect(Model):
     zone: str | None = None
     destroys_data: bool = False
     detail: str
+    held_back: str | None = None
+    """What it waits for a person to lift, such as a pause."""
     changes: list[ValueChange] = Field(default_factory=list)
 
 
@@ -75,27 +79,31 @@ class Fleet:
     sets: list[SetState]
     classes: dict[str, MachineClassSpec]
     pins: dict[str, Parts] = field(default_factory=dict)
-    rollouts: dict[str, tuple[NodeRolloutSpec, RolloutPlan]] = field(default_factory=dict)
-    """Those that have not started."""
+    rollouts: list[tuple[NodeRollout, RolloutPlan]] = field(default_factory=list)
+    """Those that have not ended."""
 
 
 def news(before: Fleet, after: Fleet) -> list[Effect]:
-    """What would happen anyway is left out."""
+    """What would happen anyway is left out, unless it has been held back until now."""
     anyway, then = forecast(before), forecast(after)
 
     def gist(effect: Effect) -> str:
         is_guess = effect.effect in (Fate.INSTALLED, Fate.WAITING)
-        return effect.model_dump_json(include={"machine", "effect"} if is_guess else None, exclude={"zone"})
+        return effect.model_dump_json(
+            include={"machine", "effect"} if is_guess else None, exclude={"zone", "held_back"}
+        )
 
-    known, fates = set(map(gist, anyway)), {(effect.machine, effect.effect) for effect in then}
+    known, fates = {gist(effect): effect for effect in anyway}, {(effect.machine, effect.effect) for effect in then}
     leaving = {machine for machine, fate in fates if fate in (Fate.ERASED, Fate.REMOVED)}
-    found = [effect for effect in then if gist(effect) not in known]
+    found = [
+        effect
+        for effect in then
+        if (same := known.get(gist(effect))) is None or (same.held_back and not effect.held_back)
+    ]
     for effect in anyway:
         if effect.effect in _UNDONE and (effect.machine, effect.effect) not in fates and effect.machine not in leaving:
             fate, detail = _UNDONE[effect.effect]
-            found.append(
-                effect.model_copy(update={"effect": fate, "detail": detail, "destroys_data": False, "changes": []})
-            )
+            found.append(Effect(**effect.model_dump(include=_NAMES), effect=fate, detail=detail))
     return sorted(found, key=lambda effect: (list(Fate).index(effect.effect), natural_order(effect.machine)))
 
 
@@ -132,7 +140,7 @@ def _awaits_server(member: Member) -> bool:
 
 def _decide(fleet: Fleet, state: SetState) -> membership.Changes:
     node_set = state.node_set
-    if node_set.paused or (node_set.deleting and node_set.spec.deletion_policy == "Retain"):
+    if node_set.deleting and node_set.spec.deletion_policy == "Retain":
         return membership.Changes()
     others = [other.node_set for other in fleet.sets if other is not state]
     changes = membership.decide(node_set, state.facts, fleet.members, others)
@@ -157,7 +165,12 @@ def _deleted(fleet: Fleet, member: Member, lead: str = "It is deleted", limit: E
     policy = limit or member.machine.confirmed_erase or class_spec.erase.on_release
     fate = Fate.REMOVED if policy == "None" else Fate.ERASED
     # Even a disk that is not erased may be written over by the next install.
-    return _effect(member, fate, f"{lead}, with {ERASED[policy]}.", destroys_data=True)
+    held_back = _pause_among(member.machine, member.host)
+    return _effect(member, fate, f"{lead}, with {ERASED[policy]}.", destroys_data=True, held_back=held_back)
+
+
+def _pause_among(*resources: Resource | None) -> str | None:
+    return next((pause_of(resource).message for resource in resources if resource and resource.paused), None)
 
 
 def _unwanted(fleet: Fleet, state: SetState, changes: membership.Changes, member: Member) -> Effect:
@@ -168,7 +181,10 @@ def _unwanted(fleet: Fleet, state: SetState, changes: membership.Changes, member
         lead = f"It is drained and powered off, and deleted {node_set.spec.removal_grace} later"
     else:
         lead = "It is deleted at once"
-    return _deleted(fleet, member, lead, state.facts.members[member.name].erase)
+    effect = _deleted(fleet, member, lead, state.facts.members[member.name].erase)
+    obstacle = removal.obstacle(member) if membership.gets_grace(node_set, state.facts, member) else None
+    lasting = obstacle.message if obstacle and obstacle.reason not in ROUTINE else None
+    return effect.model_copy(update={"held_back": effect.held_back or _pause_among(node_set) or lasting})
 
 
 def _installs(fleet: Fleet, machines: list[MetalMachine], leaving: set[str]) -> Iterator[Effect]:
@@ -176,6 +192,7 @@ def _installs(fleet: Fleet, machines: list[MetalMachine], leaving: set[str]) -> 
     pool = {candidate.host.name: _as_if_registered(candidate) for candidate in fleet.pool}
     reserved = frozenset(machine.spec.host for machine in machines if machine.spec.host)
     sites = frozenset(candidate.host.spec.site for candidate in fleet.pool)
+    in_vain: dict[str, str] = {}  # a thousand machines may ask for the same, and the pool only shrinks
     for machine in sorted(machines, key=lambda machine: natural_order(machine.name)):
         class_spec = fleet.classes.get(machine.spec.machine_class)
         if machine.spec.pre_provisioned:
@@ -187,8 +204,13 @@ def _installs(fleet: Fleet, machines: list[MetalMachine], leaving: set[str]) -> 
                 else f"There is no MachineClass {machine.spec.machine_class}."
             )
             yield _effect(Member(machine), Fate.WAITING, why)
+        elif (asked := f"{machine.node_set} {machine.spec}") in in_vain:
+            yield _effect(Member(machine), Fate.WAITING, in_vain[asked])
         else:
-            yield _install(Demand(machine, class_spec, sites, reserved), pool, leaving)
+            effect = _install(Demand(machine, class_spec, sites, reserved), pool, leaving)
+            in_vain |= {asked: effect.detail} if effect.effect == Fate.WAITING else {}
+            node_set = next((state.node_set for state in fleet.sets if state.node_set.name == machine.node_set), None)
+            yield effect.model_copy(update={"held_back": None if machine.metadata.uid else _pause_among(node_set)})
 
 
 def _install(demand: Demand, pool: dict[str, Candidate], leaving: set[str]) -> Effect:
@@ -241,7 +263,9 @@ def _of_the_installed(fleet: Fleet, member: Member) -> Iterator[Effect]:
     if member.host and member.host.in_maintenance:
         yield _effect(member, Fate.POWERED_OFF, "It is drained and powered off, for its Host's maintenance.")
     elif class_spec and class_spec.health.repair == "Reimage" and claim and claim.sickness and claim.sickness.failed:
-        yield _effect(member, Fate.REINSTALLED, "It is Failed, and its class may repair it so.", destroys_data=True)
+        problem = restraint(member.machine, member.host, destructive=True) if member.host else None
+        detail, held_back = "It is Failed, and its class may repair it so.", problem.message if problem else None
+        yield _effect(member, Fate.REINSTALLED, detail, destroys_data=True, held_back=held_back)
 
     state = next((state for state in fleet.sets if state.node_set.name == member.machine.node_set), None)
     state = state if state and not state.node_set.deleting else None
@@ -264,10 +288,15 @@ def _of_the_installed(fleet: Fleet, member: Member) -> Iterator[Effect]:
 
 
 def _rolled_out(fleet: Fleet) -> Iterator[Effect]:
-    for name, (spec, plan) in fleet.rollouts.items():
-        approval = ", once that is approved" * (rollout_plan.needs_approval(spec) and spec.plan != plan.digest)
+    for rollout, plan in fleet.rollouts:
+        spec, has_started = rollout.spec, rollout.status is not None and rollout.status.started is not None
+        is_agreed = has_started or spec.plan == plan.digest or not rollout_plan.needs_approval(spec)
+        detail = f"By the rollout {rollout.name}{'' if is_agreed else ', once that is approved'}."
+        sets = [state.node_set for state in fleet.sets if state.node_set.name in spec.node_sets]
+        due = {name for name, target in plan.targets.items() if target.state == "Pending" and not spec.check}
         disturbed = {"Reimage": Fate.REINSTALLED, "Reboot": Fate.REBOOTED}.get(spec.disruption, Fate.CONFIGURED)
         disrupted = plan.disrupted
-        for member in (member for member in fleet.members if member.name in plan.targets and not spec.check):
+        for member in (member for member in fleet.members if member.name in due):
             fate = disturbed if member.name in disrupted and member.server else Fate.CONFIGURED
-            yield _effect(member, fate, f"By the rollout {name}{approval}.", destroys_data=fate == Fate.REINSTALLED)
+            held_back = _pause_among(rollout, *sets, member.machine, member.host)
+            yield _effect(member, fate, detail, destroys_data=fate == Fate.REINSTALLED, held_back=held_back)

@@ -140,6 +140,8 @@ def mark_done(facts: RolloutFacts, number: int, step: str) -> None:
     if step not in batch.done:
         batch.done.append(step)
         batch.unreachable, batch.tries, batch.playing = [], 0, None
+    for name in in_play(facts, number) if step == SLOT else ():
+        plan_of(facts).targets[name].reached = True
 
 
 def after_play(facts: RolloutFacts, number: int, service: str, result: PlayResult) -> None:

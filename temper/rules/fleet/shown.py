@@ -1,6 +1,7 @@
 """An input's values as a plan may show them: flat, short, and masked if they are secret."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 
 from temper.api.base import digest
@@ -9,6 +10,9 @@ from temper.api.problems import one_line
 MASK = "***"
 MAX_VALUE = 200
 MAX_NAMES = 500
+
+_LOGIN = re.compile(r'(?<=://)[^\s/@"]*@')
+_QUERY = re.compile(r'(://[^\s?"]{0,2048}\?)[^\s"]+')
 
 Values = dict[str, str]
 
@@ -23,9 +27,9 @@ def flattened(value: object, path: str = "") -> Iterator[tuple[str, object]]:
 
 
 def text_of(value: object) -> str:
-    """Two values that differ never look the same."""
+    """Masks a URL's login, and its query, which may be a signature. Values that differ never look the same."""
     text = json.dumps(value, ensure_ascii=False, default=str)
-    short = one_line(text[:MAX_VALUE])
+    short = one_line(_QUERY.sub(rf"\1{MASK}", _LOGIN.sub(f"{MASK}@", text[: 50 * MAX_VALUE]))[:MAX_VALUE])
     return short if short == text else f"{short}… ({digest(text)[:6]})"
 
 

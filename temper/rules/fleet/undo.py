@@ -1,21 +1,33 @@
 """The way back from a rollout: the same work, from the inputs as they are now, on the machines that it reached."""
 
+from temper.api.base import digest
 from temper.api.node_rollout import NodeRolloutSpec
+from temper.rules.fleet.drift import PINNED, as_planned
 from temper.rules.fleet.members import Member
-from temper.state.fleet_record import BatchState, RolloutFacts
+from temper.rules.fleet.rollout_plan import SetView
+from temper.state.fleet_record import RolloutFacts
 
 
 def reached(facts: RolloutFacts, members: list[Member]) -> list[str]:
     """A machine that has been made anew under the same name is another one."""
     if facts.plan is None or not facts.started or facts.spec.check:
         return []
-    begun = {name for batch in facts.plan.batches if batch.state != BatchState.PLANNED for name in batch.machines}
     targets = facts.plan.targets
+    begun = {name for name, target in targets.items() if target.reached or target.state in ("Succeeded", "Failed")}
     return [
         member.name
         for member in members
         if member.name in begun and member.facts and member.facts.id == targets[member.name].id
     ]
+
+
+def inputs_digest(spec: NodeRolloutSpec, views: list[SetView]) -> str:
+    classes = [
+        {name: as_planned(class_spec, view.pins.get(name, {}).get(PINNED)) for name, class_spec in view.classes.items()}
+        for view in views
+        if spec.disruption == "Reimage"
+    ]
+    return digest([view.revision.fingerprint for view in views], classes, spec.extra_vars)
 
 
 def way_back(spec: NodeRolloutSpec, machines: list[str]) -> NodeRolloutSpec:

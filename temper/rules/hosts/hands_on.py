@@ -26,6 +26,10 @@ def refusal(action: HostAction, host: Host, facts: HostFacts | None) -> str | No
         start = f"`temper machine reboot {machine}{flag}` starts it."
         stop = f"{maintenance} drains it, and powers it off."
         return f"Machine {machine} has Host {host.name}. {start if action == 'power-on' else stop}"
+    if facts.claim and facts.claim.in_doubt:
+        return (
+            f"The Record of Host {host.name} was restored, so its machine may be in service. Use its BMC or its button."
+        )
     if facts.adoption:
         return f"What is on Host {host.name} is kept for adoption, so its power is left alone."
     if action == "power-off":

@@ -64,10 +64,10 @@ def to_inherit(retirement: Retirement | None) -> Retirement | None:
 def wait(host: Host, facts: HostFacts) -> Problem:
     """What a retirement waits for, while its erase is not under way."""
     assert facts.retirement
-    again = f"Run `temper host retire {_target(host)}` again, or call it off with --undo."
+    again = ways_on(host)
     if facts.claim and not (facts.operation and facts.operation.traits.deletes_machine):
-        message = f"The Host is to be retired, but machine {facts.claim.machine} has not been deleted."
-        return Problem(reason=Reason.HOST_IN_USE, message=message, remedy=again)
+        message = f"The Host is to be retired, and waits for machine {facts.claim.machine} to be deleted."
+        return Problem(reason=Reason.HOST_IN_USE, message=message, remedy=f"If that has not begun: {again}")
     if facts.claim:
         return Problem(reason=Reason.RETIRING, message=f"It is erased once machine {facts.claim.machine} has gone.")
     if not facts.retirement.erase_due:
@@ -76,6 +76,15 @@ def wait(host: Host, facts: HostFacts) -> Problem:
     if obstacle := on_hosts.refusal(host, facts, facts.power):
         return Problem(reason=Reason.NOT_ERASED, message=f"Its erase cannot begin. {obstacle}", remedy=again)
     return Problem(reason=Reason.RETIRING, message="Its erase is about to begin.")
+
+
+def in_the_way(host: Host) -> str:
+    """Why the server cannot be taken over, adopted or replaced."""
+    return f"Host {host.name} is retired, or is to be. `temper host retire {_target(host)} --undo` calls that off."
+
+
+def ways_on(host: Host) -> str:
+    return f"Run `temper host retire {_target(host)}` again, or call it off with --undo."
 
 
 def as_retired(host: Host, done: datetime) -> str:

@@ -98,6 +98,9 @@ def _age_of_power(host: Host, facts: HostFacts, moment: Moment) -> list[Finding]
 
 
 def _why_held(host: Host, facts: HostFacts, claimant_exists: bool) -> NotReady | None:
+    if facts.hold and facts.retirement:  # its own remedy names commands that a retirement refuses
+        remedy = retirement.in_the_way(host) if facts.is_retired else retirement.ways_on(host)
+        return NotReady(facts.hold.problem.model_copy(update={"remedy": remedy}), facts.hold.since)
     if facts.hold:
         return NotReady(facts.hold.problem, facts.hold.since)
     if facts.claim and not claimant_exists:

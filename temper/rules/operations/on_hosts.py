@@ -102,11 +102,10 @@ def is_void(host: Host, facts: HostFacts) -> bool:
 def _hold(owner: Object, facts: HostFacts, cause: str, now: datetime) -> Hold:
     assert facts.operation
     target = facts.name + namespace_flag(owner)
-    again = f"Run `temper host erase {target}` again, or `temper host take-over {target}` to do without it."
     problem = Problem(
         reason=Reason.NOT_ERASED,
         message=f"The {facts.operation.type} did not finish, so the disks may still hold data. {cause}",
-        remedy=f"Run `temper host retire {target}` again." if facts.retirement and not facts.is_retired else again,
+        remedy=f"Run `temper host erase {target}` again, or `temper host take-over {target}` to do without it.",
     )
     return Hold(problem=problem, since=now, agent_log=facts.operation.log or None)
 

@@ -45,6 +45,18 @@ def test_a_server_is_found_and_switched_in_maintenance_which_applying_its_manife
     assert (world.account(host), is_cordoned(world, machine)) == (("On", 4, 1, 0), False)
 
 
+def test_a_power_command_that_the_bmc_fails_is_answered_and_holds_up_nothing(world):
+    host = world.add_host()
+    world.decide("maintenance", host, "--reason", "a look")
+    world.lab.fault(host, "read-only-account")
+    assert_one_line_error(world.ask("host", "power", host, "on"), "forbids the request")
+    world.lab.fault(host, "read-only-account", clear=True)
+    world.decide("power", host, "on")
+    world.until("Host", host, state="Maintenance", power="On")
+    world.decide("power", host, "off")
+    assert world.account(host) == ("Off", 1, 0, 0)
+
+
 def as_user(world, name, folder):
     """The environment of a command that another Kubernetes user gives."""
     world.kubectl("create", "serviceaccount", name)

@@ -123,6 +123,7 @@ def test_a_failure_on_the_canary_touches_no_other_machine_and_a_retry_takes_the_
     fleet.until(reason="RolloutFailed", says=f"temper rollout retry {broken}", upToDate=0)
     assert world.temper("rollout", "watch", broken, "-n", world.namespace).returncode == 1
 
+    assert_one_line_error(world.ask("rollout", "undo", broken), "Put the old values back")
     world.apply(noting("second"))
     world.patch("NodeRollout", broken, {"spec": {"maxFailures": 5}})
     fleet.cli("rollout", "retry", broken, "--watch")

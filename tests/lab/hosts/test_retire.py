@@ -53,9 +53,13 @@ def test_a_retired_server_is_erased_once_its_machine_has_moved_and_its_proof_out
     fleet.change(replicas=2)
     world.until("MetalMachine", fleet[1], reason="NoHostFits", says="1 retired")
     assert_one_line_error(world.ask("host", "take-over", host, "--yes"), "--undo")
+    assert_one_line_error(world.ask("host", "replace", host, "--yes"), "--undo")
     fleet.change(replicas=1)
     world.until_gone("MetalMachine", fleet[1])
     world.decide("retire", host, "--undo")
+    world.until("Host", host, state="Available")
+    world.delete("Host", host)
+    world.apply(manifest)
     world.until("Host", host, state="Available")
     assert world.account(host) == ("Off", 4, 1, 2)
 

@@ -248,6 +248,7 @@ def test_a_removed_value_is_also_taken_out_of_whatever_quotes_it():
         data={
             "events": [{"message": f"It said {secret}."}],
             "records": [{"applied": digest, "wanted": digest, "spec": {"extraVars": {"a": [secret], "b": "true"}}}],
+            "sets": [{"values": [{"values": {"a": "PLANTED"}}], "changes": [{"old": "PLANTED", "new": "PLANTED"}]}],
         },
         logs={"worker": f"{json.dumps({'event': 'true', 'error': secret})}\nplain {secret}\n"},
         gaps=["pods: https://PLANTED@api.example"],

@@ -11,6 +11,7 @@ from temper.commands.diff.files import read_manifests
 from temper.commands.diff.objects import by_key
 from temper.rules.manifests import applied, differences
 
+HELM = "app.kubernetes.io/managed-by"
 TEXT = """---
 apiVersion: temper.metal/v1alpha1
 kind: NodeSet
@@ -64,10 +65,25 @@ def test_after_a_server_side_apply_only_the_appliers_fields_go():
     ]
     metadata = {"managedFields": owners, "annotations": {"p": "true"}}
     live = {"kind": "NodeSet", "metadata": metadata, "spec": {"version": "1", "replicas": 5}}
-    after = applied(live, {"metadata": {}, "spec": {"url": "https://example.com/a?sig=MARKER"}})
-    assert list(map(str, differences(live, after))) == [
+    after = applied(live, {"metadata": {}, "spec": {"url": ["https://u:MARKER@example.com/a?sig=MARKER"]}})
+    assert [str(change).partition("…")[0] for change in differences(live, after)] == [
         'spec.version: "1" -> (not set)',
-        'spec.url: (not set) -> "https://example.com/a?***"',
+        'spec.url: (not set) -> ["https://***@example.com/a?***"]',
+    ]
+
+
+def test_a_member_with_no_settings_that_helm_no_longer_lists_goes_and_helms_own_labels_stay():
+    fields = {"f:spec": {"f:members": {".": {}, "f:a": {}, "f:b": {}}}, "f:metadata": {"f:labels": {f"f:{HELM}": {}}}}
+    metadata = {
+        "managedFields": [{"manager": "helm", "operation": "Update", "fieldsV1": fields}],
+        "labels": {HELM: "Helm"},
+    }
+    live = {"kind": "NodeSet", "metadata": metadata, "spec": {"members": {"a": {}, "b": {}}}}
+    after = applied(live, {"metadata": {}, "spec": {"members": {"a": {"host": "h"}}}})
+    assert after["metadata"]["labels"] == {HELM: "Helm"}
+    assert list(map(str, differences(live, after))) == [
+        "spec.members.b: {} -> (not set)",
+        'spec.members.a.host: (not set) -> "h"',
     ]
 
 

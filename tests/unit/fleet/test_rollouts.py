@@ -64,7 +64,7 @@ def test_a_revision_keeps_binary_files_and_null_variables():
     )
     stored, pieces = pack(revision)
     assert stored.pieces == 1
-    assert Revision.model_validate_json(gzip.decompress(pieces[0])) == revision
+    assert Revision.model_validate_json(gzip.decompress(pieces[0])) == revision.model_copy(update={"shown": {}})
 
 
 def test_digests_are_the_same_in_every_release():

@@ -136,7 +136,7 @@ def test_a_request_counts_once_and_only_on_the_host_that_it_was_made_for():
     request = Request(id="1", action="take-over", uid="uid")
     asked = host(annotations={REQUEST: request.model_dump_json()})
     held = facts(hold=Hold(problem=Problem(reason="PoweredOn", message=""), since=now()))
-    assert new_request(asked, held) == request
+    assert new_request(asked, held) == request.model_copy(update={"by": "someone (unverified)"})
 
     granted = grant(request, host(), held, Power.ON, moment := now(), claimant_exists=False)
     assert (granted.hold, granted.take_over) == (None, TAKEN.model_copy(update={"since": moment}))

@@ -4837,7 +4837,8 @@ spec:
       operations:
       - UPDATE
   validations:
-  - message: an annotation temper.metal/signed-* must begin with the name of the user who writes it
+  - message: an annotation temper.metal/signed-* must begin with the name of the user who writes it; take it out
+      of any manifest
     reason: Forbidden
     expression: '!has(object.metadata.annotations) || object.metadata.annotations.all(key, !key.startsWith(''temper.metal/signed-'')
       || object.metadata.annotations[key].startsWith(request.userInfo.username + ''\n'') || has(oldObject.metadata.annotations)
