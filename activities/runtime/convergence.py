@@ -6,6 +6,7 @@ from activities.runtime.definition import Scope, cached, defn
 from activities.runtime.progress import record_of
 from temper.clients.machines import get_machine
 from temper.rules.hosts.identity import own_facts
+from temper.state.fleet_record import SetRecord
 from temper.state.record import MachineRecord, Record
 from temper.state.work import Trigger
 
@@ -14,7 +15,10 @@ from temper.state.work import Trigger
 @cached
 async def mark_converged(scope: Scope, trigger: Trigger) -> None:
     def write(record: Record) -> None:
-        record.spec.note, record.spec.handled, record.spec.generation = None, trigger.inputs, trigger.generation
+        record.spec.note, record.spec.handled = None, trigger.inputs
+        # A set has just noted the generation that it read, which may be later than the trigger's. Plans go by that.
+        if trigger.paused or not isinstance(record, SetRecord):
+            record.spec.generation = trigger.generation
 
     if (record := await record_of(scope, trigger.ref)) is None:
         return
