@@ -111,6 +111,8 @@ class Order(Model):
     """All of each disk is to become unreadable, by the fastest way. With neither, only the signatures go."""
     verify: bool = False
     """Each disk is then to be looked at afresh, and must be blank."""
+    seed_files: dict[str, str] = Field(default_factory=dict)
+    """With a boot entry: new texts for these files of the first-boot partition. They hold no secret."""
 
 
 class OrderResult(Model):
@@ -119,6 +121,8 @@ class OrderResult(Model):
     erased: dict[Word, EraseMethod] = Field(default_factory=dict, max_length=256)
     blank: list[Word] = Field(default_factory=list, max_length=256)
     """The disks that were verified."""
+    rewritten: list[Word] = Field(default_factory=list, max_length=16)
+    """The order's seed files. An agent of an earlier release overlooks them."""
 
 
 def _without_zone(address: IPvAnyAddress) -> IPvAnyAddress:

@@ -17,6 +17,9 @@ class RootLayout(Protocol):
     def erase(self) -> dict[str, str]:
         """Returns how each disk was erased."""
 
+    def rewrite_seed(self, files: dict[str, str]) -> None:
+        """Replaces these files of the first-boot data, and leaves the rest."""
+
     def add_boot_entry(self) -> None:
         """Has the firmware start the system that is already written."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from temper.agent import gpt, stream
+from temper.agent import gpt, seed_files, stream
 from temper.agent.disks import EFI_SYSTEM, FIRST_BOOT_NAME, LINUX_DATA, Refused
 from temper.agent.erase import Depth, erase
 from temper.agent.gpt import SECTOR
@@ -62,6 +62,9 @@ class OneDisk:
         self.add_boot_entry()
         write_stamp(device, install, "Installed")
         return erased
+
+    def rewrite_seed(self, files: dict[str, str]) -> None:
+        seed_files.overwrite(self._device, files)
 
     def add_boot_entry(self) -> None:
         path = self._order["disk"]

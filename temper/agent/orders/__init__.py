@@ -43,7 +43,8 @@ def carry_out(platform: Platform, link: Link, order: dict[str, Any]) -> dict[str
             raise Refused(f"this agent does not know the order {order['action']}")
         erased = action(platform, link, order)
         verified = {"blank": _found_blank(platform, list(erased))} if order.get("verify") else {}
-        return {"order": order["id"], "error": None, "erased": erased} | verified
+        rewritten = {"rewritten": list(order["seedFiles"])} if order.get("seedFiles") else {}
+        return {"order": order["id"], "error": None, "erased": erased} | verified | rewritten
     except Damaged:
         cause = "the image did not arrive as the gateway had verified it"
     except (Refused, OSError) as error:

@@ -1,4 +1,4 @@
-"""The order AddBootEntry: has the firmware start a system that is already on the disk."""
+"""The order AddBootEntry: has the firmware start a system that is already on the disk, with the board's MACs."""
 
 from typing import Any
 
@@ -9,5 +9,7 @@ from temper.agent.platform import Platform
 
 def run(platform: Platform, link: Link, order: dict[str, Any]) -> dict[str, str]:
     with open_root(platform, order) as root:
+        if files := order.get("seedFiles"):
+            root.rewrite_seed(files)
         root.add_boot_entry()
     return {}

@@ -14,6 +14,12 @@ class FirstBootFormat(Protocol):
         unchanged. The system must also be made to call the gateway, with the settings in `call`, once it is up.
         """
 
+    def for_new_macs(self, network: Json, first: dict[str, str], wanted: dict[str, str]) -> dict[str, str]:
+        """The files to replace so that a system which has had its first boot takes the MACs of `network`.
+
+        `first` has each interface's MAC as it was installed, and `wanted` as it is now. No user data may run again.
+        """
+
 
 def first_boot_format() -> FirstBootFormat:
     return NoCloud()

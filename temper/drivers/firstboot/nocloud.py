@@ -7,13 +7,19 @@ import re
 
 import pycdlib
 
-from temper.agent import first_boot
+from temper.agent import first_boot, new_macs
 from temper.api.base import Json
 
 
 class NoCloud:
     def render(self, meta: Json, network: Json | None, user_data: bytes, call: dict[str, str]) -> bytes:
         return _as_iso(seed_files(meta, network, user_data, call))
+
+    def for_new_macs(self, network: Json, first: dict[str, str], wanted: dict[str, str]) -> dict[str, str]:
+        # cloud-init reads the seed at each boot, but from then on takes only the interfaces' names from the network.
+        # It does run boot hooks. This one takes the place of the first-boot call, which has been made.
+        hook = f"#cloud-boothook\n#!/usr/bin/env python3\n{inspect.getsource(new_macs)}\nmain({first!r}, {wanted!r})\n"
+        return {"network-config": _as_yaml(network).decode(), "vendor-data": hook}
 
 
 def seed_files(meta: Json, network: Json | None, user_data: bytes, call: dict[str, str]) -> dict[str, bytes]:
