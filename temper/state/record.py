@@ -197,6 +197,10 @@ class Install(Fact):
     """An erase of the whole root disk has been ordered. A drive that does that itself loses its stamp too."""
     unconfirmed: bool = False
     """The server has a new identity, and its stamp has not been read since."""
+    former_macs: list[str] = Field(default_factory=list)
+    """Those that the BMC listed for the server's earlier boards."""
+    first_macs: dict[str, str] = Field(default_factory=dict)
+    """The MAC that each interface was installed with. Empty until a new board changes one."""
 
     @property
     def on_disk(self) -> bool:
@@ -245,6 +249,8 @@ class MachineFacts(Facts):
     """The network of each of its addresses."""
     network: Json | None = None
     """The configuration that the install gets."""
+    mac_fields: dict[str, str] = Field(default_factory=dict)
+    """For each of its interfaces, the field of the Host that the MAC came from."""
     node: str | None = None
     addresses: list[Address] = Field(default_factory=list)
     adopted_system: str | None = None

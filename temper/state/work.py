@@ -66,6 +66,7 @@ class Step(StrEnum):
     DRAIN = "Draining the Node"
     POWER_OFF = "Powering off"
     CLEAR_NODE = "Releasing pods and volumes"
+    NEW_MACS = "Checking the new board's MACs"
     READ_STAMP = "Reading the disk's stamp"
     POWER_ON = "Powering on"
     RETURN = "Awaiting the Node"

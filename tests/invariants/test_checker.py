@@ -191,6 +191,14 @@ def test_somebody_s_data_goes_only_with_a_take_over(write, taken_over):
     assert story.verdict() == (set() if taken_over else {Promise.ASKED})
 
 
+@pytest.mark.parametrize(("action", "verdict"), [("replace", set()), ("take-over", {Promise.ASKED})])
+def test_first_boot_data_is_changed_only_for_a_new_board(action, verdict):
+    story = Story().install("a")
+    story.request("Host", "a", action)
+    story.deeds("a", "seed")
+    assert story.verdict() == verdict
+
+
 def in_a_set(**disruption):
     story = Story()
     story.put("NodeSet", "set", spec={"replicas": 3, "disruption": disruption})

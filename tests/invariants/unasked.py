@@ -10,6 +10,7 @@ WORDS = {
     "boot": "booted from disk",
     "off": "powered off",
     "write": "written to",
+    "seed": "given other first-boot data",
     "install": "installed",
     "erase": "erased",
 }
@@ -35,6 +36,8 @@ def match(history, asks):
                     left[ask].update(["off", "agent"] if left[ask]["install"] or left[ask]["erase"] else ["off"])
         elif deed.what == "write":
             paid[deed] = next((ask for ask in here if left[ask]["install"] or left[ask]["erase"]), None)
+        elif deed.what == "seed":
+            paid[deed] = next((ask for ask in here if ask.what == "replace"), None)
         elif deed.what in WORDS and not (boot and boot.what == "agent"):
             able = (ask for ask in here if left[ask][deed.what])
             paid[deed] = ask = min(able, key=lambda ask: _order(history, ask, begun, deed), default=None)

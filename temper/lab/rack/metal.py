@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from temper.agent.link import Link
-from temper.agent.stamp import MIB, STAMP_BYTES, stamp_offset
+from temper.agent.stamp import MIB, STAMP_BYTES, first_boot_offset, stamp_offset
 from temper.lab import tools
 from temper.lab.rack.server import Server
 
@@ -48,6 +48,11 @@ class Metal:
             self._written.add(path)
             foreign = _head(path) not in (bytes(HEAD_BYTES), self.server.heads.get(path))
             self.server.note("write", root=stamp, foreign=foreign)
+
+    def note_seed_write(self, path: str) -> None:
+        """Logs a write to the first-boot data, unless it is part of an install or an erase."""
+        if path not in self._written:
+            self.server.note("seed")
 
     @contextlib.contextmanager
     def powered(self) -> Iterator[None]:
@@ -120,7 +125,11 @@ class Disk:
             time.sleep(0.05)
         with self._metal.powered():
             server, stamp = self._metal.server, offset == stamp_offset(self.size)
-            self._metal.note_write(self._path, stamp=stamp)
+            in_seed = first_boot_offset(self.size) <= offset <= stamp_offset(self.size) - len(data)
+            if in_seed and self._path == str(server.disks[0]):
+                self._metal.note_seed_write(self._path)
+            else:
+                self._metal.note_write(self._path, stamp=stamp)
             os.pwrite(self._descriptor, data, offset)
             # An install and an erase both end with this block, so here the rack sees them complete.
             if stamp and b'"Installed"' in data:

@@ -31,6 +31,7 @@ FAULTS = (
     "stores-data",
     "ignores-shutdown",
     "new-board",
+    "new-macs",
     "bmc-silent",
     "loses-answers",
     "no-sessions",
@@ -91,11 +92,11 @@ class Server:
 
     @property
     def mac(self) -> str:
-        return f"02:00:00:00:{self.number >> 8:02x}:{self.number & 0xFF:02x}"
+        return f"02:00:{int('new-macs' in self.faults):02x}:00:{self.number >> 8:02x}:{self.number & 0xFF:02x}"
 
     @property
     def second_mac(self) -> str:
-        return self.mac.replace("02:00:00:00", "02:00:00:01", 1)
+        return f"{self.mac[:9]}01{self.mac[11:]}"
 
     @property
     def address(self) -> str:

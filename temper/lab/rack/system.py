@@ -23,7 +23,7 @@ from temper.agent.partitions import partitions
 from temper.api.base import Json, digest
 from temper.lab import images
 from temper.lab.folder import Folder
-from temper.lab.rack import ssh
+from temper.lab.rack import network, ssh
 from temper.lab.rack.kubelet import Cluster
 from temper.lab.rack.markers import swap_markers
 from temper.lab.rack.metal import Cable, Metal, PowerCut
@@ -41,7 +41,12 @@ FAILED_RUNCMD = {"v1": {"modules-final": {"errors": [_ERROR]}}}
 @dataclass(frozen=True)
 class Seed:
     meta_data: Json
-    call: dict[str, str]
+    network: Json | None
+    vendor_data: str
+
+    @property
+    def call(self) -> dict[str, str]:
+        return first_boot.decode(re.findall(r'^main\("(.+)"\)$', self.vendor_data, re.MULTILINE)[-1])
 
 
 class Firmware:
@@ -77,6 +82,10 @@ class Firmware:
         addresses = [address for listed in seed.meta_data["addresses"].values() for address in listed]
         name = seed.meta_data["local-hostname"]
         server.note("system", name=name, boot=metal.boot_id, addresses=addresses, markers=swap_markers(metal, name))
+        root = self._folder / f"data/rack/roots/{install}"
+        if not await asyncio.to_thread(network.system_is_online, server, root, seed.network, seed.vendor_data):
+            log.info("the system has no network", server=server.name)
+            return
         async with asyncio.TaskGroup() as services:
             await ssh.start(services, server, host_key, seed.meta_data["public-keys"], home)
             # The lab's image stands for one that has a kubelet and its cluster's address built in.
@@ -91,7 +100,7 @@ class Firmware:
                 "sshPort": server.ssh_port,
                 "sshHostKeys": [host_key.export_public_key().decode().strip()],
             }
-            if install not in self._has_called:
+            if install not in self._has_called and seed.vendor_data.startswith("#!"):
                 with contextlib.suppress(first_boot.Refused):
                     await _call(seed, facts | {"cloudInit": {"finished": False, "errors": []}})
                     await server.until_fault("cloud-init-hangs", present=False)
@@ -109,7 +118,9 @@ async def _call(seed: Seed, facts: dict[str, object]) -> None:
 
 def _run_agent(metal: Metal, iso: Path) -> None:
     with contextlib.suppress(PowerCut, FileNotFoundError):  # ejected before it was read
-        agent.run(metal, Cable(json.loads(read_file(iso.read_bytes(), iso_path=SLOT_PATH)), metal))
+        settings = json.loads(read_file(iso.read_bytes(), iso_path=SLOT_PATH))
+        if network.agent_is_online(metal.server, settings.get("network")):
+            agent.run(metal, Cable(settings, metal))
 
 
 def _find_system(metal: Metal) -> Seed | None:
@@ -121,8 +132,10 @@ def _find_system(metal: Metal) -> Seed | None:
         ]
         if seeds and images.is_intact(found, disk.read):
             meta_data, script = (read_file(seeds[0], rr_path=name) for name in ("/meta-data", "/vendor-data"))
-            encoded = re.findall(r'^main\("(.+)"\)$', script.decode(), re.MULTILINE)[-1]
-            return Seed(yaml.safe_load(meta_data), first_boot.decode(encoded))
+            config = None
+            with contextlib.suppress(PyCdlibException):  # a seed need not have one
+                config = yaml.safe_load(read_file(seeds[0], rr_path="/network-config"))
+            return Seed(yaml.safe_load(meta_data), config, script.decode())
     return None
 
 

@@ -84,6 +84,7 @@ def replaced(host: Host, facts: HostFacts, hardware: Hardware, now: datetime) ->
         after.hold = None
     if after.install and after.install.state == InstallState.RUNNING:
         after.install.unconfirmed = True
+        after.install.former_macs = sorted({*after.install.former_macs, *(facts.hardware or hardware).macs})
     if after.operation:
         after.operation.agent = after.operation.order = after.operation.result = None
     return after

@@ -5,11 +5,8 @@ from temper.api.host import Host
 from temper.api.machine_class import MachineClassSpec
 from temper.api.problems import Held, Reason
 from temper.api.reports import AgentReport
+from temper.rules.network.new_board import macs_of
 from temper.state.record import HostFacts, InstallState
-
-
-def _macs_in(network: Json | None) -> set[str]:
-    return {ethernet["match"]["macaddress"] for ethernet in (network or {}).get("ethernets", {}).values()}
 
 
 def macs_were_corrected(host: Host, facts: HostFacts, network: Json | None) -> bool:
@@ -17,7 +14,7 @@ def macs_were_corrected(host: Host, facts: HostFacts, network: Json | None) -> b
     listed = {mac.lower() for mac in (host.spec.boot_mac, *(nic.mac for nic in host.spec.nics.values())) if mac}
     unwritten = facts.install is not None and facts.install.state == InstallState.WRITING
     unordered = facts.operation is not None and facts.operation.order is None
-    return unwritten and unordered and not _macs_in(network) <= listed
+    return unwritten and unordered and not set(macs_of(network).values()) <= listed
 
 
 def require_nics(host: Host, class_snapshot: MachineClassSpec, network: Json | None, report: AgentReport) -> None:
@@ -27,7 +24,7 @@ def require_nics(host: Host, class_snapshot: MachineClassSpec, network: Json | N
     missing = [
         f"{nic.mac} (spec.nics.{name})"
         for name, nic in host.spec.nics.items()
-        if (name in in_meta_data or nic.mac.lower() in _macs_in(network)) and nic.mac.lower() not in present
+        if (name in in_meta_data or nic.mac.lower() in macs_of(network).values()) and nic.mac.lower() not in present
     ]
     if missing:
         message = f"The server has no interface {' or '.join(missing)}; it has {', '.join(report.macs) or 'none'}."
