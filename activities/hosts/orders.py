@@ -7,16 +7,18 @@ from temper.api.base import digest, now
 from temper.api.problems import Expecting, Failed, Reason, Superseded
 from temper.api.reports import AgentReport, Order, OrderAction
 from temper.clients.freshness import require_fresh
+from temper.drivers.firstboot import first_boot_format
 from temper.rules.fleet.drift import require_as_planned
 from temper.rules.hosts import disks
 from temper.rules.hosts.booting import needs_agent
 from temper.rules.hosts.data_disks import kept_beside
 from temper.rules.hosts.erasure import at_most
 from temper.rules.machines import progress
+from temper.rules.network import new_board
 from temper.rules.network.nics import macs_were_corrected, require_nics
 from temper.state.operation import Operation
 from temper.state.record import Erasure, HostFacts, InstallState
-from temper.state.work import Job
+from temper.state.work import Job, Step
 
 _VERBS = {"Write": "write", "Erase": "erase", "AddBootEntry": "make a boot entry for"}
 
@@ -104,9 +106,19 @@ async def order_boot_entry(scope: Scope, job: Job) -> None:
 
         def decide(facts: HostFacts, operation: Operation) -> None:
             install = install_of(facts)
-            if install.unconfirmed and operation.order is None:
-                disk = disks.disk_to_keep(server.host, facts, install, agent_report(operation))
-                _order(facts, operation, "AddBootEntry", disks.Targets(disk, [], secure=False))
+            if not install.unconfirmed or operation.order:
+                return
+            host, machine = server.host, server.machine_record.spec
+            if new_board.remade(host, facts, machine) != machine.network:
+                raise Superseded("The Host's MACs have changed since the agent was started.")
+            if operation.agent is None:
+                raise Expecting.of(new_board.silent_agent(host, machine, progress.AWAITING_AGENT))
+            disk = disks.disk_to_keep(host, facts, install, operation.agent)
+            new_board.require_macs(host, machine, operation.agent)
+            order = _order(facts, operation, "AddBootEntry", disks.Targets(disk, [], secure=False))
+            if install.first_macs and machine.network:
+                wanted = new_board.macs_of(machine.network)
+                order.seed_files = first_boot_format().for_new_macs(machine.network, install.first_macs, wanted)
 
         await server.update(decide)
 
@@ -125,12 +137,15 @@ async def await_result(scope: Scope, job: Job) -> bool:
         order = server.operation.order
         if order is None:
             return False
+        if order.action == "AddBootEntry" and server.install.first_macs and server.operation.result:
+            new_board.require_rewritten(order, server.operation.result)
         erased = erasures_by(order, server.operation)
 
-        def finish(facts: HostFacts, _: Operation) -> None:
+        def finish(facts: HostFacts, operation: Operation) -> None:
             install = install_of(facts)
             if order.action == "AddBootEntry":
                 install.unconfirmed = False
+                operation.done |= {Step.NEW_MACS: now()} if order.seed_files else {}
             elif install.id == order.install:
                 install.state = InstallState.INSTALLED if order.action == "Write" else InstallState.ERASED
                 install.sanitizing, facts.erased = False, erased
@@ -165,7 +180,7 @@ def agent_report(operation: Operation) -> AgentReport:
     return operation.agent
 
 
-def _order(facts: HostFacts, operation: Operation, action: OrderAction, targets: disks.Targets) -> None:
+def _order(facts: HostFacts, operation: Operation, action: OrderAction, targets: disks.Targets) -> Order:
     install, root = install_of(facts), targets.root
     install.disk, install.replaces = root.name, root.content.fingerprint
     install.sanitizing |= targets.secure or targets.whole
@@ -181,3 +196,4 @@ def _order(facts: HostFacts, operation: Operation, action: OrderAction, targets:
         secure=targets.secure,
         whole=targets.whole,
     )
+    return operation.order

@@ -10,7 +10,7 @@ from activities.machines.classes import require_meta_data, require_secrets, usab
 from activities.machines.health import leave_off
 from activities.network.addresses import AddressPlan, enter_in_ledger, planned
 from activities.nodes.join_tokens import keep_join_token
-from activities.operations.guard import ClaimedServer, Server
+from activities.operations.guard import ClaimedServer, Server, install_of
 from activities.runtime.definition import Scope, cached, defn
 from temper.api.base import now
 from temper.api.host import Power
@@ -25,6 +25,7 @@ from temper.rules.hosts.power import ends_off
 from temper.rules.hosts.registration import may_power_off_stranger, powered_on
 from temper.rules.machines.cloud_init import is_last_call
 from temper.rules.machines.lifecycle import next_install
+from temper.rules.network import new_board
 from temper.state.operation import BootSource, Operation
 from temper.state.record import HostFacts, InstallState, MachineRecord
 from temper.state.work import Job
@@ -89,6 +90,30 @@ async def begin_install(scope: Scope, job: Job) -> bool:
         await scope.records.update(server.machine_record, bind)
         await server.update(begin)
         return True
+
+
+@defn
+async def take_new_macs(scope: Scope, job: Job) -> None:
+    """After a board swap, puts the Host's MACs into the machine's network, from which the agent gets its own."""
+    async with exclusively(scope, job) as server:
+        operation, machine = server.operation, server.machine_record.spec
+        if not server.install.unconfirmed or operation.order:
+            return
+        new_board.require_stamped(server.host, server.install)
+        network = new_board.remade(server.host, server.facts, machine)
+        if network == machine.network:
+            return
+        if new_board.must_restart_agent(operation):
+            async with control(server) as bmc:
+                await bmc.power_off()
+
+        def keep_first(facts: HostFacts, _: Operation) -> None:
+            install = install_of(facts)
+            install.first_macs = install.first_macs or new_board.macs_of(machine.network)
+
+        await server.update(keep_first)  # before the only other copy is overwritten
+        spec = machine.model_copy(update={"network": network})
+        await scope.kube.replace(server.machine_record.model_copy(update={"spec": spec}))
 
 
 @defn

@@ -19,6 +19,7 @@ from temper.clients.machines import of_both_kinds
 from temper.rules.cluster_api.machines import pools_of, without_pools
 from temper.rules.network.addresses import AddressBook, Assignment, assign, may_release, present_addresses
 from temper.rules.network.network_config import network_config
+from temper.rules.network.new_board import fields_of
 from temper.rules.network.nics import macs_were_corrected
 from temper.state.record import MachineRecord, SubnetRecord
 from temper.state.work import Job
@@ -51,7 +52,7 @@ async def lease_addresses(scope: Scope, job: Job) -> None:
         record = server.machine_record
         plan, leases = await _reserve_under_lock(server, class_snapshot)
         facts = record.spec.model_copy(update={"network": plan.network})
-        facts.leased = plan.addresses
+        facts.leased, facts.mac_fields = plan.addresses, fields_of(server.host, plan.network)
         facts.addresses = [Address(type="InternalIP", address=address) for address in facts.leased]
         await scope.kube.replace(record.model_copy(update={"spec": facts}))
         for lease in leases:

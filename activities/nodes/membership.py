@@ -24,6 +24,7 @@ from temper.rules.cluster_api.machines import has_cloud_provider
 from temper.rules.hosts.booting import is_fenced
 from temper.rules.machines import cloud_init
 from temper.rules.machines.lifecycle import addresses_of
+from temper.rules.network.new_board import silent_system
 from temper.rules.nodes.marks import cordon, follow_template, name_provider
 from temper.rules.nodes.matching import (
     has_registered,
@@ -37,7 +38,7 @@ from temper.rules.nodes.matching import (
     undisputed_node,
 )
 from temper.state.record import HostFacts, InstallState, MachineFacts, MachineRecord
-from temper.state.work import Job
+from temper.state.work import Job, Step
 
 
 @contextlib.asynccontextmanager
@@ -183,7 +184,12 @@ async def await_return(scope: Scope, job: Job) -> None:
     server = await load_server(scope, job)
     async with machine_node(scope, server.machine_record, server.facts) as (cluster, node):
         if cluster:
-            returned_node(node, server.machine_record.spec, server.operation)
+            try:
+                returned_node(node, server.machine_record.spec, server.operation)
+            except Expecting as waiting:
+                if Step.NEW_MACS in server.operation.done:
+                    raise Expecting.of(silent_system(waiting.problem)) from None
+                raise
 
 
 async def has_joined(scope: Scope, record: MachineRecord, host: HostFacts) -> bool:

@@ -193,15 +193,19 @@ def _row(adoptee: "Adoptee") -> list[str]:
 def replace(name: HostName, namespace: Namespace = None, yes: Yes = False) -> None:
     """Accept the identity that the BMC shows now, as after a board swap.
 
-    A machine on it is restarted, and keeps its install if the disk's stamp still matches.
+    A machine on it is restarted, and keeps its install if the disk's stamp still matches. It gets the MACs that the
+    Host's spec has, so correct those before or after.
     """
-    from temper.commands import hosts
+    from temper.api.problems import one_line
+    from temper.commands import hosts, new_board
 
     target = with_kube(lambda kube: hosts.find(kube, namespace or kube.default_namespace, name, even_in_use=True))
     if target.claimant:
         confirm(f"The server at {target.host.spec.bmc.address} will be restarted, as {target.claimant}.", yes=yes)
     granted = with_kube(lambda kube: hosts.ask(kube, target.host, "replace"))
     print(f"Host {name} is now the server that its BMC shows." if granted else PENDING)
+    if granted and (problem := with_kube(lambda kube: new_board.macs_to_correct(kube, target.host))):
+        print(f"Machine {target.claimant} waits. {one_line(problem.message)} {problem.remedy}")
 
 
 @app.command()

@@ -5,7 +5,7 @@ from typing import Any
 from temporalio import workflow
 
 from activities.hosts.orders import await_result, must_read_stamp, order_boot_entry
-from activities.hosts.power import boot_agent, power_up
+from activities.hosts.power import boot_agent, power_up, take_new_macs
 from activities.nodes.fencing import power_off_machine, release_workloads
 from activities.nodes.membership import await_return
 from activities.operations.transitions import conclude, park
@@ -24,6 +24,7 @@ async def take_down(steps: Steps, job: Job) -> None:
 
 async def bring_back(steps: Steps, job: Job) -> str:
     if await steps.run(Step.READ_STAMP, must_read_stamp, job):  # after a board swap
+        await steps.run_on_site(Step.NEW_MACS, take_new_macs, job)
         boot = await steps.boot(Step.BOOT_AGENT, boot_agent, job)
         kept = False
         while not kept:  # once more after each power cut

@@ -1,0 +1,33 @@
+"""docs/replacing-a-board.md, step by step."""
+
+from tests.lab.hosts.test_maintenance import swap_board
+from tests.lab.network.test_addresses import leases, subnet
+
+
+def test_a_machine_comes_back_on_a_board_with_other_macs(world):
+    host = world.add_host()
+    old = world.get("Host", host)["spec"]["bootMAC"]
+    old_second, new, new_second = (f"02:00:{middle}{old[11:]}" for middle in ("00:01", "01:00", "01:01"))
+    world.patch("Host", host, {"spec": {"nics": {"back": {"mac": old_second}}}})
+    world.apply(subnet(), subnet("back", network="back", cidr="192.0.2.0/24", ranges=[]))
+    world.add_class(networks=[{"network": "net"}, {"network": "back", "interface": "back"}])
+    machine = world.add_machine()
+    world.until_running(machine)
+    before = leases(world), world.get("Node", machine)["metadata"]["uid"]
+
+    swap_board(world, host)
+    world.lab.fault(host, "new-macs")
+    world.patch("Subnet", "main", {"spec": {"mtu": 1234}})
+    told = world.temper("host", "replace", host, "-n", world.namespace, "--yes").stdout
+    assert f"{old} (spec.bootMAC); its BMC lists {new}" in told
+    world.until("MetalMachine", machine, reason="InterfaceMissing", says=f"{old} (spec.bootMAC); its BMC lists {new}")
+    assert world.account(host) == ("Off", 2, 1, 0)
+
+    world.patch("Host", host, {"spec": {"bootMAC": new}})
+    world.until("Host", host, reason="InterfaceMissing", says=f"(spec.nics.back); it has {new}, {new_second}")
+    world.patch("Host", host, {"spec": {"nics": {"back": {"mac": new_second}}}})
+    world.until_done(machine, "Maintenance")
+    world.until_running(machine)
+    assert world.account(host) == ("On", 4, 1, 0)
+    assert (leases(world), world.get("Node", machine)["metadata"]["uid"]) == before
+    assert "mtu" not in str(world.get("Record", f"machine.{machine}")["spec"]["network"])
