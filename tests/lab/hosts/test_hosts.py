@@ -1,8 +1,11 @@
 """Registering a Host, and deleting one. Neither ever boots a server."""
 
+import shlex
+
 import pytest
 import yaml
 
+from tests import manual
 from tests.lab.world import condition, secret
 from tests.support import eventually
 
@@ -35,19 +38,22 @@ def test_addresses_that_a_rack_list_has_swapped_are_caught_by_their_serials(worl
         world.delete("Host", name)
 
     def apply_list(addresses_of):
-        rows = ["Server Name,Service Tag,iDRAC IP,BMC Secret,BMC CA Secret"]
+        rows = ["Server Name,Service Tag,iDRAC IP,BMC Secret,BMC CA Secret,Row,Server Model"]
         for name, other in zip(names, addresses_of, strict=True):
             address = world.manifest("Host", other)["spec"]["bmc"]["address"]
-            rows.append(f"{name},{serials[name].lower()},{address},{other}-bmc,lab-bmc-ca")
+            rows.append(f"{name},{serials[name].lower()},{address},{other}-bmc,lab-bmc-ca,a,PowerEdge R650")
         (tmp_path / "rack.csv").write_text("\n".join(rows))
-        world.apply(*yaml.safe_load_all(world.temper("import", tmp_path / "rack.csv").stdout))
+        (line,) = (script for script in manual.scripts("docs/importing.md") if "--map" in script)
+        words = [tmp_path / word if word == "rack.csv" else word for word in shlex.split(line)[1:]]
+        world.apply(*yaml.safe_load_all(world.temper(*words).stdout))
 
     apply_list(names[::-1])
     for name, other in zip(names, names[::-1], strict=True):
         world.until("Host", name, state="Registering", reason="WrongServer", says=serials[other])
     apply_list(names)
     for name in names:
-        world.until("Host", name, state="Available")
+        labels = world.until("Host", name, state="Available")["metadata"]["labels"]
+        assert labels == {"topology.kubernetes.io/zone": "a", "server-model": "PowerEdge-R650"}
 
     world.patch("Host", names[0], {"spec": {"serial": "another"}})
     world.until("Host", names[0], reason="WrongServer")

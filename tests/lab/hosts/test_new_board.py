@@ -1,7 +1,7 @@
 """docs/replacing-a-board.md, step by step."""
 
-from tests.lab.hosts.test_maintenance import swap_board
 from tests.lab.network.test_addresses import leases, subnet
+from tests.lab.pages import Page
 
 
 def test_a_machine_comes_back_on_a_board_with_other_macs(world):
@@ -15,15 +15,21 @@ def test_a_machine_comes_back_on_a_board_with_other_macs(world):
     world.until_running(machine)
     before = leases(world), world.get("Node", machine)["metadata"]["uid"]
 
-    swap_board(world, host)
-    world.lab.fault(host, "new-macs")
+    page = Page(world, "replacing-a-board", {"r1-u07": host, "00:00:5e:00:53:a7": new})
+    page.run("host maintenance")
+    world.until("Host", host, state="Maintenance")
+    for fault in ("new-board", "new-macs"):
+        world.lab.fault(host, fault)
+    page.run("host maintenance")
+    world.until("Host", host, reason="WrongServer", says="temper host replace")
     world.patch("Subnet", "main", {"spec": {"mtu": 1234}})
-    told = world.temper("host", "replace", host, "-n", world.namespace, "--yes").stdout
+    told = page.run("host replace")
     assert f"{old} (spec.bootMAC); its BMC lists {new}" in told
     world.until("MetalMachine", machine, reason="InterfaceMissing", says=f"{old} (spec.bootMAC); its BMC lists {new}")
     assert world.account(host) == ("Off", 2, 1, 0)
 
-    world.patch("Host", host, {"spec": {"bootMAC": new}})
+    page.run("kubectl patch")
+    page.assert_finished()
     world.until("Host", host, reason="InterfaceMissing", says=f"(spec.nics.back); it has {new}, {new_second}")
     world.patch("Host", host, {"spec": {"nics": {"back": {"mac": new_second}}}})
     world.until_done(machine, "Maintenance")
