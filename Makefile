@@ -28,6 +28,7 @@ test test-long: $(INSTALLED)
 	@$(call debian,qemu-img,qemu-utils) || true
 	@$(call debian,chromedriver,chromium chromium-driver fonts-dejavu-core) || true
 	@$(call debian,ssh,openssh-client)
+	@$(call debian,git,git)
 	@$(call debian,mformat,mtools)
 	$(BIN)/temper lab fetch
 	$(ALONE)

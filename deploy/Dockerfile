@@ -12,9 +12,9 @@ RUN python3 -m venv /opt/temper \
 RUN /opt/temper/bin/temper ramdisk build --output /agent.iso
 
 FROM ${BASE}
-# qemu-img converts images. ssh, and the user's entry in /etc/passwd, are for plays.
+# qemu-img converts images. ssh, and the user's entry in /etc/passwd, are for plays. git fetches playbooks.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates openssh-client python3 qemu-utils tini \
+    && apt-get install --yes --no-install-recommends ca-certificates git openssh-client python3 qemu-utils tini \
     && rm -r /var/lib/apt/lists/* \
     && groupadd --gid 65532 temper \
     && useradd --uid 65532 --gid 65532 --home-dir /tmp --no-create-home --no-log-init temper

@@ -9,10 +9,11 @@ from activities.fleet.rollouts import Run, load_run
 from activities.fleet.services import fault_in, keep_own_output, require_at_work
 from activities.operations.guard import load_server
 from activities.runtime.definition import Scope, defn
-from activities.runtime.progress import note_end_of_pause, note_on
+from activities.runtime.progress import note_end_of_pause
 from temper.api.base import digest
 from temper.api.node_set import NodeSet
-from temper.api.problems import Polling, Problem, Reason, Superseded, Waiting
+from temper.api.problems import Polling, Reason, Superseded, Waiting
+from temper.clients import checkouts
 from temper.clients.sets import read_member, read_members, read_revision
 from temper.rules.fleet import rollout_progress as progress
 from temper.rules.fleet.budget import HookTime, is_free_for_follow_up, next_hook
@@ -89,9 +90,6 @@ async def _run_hooks(
 ) -> None:
     namespace = waiting.ref.namespace
 
-    async def on_wait(problem: Problem) -> None:
-        await note_on(scope, waiting.model_copy(update={"problem": problem}))
-
     while budget and (slot := await find_slot(scope, namespace, budget, subject)):
         node_set = await scope.kube.get(NodeSet, namespace, slot.node_set)
         if node_set is None or (hook := next_hook(node_set, slot, *times)) is None:
@@ -102,7 +100,7 @@ async def _run_hooks(
             raise Superseded("The machine is gone.")
         fault = None
         if order := await _order(scope, node_set, slot, hook, everyone, member):
-            async with playing(scope, order, require_wanted, on_wait) as result:
+            async with playing(scope, order, require_wanted, waiting) as result:
                 await keep_own_output(scope, member, order.service.name, result)
                 fault = fault_in(result, member, order.service.name, Reason.HOOK_FAILED)
         if fault:
@@ -128,6 +126,7 @@ async def _order(
         raise Polling.of(lacking.problem) from None
     if not revision.services:
         return None
+    revision = await checkouts.filled(scope.kube, node_set.namespace, revision)
     disturbed = {"temper_disrupted": slot.machine, "temper_disruption": slot.purpose}
     play_id = digest(slot.id, slot.occasion, hook)
     return Order(

@@ -5,12 +5,13 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 
+from activities.fleet.play_notes import PlayNotes
 from activities.runtime.definition import Scope
 from temper.api.base import Json, digest
 from temper.api.node_service import NodeServiceSpec
 from temper.api.node_set import NodeSet
 from temper.api.plays import HostResult, Play, PlayHost, PlayResult
-from temper.api.problems import Blocked, Polling, Problem, Reason
+from temper.api.problems import Blocked, Polling, Reason
 from temper.clients.kubernetes import KubeError
 from temper.drivers.ansible import Executor, executor_for, scan_host_keys
 from temper.rules.fleet import drift, installed, inventory
@@ -18,6 +19,7 @@ from temper.rules.fleet.members import Member
 from temper.state.record import MachineRecord, Parts, Pin
 from temper.state.revision import FrozenService, Revision
 from temper.state.service_record import Reading
+from temper.state.work import Progress
 
 CHECK_SECONDS = 2
 
@@ -50,7 +52,7 @@ def _is_barred(scope: Scope, namespace: str) -> bool:
 
 
 async def read_installed(scope: Scope, namespace: str, service: NodeServiceSpec) -> Reading:
-    if not installed.may_use_installed(service):
+    if service.git or not installed.may_use_installed(service):
         return Reading()
     if _is_barred(scope, namespace):
         return Reading(doubt=f"the worker does not trust the namespace {namespace} with its files")
@@ -66,9 +68,9 @@ async def playing(
     scope: Scope,
     order: Order,
     require_wanted: Callable[[], Awaitable[object]],
-    on_wait: Callable[[Problem], Awaitable[None]],
+    waiting: Progress,
 ) -> AsyncIterator[PlayResult]:
-    """Runs the play, and yields its result.
+    """Runs the play, and yields its result. Meanwhile the note of `waiting` names its wait or its task.
 
     Record the result inside the block: the Job is kept until the block ends, so a retry after a crash finds it.
     """
@@ -79,7 +81,8 @@ async def playing(
     result = PlayResult(hosts={})
     if play.limit:
         content = await _content_of(scope, play)
-        running = asyncio.create_task(executor(scope).run(play, on_wait))
+        notes = PlayNotes(scope, waiting)
+        running = asyncio.create_task(executor(scope).run(play, notes.tell))
         try:
             while not (await asyncio.wait([running], timeout=CHECK_SECONDS))[0]:
                 with contextlib.suppress(KubeError):  # an outage is no reason to stop half-way
@@ -90,6 +93,7 @@ async def playing(
             raise
         finally:
             await _end(running)
+            await notes.clear()
         result = running.result()
         result.content = content if content == await _content_of(scope, play) else "it changed during the play"
     yield result.model_copy(update={"hosts": result.hosts | silent})
@@ -127,6 +131,7 @@ async def _prepare(scope: Scope, order: Order) -> tuple[Play, dict[str, HostResu
         node_set_uid=node_set.metadata.uid if node_set else None,
         service=order.service.spec,
         files=order.service.files,
+        checkout=order.service.archive,
         hosts=list(hosts.values()),
         limit=[member.name for member in order.limit if member.name not in silent],
         outsiders=outsiders,

@@ -10,7 +10,7 @@ from activities.runtime.marks import acknowledge, let_go, mark, stop_if_paused, 
 from temper.api.base import REQUEST, now
 from temper.api.node_rollout import NodeRollout, RolloutPhase
 from temper.api.problems import Reason, Superseded, Waiting
-from temper.clients import revisions
+from temper.clients import checkouts, revisions
 from temper.clients.sets import read_members, read_views
 from temper.rules.fleet import rollout_plan, rollout_progress
 from temper.rules.hosts.identity import namespace_flag, own_facts
@@ -121,7 +121,8 @@ async def _start(run: Run) -> None:
         remedy = f"`temper rollout approve {rollout.name}{namespace_flag(rollout)}` shows the plan, and asks."
         raise Waiting(Reason.AWAITING_APPROVAL, message, remedy)
 
-    packed = {view.node_set.name: revisions.pack(view.revision) for view in views}
+    whole = [await checkouts.filled(scope.kube, rollout.namespace, view.revision) for view in views]
+    packed = {revision.node_set: await asyncio.to_thread(revisions.pack, revision) for revision in whole}
     stored = {name: ref for name, (ref, _) in packed.items()}
     await run.update(lambda facts: facts.unused.extend(stored.values()))
     for name, (ref, pieces) in packed.items():

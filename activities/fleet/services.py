@@ -6,7 +6,7 @@ from activities.fleet.batches import forget_cut_off_play, members_in_play
 from activities.fleet.plays import Order, change_facts, executor, playing, record_applied
 from activities.fleet.rollouts import Run, load_run
 from activities.runtime.definition import Scope, defn
-from activities.runtime.progress import note_end_of_pause, note_on
+from activities.runtime.progress import note_end_of_pause
 from temper.api.base import digest
 from temper.api.plays import PlayResult
 from temper.api.problems import Polling, Problem, Reason, Superseded, Waiting
@@ -56,13 +56,9 @@ async def run_service(scope: Scope, job: BatchJob) -> None:
         )
 
     waiting = Progress(ref=job.ref, rollout=job, step=job.step)
-
-    async def on_wait(problem: Problem) -> None:
-        await note_on(scope, waiting.model_copy(update={"problem": problem}))
-
     await run.update(begin)
     await note_end_of_pause(scope, waiting)
-    async with playing(scope, order, require_wanted, on_wait) as result:
+    async with playing(scope, order, require_wanted, waiting) as result:
         await _record(run, job, order, result, cut_off)
     if again := run.plan.batches[job.number].unreachable:
         raise Polling(Reason.SSH_UNREACHABLE, f"Trying again, since Ansible could not reach {listing(again)}.")
@@ -181,13 +177,10 @@ async def configure_member(scope: Scope, follow_up: FollowUp) -> None:
         if latest is None or latest.install != member.install or latest.machine.deleting or latest.operation:
             raise Superseded("The machine no longer needs this.")
 
-    async def on_wait(problem: Problem) -> None:
-        await note_on(scope, Progress(ref=follow_up.ref, problem=problem))
-
     play_id = digest(member.install, set_facts.revision.name, Step.CONFIGURE, service.name)
     order = Order(play_id, follow_up.namespace, service, {revision.node_set: revision}, everyone, [member])
     await change_facts(scope, member, begin)
-    async with playing(scope, order, require_wanted, on_wait) as result:
+    async with playing(scope, order, require_wanted, Progress(ref=follow_up.ref)) as result:
         await keep_own_output(scope, member, service.name, result)
         await record_applied(scope, order, member, result.hosts[member.name], result.content)
         fault = await _note_failure(scope, member, service.name, result)

@@ -126,13 +126,50 @@ spec:
                 minLength: 1
                 type: string
                 description: A playbook's text.
+              git:
+                description: The repository that has the playbook.
+                properties:
+                  url:
+                    description: https://host/path, ssh://user@host/path or user@host:path.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be https://host/path, ssh://user@host/path or user@host:path; a login belongs
+                        in credentialsSecret
+                      rule: self.matches(r'^((https?://|ssh://([A-Za-z0-9_][-A-Za-z0-9_.]*@)?)([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?/[A-Za-z0-9_.~%+][-A-Za-z0-9_.~%+/]*|([A-Za-z0-9_][-A-Za-z0-9_.]*@)([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\]):/?[A-Za-z0-9_.~%+][-A-Za-z0-9_.~%+/]*)$')
+                  ref:
+                    default: HEAD
+                    description: A branch, a tag or a whole commit id. HEAD is the default branch. A rollout freezes
+                      the commit.
+                    maxLength: 255
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a branch, a tag or a commit
+                      rule: self.matches(r'^([A-Za-z0-9_][-A-Za-z0-9_./+@#=,]*)$')
+                  credentialsSecret:
+                    description: For HTTPS, its keys are username and password, and ca.crt. For SSH, ssh-privatekey
+                      and known_hosts.
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be the name of an object, such as r1-u07
+                          rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                    required:
+                    - name
+                    type: object
+                required:
+                - url
+                type: object
               playbook:
                 maxLength: 512
                 type: string
                 x-kubernetes-validations:
                 - message: must be a name such as my.collection.site, or a path
                   rule: self.matches(r'^([A-Za-z0-9_/][-A-Za-z0-9_./]*)$')
-                description: A playbook that is installed where Ansible runs.
+                description: A playbook that is installed where Ansible runs; or, with git, its path in the repository.
               role:
                 maxLength: 512
                 type: string
@@ -198,6 +235,8 @@ spec:
             x-kubernetes-validations:
             - message: give exactly one of playbookContents, playbook and role
               rule: '[has(self.playbookContents), has(self.playbook), has(self.role)].exists_one(given, given)'
+            - message: 'with git, give playbook: its path in the repository'
+              rule: '!has(self.git) || has(self.playbook)'
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 240
           message: metadata.name may have at most 240 characters

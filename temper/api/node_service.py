@@ -10,10 +10,34 @@ from temper.api.fields import Duration, Name, SecretRef, Shaped, checked_by, rul
 MAX_PLAYBOOK = 512 * 1024
 _ONE_BODY = "give exactly one of playbookContents, playbook and role"
 _ONE_SOURCE = "give either configMapRef or secretRef"
+_GIT_NEEDS_PLAYBOOK = "with git, give playbook: its path in the repository"
+_HOST = r"([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\])"
+_USER = r"([A-Za-z0-9_][-A-Za-z0-9_.]*@)"
+_PATH = r"[A-Za-z0-9_.~%+][-A-Za-z0-9_.~%+/]*"
 
 Installed = Annotated[
     str, Shaped(r"[A-Za-z0-9_/][-A-Za-z0-9_./]*", "must be a name such as my.collection.site, or a path", 512)
 ]
+GitUrl = Annotated[
+    str,
+    Shaped(
+        rf"(https?://|ssh://{_USER}?){_HOST}(:[0-9]{{1,5}})?/{_PATH}|{_USER}{_HOST}:/?{_PATH}",
+        "must be https://host/path, ssh://user@host/path or user@host:path; a login belongs in credentialsSecret",
+        2048,
+    ),
+]
+GitRef = Annotated[str, Shaped(r"[A-Za-z0-9_][-A-Za-z0-9_./+@#=,]*", "must be a branch, a tag or a commit", 255)]
+
+
+class GitSource(Model):
+    """A Git repository. Its roles, group_vars and requirements.yml work as in a checkout."""
+
+    url: GitUrl
+    """https://host/path, ssh://user@host/path or user@host:path."""
+    ref: GitRef = "HEAD"
+    """A branch, a tag or a whole commit id. HEAD is the default branch. A rollout freezes the commit."""
+    credentials_secret: SecretRef | None = None
+    """For HTTPS, its keys are username and password, and ca.crt. For SSH, ssh-privatekey and known_hosts."""
 
 
 class ConfigMapRef(Model):
@@ -46,13 +70,16 @@ class FileSource(Model):
 
 class NodeServiceSpec(Model):
     model_config = checked_by(
-        rule("[has(self.playbookContents), has(self.playbook), has(self.role)].exists_one(given, given)", _ONE_BODY)
+        rule("[has(self.playbookContents), has(self.playbook), has(self.role)].exists_one(given, given)", _ONE_BODY),
+        rule("!has(self.git) || has(self.playbook)", _GIT_NEEDS_PLAYBOOK),
     )
 
     playbook_contents: str | None = Field(None, min_length=1, max_length=MAX_PLAYBOOK)
     """A playbook's text."""
+    git: GitSource | None = None
+    """The repository that has the playbook."""
     playbook: Installed | None = None
-    """A playbook that is installed where Ansible runs."""
+    """A playbook that is installed where Ansible runs; or, with git, its path in the repository."""
     role: Installed | None = None
     """A role that is installed where Ansible runs. It is applied to every machine."""
     files: list[FileSource] = Field(default_factory=list, max_length=64)
@@ -66,6 +93,8 @@ class NodeServiceSpec(Model):
     def _has_one_body(self) -> Self:
         if [self.playbook_contents, self.playbook, self.role].count(None) != 2:
             raise ValueError(_ONE_BODY)
+        if self.git and not self.playbook:
+            raise ValueError(_GIT_NEEDS_PLAYBOOK)
         return self
 
 

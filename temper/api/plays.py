@@ -64,6 +64,8 @@ class Play(Model):
     service: NodeServiceSpec
     files: dict[FileName, bytes] = Field(default_factory=dict, repr=False)
     """The playbook finds them in the folder `temper_files`."""
+    checkout: bytes | None = Field(None, repr=False)
+    """For a service from Git: the commit's files and its requirements, as a tar.gz."""
     hosts: list[PlayHost]
     """The whole inventory."""
     limit: list[str]

@@ -14,7 +14,7 @@ from temper.api.subnet import AddressLease, Subnet
 from temper.clients.kubernetes import Kube, KubeError
 from temper.clients.pins import read_pins
 from temper.clients.records import Records
-from temper.rules.fleet import revisions
+from temper.rules.fleet import checkouts, revisions
 from temper.rules.fleet.budget import Budget, budget_name
 from temper.rules.fleet.installed import may_use_installed
 from temper.rules.fleet.members import Member, members_of
@@ -135,6 +135,8 @@ async def read_views(kube: Kube, namespace: str, spec: NodeRolloutSpec) -> list[
         absent = [member for member, known in facts.members.items() if member not in present and known.id is None]
         members = [member for member in members if member.grace is None]
         revision = await read_revision(kube, node_set, services_for(spec, node_set))
+        if problem := checkouts.why_stale(revision.fingerprint, {member.site for member in members}):
+            raise Waiting.of(problem)
         classes = await read_classes(kube, namespace, members)
         budget, pins = budget_of(node_set, all_sets, everyone), await read_pins(kube, namespace, classes)
         views.append(SetView(node_set, revision, members, absent, classes, budget, pins, facts.values))

@@ -6,6 +6,7 @@ from temper.api.base import FirstFormat, Model
 from temper.api.node_service import NodeServiceSpec
 from temper.api.node_set import MemberAnsible, SetAnsible
 from temper.state.fleet_record import Fingerprint, Release
+from temper.state.service_record import Checkout
 
 
 class FrozenService(Model):
@@ -14,6 +15,9 @@ class FrozenService(Model):
     name: str
     spec: NodeServiceSpec
     files: dict[str, bytes] = Field(default_factory=dict, repr=False)
+    checkout: Checkout | None = None
+    archive: bytes | None = Field(None, repr=False)
+    """A copy of the checkout's files, so that the revision outlives both the checkout and the commit."""
 
 
 class FrozenMember(Model):

@@ -1,10 +1,11 @@
-"""What is known of the roles and playbooks that a NodeService takes from where Ansible runs."""
+"""What is known of the roles and playbooks that a NodeService takes from Git, or from where Ansible runs."""
 
 from typing import Literal
 
 from pydantic import Field
 
 from temper.api.base import Fact, Model
+from temper.api.problems import Problem
 from temper.state.record import Facts, Record
 
 
@@ -21,6 +22,20 @@ class Reading(Fact):
     """What is not installed."""
     doubt: str | None = None
     """Why a change may not show in `content`."""
+    commit: str | None = None
+    """For a service from Git: what its ref named when this site last read it."""
+    fault: Problem | None = None
+    """Why this site cannot read the service from Git now."""
+
+
+class Checkout(Fact):
+    """One commit's files with its requirements, in the Secrets `<name>-0`, `<name>-1` and so on."""
+
+    body: str
+    """The digest of the URL, the ref and the path that it was made for."""
+    commit: str
+    name: str
+    pieces: int
 
 
 class ServiceFacts(Facts):
@@ -28,6 +43,8 @@ class ServiceFacts(Facts):
 
     kind: Literal["NodeService"] = "NodeService"
     sites: dict[str, Reading] = Field(default_factory=dict)
+    checkout: Checkout | None = None
+    """All sites share it, so that no rollout runs two commits."""
 
 
 class ServiceRecord(Record):

@@ -17,7 +17,7 @@ from temper.api.node_set import NodeSet
 from temper.api.problems import ROUTINE, Problem, Reason, unreadable_spec
 from temper.api.subnet import Subnet
 from temper.clients.kubernetes import Conflict, Kube, KubeError, path_of
-from temper.rules.fleet.revisions import files_of, missing
+from temper.rules.fleet.revisions import all_sources_of, missing
 from temper.rules.fleet.status import rollout_status, service_status, set_status
 from temper.rules.hosts.status import class_status, host_status, subnet_status
 from temper.rules.kstatus import with_progress
@@ -184,7 +184,8 @@ def _status_of(view: View, resource: Resource, moment: Moment) -> Status:
             members, runs = view.members(namespace, name), [rollout.spec for rollout in rollouts]
             return set_status(resource, of_set.spec if of_set else None, members, runs, moment)
         case NodeService():
-            lacking = [file for file in files_of(resource.spec) if not (file.optional or view.source(namespace, file))]
+            sources = all_sources_of(resource.spec)
+            lacking = [file for file in sources if not (file.optional or view.source(namespace, file))]
             read = view.record(ServiceRecord, namespace, name)
             faults = [missing(absent, namespace) for absent in lacking]
             return service_status(resource, read.spec if read else None, faults, moment)

@@ -14,7 +14,7 @@ from temper.api.node_set import NodeSet
 from temper.api.subnet import AddressLease, Subnet
 from temper.clients.reading import Unreadable, parse, parse_or_stand_in
 from temper.clients.revisions import names_of
-from temper.rules.fleet.revisions import Source, files_of, sources_of
+from temper.rules.fleet.revisions import Source, all_sources_of, sources_of
 from temper.rules.machines.classes import secrets_of
 from temper.state.fleet_record import RolloutFacts, SetFacts
 from temper.state.kinds import RECORD_OF
@@ -107,7 +107,7 @@ def _sources(obj: Object) -> list[Source]:
         case NodeSet():
             return sources_of(obj, [])
         case NodeService():
-            return files_of(obj.spec)
+            return all_sources_of(obj.spec)
         case Record(spec=MachineFacts() as machine):
             return _of_class_snapshots([machine])
         case Record(spec=HostFacts() as host):

@@ -18,8 +18,9 @@ __all__ = ["Executor", "executor_for", "render_inventory", "scan_host_keys"]
 
 class Executor(Protocol):
     async def run(self, play: Play, on_wait: Callable[[Problem], Awaitable[None]]) -> PlayResult:
-        """Runs the play, but never beside an earlier attempt at it. `on_wait` is told why it has not begun.
+        """Runs the play, but never beside an earlier attempt at it.
 
+        `on_wait` is told why it has not begun, and then, as `InProgress`, of each task that takes a while.
         If this is cancelled, `local` ends the play before it returns, and `job` leaves it for the next attempt.
         A kind of `Blocked`, or a KubeError, means that there is no result yet: call it again.
         """

@@ -62,13 +62,15 @@ def _by_jump_host(host: PlayHost) -> Json:
     return {"ansible_ssh_extra_args": f"-o ProxyJump={jump.user}@{address}:{jump.port}"}
 
 
-def inventory_for_play(hosts: list[PlayHost], limit: list[str], connection: Callable[[PlayHost], Json]) -> str:
-    """`connection` gives further variables, which may be templates."""
+def inventory_for_play(
+    hosts: list[PlayHost], limit: list[str], connection: Callable[[PlayHost], Json], *, share: bool = True
+) -> str:
+    """`connection` gives further variables, which may be templates. Without `share` no variable is a group's."""
     variables, groups = {host.name: _variables(host) for host in hosts}, _groups(hosts)
     # Reading variables is most of what it takes Ansible to start on a large fleet, and most are the same for a set.
     for group in groups.values():
         members = [host for host in hosts if host.name in group["hosts"]]
-        if all(len(host.groups) == 1 for host in members):
+        if share and all(len(host.groups) == 1 for host in members):
             shared = _shared(members)
             group["vars"] = {name: value for name, value in variables[members[0].name].items() if name in shared}
             for host in members:

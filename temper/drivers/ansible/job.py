@@ -16,7 +16,7 @@ from temper.drivers.ansible import job_manifests as manifests
 from temper.drivers.ansible.installed import references_of
 from temper.drivers.ansible.job_manifests import CONTAINER
 from temper.drivers.ansible.job_state import Job, Pod, mishap, obstacle, why_no_result
-from temper.drivers.ansible.orders import order_for, result_in, without_result
+from temper.drivers.ansible.orders import order_for, result_in, task_in, without_result
 from temper.rules.fleet.installed import in_image
 from temper.state.service_record import Reading
 
@@ -25,6 +25,8 @@ POLL_SECONDS = (0.2, 2.0)
 """The first pause between two polls of a Job, and the longest."""
 NO_POD_SECONDS = 10
 STOP_SECONDS = 45
+TASK_SECONDS = 2
+TAIL_LINES = 200
 
 OnWait = Callable[[Problem], Awaitable[None]]
 
@@ -83,6 +85,7 @@ class JobExecutor:
         began, (pause, longest) = time.monotonic(), POLL_SECONDS
         reported: Problem | None = None
         cause: str | None = None
+        task, looked = None, began
         while True:
             job = await self._still_there(started)
             if job is None or job.deleting:
@@ -103,8 +106,20 @@ class JobExecutor:
             if problem and problem != reported:
                 await on_wait(problem)
             reported = problem
+            if pod and pod.status.phase == "Running" and time.monotonic() > looked + TASK_SECONDS:
+                task, looked = await self._tell_of_task(pod, task, on_wait), time.monotonic()
             await asyncio.sleep(pause)
             pause = min(pause * 1.2, longest)
+
+    async def _tell_of_task(self, pod: Pod, told: Problem | None, on_wait: OnWait) -> Problem | None:
+        """Returns the last task that `on_wait` has taken."""
+        with contextlib.suppress(Exception):  # the play matters more than the news of it
+            path = path_of(Pod.KIND, pod.namespace, pod.name) + "/log"
+            task = task_in(await self._kube.read_text(path, {"container": CONTAINER, "tailLines": str(TAIL_LINES)}))
+            if task and task != told:
+                await on_wait(task)
+                return task
+        return told
 
     async def _pod_of(self, job: Job) -> Pod | None:
         labels = f"{manifests.JOB_UID}={job.metadata.uid}"

@@ -21,7 +21,7 @@ from temper.api.node_service import NodeServiceSpec
 from temper.api.plays import Play, PlayResult
 from temper.api.problems import Polling, Problem, Reason, Transient
 from temper.drivers.ansible import installed
-from temper.drivers.ansible.orders import PLAYER, order_for, result_in
+from temper.drivers.ansible.orders import PLAYER, order_for, result_in, task_in
 from temper.drivers.ansible.player import processes, protocol
 from temper.state.service_record import Reading
 
@@ -29,6 +29,8 @@ MEMORY = Path("/dev/shm")
 POLL_SECONDS = 0.05
 STOP_SECONDS = 30
 INHERITED = ("ANSIBLE_COLLECTIONS_PATH", "ANSIBLE_ROLES_PATH")
+
+OnWait = Callable[[Problem], Awaitable[None]]
 
 
 class LocalExecutor:
@@ -38,7 +40,7 @@ class LocalExecutor:
         self._forks = forks
         self._root = memory / f"temper-{os.getuid()}"
 
-    async def run(self, play: Play, on_wait: Callable[[Problem], Awaitable[None]]) -> PlayResult:
+    async def run(self, play: Play, on_wait: OnWait) -> PlayResult:
         if not play.limit:
             return PlayResult(hosts={})
         if not shutil.which("ssh"):
@@ -52,7 +54,7 @@ class LocalExecutor:
             while (lock := _take(folder)) is None:  # noqa: ASYNC110  # flock has no awaitable form
                 await asyncio.sleep(POLL_SECONDS)
         give_up = asyncio.Event()
-        attempt = asyncio.create_task(_attempt(folder, lock, order, give_up))
+        attempt = asyncio.create_task(_attempt(folder, lock, order, give_up, on_wait))
         try:
             return await asyncio.shield(attempt)
         except asyncio.CancelledError:
@@ -90,7 +92,7 @@ class LocalExecutor:
         return self._root / digest(self._cluster, namespace, play_id)  # short, as a socket's path must be
 
 
-async def _attempt(folder: Path, lock: int, order: bytes, give_up: asyncio.Event) -> PlayResult:
+async def _attempt(folder: Path, lock: int, order: bytes, give_up: asyncio.Event, on_wait: OnWait) -> PlayResult:
     try:
         player = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", PLAYER.name, str(folder)),
@@ -110,7 +112,7 @@ async def _attempt(folder: Path, lock: int, order: bytes, give_up: asyncio.Event
     lifeline, cut = player.stdin, asyncio.create_task(give_up.wait())
     cut.add_done_callback(lambda _: lifeline.close())
     try:
-        printed = (await player.stdout.read()).decode(errors="replace")
+        printed = await _follow(player.stdout, on_wait)
         status = await player.wait()
     finally:
         cut.cancel()
@@ -119,6 +121,20 @@ async def _attempt(folder: Path, lock: int, order: bytes, give_up: asyncio.Event
         return result
     last_words = printed.strip().rpartition("\n")[2] if status >= 0 else f"signal {-status}"
     raise Transient(Reason.PLAY_INTERRUPTED, f"Ansible's runner ended with no result ({last_words}).")
+
+
+async def _follow(output: asyncio.StreamReader, on_wait: OnWait) -> str:
+    """Returns all that the player prints but its tasks."""
+    lines, rest = [], b""
+    while chunk := await output.read(2**16):
+        *whole, rest = (rest + chunk).split(b"\n")
+        for line in (raw.decode(errors="replace") + "\n" for raw in whole):
+            if task := task_in(line):
+                with contextlib.suppress(Exception):  # the play matters more than the news of it
+                    await on_wait(task)
+            else:
+                lines.append(line)
+    return "".join(lines) + rest.decode(errors="replace")
 
 
 def _environment(folder: Path) -> dict[str, str]:

@@ -8,7 +8,7 @@ import yaml
 from temper.api.base import Json
 from temper.api.fields import seconds
 from temper.api.plays import MAX_HOST_MESSAGE, MAX_OUTPUT, HostResult, Play, PlayHost, PlayResult
-from temper.api.problems import one_line
+from temper.api.problems import Problem, Reason, one_line
 from temper.drivers.ansible import jumps
 from temper.drivers.ansible.host_keys import known_hosts
 from temper.drivers.ansible.inventory import LIMIT_GROUP, inventory_for_play
@@ -33,7 +33,8 @@ def order_for(play: Play, forks: int) -> bytes:
         }
 
     texts = {
-        protocol.INVENTORY: inventory_for_play(play.hosts, play.limit, connection),
+        # A repository's group_vars would override just those of a set's variables that all its members have in common.
+        protocol.INVENTORY: inventory_for_play(play.hosts, play.limit, connection, share=not play.checkout),
         protocol.OUTSIDERS: _outsiders(play),
         protocol.JUMPS: jumps.configuration(through.values()),
         "known_hosts": known_hosts({host.name: host for host in play.hosts} | through),
@@ -45,6 +46,7 @@ def order_for(play: Play, forks: int) -> bytes:
     }
     files = {name: text.encode() for name, text in texts.items()}
     files |= {f"files/{name}": content for name, content in play.files.items()}
+    files |= {protocol.ARCHIVE: play.checkout} if play.checkout else {}
     jump_keys = [jump.private_key for jump in through.values()]
     return protocol.Order(
         files={name: base64.b64encode(content).decode() for name, content in files.items()},
@@ -55,15 +57,17 @@ def order_for(play: Play, forks: int) -> bytes:
         seconds=seconds(play.service.timeout),
         max_output=MAX_OUTPUT,
         max_message=MAX_HOST_MESSAGE,
+        checked_out=play.service.playbook if play.checkout else None,
     ).pack()
 
 
 def _playbook(play: Play) -> str:
     service = play.service
+    playbook = f"../{protocol.UNPACKED}/{protocol.REPOSITORY}/{service.playbook}" if service.git else service.playbook
     body = (
         {"hosts": "all", "roles": [service.role]}
         if service.role
-        else {"ansible.builtin.import_playbook": service.playbook or _SERVICE}
+        else {"ansible.builtin.import_playbook": playbook or _SERVICE}
     )
     # A `meta` that is skipped names each machine that is still in play, forks nothing, and is not in the recap.
     roll_call = {"ansible.builtin.meta": "end_host", "when": False, "tags": ["always"]}
@@ -104,8 +108,16 @@ def result_in(printed: str) -> PlayResult | None:
     return result
 
 
+def task_in(printed: str) -> Problem | None:
+    """The last that the player has said of its progress."""
+    if (task := protocol.read_task(printed)) is None:
+        return None
+    return Problem(reason=Reason.IN_PROGRESS, message=f'Task "{task}".' if task else "The playbook is running.")
+
+
 def without_result(play: Play, error: str, printed: str = "") -> PlayResult:
-    output = "".join(line.removeprefix(protocol.OUTPUT) for line in printed.splitlines(keepends=True))
+    lines = (line for line in printed.splitlines(keepends=True) if not line.startswith(protocol.TASK))
+    output = "".join(line.removeprefix(protocol.OUTPUT) for line in lines)
     return PlayResult(
         hosts={name: HostResult(state="NotReached") for name in play.limit},
         error=one_line(error),

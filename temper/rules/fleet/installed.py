@@ -15,7 +15,8 @@ UNREAD = "no worker has read it yet"
 
 
 def body_of(service: NodeServiceSpec) -> str:
-    return digest(service.playbook_contents, service.playbook, service.role)
+    repository = (service.git.url, service.git.ref) if service.git else ()
+    return digest(service.playbook_contents, service.playbook, service.role, *repository)
 
 
 def may_use_installed(service: NodeServiceSpec) -> bool:

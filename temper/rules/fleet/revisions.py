@@ -5,6 +5,7 @@ import functools
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from temper.api.base import digest
 from temper.api.core import ConfigMap, Secret
@@ -12,7 +13,7 @@ from temper.api.fields import SecretKeyRef
 from temper.api.node_service import NodeServiceSpec
 from temper.api.node_set import MemberAnsible, NodeSet, ServiceRef, VarsFrom
 from temper.api.problems import Problem, Reason
-from temper.rules.fleet import installed
+from temper.rules.fleet import checkouts, installed
 from temper.rules.fleet.builtin_services import BUILT_IN
 from temper.rules.fleet.registry_mirrors import MachineConfig, registries_conf
 from temper.rules.fleet.shown import Values, as_files, shown
@@ -20,7 +21,7 @@ from temper.rules.machines.classes import as_text
 from temper.state.fleet_record import Fingerprint, Release, ServicePrint
 from temper.state.record import Parts
 from temper.state.revision import FrozenMember, FrozenService, Revision
-from temper.state.service_record import ServiceFacts
+from temper.state.service_record import Checkout, Reading, ServiceFacts
 
 PRIVATE_KEY = "ssh-privatekey"
 VAULT_PASSWORD = "password"
@@ -55,6 +56,12 @@ def all_services(node_set: NodeSet) -> list[ServiceRef]:
 
 def files_of(service: NodeServiceSpec) -> list[Source]:
     return [Source(Secret if file.secret_ref else ConfigMap, file.name, file.optional) for file in service.files]
+
+
+def all_sources_of(service: NodeServiceSpec) -> list[Source]:
+    """With the Git login, which only the reading of the repository needs, and no revision holds."""
+    login = service.git.credentials_secret if service.git else None
+    return files_of(service) + ([Source(Secret, login.name)] if login else [])
 
 
 def _source_of(entry: VarsFrom) -> Source:
@@ -123,7 +130,8 @@ def missing(source: Source, namespace: str) -> Problem:
 
 def _shown_body(spec: NodeServiceSpec) -> Values:
     contents = as_files({"playbookContents": spec.playbook_contents.encode()}) if spec.playbook_contents else {}
-    return shown(spec.model_dump(include={"playbook", "role"}, exclude_none=True)) | contents
+    named: dict[str, Any] = {"playbook": True, "role": True, "git": {"url", "ref"}}
+    return shown(spec.model_dump(include=named, exclude_none=True)) | contents
 
 
 class _Reader:
@@ -173,8 +181,21 @@ class _Reader:
         self.faults |= {problem.message: problem for problem in installed.absences(ref.name, readings)}
         image = self._set.spec.ansible.image
         readings = readings and {site: installed.with_image(reading, image) for site, reading in readings.items()}
+        if checkout := self._checkout(ref.name, spec):
+            commit = self.part(digest(checkout.commit), shown({"commit": checkout.commit}))
+            parts[f"the repository of {ref.name}"] = commit
+            # A site that catches up with the others must not change the plan.
+            readings = {site: Reading(fault=reading.fault) for site, reading in (readings or {}).items()}
         fingerprint = ServicePrint(name=ref.name, parts=parts, all_node_sets=spec.all_node_sets, installed=readings)
-        return FrozenService(name=ref.name, spec=spec, files=files), fingerprint
+        return FrozenService(name=ref.name, spec=spec, files=files, checkout=checkout), fingerprint
+
+    def _checkout(self, name: str, spec: NodeServiceSpec) -> Checkout | None:
+        facts = self._inputs.readings.get(name)
+        checkout = checkouts.current(spec, facts)
+        if spec.git and checkout is None:
+            causes = checkouts.faults(name, installed.readings_of(spec, facts))
+            self.faults |= {fault.message: fault for fault in causes or [installed.awaiting_reading(name, "its site")]}
+        return checkout
 
     def vault_password(self, ref: SecretKeyRef) -> str:
         source, key = Source(Secret, ref.name), ref.key or VAULT_PASSWORD

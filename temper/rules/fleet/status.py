@@ -6,7 +6,7 @@ from temper.api.node_rollout import NodeRollout, NodeRolloutStatus, RolloutPhase
 from temper.api.node_service import NodeService
 from temper.api.node_set import MemberSpec, MemberStatus, NodeSet, NodeSetStatus, PastRollout, RemovedMember
 from temper.api.problems import PLANNED, ROUTINE, Problem, Reason, one_line
-from temper.rules.fleet import installed, membership, removal
+from temper.rules.fleet import checkouts, installed, membership, removal
 from temper.rules.fleet.drift import class_changes, config_changes, doubts, omissions
 from temper.rules.fleet.inventory import names_of, network_of
 from temper.rules.fleet.members import Member
@@ -95,7 +95,8 @@ def _qualified(wanted: Fingerprint, members: list[Member]) -> Finding | None:
     """The Deployed condition with its caveats: content that cannot be verified, and machines that a play left out."""
     unsure = doubts(wanted, members)[:FAULTS_TOLD]
     remedy = ["Each rollout runs it again."] if unsure else []
-    message = " ".join([*unsure, *remedy, *omissions(wanted, members)[:FAULTS_TOLD]])
+    unsure += [*remedy, *checkouts.doubts(wanted)[:FAULTS_TOLD]]
+    message = " ".join([*unsure, *omissions(wanted, members)[:FAULTS_TOLD]])
     return Finding("Deployed", "True", "Unverified" if unsure else "Deployed", message) if message else None
 
 
@@ -247,16 +248,19 @@ def _left_unfinished(rollout: RolloutFacts, node_set: NodeSet) -> bool:
 
 
 def service_status(service: NodeService, facts: ServiceFacts | None, faults: list[Problem], moment: Moment) -> Status:
-    """Only a service that names something installed has a Record."""
+    """Only a service that names a repository or something installed has a Record."""
     seen = Facts(kind=service.KIND.name, name=service.name, id="", generation=service.metadata.generation)
     readings = installed.readings_of(service.spec, facts)
     verdict: Ready | NotReady = Ready("Valid", "All that it refers to exists.")
-    if problem := _joined([*faults, *installed.absences(service.name, readings)]):
+    of_git = [] if faults else checkouts.faults(service.name, readings)  # a worker misses the same Secret
+    if problem := _joined([*faults, *of_git, *installed.absences(service.name, readings)]):
         verdict = NotReady(problem)
     elif readings == {}:
         verdict = NotReady(moment.outage or installed.awaiting_reading(service.name, "its site"))
     elif readings and (why := installed.why_unchecked(readings)):
         verdict = Ready("Unverified", f"Temper cannot tell whether all that it runs is installed, since {why}.")
+    elif checkout := checkouts.current(service.spec, facts):
+        verdict = Ready("Valid", f"All that it refers to exists. Its commit is {checkout.commit}.")
     return Status(**common_status(service, seen, verdict, moment))
 
 

@@ -18,11 +18,12 @@ from pathlib import Path
 
 import ansible_runner
 
-from . import processes, protocol, ssh
+from . import checkout, processes, protocol, ssh
 from .account import Account
 from .protocol import Order
 from .questions import DEBUGGER
 from .reach import Reach, matcher
+from .ticker import Ticker
 
 POLL_SECONDS = 0.1
 # The kubelet rotates a log at 10 MiB, which could part the result from its beginning.
@@ -37,6 +38,7 @@ class Player:
         reach = Reach(order.limit, order.outsiders, matcher(folder, os.environ | _environment(folder)))
         self._account = Account(order, reach, ssh.Contacts(folder))
         self._deadline = time.monotonic() + order.seconds
+        self._ticker = Ticker()
         self._printed = 0
         self._signalled = False
         self._cut_off: str | None = None
@@ -64,13 +66,14 @@ class Player:
         # Unless this file exists, ansible-runner drops the settings that it is passed, and prints all unredacted.
         settings = {"pexpect_timeout": POLL_SECONDS, "suppress_output_file": True, "suppress_ansible_output": True}
         (folder / "env/settings").write_text(json.dumps(settings))
+        paths = checkout.unpack(folder, self._order.checked_out) if self._order.checked_out else {}
         return ansible_runner.RunnerConfig(
             str(folder),
             playbook=protocol.PLAYBOOK,
             inventory=str(folder / protocol.INVENTORY),
             # Ansible's own retries would repeat a command that has run.
             extravars={"temper_files": str(folder / "files"), "temper_folder": str(folder), "ansible_ssh_retries": 0},
-            envvars=_environment(folder) | ssh.environment(folder),
+            envvars=_environment(folder) | ssh.environment(folder) | paths,
             fact_cache_type="memory",
         )
 
@@ -86,6 +89,8 @@ class Player:
         return False  # keeps the event out of the folder
 
     def _must_end(self) -> bool:
+        if (task := self._ticker.news(self._account.task, time.monotonic())) is not None:
+            _print(f"{protocol.TASK}{self._account.in_brief(task)}\n")
         orphaned = self._lifeline and select.select([sys.stdin], [], [], 0)[0]
         if self._signalled or orphaned or (self._folder / protocol.STOP_FILE).exists():
             self._cut_off = "The play was stopped."

@@ -14,6 +14,7 @@ from .redaction import Redactor
 from .ssh import NOT_CONNECTED, Contacts
 
 _ENDS = ("runner_on_ok", "runner_on_skipped", "runner_on_failed", "runner_on_unreachable")
+_MAX_TASK = 200
 _PROBES = ("ping", "setup", "gather_facts")
 _COMMANDS = ("raw", "shell", "command", "script")
 _BEGUN = "The connection failed, or a command exited with 255, after work had begun."
@@ -45,6 +46,14 @@ class Account:
     @property
     def question(self) -> str | None:
         return self._questions.asked and self._redact(self._questions.asked)
+
+    @property
+    def task(self) -> str:
+        """The one that has been running longest, if any. It is not yet redacted."""
+        return next(iter(self._busy.values()), "")
+
+    def in_brief(self, task: str) -> str:
+        return " ".join(self._redact(task).split())[:_MAX_TASK]
 
     def note(self, event: dict[str, Any]) -> str:
         """Returns what may be shown of it."""

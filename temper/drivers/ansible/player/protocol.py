@@ -11,6 +11,8 @@ from typing import Any
 OUTPUT = "| "
 """Begins each line of Ansible's, so that no machine can print a result."""
 RESULT = "result "
+TASK = "task "
+"""Begins the line that names the running task. An empty name says that the last one named is over."""
 STOP_FILE = "stop"
 JOB_FILE = "job"
 """Beside the order's parts: the UID of the Job that they were made for."""
@@ -22,6 +24,10 @@ INVENTORY = "inventory.yml"
 OUTSIDERS = "outsiders.yml"
 """The rest of the namespace's machines, by name alone."""
 PLAYBOOK = "temper.yml"
+ARCHIVE = "git.tar.gz"
+UNPACKED = "git"
+REPOSITORY, ROLES, COLLECTIONS = "repository", "roles", "collections"
+"""The archive's folders: a commit's files, and what its requirements name."""
 LAST_PLAY = "temper: the end"
 _LINE = 4000
 
@@ -37,6 +43,8 @@ class Order:
     seconds: float
     max_output: int
     max_message: int
+    checked_out: str | None = None
+    """The playbook's path in the repository, if there is an archive."""
 
     def pack(self) -> bytes:
         return zlib.compress(json.dumps(vars(self)).encode())
@@ -58,6 +66,11 @@ def read_result(printed: str) -> Any:
         return json.loads(zlib.decompress(base64.b64decode(text)))
     except (ValueError, zlib.error):
         return None
+
+
+def read_task(printed: str) -> str | None:
+    whole_lines = printed.split("\n")[:-1]
+    return next((line[len(TASK) :] for line in reversed(whole_lines) if line.startswith(TASK)), None)
 
 
 def last_bytes(text: str, count: int) -> str:
