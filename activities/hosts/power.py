@@ -20,6 +20,7 @@ from temper.api.reports import CachedImage
 from temper.clients.freshness import require_fresh
 from temper.rules.fleet.drift import class_parts, require_as_planned
 from temper.rules.hosts.booting import agent_is_in_doubt, needs_agent
+from temper.rules.hosts.identity import end_of_maintenance
 from temper.rules.hosts.install_ids import new_install_id
 from temper.rules.hosts.power import ends_off
 from temper.rules.hosts.registration import may_power_off_stranger, powered_on
@@ -99,6 +100,10 @@ async def take_new_macs(scope: Scope, job: Job) -> None:
         operation, machine = server.operation, server.machine_record.spec
         if not server.install.unconfirmed or operation.order:
             return
+        if server.host.in_maintenance and operation.boot is None:  # this step may have waited for days
+            if operation.traits.parks:
+                raise Superseded("Maintenance has begun again.")
+            raise Waiting(Reason.MAINTENANCE, f"Host {job.host} is in maintenance.", end_of_maintenance(server.host))
         new_board.require_stamped(server.host, server.install)
         network = new_board.remade(server.host, server.facts, machine)
         if network == machine.network:

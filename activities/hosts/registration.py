@@ -102,6 +102,9 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
     facts.kept = facts.kept if pinned else lock.kept
     if facts.claim is None:
         facts.retirement = facts.retirement or lock.retirement
+    if is_replaced and facts.install and pinned and pinned.uuid == hardware.uuid:
+        # A second `replace` is a person's word that this BMC lists fewer NICs than the last. The agent checks them.
+        facts.install = facts.install.model_copy(update={"former_macs": []})
     if request := new_request(host, facts):
         await forget_claimant(scope, record)
         in_use = await claimant_exists(scope, record)

@@ -71,6 +71,12 @@ def test_a_slip_in_the_correction_is_named(changes, says):
     assert says in obstacle(new_board.remade, with_macs(NEW | changes), swapped(OLD), installed("bond")).message
 
 
+def test_a_nic_that_is_still_there_stays_in_use_whatever_the_host_has_been_edited_to():
+    server = swapped(OLD)
+    server.hardware.macs = [*OLD.values(), *NEW.values()]
+    assert new_board.remade(with_macs(NEW), server, installed("bond")) == LAYOUTS["bond"]
+
+
 def test_a_record_of_an_earlier_release_goes_by_the_names_of_its_interfaces():
     for layout in ("dhcp", "vlan-on-boot", "vlan-on-bond"):
         network = new_board.remade(with_macs(NEW), swapped(OLD), installed(layout, by_an_earlier_release=True))

@@ -7,7 +7,7 @@ from temper.api.base import Json
 from temper.api.host import Host
 from temper.api.problems import Failed, Held, Problem, Reason, Waiting
 from temper.api.reports import AgentReport, Order, OrderResult
-from temper.rules.hosts.identity import lifting_commands
+from temper.rules.hosts.identity import lifting_commands, namespace_flag
 from temper.rules.network.network_config import BOOT
 from temper.state.operation import BootSource, Operation
 from temper.state.record import HostFacts, Install, MachineFacts
@@ -46,16 +46,19 @@ def remade(host: Host, facts: HostFacts, machine: MachineFacts) -> Json | None:
     given, fields, before = _given(host), _fields(host, machine), macs_of(machine.network)
     if not (machine.network and before):
         return machine.network
-    # An interface whose field has gone keeps its MAC, as long as the Host lists that.
-    wanted = {name: given.get(fields[name], mac) for name, mac in before.items()}
     listed = {mac.lower() for mac in (facts.hardware.macs if facts.hardware else [])}
+    # A NIC that is still there stays in use: an edit of its field was meant for the next install.
+    # An interface whose field has gone keeps its MAC, as long as the Host lists that.
+    wanted = {name: mac if mac in listed else given.get(fields[name], mac) for name, mac in before.items()}
     # A BMC may list only the board's own NICs, so its silence counts only for one that it used to list.
     gone = {mac.lower() for mac in (facts.install.former_macs if facts.install and listed else [])} - listed
     wrong = [name for name, mac in wanted.items() if mac not in listed and gone & {mac, before[name]}]
     if wrong:
         has = f"its BMC lists {', '.join(sorted(listed))}"
-        raise Waiting.of(_lacks(host, {fields[name]: wanted[name] for name in wrong}, has))
-    if unknown := [name for name, mac in wanted.items() if mac not in given.values()]:
+        lack = _lacks(host, {fields[name]: wanted[name] for name in wrong}, has)
+        again = f"If the BMC's list is incomplete, run `temper host replace {host.name}{namespace_flag(host)}` again."
+        raise Waiting(lack.reason, lack.message, f"{lack.remedy} {again}")
+    if unknown := [name for name, mac in wanted.items() if mac not in {*given.values(), *listed}]:
         message = f"Host {host.name} does not say which MAC takes the place of {before[unknown[0]]}."
         raise Waiting(Reason.INTERFACE_MISSING, message, f"Add {fields[unknown[0]]} to it.")
     uses = Counter(wanted.values())
@@ -102,11 +105,9 @@ def require_stamped(host: Host, install: Install) -> None:
 
 
 def require_rewritten(order: Order, result: OrderResult) -> None:
-    if result.error is None and result.rewritten:
-        return
-    cause = result.error or "the boot ISO or the gateway is of an earlier release"
-    remedy = "Check the disk and the release, and power the server off before a retry. Otherwise reprovision it."
-    raise Failed(Reason.WRITE_FAILED, f"The agent could not put the new MACs on {order.disk}: {cause}.", remedy)
+    if result.error is None and not result.rewritten:
+        message = f"The new MACs are not on {order.disk}, since the boot ISO or the gateway is of an earlier release."
+        raise Failed(Reason.WRITE_FAILED, message, "Upgrade both, and power the server off at its BMC before a retry.")
 
 
 def silent_agent(host: Host, machine: MachineFacts, problem: Problem) -> Problem:

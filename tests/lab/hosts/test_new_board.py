@@ -28,8 +28,13 @@ def test_a_machine_comes_back_on_a_board_with_other_macs(world):
     world.until("MetalMachine", machine, reason="InterfaceMissing", says=f"{old} (spec.bootMAC); its BMC lists {new}")
     assert world.account(host) == ("Off", 2, 1, 0)
 
+    world.decide("maintenance", host, "--reason", "reading the labels")
     page.run("kubectl patch")
     page.assert_finished()
+    world.until("Host", host, state="Maintenance")
+    world.until_converged()
+    assert world.account(host) == ("Off", 2, 1, 0)
+    world.decide("maintenance", host, "--end")
     world.until("Host", host, reason="InterfaceMissing", says=f"(spec.nics.back); it has {new}, {new_second}")
     world.patch("Host", host, {"spec": {"nics": {"back": {"mac": new_second}}}})
     world.until_done(machine, "Maintenance")
