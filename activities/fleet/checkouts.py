@@ -20,11 +20,12 @@ async def read_repository(
     scope: Scope, service: NodeService, facts: ServiceFacts | None, round_: ServiceRound
 ) -> tuple[Reading, Checkout | None]:
     """Also returns the checkout that it has made, if it needed one."""
-    git, playbook = service.spec.git, service.spec.playbook
+    git = service.spec.git
     assert git
-    assert playbook
     known = current(service.spec, facts)
     is_lost = known is not None and not await checkouts.is_whole(scope.kube, service, known)
+    if known and not is_lost and known.commit == git.ref.lower():
+        return Reading(commit=known.commit), None
     try:
         ref = git.credentials_secret
         secret = await get_secret(scope.kube, service.namespace, ref) if ref else None
@@ -33,21 +34,25 @@ async def read_repository(
             if not (is_lost or is_news(service.spec, facts, round_.site, commit)):
                 return Reading(commit=commit), None
             attempt = service.metadata.uid, service.metadata.generation, secret and secret.metadata.resource_version
-            commit, archive = await _fetch(repository, playbook, (attempt, commit), insist=bool(round_.rollouts))
+            checkout = await _fetch(scope, service, repository, (attempt, commit), insist=bool(round_.rollouts))
     except Blocked as error:
         return Reading(commit=last_seen(service.spec, facts, round_.site), fault=error.problem), None
-    return Reading(commit=commit), await checkouts.store(scope.kube, service, commit, archive)
+    return Reading(commit=checkout.commit), checkout
 
 
-async def _fetch(repository: Repository, playbook: str, attempt: object, *, insist: bool) -> tuple[str, bytes]:
+async def _fetch(
+    scope: Scope, service: NodeService, repository: Repository, attempt: object, *, insist: bool
+) -> Checkout:
+    assert service.spec.playbook
     for old in [key for key, (at, _) in _failures.items() if time.monotonic() > at + RETRY_SECONDS]:
         del _failures[old]
     if (failure := _failures.get(attempt)) and not insist:
         raise Blocked.of(failure[1])
     try:
-        fetched = await repository.fetch(playbook)
+        commit, archive = await repository.fetch(service.spec.playbook)
+        checkout = await checkouts.store(scope.kube, service, commit, archive)
     except Blocked as error:
         _failures[attempt] = time.monotonic(), error.problem
         raise
     _failures.pop(attempt, None)
-    return fetched
+    return checkout

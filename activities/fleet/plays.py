@@ -110,7 +110,7 @@ async def _prepare(scope: Scope, order: Order) -> tuple[Play, dict[str, HostResu
     hosts = {
         member.name: host
         for member in order.everyone
-        if (revision := order.revision_of(member)) and (host := inventory.play_host(revision, member, order.extra_vars))
+        if (revision := order.revision_of(member)) and (host := inventory.play_host(revision, member))
     }
     faults = await asyncio.gather(*(_pin_keys(scope, member, hosts.get(member.name)) for member in order.limit))
     silent = {
@@ -135,6 +135,7 @@ async def _prepare(scope: Scope, order: Order) -> tuple[Play, dict[str, HostResu
         hosts=list(hosts.values()),
         limit=[member.name for member in order.limit if member.name not in silent],
         outsiders=outsiders,
+        extra_vars=order.extra_vars,
         tags=order.tags,
         skip_tags=order.skip_tags,
         check=order.check,

@@ -72,6 +72,8 @@ class Play(Model):
     """The hosts to run on."""
     outsiders: dict[str, list[str]] = Field(default_factory=dict)
     """By set, the namespace's members that are not among the hosts. A `hosts:` that names them is no typing error."""
+    extra_vars: dict[str, Any] = Field(default_factory=dict, repr=False)
+    """Never templated. They win over the variables of the hosts, the playbook and its repository."""
     tags: list[str] = Field(default_factory=list)
     skip_tags: list[str] = Field(default_factory=list)
     check: bool = False

@@ -1,5 +1,6 @@
 """Keeps what was fetched from Git in Secrets, where every site and a Git outage leave it the same."""
 
+import re
 from datetime import timedelta
 from uuid import uuid4
 
@@ -8,12 +9,13 @@ from temper.api.core import Secret
 from temper.api.node_service import NodeService
 from temper.api.problems import Polling, Reason
 from temper.clients import revisions
-from temper.clients.kubernetes import Kube, parse
+from temper.clients.kubernetes import Kube, KubeError, parse
 from temper.rules.fleet.installed import body_of
 from temper.state.revision import Revision
 from temper.state.service_record import Checkout
 
 CHECKOUT_OF = f"{GROUP}/checkout-of"
+REFUSED = (400, 403, 422)
 ABANDONED_AFTER = timedelta(minutes=15)
 """Until then, Secrets that no Record names may be those that another site is about to enter."""
 
@@ -28,7 +30,17 @@ async def store(kube: Kube, service: NodeService, commit: str, archive: bytes) -
     pieces, name = revisions.split(archive), f"temper-checkout-{uuid4().hex[:16]}"
     checkout = Checkout(body=body_of(service.spec), commit=commit, name=name, pieces=len(pieces))
     metadata = {"labels": {CHECKOUT_OF: service.metadata.uid}, "ownerReferences": [owner(service)]}
-    await revisions.store_pieces(kube, service.namespace, revisions.names_of(checkout), pieces, metadata)
+    try:
+        await revisions.store_pieces(kube, service.namespace, revisions.names_of(checkout), pieces, metadata)
+    except KubeError as error:
+        if error.status not in REFUSED:
+            raise
+        for secret in await _secrets_of(kube, service):
+            if secret.name in revisions.names_of(checkout):
+                await kube.delete(secret)
+        # The name differs with each attempt, and the same fault must cause no write.
+        message = f"Kubernetes refuses the Secrets for its files: {re.sub(rf'{name}-[0-9]+', '…', str(error))}."
+        raise Polling(Reason.INPUT_INVALID, message, "Look at the namespace's quota and admission policies.") from None
     return checkout
 
 

@@ -106,13 +106,13 @@ configurations = st.tuples(
 )
 
 
-@given(configurations, variables)
-def test_only_a_value_that_the_set_itself_gives_may_be_templated(configuration, extra):
+@given(configurations)
+def test_only_a_value_that_the_set_itself_gives_may_be_templated(configuration):
     own, of_member, *_ = configuration
-    host = inventory.play_host(revision_of(*configuration), member("web-0"), extra)
+    host = inventory.play_host(revision_of(*configuration), member("web-0"))
     assert all(host.variables[name] == (own | of_member)[name] for name in host.templated)
-    assert not host.templated & {*extra, "temper_set"}
-    assert host.variables.items() >= ({"temper_set": "web"} | extra).items()
+    assert "temper_set" not in host.templated
+    assert host.variables["temper_set"] == "web"
 
 
 @example(({}, {}, {"a": "1"}, {"a": "2"}, ["first", "second"]), [["second", "first"]] * 5, 4)

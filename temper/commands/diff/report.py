@@ -3,7 +3,7 @@
 import asyncio
 from typing import Literal
 
-from temper.api.base import Json, Model, now
+from temper.api.base import Json, Metadata, Model, now
 from temper.api.host import Host
 from temper.api.machine_class import MachineClass
 from temper.api.node_rollout import NodeRollout
@@ -16,13 +16,15 @@ from temper.clients.records import Records
 from temper.clients.sets import read_members, read_revision, read_set, read_views
 from temper.commands.diff.objects import Edit, ObjectChange, by_key, declared_namespaces, edits_by, pruned
 from temper.commands.diff.overlay import Key, Overlay
-from temper.rules.fleet import rollout_plan
+from temper.rules.fleet import checkouts, rollout_plan
 from temper.rules.fleet.forecast import Effect, Fleet, SetState, news
+from temper.rules.fleet.installed import body_of
 from temper.rules.hosts.choice import Candidate
 from temper.rules.hosts.identity import own_facts
 from temper.rules.nodes.drain import listing
 from temper.state.fleet_record import RolloutRecord, SetFacts
 from temper.state.record import ClassRecord, HostRecord
+from temper.state.service_record import Checkout, ServiceFacts, ServiceRecord
 
 _GO_AT_ONCE = (MachineClass.KIND, NodeService.KIND, NodeRollout.KIND)
 """The others stay, as being deleted, until Temper is done with them."""
@@ -85,8 +87,25 @@ def _overlay_of(edits: list[Edit]) -> dict[Key, Json | None]:
     return objects
 
 
+async def _as_if_fetched(kube: Kube, namespace: str) -> dict[Key, Json | None]:
+    """A repository that is new, or cannot be read now, only delays a rollout. What that will erase must still show."""
+    objects: dict[Key, Json | None] = {}
+    for service in await kube.list_readable(NodeService, namespace):
+        if service.spec.git:
+            record, body = await Records(kube).get(ServiceRecord, namespace, service.name), body_of(service.spec)
+            checkout = checkouts.current(service.spec, record.spec if record else None)
+            checkout = checkout or Checkout(body=body, commit="not fetched yet", name="", pieces=0)
+            facts = ServiceFacts(name=service.name, id="", handled=body, checkout=checkout)
+            metadata = Metadata(name=ServiceRecord.name_for(service.name), namespace=namespace)
+            objects[ServiceRecord.KIND, namespace, metadata.name] = ServiceRecord(
+                metadata=metadata, spec=facts
+            ).manifest()
+    return objects
+
+
 async def _read_fleet(kube: Kube, namespace: str) -> tuple[Fleet, list[str]]:
     """Also returns why a set or a rollout could not be planned."""
+    kube = Overlay(kube, await _as_if_fetched(kube, namespace))
     records, faults = Records(kube), []
     members, hosts, servers, classes = await asyncio.gather(
         read_members(kube, namespace),

@@ -82,6 +82,12 @@ def inventory_for_play(
     return _dump(variables, groups | {LIMIT_GROUP: {"hosts": dict.fromkeys(limit)}})
 
 
+def render_extra_vars(variables: Json) -> str:
+    """For `--extra-vars`. They cannot change how Temper reaches a machine."""
+    fixed = _CONNECTION | {"temper_host_keys", "ansible_control_path_dir"}
+    return _yaml(_as_text({name: value for name, value in to_jsonable_python(variables).items() if name not in fixed}))
+
+
 def _shared(hosts: list[PlayHost]) -> set[str]:
     # By repr, since 1 == True.
     per_host = (
@@ -100,8 +106,11 @@ def _groups(hosts: list[PlayHost]) -> dict[str, Json]:
 
 
 def _dump(hosts: dict[str, Json], groups: dict[str, Json]) -> str:
-    inventory = {"all": {"hosts": hosts, "children": groups}}
-    return yaml.dump(inventory, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
+    return _yaml({"all": {"hosts": hosts, "children": groups}})
+
+
+def _yaml(document: object) -> str:
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
 
 
 def _variables(host: PlayHost) -> Json:

@@ -11,11 +11,12 @@ from temper.api.plays import MAX_HOST_MESSAGE, MAX_OUTPUT, HostResult, Play, Pla
 from temper.api.problems import Problem, Reason, one_line
 from temper.drivers.ansible import jumps
 from temper.drivers.ansible.host_keys import known_hosts
-from temper.drivers.ansible.inventory import LIMIT_GROUP, inventory_for_play
+from temper.drivers.ansible.inventory import LIMIT_GROUP, inventory_for_play, render_extra_vars
 from temper.drivers.ansible.player import protocol
 
 PLAYER = Path(protocol.__file__).parent
 _SERVICE = "service.yml"
+_EXTRA_VARS = "extra_vars.yml"
 
 
 def order_for(play: Play, forks: int) -> bytes:
@@ -37,6 +38,7 @@ def order_for(play: Play, forks: int) -> bytes:
         protocol.INVENTORY: inventory_for_play(play.hosts, play.limit, connection, share=not play.checkout),
         protocol.OUTSIDERS: _outsiders(play),
         protocol.JUMPS: jumps.configuration(through.values()),
+        _EXTRA_VARS: render_extra_vars(play.extra_vars),
         "known_hosts": known_hosts({host.name: host for host in play.hosts} | through),
         f"project/{protocol.PLAYBOOK}": _playbook(play),
         f"project/{_SERVICE}": play.service.playbook_contents or "",
@@ -86,6 +88,7 @@ def _arguments(play: Play, forks: int) -> list[str]:
     return [
         f"--limit={LIMIT_GROUP}{local}",
         f"--forks={forks}",
+        f"--extra-vars=@../{_EXTRA_VARS}",
         *(f"--vault-password-file=../vault/{number}" for number in range(len(play.vault_passwords))),
         *(f"--tags={tag}" for tag in play.tags),
         *(f"--skip-tags={tag}" for tag in play.skip_tags),

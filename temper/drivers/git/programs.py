@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import tempfile
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from temper.clients.secrets import redacted
 from temper.drivers.git.archive import too_large
 from temper.drivers.git.proxy import Proxy
 
+FOLDER_PREFIX = "temper-git-"
 MAX_ON_DISK = 2**30
 MAX_PRINTED = 2**20
 MAX_QUOTED = 400
@@ -44,8 +46,8 @@ class Programs:
     proxy: Proxy
     secrets: Iterable[str]
 
-    async def run(self, *command: str, cwd: Path, failure: str, remedy: str, seconds: float) -> str:
-        """Returns what it prints. `failure` begins the message if it fails."""
+    async def run(self, *command: str, cwd: Path, failure: str, remedy: str, began: float, seconds: float) -> str:
+        """Returns what it prints. `failure` begins the message if it fails. The `seconds` count from `began`."""
         self.proxy.refusal = None
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
             process = await asyncio.create_subprocess_exec(
@@ -59,7 +61,7 @@ class Programs:
             )
             ended = asyncio.create_task(process.wait())
             try:
-                async with asyncio.timeout(seconds):
+                async with asyncio.timeout(began + seconds - time.monotonic()):
                     while not (await asyncio.wait([ended], timeout=1))[0]:
                         printed = sum(os.fstat(file.fileno()).st_size for file in (output, errors))
                         if printed + await asyncio.to_thread(_size_of, self.folder) > MAX_ON_DISK:
@@ -89,7 +91,7 @@ class Programs:
     def _quote(self, printed: str) -> str:
         """Without what differs from one attempt to the next, so that the same fault causes no write."""
         text = re.sub(r"://[^/\s]*@", "://", redacted(printed, self.secrets))
-        text = re.sub(rf"{re.escape(str(self.folder.parent))}[^\s'\"]*|(?<=after )\d+ ms", "…", text)
+        text = re.sub(rf"/[^\s'\"]*/{FOLDER_PREFIX}[^\s'\"]*|(?<=after )\d+ ms", "…", text)
         text = " ".join(line.strip() for line in text.splitlines() if line.strip() and not _CHATTER.match(line))
         return (text if len(text) <= MAX_QUOTED else f"…{text[-MAX_QUOTED:]}").rstrip(".")
 

@@ -7,6 +7,7 @@ import re
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -14,15 +15,18 @@ from yarl import URL
 
 from temper.api.node_service import GitSource
 from temper.api.problems import Blocked, Polling, Reason, Waiting
+from temper.drivers.ansible.local import MEMORY
 from temper.drivers.ansible.player.protocol import COLLECTIONS, REPOSITORY, ROLES
 from temper.drivers.git import archive
 from temper.drivers.git.login import Login, address_of, for_https, for_ssh, trusting
-from temper.drivers.git.programs import Programs
+from temper.drivers.git.programs import FOLDER_PREFIX, Programs
 from temper.drivers.git.proxy import Proxy, allowed_addresses, connect
 from temper.rules.network.destinations import Destinations
 
 ASK_SECONDS = 30
 FETCH_SECONDS = 240
+"""For all commands together, so that the fault is reported before the round of readings is given up."""
+ABANDONED_SECONDS = 600
 _COMMIT = re.compile(r"[0-9a-fA-F]{40}")
 _GALAXY = Path(__file__).with_name("galaxy.py")
 _INHERITED = ("PATH", "ANSIBLE_GALAXY_SERVER")
@@ -42,6 +46,7 @@ class Repository:
         self._root = root
         self._files = root / REPOSITORY
         self._wanted = git.ref
+        self._began = time.monotonic()
 
     async def resolve(self) -> str:
         """The commit that the ref names now. As in git, a tag comes before a branch of its name."""
@@ -97,16 +102,23 @@ class Repository:
                 cwd=self._files,
                 failure=f"Cannot install {name}",
                 remedy="Correct that file, or the source that it names.",
+                began=self._began,
                 seconds=FETCH_SECONDS,
             )
         except Blocked as error:
             if "No requirements found in file" not in error.problem.message:
                 raise
 
-    async def _git(self, *arguments: str, seconds: float = FETCH_SECONDS) -> str:
+    async def _git(self, *arguments: str, seconds: float | None = None) -> str:
         failure, remedy = f"Cannot read {self._source.url}", "Check spec.git, and the server."
         return await self._programs.run(
-            "git", *arguments, cwd=self._files, failure=failure, remedy=remedy, seconds=seconds
+            "git",
+            *arguments,
+            cwd=self._files,
+            failure=failure,
+            remedy=remedy,
+            began=self._began,
+            seconds=seconds or FETCH_SECONDS,
         )
 
 
@@ -117,18 +129,32 @@ async def open_repository(git: GitSource, login: Login, destinations: Destinatio
         raise Polling(Reason.ANSIBLE_UNAVAILABLE, "The worker has no git.", "Install it.")
     url, proxy = address_of(git), Proxy(destinations)
     address = await _ssh_address(url, destinations) if login.private_key else None
-    # The login and the settings lie beside the folder to which ansible-galaxy is kept.
-    private = Path(os.path.realpath(tempfile.mkdtemp(prefix="temper-git-")))  # noqa: ASYNC240
-    try:
-        (work := private / "work").mkdir()
+    # The login and the settings touch no disk, and lie outside the folder to which ansible-galaxy is kept.
+    async with _folder_in(MEMORY) as private, _folder_in(Path(tempfile.gettempdir())) as work:
         root = Path(tempfile.mkdtemp(dir=work))
         (root / REPOSITORY).mkdir()
         async with proxy.listening() as proxy_url:
-            environment = _environment(work, root, proxy_url, _SETTINGS | for_https(login, url, private))
+            environment = _environment(work, private, root, proxy_url, _SETTINGS | for_https(login, url, private))
             environment |= trusting(login, private / "ca.crt") | for_ssh(login, url, address, private)
             yield Repository(git, Programs(work, environment, proxy, login.spellings), root)
+
+
+@contextlib.asynccontextmanager
+async def _folder_in(parent: Path) -> AsyncIterator[Path]:
+    await asyncio.to_thread(_clear_abandoned, parent)
+    folder = Path(os.path.realpath(tempfile.mkdtemp(prefix=FOLDER_PREFIX, dir=parent)))  # noqa: ASYNC240
+    try:
+        yield folder
     finally:
-        await asyncio.to_thread(shutil.rmtree, private, ignore_errors=True)
+        await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
+
+def _clear_abandoned(parent: Path) -> None:
+    """A worker that is killed leaves its folders behind."""
+    for folder in parent.glob(f"{FOLDER_PREFIX}*"):
+        with contextlib.suppress(FileNotFoundError):
+            if folder.lstat().st_mtime < time.time() - ABANDONED_SECONDS:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 async def _ssh_address(url: URL, destinations: Destinations) -> str:
@@ -142,9 +168,9 @@ async def _ssh_address(url: URL, destinations: Destinations) -> str:
         return str(probe.get_extra_info("peername")[0])
 
 
-def _environment(work: Path, root: Path, proxy: str, settings: dict[str, str]) -> dict[str, str]:
+def _environment(work: Path, private: Path, root: Path, proxy: str, settings: dict[str, str]) -> dict[str, str]:
     """Nothing of the worker's own, or of the repository's, configures either program."""
-    (config := work.parent / "ansible.cfg").touch()
+    (config := private / "ansible.cfg").touch()
     return {
         **{name: os.environ[name] for name in _INHERITED if name in os.environ},
         **dict.fromkeys(("HOME", "TMPDIR"), str(work)),

@@ -66,7 +66,7 @@ def _host_keys(member: Member) -> list[str]:
     return (given.host_keys if given else call.ssh_host_keys if call else []) or pinned
 
 
-def play_host(revision: Revision, member: Member, extra: Json | None = None) -> PlayHost | None:
+def play_host(revision: Revision, member: Member) -> PlayHost | None:
     """None until it has an address, and once its set has removed it."""
     own = revision.members.get(member.name) or FrozenMember()
     network = management_network(revision.ansible, own.ansible)
@@ -79,7 +79,6 @@ def play_host(revision: Revision, member: Member, extra: Json | None = None) -> 
         (own.values, False),
         (own.ansible.vars, True),
         (_generated(revision, member, network), False),
-        (extra or {}, False),
     ]
     winners = {name: (value, templated) for values, templated in layers for name, value in values.items()}
     call = member.server.install.first_boot if member.server and member.server.install else None

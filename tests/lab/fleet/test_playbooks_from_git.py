@@ -6,11 +6,13 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
+import yaml
+
 from temper.lab import tools
 from tests import manual
 from tests.git_servers import PASSWORD, Origin, http_server
-from tests.lab.fleet import Fleet
-from tests.lab.world import condition
+from tests.lab.fleet import Fleet, named
+from tests.lab.world import condition, resource
 from tests.plays import playbook
 from tests.support import eventually
 
@@ -69,3 +71,30 @@ def test_a_commit_is_rolled_out_a_new_one_is_drift_and_an_outage_stops_no_new_me
     assert [world.account(host) for host in fleet.hosts] == [("On", 2, 1, 0)] * 2
     eventually(lambda: 'Task \\"' not in json.dumps(world.all("Record")))
     assert PASSWORD not in json.dumps(world.all("Record"), ensure_ascii=False)
+
+
+def test_a_full_quota_is_named_and_a_preview_needs_no_checkout(world, tmp_path):
+    fleet, origin = Fleet(world, 1), Origin(tmp_path, "playbooks")
+    origin.commit({"site.yml": playbook()})
+    fleet.apply(replicas=1)
+    fleet.until(reason="Ready", running=1)
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "few"}, "spec": {"hard": {"secrets": 0}}}
+    (tmp_path / "quota.json").write_text(json.dumps(quota))
+    world.kubectl("apply", "-f", tmp_path / "quota.json")
+    full = json.dumps({"status": {"hard": {"secrets": 0}, "used": {"secrets": 0}}})
+    world.kubectl("patch", "resourcequota", "few", "--subresource=status", "--type=merge", "-p", full)
+
+    with http_server(tmp_path, private=False) as server:
+        service = resource("NodeService", "site", git={"url": f"{server.url}/playbooks.git"}, playbook="site.yml")
+        reimage = {"nodeSets": [fleet.name], "disruption": "Reimage", "force": True}
+        node_set = resource("NodeSet", fleet.name, **world.get("NodeSet", fleet.name)["spec"])
+        node_set["spec"]["services"] = named("site")
+        manifests = [service, node_set, resource("NodeRollout", "anew", **reimage)]
+        (tmp_path / "next.yaml").write_text(yaml.safe_dump_all(manifests))
+        preview = world.ask("diff", "-f", tmp_path / "next.yaml")
+        assert preview.returncode == 4, preview
+
+        world.apply(service)
+        world.until("NodeService", "site", reason="InputInvalid", says="exceeded quota")
+        assert world.ask("diff", "-f", tmp_path / "next.yaml").returncode == 4
+    world.kubectl("delete", "resourcequota", "few")

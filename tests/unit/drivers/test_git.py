@@ -5,6 +5,8 @@ import base64
 import hashlib
 import io
 import json
+import os
+import socket
 import tarfile
 
 import asyncssh
@@ -16,7 +18,7 @@ from temper.api.node_service import GitSource, NodeService, NodeServiceSpec
 from temper.api.problems import Blocked, Reason
 from temper.commands.backup.contents import references
 from temper.drivers.ansible.local import LocalExecutor
-from temper.drivers.git import archive, login_in, open_repository
+from temper.drivers.git import Login, archive, login_in, open_repository
 from temper.drivers.git.login import address_of
 from temper.drivers.git.proxy import Proxy
 from temper.rules.network.destinations import Destinations
@@ -97,8 +99,9 @@ def test_roles_variables_templates_submodules_and_requirements_work_as_in_a_chec
         },
         "group_vars/web.yml": {"top": "top", "given": "lost"},
         "plays/group_vars/all.yml": {"near": "near", "given": "lost"},
+        "host_vars/web-0.yml": {"extra": "lost"},
         "plays/site.yml": playbook(roles=["own", "module", "required", "packed", "my.tools.tool"]),
-        "roles/own/templates/word.j2": "{{ top }}-{{ near }}-{{ given }}",
+        "roles/own/templates/word.j2": "{{ top }}-{{ near }}-{{ given }}-{{ extra }}",
         "roles/own/tasks/main.yml": [
             *saying("{{ lookup('template', 'word.j2') }} {{ lookup('template', '../linked.j2') }}"),
             {"assert": {"that": "lookup('pipe', 'stat -c %a ../run.sh') == '755'"}},
@@ -113,11 +116,12 @@ def test_roles_variables_templates_submodules_and_requirements_work_as_in_a_chec
     server.is_down = other.is_down = True
     service = NodeServiceSpec(git={"url": server.site}, playbook="plays/site.yml")
     with running_fleet(tmp_path, 1) as fleet:
-        play = play_of([fleet.host(0, variables={"given": "set"})], service, checkout=checkout)
+        extra = {"extra": "{{1+1}}", "ansible_host": "127.0.0.9"}
+        play = play_of([fleet.host(0, variables={"given": "set"})], service, checkout=checkout, extra_vars=extra)
         result = asyncio.run(LocalExecutor("git", 5).run(play, Waits()))
     assert states(result) == {"web-0": "Ok"}, result
     runs = (fleet.homes[0] / "runs").read_text().split()
-    assert runs == ["top-near-set", "top-near-set", "submodule", "required", "required", "collected"]
+    assert runs == [*["top-near-set-{{1+1}}"] * 2, "submodule", "required", "required", "collected"]
 
 
 def test_a_collection_comes_from_a_galaxy_server_or_a_folder_of_the_repository(tmp_path, origin, server, other):
@@ -260,6 +264,27 @@ def test_a_link_that_leads_out_and_a_repository_that_is_too_large_are_refused(or
 def test_what_git_could_misread_is_refused(spec):
     with pytest.raises(ValidationError):
         NodeServiceSpec(**{"playbook": "site.yml"} | spec)
+
+
+def test_a_fetch_that_outlasts_its_deadline_is_a_fault(origin, server, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        origin.commit({"requirements.yml": [{"src": f"git+http://127.0.0.1:{silent.getsockname()[1]}/role.git"}]})
+        monkeypatch.setattr("temper.drivers.git.repository.FETCH_SECONDS", 1)
+        assert "took more than 1 s" in fault(server.site, server.login).message
+
+
+def test_a_login_is_kept_in_memory_and_that_of_a_killed_worker_is_cleared_away(tmp_path, monkeypatch):
+    memory = tmp_path / "memory"
+    (memory / "temper-git-killed").mkdir(parents=True)
+    os.utime(memory / "temper-git-killed", (0, 0))
+    monkeypatch.setattr("temper.drivers.git.repository.MEMORY", memory)
+
+    async def kept():
+        async with open_repository(GitSource(url="https://127.0.0.1/site.git"), Login(USER, "MARKER"), LOOPBACK):
+            return [file.read_text() for file in memory.glob("*/credentials")]
+
+    assert asyncio.run(kept()) == [f"https://{USER}:MARKER@127.0.0.1\n"]
+    assert list(memory.iterdir()) == []
 
 
 def test_a_backup_has_the_login():

@@ -39,10 +39,10 @@ def test_variables_have_their_order_and_only_vars_are_templates():
     own = {"varsFrom": [from_map("own")], "vars": {"d": "member", "e": "member", "temper_set": "mine"}}
     maps = {"one": {"a": "007", "b": "map", "p_x": "first"}, "two": {"x": "second"}, "own": {"c": "own", "d": "own"}}
     revision = frozen(node_set(ansible=of_set, members={"web-0": {"ansible": own}}), maps=maps)
-    host = play_host(revision, member("web-0"), {"e": "extra"})
-    wanted = {"a": "007", "p_x": "second", "b": "set", "c": "own", "d": "member", "e": "extra", "temper_set": "web"}
+    host = play_host(revision, member("web-0"))
+    wanted = {"a": "007", "p_x": "second", "b": "set", "c": "own", "d": "member", "e": "member", "temper_set": "web"}
     assert host.variables.items() >= wanted.items()
-    assert host.templated == {"b", "d"}
+    assert host.templated == {"b", "d", "e"}
 
 
 def test_every_fault_is_named_at_once_and_quotes_no_secret():

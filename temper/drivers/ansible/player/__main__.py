@@ -52,7 +52,7 @@ class Player:
             (self._folder / name).write_bytes(base64.b64decode(content))
         config = self._config()
         config.prepare()
-        config.command += self._order.arguments
+        config.command[1:1] = self._order.arguments  # before the player's own extra variables, so that those win
         config.expect_passwords[DEBUGGER] = "quit"
         ansible_runner.Runner(config, cancel_callback=self._must_end, event_handler=self._note_event).run()
         if self._signalled:  # a signal says nothing of the play, so print no result, and make the Job fail
