@@ -5,15 +5,18 @@ from dataclasses import dataclass
 
 from temper.api.base import Json, Object, Resource
 from temper.api.fields import checked_name
+from temper.api.host import Host
 from temper.api.node_rollout import NodeRollout
 from temper.api.problems import UserError
 from temper.api.subnet import AddressLease
 from temper.clients.kubernetes import Conflict, Kube, KubeError, path_of
 from temper.clients.many import map_concurrently
+from temper.clients.records import Records
 from temper.commands.backup.archive import Backup
 from temper.commands.backup.contents import MODELS, ORDER, label, portable, references, typed_anyhow
+from temper.rules.hosts.identity import lock_is_abandoned
 from temper.state.fleet_record import RolloutFacts
-from temper.state.record import HostFacts, Record, ServerRecord
+from temper.state.record import HostFacts, HostRecord, Record, ServerFacts, ServerRecord
 
 NAMESPACES = "/api/v1/namespaces"
 FAULTS_SHOWN = 10
@@ -67,7 +70,11 @@ async def check(kube: Kube, backup: Backup, home: str) -> RestorePlan:
         found, _ = typed_anyhow(raw)
         if found.deleting:
             faults.append(f"{label(obj)} is being deleted here.")
-        elif None not in (ids := {_identity(obj), _identity(found)}) and len(ids) > 1:
+        elif (
+            None not in (ids := {_identity(obj), _identity(found)})
+            and len(ids) > 1
+            and not await _is_abandoned_lock(kube, found)
+        ):
             faults.append(f"{label(obj)} exists here, and is another one.")
         return False
 
@@ -109,6 +116,15 @@ def _identity(obj: Object) -> str | None:
         case Record() if obj.spec.kind not in REMADE:
             return obj.spec.id
     return None
+
+
+async def _is_abandoned_lock(kube: Kube, obj: Object) -> bool:
+    """A deleted Host leaves its lock if the server holds data. The restored Host takes that over."""
+    if not (isinstance(obj, Record) and isinstance(lock := obj.spec, ServerFacts)):
+        return False
+    owner = await kube.get(Host, lock.host_namespace, lock.host)
+    record = await Records(kube).get(HostRecord, lock.host_namespace, lock.host)
+    return lock_is_abandoned(lock, owner, record.spec if record else None)
 
 
 async def _has_namespace(kube: Kube, name: str) -> bool:
