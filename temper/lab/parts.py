@@ -67,6 +67,7 @@ class Kubernetes(Part):
                 f"--listen-peer-urls={peer}",
                 f"--initial-advertise-peer-urls={peer}",
                 f"--initial-cluster=default={peer}",
+                "--unsafe-no-fsync",  # its data must outlast a kill of the process, but no crash of the machine
             ),
             self._tool(
                 "kube-apiserver",

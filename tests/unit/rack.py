@@ -14,6 +14,7 @@ from temper.drivers.bmc.redfish import Bmc, line, tasks
 from temper.lab import credentials
 from temper.lab.folder import Folder
 from temper.lab.rack import bmc
+from temper.lab.rack.bmc import CURVE
 from temper.lab.rack.emulator import create_app
 from temper.lab.rack.server import FAULTS, Server
 
@@ -25,6 +26,7 @@ class Rack:
         self.ca = folder / "pki/ca.crt"
         self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self._tls.load_cert_chain(folder / "pki/server.crt", folder / "pki/server.key")
+        self._tls.set_ecdh_curve(CURVE)
         self._emulator = create_app(folder / "data/rack")
         self._loop = asyncio.new_event_loop()
         self._listeners, self._servers = [], []

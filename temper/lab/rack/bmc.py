@@ -18,6 +18,8 @@ from temper.lab.rack.server import Server
 
 SLOW_SECONDS = 1.5
 FLAKY_SHARE = 0.2
+CURVE = "prime256v1"
+"""Each request is a new handshake, which a larger curve makes several times as costly."""
 
 
 class Bmc:

@@ -13,7 +13,7 @@ from temper.agent.stamp import MIB
 from temper.clients.kubernetes import Kube
 from temper.lab.folder import LOOPBACK, Folder
 from temper.lab.rack import manifests
-from temper.lab.rack.bmc import Bmc
+from temper.lab.rack.bmc import CURVE, Bmc
 from temper.lab.rack.emulator import create_app
 from temper.lab.rack.kubelet import Cluster
 from temper.lab.rack.server import DISK_MIB, FAULTS, Server
@@ -65,6 +65,7 @@ async def serve(folder: Folder) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(32))
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(folder / "pki/server.crt", folder / "pki/server.key")
+    tls.set_ecdh_curve(CURVE)
     emulator = create_app(folder / "data/rack")
     async with await Kube.connect(folder / "kubeconfig") as kube:
         cluster = Cluster(kube)
