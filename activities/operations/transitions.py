@@ -1,6 +1,5 @@
 """The start and the end of an operation on an installed machine."""
 
-from datetime import timedelta
 
 from activities.cluster_api.owners import shield
 from activities.machines.claims import claimed_record, job_for
@@ -25,8 +24,6 @@ from temper.state.operation import Operation
 from temper.state.record import Hold, HostFacts, HostRecord, MachineRecord
 from temper.state.traits import TRAITS
 from temper.state.work import Ask, Job, StepFailure, Task
-
-AT_ONCE = timedelta(seconds=2)
 
 
 @defn
@@ -84,9 +81,9 @@ async def _erase_asked_for(scope: Scope, ask: Ask, machine: MetalMachine) -> Era
     """A workflow has no prompt, so it means the class as it was at its start."""
     machine_class = await scope.kube.get(MachineClass, ask.namespace, machine.spec.machine_class)
     policy = machine_class.spec.erase.on_reimage if machine_class else "RootDisk"
-    waited_since = ask.time if ask.time and now() - ask.time > AT_ONCE else None
-    if policy != "RootDisk" and waited_since and await is_edited_since(scope.kube, machine, waited_since):
-        message = f"MachineClass {machine.spec.machine_class} erases all disks, and was edited since this was asked."
+    if policy != "RootDisk" and ask.time and await is_edited_since(scope.kube, machine, ask.time):
+        name = machine.spec.machine_class
+        message = f"MachineClass {name} erases all disks, and was edited since this was asked, or in that second."
         raise Failed(Reason.REFUSED, message, "Look at it, and ask again.")
     return policy
 

@@ -2,6 +2,7 @@
 
 import io
 
+from temper.lab.parts import parts_of
 from tests.lab.fleet import Fleet
 from tests.lab.machines.test_reprovision import ending, start
 from tests.lab.workloads import budget, guarded_pod
@@ -61,6 +62,17 @@ def test_a_workflow_that_no_worker_has_seen_shows_and_is_withdrawn(world):
     world.lab.start("worker")
     assert "withdrawn" in ending(world, workflow)
     assert "edited since" in ending(world, later)
+
+    # However soon a worker sees the request.
+    world.add_class()
+    worker = parts_of(world.lab.folder)["worker"].processes[0].find()
+    worker.suspend()
+    try:
+        last = start(world, machine)
+        world.add_class(erase=WIDE)
+    finally:
+        worker.resume()
+    assert "edited since" in ending(world, last)
     assert ending(world, start(world, machine, type_="Reboot")) == "The machine is back."
     assert world.account(host) == ("On", 3, 1, 0)
 
