@@ -120,13 +120,13 @@ async def _order(
     refs = [ref for ref in getattr(node_set.spec.disruption.hooks, time) if ref.name == name]
     try:
         revision = await read_revision(scope.kube, node_set, refs)
-        revision = await checkouts.filled(scope.kube, node_set.namespace, revision)
-    except (Waiting, Polling) as lacking:
+    except Waiting as lacking:
         if node_set.deleting:
             return None
         raise Polling.of(lacking.problem) from None
     if not revision.services:
         return None
+    revision = await checkouts.filled(scope.kube, node_set.namespace, revision)
     disturbed = {"temper_disrupted": slot.machine, "temper_disruption": slot.purpose}
     play_id = digest(slot.id, slot.occasion, hook)
     return Order(

@@ -1,6 +1,5 @@
 """The start and the end of an operation on an installed machine."""
 
-
 from activities.cluster_api.owners import shield
 from activities.machines.claims import claimed_record, job_for
 from activities.nodes.membership import change_node, machine_node

@@ -16,7 +16,7 @@ from temper.commands.backup.archive import Backup
 from temper.commands.backup.contents import MODELS, ORDER, label, portable, references, typed_anyhow
 from temper.rules.hosts.identity import lock_is_abandoned
 from temper.state.fleet_record import RolloutFacts
-from temper.state.record import HostFacts, HostRecord, Record, ServerFacts, ServerRecord
+from temper.state.record import HostFacts, HostRecord, KeptData, Record, ServerFacts, ServerRecord
 
 NAMESPACES = "/api/v1/namespaces"
 FAULTS_SHOWN = 10
@@ -70,12 +70,11 @@ async def check(kube: Kube, backup: Backup, home: str) -> RestorePlan:
         found, _ = typed_anyhow(raw)
         if found.deleting:
             faults.append(f"{label(obj)} is being deleted here.")
-        elif (
-            None not in (ids := {_identity(obj), _identity(found)})
-            and len(ids) > 1
-            and not await _is_abandoned_lock(kube, found)
-        ):
-            faults.append(f"{label(obj)} exists here, and is another one.")
+        elif None not in (ids := {_identity(obj), _identity(found)}) and len(ids) > 1:
+            if lock := await _abandoned_lock(kube, found):
+                _inherit_data(items, lock)
+            else:
+                faults.append(f"{label(obj)} exists here, and is another one.")
         return False
 
     new = [item for item, wanted in zip(items, await map_concurrently(items, is_new), strict=True) if wanted]
@@ -118,13 +117,20 @@ def _identity(obj: Object) -> str | None:
     return None
 
 
-async def _is_abandoned_lock(kube: Kube, obj: Object) -> bool:
+async def _abandoned_lock(kube: Kube, obj: Object) -> ServerFacts | None:
     """A deleted Host leaves its lock if the server holds data. The restored Host takes that over."""
     if not (isinstance(obj, Record) and isinstance(lock := obj.spec, ServerFacts)):
-        return False
+        return None
     owner = await kube.get(Host, lock.host_namespace, lock.host)
     record = await Records(kube).get(HostRecord, lock.host_namespace, lock.host)
-    return lock_is_abandoned(lock, owner, record.spec if record else None)
+    return lock if lock_is_abandoned(lock, owner, record.spec if record else None) else None
+
+
+def _inherit_data(items: list[Item], lock: ServerFacts) -> None:
+    """The server has had another Host since the backup, so the archive does not know whose data its disks hold."""
+    for item in items:
+        if isinstance(item.obj, Record) and isinstance(facts := item.obj.spec, HostFacts) and facts.sought == lock.name:
+            item.manifest["spec"]["kept"] = (lock.kept or KeptData()).to_json()
 
 
 async def _has_namespace(kube: Kube, name: str) -> bool:

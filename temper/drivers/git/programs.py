@@ -16,7 +16,6 @@ from temper.clients.secrets import redacted
 from temper.drivers.git.archive import too_large
 from temper.drivers.git.proxy import Proxy
 
-FOLDER_PREFIX = "temper-git-"
 MAX_ON_DISK = 2**30
 MAX_PRINTED = 2**20
 MAX_QUOTED = 400
@@ -42,6 +41,8 @@ _CHATTER = re.compile(r"Cloning into|hint:|\[WARNING\]|Please make sure you have
 class Programs:
     folder: Path
     """All that they may write."""
+    private: Path
+    """It holds the login."""
     environment: dict[str, str]
     proxy: Proxy
     secrets: Iterable[str]
@@ -91,7 +92,8 @@ class Programs:
     def _quote(self, printed: str) -> str:
         """Without what differs from one attempt to the next, so that the same fault causes no write."""
         text = re.sub(r"://[^/\s]*@", "://", redacted(printed, self.secrets))
-        text = re.sub(rf"/[^\s'\"]*/{FOLDER_PREFIX}[^\s'\"]*|(?<=after )\d+ ms", "…", text)
+        folders = "|".join(re.escape(str(folder)) for folder in (self.folder, self.private))
+        text = re.sub(rf"({folders})[^\s'\"]*|(?<=after )\d+ ms", "…", text)
         text = " ".join(line.strip() for line in text.splitlines() if line.strip() and not _CHATTER.match(line))
         return (text if len(text) <= MAX_QUOTED else f"…{text[-MAX_QUOTED:]}").rstrip(".")
 

@@ -19,7 +19,7 @@ from temper.drivers.ansible.local import MEMORY
 from temper.drivers.ansible.player.protocol import COLLECTIONS, REPOSITORY, ROLES
 from temper.drivers.git import archive
 from temper.drivers.git.login import Login, address_of, for_https, for_ssh, trusting
-from temper.drivers.git.programs import FOLDER_PREFIX, Programs
+from temper.drivers.git.programs import Programs
 from temper.drivers.git.proxy import Proxy, allowed_addresses, connect
 from temper.rules.network.destinations import Destinations
 
@@ -27,6 +27,7 @@ ASK_SECONDS = 30
 FETCH_SECONDS = 240
 """For all commands together, so that the fault is reported before the round of readings is given up."""
 ABANDONED_SECONDS = 600
+FOLDER_PREFIX = "temper-git-"
 _COMMIT = re.compile(r"[0-9a-fA-F]{40}")
 _GALAXY = Path(__file__).with_name("galaxy.py")
 _INHERITED = ("PATH", "ANSIBLE_GALAXY_SERVER")
@@ -136,7 +137,7 @@ async def open_repository(git: GitSource, login: Login, destinations: Destinatio
         async with proxy.listening() as proxy_url:
             environment = _environment(work, private, root, proxy_url, _SETTINGS | for_https(login, url, private))
             environment |= trusting(login, private / "ca.crt") | for_ssh(login, url, address, private)
-            yield Repository(git, Programs(work, environment, proxy, login.spellings), root)
+            yield Repository(git, Programs(work, private, environment, proxy, login.spellings), root)
 
 
 @contextlib.asynccontextmanager

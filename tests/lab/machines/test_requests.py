@@ -1,5 +1,6 @@
 """A request shows, and can be withdrawn, as soon as it is made. What was confirmed is the most that happens."""
 
+import contextlib
 import io
 
 from temper.lab.parts import parts_of
@@ -65,13 +66,12 @@ def test_a_workflow_that_no_worker_has_seen_shows_and_is_withdrawn(world):
 
     # However soon a worker sees the request.
     world.add_class()
-    worker = parts_of(world.lab.folder)["worker"].processes[0].find()
-    worker.suspend()
-    try:
+    with contextlib.ExitStack() as frozen:
+        for process in parts_of(world.lab.folder)["worker"].processes:
+            (worker := process.find()).suspend()
+            frozen.callback(worker.resume)
         last = start(world, machine)
         world.add_class(erase=WIDE)
-    finally:
-        worker.resume()
     assert "edited since" in ending(world, last)
     assert ending(world, start(world, machine, type_="Reboot")) == "The machine is back."
     assert world.account(host) == ("On", 3, 1, 0)

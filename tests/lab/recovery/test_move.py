@@ -148,6 +148,7 @@ def test_an_archive_that_is_out_of_date_ends_in_held_and_not_in_a_power_command(
     world.delete("Host", free)
 
     assert "was in a Reboot" in succeed(world, "restore", archive)
+    assert world.get("Record", f"host.{free}")["spec"].get("kept") == {}  # it has had another Host since the backup
     world.until("Host", node, state="Held", reason="InstallUnconfirmed", says="as Node")
     world.until("Host", plain, state="Held", reason="InstallUnconfirmed", says="other SSH keys")
     world.until("Host", free, state="Held", reason="PoweredOn")
