@@ -19,10 +19,11 @@ class Image:
             self.config = json.load(saved.extractfile(manifest["Config"]))["config"]
             for name in manifest["Layers"]:
                 with tarfile.open(fileobj=saved.extractfile(name)) as layer:
-                    layer.extractall(self.root, filter=self._unless_whiteout, numeric_owner=True)
+                    layer.extraction_filter = lambda member, _: member  # an image has absolute links and devices
+                    layer.extractall(self.root, filter(self._unless_whiteout, layer), numeric_owner=True)
         self.user = int(self.config["User"].partition(":")[0])
 
-    def _unless_whiteout(self, member, _):
+    def _unless_whiteout(self, member):
         path = Path(member.name)
         if not path.name.startswith(".wh."):
             return member
