@@ -89,3 +89,4 @@ def test_an_alert_fires_just_while_status_lists_something_that_needs_a_person(la
     assert f"host/{serviced}" in world.ask("status").stdout.partition("PLANNED")[2]
     world.apply(world.manifest("Secret", f"{faulty}-bmc"))
     until_alerted()
+    assert [world.account(host) for host in (serviced, faulty)] == [("Off", 2, 1, 0), ("On", 2, 1, 0)]

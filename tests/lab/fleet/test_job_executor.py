@@ -6,13 +6,16 @@ import os
 
 import pytest
 
+from temper.api.node_service import NodeServiceSpec
 from temper.api.plays import AnsibleSettings
 from temper.api.problems import Polling, Reason
 from temper.clients.kubernetes import Kube, KubeError
 from temper.drivers.ansible import executor_for, job_manifests
+from tests.git_servers import Origin, http_server
 from tests.lab.pod_runner import running_pods
 from tests.plays import HANG, Waits, alive, play_of, playbook, running_fleet, states
 from tests.support import eventually
+from tests.unit.drivers.test_git import fetch
 
 # No simulated Node has that many CPUs, so the scheduler leaves the pods to the test.
 SETTINGS = AnsibleSettings(ansible_image="example.com/ee:1", ansible_cpu_request="64", ansible_cpu_limit="64")
@@ -200,3 +203,20 @@ def test_a_job_needs_an_image_and_a_sets_service_account(world, fleet, as_worker
     job["spec"]["template"]["spec"]["serviceAccountName"] = "default"
     with pytest.raises(KubeError, match="a NodeSet's ServiceAccount"):
         as_worker(lambda kube: kube.request("POST", f"/apis/batch/v1/namespaces/{world.namespace}/jobs", job))
+
+
+def test_a_job_runs_a_playbook_from_git_with_no_way_to_its_server(world, fleet, runner, as_worker, tmp_path):
+    note = [{"raw": "echo {{ word }}-{{ extra }} >> runs"}]
+    files = {"site.yml": playbook(roles=["own"]), "roles/own/tasks/main.yml": note}
+    Origin(tmp_path, "site").commit(files | {"host_vars/web-0.yml": {"word": "one", "extra": "lost"}})
+    with http_server(tmp_path, private=False) as server:
+        _, checkout = fetch(url := f"{server.url}/site.git")
+    service = NodeServiceSpec(git={"url": url}, playbook="site.yml")
+    play = play_of([fleet.host(0)], service, namespace=world.namespace, checkout=checkout, extra_vars={"extra": "won"})
+
+    async def played(kube):
+        running, _ = await begin(kube, runner, play)
+        return await running
+
+    assert states(as_worker(played)) == {"web-0": "Ok"}
+    assert (fleet.homes[0] / "runs").read_text() == "one-won\n"
