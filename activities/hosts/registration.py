@@ -12,6 +12,7 @@ from activities.runtime.marks import acknowledge, take
 from temper.api.base import REQUEST, now
 from temper.api.host import Hardware, Host
 from temper.api.problems import Blocked, Polling, Reason, Superseded, Waiting
+from temper.drivers.bmc import BootDevice
 from temper.drivers.bmc.credentials import Credentials, read_credentials
 from temper.drivers.boot import agent_boot_for
 from temper.rules.hosts import hands_on
@@ -74,7 +75,7 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
         if problem := other_serial(host, record.spec, hardware):
             raise Polling.of(problem)
         if record.spec.claim is None:  # a machine must stay deletable, even if a licence has lapsed
-            await asyncio.to_thread(bmc.check_fitness)
+            await asyncio.to_thread(bmc.check_fitness, BootDevice.CD)
         if pinned and bmc.uuid == pinned.uuid and may_hold_forgotten_iso(record.spec):  # another's may be in use
             await asyncio.to_thread(agent_boot_for(bmc, scope.gateway).detach_forgotten)
         by_hand = request if request and request.action in hands_on.ACTIONS else None

@@ -164,7 +164,7 @@ spec:
                 type: string
                 description: When Temper saw it change.
               hardware:
-                description: What Redfish tells of a server.
+                description: What is known of a server, most of it from its BMC.
                 properties:
                   uuid:
                     description: The system's UUID, which is the server's identity.
@@ -181,6 +181,12 @@ spec:
                   sku:
                     type: string
                     description: On a Dell, the service tag.
+                  architecture:
+                    enum:
+                    - amd64
+                    - arm64
+                    type: string
+                    description: Its processors', once its BMC or Temper's agent has told.
                   cpus:
                     type: integer
                     description: Logical processors, or sockets where the BMC counts only those.
@@ -195,6 +201,12 @@ spec:
                 required:
                 - uuid
                 type: object
+              bootMethod:
+                enum:
+                - VirtualMedia
+                - Network
+                type: string
+                description: How it gets Temper's agent.
               agentLog:
                 items:
                   type: string
@@ -206,15 +218,19 @@ spec:
           spec:
             properties:
               bmc:
-                description: How to reach the server's Redfish service.
+                description: How to reach the server's BMC.
                 properties:
                   address:
-                    description: The system's URL. The path may be left out on a BMC with one system.
+                    description: 'For Redfish the system''s URL, whose path may be left out on a BMC with one system.
+                      For IPMI, ipmi://HOST, with
+
+                      :PORT if that is not 623.'
                     maxLength: 2048
                     type: string
                     x-kubernetes-validations:
-                    - message: must be an http:// or https:// URL with no spaces, user or password
-                      rule: self.matches(r'^(https?://([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[!-~]*)?)$')
+                    - message: must be an http:// or https:// URL, or ipmi://HOST[:PORT], with no spaces, user or
+                        password
+                      rule: self.matches(r'^(https?://([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[!-~]*)?|ipmi://([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?/?)$')
                   credentialsSecret:
                     description: 'Keys: username, password.'
                     properties:
@@ -265,6 +281,42 @@ spec:
                 - fieldPath: .insecureSkipVerify
                   message: give either caSecret or insecureSkipVerify, not both
                   rule: '!(has(self.caSecret) && self.insecureSkipVerify)'
+              boot:
+                description: How the server starts.
+                properties:
+                  method:
+                    enum:
+                    - VirtualMedia
+                    - Network
+                    type: string
+                    description: 'How it gets Temper''s agent. Left out: by virtual media where the BMC has that,
+                      and else from the network.'
+                  mode:
+                    default: UEFI
+                    description: Legacy is the BIOS. UEFISecureBoot has a network boot use only signed loaders;
+                      virtual media always does.
+                    enum:
+                    - UEFI
+                    - UEFISecureBoot
+                    - Legacy
+                    type: string
+                  window:
+                    default: 10m
+                    description: How long after Temper has powered it on the server may take to boot from the network.
+                      It is then restarted.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 10m or 1h30m
+                      rule: self.matches(r'^((0[hm])*[1-9][0-9]{0,5}[hms]([0-9]{1,6}[ms]){0,2})$')
+                type: object
+              architecture:
+                enum:
+                - amd64
+                - arm64
+                type: string
+                description: Its processors'. Needed only for an Arm server whose BMC does not tell, as none does
+                  over IPMI.
               serial:
                 maxLength: 128
                 minLength: 1
@@ -276,7 +328,8 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a MAC address such as 00:00:5e:00:53:07
                   rule: self.matches(r'^(([0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2})$')
-                description: The interface that the installed system brings up. The server must have it.
+                description: The interface that boots from the network, and that the installed system brings up.
+                  The server must have it.
               nics:
                 additionalProperties:
                   properties:
@@ -341,6 +394,11 @@ spec:
             required:
             - bmc
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .boot
+              message: IPMI has no virtual media; leave out boot.method, or give the BMC's Redfish address
+              rule: '!(self.bmc.address.startsWith(''ipmi:'') && has(self.boot) && has(self.boot.method) && self.boot.method
+                == ''VirtualMedia'')'
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 240
           message: metadata.name may have at most 240 characters

@@ -90,7 +90,8 @@ class Parsed(Shaped):
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _PORT = r"([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])"
-_URL = rf"https?://([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\])(:{_PORT})?(/[!-~]*)?"
+_HOST_AND_PORT = rf"([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\])(:{_PORT})?"
+_URL = rf"https?://{_HOST_AND_PORT}(/[!-~]*)?"
 
 Name = Annotated[str, Shaped(rf"{_LABEL}(\.{_LABEL})*", "must be the name of an object, such as r1-u07", 253)]
 PlainName = Annotated[str, Field(pattern=rf"^{_LABEL}(\.{_LABEL})*$", max_length=253)]
@@ -100,6 +101,15 @@ Mac = Annotated[
     str, Shaped(r"([0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2}", "must be a MAC address such as 00:00:5e:00:53:07", 64)
 ]
 Url = Annotated[str, Shaped(_URL, "must be an http:// or https:// URL with no spaces, user or password", 2048)]
+BmcAddress = Annotated[
+    str,
+    Shaped(
+        rf"{_URL}|ipmi://{_HOST_AND_PORT}/?",
+        "must be an http:// or https:// URL, or ipmi://HOST[:PORT], with no spaces, user or password",
+        2048,
+    ),
+]
+Architecture = Literal["amd64", "arm64"]
 Checksum = Annotated[
     str,
     Shaped(

@@ -7,12 +7,25 @@ from typing import Literal
 from pydantic import AwareDatetime, Field, ValidationError
 
 from temper.api.base import MAINTENANCE, REQUEST, Kind, Model, Resource, Status
-from temper.api.fields import Mac, Quantity, SecretKeyRef, SecretRef, Site, Url, checked_by, rule
+from temper.api.fields import (
+    Architecture,
+    BmcAddress,
+    Duration,
+    Mac,
+    Quantity,
+    SecretKeyRef,
+    SecretRef,
+    Site,
+    checked_by,
+    rule,
+)
 from temper.api.signatures import requester
 
 DEFAULT_SITE = "default"
 
 CdBootTarget = Literal["Cd", "UsbCd"]
+BootMethod = Literal["VirtualMedia", "Network"]
+BootMode = Literal["UEFI", "UEFISecureBoot", "Legacy"]
 HostAction = Literal[
     "take-over", "adopt", "replace", "confirm-off", "erase", "cancel", "retire", "unretire",
     "power-on", "power-off", "locate-on", "locate-off",
@@ -22,7 +35,7 @@ DataDisks = Literal["Erase", "Keep"]
 
 
 class BmcSpec(Model):
-    """How to reach the server's Redfish service."""
+    """How to reach the server's BMC."""
 
     model_config = checked_by(
         rule(
@@ -32,8 +45,9 @@ class BmcSpec(Model):
         )
     )
 
-    address: Url
-    """The system's URL. The path may be left out on a BMC with one system."""
+    address: BmcAddress
+    """For Redfish the system's URL, whose path may be left out on a BMC with one system. For IPMI, ipmi://HOST, with
+    :PORT if that is not 623."""
     credentials_secret: SecretRef
     """Keys: username, password."""
     ca_secret: SecretKeyRef | None = None
@@ -42,6 +56,21 @@ class BmcSpec(Model):
     """Accept any certificate."""
     cd_boot_target: CdBootTarget | None = None
     """The boot target that is the virtual CD. Left out: UsbCd on most Supermicro servers, and else Cd."""
+
+    @property
+    def is_ipmi(self) -> bool:
+        return self.address.startswith("ipmi://")
+
+
+class BootSpec(Model):
+    """How the server starts."""
+
+    method: BootMethod | None = None
+    """How it gets Temper's agent. Left out: by virtual media where the BMC has that, and else from the network."""
+    mode: BootMode = "UEFI"
+    """Legacy is the BIOS. UEFISecureBoot has a network boot use only signed loaders; virtual media always does."""
+    window: Duration = "10m"
+    """How long after Temper has powered it on the server may take to boot from the network. It is then restarted."""
 
 
 class Nic(Model):
@@ -71,11 +100,23 @@ class RootDisk(Model):
 
 
 class HostSpec(Model):
+    model_config = checked_by(
+        rule(
+            "!(self.bmc.address.startsWith('ipmi:') && has(self.boot) && has(self.boot.method)"
+            " && self.boot.method == 'VirtualMedia')",
+            "IPMI has no virtual media; leave out boot.method, or give the BMC's Redfish address",
+            "boot",
+        )
+    )
+
     bmc: BmcSpec
+    boot: BootSpec = Field(default_factory=BootSpec)
+    architecture: Architecture | None = None
+    """Its processors'. Needed only for an Arm server whose BMC does not tell, as none does over IPMI."""
     serial: str | None = Field(None, min_length=1, max_length=128)
     """Its serial number or service tag. A free server whose BMC gives another is not used."""
     boot_mac: Mac | None = Field(None, alias="bootMAC")
-    """The interface that the installed system brings up. The server must have it."""
+    """The interface that boots from the network, and that the installed system brings up. The server must have it."""
     nics: dict[str, Nic] = Field(default_factory=dict, max_length=64)
     """Names for a class's interfaces to use."""
     root_disk: RootDisk = Field(default_factory=RootDisk)
@@ -104,7 +145,7 @@ class Power(StrEnum):
 
 
 class Hardware(Model):
-    """What Redfish tells of a server."""
+    """What is known of a server, most of it from its BMC."""
 
     uuid: str
     """The system's UUID, which is the server's identity."""
@@ -116,6 +157,8 @@ class Hardware(Model):
     """The system's serial number. On a Dell, the board's."""
     sku: str | None = None
     """On a Dell, the service tag."""
+    architecture: Architecture | None = None
+    """Its processors', once its BMC or Temper's agent has told."""
     cpus: int | None = None
     """Logical processors, or sockets where the BMC counts only those."""
     memory: str | None = None
@@ -134,6 +177,8 @@ class HostStatus(Status):
     power_since: datetime | None = None
     """When Temper saw it change."""
     hardware: Hardware | None = None
+    boot_method: BootMethod | None = None
+    """How it gets Temper's agent."""
     agent_log: list[str] | None = None
     """The end of the agent's log, while the Host is Held after an erase that failed."""
 

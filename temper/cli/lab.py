@@ -36,12 +36,15 @@ def up(
     kubernetes: Annotated[
         str | None, typer.Option(metavar="VERSION", help="Such as 1.31. Default: the newest that the lab has.")
     ] = None,
+    bmc: Annotated[
+        Literal["redfish", "ipmi"], typer.Option(help="What the BMCs speak. With ipmi, servers boot from the network.")
+    ] = "redfish",
 ) -> None:
     """Start everything, and return when it is ready. Nothing is applied."""
     from temper.lab.tools import NEWEST_KUBERNETES
 
     lab = _lab()
-    lab.up(console(), servers, workers, vm=vm, kubernetes=kubernetes or NEWEST_KUBERNETES)
+    lab.up(console(), servers, workers, vm=vm, kubernetes=kubernetes or NEWEST_KUBERNETES, bmc=bmc)
     print(f"The lab is up, and its servers are Off. Temporal UI: {lab.ui_url}")
     print('  eval "$(temper lab env)"')
     print(

@@ -6,13 +6,15 @@ import socket
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import platformdirs
 
 from temper.api.base import Model
 from temper.api.problems import UserError
 from temper.lab.tools import NEWEST_KUBERNETES, cache_folder
+
+BmcProtocol = Literal["redfish", "ipmi"]
 
 LOOPBACK = "127.0.0.1"
 LAB_FROM_GUEST = "10.0.2.100"
@@ -31,6 +33,8 @@ class LabSpec(Model):
     instant: bool = False
     """Its servers boot and write in no time, and its image is tiny, so that only Temper's own time is left."""
     kubernetes: str = NEWEST_KUBERNETES
+    bmc: BmcProtocol = "redfish"
+    """With IPMI, its servers boot from the network."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,7 @@ class Folder:
         vm: bool = False,
         instant: bool = False,
         kubernetes: str = NEWEST_KUBERNETES,
+        bmc: BmcProtocol = "redfish",
     ) -> None:
         present = [self / name for name in _CONTENTS if (self / name).exists()]
         if present and not self.exists:
@@ -79,7 +84,9 @@ class Folder:
         self.root.mkdir(parents=True, exist_ok=True)
         services = [*SERVICES, *(f"{process}-status" for process in ("gateway", "watcher", *worker_names(workers)))]
         ports = dict(zip(services, free_ports(len(services)), strict=True))
-        plan = LabSpec(servers=servers, workers=workers, ports=ports, vm=vm, instant=instant, kubernetes=kubernetes)
+        plan = LabSpec(
+            servers=servers, workers=workers, ports=ports, vm=vm, instant=instant, kubernetes=kubernetes, bmc=bmc
+        )
         (self / "lab.json").write_text(plan.model_dump_json(indent=2))
         vars(self).pop("plan", None)
         for name in _CONTENTS:

@@ -13,7 +13,7 @@ from rich.console import Console
 from temper.api.base import Json
 from temper.api.problems import UserError
 from temper.lab import credentials, images, tools
-from temper.lab.folder import Folder
+from temper.lab.folder import BmcProtocol, Folder
 from temper.lab.parts import parts_of
 from temper.lab.vm import artifacts
 
@@ -40,6 +40,7 @@ class Lab:
         vm: bool = False,
         instant: bool = False,
         kubernetes: str = tools.NEWEST_KUBERNETES,
+        bmc: BmcProtocol = "redfish",
     ) -> None:
         self.folder.root.mkdir(parents=True, exist_ok=True)
         try:
@@ -49,7 +50,7 @@ class Lab:
                 tools.fetch(console)
                 tools.fetch_kubernetes(kubernetes, console)
                 built = artifacts.fetch(console) if vm else None
-                self.folder.start_afresh(servers, workers, vm=vm, instant=instant, kubernetes=kubernetes)
+                self.folder.start_afresh(servers, workers, vm=vm, instant=instant, kubernetes=kubernetes, bmc=bmc)
                 if built:
                     artifacts.publish(self.folder, *built)
                 else:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from temper import agent
 from temper.api.problems import UserError
-from temper.ramdisk import debian, drivers, efi
+from temper.ramdisk import debian, drivers, efi, netboot
 from temper.ramdisk.slot import SLOT_BYTES, SLOT_NAME
 
 PROGRAMS = {
@@ -68,7 +68,7 @@ def build(output: Path, mirrors: list[str], say: Callable[[str], object]) -> Non
         say(f"Fetching the agent's programs from Debian {debian.SUITE}")
         root = debian.unpack(work / "root", USERLAND, mirrors, leave_out=UNUSED)
         say("Fetching the kernel, firmware and boot loader")
-        boot = debian.unpack(work / "boot", drivers.PACKAGES + efi.PACKAGES, mirrors)
+        boot = debian.unpack(work / "boot", drivers.PACKAGES + efi.PACKAGES + netboot.PACKAGES, mirrors)
         say("Packing the ISO")
         _pack(work, root, boot).replace(output)
 
@@ -81,6 +81,7 @@ def _pack(work: Path, root: Path, boot: Path) -> Path:
         "boot/vmlinuz": drivers.copy(boot, root).read_bytes(),
         "boot/slot.cpio": _cpio_header("settings.json", SLOT_BYTES),
         SLOT_NAME: b" " * SLOT_BYTES,
+        **{f"netboot/{name}": (boot / at).read_bytes() for name, at in netboot.LOADERS.items()},
     }.items():
         (tree / name).parent.mkdir(parents=True, exist_ok=True)
         (tree / name).write_bytes(content)

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from temper.api.base import BLOCK_MOVE, Fact, FirstFormat, Json, Kind, Object
-from temper.api.host import DataDisks, Hardware, Power
+from temper.api.host import BootMethod, DataDisks, Hardware, Power
 from temper.api.machine import Address, MachineKind
 from temper.api.machine_class import Cluster, MachineClassSpec
 from temper.api.problems import Problem
@@ -295,6 +295,8 @@ class HostFacts(Facts):
     kind: Literal["Host"] = "Host"
     hardware: Hardware | None = None
     """Its UUID is the pinned identity."""
+    boot_method: BootMethod = "VirtualMedia"
+    """Chosen when the BMC was last checked."""
     sought: str | None = None
     """The UUID of the server whose lock this Host holds, or waits for."""
     power: Power | None = None

@@ -45,7 +45,7 @@ def test_a_server_boots_twice_or_is_refused_at_registration(root, path):
         try:
             bmc.connect()
             bmc.hardware()
-            bmc.check_fitness()
+            bmc.check_fitness(BootDevice.CD)
         except Blocked as error:
             refusal = error.problem
         else:

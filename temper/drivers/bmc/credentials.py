@@ -25,7 +25,7 @@ class Credentials:
 
 
 async def read_credentials(kube: Kube, host: Host) -> Credentials:
-    bmc = host.spec.bmc
+    bmc, boot = host.spec.bmc, host.spec.boot
     if problem := bad_address("spec.bmc.address", bmc.address):
         raise Waiting.of(problem)
     login = await get_secret(kube, host.namespace, bmc.credentials_secret)
@@ -35,9 +35,9 @@ async def read_credentials(kube: Kube, host: Host) -> Credentials:
         secret = await get_secret(kube, host.namespace, bmc.ca_secret)
         ca, ca_version = value_of(secret, bmc.ca_secret.key or "ca.crt", ca_bundle), secret.version
     return Credentials(
-        Access(bmc.address, username, password, ca, not bmc.insecure_skip_verify, bmc.cd_boot_target),
+        Access(bmc.address, username, password, ca, not bmc.insecure_skip_verify, bmc.cd_boot_target, boot.mode),
         login_version=digest(urlsplit(bmc.address).netloc, login.version),
-        version=digest(bmc, login.version, ca_version),
+        version=digest(bmc, login.version, ca_version, *boot.model_dump(exclude_defaults=True).items()),
     )
 
 

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import Protocol
 
 from temper.api.base import Json
-from temper.api.host import CdBootTarget, Hardware, Power
+from temper.api.host import BootMode, CdBootTarget, Hardware, Power
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Access:
     ca: bytes | None = field(repr=False)
     verify: bool
     cd_boot_target: CdBootTarget | None = None
+    boot_mode: BootMode = "UEFI"
 
     @property
     def secrets(self) -> tuple[bytes, ...]:
@@ -31,6 +32,7 @@ class LoginRefused(Exception):
 class BootDevice(Enum):
     CD = auto()
     DISK = auto()
+    NETWORK = auto()
 
 
 class VirtualCd(Protocol):
@@ -73,8 +75,8 @@ class BmcDriver(Protocol):
 
     def hardware(self) -> Hardware: ...
 
-    def check_fitness(self) -> None:
-        """Raises unless the BMC offers all that an install needs. It only reads."""
+    def check_fitness(self, agent_from: BootDevice) -> None:
+        """Raises unless the BMC offers all that an install needs whose agent boots from there. It only reads."""
 
     def needs(self) -> dict[str, Callable[[], str]]:
         """By its name, a check of each thing that an install needs. It says how Temper will do that, or raises."""

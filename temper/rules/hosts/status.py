@@ -64,6 +64,7 @@ def host_status(host: Host, found: HostFacts | None, claimant_exists: bool, mome
         power=facts.power,
         power_since=unchanged or moment.now if facts.power else None,
         hardware=facts.hardware,
+        boot_method=facts.boot_method if facts.hardware else None,
         agent_log=facts.hold.agent_log if facts.hold else None,
         **common_status(host, facts, verdict, moment, _age_of_power(host, facts, moment)),
     )

@@ -75,7 +75,7 @@ def stop(bmc, server):
 def test_a_server_boots_the_agent_and_then_its_disk(rack, iso, faults):
     server = rack.server(*VENDORS.get(faults, faults).split())
     with rack.visit(server) as bmc:
-        bmc.check_fitness()
+        bmc.check_fitness(BootDevice.CD)
         assert bmc.hardware().uuid == server.uuid
         for _ in range(2):  # as after an attempt that was cut short
             bmc.insert(iso)
@@ -96,7 +96,7 @@ def test_a_server_boots_the_agent_and_then_its_disk(rack, iso, faults):
 def test_a_bmc_that_could_not_install_is_refused_without_a_command(rack, fault):
     server = rack.server(*fault.split())
     with rack.visit(server) as bmc, pytest.raises(Blocked, match=UNFIT[fault]) as refused:
-        bmc.check_fitness()
+        bmc.check_fitness(BootDevice.CD)
     assert refused.value.problem.reason == "BMCUnsupported"
     assert (server.counts["powerCommands"], server.boot_override) == (0, "None")
 

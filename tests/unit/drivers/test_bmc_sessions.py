@@ -7,7 +7,7 @@ import pytest
 import requests
 
 from temper.api.problems import Blocked, Superseded
-from temper.drivers.bmc import LoginRefused
+from temper.drivers.bmc import BootDevice, LoginRefused
 from temper.drivers.bmc.redfish import Bmc, Sessions, wire
 from temper.drivers.bmc.redfish import sessions as kept
 from tests.support import eventually
@@ -167,7 +167,7 @@ def test_a_silent_bmc_is_given_up_on(rack, monkeypatch):
 def test_fitness_is_judged_by_the_drives_that_the_bmc_lists_now(rack, sessions):
     server = rack.server()
     with rack.visit(server, sessions) as bmc:
-        bmc.check_fitness()
+        bmc.check_fitness(BootDevice.CD)
     rack.fault(server, "no-media-licence")
     with rack.visit(server, sessions) as bmc, pytest.raises(Blocked, match="no virtual CD drive"):
-        bmc.check_fitness()
+        bmc.check_fitness(BootDevice.CD)

@@ -89,7 +89,7 @@ def test_a_bmc_that_cannot_force_power_off_is_refused():
         connected(None, Actions={"#ComputerSystem.Reset": reset}) as (bmc, _),
         pytest.raises(Blocked, match="does not offer the reset type ForceOff"),
     ):
-        bmc.check_fitness()
+        bmc.check_fitness(BootDevice.CD)
 
 
 @pytest.mark.parametrize("reverted", [{"Target": "None"}, {"Enabled": "Disabled"}, {"Mode": "Legacy"}])

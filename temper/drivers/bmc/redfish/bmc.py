@@ -66,12 +66,15 @@ class Bmc:
         with self._translated():
             return self._system.hardware()
 
-    def check_fitness(self) -> None:
+    def check_fitness(self, agent_from: BootDevice) -> None:
         with self._translated():
             for names in (POWER_ON, POWER_OFF):
                 self._required_reset(names)
-            dell.manager_that_needs_import(self._system)
-            self._media.check_fitness()
+            if agent_from == BootDevice.NETWORK:
+                boot.check_network_boot(self._system)
+            else:
+                dell.manager_that_needs_import(self._system)
+                self._media.check_fitness()
 
     def needs(self) -> dict[str, Callable[[], str]]:
         def translating(check: Callable[[], str]) -> str:
@@ -118,6 +121,8 @@ class Bmc:
         with self._translated():
             if device == BootDevice.CD:
                 boot.boot_once_from_cd(self._system, self._access.cd_boot_target)
+            elif device == BootDevice.NETWORK:
+                boot.boot_once_from_network(self._system)
             else:
                 boot.boot_once_from_disk(self._system)
 

@@ -21,6 +21,14 @@ def boot_once_from_cd(system: System, chosen: CdBootTarget | None) -> None:
         _Override(system).set(chosen or _cd_target(system))
 
 
+def boot_once_from_network(system: System) -> None:
+    _Override(system).set(_network_target(system))
+
+
+def check_network_boot(system: System) -> None:
+    _Override(system).place_of(_network_target(system))
+
+
 def boot_once_from_disk(system: System) -> None:
     # After the agent has added its boot entry, an override as well can stop a Lenovo at a recovery screen.
     if not system.is_made_by("lenovo"):
@@ -53,6 +61,11 @@ def _cd_target(system: System) -> CdBootTarget:
     # Supermicro lists both, and on all but this model its virtual CD is the USB one.
     on_usb = system.is_made_by("supermicro") and "ARS-111GL-NHR" not in str(system.json.get("Model")).upper()
     return "UsbCd" if "UsbCd" in listed and (on_usb or "Cd" not in listed) else "Cd"
+
+
+def _network_target(system: System) -> str:
+    listed = (system.json.get("Boot") or {}).get(f"{TARGET}@Redfish.AllowableValues") or []
+    return "UefiHttp" if "UefiHttp" in listed and "Pxe" not in listed else "Pxe"
 
 
 class _Override:
