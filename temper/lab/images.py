@@ -1,20 +1,16 @@
-"""The lab's boot ISO and disk image. They hold no kernel: a simulated server checks them, and acts the part."""
+"""The lab's disk image. It holds no kernel: a simulated server checks it, and acts the part."""
 
 import hashlib
-import io
 import random
 import subprocess
 from collections.abc import Callable
-
-import pycdlib
 
 from temper.agent.disks import EFI_SYSTEM, LINUX_DATA
 from temper.agent.gpt import SECTOR
 from temper.agent.partitions import Partition
 from temper.agent.stamp import MIB
-from temper.lab import tools
+from temper.lab import boot_iso, tools
 from temper.lab.folder import Folder
-from temper.ramdisk.slot import SLOT_BYTES, SLOT_PATH
 
 IMAGE = "lab.raw"
 _USUAL = [Partition(1, MIB, 2 * MIB, EFI_SYSTEM, "efi"), Partition(2, 3 * MIB, 12 * MIB, LINUX_DATA, "root")]
@@ -23,10 +19,7 @@ _DIGEST_BYTES = 32
 
 
 def build(folder: Folder, *, tiny: bool = False) -> None:
-    iso = pycdlib.PyCdlib()
-    iso.new(vol_ident="TEMPER")
-    iso.add_fp(io.BytesIO(b" " * SLOT_BYTES), SLOT_BYTES, SLOT_PATH)
-    iso.write(str(folder / "images/agent.iso"))
+    boot_iso.write(folder / "images/agent.iso")
 
     path, partitions = folder / f"images/{IMAGE}", _TINY if tiny else _USUAL
     with path.open("wb") as image:

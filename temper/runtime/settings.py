@@ -1,5 +1,6 @@
 """Settings of the three processes, from flags, the environment or a file."""
 
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -143,9 +144,30 @@ class GatewaySettings(SiteSettings):
     """That certificate's key."""
     boot_iso: FilePath
     """The agent's ISO, with a slot for each boot's settings."""
+    boot_iso_arm64: FilePath | None = None
+    """The same for Arm servers. Left out: they get no agent."""
     cache_dir: Path
     """For images. It may be lost at any time."""
     cache_size: Quantity = "100Gi"
     """The most that --cache-dir holds: the converted images, and the files of the fetches under way."""
     image_ca_file: CaFile | None = None
     """A CA of image servers, trusted beside the system's."""
+    network_boot: Literal["off", "proxy", "files"] = "off"
+    """With `proxy` it answers beside the site's DHCP server, and hands out no address. With `files` it serves only
+    TFTP and HTTP, and that DHCP server sends servers to it."""
+    network_boot_address: IPv4Address | None = None
+    """This computer's address on the network from which servers boot. It listens there for all of network boot."""
+    network_boot_port: int = Field(8080, ge=1, le=65535)
+    """The port on which it serves loaders and the agent, by plain HTTP."""
+    dhcp_port: int = Field(67, ge=1, le=65535)
+    """Firmware knows no other, so change this and the next two only behind something that forwards them."""
+    pxe_port: int = Field(4011, ge=1, le=65535)
+    """Where PXE firmware asks a proxy a second time."""
+    tftp_port: int = Field(69, ge=1, le=65535)
+    """Where it serves TFTP."""
+
+    @model_validator(mode="after")
+    def _has_address_to_boot_from(self) -> Self:
+        if self.network_boot != "off" and (not self.network_boot_address or self.network_boot_address.is_unspecified):
+            raise ValueError("--network-boot needs --network-boot-address: this computer's, on the servers' network")
+        return self
