@@ -24,9 +24,11 @@ test: ALONE = $(if $(ARGS),true,$(BIN)/pytest -m alone tests/lab/workers)
 test-long: CHOICE = -m long $(ARGS)
 test-long: ALONE = true
 test test-long: $(INSTALLED)
-	@# Where these cannot be installed, the tests that need qemu-img or a browser are skipped.
+	@# Where these cannot be installed, the tests that need qemu-img, a browser or an IPMI tool are skipped.
 	@$(call debian,qemu-img,qemu-utils) || true
 	@$(call debian,chromedriver,chromium chromium-driver fonts-dejavu-core) || true
+	@$(call debian,ipmi_sim,openipmi) || true
+	@$(call debian,ipmitool,ipmitool) || true
 	@$(call debian,ssh,openssh-client)
 	@$(call debian,git,git)
 	@$(call debian,mformat,mtools)
@@ -102,7 +104,9 @@ crds: docs
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Temper needs Python 3.11 or newer; name one with PYTHON=...")'
 	@echo "Installing Temper into .venv"
-	@$(PYTHON) -m venv .venv >/dev/null 2>&1 || $(MAKE) --no-print-directory venv-without-ensurepip
+	@# Another Python that made it anew over the first would leave it with parts of both.
+	@$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv .venv >/dev/null 2>&1 \
+		|| $(MAKE) --no-print-directory venv-without-ensurepip
 	@$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[lab,otel,dev]'
 	@touch $@
 

@@ -90,7 +90,8 @@ async def own_lock(scope: Scope, record: HostRecord) -> ServerRecord | None:
 
 async def login_is_gone(scope: Scope, host: Host) -> bool:
     """Whether a Secret is missing without which the BMC cannot be reached."""
-    refs = [ref for ref in (host.spec.bmc.credentials_secret, host.spec.bmc.ca_secret) if ref]
+    bmc = host.spec.bmc
+    refs = [ref for ref in (bmc.credentials_secret, None if bmc.is_ipmi else bmc.ca_secret) if ref]
     return not all(await asyncio.gather(*(scope.kube.get(Secret, host.namespace, ref.name) for ref in refs)))
 
 

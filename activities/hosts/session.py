@@ -30,7 +30,7 @@ async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Crede
     access = credentials.access
     for secret in access.secrets:
         scope.conceal(secret)
-    bmc = bmc_for(access, scope.redact, scope.bmc_sessions)
+    bmc = bmc_for(access, scope.redact, scope.bmc_sessions, record.spec.sought)
     try:
         await _connect(scope, bmc, record, access.address)
         yield bmc

@@ -25,6 +25,7 @@ AT_EACH_BOOT = Path("/var/lib/cloud/scripts/per-boot/temper-first-boot")
 USER_SCRIPTS_BEGUN = Path("/var/lib/cloud/instance/sem/config_scripts_user")
 ERRORS = Path("/var/lib/cloud/instance/temper-errors.json")
 """cloud-init forgets its errors at each boot, and user data may reboot. This is written when one of its runs ends."""
+DMI = Path("/sys/class/dmi/id")
 UNSEEN = Path("/var/lib/cloud/instance/temper-unseen.json")
 """What the network lacked at the first boot, before user data could change it."""
 STATUS = Path("/run/cloud-init/status.json")
@@ -102,11 +103,22 @@ def _network_errors(settings: "dict[str, str]") -> "list[str]":
         time.sleep(RETRY_SECONDS)
 
 
+def dmi_identity() -> "dict[str, object]":
+    """The kernel has no file for what the firmware has left unset."""
+
+    def read(name: str) -> str:
+        path = DMI / name
+        return path.read_bytes().decode("latin-1").strip()[:256] if path.exists() else ""
+
+    serials = {"board": read("board_serial"), "product": read("product_serial")}
+    return {"systemUuid": read("product_uuid"), "serials": serials}
+
+
 def facts() -> "dict[str, object]":
     return {
         "bootId": Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
         "machineId": Path("/etc/machine-id").read_text().strip(),
-        "systemUuid": Path("/sys/class/dmi/id/product_uuid").read_text().strip(),
+        **dmi_identity(),
         "addresses": _addresses("scope", "global"),
         "sshHostKeys": [key.read_text().strip() for key in sorted(Path("/etc/ssh").glob("ssh_host_*_key.pub"))],
     }

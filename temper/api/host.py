@@ -144,11 +144,20 @@ class Power(StrEnum):
     UNKNOWN = "Unknown"
 
 
+class Serials(Model):
+    """The serial numbers that both a BMC's FRU and the server's DMI data have."""
+
+    board: str = Field("", max_length=256)
+    """The mainboard's."""
+    product: str = Field("", max_length=256)
+    """The whole system's."""
+
+
 class Hardware(Model):
     """What is known of a server, most of it from its BMC."""
 
     uuid: str
-    """The system's UUID, which is the server's identity."""
+    """The system's UUID, which is the server's identity. If its BMC gives none, Temper makes one of a serial number."""
     manufacturer: str | None = None
     """As the BMC spells it."""
     model: str | None = None
@@ -157,6 +166,8 @@ class Hardware(Model):
     """The system's serial number. On a Dell, the board's."""
     sku: str | None = None
     """On a Dell, the service tag."""
+    serials: Serials | None = None
+    """From the FRU, over IPMI."""
     architecture: Architecture | None = None
     """Its processors', once its BMC or Temper's agent has told."""
     cpus: int | None = None

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field, IPvAnyAddress
 
 from temper.api.base import FirstFormat, Model
 from temper.api.fields import SecretRef
+from temper.api.host import Serials
 from temper.api.machine_class import Image
 from temper.api.problems import Problem
 
@@ -61,6 +62,7 @@ class AgentReport(Model):
     protocol: FirstFormat
     boot_id: Word
     system_uuid: Word
+    serials: Serials | None = None
     macs: list[Word] = Field(max_length=256)
     disks: list[Disk] = Field(max_length=256)
 
@@ -143,6 +145,7 @@ class FirstBoot(Model):
     boot_id: Word
     machine_id: Word = ""
     system_uuid: Word
+    serials: Serials | None = None
     addresses: list[Annotated[IPvAnyAddress, AfterValidator(_without_zone)]] = Field(max_length=256)
     ssh_port: int = Field(22, ge=1, le=65535)
     ssh_host_keys: list[Annotated[str, Field(max_length=4096)]] = Field(max_length=16)

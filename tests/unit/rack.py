@@ -16,6 +16,7 @@ from temper.lab.folder import Folder
 from temper.lab.rack import bmc
 from temper.lab.rack.bmc import CURVE
 from temper.lab.rack.emulator import create_app
+from temper.lab.rack.ipmi.bmc import IpmiBmc
 from temper.lab.rack.server import FAULTS, Server
 
 
@@ -35,7 +36,7 @@ class Rack:
     def run(self, work):
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
-    def server(self, *faults):
+    def server(self, *faults, ipmi=False):
         async def boot(server, iso):
             server.booted.append(iso.read_text() if iso else "disk")
             await asyncio.Future()
@@ -44,7 +45,8 @@ class Rack:
         server = Server(len(self._servers), [], boot, faults=set(faults))
         server.booted = []
         self._servers.append(server)
-        self._listeners.append(self.run(bmc.Bmc(server, self._emulator).listen(self._tls)))
+        listening = IpmiBmc(server).listen() if ipmi else bmc.Bmc(server, self._emulator).listen(self._tls)
+        self._listeners.append(self.run(listening))
         return server
 
     def fault(self, server, name, *, present=True):
@@ -67,6 +69,7 @@ class Rack:
         for server, listener in zip(self._servers, self._listeners, strict=True):
             self.run(server.power_off())
             self._loop.call_soon_threadsafe(listener.close)
+        self.run(asyncio.sleep(0))  # an IPMI BMC's task ends after its socket
         self._loop.call_soon_threadsafe(self._loop.stop)
 
 

@@ -25,7 +25,7 @@ from temper.clients.machines import read_machine
 from temper.clients.records import Records
 from temper.clients.tokens import Grant, Purpose, Signer
 from temper.ramdisk.slot import BootIso, Overflow, fill
-from temper.rules.hosts.identity import same_server
+from temper.rules.hosts.identity import is_server
 from temper.rules.images.pins import public
 from temper.rules.machines.cloud_init import errors_of, is_last_call
 from temper.rules.machines.lifecycle import may_hand_over
@@ -250,7 +250,7 @@ class Routes:
                 return  # a repeat of a call whose answer was lost
             if install.state != InstallState.INSTALLED or not facts.operation or not facts.operation.installs:
                 raise web.HTTPGone(text="this install awaits no call")
-            if not same_server(facts.hardware.uuid, call.system_uuid):
+            if not is_server(facts.hardware, call.system_uuid, call.serials):
                 raise web.HTTPForbidden(text="this install belongs to another server")
             if install.first_boot and is_last_call(install.first_boot):  # until then, user data may make new keys
                 if install.first_boot.ssh_host_keys != call.ssh_host_keys:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from temper.agent.first_boot import dmi_identity
 from temper.agent.linux import boot_entry, programs
 from temper.agent.linux.device import BlockDevice
 from temper.agent.linux.network import nics
@@ -21,10 +22,9 @@ class Linux:
 
     def identity(self) -> dict[str, Any]:
         self.disks()  # waits for the disks to appear, by which time the NICs have too
-        uuid = Path("/sys/class/dmi/id/product_uuid")
         return {
             "bootId": Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
-            "systemUuid": uuid.read_text().strip() if uuid.exists() else "",
+            **dmi_identity(),
             "macs": sorted(nics())[:MAX_MACS],
         }
 

@@ -31,12 +31,13 @@ async def read_credentials(kube: Kube, host: Host) -> Credentials:
     login = await get_secret(kube, host.namespace, bmc.credentials_secret)
     username, password = (value_of(login, key, _without_line_end) for key in ("username", "password"))
     ca = ca_version = None
-    if bmc.ca_secret:
+    if bmc.ca_secret and not bmc.is_ipmi:
         secret = await get_secret(kube, host.namespace, bmc.ca_secret)
         ca, ca_version = value_of(secret, bmc.ca_secret.key or "ca.crt", ca_bundle), secret.version
     return Credentials(
         Access(bmc.address, username, password, ca, not bmc.insecure_skip_verify, bmc.cd_boot_target, boot.mode),
-        login_version=digest(urlsplit(bmc.address).netloc, login.version),
+        # An account may be open to one protocol and closed to the other.
+        login_version=digest(bmc.address if bmc.is_ipmi else urlsplit(bmc.address).netloc, login.version),
         version=digest(bmc, login.version, ca_version, *boot.model_dump(exclude_defaults=True).items()),
     )
 

@@ -20,6 +20,10 @@ class Access:
     boot_mode: BootMode = "UEFI"
 
     @property
+    def is_ipmi(self) -> bool:
+        return self.address.startswith("ipmi://")
+
+    @property
     def secrets(self) -> tuple[bytes, ...]:
         """What a BMC may quote back in an error."""
         return self.username, self.password, self.username + b":" + self.password

@@ -15,6 +15,7 @@ from temper.lab.folder import LOOPBACK, Folder
 from temper.lab.rack import manifests
 from temper.lab.rack.bmc import CURVE, Bmc
 from temper.lab.rack.emulator import create_app
+from temper.lab.rack.ipmi.bmc import IpmiBmc
 from temper.lab.rack.kubelet import Cluster
 from temper.lab.rack.server import DISK_MIB, FAULTS, Server
 from temper.lab.rack.system import Firmware
@@ -73,7 +74,7 @@ async def serve(folder: Folder) -> None:
         servers = [Server(number, _blank_disks(folder, number), firmware.boot) for number in range(folder.plan.servers)]
         for server in servers:
             server.ssh_port = None if folder.plan.vm else folder.plan.ports["ssh"]
-            await Bmc(server, emulator).listen(tls)
+            await (IpmiBmc(server).listen() if folder.plan.bmc == "ipmi" else Bmc(server, emulator).listen(tls))
         manifests.write(folder, servers)
 
         controls, app = Controls(servers), web.Application()

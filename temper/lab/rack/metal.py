@@ -65,6 +65,7 @@ class Metal:
         return {
             "bootId": self.boot_id,
             "systemUuid": self.server.uuid,
+            "serials": self.server.serials,
             "macs": [self.server.mac, self.server.second_mac],
         }
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from temper.api.base import Json
+from temper.lab.rack.ipmi.faults import IPMI_FAULTS
 from temper.lab.rack.quirks import QUIRKS
 
 FAULTS = (
@@ -41,6 +42,7 @@ FAULTS = (
     "hpe-login-400",
     "lenovo-recovery-screen",
     *QUIRKS,
+    *IPMI_FAULTS,
 )
 COUNTS = ("boots", "installs", "erases", "requests", "failedLogins", "powerCommands", "shutdowns", "logins", "sessions")
 ZONES = 3
@@ -84,6 +86,14 @@ class Server:
 
     @property
     def uuid(self) -> str:
+        return str(uuid.UUID(int=0)) if "no-uuid" in self.faults else self._board
+
+    @property
+    def serials(self) -> dict[str, str]:
+        return {"board": f"B{self.number:04}{self._board[:8].upper()}", "product": f"LAB{self.number:04}"}
+
+    @property
+    def _board(self) -> str:
         return str(uuid.uuid5(uuid.UUID(self.system_id), "new-board")) if "new-board" in self.faults else self.system_id
 
     @property

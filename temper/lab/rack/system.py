@@ -96,6 +96,7 @@ class Firmware:
                 "bootId": metal.boot_id,
                 "machineId": machine_id,
                 "systemUuid": server.uuid,
+                "serials": server.serials,
                 "addresses": [server.address],
                 "sshPort": server.ssh_port,
                 "sshHostKeys": [host_key.export_public_key().decode().strip()],

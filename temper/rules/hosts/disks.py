@@ -7,7 +7,7 @@ from temper.api.host import Host, RootDisk
 from temper.api.problems import Failed, Held, Reason
 from temper.api.reports import AgentReport, Disk, Order
 from temper.rules.hosts import data_disks
-from temper.rules.hosts.identity import lifting_commands, namespace_flag, same_server
+from temper.rules.hosts.identity import how_it_differs, is_server, lifting_commands, namespace_flag
 from temper.rules.hosts.install_ids import made_at, predates
 from temper.rules.hosts.registration import take_over_of
 from temper.state.operation import Operation
@@ -91,10 +91,11 @@ def root_disk(host: Host, report: AgentReport, *earlier: str) -> Disk:
 
 
 def check_identity(host: Host, facts: HostFacts, report: AgentReport) -> None:
-    if facts.hardware is None or not same_server(facts.hardware.uuid, report.system_uuid):
+    if facts.hardware is None or not is_server(facts.hardware, report.system_uuid, report.serials):
+        where = how_it_differs(facts.hardware, report.system_uuid, report.serials) if facts.hardware else "a server"
         raise Held(
             Reason.WRONG_SERVER,
-            f"The agent runs on the server {report.system_uuid}, which is not the one that the BMC shows.",
+            f"The agent runs on {where}, which is not the one that the BMC shows.",
             f"Find out which server booted this Host's ISO. {lifting_commands(host)}",
         )
 

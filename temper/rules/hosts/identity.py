@@ -1,10 +1,12 @@
 """Which server is this, and whose Record is that?"""
 
+import re
+from itertools import pairwise
 from typing import TypeVar
-from uuid import UUID
+from uuid import UUID, uuid5
 
 from temper.api.base import ID, Object, Resource
-from temper.api.host import Host
+from temper.api.host import Hardware, Host, Serials
 from temper.api.machine import MetalMachine
 from temper.api.problems import Problem, Reason
 from temper.state.record import Facts, HostFacts, MachineFacts, ServerFacts
@@ -13,6 +15,10 @@ F = TypeVar("F", bound=Facts)
 
 # Boards that were never given a UUID all report one of these.
 PLACEHOLDERS = {UUID(int=0), UUID(int=2**128 - 1), UUID("03000200-0400-0500-0006-000700080009")}
+_SERIALS = UUID("5b0c7e0e-6f0a-4c58-9a55-7d3f1c2b8e41")
+"""The namespace of the UUIDs that Temper makes of serial numbers."""
+_COUNTING = ("0123456789" * 4, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ", "01234567890ABCDEFGHIJ", "9876543210")
+_UNFILLED = re.compile("SERIAL|DEFAULT|FILLED|UNKNOWN|SPECIFIED|EMPTY|INVALID|XXXX")
 
 
 def server_uuid(text: str | None) -> str | None:
@@ -21,20 +27,100 @@ def server_uuid(text: str | None) -> str | None:
         uuid = UUID((text or "").strip())
     except ValueError:
         return None
-    return None if {uuid, _swapped(uuid)} & PLACEHOLDERS else str(uuid)
+    return None if PLACEHOLDERS.intersection(_orders(uuid)) else str(uuid)
 
 
 def _swapped(uuid: UUID) -> UUID:
     return UUID(bytes=uuid.bytes_le)
 
 
-def spellings(pinned: str) -> tuple[str, str]:
-    # A BMC and the kernel may disagree on the byte order of the first three fields of SMBIOS's UUID.
-    return pinned, str(_swapped(UUID(pinned)))
+def _orders(uuid: UUID) -> list[UUID]:
+    """SMBIOS swaps the bytes of the first three fields, IPMI reverses all sixteen, and RFC 4122 does neither.
+
+    A BMC may use any of the three, and a kernel either of the two that are not IPMI's.
+    """
+    backwards = [UUID(bytes=one.bytes[::-1]) for one in (uuid, _swapped(uuid))]
+    return [uuid, _swapped(uuid), *backwards, *map(_swapped, backwards)]
+
+
+def spellings(pinned: str) -> list[str]:
+    """The UUID itself first."""
+    return list(dict.fromkeys(map(str, _orders(UUID(pinned)))))
 
 
 def same_server(pinned: str, reported: str) -> bool:
     return server_uuid(reported) in spellings(pinned)
+
+
+def as_known(known_as: str | None, found: str) -> str:
+    """A server keeps the spelling by which Temper knows it, whichever protocol it is reached by."""
+    return known_as if known_as and same_server(known_as, found) else found
+
+
+def uuid_of_guid(guid: bytes) -> str | None:
+    """Of IPMI's Get System GUID. Most BMCs use SMBIOS's order, and the version bits give away most of the others."""
+    if len(guid) != 16 or len({(after - before) % 256 for before, after in pairwise(guid)}) == 1:
+        return None  # one byte over and over, or a count
+    readings = (UUID(bytes_le=guid), UUID(bytes=guid[::-1]), UUID(bytes=guid))
+    return server_uuid(str(next((uuid for uuid in readings if uuid.version in range(1, 6)), readings[0])))
+
+
+def usable_serial(text: str | None) -> str:
+    """Empty if it looks like what a factory leaves on every board."""
+    text = (text or "").strip()
+    plain = re.sub("[^0-9A-Z]", "", text.upper())
+    is_filler = len(set(plain)) < 3 or plain.isalpha() or _UNFILLED.search(plain)
+    return "" if is_filler or len(plain) < 5 or any(plain in count for count in _COUNTING) else text
+
+
+def _telling(serials: Serials) -> tuple[str, str] | None:
+    """The board's counts first, since the servers in one chassis may share the product's."""
+    found = (("board", usable_serial(serials.board)), ("product", usable_serial(serials.product)))
+    return next(((kind, serial) for kind, serial in found if serial), None)
+
+
+def uuid_of_serials(serials: Serials | None) -> str | None:
+    """The identity of a server whose BMC gives no UUID."""
+    telling = _telling(serials) if serials else None
+    return str(uuid5(_SERIALS, ":".join(telling).upper())) if telling else None
+
+
+def pinned_serial(hardware: Hardware) -> tuple[str, str] | None:
+    """Whose serial number the server is known by, and that number. None if it is known by its own UUID."""
+    is_by_serial = hardware.serials is not None and uuid_of_serials(hardware.serials) == hardware.uuid
+    return _telling(hardware.serials) if hardware.serials and is_by_serial else None
+
+
+def other_names(hardware: Hardware) -> list[str]:
+    """The identities under which another Host may know this server."""
+    return (
+        []
+        if pinned_serial(hardware)
+        else [*spellings(hardware.uuid)[1:], *filter(None, [uuid_of_serials(hardware.serials)])]
+    )
+
+
+def is_server(hardware: Hardware, system_uuid: str, serials: Serials | None) -> bool:
+    """Whether a system that reads this in its DMI data runs on the server. A MAC proves nothing: a person typed it."""
+    if (pinned := pinned_serial(hardware)) is None:
+        return same_server(hardware.uuid, system_uuid)
+    kind, serial = pinned
+    shown = getattr(serials or Serials(), kind).strip().upper()
+    # Dell's firmware writes a board's as .TAG.SERIAL. or /TAG/SERIAL/.
+    return serial.upper() in (shown, *(re.split("[./]", shown) if shown.startswith((".", "/")) else ()))
+
+
+def may_be_server(hardware: Hardware, uuid: str | None) -> bool:
+    """False only if that SMBIOS UUID is known to be another server's."""
+    return server_uuid(uuid) is None or pinned_serial(hardware) is not None or same_server(hardware.uuid, uuid or "")
+
+
+def how_it_differs(hardware: Hardware, system_uuid: str, serials: Serials | None) -> str:
+    """Names the server that a system runs on, where `is_server` is false."""
+    if (pinned := pinned_serial(hardware)) is None:
+        return f"the server {system_uuid}" if system_uuid else "a server with no UUID"
+    kind, serial = pinned
+    return f"a server whose {kind} has the serial {getattr(serials or Serials(), kind) or '(none)'} instead of {serial}"
 
 
 def own_facts(resource: Resource, facts: F | None) -> F | None:

@@ -4,7 +4,7 @@ from temper.api.core import Node
 from temper.api.machine_class import Cluster, MachineClassSpec
 from temper.api.problems import Expecting, Polling, Problem, Reason
 from temper.api.reports import FirstBoot
-from temper.rules.hosts.identity import same_server, server_uuid, spellings
+from temper.rules.hosts.identity import pinned_serial, same_server, server_uuid, spellings
 from temper.state.operation import Operation
 from temper.state.record import HostFacts, MachineFacts
 
@@ -14,7 +14,12 @@ TEMPERS_SCHEME = "temper://"
 
 
 def on_server(node: Node, host: HostFacts) -> bool:
-    return host.hardware is not None and same_server(host.hardware.uuid, node.status.node_info.system_uuid)
+    uuid = node.status.node_info.system_uuid
+    if host.hardware and pinned_serial(host.hardware):
+        # A Node shows no serial number. The first-boot call did, and named the system that it came from.
+        call = host.install.first_boot if host.install else None
+        return call is not None and reports_from(node, call) and server_uuid(call.system_uuid) == server_uuid(uuid)
+    return host.hardware is not None and same_server(host.hardware.uuid, uuid)
 
 
 def _named(node: Node, hostname: str) -> bool:
@@ -29,12 +34,15 @@ def concerns(node: Node, machine: MachineFacts, host: HostFacts) -> bool:
 def clues_on(node: Node) -> set[str]:
     """Keys for an index. A Node that concerns a machine has one of `clues_to` it."""
     names = (node.name, node.metadata.labels.get(HOSTNAME, ""))
-    uuid = server_uuid(node.status.node_info.system_uuid)
-    return {node.spec.provider_id, uuid or "", *(name.partition(".")[0] for name in names)} - {""}
+    info = node.status.node_info
+    system = (server_uuid(info.system_uuid) or "", info.boot_id, info.machine_id)
+    return {node.spec.provider_id, *system, *(name.partition(".")[0] for name in names)} - {""}
 
 
 def clues_to(machine: MachineFacts, host: HostFacts) -> set[str]:
+    call = host.install.first_boot if host.install and host.hardware and pinned_serial(host.hardware) else None
     return {
+        *((call.boot_id, call.machine_id) if call else ()),
         machine.provider_id,
         machine.name.partition(".")[0],
         *(spellings(host.hardware.uuid) if host.hardware else ()),

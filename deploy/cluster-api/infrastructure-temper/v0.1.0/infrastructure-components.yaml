@@ -175,7 +175,8 @@ spec:
                 description: What is known of a server, most of it from its BMC.
                 properties:
                   uuid:
-                    description: The system's UUID, which is the server's identity.
+                    description: The system's UUID, which is the server's identity. If its BMC gives none, Temper
+                      makes one of a serial number.
                     type: string
                   manufacturer:
                     type: string
@@ -189,6 +190,20 @@ spec:
                   sku:
                     type: string
                     description: On a Dell, the service tag.
+                  serials:
+                    description: From the FRU, over IPMI.
+                    properties:
+                      board:
+                        default: ''
+                        description: The mainboard's.
+                        maxLength: 256
+                        type: string
+                      product:
+                        default: ''
+                        description: The whole system's.
+                        maxLength: 256
+                        type: string
+                    type: object
                   architecture:
                     enum:
                     - amd64

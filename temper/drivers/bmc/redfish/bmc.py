@@ -15,16 +15,24 @@ from temper.drivers.bmc.redfish.line import Line
 from temper.drivers.bmc.redfish.media import Media
 from temper.drivers.bmc.redfish.sessions import Sessions
 from temper.drivers.bmc.redfish.system import System
+from temper.rules.hosts.identity import as_known
 
 POWER_ON = ("On", "ForceOn")
 POWER_OFF = ("ForceOff",)
 
 
 class Bmc:
-    def __init__(self, access: Access, redact: Callable[[str], str], sessions: Sessions | None = None) -> None:
+    def __init__(
+        self,
+        access: Access,
+        redact: Callable[[str], str],
+        sessions: Sessions | None = None,
+        known_as: str | None = None,
+    ) -> None:
         """Without `sessions`, the visit has a session of its own, which `close` ends."""
         self._access = access
         self._redact = redact
+        self._known_as = known_as
         self._cleanup = contextlib.ExitStack()
         sessions = sessions or self._cleanup.enter_context(contextlib.closing(Sessions()))
         with translated(access.address, redact):
@@ -47,7 +55,7 @@ class Bmc:
     @property
     def uuid(self) -> str:
         with self._translated():
-            return self._system.uuid
+            return as_known(self._known_as, self._system.uuid)
 
     @property
     def power(self) -> Power:
@@ -64,7 +72,7 @@ class Bmc:
 
     def hardware(self) -> Hardware:
         with self._translated():
-            return self._system.hardware()
+            return self._system.hardware().model_copy(update={"uuid": self.uuid})
 
     def check_fitness(self, agent_from: BootDevice) -> None:
         with self._translated():

@@ -32,7 +32,7 @@ class Sessions:
     def __init__(self, destinations: Destinations = USUAL, *, frees_slots: bool = True) -> None:
         """`frees_slots`: where a BMC has no free session, it closes the account's others."""
         self._frees_slots = frees_slots
-        self._destinations = destinations
+        self.destinations = destinations
         self._lock = threading.Lock()
         self._wires: WeakValueDictionary[str, Wire] = WeakValueDictionary()
         self._kept: dict[Access, _Kept] = {}
@@ -45,7 +45,7 @@ class Sessions:
         account = replace(access, address=origin, cd_boot_target=None)
         with self._lock:
             if account not in self._kept:
-                wire = self._wires.setdefault(origin, Wire(origin, self._destinations))
+                wire = self._wires.setdefault(origin, Wire(origin, self.destinations))
                 self._kept[account] = _Kept(Login(wire, account, frees_slots=self._frees_slots), set())
             kept = self._kept[account]
             earlier, self._latest[access.address] = self._latest.get(access.address, kept), kept

@@ -15,8 +15,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives.hashes import SHA256
 
 from temper.api.base import Json
+from temper.drivers.bmc import metrics
 from temper.drivers.bmc.protocol import Access
-from temper.drivers.bmc.redfish import metrics
 from temper.drivers.bmc.redfish.errors import NO_ANSWER, Misbehaved, Unsupported, distrust_in
 from temper.drivers.bmc.redfish.guard import GuardedAdapter, certificate_at
 from temper.rules.network.destinations import Destinations
@@ -65,7 +65,9 @@ class Wire:
         url = self.origin
         for _ in range(MAX_REDIRECTS + 1):
             url = self._own(urljoin(url, link))
-            response = metrics.counted(functools.partial(self._send_trusting, access, method, url, headers, body))
+            with metrics.request() as request:
+                response = self._send_trusting(access, method, url, headers, body)
+                request.outcome = _outcome_of(response.status_code)
             # Only 307 and 308 say that a command was not carried out.
             if not response.is_redirect or (method != "GET" and response.status_code not in (307, 308)):
                 return response
@@ -106,6 +108,12 @@ class Wire:
             )
         # Put together anew, since two parsers may find different hosts in one URL.
         return self.origin + urlsplit(url)._replace(scheme="", netloc="", fragment="").geturl()
+
+
+def _outcome_of(status: int) -> str:
+    if status == 401:
+        return "login_refused"
+    return "ok" if status < 400 else "client_error" if status < 500 else "server_error"
 
 
 class _Http(requests.Session):

@@ -1,8 +1,9 @@
 """Counts and times the requests to BMCs. Which BMC is at fault is in its Host's status."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-import requests
 from prometheus_client import Counter, Histogram
 
 _REQUESTS = Counter("temper_bmc_requests", "Requests to BMCs, by outcome.", ["outcome"])
@@ -15,18 +16,17 @@ _SECONDS = Histogram(
 )
 
 
-def counted(exchange: Callable[[], requests.Response]) -> requests.Response:
-    outcome = "no_answer"
+@dataclass
+class Request:
+    outcome: str = "no_answer"
+
+
+@contextlib.contextmanager
+def request() -> Iterator[Request]:
+    """The caller sets the outcome once it has an answer."""
+    counted = Request()
     try:
         with _SECONDS.time():
-            response = exchange()
-        outcome = _outcome_of(response.status_code)
-        return response
+            yield counted
     finally:
-        _OUTCOMES[outcome].inc()
-
-
-def _outcome_of(status: int) -> str:
-    if status == 401:
-        return "login_refused"
-    return "ok" if status < 400 else "client_error" if status < 500 else "server_error"
+        _OUTCOMES[counted.outcome].inc()
