@@ -18,6 +18,7 @@ class OneFile(Linux):
     def __init__(self, disk: Path) -> None:
         super().__init__(Log())
         self._disk = disk
+        self.boot_mode = "UEFI"
 
     def identity(self) -> dict[str, Any]:
         return {"bootId": "benchmark"}

@@ -8,8 +8,9 @@ RUN apt-get update \
 COPY . /source
 RUN python3 -m venv /opt/temper \
     && /opt/temper/bin/pip install --no-cache-dir --constraint /source/constraints.txt "/source[otel]"
-# The agent in the ISO is always of the same release as the gateway that serves it.
-RUN /opt/temper/bin/temper ramdisk build --output /agent.iso
+# The agent in the ISOs is always of the same release as the gateway that serves it.
+RUN /opt/temper/bin/temper ramdisk build --output /agent.iso \
+    && /opt/temper/bin/temper ramdisk build --architecture arm64 --output /agent-arm64.iso
 
 FROM ${BASE}
 # qemu-img converts images. ssh, and the user's entry in /etc/passwd, are for plays. git fetches playbooks.
@@ -19,7 +20,7 @@ RUN apt-get update \
     && groupadd --gid 65532 temper \
     && useradd --uid 65532 --gid 65532 --home-dir /tmp --no-create-home --no-log-init temper
 COPY --from=build /opt/temper /opt/temper
-COPY --from=build /agent.iso /usr/share/temper/agent.iso
+COPY --from=build /agent.iso /agent-arm64.iso /usr/share/temper/
 # Nothing is written but to /tmp, /dev/shm and the gateway's cache, so the root file system can be read-only.
 ENV PATH=/opt/temper/bin:$PATH LANG=C.UTF-8 PYTHONDONTWRITEBYTECODE=1
 USER 65532:65532

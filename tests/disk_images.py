@@ -34,3 +34,16 @@ def with_efi_files(folder, files, mib, *flags):
     subprocess.run(["mcopy", "-i", efi, "-s", *tree.iterdir(), "::"], check=True)
     content = bytes(MIB) + efi.read_bytes().ljust((mib + 1) * MIB, b"\0")
     return partitioned(content, WITH_EFI.replace("size=1MiB", f"size={mib}MiB"))
+
+
+def with_boot_code(image, grub_at=None):
+    """With stand-ins for GRUB's boot code, which names the sector that it loads, or for a partitioning tool's."""
+    code = bytearray(b"\xfa\xb8\x00\x10".ljust(440, b"\0"))
+    if grub_at is not None:
+        code[0x5C:0x64], code[0x180:0x185] = grub_at.to_bytes(8, "little"), b"GRUB "
+    return bytes(code) + image[440:]
+
+
+def with_mbr(table="start=1MiB,size=1MiB,bootable\n"):
+    """Its partitions are full of text, and its first MiB is empty but for the table and its boot code."""
+    return with_boot_code(partitioned(bytes(MIB) + b"root" * MIB, f"label: dos\nlabel-id: 0x1234abcd\n{table}"))

@@ -9,7 +9,7 @@ from temper.api.reports import AgentReport, Order, OrderAction
 from temper.clients.freshness import require_fresh
 from temper.drivers.firstboot import first_boot_format
 from temper.rules.fleet.drift import require_as_planned
-from temper.rules.hosts import disks
+from temper.rules.hosts import bootability, disks
 from temper.rules.hosts.booting import needs_agent
 from temper.rules.hosts.data_disks import kept_beside
 from temper.rules.hosts.erasure import at_most
@@ -49,10 +49,13 @@ async def _order_write(server: ClaimedServer) -> float:
             return
         report = agent_report(operation)
         disk = disks.disk_to_write(server.host, facts, install, report)
+        bootability.require_as_specified(server.host, report)
         if (disk.content.state, disk.content.install) == ("Installed", install.id):
             install.state = InstallState.INSTALLED  # an earlier boot finished, and its result was lost
             install.sanitizing, facts.kept = False, None
         else:
+            assert install.image
+            bootability.require_bootable_as_reported(install.image, report)
             disks.check_fit(install, disk)
             require_nics(server.host, server.class_snapshot, network, report)
             policy = at_most(server.class_snapshot.erase.on_reimage, operation.erase_at_most)
@@ -114,6 +117,7 @@ async def order_boot_entry(scope: Scope, job: Job) -> None:
             if operation.agent is None:
                 raise Expecting.of(new_board.silent_agent(host, machine, progress.AWAITING_AGENT))
             disk = disks.disk_to_keep(host, facts, install, operation.agent)
+            bootability.require_as_specified(host, operation.agent)
             new_board.require_macs(host, machine, operation.agent)
             order = _order(facts, operation, "AddBootEntry", disks.Targets(disk, [], secure=False))
             if install.first_macs and machine.network:

@@ -19,6 +19,7 @@ from temper.api.problems import Held, Polling, Reason, Superseded, Waiting
 from temper.api.reports import CachedImage
 from temper.clients.freshness import require_fresh
 from temper.rules.fleet.drift import class_parts, require_as_planned
+from temper.rules.hosts.bootability import require_bootable
 from temper.rules.hosts.booting import agent_is_in_doubt, needs_agent
 from temper.rules.hosts.identity import end_of_maintenance
 from temper.rules.hosts.install_ids import new_install_id
@@ -41,6 +42,7 @@ async def require_all_for_install(server: ClaimedServer) -> tuple[MachineClassSp
     require_as_planned(server.machine.spec.machine_class, class_snapshot, server.operation.planned_class, pin)
     if (image := verdict.images.get(server.job.site)) is None:
         raise Waiting(Reason.CLASS_UNCHECKED, f"The image is not cached at the site {server.job.site} yet.")
+    require_bootable(server.host, server.facts, image)
     plan = await planned(server, class_snapshot)
     require_meta_data(server, class_snapshot, plan.addresses)
     return class_snapshot, await image_to_install(server, class_snapshot.image, image), plan

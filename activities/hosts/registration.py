@@ -16,6 +16,7 @@ from temper.drivers.bmc import BootDevice
 from temper.drivers.bmc.credentials import Credentials, read_credentials
 from temper.drivers.boot import agent_boot_for
 from temper.rules.hosts import hands_on
+from temper.rules.hosts.bootability import with_known_architecture
 from temper.rules.hosts.identity import own_facts
 from temper.rules.hosts.registration import (
     grant,
@@ -96,6 +97,7 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
         raise Superseded("The Record changed while the BMC was being read.")
     lock = await lock_server(scope, record)
 
+    hardware = with_known_architecture(hardware, record.spec.hardware)
     facts = record.spec.model_copy(
         update={"hardware": hardware, "power": power, "access": credentials.version, "refused_login": None}
     )

@@ -29,6 +29,8 @@ async def cache_image(scope: Scope, check: ImageCheck) -> SiteImage:
         state = await scope.gateway.cache_image(request)
     except Transient as error:
         return SiteImage(site=site, problem=error.problem)
+    if state.image and (problem := pins.other_architecture(machine_class, state.image)):
+        return SiteImage(site=site, problem=problem)
     image = pins.public(state.image) if state.image else None
     return SiteImage(site=site, image=image, published=state.published, problem=state.problem)
 

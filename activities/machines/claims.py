@@ -22,6 +22,7 @@ from temper.rules.hosts.choice import Candidate, Demand, choose_host, is_offered
 from temper.rules.hosts.data_disks import owner_of
 from temper.rules.hosts.identity import holds_claim, own_facts
 from temper.rules.hosts.install_ids import new_install_id
+from temper.rules.images.pins import boots_on
 from temper.state.operation import Note, Operation
 from temper.state.record import Claim, HostFacts, HostRecord, Install, InstallState, MachineFacts, MachineRecord
 from temper.state.work import Job, Step, Task
@@ -78,7 +79,7 @@ def job_for(task: Task, record: MachineRecord, site: str, host: HostFacts) -> Jo
 async def _claim(scope: Scope, machine: MetalMachine, record: MachineRecord) -> tuple[MachineRecord, HostRecord]:
     with afresh(MachineClass):  # it may have been edited just before the machine was created
         class_snapshot, verdict = await usable_class(scope, machine)
-    demand = Demand(machine, class_snapshot, frozenset(verdict.images))
+    demand = Demand(machine, class_snapshot, frozenset(verdict.images), boots_on=boots_on(verdict))
     async with scope.locks[f"claims in {machine.namespace}"]:
         return await _claim_best(scope, demand, record)
 

@@ -143,13 +143,22 @@ spec:
                 - digest
                 type: object
                 description: The one that new machines get.
+              bootsOn:
+                items:
+                  enum:
+                  - amd64/UEFI
+                  - amd64/Legacy
+                  - arm64/UEFI
+                  type: string
+                type: array
+                description: Where that image can boot, by architecture and boot mode. Other Hosts are not claimed.
             type: object
             default:
               observedGeneration: -1
           spec:
             properties:
               image:
-                description: 'A disk image with a GPT: raw or qcow2, plain or compressed with gzip, xz or zstd.'
+                description: 'A disk image: raw or qcow2, plain or compressed with gzip, xz or zstd.'
                 properties:
                   url:
                     description: Where each site's gateway fetches it.
@@ -361,6 +370,12 @@ spec:
               hardware:
                 description: The least hardware that a Host must report.
                 properties:
+                  architecture:
+                    enum:
+                    - amd64
+                    - arm64
+                    type: string
+                    description: 'Left out: any that the image boots on.'
                   minCPUs:
                     minimum: 1
                     type: integer

@@ -9,7 +9,7 @@ SECTOR = 512
 SIGNATURE = b"EFI PART"
 MAX_PARTITIONS = 128
 _HEADER = struct.Struct("<12xII12xQ16x16sQIII")
-_ENTRY = struct.Struct("<16s16sQQ")
+_ENTRY = struct.Struct("<16s16sQQQ")
 _ENTRY_IDS = 32
 
 
@@ -30,6 +30,7 @@ class Entry(NamedTuple):
     id: bytes
     first_sector: int
     last_sector: int
+    attributes: int
 
 
 def sector_size_of(head: bytes) -> int | None:

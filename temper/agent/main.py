@@ -28,7 +28,8 @@ def _serve(platform: Platform, link: Link) -> None:
     disks = [disk | {"content": content_of(platform, disk["path"])} for disk in found]
     for disk in disks:
         link.log.say(f"Found {disk['path']}: {disk['size']} bytes, {disk['content']['state']}")
-    link.call("POST", "/v1/agent/report", {"protocol": PROTOCOL, **identity, "disks": disks})
+    started_on = {"architecture": platform.architecture, "bootMode": platform.boot_mode}
+    link.call("POST", "/v1/agent/report", {"protocol": PROTOCOL, **identity, **started_on, "disks": disks})
     ordered = False
     while True:
         # The gateway holds this request until there is news.

@@ -18,9 +18,10 @@ class Partition:
 
 def partitions(platform: Platform, path: str) -> list[Partition]:
     try:
-        table = json.loads(platform.run("sfdisk", "--json", path))["partitiontable"]
+        listing = platform.run("sfdisk", "--json", path)
     except subprocess.CalledProcessError:
         return []  # it has no table
+    table = json.loads(listing[listing.index("{") :])["partitiontable"]  # remarks on logical partitions come first
     sector = table["sectorsize"]
     return [
         Partition(

@@ -18,6 +18,11 @@ class Device(Protocol):
 
 
 class Platform(Protocol):
+    architecture: str
+    """amd64 or arm64."""
+    boot_mode: str
+    """How the firmware started the agent: UEFI or Legacy."""
+
     def identity(self) -> dict[str, Any]:
         """`bootId`, `systemUuid` and `macs`."""
 

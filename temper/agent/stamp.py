@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from temper.agent.gpt import header_of, partition_ids
+from temper.agent import gpt, mbr
 from temper.agent.platform import Device
 
 MIB = 2**20
@@ -51,6 +51,10 @@ def is_zero(data: bytes) -> bool:
     return data == bytes(len(data))
 
 
+def partition_ids(head: bytes) -> list[str]:
+    return gpt.partition_ids(head) or mbr.partition_ids(head)
+
+
 def examine(device: Device) -> dict[str, Any]:
     edge = min(EDGE, device.size)
     head, tail = device.read(0, edge), device.read(device.size - edge, edge)
@@ -73,7 +77,9 @@ def _read_stamp(device: Device, head: bytes) -> dict[str, Any]:
         known = block.startswith(MAGIC) and stamp["format"] == FORMAT and state in ("Writing", "Installed", "Erasing")
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return {}
-    # Another installer may leave the end of the disk alone. It will not leave the GPT's id, which is the install's.
-    if not known or (state == "Installed" and header_of(head).disk_id != install.bytes_le):
+    # Another installer may leave the end of the disk alone. It will not leave a table that names the install.
+    in_gpt = gpt.header_of(head).disk_id == install.bytes_le
+    is_named = in_gpt or mbr.names_install(head, install, first_boot_offset(device.size))
+    if not known or (state == "Installed" and not is_named):
         return {}
     return {"install": str(install), "state": state}

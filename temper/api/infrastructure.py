@@ -7,7 +7,7 @@ from pydantic import Field, PrivateAttr, WithJsonSchema
 
 from temper.api.base import VERSION, Json, Kind, Model, Resource, Status
 from temper.api.cluster_api import CLUSTER_NAME, CORE, PAUSED, Cluster, Machine
-from temper.api.fields import Ip, NetworkName, PlainName, checked_by, immutable, rule
+from temper.api.fields import Architecture, Ip, NetworkName, PlainName, checked_by, immutable, rule
 from temper.api.machine import MetalMachine, MetalMachineSpec, MetalMachineStatus
 
 INFRASTRUCTURE = f"infrastructure.{CORE}"
@@ -197,6 +197,8 @@ class TemperMachineTemplateSpec(Model):
 class NodeInfo(Model):
     operating_system: Literal["linux"]
     """Of the Nodes that it would make."""
+    architecture: Architecture | None = None
+    """Absent if the Hosts that fit differ in it."""
 
 
 class TemperMachineTemplateStatus(Status):

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from temper.api.base import Kind, Model, Resource, Status, keyed_by
 from temper.api.fields import (
+    Architecture,
     Checksum,
     Duration,
     InterfaceName,
@@ -20,9 +21,11 @@ from temper.api.fields import (
 )
 from temper.api.meta_data import MetaDatum
 
+BootPlatform = Literal["amd64/UEFI", "amd64/Legacy", "arm64/UEFI"]
+
 
 class Image(Model):
-    """A disk image with a GPT: raw or qcow2, plain or compressed with gzip, xz or zstd."""
+    """A disk image: raw or qcow2, plain or compressed with gzip, xz or zstd."""
 
     url: Url
     """Where each site's gateway fetches it."""
@@ -47,6 +50,8 @@ class ImageStatus(Model):
 class Minimums(Model):
     """The least hardware that a Host must report."""
 
+    architecture: Architecture | None = None
+    """Left out: any that the image boots on."""
     min_cpus: int | None = Field(None, alias="minCPUs", ge=1)
     """Compared with the Host's status.hardware.cpus."""
     min_memory: Quantity | None = None
@@ -213,6 +218,8 @@ class MachineClassStatus(Status):
     """Every fault, each with its site or Secret."""
     image: ImageStatus | None = None
     """The one that new machines get."""
+    boots_on: list[BootPlatform] | None = None
+    """Where that image can boot, by architecture and boot mode. Other Hosts are not claimed."""
 
 
 class MachineClass(Resource):

@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, IPvAnyAddress
 
 from temper.api.base import FirstFormat, Model
-from temper.api.fields import SecretRef
+from temper.api.fields import Architecture, SecretRef
 from temper.api.host import Serials
-from temper.api.machine_class import Image
+from temper.api.machine_class import BootPlatform, Image
 from temper.api.problems import Problem
 
 Word = Annotated[str, Field(max_length=256)]
+FirmwareMode = Literal["UEFI", "Legacy"]
 OrderAction = Literal["Write", "Erase", "AddBootEntry"]
 EraseMethod = Literal["Signatures", "NVMeSanitize", "NVMeFormat", "ATASecureErase", "Overwrite"]
 
@@ -26,7 +27,7 @@ class Content(Model):
     fingerprint: Word
     """Of both ends of the disk. An order quotes it, and is refused if the disk has changed since."""
     partitions: list[Word] = Field(default_factory=list, max_length=128)
-    """The ids in its GPT."""
+    """The ids in its partition table."""
     blank_ends: bool = False
     """It has data only between its ends, as after an erase of its signatures. Its state is then Unknown."""
 
@@ -65,6 +66,9 @@ class AgentReport(Model):
     serials: Serials | None = None
     macs: list[Word] = Field(max_length=256)
     disks: list[Disk] = Field(max_length=256)
+    architecture: Architecture = "amd64"
+    boot_mode: FirmwareMode = "UEFI"
+    """How it was started. An agent of an earlier release tells neither, and runs only on amd64 under UEFI."""
 
 
 class CachedImage(Model):
@@ -76,7 +80,10 @@ class CachedImage(Model):
     content: str
     """The digest of its blocks, which the agent checks."""
     partitions: list[str] = Field(default_factory=list)
-    """The ids in its GPT."""
+    """The ids in its partition table."""
+    table: Literal["GPT", "MBR"] = "GPT"
+    boots_on: list[BootPlatform] = Field(default=["amd64/UEFI"])
+    """An earlier release checked an image for that alone."""
     credentials_secret: SecretRef | None = None
 
 

@@ -16,6 +16,7 @@ IMAGE = "lab.raw"
 _USUAL = [Partition(1, MIB, 2 * MIB, EFI_SYSTEM, "efi"), Partition(2, 3 * MIB, 12 * MIB, LINUX_DATA, "root")]
 _TINY = [Partition(1, MIB, MIB // 32, EFI_SYSTEM, "efi"), Partition(2, 3 * MIB // 2, MIB // 32, LINUX_DATA, "root")]
 _DIGEST_BYTES = 32
+_BOOT_CODE = b"Stands for code that starts the partition which is marked LegacyBIOSBootable."
 
 
 def build(folder: Folder, *, tiny: bool = False) -> None:
@@ -29,7 +30,8 @@ def build(folder: Folder, *, tiny: bool = False) -> None:
             image.seek(partition.offset)
             image.write(hashlib.sha256(filling).digest() + filling)
     table = "label: gpt\n" + "".join(
-        f"start={part.offset // SECTOR},size={part.size // SECTOR},type={part.type},name={part.name}\n"
+        f"start={part.offset // SECTOR},size={part.size // SECTOR},type={part.type},name={part.name}"
+        + (",attrs=LegacyBIOSBootable\n" if part.name == "root" else "\n")
         for part in partitions
     )
     subprocess.run(
@@ -38,11 +40,15 @@ def build(folder: Folder, *, tiny: bool = False) -> None:
         text=True,
         check=True,
     )
+    with path.open("r+b") as image:
+        image.write(_BOOT_CODE)
     (folder / "images/SHA256SUMS").write_text(f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {IMAGE}\n")
 
 
-def is_intact(found: list[Partition], read: Callable[[int, int], bytes]) -> bool:
-    """Whether a disk holds the image's partitions, right to the last byte."""
+def is_intact(found: list[Partition], read: Callable[[int, int], bytes], *, by_bios: bool = False) -> bool:
+    """Whether a disk holds the image's partitions, right to the last byte, and for a BIOS its boot code."""
+    if by_bios and read(0, len(_BOOT_CODE)) != _BOOT_CODE:
+        return False
     contents = [read(partition.offset, partition.size) for partition in found if partition in (*_USUAL, *_TINY)]
     return len(contents) == len(_USUAL) and all(
         hashlib.sha256(content[_DIGEST_BYTES:]).digest() == content[:_DIGEST_BYTES] for content in contents

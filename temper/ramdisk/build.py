@@ -6,8 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from temper import agent
+from temper.api.fields import Architecture
 from temper.api.problems import UserError
-from temper.ramdisk import debian, drivers, efi, netboot
+from temper.ramdisk import bios, debian, drivers, efi, netboot
 from temper.ramdisk.slot import SLOT_BYTES, SLOT_NAME
 
 PROGRAMS = {
@@ -48,17 +49,17 @@ UNUSED = (
 SOURCES = (Path(__file__).parent, Path(agent.__file__).parent)
 """All of Temper that the ISO is made by, or of."""
 
-# GRUB joins the files that follow `initrd`, and a cpio header before the slot makes a file of it. So the agent gets
-# the settings of the very ISO that was booted, and never needs the virtual CD, which BMCs are apt to drop.
-GRUB_CONFIG = f"""\
-linux /boot/vmlinuz console=ttyS0,115200 console=tty0 loglevel=4 printk.devkmsg=on panic=0 net.ifnames=0
-initrd /boot/slot.cpio /{SLOT_NAME} /boot/root.cpio.zst
-boot
-"""
+KERNEL = "/boot/vmlinuz"
+# An Arm server's serial port is a PL011 or a 16550. Where its ACPI names the port, Linux takes that one first.
+SERIAL_CONSOLES = {"amd64": "console=ttyS0,115200", "arm64": "console=ttyAMA0,115200 console=ttyS0,115200"}
+ARGUMENTS = "console=tty0 loglevel=4 printk.devkmsg=on panic=0 net.ifnames=0"
+# A loader joins these files, and a cpio header before the slot makes a file of it. So the agent gets the settings of
+# the very ISO that was booted, and never needs the virtual CD, which BMCs are apt to drop.
+INITRDS = ("/boot/slot.cpio", f"/{SLOT_NAME}", "/boot/root.cpio.zst")
 EFI_MEBIBYTES = 8  # El Torito cannot state a size over 32 MiB, so the kernel stays outside
 
 
-def build(output: Path, mirrors: list[str], say: Callable[[str], object]) -> None:
+def build(output: Path, architecture: Architecture, mirrors: list[str], say: Callable[[str], object]) -> None:
     if output.is_dir() or not output.parent.is_dir():
         raise UserError(f"Cannot write {output}. Give --output the name of a file in a folder that exists.")
     debian.require(PROGRAMS)
@@ -66,22 +67,27 @@ def build(output: Path, mirrors: list[str], say: Callable[[str], object]) -> Non
     with tempfile.TemporaryDirectory(prefix=".temper-", dir=output.absolute().parent) as folder:
         work = Path(folder)
         say(f"Fetching the agent's programs from Debian {debian.SUITE}")
-        root = debian.unpack(work / "root", USERLAND, mirrors, leave_out=UNUSED)
+        root = debian.unpack(work / "root", architecture, USERLAND, mirrors, leave_out=UNUSED)
         say("Fetching the kernel, firmware and boot loader")
-        boot = debian.unpack(work / "boot", drivers.PACKAGES + efi.PACKAGES + netboot.PACKAGES, mirrors)
+        loaders = efi.SIGNED[architecture].packages + netboot.PACKAGES[architecture]
+        loaders += bios.PACKAGES if architecture == "amd64" else ()
+        packages = (f"linux-image-{architecture}", *drivers.FIRMWARE, *loaders)
+        boot = debian.unpack(work / "boot", architecture, packages, mirrors)
         say("Packing the ISO")
-        _pack(work, root, boot).replace(output)
+        _pack(work, architecture, root, boot).replace(output)
 
 
-def _pack(work: Path, root: Path, boot: Path) -> Path:
+def _pack(work: Path, architecture: Architecture, root: Path, boot: Path) -> Path:
     tree, iso = work / "iso", work / "temper.iso"
+    arguments, has_bios = f"{SERIAL_CONSOLES[architecture]} {ARGUMENTS}", architecture == "amd64"
     for name, content in {
         ".disk/info": b"Temper agent\n",  # by this the signed GRUB finds its CD
-        "boot/grub/grub.cfg": GRUB_CONFIG.encode(),
+        "boot/grub/grub.cfg": f"linux {KERNEL} {arguments}\ninitrd {' '.join(INITRDS)}\nboot\n".encode(),
         "boot/vmlinuz": drivers.copy(boot, root).read_bytes(),
         "boot/slot.cpio": _cpio_header("settings.json", SLOT_BYTES),
         SLOT_NAME: b" " * SLOT_BYTES,
-        **{f"netboot/{name}": (boot / at).read_bytes() for name, at in netboot.LOADERS.items()},
+        **{f"netboot/{name}": (boot / at).read_bytes() for name, at in netboot.LOADERS[architecture].items()},
+        **(bios.files(boot, KERNEL, arguments, INITRDS) if has_bios else {}),
     }.items():
         (tree / name).parent.mkdir(parents=True, exist_ok=True)
         (tree / name).write_bytes(content)
@@ -91,14 +97,17 @@ def _pack(work: Path, root: Path, boot: Path) -> Path:
     debian.run("cpio", "--create", "--format=newc", "--owner=0:0", "-O", work / "root.cpio", cwd=root, stdin=names)
     debian.run("zstd", "-9", "--threads=0", work / "root.cpio", "-o", tree / "boot/root.cpio.zst")
 
-    loaders = {"BOOT/BOOTX64.EFI": efi.SHIM, "BOOT/grubx64.efi": efi.GRUB_FOR_CD}
+    signed = efi.SIGNED[architecture]
+    loaders = {
+        f"BOOT/BOOT{signed.suffix.upper()}.EFI": signed.shim,
+        f"BOOT/grub{signed.suffix}.efi": signed.grub_for_cd,
+    }
     efi.make_partition(
         work / "efi.img", EFI_MEBIBYTES, {name: (boot / at).read_bytes() for name, at in loaders.items()}
     )
     (work / "efi.img").rename(tree / "boot/efi.img")
-    debian.run(
-        "xorriso", "-as", "mkisofs", "-r", "-V", "TEMPER", "-e", "boot/efi.img", "-no-emul-boot", "-o", iso, tree
-    )
+    el_torito = (*(bios.XORRISO_OPTIONS if has_bios else ()), "-e", "boot/efi.img", "-no-emul-boot")
+    debian.run("xorriso", "-as", "mkisofs", "-r", "-V", "TEMPER", *el_torito, "-o", iso, tree)
     return iso
 
 

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from temper.api.fields import Architecture
 from temper.api.problems import UserError
 
 SUITE = "bookworm"
@@ -27,16 +28,24 @@ def run(*command: str | Path, cwd: Path | None = None, stdin: str = "") -> str:
     return done.stdout
 
 
-def bootstrap(tar: Path, variant: str, packages: tuple[str, ...], mirrors: list[str]) -> None:
+def bootstrap(
+    tar: Path, architecture: Architecture, variant: str, packages: tuple[str, ...], mirrors: list[str]
+) -> None:
     """With no mirror, mmdebstrap takes Debian's own, with its security updates."""
     choice = (f"--variant={variant}", "--components=main,non-free-firmware", f"--include={','.join(packages)}")
-    run("mmdebstrap", "--architectures=amd64", *choice, "--", SUITE, tar, *mirrors)
+    run("mmdebstrap", f"--architectures={architecture}", *choice, "--", SUITE, tar, *mirrors)
 
 
-def unpack(folder: Path, packages: tuple[str, ...], mirrors: list[str], leave_out: tuple[str, ...] = ()) -> Path:
-    """With all that they depend on. None of their scripts runs."""
+def unpack(
+    folder: Path,
+    architecture: Architecture,
+    packages: tuple[str, ...],
+    mirrors: list[str],
+    leave_out: tuple[str, ...] = (),
+) -> Path:
+    """With all that they depend on. None of their scripts runs, so this computer may be of any architecture."""
     tar = folder.with_suffix(".tar")
-    bootstrap(tar, "extract", packages, mirrors)
+    bootstrap(tar, architecture, "extract", packages, mirrors)
     folder.mkdir()
     run("tar", "-xf", tar, "-C", folder, *(f"--exclude=./{pattern}" for pattern in ("dev/*", *leave_out)))
     tar.unlink()

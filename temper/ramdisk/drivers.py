@@ -5,8 +5,7 @@ from pathlib import Path
 
 from temper.ramdisk import debian
 
-PACKAGES = (
-    "linux-image-amd64",
+FIRMWARE = (
     "firmware-bnx2",
     "firmware-bnx2x",
     "firmware-cavium",
@@ -20,7 +19,8 @@ PACKAGES = (
 # No file system, RAID or device mapper is among them, so nothing on a disk can be mounted or assembled. Nor are USB
 # NICs: a BMC offers one, whose DHCP server leads nowhere.
 WANTED = (
-    "arch/x86/crypto/crc",  # drivers ask for checksums by name, so they are no one's dependency
+    "arch/arm64/crypto/crc",  # drivers ask for checksums by name, so they are no one's dependency
+    "arch/x86/crypto/crc",
     "crypto/crc",
     "drivers/ata/",
     "drivers/block/mtip32xx/",
@@ -29,6 +29,7 @@ WANTED = (
     "drivers/mmc/",
     "drivers/net/bonding/",
     "drivers/net/ethernet/",
+    "drivers/net/mdio/",
     "drivers/net/phy/",
     "drivers/net/virtio_net",
     "drivers/net/vmxnet3/",
@@ -50,7 +51,7 @@ def choose(dependencies: str) -> set[str]:
 
 
 def copy(source: Path, root: Path) -> Path:
-    """From where PACKAGES are unpacked. Returns the kernel."""
+    """From where the kernel and FIRMWARE are unpacked. Returns the kernel."""
     (modules,) = (source / "lib/modules").iterdir()
     debian.run("depmod", "--basedir", source, modules.name)
     files = [modules / module for module in sorted(choose((modules / "modules.dep").read_text()))]

@@ -1,14 +1,35 @@
 """EFI system partitions that start Debian's signed shim and GRUB."""
 
 from pathlib import Path
+from typing import NamedTuple
 
+from temper.agent.linux.boot_entry import SUFFIXES
+from temper.api.fields import Architecture
 from temper.ramdisk import debian
 
-PACKAGES = ("shim-signed", "grub-efi-amd64-signed")
 PROGRAMS = {"mformat": "mtools", "mcopy": "mtools"}
-SHIM = "usr/lib/shim/shimx64.efi.signed"
-GRUB_FOR_CD = "usr/lib/grub/x86_64-efi-signed/gcdx64.efi.signed"
-GRUB_FOR_DISK = "usr/lib/grub/x86_64-efi-signed/grubx64.efi.signed"
+
+
+class Signed(NamedTuple):
+    """One architecture's loaders: their packages, and where those put them."""
+
+    packages: tuple[str, ...]
+    suffix: str
+    shim: str
+    grub_for_cd: str
+    grub_for_disk: str
+    grub_for_network: str
+
+
+def _signed(architecture: Architecture, grub_target: str) -> Signed:
+    suffix = SUFFIXES[architecture]
+    grubs = (f"usr/lib/grub/{grub_target}-signed/{name}{suffix}.efi.signed" for name in ("gcd", "grub", "grubnet"))
+    packages = ("shim-signed", f"grub-efi-{architecture}-signed")
+    return Signed(packages, suffix, f"usr/lib/shim/shim{suffix}.efi.signed", *grubs)
+
+
+AMD64, ARM64 = _signed("amd64", "x86_64-efi"), _signed("arm64", "arm64-efi")
+SIGNED: dict[Architecture, Signed] = {"amd64": AMD64, "arm64": ARM64}
 
 
 def make_partition(image: Path, mebibytes: int, files: dict[str, bytes]) -> None:

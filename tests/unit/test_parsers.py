@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from temper.agent import first_boot, stream
+from temper.agent import first_boot, mbr, stream
 from temper.agent.gpt import MAX_PARTITIONS, partition_ids
 from temper.agent.link import OutOfStep, as_sent
 from temper.agent.linux.inventory import Seen, describe
@@ -253,6 +253,21 @@ def test_any_partition_table_gives_a_few_ids_and_is_taken_or_refused_as_an_image
         check_bootable(tmp_path / "image", len(head))
 
 
+_MBR_ENTRY = st.builds(
+    struct.Struct("<B3xB3xII").pack, st.sampled_from([0, 0x80]), st.integers(0, 255), numbers[32], numbers[32]
+)
+
+
+@quick
+@given(st.binary(max_size=446), st.lists(_MBR_ENTRY, max_size=4), st.integers(0, 600) | st.none())
+def test_any_mbr_gives_a_few_ids_and_is_taken_or_refused_as_an_image(tmp_path, code, entries, cut):
+    head = (code.ljust(446, b"\0") + b"".join(entries).ljust(64, b"\0") + b"\x55\xaa")[:cut]
+    assert len(mbr.partition_ids(head)) <= len(entries)
+    (tmp_path / "image").write_bytes(head)
+    with contextlib.suppress(Unsupported):
+        assert check_bootable(tmp_path / "image", 2**41) == ["amd64/Legacy"]
+
+
 class Sparse:
     """A disk of which only the first bytes and the stamp's block are kept."""
 
@@ -329,7 +344,7 @@ def test_the_gateway_takes_whatever_a_failed_program_has_said(said, times):
         raise OSError(said * times)
 
     disk = Sparse(b"data")
-    platform = SimpleNamespace(open=lambda _: contextlib.nullcontext(disk), run=run)
+    platform = SimpleNamespace(open=lambda _: contextlib.nullcontext(disk), run=run, boot_mode="UEFI")
     order = Order(id="o", action="AddBootEntry", disk="d", expect=examine(disk)["fingerprint"], install="i")
     assert OrderResult.model_validate_json(as_sent(carry_out(platform, None, order.to_json()))).error is not None
 

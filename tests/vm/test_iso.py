@@ -15,14 +15,18 @@ import pytest
 from rich.console import Console
 
 from temper.agent import stream
-from temper.agent.disks import EFI_SYSTEM
-from temper.agent.stamp import MIB
+from temper.agent.disks import BIOS_BOOT, EFI_SYSTEM
+from temper.agent.stamp import MIB, examine
 from temper.api.reports import AgentReport
 from temper.lab.folder import LAB_FROM_GUEST
+from temper.lab.rack.system import read_file
 from temper.lab.vm import artifacts, qemu
+from temper.lab.vm.image import install_bios_grub
 from temper.ramdisk import debian, efi
 from temper.ramdisk.slot import BootIso, fill
 from tests.support import eventually, serving
+from tests.unit.agent.test_agent import Machine
+from workers.gateway.bootable import check_bootable
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -67,6 +71,9 @@ class Bench:
     def await_(self, what):
         return eventually(lambda: self.received[what], patience=PATIENCE)
 
+    def await_console(self, text):
+        eventually(lambda: text in self.console.read_text(errors="replace"), patience=PATIENCE)
+
     def write(self, disk, image):
         blocks, digest = [(at, image[at : at + MIB]) for at in range(0, len(image), MIB)], stream.Digest()
         self.stream = b"".join(stream.frames(blocks, digest))
@@ -79,10 +86,10 @@ class Bench:
         order = {"id": "o", "action": "Erase", "disk": root.path, "expect": root.content.fingerprint}
         self.orders.put(order | {"install": str(uuid.uuid4()), "others": expected, "secure": True})
 
-    def iso(self, network):
+    def iso(self, network, architecture="amd64"):
         now = int(time.time())
         settings = {"url": f"https://{LAB_FROM_GUEST}:{self.port}", "ca": self.ca, "token": "t", "network": network}
-        with contextlib.closing(BootIso(artifacts.fetch(Console())[0])) as iso:
+        with contextlib.closing(BootIso(artifacts.boot_iso(Console(), architecture))) as iso:
             slot = fill(settings | {"valid": [now - DAY, now + 300 * DAY]})
             (self.folder / "boot.iso").write_bytes(iso.read(slot, 0, iso.size))
         return self.folder / "boot.iso"
@@ -169,10 +176,10 @@ def test_under_secure_boot_and_a_wrong_clock_it_finds_dhcp_tells_its_disks_apart
     assert {"/dev/disk/by-id/wwn-0x5000c50000000001", "/dev/disk/by-path/pci-0000:00:1f.2-ata-1"} <= set(sata.links)
 
 
-def image_with(guid, folder):
-    efi.make_partition(folder / guid, 4, {"BOOT/BOOTX64.EFI": b"what matters is which one the firmware picks"})
-    (folder / "image").write_bytes(bytes(MIB) + (folder / guid).read_bytes() + bytes(11 * MIB))
-    table = f"label: gpt\nstart=1MiB,size=4MiB,type={EFI_SYSTEM},uuid={guid}\n"
+def image_with(guid, folder, loaders=None):
+    efi.make_partition(folder / guid, 8, loaders or {"BOOT/BOOTX64.EFI": b"what matters is which the firmware picks"})
+    (folder / "image").write_bytes(bytes(MIB) + (folder / guid).read_bytes() + bytes(7 * MIB))
+    table = f"label: gpt\nstart=1MiB,size=8MiB,type={EFI_SYSTEM},uuid={guid}\n"
     debian.run("sfdisk", "--no-reread", "--no-tell-kernel", folder / "image", stdin=table)
     return (folder / "image").read_bytes()
 
@@ -236,3 +243,58 @@ def test_over_an_lacp_bond_it_installs_on_two_disks_and_the_later_one_boots(benc
             patience=PATIENCE,
         )
     assert f'"Temper" from HD(1,GPT,{guids["LATER"]}' in tried[0]
+
+
+def image_for_bios(folder, table, grub_at, prefix):
+    """Its GRUB says where it was started from, which it can only by reading the partition table."""
+    config = "serial; terminal_output serial; echo started from $root"
+    efi.make_partition(folder / "boot", 4, {"grub.cfg": config.encode()})
+    (folder / "image").write_bytes(bytes(MIB) + (folder / "boot").read_bytes() + bytes(11 * MIB))
+    (folder / "boot").unlink()
+    debian.run("sfdisk", "--no-reread", "--no-tell-kernel", folder / "image", stdin=table)
+    install_bios_grub(folder / "image", grub_at, prefix, "serial", "terminal", "echo")
+    assert check_bootable(folder / "image", 16 * MIB) == ["amd64/Legacy"]
+    return (folder / "image").read_bytes()
+
+
+def test_under_a_bios_it_writes_an_image_with_a_gpt_and_one_with_an_mbr_and_both_boot(bench):
+    tables = {
+        "gpt": (f"label: gpt\nstart=1MiB,size=4MiB\nstart=5MiB,size=1MiB,type={BIOS_BOOT}\n", 5 * 2048),
+        "msdos": ("label: dos\nstart=1MiB,size=4MiB\n", 1),
+    }
+    drives = {kind: bench.disk(kind, f"virtio-blk-pci,serial={kind}") for kind in tables}
+    hardware = [*drives["gpt"], *drives["msdos"], *qemu.nic("nic", MACS[0], [bench.port])]
+    with bench.powered(*hardware, *qemu.boot_cd(bench.iso(None)), firmware=qemu.SEABIOS):
+        report = bench.await_("report")
+        assert (report["architecture"], report["bootMode"], report["systemUuid"]) == ("amd64", "Legacy", UUID)
+        for disk in report["disks"]:
+            bench.write(disk, image_for_bios(bench.folder, *tables[disk["serial"]], f"(,{disk['serial']}1)/EFI"))
+            assert bench.await_("result")["error"] is None
+    assert "efibootmgr" not in bench.console.read_text(errors="replace")
+    for kind, drive in drives.items():
+        assert examine(Machine(bench.folder / kind))["state"] == "Installed"
+        with bench.powered(*drive, firmware=qemu.SEABIOS):
+            bench.await_console(f"started from hd0,{kind}1")
+
+
+def test_on_arm_it_writes_its_disk_and_the_firmware_starts_the_image_s_loader(bench):
+    arm = {"firmware": qemu.ARM_FIRMWARE, "variables": qemu.ARM_BLANK_VARIABLES}
+    guid, iso = str(uuid.uuid4()).upper(), bench.iso(None, "arm64")
+    loaders = {
+        f"debian/{name}": read_file(iso.read_bytes(), rr_path=f"/netboot/{name}")
+        for name in ("shimaa64.efi", "grubaa64.efi")
+    }
+    image = image_with(guid, bench.folder, loaders)
+    assert check_bootable(bench.folder / "image", len(image)) == ["arm64/UEFI"]
+    drive = bench.disk("root", "nvme,serial=ROOT")
+    with bench.powered(*drive, *qemu.nic("nic", MACS[0], [bench.port]), *qemu.boot_cd(iso), **arm):
+        report = bench.await_("report")
+        assert (report["architecture"], report["bootMode"], report["systemUuid"]) == ("arm64", "UEFI", UUID)
+        bench.write(*report["disks"], image)
+        assert bench.await_("result")["error"] is None
+        bench.await_console("temper: Done")  # the serial port is the console
+    assert (bench.folder / "root").read_bytes()[MIB : 15 * MIB] == image[MIB : 15 * MIB]
+    assert examine(Machine(bench.folder / "root"))["state"] == "Installed"
+    with bench.powered(*drive, **arm):
+        bench.await_console("GNU GRUB")
+    assert f'"Temper" from HD(1,GPT,{guid}' in bench.console.read_text(errors="replace")

@@ -1,54 +1,95 @@
-"""Refuses a disk image that no server could start from, or that the agent would give up on half-way."""
+"""Finds out where a disk image can boot. It refuses one that boots nowhere, or that the agent would give up on."""
 
+import contextlib
 import os
 import uuid
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from temper.agent import gpt
-from temper.agent.disks import EFI_SYSTEM, Refused
+from temper.agent import gpt, mbr
+from temper.agent.disks import BIOS_BOOT, EFI_SYSTEM, Refused
 from temper.agent.gpt import SECTOR
 from temper.agent.linux.boot_entry import choose_loader
 from temper.agent.stream import BLOCK
+from temper.api.machine_class import BootPlatform
 from workers.gateway.fat import Fat, is_fat
 
-_MBR_TYPES, _PROTECTIVE = slice(450, 510, 16), 0xEE
+Read = Callable[[int, int], bytes]
+
 _ISO_MARK = slice(32769, 32774)
+_UNDER_UEFI: dict[str, BootPlatform] = {"amd64": "amd64/UEFI", "arm64": "arm64/UEFI"}
+_LEGACY_BIOS_BOOTABLE = 1 << 2
 
 
 class Unsupported(Exception):
     """Its text completes "The image ..."."""
 
 
-def check_bootable(file: Path, size: int) -> None:
+def check_bootable(file: Path, size: int) -> list[BootPlatform]:
+    """Returns where it boots."""
     with file.open("rb", buffering=0) as raw:
 
         def read(offset: int, length: int) -> bytes:
             return os.pread(raw.fileno(), length, min(offset, size)).ljust(length, b"\0")
 
-        partitions = _partitions(read(0, BLOCK))
-        # A checksum does not show an image that was cut short before it was published. Its own table does.
-        for entry in partitions:
-            if (end := (max(entry.first_sector, entry.last_sector) + 1) * SECTOR) > size:
-                raise Unsupported(f"is cut short: it has {size} bytes, and a partition that ends at {end}")
-        efi_type = uuid.UUID(EFI_SYSTEM).bytes_le
-        efi = next((entry.first_sector * SECTOR for entry in partitions if entry.type_id == efi_type), None)
-        if efi is None:
-            raise Unsupported("has no EFI system partition, so a server cannot boot it under UEFI")
-        _check_loader(lambda offset, length: read(efi + offset, length))
+        head = read(0, BLOCK)
+        if head[_ISO_MARK] == b"CD001":
+            raise Unsupported("is an ISO, such as an installer's, and not the image of a disk")
+        return _with_gpt(head, read, size) if gpt.sector_size_of(head) else _with_mbr(head, read, size)
+
+
+def _with_gpt(head: bytes, read: Read, size: int) -> list[BootPlatform]:
+    partitions = _partitions(head)
+    _check_whole((max(entry.first_sector, entry.last_sector) + 1 for entry in partitions), size)
+    for_bios = [
+        entry.first_sector
+        for entry in partitions
+        if entry.type_id == uuid.UUID(BIOS_BOOT).bytes_le or entry.attributes & _LEGACY_BIOS_BOOTABLE
+    ]
+    by_bios: list[BootPlatform] = ["amd64/Legacy"] if _boots_by_bios(head, read, for_bios) else []
+    try:
+        return [*_under_uefi(partitions, read), *by_bios]
+    except Unsupported as lack:
+        if not by_bios:
+            raise Unsupported(f"{lack}, and has no boot loader for a BIOS either") from None
+        return by_bios
+
+
+def _with_mbr(head: bytes, read: Read, size: int) -> list[BootPlatform]:
+    if head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"<"):
+        raise Unsupported("is an HTML or XML page, and has no GPT or MBR")
+    if cause := mbr.obstacle(head):
+        raise Unsupported(cause)
+    partitions = mbr.used_entries(head).values()
+    _check_whole((entry.first_sector + entry.sectors for entry in partitions), size)
+    active = [entry.first_sector for entry in partitions if entry.flag == mbr.ACTIVE]
+    if not _boots_by_bios(head, read, active):
+        raise Unsupported("has no boot loader for a BIOS, and has an MBR where UEFI needs a GPT")
+    return ["amd64/Legacy"]
+
+
+def _check_whole(end_sectors: Iterable[int], size: int) -> None:
+    """A checksum does not show an image that was cut short before it was published. Its own table does."""
+    if (end := max(end_sectors, default=0) * SECTOR) > size:
+        raise Unsupported(f"is cut short: it has {size} bytes, and a partition that ends at {end}")
+
+
+def _boots_by_bios(head: bytes, read: Read, marked: list[int]) -> bool:
+    """Partitioning tools leave boot code on disks that do not boot, so what it would load must be there too.
+
+    GRUB's code names that sector. Other code looks for a partition that is `marked` for it.
+    """
+    code = head[mbr.BOOT_CODE]
+    onward = [int.from_bytes(code[mbr.GRUB_CORE_SECTOR], "little")] if b"GRUB " in code else marked
+    loaded = (read(sector * SECTOR, SECTOR) for sector in onward if sector)
+    return any(code) and any(any(sector) and not sector.startswith(gpt.SIGNATURE) for sector in loaded)
 
 
 def _partitions(head: bytes) -> list[gpt.Entry]:
-    if head[_ISO_MARK] == b"CD001":
-        raise Unsupported("is an ISO, such as an installer's, and not the image of a disk")
-    if (sector := gpt.sector_size_of(head)) is None:
-        if head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"<"):
-            raise Unsupported("is an HTML or XML page, and has no GPT")
-        raise Unsupported("has no GPT" + (", but at most an MBR" if head[510:512] == b"\x55\xaa" else ""))
-    if sector != SECTOR:
+    if (sector := gpt.sector_size_of(head)) != SECTOR:
         raise Unsupported(f"is for sectors of {sector} bytes, not {SECTOR}")
-    if head[510:512] != b"\x55\xaa" or _PROTECTIVE not in head[_MBR_TYPES]:
+    if not mbr.is_protective(head):
         raise Unsupported("has a GPT with no protective MBR, so firmware does not see it")
     if not gpt.header_is_intact(head):
         raise Unsupported("has a damaged GPT")
@@ -68,13 +109,20 @@ def _entries(head: bytes, header: gpt.Header) -> list[gpt.Entry]:
     return used
 
 
-def _check_loader(read: Callable[[int, int], bytes]) -> None:
-    """A file system other than FAT is not checked, since the firmware may be able to read it."""
-    first_sector = read(0, SECTOR)
-    if not any(first_sector):
+def _under_uefi(partitions: list[gpt.Entry], read: Read) -> list[BootPlatform]:
+    efi_type = uuid.UUID(EFI_SYSTEM).bytes_le
+    efi = next((entry.first_sector * SECTOR for entry in partitions if entry.type_id == efi_type), None)
+    if efi is None:
+        raise Unsupported("has no EFI system partition")
+    if not any(first_sector := read(efi, SECTOR)):
         raise Unsupported("has an EFI system partition with no file system")
-    if is_fat(first_sector):
-        try:
-            choose_loader(Fat(read).efi_files())
-        except Refused:
-            raise Unsupported("has no boot loader for x86-64, such as EFI/BOOT/BOOTX64.EFI") from None
+    if not is_fat(first_sector):
+        return ["amd64/UEFI"]  # it cannot be checked, and the firmware may be able to read it
+    files, found = Fat(lambda offset, length: read(efi + offset, length)).efi_files(), []
+    for architecture, platform in _UNDER_UEFI.items():
+        with contextlib.suppress(Refused):
+            choose_loader(files, architecture)
+            found.append(platform)
+    if not found:
+        raise Unsupported("has no boot loader for UEFI, such as EFI/BOOT/BOOTX64.EFI or BOOTAA64.EFI")
+    return found

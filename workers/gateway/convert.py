@@ -16,8 +16,10 @@ from collections.abc import Callable, Iterator
 from io import BufferedIOBase
 from pathlib import Path
 from subprocess import PIPE
+from typing import NamedTuple
 
 from temper.agent.stream import BLOCK, Block, Digest, frames
+from temper.api.machine_class import BootPlatform
 from workers.gateway.bootable import Unsupported, check_bootable
 
 if sys.version_info >= (3, 14):
@@ -39,13 +41,21 @@ _CORRUPT = 2  # the status of `qemu-img check`. Leaked clusters, which do no har
 _OTHER_FORMATS = {b"BZh9": "bzip2", b"PK\3\4": "zip", b"KDMV": "VMDK", b"vhdxfile": "VHDX", b"conectix": "VHD"}
 
 
+class Converted(NamedTuple):
+    size: int
+    """Of the disk."""
+    content: str
+    """The stream's digest."""
+    boots_on: list[BootPlatform]
+
+
 def check_size(size: int) -> None:
     if size > MAX_IMAGE_BYTES:
         raise Unsupported(f"is larger than {MAX_IMAGE_BYTES // 2**30} GiB")
 
 
-def convert(source: Path, target: Path, hold: Hold) -> tuple[int, str]:
-    """Returns the disk's size and the stream's digest. It works in the folder of `source`, which it uses up."""
+def convert(source: Path, target: Path, hold: Hold) -> Converted:
+    """It works in the folder of `source`, which it uses up."""
     head = _head(source)
     if pieces := _unpacked(source, head):
         _replace(source, lambda plain: _write_sparse(pieces, plain, _beside(source, hold)))
@@ -58,7 +68,7 @@ def convert(source: Path, target: Path, hold: Hold) -> tuple[int, str]:
         _check_qcow2(head)
         _replace(source, lambda raw: _qcow2_to_raw(source, raw, _beside(source, hold)))
     size, digest = source.stat().st_size, Digest()
-    check_bootable(source, size)
+    boots_on = check_bootable(source, size)
     hold = _beside(source, hold)
     with target.open("wb") as stream:
         for frame in frames(_blocks(source, size), digest):
@@ -67,7 +77,7 @@ def convert(source: Path, target: Path, hold: Hold) -> tuple[int, str]:
         stream.flush()
         os.fsync(stream.fileno())
     source.unlink()
-    return size, str(digest)
+    return Converted(size, str(digest), boots_on)
 
 
 def _beside(source: Path, hold: Hold) -> Hold:

@@ -14,7 +14,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from temper.agent.gpt import partition_ids
+from temper.agent.gpt import sector_size_of
+from temper.agent.stamp import partition_ids
 from temper.agent.stream import blocks
 from temper.api.base import digest
 from temper.api.machine_class import Image
@@ -23,7 +24,7 @@ from temper.api.reports import CachedImage, ImageState
 from temper.rules.images.pins import without_query
 from workers.gateway import metrics
 from workers.gateway.bootable import Unsupported
-from workers.gateway.convert import check_size, convert
+from workers.gateway.convert import Converted, check_size, convert
 from workers.gateway.sources import ImageSource
 
 PATIENCE_SECONDS = 5
@@ -152,7 +153,7 @@ class ImageCache:
             fetch.failure = error.problem
         except Unsupported as error:
             remedy = (
-                "Use a whole, self-contained image of a disk that boots under UEFI: "
+                "Use a whole, self-contained image of a disk that boots under UEFI or by BIOS: "
                 "raw or qcow2, plain or compressed with gzip, xz or zstd."
             )
             fetch.failure = Problem(
@@ -193,16 +194,22 @@ class ImageCache:
             await self._source.download(fetch.url, fetch.checksum, fetch.login, download, on_progress)
             fetch.converting = True
             await asyncio.to_thread(built.mkdir)
-            size, content = await self._convert(fetch, download, built / _STREAM)
+            size, content, boots_on = await self._convert(fetch, download, built / _STREAM)
             with (built / _STREAM).open("rb") as stream:
                 _, head = next(blocks(stream.read, size, content), (0, b""))
             image = CachedImage(
-                url=fetch.url, digest=fetch.checksum, size=size, content=content, partitions=partition_ids(head)
+                url=fetch.url,
+                digest=fetch.checksum,
+                size=size,
+                content=content,
+                partitions=partition_ids(head),
+                table="GPT" if sector_size_of(head) else "MBR",
+                boots_on=boots_on,
             )
             self._evict_broken()
             _admit(built, entry, image)
 
-    async def _convert(self, fetch: _Fetch, source: Path, target: Path) -> tuple[int, str]:
+    async def _convert(self, fetch: _Fetch, source: Path, target: Path) -> Converted:
         loop = asyncio.get_running_loop()
 
         async def hold_on_loop(size: int) -> None:

@@ -25,6 +25,7 @@ from temper.clients.machines import read_machine
 from temper.clients.records import Records
 from temper.clients.tokens import Grant, Purpose, Signer
 from temper.ramdisk.slot import BootIso, Overflow, fill
+from temper.rules.hosts.bootability import note_architecture
 from temper.rules.hosts.identity import is_server
 from temper.rules.images.pins import public
 from temper.rules.machines.cloud_init import errors_of, is_last_call
@@ -172,6 +173,7 @@ class Routes:
             operation = _operation(grant, record.spec)
             if operation.agent != report:  # an order is good only for the disks as they were reported
                 operation.agent, operation.order, operation.result = report, None, None
+                note_architecture(record.spec, report)
 
         await self._records.update(record, store)
         return web.Response()

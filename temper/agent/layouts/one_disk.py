@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from temper.agent import gpt, seed_files, stream
+from temper.agent import gpt, mbr, seed_files, stream
 from temper.agent.disks import EFI_SYSTEM, FIRST_BOOT_NAME, LINUX_DATA, Refused
 from temper.agent.erase import Depth, erase
 from temper.agent.gpt import SECTOR
@@ -20,7 +20,7 @@ class OneDisk:
 
     def write(self, seed: bytes, read: Callable[[int], bytes]) -> dict[str, str]:
         platform, device, order = self._platform, self._device, self._order
-        path, install, expected = order["disk"], order["install"], order["image"]
+        install, expected = order["install"], order["image"]
         seed_at = first_boot_offset(device.size)
         if expected["size"] > seed_at:
             raise Refused(
@@ -30,7 +30,10 @@ class OneDisk:
             raise Refused("the first-boot data is too large")
         blocks = stream.blocks(read, expected["size"], expected["content"])
         _, head = next(blocks, (0, b""))
-        if (sector := gpt.sector_size_of(head)) != SECTOR:
+        sector = gpt.sector_size_of(head)
+        if sector is None and platform.boot_mode == "Legacy":
+            head = mbr.with_install(head, install, seed_at, FIRST_BOOT_BYTES)
+        elif sector != SECTOR:
             raise Refused(
                 f"the image is for sectors of {sector} bytes, not {SECTOR}" if sector else "the image has no GPT"
             )
@@ -48,25 +51,36 @@ class OneDisk:
         device.write(seed_at, seed)
         device.sync()
 
+        if sector:
+            self._complete_gpt(head, reached)
+        self.add_boot_entry()
+        write_stamp(device, install, "Installed")
+        return erased
+
+    def _complete_gpt(self, head: bytes, reached: int) -> None:
+        """Stretches the image's GPT over the disk, and adds the install's id and the first-boot partition."""
+        platform, device, path = self._platform, self._device, self._order["disk"]
+        seed_at = first_boot_offset(device.size)
         platform.run("sfdisk", "--relocate", "gpt-bak-std", path)
         old_backup = gpt.header_of(head).backup_sector * SECTOR
         if 2 * SECTOR < old_backup < reached and device.read(old_backup, len(gpt.SIGNATURE)) == gpt.SIGNATURE:
             device.write(old_backup, bytes(SECTOR))  # or recovery tools would find the old backup after an erase
-        platform.run("sfdisk", "--disk-id", path, install)
+        platform.run("sfdisk", "--disk-id", path, self._order["install"])
         entry = (
             f"start={seed_at // SECTOR},size={FIRST_BOOT_BYTES // SECTOR},type={LINUX_DATA},name={FIRST_BOOT_NAME}\n"
         )
         platform.run(
             "sfdisk", "--append", "--no-reread", "--no-tell-kernel", "--wipe-partitions", "never", path, stdin=entry
         )
-        self.add_boot_entry()
-        write_stamp(device, install, "Installed")
-        return erased
+        if platform.boot_mode == "Legacy":  # some BIOSes pass over a disk with no active entry, and sfdisk clears that
+            device.write(0, mbr.with_flags_of(head, device.read(0, SECTOR)))
 
     def rewrite_seed(self, files: dict[str, str]) -> None:
         seed_files.overwrite(self._device, files)
 
     def add_boot_entry(self) -> None:
+        if self._platform.boot_mode == "Legacy":
+            return  # a BIOS has no entries; it starts the code in a disk's first sector
         path = self._order["disk"]
         efi = next((found for found in partitions(self._platform, path) if found.type == EFI_SYSTEM), None)
         if efi is None:

@@ -1,6 +1,7 @@
 """The agent's `Platform` on a real server."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ class Linux:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._storage = Storage(programs.run, log)
+        self.architecture = "arm64" if os.uname().machine == "aarch64" else "amd64"
+        self.boot_mode = "UEFI" if Path("/sys/firmware/efi").exists() else "Legacy"
 
     def identity(self) -> dict[str, Any]:
         self.disks()  # waits for the disks to appear, by which time the NICs have too
@@ -40,4 +43,4 @@ class Linux:
         return programs.run_logged(self._log, *command, stdin=stdin)
 
     def add_boot_entry(self, path: str, partition: int) -> None:
-        boot_entry.add(self.run, path, partition)
+        boot_entry.add(self.run, path, partition, self.architecture)

@@ -12,7 +12,7 @@ from temper.api.problems import PLANNED, ROUTINE, Problem, Reason
 from temper.commands.diagnose.situation import Situation
 from temper.rules.cluster_api.machines import failure_domain
 from temper.rules.fleet.budget import budget_name
-from temper.rules.hosts.choice import mismatch
+from temper.rules.hosts.choice import mismatch, reported_platforms
 from temper.rules.operations.requests import way_to_withdraw
 from temper.rules.verdicts import PAUSED
 from temper.state.fleet_record import BatchState
@@ -155,7 +155,8 @@ def _would_fit(situation: Situation, machine: MetalMachine) -> Host | None:
     demand = (machine.namespace, spec.machine_class, repr(spec.host_selector), spec.site, failure_domain(machine))
     if demand not in situation.fitting:
         spare = situation.spare_hosts.get(machine.namespace, ())
-        fitting = (candidate.host for candidate in spare if not mismatch(machine, machine_class.spec, candidate))
+        wanted = (machine, machine_class.spec, reported_platforms(machine_class))
+        fitting = (candidate.host for candidate in spare if not mismatch(*wanted, candidate))
         situation.fitting[demand] = next(fitting, None)
     return situation.fitting[demand]
 

@@ -10,6 +10,7 @@ from temper.api.problems import ROUTINE, Reason
 from temper.api.subnet import Subnet
 from temper.commands.diagnose.situation import Situation, label
 
+_OF_A_SPEC = (Reason.ROOT_DISK_UNCLEAR, Reason.BOOT_MAC_MISSING, Reason.WRONG_BOOT_MODE, Reason.WRONG_ARCHITECTURE)
 _OF_A_BMC = {
     Reason.ADDRESS_DENIED,
     Reason.ADDRESS_INVALID,
@@ -49,7 +50,7 @@ def _by_reason(situation: Situation, resource: Resource, wait: Wait) -> list[str
         return [f"kubectl edit host {host.name}", f"temper doctor --host {host.name}"]
     if host and wait.reason == Reason.MAINTENANCE:
         return [f"kubectl edit host {host.name}"] * host.spec.maintenance
-    if host and wait.reason in (Reason.ROOT_DISK_UNCLEAR, Reason.BOOT_MAC_MISSING):
+    if host and wait.reason in _OF_A_SPEC:
         return [f"kubectl edit host {host.name}"]
     match resource:
         case MetalMachine():

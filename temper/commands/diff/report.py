@@ -19,7 +19,7 @@ from temper.commands.diff.overlay import Key, Overlay
 from temper.rules.fleet import checkouts, rollout_plan
 from temper.rules.fleet.forecast import Effect, Fleet, SetState, news
 from temper.rules.fleet.installed import body_of
-from temper.rules.hosts.choice import Candidate
+from temper.rules.hosts.choice import Candidate, reported_platforms
 from temper.rules.hosts.identity import own_facts
 from temper.rules.nodes.drain import listing
 from temper.state.fleet_record import RolloutRecord, SetFacts
@@ -117,6 +117,7 @@ async def _read_fleet(kube: Kube, namespace: str) -> tuple[Fleet, list[str]]:
     specs = {machine_class.name: machine_class.spec for machine_class in classes}
     pool = [Candidate(host, own_facts(host, known.get(host.name))) for host in hosts]
     fleet = Fleet(members, pool, [], specs, await read_pins(kube, namespace, specs))
+    fleet.boots_on.update({machine_class.name: reported_platforms(machine_class) for machine_class in classes})
     for node_set in await kube.list_all(NodeSet, namespace):
         facts = None if node_set.fault else (await read_set(kube, namespace, node_set.name))[1]
         try:

@@ -32,6 +32,8 @@ class Metal:
         self.server = server
         self.instant = instant
         self.boot_id = str(uuid.uuid4())
+        self.architecture = "amd64"
+        self.boot_mode = "Legacy" if server.boots_by_bios else "UEFI"
         self._powered = True
         self._lock = threading.Lock()
         self._written: set[str] = set()

@@ -20,6 +20,7 @@ FAULTS = (
     "bmc-flaky",
     "bad-password",
     "no-boot",
+    "bios-only",
     "disk-hangs",
     "disk-fails",
     "cloud-init-fails",
@@ -116,6 +117,10 @@ class Server:
     def power(self) -> str:
         return "On" if self._running else "Off"
 
+    @property
+    def boots_by_bios(self) -> bool:
+        return self.boot_mode == "Legacy" or "bios-only" in self.faults
+
     def serial_of(self, disk: Path) -> str:
         return f"LAB{self.number:04}D{self.disks.index(disk)}"
 
@@ -125,7 +130,7 @@ class Server:
     async def power_on(self, by: Hand = "bmc") -> None:
         async with self._switch:
             if self._running is None:
-                iso = self.media if (self.boot_override, self.boot_mode) == ("Cd", "UEFI") else None
+                iso = self.media if self.boot_override == "Cd" else None
                 stuck = self.boot_override == "Hdd" and self.boot_entry and "lenovo-recovery-screen" in self.faults
                 if self.boot_once:
                     self.boot_override, self.boot_once = "None", False

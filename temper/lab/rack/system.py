@@ -131,7 +131,7 @@ def _find_system(metal: Metal) -> Seed | None:
         seeds = [
             disk.read(partition.offset, partition.size) for partition in found if partition.name == FIRST_BOOT_NAME
         ]
-        if seeds and images.is_intact(found, disk.read):
+        if seeds and images.is_intact(found, disk.read, by_bios=metal.boot_mode == "Legacy"):
             meta_data, script = (read_file(seeds[0], rr_path=name) for name in ("/meta-data", "/vendor-data"))
             config = None
             with contextlib.suppress(PyCdlibException):  # a seed need not have one

@@ -10,6 +10,7 @@ from filelock import FileLock
 from rich.console import Console
 
 from temper.api.base import digest
+from temper.api.fields import Architecture
 from temper.lab import tools
 from temper.lab.folder import Folder
 from temper.lab.vm import image, qemu
@@ -25,13 +26,9 @@ def fetch(console: Console) -> tuple[Path, Path]:
     debian.require(ramdisk.PROGRAMS | image.PROGRAMS | qemu.PROGRAMS)
     qemu.require_firmware()
 
-    def make_iso(target: Path) -> None:
-        console.print("Building the boot ISO (about a minute)")
-        ramdisk.build(target, [], lambda _: None)
-
     def make_system(target: Path) -> None:
         console.print("Installing Debian for the image (about two minutes)")
-        debian.bootstrap(target, "apt", image.PACKAGES, [])
+        debian.bootstrap(target, "amd64", "apt", image.PACKAGES, [])
 
     def make_image(target: Path) -> None:
         kubelet = tools.cache_folder() / f"kubelet-{digest(KUBELET)[:8]}"
@@ -40,9 +37,17 @@ def fetch(console: Console) -> tuple[Path, Path]:
         console.print("Building the image")
         image.build(target, system, kubelet / "bin/kubelet")
 
-    sources = (path for folder in ramdisk.SOURCES for path in folder.rglob("*") if "__pycache__" not in path.parts)
     inputs = (debian.SUITE, KUBELET, _digests([Path(image.__file__), Path(efi.__file__)]))
-    return _cached("agent", ".iso", _digests(sources), make_iso), _cached("debian", ".qcow2", inputs, make_image)
+    return boot_iso(console, "amd64"), _cached("debian", ".qcow2", inputs, make_image)
+
+
+def boot_iso(console: Console, architecture: Architecture) -> Path:
+    def make(target: Path) -> None:
+        console.print(f"Building the boot ISO for {architecture} (about a minute)")
+        ramdisk.build(target, architecture, [], lambda _: None)
+
+    sources = (path for folder in ramdisk.SOURCES for path in folder.rglob("*") if "__pycache__" not in path.parts)
+    return _cached(f"{architecture}-agent", ".iso", _digests(sources), make)
 
 
 def publish(folder: Folder, iso: Path, disk: Path) -> None:

@@ -57,9 +57,11 @@ class VirtualFirmware:
         with socket.create_server((server.address, 0)) as probe:
             server.ssh_port = probe.getsockname()[1]
         ssh = qemu.Forward(f"{server.address}:{server.ssh_port}", _guest_address(root))
+        # A BIOS has no boot entries, so its setup must put the root disk before the others.
+        firmware, order = (qemu.SEABIOS, ",bootindex=1") if server.boots_by_bios else (qemu.FIRMWARE, "")
         return [
-            *qemu.board(server.uuid, variables, folder / f"logs/console-{server.name}.log"),
-            *qemu.drive("root", root, f"nvme,serial={server.serial_of(root)}"),
+            *qemu.board(server.uuid, variables, folder / f"logs/console-{server.name}.log", firmware),
+            *qemu.drive("root", root, f"nvme,serial={server.serial_of(root)}{order}"),
             *qemu.drive("data", data, f"scsi-hd,serial={server.serial_of(data)}"),
             *qemu.nic(
                 "nic", server.mac, [folder.plan.ports[service] for service in ("gateway", "kubernetes")], ssh, switch

@@ -1,14 +1,23 @@
 """A Debian image, laid out like the cloud images that Debian publishes, with a kubelet. It knows nothing of Temper."""
 
 import shutil
+import struct
 import tarfile
 from pathlib import Path
 
-from temper.agent.disks import EFI_SYSTEM, LINUX_DATA
+from temper.agent.disks import BIOS_BOOT, EFI_SYSTEM, LINUX_DATA
+from temper.agent.gpt import SECTOR
+from temper.agent.mbr import BOOT_CODE, GRUB_CORE_SECTOR
 from temper.agent.stamp import MIB
 from temper.ramdisk import debian, efi
 
-PROGRAMS = {"fakeroot": "fakeroot", "mkfs.ext4": "e2fsprogs", "sfdisk": "fdisk", "qemu-img": "qemu-utils"}
+PROGRAMS = {
+    "fakeroot": "fakeroot",
+    "mkfs.ext4": "e2fsprogs",
+    "sfdisk": "fdisk",
+    "qemu-img": "qemu-utils",
+    "grub-mkimage": "grub-pc-bin",
+}
 PACKAGES = (
     "cloud-guest-utils",
     "cloud-init",
@@ -24,9 +33,11 @@ PACKAGES = (
     "sudo",
     "systemd-sysv",
     "udev",
-    *efi.PACKAGES,
+    *efi.AMD64.packages,
 )
 EFI_MIB, ROOT_MIB = 32, 1200
+BIOS_BOOT_SECTOR = 34
+BIOS_GRUB = Path("/usr/lib/grub/i386-pc")
 ROOT_UUID = "7d1c1f0e-5b57-4c0b-9d55-2f4c6f0a9b11"
 FILES = {
     # Any other data source would have cloud-init look for a metadata service on the network.
@@ -62,7 +73,7 @@ def build(output: Path, system: Path, kubelet: Path) -> None:
     """`system` is a tar file of PACKAGES, installed. The work is done beside `output`."""
     work = output.parent
     with tarfile.open(system) as tar:
-        shim, grub = (_member(tar, name) for name in (efi.SHIM, efi.GRUB_FOR_DISK))
+        shim, grub = (_member(tar, name) for name in (efi.AMD64.shim, efi.AMD64.grub_for_disk))
     loaders = {
         "BOOT/BOOTX64.EFI": shim,
         "BOOT/grubx64.efi": grub,
@@ -75,8 +86,14 @@ def build(output: Path, system: Path, kubelet: Path) -> None:
         raw.truncate((1 + EFI_MIB + ROOT_MIB + 1) * MIB)
         raw.seek(MIB)
         raw.write((work / "efi").read_bytes())
-    table = f"label: gpt\nstart=1MiB,size={EFI_MIB}MiB,type={EFI_SYSTEM}\nsize={ROOT_MIB}MiB,type={LINUX_DATA}\n"
+    table = f"""label: gpt
+        first-lba: {BIOS_BOOT_SECTOR}
+        start=1MiB,size={EFI_MIB}MiB,type={EFI_SYSTEM}
+        start={1 + EFI_MIB}MiB,size={ROOT_MIB}MiB,type={LINUX_DATA}
+        start={BIOS_BOOT_SECTOR},size={MIB // SECTOR - BIOS_BOOT_SECTOR},type={BIOS_BOOT}
+    """
     debian.run("sfdisk", "--no-reread", "--no-tell-kernel", work / "raw", stdin=table)
+    install_bios_grub(work / "raw", BIOS_BOOT_SECTOR, "(,gpt1)/EFI/debian")
 
     for name, content in FILES.items():
         (work / "added" / name).parent.mkdir(parents=True, exist_ok=True)
@@ -92,6 +109,20 @@ def build(output: Path, system: Path, kubelet: Path) -> None:
     """
     debian.run("fakeroot", "sh", "-ec", script, "sh", system, *(f"--exclude=./{each}" for each in LEFT_OUT), cwd=work)
     debian.run("qemu-img", "convert", "-f", "raw", "-O", "qcow2", work / "raw", output)
+
+
+def install_bios_grub(disk: Path, sector: int, prefix: str, *more_modules: str) -> None:
+    """As grub-install would, but without root. GRUB goes to `sector`, and reads grub.cfg in the folder `prefix`."""
+    modules = ("biosdisk", "part_gpt", "part_msdos", "fat", "ext2", "normal", "search", "linux", *more_modules)
+    made = disk.with_name("core.img")
+    debian.run("grub-mkimage", "--format=i386-pc", f"--prefix={prefix}", f"--output={made}", *modules)
+    boot, core = bytearray((BIOS_GRUB / "boot.img").read_bytes()), bytearray(made.read_bytes())
+    boot[GRUB_CORE_SECTOR] = struct.pack("<Q", sector)
+    struct.pack_into("<Q", core, SECTOR - 12, sector + 1)  # its first sector ends with the place of the others
+    with disk.open("r+b") as file:
+        file.write(boot[BOOT_CODE])
+        file.seek(sector * SECTOR)
+        file.write(core)
 
 
 def _member(tar: tarfile.TarFile, name: str) -> bytes:

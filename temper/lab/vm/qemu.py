@@ -9,6 +9,9 @@ from temper.lab.folder import LAB_FROM_GUEST, LOOPBACK
 PROGRAMS = {"qemu-system-x86_64": "qemu-system-x86", "socat": "socat"}
 FIRMWARE = Path("/usr/share/OVMF/OVMF_CODE_4M.fd")
 BLANK_VARIABLES = Path("/usr/share/OVMF/OVMF_VARS_4M.fd")
+SEABIOS = Path("/usr/share/seabios/bios-256k.bin")
+ARM_FIRMWARE = Path("/usr/share/AAVMF/AAVMF_CODE.fd")
+ARM_BLANK_VARIABLES = Path("/usr/share/AAVMF/AAVMF_VARS.fd")
 MEMORY_MIB = 2048
 
 
@@ -26,13 +29,22 @@ def require_firmware() -> None:
 
 
 def board(uuid: str, variables: Path, console: Path, firmware: Path = FIRMWARE) -> list[str]:
-    """Always emulated. Where KVM is nested it can look usable, and then hang in the firmware."""
+    """The firmware says what kind of server it is. SEABIOS has no `variables`.
+
+    Always emulated. Where KVM is nested it can look usable, and then hang in the firmware.
+    """
     # Not one of Intel's processors: against Meltdown, Linux would have QEMU flush its TLB at each system call.
-    return [
-        *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-machine", "q35", "-accel", "tcg"),
-        *("-cpu", "qemu64", "-m", str(MEMORY_MIB), "-uuid", uuid, "-device", "virtio-rng-pci"),
+    x86 = ("qemu-system-x86_64", "-machine", "q35", "-cpu", "qemu64")
+    arm = ("qemu-system-aarch64", "-machine", "virt", "-cpu", "cortex-a57")
+    uefi = (
         *("-drive", f"if=pflash,format=raw,readonly=on,file={_quoted(firmware)}"),
         *("-drive", f"if=pflash,format=raw,file={_quoted(variables)}"),
+    )
+    return [
+        *(arm if firmware.parent == ARM_FIRMWARE.parent else x86),
+        *("-nodefaults", "-display", "none", "-accel", "tcg"),
+        *("-m", str(MEMORY_MIB), "-uuid", uuid, "-device", "virtio-rng-pci"),
+        *(("-bios", str(firmware)) if firmware == SEABIOS else uefi),
         *("-chardev", f"file,id=console,append=on,path={_quoted(console)}", "-serial", "chardev:console"),
         *("-device", "virtio-scsi-pci"),
     ]

@@ -22,7 +22,8 @@ from temper.api.machine import MetalMachineStatus
 from temper.api.machine_class import MachineClass
 from temper.api.problems import Problem, Reason
 from temper.rules.cluster_api.machines import gate
-from temper.rules.hosts.choice import Candidate, shortfall
+from temper.rules.hosts.bootability import architecture_of
+from temper.rules.hosts.choice import Candidate, reported_platforms, shortfall
 from temper.rules.hosts.identity import holds_claim, own_facts
 from temper.rules.verdicts import Finding, Moment, NotReady, Ready, as_condition, common_status
 from temper.state.record import Facts, HostFacts, MachineFacts
@@ -162,9 +163,10 @@ def template_status(
         missing = Problem(reason=Reason.CLASS_MISSING, message=message, remedy="Create it.")
         return TemperMachineTemplateStatus(**_common(template, NotReady(missing), moment))
     fitting = [
-        candidate.facts.hardware
+        candidate.facts.hardware.model_copy(update={"architecture": architecture_of(candidate.host, candidate.facts)})
         for candidate in pool
-        if candidate.facts and candidate.facts.hardware and not shortfall(machine_class.spec.hardware, candidate.facts)
+        if candidate.facts and candidate.facts.hardware
+        if not shortfall(machine_class.spec.hardware, reported_platforms(machine_class), candidate)
         if all(
             one.matches(candidate.host.metadata.labels)
             for one in (wanted.host_selector, machine_class.spec.host_selector)
@@ -180,9 +182,10 @@ def template_status(
         "cpu": min((candidate.cpus for candidate in fitting if candidate.cpus), default=None),
         "memory": min((candidate.memory for candidate in fitting if candidate.memory), key=size_in_bytes, default=""),
     }
+    architecture, *others = {candidate.architecture for candidate in fitting}
     return TemperMachineTemplateStatus(
         capacity={name: str(amount) for name, amount in least.items() if amount} or None,
-        node_info=NodeInfo(operating_system="linux"),
+        node_info=NodeInfo(operating_system="linux", architecture=None if others else architecture),
         **_common(template, Ready("Valid", "At least one Host fits."), moment),
     )
 

@@ -1,6 +1,6 @@
 """What Temper would go on to do with a namespace, by the rules that its workflows follow."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
@@ -81,6 +81,8 @@ class Fleet:
     pins: dict[str, Parts] = field(default_factory=dict)
     rollouts: list[tuple[NodeRollout, RolloutPlan]] = field(default_factory=list)
     """Those that have not ended."""
+    boots_on: dict[str, Sequence[str] | None] = field(default_factory=dict)
+    """For each class, where its image boots."""
 
 
 def news(before: Fleet, after: Fleet) -> list[Effect]:
@@ -207,7 +209,8 @@ def _installs(fleet: Fleet, machines: list[MetalMachine], leaving: set[str]) -> 
         elif (asked := f"{machine.node_set} {machine.spec}") in in_vain:
             yield _effect(Member(machine), Fate.WAITING, in_vain[asked])
         else:
-            effect = _install(Demand(machine, class_spec, sites, reserved), pool, leaving)
+            boots_on = fleet.boots_on.get(machine.spec.machine_class)
+            effect = _install(Demand(machine, class_spec, sites, reserved, boots_on), pool, leaving)
             in_vain |= {asked: effect.detail} if effect.effect == Fate.WAITING else {}
             node_set = next((state.node_set for state in fleet.sets if state.node_set.name == machine.node_set), None)
             yield effect.model_copy(update={"held_back": None if machine.metadata.uid else _pause_among(node_set)})

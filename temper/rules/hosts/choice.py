@@ -1,16 +1,17 @@
 """Which Host a machine gets."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from temper.api.base import ZONE
 from temper.api.fields import size_in_bytes
 from temper.api.host import Host
 from temper.api.machine import MetalMachine
-from temper.api.machine_class import MachineClassSpec, Minimums
+from temper.api.machine_class import MachineClass, MachineClassSpec, Minimums
 from temper.api.problems import Reason, Waiting
 from temper.rules.cluster_api.machines import failure_domain
-from temper.rules.hosts import data_disks
+from temper.rules.hosts import bootability, data_disks
 from temper.rules.hosts.identity import namespace_flag
 from temper.rules.hosts.registration import new_request, other_serial, take_over_of
 from temper.state.record import HostFacts
@@ -44,6 +45,8 @@ class Demand:
     """Where the image is cached."""
     reserved: frozenset[str] = frozenset()
     """Hosts that other machines ask for by name."""
+    boots_on: Sequence[str] | None = None
+    """Where the image boots. None only in a forecast, for an image that has not been fetched yet."""
 
 
 def is_offered_to(machine: MetalMachine, facts: HostFacts | None) -> bool:
@@ -84,10 +87,21 @@ def obstacle(host: Host, facts: HostFacts | None) -> str | None:
     return None
 
 
-def shortfall(minimums: Minimums, facts: HostFacts | None) -> str | None:
+def reported_platforms(machine_class: MachineClass) -> Sequence[str] | None:
+    """Where a class's status says that its image boots. A claim goes by the class's Record instead."""
+    status = machine_class.status
+    return status.boots_on if status and status.observed_generation == machine_class.metadata.generation else None
+
+
+def shortfall(minimums: Minimums, boots_on: Sequence[str] | None, candidate: Candidate) -> str | None:
+    host, facts = candidate.host, candidate.facts
     if facts is None or facts.hardware is None:
         return None
     hardware = facts.hardware
+    if minimums.architecture not in (None, bootability.architecture_of(host, facts)):
+        return f"not {minimums.architecture}"
+    if boots_on is not None and (ground := bootability.objection(host, facts, boots_on)):
+        return ground
     if minimums.min_cpus and (hardware.cpus or 0) < minimums.min_cpus:
         return f"short of minCPUs ({minimums.min_cpus})"
     if minimums.min_memory and size_in_bytes(hardware.memory or "0") < size_in_bytes(minimums.min_memory):
@@ -95,7 +109,9 @@ def shortfall(minimums: Minimums, facts: HostFacts | None) -> str | None:
     return None
 
 
-def mismatch(machine: MetalMachine, class_snapshot: MachineClassSpec, candidate: Candidate) -> str | None:
+def mismatch(
+    machine: MetalMachine, class_snapshot: MachineClassSpec, boots_on: Sequence[str] | None, candidate: Candidate
+) -> str | None:
     """Why this is not the kind of Host that the machine asks for."""
     host, wanted = candidate.host, machine.spec
     if not class_snapshot.host_selector.matches(host.metadata.labels):
@@ -106,13 +122,14 @@ def mismatch(machine: MetalMachine, class_snapshot: MachineClassSpec, candidate:
         return f"not at site {wanted.site}"
     if (zone := failure_domain(machine)) not in (None, candidate.zone):
         return f"not in the failure domain {zone}"
-    return shortfall(class_snapshot.hardware, candidate.facts)
+    return shortfall(class_snapshot.hardware, boots_on, candidate)
 
 
 def objection(demand: Demand, candidate: Candidate) -> str | None:
     """The first ground on which the Host does not fit. Lasting grounds come before passing ones."""
     host, wanted = candidate.host, demand.machine.spec
-    if ground := mismatch(demand.machine, demand.class_snapshot, candidate) or obstacle(host, candidate.facts):
+    lasting = mismatch(demand.machine, demand.class_snapshot, demand.boots_on, candidate)
+    if ground := lasting or obstacle(host, candidate.facts):
         return ground
     take_over = take_over_of(host, candidate.facts) if candidate.facts else None
     if data_disks.is_kept_from(demand.machine, candidate.facts) and not (take_over and take_over.data_disks):

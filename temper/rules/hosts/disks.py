@@ -16,8 +16,9 @@ from temper.state.record import HostFacts, Install, KeptData, TakeOver
 # Holds that an edit of the Host cures. For the others a person must vouch for the server's content.
 CURED_BY_EDIT = frozenset(
     {Reason.ROOT_DISK_UNCLEAR, Reason.DUPLICATE_INSTALL, Reason.BOOT_MAC_MISSING, Reason.WRONG_SERVER}
-) | {Reason.INTERFACE_MISSING}
+) | {Reason.INTERFACE_MISSING, Reason.WRONG_BOOT_MODE, Reason.WRONG_ARCHITECTURE}
 SECTOR = 512
+MBR_REACH = 2**32 * SECTOR
 ROOM_AT_END = 10 * 2**20
 """For the first-boot partition, the backup GPT, and alignment."""
 SLOWEST_OVERWRITE = 20 * 10**6
@@ -168,6 +169,8 @@ def check_fit(install: Install, disk: Disk) -> None:
         fault = f"The image needs {(install.image.size + ROOM_AT_END) / 2**30:.2f} GiB, more than {describe(disk)} has."
     elif disk.sector_size != SECTOR:
         fault = f"{describe(disk)} has sectors of {disk.sector_size} bytes, and images must have {SECTOR}."
+    elif install.image.table == "MBR" and disk.size > MBR_REACH:
+        fault = f"The image has an MBR, which reaches 2 TiB, and so not the end of {describe(disk)}."
     else:
         return
     raise Failed(Reason.WRITE_FAILED, f"{fault} Nothing was written.", "Choose another root disk or image.")

@@ -8,7 +8,7 @@ from temper.rules.hosts import retirement
 from temper.rules.hosts.data_disks import as_free
 from temper.rules.hosts.identity import end_of_maintenance, lifting_commands, namespace_flag, own_facts
 from temper.rules.hosts.power import in_maintenance
-from temper.rules.images.pins import image_status, moved_on
+from temper.rules.images.pins import boots_on, image_status, moved_on
 from temper.rules.machines.classes import current_verdict, failure_message
 from temper.rules.network.addresses import AddressBook
 from temper.rules.network.subnets import fault_of, free_spans, is_checked
@@ -136,7 +136,8 @@ def class_status(machine_class: MachineClass, facts: ClassFacts | None, moment: 
     more = [Finding("ImageMovedOn", "True", Reason.IMAGE_MOVED_ON, news)] if news else []
     image = image_status(next(iter(checked.images.values()), None)) if checked else None
     common = common_status(machine_class, facts, verdict, moment, more)
-    return MachineClassStatus(spec_valid=valid, failure_message=failures, image=image, **common)
+    platforms = boots_on(checked) if checked else None
+    return MachineClassStatus(spec_valid=valid, failure_message=failures, image=image, boots_on=platforms, **common)
 
 
 def subnet_status(subnet: Subnet, book: AddressBook, moment: Moment) -> SubnetStatus:

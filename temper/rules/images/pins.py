@@ -4,7 +4,7 @@ import re
 from datetime import datetime, timedelta
 
 from temper.api.base import GROUP, digest
-from temper.api.machine_class import ImageStatus, MachineClass
+from temper.api.machine_class import BootPlatform, ImageStatus, MachineClass
 from temper.api.problems import Problem, Reason
 from temper.api.reports import CachedImage
 from temper.state.record import HostFacts, InstallState, Verdict
@@ -29,6 +29,23 @@ def public(image: CachedImage) -> CachedImage:
 
 def image_status(image: CachedImage | None) -> ImageStatus | None:
     return ImageStatus(url=without_query(image.url), digest=image.digest) if image else None
+
+
+def boots_on(verdict: Verdict) -> list[BootPlatform] | None:
+    """Sites differ only while one has the image as an earlier release cached it."""
+    lists = [image.boots_on for image in verdict.images.values()]
+    return [platform for platform in lists[0] if all(platform in other for other in lists)] if lists else None
+
+
+def other_architecture(machine_class: MachineClass, image: CachedImage) -> Problem | None:
+    wanted = machine_class.spec.hardware.architecture
+    if wanted is None or any(platform.startswith(wanted) for platform in image.boots_on):
+        return None
+    return Problem(
+        reason=Reason.IMAGE_UNSUPPORTED,
+        message=f"spec.hardware.architecture is {wanted}, and the image boots only on {' or '.join(image.boots_on)}.",
+        remedy=f"Name an image for {wanted}, or leave that field out.",
+    )
 
 
 def installed_image(host: HostFacts | None) -> ImageStatus | None:

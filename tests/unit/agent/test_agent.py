@@ -31,7 +31,10 @@ class PowerCut(BaseException):
 class Machine:
     """A platform with one disk, whose power lasts for so many writes and programs."""
 
-    def __init__(self, path, lasts=float("inf")):
+    architecture = "amd64"
+
+    def __init__(self, path, lasts=float("inf"), boot_mode="UEFI"):
+        self.boot_mode, self.boot_entry = boot_mode, None
         self.path, self.size, self.lasts = str(path), path.stat().st_size, lasts
 
     def _spend(self):

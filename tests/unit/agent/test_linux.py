@@ -123,12 +123,14 @@ def test_zeroing_touches_just_its_range(tmp_path, offset, length):
     ],
 )
 def test_the_loader_is_the_image_s_own(files, loader):
-    assert boot_entry.choose_loader(files.split()) == loader
+    assert boot_entry.choose_loader(files.split(), "amd64") == loader
+    on_arm = [text.replace("x64", "aa64").replace("X64", "AA64") for text in (files, loader)]
+    assert boot_entry.choose_loader([*files.split(), *on_arm[0].split()], "arm64") == on_arm[1]
 
 
 def test_an_image_for_another_processor_is_refused():
     with pytest.raises(Refused, match="no loader"):
-        boot_entry.choose_loader(["/EFI/BOOT/BOOTAA64.EFI"])
+        boot_entry.choose_loader(["/EFI/BOOT/BOOTAA64.EFI"], "amd64")
 
 
 def test_only_temper_s_own_boot_entries_are_replaced():
@@ -139,7 +141,7 @@ def test_only_temper_s_own_boot_entries_are_replaced():
         "efibootmgr": "BootOrder: 0001\nBoot0001* Temperature tool\nBoot000A* Temper\nBoot000B  Temper\tHD(1,GPT)\n",
     }
     ran = []
-    boot_entry.add(lambda *command: ran.append(command) or answers[command[0]], "/dev/nvme0n1", 5)
+    boot_entry.add(lambda *command: ran.append(command) or answers[command[0]], "/dev/nvme0n1", 5, "amd64")
     assert "/dev/nvme0n1@@1048576" in ran[1]
     assert [command[-1] for command in ran if "--delete-bootnum" in command] == ["000A", "000B"]
     assert "--create" in ran[-1]

@@ -83,6 +83,7 @@ def test_a_server_boots_the_agent_and_then_its_disk(rack, iso, faults):
         assert server.power == "Off"
         bmc.power_on()
         bmc.power_on()
+        assert server.boot_mode == "UEFI"
         server.boot_entry = "the agent's"
         stop(bmc, server)
         bmc.eject()
@@ -173,3 +174,22 @@ def test_a_shutdown_that_is_forbidden_counts_as_not_offered(rack):
 def test_the_manual_has_every_fault():
     manual = "".join((ROOT / "docs" / page).read_text() for page in ("hardware.md", "ipmi.md", "lab.md"))
     assert [name for name in FAULTS if f"`{name}`" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    "faults",
+    ["", "lenovo-recovery-screen", *(name for name in HANDLED if "supermicro" in name and "no-boot-mode" not in name)],
+)
+def test_a_legacy_host_gets_both_boots_in_that_mode(rack, iso, faults):
+    server = rack.server(*faults.split())
+    with rack.visit(server, boot_mode="Legacy") as bmc:
+        assert any("Temper will ask for Legacy" in doubt for doubt in bmc.doubts())
+        bmc.insert(iso)
+        start(bmc, BootDevice.CD)
+        assert server.boot_mode == "Legacy"
+        assert not any("mode" in doubt for doubt in bmc.doubts())
+        stop(bmc, server)
+        bmc.eject()
+        server.boot_mode = "UEFI"
+        start(bmc, BootDevice.DISK)
+    assert (server.booted, server.boot_mode) == (["agent", "disk"], "Legacy")

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("brisk")
 
 
 @contextlib.contextmanager
-def connected(on_command, **system):
+def connected(on_command, more_pages=None, **system):
     """Yields the client, and the commands that the BMC has received."""
     commands = []
     pages = {
@@ -37,7 +37,7 @@ def connected(on_command, **system):
             "Inserted": True,
             "Actions": {f"#VirtualMedia.{name}Media": {"target": f"/{name}"} for name in ("Insert", "Eject")},
         },
-    }
+    } | (more_pages or {})
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def answer(self, status, body):
@@ -46,7 +46,8 @@ def connected(on_command, **system):
             self.wfile.write(json.dumps(body).encode())
 
         def do_GET(self):
-            self.answer(200, {"Id": "1", "Name": "x"} | pages[self.path])
+            page = pages[self.path]
+            self.answer(*((page, {}) if isinstance(page, int) else (200, {"Id": "1", "Name": "x"} | page)))
 
         def do_POST(self):
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -205,3 +206,27 @@ def test_an_answer_that_is_no_use_ends_in_a_reason(respond, says, monkeypatch):
     monkeypatch.setattr(wire, "ANSWER_SECONDS", 1)
     with answering(respond) as url, pytest.raises(Blocked, match=says):
         power_at(url)
+
+
+ARM, GPU = {"ProcessorType": "CPU", "InstructionSet": "ARM-A64"}, {"ProcessorType": "GPU", "InstructionSet": "x86"}
+
+
+@pytest.mark.parametrize(
+    ("processors", "architecture"),
+    [
+        ({"1": {"InstructionSet": "x86-64"}}, "amd64"),
+        ({"1": {"ProcessorArchitecture": "ARM", "InstructionSet": None}}, "arm64"),
+        ({f"GPU{number}": GPU for number in range(8)} | {"CPU0": ARM}, "arm64"),
+        ({"1": 404, "2": {"InstructionSet": "x86", "Status": {"State": "Absent"}}, "3": ARM}, "arm64"),
+        ({"1": GPU, "2": GPU, "3": GPU, "4": ARM}, None),  # no more than three are read
+        ({"1": {"ProcessorArchitecture": "Power"}}, None),
+        ({"1": {"InstructionSet": [{"Member": "x86-64"}]}}, None),
+        ({"1": 500}, None),
+        ({}, None),
+    ],
+)
+def test_the_architecture_is_the_first_cpu_s_and_a_bmc_need_not_tell_it(processors, architecture):
+    pages = {f"/p/{name}": page for name, page in processors.items()}
+    pages["/p"] = {"Members": [{"@odata.id": path} for path in pages]}
+    with connected(None, pages, Processors={"@odata.id": "/p"}) as (bmc, _):
+        assert bmc.hardware().architecture == architecture

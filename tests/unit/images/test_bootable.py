@@ -7,9 +7,11 @@ import random
 import pycdlib
 import pytest
 
+from temper.agent.disks import BIOS_BOOT
 from temper.api.problems import Blocked
-from tests.disk_images import MIB, WITH_EFI, partitioned, with_efi_files
-from tests.unit.images.test_image_cache import NOISE, published
+from temper.api.reports import CachedImage
+from tests.disk_images import MIB, WITH_EFI, partitioned, with_boot_code, with_efi_files, with_mbr
+from tests.unit.images.test_image_cache import NOISE, image_of, ok, origin, published, with_cache
 from workers.gateway.bootable import Unsupported, check_bootable
 
 
@@ -26,8 +28,14 @@ def iso():
 
 UNBOOTABLE = {
     "is an HTML or XML page": lambda: b"\n<!DOCTYPE html><html>Sign in</html>",
-    "has no GPT. ": lambda: b"",
-    "has no GPT, but at most an MBR": lambda: partitioned(NOISE, "label: dos\ntype=ef\n"),
+    "has no GPT or MBR. ": lambda: b"",
+    "has an MBR where UEFI needs a GPT": lambda: with_mbr("type=ef\n"),
+    "has no boot loader for a BIOS": lambda: bytes(440) + with_mbr()[440:],
+    "no free entry in its MBR": lambda: with_mbr("start=1MiB,size=1MiB,bootable\n" + "size=1MiB\n" * 3),
+    "must start at 1 MiB": lambda: with_mbr("start=63,bootable\n"),
+    "uses sector 2047": lambda: flipped(with_mbr(), MIB - 1),
+    "cut short: it has 1572864": lambda: with_mbr()[: 3 * MIB // 2],
+    "has a protective MBR, and no GPT": lambda: flipped(NOISE, 512),
     "has no EFI system partition": lambda: partitioned(NOISE, "label: gpt\ntype=linux\n"),
     "is for sectors of 4096 bytes": lambda: NOISE[:512].ljust(4096, b"\0") + NOISE[512:],
     "has a damaged GPT": lambda: flipped(NOISE, 512 + 60),
@@ -61,9 +69,9 @@ def test_a_loader_is_found_in_each_kind_of_fat(tmp_path, fat, loader):
 
 
 @FATS
-@pytest.mark.parametrize("file", ["EFI/BOOT/BOOTAA64.EFI", "BOOTX64.EFI"])
+@pytest.mark.parametrize("file", ["EFI/BOOT/BOOTRISCV64.EFI", "BOOTX64.EFI"])
 def test_an_image_with_no_loader_for_these_servers_is_refused(tmp_path, fat, file):
-    with pytest.raises(Blocked, match="no boot loader for x86-64"):
+    with pytest.raises(Blocked, match=r"no boot loader for UEFI.* BIOS either"):
         published(tmp_path, with_efi_files(tmp_path, [file], *fat))
 
 
@@ -80,3 +88,45 @@ def test_a_damaged_fat_is_taken_or_refused_and_never_a_crash(tmp_path):
             except Unsupported:
                 refusals += 1
     assert 0 < refusals < 300
+
+
+def described(folder, content):
+    with origin(lambda _: ok(content)) as url:
+        return with_cache(folder, lambda cache: cache.cache(image_of(f"{url}/image", content)))
+
+
+FOR_BIOS = f"start=2MiB,size=1MiB,type={BIOS_BOOT}\n"
+UEFI, BIOS, ARM = "amd64/UEFI", "amd64/Legacy", "arm64/UEFI"
+KINDS = {
+    "hybrid": (lambda _: with_boot_code(partitioned(NOISE, WITH_EFI + FOR_BIOS), 4096), [UEFI, BIOS]),
+    "no EFI partition": (lambda _: with_boot_code(partitioned(NOISE, f"label: gpt\n{FOR_BIOS}"), 4096), [BIOS]),
+    "syslinux": (lambda _: with_boot_code(partitioned(NOISE, "label: gpt\nattrs=LegacyBIOSBootable\n")), [BIOS]),
+    "a tool's boot code": (lambda _: with_boot_code(NOISE), [UEFI]),
+    "no boot code": (lambda _: partitioned(NOISE, WITH_EFI + FOR_BIOS), [UEFI]),
+    "GRUB that was never set up": (lambda _: with_boot_code(NOISE, 1), [UEFI]),
+    "GRUB that leads outside": (lambda _: with_boot_code(NOISE, 2**64 - 1), [UEFI]),
+    "GRUB that leads to zeros": (
+        lambda _: with_boot_code(partitioned(NOISE[: 2 * MIB] + bytes(2 * MIB), WITH_EFI + FOR_BIOS), 4096),
+        [UEFI],
+    ),
+    "MBR with an active partition": (lambda _: with_mbr(), [BIOS]),
+    "MBR with GRUB": (lambda _: with_boot_code(flipped(with_mbr("type=83\n"), 512), 1), [BIOS]),
+    "Arm": (lambda folder: with_efi_files(folder, ["EFI/debian/shimaa64.efi"], 2), [ARM]),
+    "both": (lambda folder: with_efi_files(folder, ["EFI/BOOT/BOOTAA64.EFI", "EFI/BOOT/BOOTX64.EFI"], 2), [UEFI, ARM]),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_gateway_finds_out_where_an_image_boots(tmp_path, kind):
+    make, platforms = KINDS[kind]
+    image = described(tmp_path, make(tmp_path))
+    assert (image.boots_on, image.table) == (platforms, "MBR" if "MBR" in kind else "GPT")
+
+
+def test_an_image_with_an_mbr_is_known_by_the_ids_that_linux_gives_its_partitions(tmp_path):
+    assert described(tmp_path, with_mbr()).partitions == ["1234abcd-01"]
+
+
+def test_what_an_earlier_release_cached_boots_where_that_release_checked():
+    image = CachedImage.model_validate({"url": "u", "digest": "d", "size": 1, "content": "c"})
+    assert (image.boots_on, image.table) == ([UEFI], "GPT")

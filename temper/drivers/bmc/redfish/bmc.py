@@ -8,6 +8,7 @@ from sushy.exceptions import HTTPError
 
 from temper.api.base import Json
 from temper.api.host import Hardware, Power
+from temper.api.reports import FirmwareMode
 from temper.drivers.bmc.protocol import Access, BootDevice, VirtualCd
 from temper.drivers.bmc.redfish import boot, dell, locator, recording
 from temper.drivers.bmc.redfish.errors import Unsupported, translated
@@ -31,6 +32,7 @@ class Bmc:
     ) -> None:
         """Without `sessions`, the visit has a session of its own, which `close` ends."""
         self._access = access
+        self._mode: FirmwareMode = "Legacy" if access.boot_mode == "Legacy" else "UEFI"
         self._redact = redact
         self._known_as = known_as
         self._cleanup = contextlib.ExitStack()
@@ -79,7 +81,7 @@ class Bmc:
             for names in (POWER_ON, POWER_OFF):
                 self._required_reset(names)
             if agent_from == BootDevice.NETWORK:
-                boot.check_network_boot(self._system)
+                boot.check_network_boot(self._system, self._mode)
             else:
                 dell.manager_that_needs_import(self._system)
                 self._media.check_fitness()
@@ -93,7 +95,7 @@ class Bmc:
             "Login": lambda: "With a session." if self._line.login.token else "With Basic authentication.",
             "Power control": self._describe_power,
             "Virtual CD": self._media.describe,
-            "Boot override": lambda: boot.describe(self._system, self._access.cd_boot_target),
+            "Boot override": lambda: boot.describe(self._system, self._mode, self._access.cd_boot_target),
         }
         return {name: functools.partial(translating, check) for name, check in checks.items()}
 
@@ -104,7 +106,7 @@ class Bmc:
     def doubts(self) -> list[str]:
         with self._translated():
             unasked = "It cannot ask the system to shut down, so its power will be cut."
-            return [unasked] * (not self._offers("GracefulShutdown")) + boot.doubts(self._system)
+            return [unasked] * (not self._offers("GracefulShutdown")) + boot.doubts(self._system, self._mode)
 
     def power_on(self) -> None:
         with self._translated():
@@ -128,11 +130,11 @@ class Bmc:
     def boot_once_from(self, device: BootDevice) -> None:
         with self._translated():
             if device == BootDevice.CD:
-                boot.boot_once_from_cd(self._system, self._access.cd_boot_target)
+                boot.boot_once_from_cd(self._system, self._mode, self._access.cd_boot_target)
             elif device == BootDevice.NETWORK:
-                boot.boot_once_from_network(self._system)
+                boot.boot_once_from_network(self._system, self._mode)
             else:
-                boot.boot_once_from_disk(self._system)
+                boot.boot_once_from_disk(self._system, self._mode)
 
     def locate(self, *, on: bool) -> str | None:
         with self._translated():

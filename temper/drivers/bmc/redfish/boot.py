@@ -6,52 +6,58 @@ from sushy.exceptions import BadRequestError
 
 from temper.api.base import Json
 from temper.api.host import CdBootTarget
+from temper.api.reports import FirmwareMode
 from temper.drivers.bmc.redfish import dell
 from temper.drivers.bmc.redfish.errors import Misbehaved, Unsupported
 from temper.drivers.bmc.redfish.line import etag_of, is_not_yet
 from temper.drivers.bmc.redfish.system import System
 
 TARGET, ENABLED, MODE = "BootSourceOverrideTarget", "BootSourceOverrideEnabled", "BootSourceOverrideMode"
+_OTHER = {"UEFI": "Legacy", "Legacy": "UEFI"}
 
 
-def boot_once_from_cd(system: System, chosen: CdBootTarget | None) -> None:
+def boot_once_from_cd(system: System, mode: FirmwareMode, chosen: CdBootTarget | None) -> None:
     if manager := dell.manager_that_needs_import(system):
         dell.boot_once_from_cd(system.line, manager)
     else:
-        _Override(system).set(chosen or _cd_target(system))
+        _Override(system, mode).set(chosen or _cd_target(system))
 
 
-def boot_once_from_network(system: System) -> None:
-    _Override(system).set(_network_target(system))
+def boot_once_from_network(system: System, mode: FirmwareMode) -> None:
+    _Override(system, mode).set(_network_target(system, mode))
 
 
-def check_network_boot(system: System) -> None:
-    _Override(system).place_of(_network_target(system))
+def check_network_boot(system: System, mode: FirmwareMode) -> None:
+    _Override(system, mode).place_of(_network_target(system, mode))
 
 
-def boot_once_from_disk(system: System) -> None:
+def boot_once_from_disk(system: System, mode: FirmwareMode) -> None:
     # After the agent has added its boot entry, an override as well can stop a Lenovo at a recovery screen.
-    if not system.is_made_by("lenovo"):
-        _Override(system).set("Hdd")
+    if mode == "Legacy" or not system.is_made_by("lenovo"):
+        _Override(system, mode).set("Hdd")
 
 
-def describe(system: System, chosen: CdBootTarget | None) -> str:
-    if system.is_made_by("dell") and (system.json.get("Boot") or {}).get(MODE) == "Legacy":
+def describe(system: System, mode: FirmwareMode, chosen: CdBootTarget | None) -> str:
+    if system.is_made_by("dell") and (system.json.get("Boot") or {}).get(MODE) == _OTHER[mode]:
         raise Unsupported(
-            "it boots in Legacy mode, which only its BIOS setup changes", "Set the boot mode to UEFI there."
+            f"it boots in {_OTHER[mode]} mode, which only its BIOS setup changes",
+            f"Set the boot mode to {mode} there, or the Host's spec.boot.mode to {_OTHER[mode]}.",
         )
     if dell.manager_that_needs_import(system):
         return "From the CD by Dell's ImportSystemConfiguration."
     target = chosen or _cd_target(system)
-    return f"Once from the target {target}, in {_Override(system).place_of(target)}."
+    return f"Once from the target {target}, in {_Override(system, mode).place_of(target)}."
 
 
-def doubts(system: System) -> list[str]:
+def doubts(system: System, mode: FirmwareMode) -> list[str]:
     settings = system.json.get("Boot") or {}
     listed = settings.get(f"{TARGET}@Redfish.AllowableValues")
+    other = _OTHER[mode]
     found = {
         "It lists no CD among its boot targets.": listed and not {"Cd", "UsbCd"} & set(listed),
-        "It is set to boot in Legacy mode, and Temper needs UEFI.": settings.get(MODE) == "Legacy",
+        f"It is set to boot in {other} mode. Temper will ask for {mode}, unless spec.boot.mode is {other}.": (
+            settings.get(MODE) == other
+        ),
     }
     return [doubt for doubt, holds in found.items() if holds]
 
@@ -63,14 +69,15 @@ def _cd_target(system: System) -> CdBootTarget:
     return "UsbCd" if "UsbCd" in listed and (on_usb or "Cd" not in listed) else "Cd"
 
 
-def _network_target(system: System) -> str:
+def _network_target(system: System, mode: FirmwareMode) -> str:
     listed = (system.json.get("Boot") or {}).get(f"{TARGET}@Redfish.AllowableValues") or []
-    return "UefiHttp" if "UefiHttp" in listed and "Pxe" not in listed else "Pxe"
+    return "UefiHttp" if mode == "UEFI" and "UefiHttp" in listed and "Pxe" not in listed else "Pxe"
 
 
 class _Override:
-    def __init__(self, system: System) -> None:
+    def __init__(self, system: System, mode: FirmwareMode) -> None:
         self._system = system
+        self._mode = mode
         settings = (system.json.get("@Redfish.Settings") or {}).get("SettingsObject") or {}
         self._settings_path: str = settings.get("@odata.id", "")
         self._read()
@@ -101,7 +108,7 @@ class _Override:
     def _payloads(self, target: str) -> list[Json]:
         """The forms to try, the likeliest first. One comes twice where a BMC may drop the first."""
         usual = {TARGET: target, ENABLED: "Once"}
-        whole = usual | {MODE: "UEFI"}
+        whole = usual | {MODE: self._mode}
         lists_mode = self._boot.get(MODE) is not None
         # Some BMCs reject a flag that is unchanged.
         brief = [{TARGET: target}] if self._boot.get(ENABLED) == "Once" else []
@@ -109,12 +116,12 @@ class _Override:
             return [usual, *brief]
         if self._system.is_made_by("supermicro"):  # resets what is left out
             return [whole, whole, usual] if lists_mode else [usual, usual, whole]
-        return [whole, whole] if self._boot.get(MODE) == "Legacy" else [usual, *brief, whole]
+        return [whole, whole] if self._boot.get(MODE) == _OTHER[self._mode] else [usual, *brief, whole]
 
     def _shows(self, target: str) -> bool:
         self._read()
-        in_uefi = self._boot.get(MODE) != "Legacy" or self._system.is_made_by("dell")
-        return self._boot.get(TARGET) == target and self._boot.get(ENABLED) != "Disabled" and in_uefi
+        in_mode = self._boot.get(MODE) != _OTHER[self._mode] or self._system.is_made_by("dell")
+        return self._boot.get(TARGET) == target and self._boot.get(ENABLED) != "Disabled" and in_mode
 
     def _send(self, payload: Json) -> None:
         """Each property goes to the resource that lists it."""

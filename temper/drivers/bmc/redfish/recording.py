@@ -16,7 +16,16 @@ from temper.drivers.bmc.redfish.login import ROOT
 MAX_PAGES = 500
 MAX_NESTING = 30
 MAX_SILENCES = 3
-_FOLLOWED = ("Systems", "Managers", "ManagedBy", "Members", "EthernetInterfaces", "VirtualMedia", "SettingsObject")
+_FOLLOWED = (
+    "Systems",
+    "Managers",
+    "ManagedBy",
+    "Members",
+    "EthernetInterfaces",
+    "Processors",
+    "VirtualMedia",
+    "SettingsObject",
+)
 _HOLDING_LINKS = ("Links", "Actions", "@Redfish.Settings")
 
 

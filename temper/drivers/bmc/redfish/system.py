@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from temper.api.base import Json
 from temper.api.host import Hardware, Power
 from temper.api.problems import Reason, Waiting, one_line
+from temper.drivers.bmc.redfish import processors
 from temper.drivers.bmc.redfish.errors import Unsupported
 from temper.drivers.bmc.redfish.line import Line, etag_of
 from temper.drivers.bmc.redfish.login import ROOT
@@ -52,7 +53,7 @@ class System:
         return [self.line.read(manager["@odata.id"]) for manager in managers[:MAX_MANAGERS]]
 
     def hardware(self) -> Hardware:
-        processors = self.json.get("ProcessorSummary") or {}
+        summary = self.json.get("ProcessorSummary") or {}
         gibibytes = (self.json.get("MemorySummary") or {}).get("TotalSystemMemoryGiB")
         macs = (_text(nic.json().get("MACAddress")) for nic in self.line.members(self.json.get("EthernetInterfaces")))
         return Hardware(
@@ -61,7 +62,8 @@ class System:
             model=_text(self.json.get("Model")),
             serial=_text(self.json.get("SerialNumber")),
             sku=_text(self.json.get("SKU")),
-            cpus=processors.get("LogicalProcessorCount") or processors.get("Count"),
+            architecture=processors.architecture(self.line, self.json),
+            cpus=summary.get("LogicalProcessorCount") or summary.get("Count"),
             memory=f"{round(gibibytes)}Gi" if gibibytes else None,
             macs=sorted({mac.lower() for mac in macs if mac}),
         )
