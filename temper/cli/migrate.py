@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import typer
 
@@ -23,6 +23,10 @@ def import_files(
     provisioned: Annotated[
         bool, typer.Option("--provisioned", help="Every server is in use, whatever the source says: protect them all.")
     ] = False,
+    bmc: Annotated[
+        Literal["redfish", "ipmi"] | None,
+        typer.Option(help="The protocol where a rack list names none, and for Tinkerbell. Default: mostly Redfish."),
+    ] = None,
     mappings: Annotated[
         list[str] | None,
         typer.Option("--map", metavar="TITLE=COLUMN", help="What a rack list's title means. TITLE= leaves it out."),
@@ -52,6 +56,7 @@ def import_files(
         machine_class=None if machine_class is None else _checked("--class", machine_class, values.name),
         network=_checked("--network", network, values.network_name),
         provisioned=provisioned,
+        bmc_scheme=bmc and values.bmc_scheme(bmc),
         titles=titles.Titles(dict(given), dict(kept)),
     )
     result = importer.run(files, options)

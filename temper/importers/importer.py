@@ -4,11 +4,13 @@ from collections import Counter
 from dataclasses import dataclass
 
 from temper.api.base import GROUP, Resource
+from temper.api.host import Host
 from temper.importers import dataplane, files, gardener, metal3, rack_list, tinkerbell
 from temper.importers.findings import Findings, Level
 from temper.importers.job import Job, Options
 from temper.importers.manifests import Manifest, Manifests
 from temper.importers.output import Output
+from temper.importers.servers import boots_from_network
 
 _READ_ON_DEMAND = ("Secret", "ConfigMap", "HardwareData", "Metal3DataTemplate")
 
@@ -40,6 +42,11 @@ class Result:
         if paused := Counter(resource.KIND.name for resource in resources if resource.paused):
             listed = ", ".join(_counted(count, kind) for kind, count in paused.items())
             lines.append(f"Paused: {listed}. Removing the annotation {GROUP}/paused lets one act on servers.")
+        if booting := sum(isinstance(made, Host) and boots_from_network(made.spec) for made in resources):
+            lines.append(
+                f"Booted from the network: {_counted(booting, 'Host')}. Temper can install or erase one only once its"
+                " site's gateway has --network-boot (in the chart, networkBoot), which is off by default."
+            )
         return lines
 
 

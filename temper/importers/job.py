@@ -22,6 +22,8 @@ class Options:
     machine_class: str | None = None
     network: str = "ctlplane"
     provisioned: bool = False
+    bmc_scheme: str | None = None
+    """For the BMCs of rack lists and Tinkerbell whose address has none."""
     titles: Titles = field(default_factory=Titles)
 
 

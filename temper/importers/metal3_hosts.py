@@ -1,33 +1,39 @@
 """Metal3's BareMetalHost, as a Host."""
 
+import re
+from urllib.parse import parse_qs
+
 from temper.api.base import ZONE
 from temper.api.fields import SecretRef
-from temper.api.host import BmcSpec, Host, HostSpec, Nic, RootDisk
+from temper.api.host import BmcSpec, BootSpec, Host, HostSpec, Nic, RootDisk
 from temper.importers import values
 from temper.importers.job import Job
 from temper.importers.manifests import Manifest
-from temper.importers.servers import add_host, unique
+from temper.importers.servers import add_host, has_foreign_processors, unique
 from temper.importers.source import Field
 
 BARE_METAL_HOST = "BareMetalHost.metal3.io"
 _FAILURE_DOMAIN = "infrastructure.cluster.x-k8s.io/failure-domain"
 # Any other state, a future one too, counts as in use.
 _FREE = ("", "unmanaged", "registering", "inspecting", "match profile", "preparing", "ready", "available")
+_REDFISH_WITH_NETWORK_BOOT = re.compile(r"(idrac-|ilo5-)?redfish(-uefihttp)?(\+https?)?://", re.I)
 
 
 def convert(job: Job, source: Manifest, *, has_machine: bool) -> Host | None:
     spec, address = source.spec, source.spec.at("bmc.address")
-    for ip in _addresses(job, source):  # even a server that is skipped goes on using them
+    inspected = _inspected(job, source)
+    # Even a server that is skipped goes on using its addresses.
+    for ip in ips_among([nic["ip"] for nic in inspected["nics"].items()]):
         job.subnets.in_use(source.namespace, ip)
     if not address:
         address.skip("It has no BMC, and a Host needs one.")
         return None
-    if why := values.lacks_redfish(address.text if "://" in address.text or "${" in address.text else "ipmi://"):
+    if why := values.foreign_protocol(address.text):
         address.skip(why)
         return None
-    if spec["bootMode"].text.lower() == "legacy":
-        spec["bootMode"].drop("Temper boots only by UEFI. Switch the server to it before its next install.")
-    spec["bootMode"].accept("uefi")
+    architecture = spec["architecture"] or inspected.at("cpu.arch")
+    if has_foreign_processors(architecture, of=spec["architecture"]):
+        return None
     provisioned = _is_provisioned(source) or has_machine
     if not provisioned:
         spec["online"].accept("false")
@@ -36,11 +42,18 @@ def convert(job: Job, source: Manifest, *, has_machine: bool) -> Host | None:
     metadata = source.metadata(annotations=True)
     if _FAILURE_DOMAIN in metadata.labels:
         metadata.labels.setdefault(ZONE, metadata.labels[_FAILURE_DOMAIN])
+    bmc, boot_mac = _bmc(job, source), spec["bootMACAddress"]
+    booting = [nic["mac"] for nic in inspected["nics"].items() if nic["pxe"].text.lower() == "true"]
+    # Inspection finds the interface that boots, and lists it once for each of its addresses.
+    if not boot_mac and bmc and bmc.is_ipmi and len({mac.text for mac in booting}) == 1:
+        boot_mac = booting[0]
     host_spec = spec.build(
         HostSpec,
-        bmc=_bmc(job, source),
-        boot_mac=unique(job, spec["bootMACAddress"], "MAC", spec["bootMACAddress"].take(values.mac)),
-        nics=_nics(job, source),
+        bmc=bmc,
+        boot=spec.build(BootSpec, mode=spec["bootMode"].take(values.boot_mode)),
+        architecture=architecture.take(values.architecture),
+        boot_mac=unique(job, boot_mac, "MAC", boot_mac.take(values.mac)),
+        nics=_nics(inspected),
         root_disk=_root_disk(spec["rootDeviceHints"]),
     )
     return add_host(job, source.root, metadata, host_spec, provisioned=provisioned)
@@ -62,36 +75,54 @@ def _bmc(job: Job, source: Manifest) -> BmcSpec | None:
     secret = job.secret(source, bmc["credentialsName"], keys=("username", "password"))
     if secret and not job.manifests.find("Secret", source, bmc["credentialsName"].text):
         bmc["credentialsName"].note("Metal3 deletes this Secret with its BareMetalHost. Import it too, to get a copy.")
+    address, insecure = _address(bmc["address"]), bmc["disableCertificateVerification"].take(values.yes)
     return bmc.build(
         BmcSpec,
-        address=unique(job, bmc["address"], "BMC", bmc["address"].take(values.bmc_url)),
+        address=unique(job, bmc["address"], "BMC", address),
         credentials_secret=SecretRef(name=secret) if secret else None,
-        insecure_skip_verify=bmc["disableCertificateVerification"].take(values.yes),
+        insecure_skip_verify=insecure and not values.is_ipmi(address),
     )
 
 
-def _inspected_nics(job: Job, source: Manifest) -> list[Field]:
+def _address(address: Field) -> str | None:
+    url = address.take(_url)
+    levels = parse_qs(address.text.partition("?")[2]).get("privilegelevel", [])
+    if values.is_ipmi(url) and levels and levels[0].upper() != "ADMINISTRATOR":
+        address.drop("Its privilegelevel has no counterpart. `temper host check` shows whether the login will do.")
+    if _REDFISH_WITH_NETWORK_BOOT.match(address.text):
+        address.note(
+            "Metal3 boots it from the network. Temper uses virtual media if the BMC has that, and else needs network"
+            " boot at the Host's site. To use the network in any case, set boot.method to Network."
+        )
+    return url
+
+
+def _url(text: str) -> str:
+    """To Metal3 an address with no scheme is IPMI's. It needs no slashes after a scheme, and overlooks IPMI's path."""
+    text = re.sub(r"^(ipmi|libvirt|[-a-z5]*(?:redfish|virtualmedia)[-+a-z]*):(?!/)", r"\1://", text.strip())
+    if ipmi := re.match(r"(?:ipmi|libvirt)://[^/?]*", text, re.I):
+        text = ipmi[0]
+    return values.bmc_url(text if "://" in text else text.partition("?")[0], "ipmi")
+
+
+def _inspected(job: Job, source: Manifest) -> Field:
     if data := job.manifests.find("HardwareData.metal3.io", source, source.key[1]):
         data.used = True
         data.spec.account_for()
-        data.spec.note("Only its interfaces are used. Temper asks the BMC for the rest.")
-        return data.spec.at("hardware.nics").items()
-    return source.status.at("hardware.nics").items()
+        data.spec.note("Only its interfaces and its architecture are used.")
+        return data.spec["hardware"]
+    return source.status["hardware"]
 
 
-def _nics(job: Job, source: Manifest) -> dict[str, Nic]:
+def _nics(inspected: Field) -> dict[str, Nic]:
     """The interfaces keep their inspected names, since a Metal3DataTemplate refers to them by those."""
     nics = {}
-    for nic in _inspected_nics(job, source):
+    for nic in inspected["nics"].items():
         try:
             nics[values.interface_name(nic["name"].text)] = Nic(mac=values.mac(nic["mac"].text))
         except ValueError:
             nic.drop("It has no name and Ethernet address that a Host's nics could have.")
     return nics
-
-
-def _addresses(job: Job, source: Manifest) -> list[str]:
-    return ips_among([nic["ip"] for nic in _inspected_nics(job, source)])
 
 
 def ips_among(reported: list[Field]) -> list[str]:

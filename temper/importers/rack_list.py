@@ -7,10 +7,18 @@ from urllib.parse import urlsplit
 
 from temper.api.base import GROUP, ZONE, Metadata
 from temper.api.fields import SecretKeyRef, SecretRef
-from temper.api.host import BmcSpec, HostSpec, Nic, RootDisk
+from temper.api.host import BmcSpec, BootSpec, HostSpec, Nic, RootDisk
 from temper.importers import values
 from temper.importers.job import Job
-from temper.importers.servers import FixedAddresses, add_host, login_name, missing_login, unique, with_port
+from temper.importers.servers import (
+    FixedAddresses,
+    add_host,
+    has_foreign_processors,
+    login_name,
+    missing_login,
+    unique,
+    with_port,
+)
 from temper.importers.source import Field
 from temper.importers.titles import LABEL, as_label
 
@@ -21,9 +29,11 @@ _RETYPE = "Format the cell as Text, and type it again"
 
 def convert(job: Job, row: Field) -> None:
     for cell, url in ((row["bmc_address"], row["bmc_address"].text), (row["bmc_protocol"], _scheme(row))):
-        if why := values.lacks_redfish(url):
+        if why := values.foreign_protocol(url):
             cell.skip(why)
             return
+    if has_foreign_processors(row["architecture"], of=row["architecture"]):
+        return
     metadata = Metadata(name=row["name"].need(values.name) or "", namespace=job.options.namespace or "")
     metadata.labels = _labels(row)
     nics = row["nics"].take(_nics) or {}
@@ -37,14 +47,30 @@ def convert(job: Job, row: Field) -> None:
     )
     site, bmc = row["site"].take(values.site), _bmc(job, row, metadata)
     serial = unique(job, row["serial"], "serial", _exactly(row["serial"], _serial))
-    spec = row.build(HostSpec, bmc=bmc, serial=serial, boot_mac=boot_mac, nics=nics, root_disk=root_disk, site=site)
+    method = row["boot_method"].take(values.boot_method)
+    if method == "VirtualMedia" and bmc and bmc.is_ipmi:
+        row["boot_method"].error("IPMI has no virtual media. Leave this out, or reach the BMC by Redfish.")
+    spec = row.build(
+        HostSpec,
+        bmc=bmc,
+        boot=row.build(BootSpec, method=method, mode=row["boot_mode"].take(values.boot_mode)),
+        architecture=row["architecture"].take(values.architecture),
+        serial=serial,
+        boot_mac=boot_mac,
+        nics=nics,
+        root_disk=root_disk,
+        site=site,
+    )
     add_host(job, row["name"], metadata, spec, provisioned=bool(row["provisioned"].take(values.yes)))
     _addresses(job, row, metadata.namespace).give_to_machine(row["name"], metadata.name, row["class"].take(values.name))
 
 
 def _bmc(job: Job, row: Field, host: Metadata) -> BmcSpec | None:
-    address = unique(job, row["bmc_address"], "BMC", _bmc_url(row))
+    address = unique(job, row["bmc_address"], "BMC", _bmc_url(row, job.options.bmc_scheme))
     ca, insecure = row["bmc_ca_secret"].take(values.name), row["bmc_insecure"].take(values.yes)
+    if values.is_ipmi(address):
+        row["bmc_ca_secret"].drop("IPMI has no certificates.")
+        ca = insecure = None
     if ca and insecure:
         row["bmc_insecure"].error("Give either bmc_ca_secret or bmc_insecure, not both.")
     if address and address.startswith("https") and not row["bmc_ca_secret"] and not row["bmc_insecure"]:
@@ -73,28 +99,22 @@ def _scheme(row: Field) -> str:
     return row["bmc_protocol"].text.strip().removesuffix("://") + "://"
 
 
-def _bmc_url(row: Field) -> str | None:
+def _bmc_url(row: Field, default_scheme: str | None) -> str | None:
     """A list may keep the URL's parts in columns of their own."""
-    address = row["bmc_address"].need(values.bmc_url)
+    scheme = row["bmc_protocol"].take(values.bmc_scheme)
+    address = row["bmc_address"].need(lambda text: values.bmc_url(text, scheme or default_scheme))
     if address is None:
         return None
     parts = urlsplit(address)
-    if (scheme := row["bmc_protocol"].take(lambda _: _http_or_https(_scheme(row)))) and scheme != parts.scheme:
-        if "://" in row["bmc_address"].text:
-            row["bmc_protocol"].error("It differs from the one in the BMC's address.")
-        parts = parts._replace(scheme=scheme)
-    if path := row["bmc_system"].take(_system_path):
+    if scheme not in (None, parts.scheme):
+        row["bmc_protocol"].error("It differs from the one in the BMC's address.")
+    if values.is_ipmi(address):
+        row["bmc_system"].drop("Only Redfish names systems.")
+    elif path := row["bmc_system"].take(_system_path):
         if parts.path not in ("", path):
             row["bmc_system"].error("It differs from the one in the BMC's address.")
         parts = parts._replace(path=path)
     return with_port(parts.geturl(), row["bmc_port"])
-
-
-def _http_or_https(scheme: str) -> str:
-    try:
-        return urlsplit(values.bmc_url(f"{scheme}bmc")).scheme
-    except ValueError:
-        raise ValueError("must be https, http or redfish") from None
 
 
 def _system_path(text: str) -> str:

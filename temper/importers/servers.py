@@ -1,6 +1,7 @@
 """Hosts and machines, from whichever source. Creating a machine asks for an install, so this is the one place that
 makes them, and each one either names a protected Host that is made with it, or is paused."""
 
+import re
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -14,15 +15,26 @@ from temper.importers.job import Job
 from temper.importers.output import flagged
 from temper.importers.source import Field
 from temper.importers.subnets import Draft
-from temper.importers.values import IpNetwork
+from temper.importers.values import USUAL_PORTS, IpNetwork
 from temper.rules.network.subnets import can_be_fixed
-
-USUAL_PORTS = {"https": 443, "http": 80}
-IPMI_PORT = 623
 
 
 def add_host(job: Job, at: Field, metadata: Metadata, spec: HostSpec | None, *, provisioned: bool) -> Host | None:
+    if spec and boots_from_network(spec) and not spec.boot_mac:
+        at.note("It boots from the network, and the source has no MAC for that. Give the Host a bootMAC.")
     return job.output.add(at, Host, flagged(metadata, protect=provisioned or job.options.provisioned), spec)
+
+
+def boots_from_network(spec: HostSpec) -> bool:
+    """As far as the manifest shows. So does a server whose Redfish turns out to have no virtual media."""
+    return spec.bmc.is_ipmi or spec.boot.method == "Network"
+
+
+def has_foreign_processors(architecture: Field, of: Field) -> bool:
+    """Skips the object `of` if so."""
+    if foreign := bool(re.match(r"ppc|power|s390|riscv|loong|mips|i[3-6]86|armv?[67hel]", architecture.text.lower())):
+        of.skip("Its processors are neither amd64 nor arm64, and Temper has no agent for others.")
+    return foreign
 
 
 def add_machine(job: Job, at: Field, metadata: Metadata, spec: MetalMachineSpec | None) -> None:
@@ -47,8 +59,10 @@ def with_port(url: str, at: Field) -> str:
     parts, port = urlsplit(url), at.take(values.whole(0, 65535))
     if not port or port == (parts.port or USUAL_PORTS[parts.scheme]):
         return url
-    if port == IPMI_PORT:
-        at.drop("It is IPMI's port, and Temper speaks only Redfish.")
+    if port == USUAL_PORTS["ipmi"] and parts.scheme != "ipmi":
+        at.drop("It is IPMI's port, and the Host uses Redfish. For IPMI, give --bmc ipmi or an ipmi:// address.")
+    elif parts.scheme == "ipmi" and port in (USUAL_PORTS["http"], USUAL_PORTS["https"]):
+        at.drop("It is a port of Redfish, and the Host uses IPMI.")
     elif parts.port:
         at.error("It differs from the port in the BMC's address.")
     elif port == USUAL_PORTS["http"]:

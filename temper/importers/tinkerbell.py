@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 
 from temper.api.fields import SecretRef
-from temper.api.host import BmcSpec, HostSpec, Nic, RootDisk
+from temper.api.host import BmcSpec, BootSpec, HostSpec, Nic, RootDisk
 from temper.api.subnet import Route
 from temper.importers import values
 from temper.importers.job import Job
 from temper.importers.manifests import REFERENCE, Manifest
-from temper.importers.servers import FixedAddresses, add_host, missing_login, unique, with_port
+from temper.importers.servers import FixedAddresses, add_host, has_foreign_processors, missing_login, unique, with_port
 from temper.importers.source import Field
 
 MACHINE = "Machine.bmc.tinkerbell.org"
-_OTHER_PROVIDERS = {"ipmitool": "IPMI", "intelAMT": "Intel AMT", "rpc": "a webhook", "homeassistant": "Home Assistant"}
-_WITH_REDFISH = ("gofish", "redfish", "dell", "supermicro", "openbmc")
+_OTHER_PROVIDERS = {"intelAMT": "Intel AMT", "rpc": "a webhook", "homeassistant": "Home Assistant"}
+_SCHEMES = dict.fromkeys(("gofish", "redfish", "dell", "supermicro", "openbmc"), "https") | {"ipmitool": "ipmi"}
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def convert_all(job: Job) -> None:
         _convert(job, hardware)
     for machine in [manifest for manifest in job.manifests if manifest.type == MACHINE and not manifest.used]:
         machine.used = True
-        if _is_redfish(machine.spec["connection"]):
+        if _is_usable(machine.spec["connection"]):
             # Nothing tells whether its server is in use.
             spec = machine.spec.build(HostSpec, bmc=_bmc(job, machine, machine.spec["connection"]))
             machine.root.note("No Hardware among the input refers to it, so its Host is protected, and has no MAC.")
@@ -47,10 +47,18 @@ def _convert(job: Job, source: Manifest) -> None:
         lack = "Its BMC Machine is not among the input" if ref else "It has no bmcRef"
         ref.skip(f"{lack}, and a Host needs a BMC.")
         return
-    if not _is_redfish(connection):
+    if not _is_usable(connection):
         if machine:
             ref.skip("Its BMC Machine is skipped.")
         return
+    stated = [spec["arch"], *(entry.at("dhcp.arch") for entry in spec["interfaces"].items())]
+    if any(has_foreign_processors(arch, of=arch) for arch in stated):
+        if machine:
+            connection.skip("Its Hardware is skipped.")
+        return
+    architectures = {arch.take(values.architecture) for arch in stated} - {None}
+    if len(architectures) > 1:
+        spec["interfaces"].error("They differ in their arch.")
     metadata, interfaces = source.metadata(annotations=True), _interfaces(job, spec)
     named: dict[str, _Interface] = {}
     for number, interface in enumerate(interfaces):
@@ -63,6 +71,8 @@ def _convert(job: Job, source: Manifest) -> None:
     host_spec = spec.build(
         HostSpec,
         bmc=_bmc(job, owner, connection),
+        boot=_boot(spec, is_arm="arm64" in architectures),
+        architecture=next(iter(architectures), None),
         boot_mac=interfaces[0].mac if interfaces else None,
         nics={name: Nic(mac=interface.mac) for name, interface in named.items() if interface.mac},
         root_disk=RootDisk(path=disks[0].take(str) if disks else None),
@@ -71,7 +81,6 @@ def _convert(job: Job, source: Manifest) -> None:
     fixed = FixedAddresses(job, source.namespace)
     for number, (name, interface) in enumerate(named.items()):
         interface.dhcp["hostname"].accept(source.name)
-        interface.dhcp["uefi"].accept("true")
         for ip in interface.ips:
             _add_address(
                 fixed, f"{job.options.network}-{name.lower()}" if number else job.options.network, interface, ip
@@ -98,23 +107,53 @@ def _is_provisioned(source: Manifest) -> bool:
     )
 
 
-def _is_redfish(connection: Field) -> bool:
-    """With no options, Tinkerbell tries each protocol in turn."""
+def _boot(spec: Field, *, is_arm: bool) -> BootSpec:
+    """Tinkerbell asks the BMC for UEFI if any interface has `uefi`. It boots either kind, so many leave that out."""
+    interfaces = spec["interfaces"].items()
+    uefi = {entry.at("dhcp.uefi").take(values.yes) for entry in interfaces}
+    if is_arm or True in uefi:
+        return BootSpec()
+    if False in uefi:
+        return BootSpec(mode="Legacy")
+    spec.note("It does not say whether it boots by UEFI, which the Host assumes. For a BIOS, set boot.mode to Legacy.")
+    return BootSpec()
+
+
+def _providers(connection: Field) -> list[str]:
+    """Those that the options prefer, and then those for which they have settings, with Redfish before IPMI."""
     options = connection["providerOptions"]
-    preferred = [provider.text.lower() for provider in options["preferredOrder"].items()]
-    if options["redfish"] or any(provider in _WITH_REDFISH for provider in preferred):
-        return True
+    preferred = [provider.text for provider in options["preferredOrder"].items()]
+    return [name.lower() for name in (*preferred, *sorted(options.entries(), key=lambda key: key != "redfish"))]
+
+
+def _named_scheme(connection: Field) -> str | None:
+    return next((_SCHEMES[provider] for provider in _providers(connection) if provider in _SCHEMES), None)
+
+
+def _is_usable(connection: Field) -> bool:
     for key, protocol in _OTHER_PROVIDERS.items():
-        if key in options.entries() or key.lower() in preferred:
-            cure = "If it has Redfish, remove these options."
-            options.skip(f"The BMC is reached by {protocol}, and Temper speaks only Redfish. {cure}")
+        if key.lower() in _providers(connection) and not _named_scheme(connection):
+            cure = "If it has Redfish or IPMI, remove these options."
+            connection["providerOptions"].skip(f"The BMC is reached by {protocol}, which Temper does not speak. {cure}")
             return False
     return True
 
 
+def _address(job: Job, connection: Field) -> str | None:
+    options, scheme = connection["providerOptions"], job.options.bmc_scheme or _named_scheme(connection)
+    address = connection["host"].need(lambda text: values.bmc_url(text, scheme))
+    if address is None:
+        return None
+    if not scheme and not values.is_ipmi(address):
+        connection.note("Tinkerbell tries each protocol, and the Host uses Redfish. For IPMI, give --bmc ipmi.")
+    options["preferredOrder"].account_for()
+    if not connection["port"].accept("623"):  # which the API server fills in
+        connection["port"].drop("Tinkerbell itself takes a port only from providerOptions.")
+    return with_port(address, options["ipmitool" if values.is_ipmi(address) else "redfish"]["port"])
+
+
 def _bmc(job: Job, source: Manifest, connection: Field) -> BmcSpec | None:
-    address, ref = connection["host"].need(values.bmc_url), connection["authSecretRef"] or connection["credentialsRef"]
-    address = address and with_port(address, connection.at("providerOptions.redfish.port"))
+    address, ref = _address(job, connection), connection["authSecretRef"] or connection["credentialsRef"]
     if ref:
         secret = job.secret(source, ref["name"], ref["namespace"].take(str) or "", ("username", "password"))
     else:
@@ -123,7 +162,7 @@ def _bmc(job: Job, source: Manifest, connection: Field) -> BmcSpec | None:
         BmcSpec,
         address=unique(job, connection["host"], "BMC", address),
         credentials_secret=SecretRef(name=secret) if secret else None,
-        insecure_skip_verify=connection["insecureTLS"].take(values.yes),
+        insecure_skip_verify=connection["insecureTLS"].take(values.yes) and not values.is_ipmi(address),
     )
 
 

@@ -3,20 +3,36 @@
 import re
 from collections.abc import Callable
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import TypeAdapter, ValidationError
 
-from temper.api.fields import Checksum, InterfaceName, IpOrName, Mac, Name, NetworkName, Site, Url
+from temper.api.fields import (
+    Architecture,
+    BmcAddress,
+    Checksum,
+    InterfaceName,
+    IpOrName,
+    Mac,
+    Name,
+    NetworkName,
+    Site,
+    Url,
+)
+from temper.api.host import BootMethod, BootMode
+
+T = TypeVar("T")
 
 IpNetwork = IPv4Network | IPv6Network
+USUAL_PORTS = {"https": 443, "http": 80, "ipmi": 623}
 
 _LABEL_WORD = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _REDFISH = re.compile(
     r"(?:(?:idrac-|ilo5-)?redfish(?:-virtualmedia|-uefihttp)?|(?:idrac|ilo5)-virtualmedia)(?:\+(https?))?"
 )
-_OTHER_PROTOCOLS = re.compile(r"(ipmi|libvirt|ilo4|ilo4-virtualmedia|ilo5|irmc|idrac|ibmc)(\+https?)?")
+_IPMI = ("ipmi", "libvirt", "ipmitool", "lanplus")  # Metal3 says libvirt for VirtualBMC
+_VENDORS_PROTOCOLS = re.compile(r"(ilo4|ilo4-virtualmedia|ilo5|irmc|idrac|ibmc)(\+https?)?")
 
 
 def shaped(shape: Any) -> Callable[[str], str]:
@@ -33,7 +49,7 @@ def shaped(shape: Any) -> Callable[[str], str]:
 
 checksum, interface_name, url = shaped(Checksum), shaped(InterfaceName), shaped(Url)
 _mac, _name, _network_name, _site = shaped(Mac), shaped(Name), shaped(NetworkName), shaped(Site)
-_ip_or_name = shaped(IpOrName)
+_bmc_address, _ip_or_name = shaped(BmcAddress), shaped(IpOrName)
 
 
 def name(text: str) -> str:
@@ -110,6 +126,30 @@ def yes(text: str) -> bool:
     return word in ("true", "yes", "y", "on", "1")
 
 
+def _one_of(meanings: dict[T, str], expected: str) -> Callable[[str], T]:
+    """Each meaning has a pattern for its spellings, which are in lower case and without punctuation."""
+
+    def parse(text: str) -> T:
+        for meaning, spellings in meanings.items():
+            if re.fullmatch(spellings, re.sub(r"[\W_]+", "", text.lower())):
+                return meaning
+        raise ValueError(f"must be {expected}")
+
+    return parse
+
+
+architecture: Callable[[str], Architecture] = _one_of(
+    {"amd64": "amd64|x8664|x64|x86", "arm64": "arm64|aarch64"}, "amd64 (x86_64) or arm64 (aarch64)"
+)
+boot_mode: Callable[[str], BootMode] = _one_of(
+    {"UEFI": "u?efi", "UEFISecureBoot": "(uefi)?secureboot", "Legacy": "legacy(bios)?|bios"},
+    "UEFI, UEFISecureBoot or Legacy",
+)
+boot_method: Callable[[str], BootMethod] = _one_of(
+    {"VirtualMedia": "virtualmedia", "Network": "network|i?pxe"}, "VirtualMedia or Network"
+)
+
+
 def label_key(text: str) -> str:
     *prefix, word = text.split("/", 1)
     try:
@@ -126,27 +166,41 @@ def label_value(text: str) -> str:
     return text.strip()
 
 
-def lacks_redfish(address: str) -> str | None:
+def foreign_protocol(address: str) -> str | None:
     """Why Temper cannot use a BMC whose URL is for another protocol."""
     scheme, found, _ = address.strip().lower().partition("://")
-    if not found or not _OTHER_PROTOCOLS.fullmatch(scheme):
+    if not found or not _VENDORS_PROTOCOLS.fullmatch(scheme):
         return None
-    protocol = "IPMI" if scheme in ("ipmi", "libvirt") else "its vendor's own protocol"
-    return f"The BMC is reached by {protocol}, and Temper speaks only Redfish. If it has Redfish, give that address."
+    return "The BMC is reached by its vendor's own protocol. Give its Redfish or IPMI address."
 
 
-def bmc_url(text: str) -> str:
-    """Takes an address, a host name, a URL, or a URL with one of Metal3's Redfish schemes."""
-    text = text.strip()
-    if "://" not in text:
-        text = f"https://[{ip(text)}]" if text.count(":") > 1 and not re.search(r"[\[@]", text) else f"https://{text}"
-    scheme, _, rest = text.partition("://")
-    if redfish := _REDFISH.fullmatch(scheme.lower()):
-        scheme = redfish[1] or "https"
-    parts = urlsplit(url(f"{scheme.lower()}://{rest}"))
+def is_ipmi(url: str | None) -> bool:
+    return urlsplit(url or "").scheme == "ipmi"
+
+
+def bmc_scheme(text: str) -> str:
+    """Temper's name for a protocol, of which Metal3 has many."""
+    scheme = text.strip().lower().removesuffix("://")
+    if redfish := _REDFISH.fullmatch(scheme):
+        return redfish[1] or "https"
+    if scheme not in (*USUAL_PORTS, *_IPMI):
+        raise ValueError("must name the protocol https, http, redfish or ipmi")
+    return "ipmi" if scheme in _IPMI else scheme
+
+
+def bmc_url(text: str, default_scheme: str | None = None) -> str:
+    """Takes an address, a host name, or a URL with one of Temper's or Metal3's schemes."""
+    text, ipmi_port = text.strip(), f":{USUAL_PORTS['ipmi']}"
+    scheme, found, rest = text.partition("://")
+    if not found:
+        rest = f"[{ip(text)}]" if text.count(":") > 1 and not re.search(r"[\[@]", text) else text
+        scheme = default_scheme or ("ipmi" if rest.endswith(ipmi_port) else "https")
+    scheme = bmc_scheme(scheme)
+    parts = urlsplit(_bmc_address(f"{scheme}://{rest}"))
     if re.fullmatch(r"[0-9.]+", parts.hostname or ""):
         ip(parts.hostname or "")
     path = parts.path.rstrip("/")
     if re.fullmatch(r"/[0-9.]+", path):
         raise ValueError("must be the BMC's address alone, with no netmask or prefix length")
-    return parts._replace(netloc=parts.netloc.lower(), path="" if path == "/redfish/v1" else path).geturl()
+    netloc = parts.netloc.lower().removesuffix(ipmi_port if scheme == "ipmi" else "")
+    return parts._replace(netloc=netloc, path="" if path == "/redfish/v1" else path).geturl()

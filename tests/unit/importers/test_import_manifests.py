@@ -138,13 +138,13 @@ def test_templates_and_a_pool_become_a_class_and_a_subnet():
     }
 
 
-@pytest.mark.parametrize("address", ["ipmi://192.0.2.21", "192.0.2.21:623", "libvirt://192.0.2.21"])
-def test_a_host_with_only_ipmi_is_skipped_with_its_machine(tmp_path, address):
+@pytest.mark.parametrize("address", ["ilo4://192.0.2.21", "irmc://192.0.2.21:443"])
+def test_a_host_with_its_vendors_protocol_is_skipped_with_its_machine(tmp_path, address):
     file = edited(
         tmp_path, "metal3.yaml", "idrac-virtualmedia://192.0.2.21/redfish/v1/Systems/System.Embedded.1", address
     )
     printed = imported(file)
-    assert printed.said("skipped", "metal3.yaml:29:", "oak", "IPMI")
+    assert printed.said("skipped", "metal3.yaml:29:", "oak", "vendor's own")
     assert not {("Host", "oak"), ("MetalMachine", "workers-x7")} & set(printed.objects)
 
 
@@ -193,9 +193,9 @@ def test_tinkerbells_hardware_and_its_bmc_become_one_host():
     assert imported(TINKERBELL, provisioned=True).flags("Host", "lark") == {"protect"}
 
 
-def test_tinkerbells_bmc_with_only_ipmi_is_skipped(tmp_path):
-    printed = imported(edited(tmp_path, "tinkerbell.yaml", "redfish: {port: 8443}", "ipmitool: {port: 623}"))
-    assert printed.said("skipped", "Machine wren-bmc", "IPMI")
+def test_tinkerbells_bmc_with_only_amt_is_skipped(tmp_path):
+    printed = imported(edited(tmp_path, "tinkerbell.yaml", "redfish: {port: 8443}", "intelAMT: {port: 16992}"))
+    assert printed.said("skipped", "Machine wren-bmc", "Intel AMT")
     assert ("Host", "wren") not in printed.objects
 
 

@@ -286,10 +286,10 @@ def test_the_command_prints_manifests_and_findings_apart_and_tells_by_its_status
     assert (done.returncode, done.stdout) == (0, imported(RACK, namespace="metal").text)
     assert "Paused: 1 MetalMachine" in done.stderr
 
-    partial = edited(tmp_path, "rack.csv", ",192.0.2.11,", ",ipmi://192.0.2.11,")
+    partial = edited(tmp_path, "rack.csv", ",192.0.2.11,", ",irmc://192.0.2.11,")
     done = run("temper", "import", partial)
     assert (done.returncode, done.stdout.count("kind: Host")) == (3, 1)
-    assert "row 2: skipped: column B (bmc_address): The BMC is reached by IPMI" in done.stderr
+    assert "row 2: skipped: column B (bmc_address): The BMC is reached by its vendor" in done.stderr
 
     for arguments in ([partial, "--strict"], [RACK, tmp_path / "absent.csv"]):
         done = run("temper", "import", *arguments)
