@@ -1,14 +1,21 @@
 """Renders the chart, and plays the kubelet's part for what it renders."""
 
 import json
+import re
 
 import yaml
 
+from temper.manifests import provider
 from tests.support import ROOT
 from tools.chart import helm
 
 CHART = ROOT / "deploy/chart"
 LEAST = f"--values={CHART / 'example-values.yaml'}"
+
+
+NETWORK_BOOT = {"networkBoot": {"address": "192.0.2.2"}, "gateway": {"nodeSelector": {"kubernetes.io/hostname": "a"}}}
+"""The least that a site needs for it."""
+NETWORK_BOOT_PATCH = ROOT / "deploy/cluster-api/network-boot.yaml"
 
 
 def run_helm(command, values, *flags, chart=CHART):
@@ -26,6 +33,15 @@ def render(values, namespace="temper-system"):
 
 def workloads(objects):
     return {obj["metadata"]["name"]: obj for obj in objects if obj["kind"] in ("Deployment", "StatefulSet")}
+
+
+def components(**variables):
+    """The workloads that clusterctl would install."""
+    variables |= {"TEMPORAL_ADDRESS": "temporal.example.com:7233", "TEMPER_GATEWAY_URL": "https://example.com"}
+    text = (ROOT / "deploy" / provider.COMPONENTS).read_text()
+    text = "\n---\n".join(document for document in text.split("\n---\n") if "\nkind: Deployment" in document)
+    filled = re.sub(r"\$\{(\w+)(?::=([^}]+))?\}", lambda found: str(variables.get(found[1], found[2])), text)
+    return workloads(yaml.safe_load_all(filled))
 
 
 def container_of(workload):

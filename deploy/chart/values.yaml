@@ -27,6 +27,11 @@ sites: {}
 #    tlsSecret: temper-gateway-tls  # has tls.crt, tls.key, and ca.crt unless publicCa
 #    issuerRef: {kind: ClusterIssuer, name: internal}  # has cert-manager fill tlsSecret
 #    publicCa: false
+#    networkBoot:  # left out: off. The site then has one gateway, on its node's network: see docs/installing.md
+#      address: 192.0.2.2  # that node's, on the servers' network. Place the gateway there with gateway.nodeSelector
+#      mode: proxy  # beside the site's DHCP server; or `files`, where that server sends them here
+#      port: 8080  # plain HTTP, for loaders and the agent
+#      statusPort: 8081  # for probes and metrics
 #    worker: {}  # laid over `worker` below, as for a nodeSelector
 #    gateway: {}  # and over `gateway`
 
@@ -100,6 +105,7 @@ gateway:
     annotations: {}
   clients: []  # CIDRs of the servers and BMCs. Empty: anyone
   bootIso: /usr/share/temper/agent.iso  # the image's own. Another can come from extraVolumes
+  bootIsoArm64: /usr/share/temper/agent-arm64.iso  # likewise. Empty: Arm servers get no agent
   imageCaSecret: ""  # has ca.crt, a CA of image servers
   cache:  # each replica has its own
     size: 90Gi  # for the images, and the files of the fetches under way

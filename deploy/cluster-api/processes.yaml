@@ -78,6 +78,7 @@ spec:
     metadata: {labels: {app.kubernetes.io/name: temper-gateway}}
     spec:
       serviceAccountName: temper-gateway
+      nodeName: '${TEMPER_GATEWAY_NODE:=""}'
       securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: gateway
@@ -90,7 +91,12 @@ spec:
             - --tls-cert-file=/etc/temper/tls.crt
             - --tls-key-file=/etc/temper/tls.key
             - --boot-iso=${TEMPER_BOOT_ISO:=/usr/share/temper/agent.iso}
+            - --boot-iso-arm64=${TEMPER_BOOT_ISO_ARM64:=/usr/share/temper/agent-arm64.iso}
             - --cache-dir=/var/cache/temper
+            - --network-boot=${TEMPER_NETWORK_BOOT:=off}  # it also needs network-boot.yaml
+            - --network-boot-port=${TEMPER_NETWORK_BOOT_PORT:=8080}
+          env:
+            - {name: TEMPER_NETWORK_BOOT_ADDRESS, value: '${TEMPER_NETWORK_BOOT_ADDRESS:=""}'}
           ports: [{name: https, containerPort: 8443}]
           readinessProbe: {tcpSocket: {port: https}}
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}

@@ -70,7 +70,8 @@ class Release:
         root = self.folder / f"data/{name}"
         program, *arguments = arguments_of(workload, site_secrets(self.folder / "pki"), root)
         (root / "usr/share/temper").mkdir(parents=True)
-        (root / "usr/share/temper/agent.iso").symlink_to(self.folder / "images/agent.iso")
+        for iso in ("agent.iso", "agent-arm64.iso"):
+            (root / "usr/share/temper" / iso).symlink_to(self.folder / "images/agent.iso")
         kubeconfig = yaml.safe_load((self.folder / "kubeconfig").read_text())
         account = workload["spec"]["template"]["spec"]["serviceAccountName"]
         kubeconfig["users"][0]["user"]["token"] = self.kubectl("create", "token", account).strip()

@@ -1,6 +1,8 @@
 """What the Helm chart renders. tests/lab/workers/test_chart.py installs it."""
 
+import os
 import re
+import subprocess
 import tomllib
 
 import pytest
@@ -10,7 +12,18 @@ from temper.api.problems import UserError
 from temper.manifests import crds, provider
 from temper.runtime.settings import GatewaySettings, WatcherSettings, WorkerSettings
 from temper.runtime.sources import read_settings
-from tests.chart import CHART, LEAST, arguments_of, container_of, render, site_secrets, workloads
+from tests.chart import (
+    CHART,
+    LEAST,
+    NETWORK_BOOT,
+    NETWORK_BOOT_PATCH,
+    arguments_of,
+    components,
+    container_of,
+    render,
+    site_secrets,
+    workloads,
+)
 from tests.support import ROOT
 from tools import chart
 
@@ -66,6 +79,7 @@ def settings_of(certificate, tmp_path):
         program, *flags = arguments_of(workload, secrets, tmp_path / name)
         (iso := tmp_path / name / "usr/share/temper/agent.iso").parent.mkdir(parents=True)
         iso.touch()
+        iso.with_name("agent-arm64.iso").touch()
         return read_settings(program, MODELS[program], flags)
 
     return lambda objects: {name: read(name, workload) for name, workload in workloads(objects).items()}
@@ -240,13 +254,9 @@ def test_the_chart_refuses_a_temporal_without_a_login_unless_it_is_trusted():
 @pytest.mark.parametrize("program", ["temper-watcher", "temper-worker"])
 def test_the_components_refuse_a_temporal_without_a_login_unless_it_is_trusted(program, certificate, monkeypatch):
     pki = certificate[0].parent
-    text = (ROOT / "deploy" / provider.COMPONENTS).read_text()
-    text = "\n---\n".join(document for document in text.split("\n---\n") if "\nkind: Deployment" in document)
 
     def start(**variables):
-        variables |= {"TEMPORAL_ADDRESS": "temporal.example.com:7233", "TEMPER_GATEWAY_URL": "https://example.com"}
-        filled = re.sub(r"\$\{(\w+)(?::=([^}]+))?\}", lambda found: str(variables.get(found[1], found[2])), text)
-        container = container_of(workloads(yaml.safe_load_all(filled))[program])
+        container = container_of(components(**variables)[program])
         for variable in container.get("env", []):
             monkeypatch.setenv(variable["name"], variable["value"])
         flags = [flag.replace("/etc/temper", str(pki)) for flag in container["args"]]
@@ -266,3 +276,102 @@ def test_jobs_go_where_their_site_s_workers_do_unless_the_values_place_them(sett
     values = {"sites": {"default": site}, "ansible": {"nodeSelector": {"plays": "true"}}}
     worker = settings_of(render(values))["temper-worker-default"]
     assert (worker.ansible_node_selector, worker.ansible_tolerations) == ("plays=true", "a=b:NoSchedule,*")
+
+
+def test_network_boot_is_off_by_default_and_arm_has_its_iso(least, settings_of):
+    gateway = settings_of(least)["temper-gateway-default"]
+    assert (gateway.network_boot, gateway.boot_iso_arm64.name) == ("off", "agent-arm64.iso")
+    assert not any("hostNetwork" in workload["spec"]["template"]["spec"] for workload in workloads(least).values())
+
+
+@pytest.mark.parametrize(
+    ("given", "mode", "ports"),
+    [
+        ({}, "proxy", {"status": 8081, "boot": 8080, "dhcp": 67, "pxe": 4011}),
+        ({"mode": "files", "port": 80, "statusPort": 9100}, "files", {"status": 9100, "boot": 80}),
+    ],
+)
+def test_a_site_with_network_boot_has_one_gateway_on_its_node_s_network(settings_of, given, mode, ports):
+    site = NETWORK_BOOT | {"networkBoot": NETWORK_BOOT["networkBoot"] | given}
+    other = yaml.safe_load((CHART / "example-values.yaml").read_text())["sites"]["default"]
+    objects = render({"sites": {"default": site, "other": other}, "worker": {"egress": [{"ports": [{"port": 443}]}]}})
+    found, settings = workloads(objects), settings_of(objects)["temper-gateway-default"]
+    assert (settings.network_boot, str(settings.network_boot_address)) == (mode, "192.0.2.2")
+    assert (settings.status_port, settings.network_boot_port) == (ports["status"], ports["boot"])
+    container, pod = container_of(found["temper-gateway-default"]), found["temper-gateway-default"]["spec"]["template"]
+    declared = {port["name"]: port["containerPort"] for port in container["ports"]}
+    assert declared == ports | {"https": settings.listen_port, "tftp": settings.tftp_port}
+    assert settings.status_host == f"$({container['env'][0]['name']})"
+    assert pod["spec"]["dnsPolicy"] == "ClusterFirstWithHostNet"
+    on_node = [name for name, workload in found.items() if workload["spec"]["template"]["spec"].get("hostNetwork")]
+    assert on_node == ["temper-gateway-default"]
+    assert [found[f"temper-gateway-{name}"]["spec"]["replicas"] for name in ("default", "other")] == [1, 2]
+    policies = {obj["metadata"]["name"]: obj["spec"] for obj in objects if obj["kind"] == "NetworkPolicy"}
+    assert set(found) - set(policies) == {"temper-gateway-default"}
+    assert policies["temper-worker-default"]["egress"][1] == {"ports": [{"port": 8443}]}
+    assert "to" in policies["temper-worker-other"]["egress"][1]
+
+
+@pytest.mark.parametrize(
+    ("site", "says"),
+    [
+        ({"networkBoot": {"mode": "proxy"}}, "missing property 'address'"),
+        ({"networkBoot": {"address": "node-1"}}, "networkBoot/address"),
+        ({"networkBoot": {"address": "0.0.0.0"}}, "at which the servers reach"),
+        ({"networkBoot": {"address": "192.0.2.2", "mode": "dhcp"}}, "'proxy', 'files'"),
+        ({"networkBoot": {"address": "192.0.2.2", "port": 8081}}, "must differ"),
+        ({"gateway": {}}, r"Set sites\.default\.gateway\.nodeSelector"),
+        ({"gateway": NETWORK_BOOT["gateway"] | {"replicas": 2}}, "one gateway"),
+        ({"gateway": NETWORK_BOOT["gateway"] | {"clients": ["192.0.2.0/24"]}}, "no network policy holds"),
+    ],
+)
+def test_network_boot_that_could_not_work_is_refused(site, says):
+    with pytest.raises(UserError, match=says):
+        render({"sites": {"default": NETWORK_BOOT | site}})
+
+
+def test_two_sites_cannot_boot_from_one_address():
+    other = yaml.safe_load((CHART / "example-values.yaml").read_text())["sites"]["default"]
+    with pytest.raises(UserError, match=r"same networkBoot\.address"):
+        render({"sites": {"default": NETWORK_BOOT, "other": other | NETWORK_BOOT}})
+
+
+def test_a_site_with_network_boot_can_do_without_the_clients_of_the_others():
+    site = NETWORK_BOOT | {"gateway": NETWORK_BOOT["gateway"] | {"clients": []}}
+    assert workloads(render({"sites": {"default": site}, "gateway": {"clients": ["192.0.2.0/24"]}}))
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="needs root, as a container runtime does")
+@pytest.mark.parametrize("source", ["chart", "clusterctl"])
+def test_a_gateway_with_network_boot_ends_up_as_the_usual_user_with_one_capability(source):
+    if source == "chart":
+        container = container_of(workloads(render({"sites": {"default": NETWORK_BOOT}}))["temper-gateway-default"])
+    else:
+        container = container_of(yaml.safe_load(NETWORK_BOOT_PATCH.read_text()))
+    granted = "".join(f",+{name.lower()}" for name in container["securityContext"]["capabilities"]["add"])
+    runtime = ["setpriv", "--no-new-privs", "--regid=65532", "--clear-groups", f"--bounding-set=-all{granted}"]
+    lowering = [word for word in container["command"] if word not in ("tini", "--", "temper-gateway")]
+    shown = subprocess.check_output([*runtime, *lowering, "cat", "/proc/self/status"], text=True)
+    status = {name: value.split() for name, _, value in (line.partition(":") for line in shown.splitlines())}
+    assert set(status["Uid"]) == {"65532"}
+    assert int(status["CapPrm"][0], 16) == int(status["CapEff"][0], 16) == 1 << 10  # CAP_NET_BIND_SERVICE
+
+
+def test_clusterctl_s_variables_turn_network_boot_on(certificate, monkeypatch):
+    def start(**variables):
+        gateway = components(**variables)["temper-gateway"]
+        for variable in container_of(gateway)["env"]:
+            monkeypatch.setenv(variable["name"], variable["value"])
+        key = str(certificate[0].with_name("signing.key"))
+        flags = [
+            re.sub(r"=/\S+", f"={certificate[0] if 'ca.crt' in flag else key}", flag)
+            for flag in container_of(gateway)["args"]
+        ]
+        settings = read_settings("temper-gateway", GatewaySettings, flags)
+        return settings.network_boot, settings.network_boot_address, gateway["spec"]["template"]["spec"]["nodeName"]
+
+    assert start() == ("off", None, "")
+    mode, address, node = start(
+        TEMPER_NETWORK_BOOT="files", TEMPER_NETWORK_BOOT_ADDRESS="192.0.2.2", TEMPER_GATEWAY_NODE="a"
+    )
+    assert (mode, str(address), node) == ("files", "192.0.2.2", "a")

@@ -1,4 +1,4 @@
-{{/* A unit's disruption budget and network policy. */}}
+{{/* A unit's disruption budget and network policy. No such policy holds for a pod on its node's network. */}}
 {{- define "temper.guards" }}
 ---
 apiVersion: policy/v1
@@ -9,7 +9,7 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {{- include "temper.selector" . | nindent 6 }}
-{{- if .root.Values.networkPolicies.enabled }}
+{{- if and .root.Values.networkPolicies.enabled (not .networkBoot) }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -39,9 +39,11 @@ spec:
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
     {{- if eq .process "worker" }}
     - ports: [{port: 8443}]
+      {{- if not .site.networkBoot }}{{/* no selector finds a gateway on its node's network */}}
       to:
         - podSelector:
             matchLabels: {{- include "temper.selector" (dict "process" "gateway" "siteName" .siteName) | nindent 14 }}
+      {{- end }}
     {{- end }}
     {{- range .own.egress }}
     - {{ toJson . }}

@@ -1,11 +1,13 @@
 {{/*
 What the workloads of all three processes have in their spec. Its unit also has: flags, a dict in which an empty value
-leaves the flag out; and secrets, a dict of {name, keys} that are mounted in /etc/temper under their key.
+leaves the flag out; and secrets, a dict of {name, keys} that are mounted in /etc/temper under their key. A
+gateway's may have networkBoot, which puts it on its node's network.
 */}}
 {{- define "temper.workload" -}}
 {{- $values := .root.Values -}}
 {{- $own := .own -}}
 {{- $isGateway := eq .process "gateway" -}}
+{{- $boot := .networkBoot -}}
 {{- $flags := merge (dict) .flags (dict
   "log-level" $values.logLevel
   "status-host" "0.0.0.0"
@@ -26,6 +28,10 @@ template:
     serviceAccountName: temper-{{ .process }}
     enableServiceLinks: false  # their variables begin with TEMPER_, as settings do
     terminationGracePeriodSeconds: 60
+    {{- if $boot }}
+    hostNetwork: true  # DHCP's broadcasts and TFTP's changing ports pass through no Service
+    dnsPolicy: ClusterFirstWithHostNet
+    {{- end }}
     securityContext:
       runAsNonRoot: true
       runAsUser: 65532
@@ -54,6 +60,11 @@ template:
       - name: {{ .process }}
         image: {{ include "temper.image" .root | quote }}
         imagePullPolicy: {{ $values.image.pullPolicy }}
+        {{- if $boot }}
+        # Kubernetes gives no capability to a user but root. So this starts as root, and at once becomes the usual user,
+        # who keeps only the right to bind ports 67 and 69.
+        command: [setpriv, --reuid=65532, --inh-caps=+net_bind_service, --ambient-caps=+net_bind_service, tini, --]
+        {{- end }}
         args:  # for the image's entry point, which reaps what plays leave behind
           - temper-{{ .process }}
           {{- range $flag, $value := $flags }}
@@ -64,13 +75,21 @@ template:
           {{- range $own.extraArgs }}
           - {{ quote . }}
           {{- end }}
-        {{- with $own.extraEnv }}
+        {{- with concat (.env | default list) $own.extraEnv }}
         env: {{ toJson . }}
         {{- end }}
         ports:
-          - {name: status, containerPort: 8080}
+          - {name: status, containerPort: {{ get $flags "status-port" }}}
           {{- if $isGateway }}
           - {name: https, containerPort: 8443}
+          {{- end }}
+          {{- with $boot }}
+          - {name: boot, containerPort: {{ int .port }}}
+          - {name: tftp, containerPort: 69, protocol: UDP}
+          {{- if eq .mode "proxy" }}
+          - {name: dhcp, containerPort: 67, protocol: UDP}
+          - {name: pxe, containerPort: 4011, protocol: UDP}
+          {{- end }}
           {{- end }}
         startupProbe: {httpGet: {path: /healthz, port: status}, periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 90}
         livenessProbe: {httpGet: {path: /healthz, port: status}, periodSeconds: 20, timeoutSeconds: 10, failureThreshold: 3}
@@ -82,7 +101,13 @@ template:
         securityContext:
           readOnlyRootFilesystem: true
           allowPrivilegeEscalation: false
+          {{- if $boot }}
+          runAsNonRoot: false
+          runAsUser: 0
+          capabilities: {drop: [ALL], add: [NET_BIND_SERVICE, SETUID]}
+          {{- else }}
           capabilities: {drop: [ALL]}
+          {{- end }}
         volumeMounts:
           - {name: tmp, mountPath: /tmp}
           {{- if $isGateway }}

@@ -2,7 +2,13 @@
 {{- $unit := dict "root" $ "process" "gateway" "siteName" $name "site" $site "secrets" (dict) "flags" (dict) }}
 {{- include "temper.addSite" $unit }}
 {{- $own := $unit.own }}
-{{- $_ := merge $unit.flags (dict "boot-iso" $own.bootIso "cache-dir" "/var/cache/temper" "cache-size" $own.cache.size) }}
+{{- $_ := merge $unit.flags (dict
+  "boot-iso" $own.bootIso
+  "boot-iso-arm64" $own.bootIsoArm64
+  "cache-dir" "/var/cache/temper"
+  "cache-size" $own.cache.size
+) }}
+{{- include "temper.addNetworkBoot" $unit }}
 {{- include "temper.addCertificate" (list $unit "tls" $site.tlsSecret) }}
 {{- include "temper.addFile" (list $unit "image-ca-file" $own.imageCaSecret "ca.crt") }}
 {{- $url := urlParse $site.gatewayUrl }}

@@ -6,12 +6,13 @@ import shutil
 
 import pytest
 
+from temper.api.problems import UserError
 from temper.clients.kubernetes import KubeError
 from temper.clients.records import Records
 from temper.lab.folder import LOOPBACK, free_ports
 from temper.lab.images import IMAGE
 from temper.state.record import ServerFacts, ServerRecord
-from tests.chart import CHART, objects_in, workloads
+from tests.chart import CHART, NETWORK_BOOT, NETWORK_BOOT_PATCH, components, objects_in, render, workloads
 from tests.lab.release import HOME, Release, load_balancer
 from tests.lab.world import World, secret, with_kube
 from tools.chart import helm
@@ -31,6 +32,19 @@ def short_names_of_hosts(release):
 def add_host(place, server):
     place.apply(*(place.manifest("Secret", name) for name in ("lab-bmc-ca", f"{server}-bmc")))
     place.apply(place.manifest("Host", server))
+
+
+def assert_takes_gateways_with_network_boot(release):
+    """In a namespace with no Pod Security level, and not at `restricted`."""
+    of_chart = workloads(render({"sites": {"default": NETWORK_BOOT}}))["temper-gateway-default"]
+    of_clusterctl = json.dumps(components(TEMPER_IMAGE="temper", TEMPER_GATEWAY_NODE="a")["temper-gateway"])
+    patch = ("patch", "--local", "-f=-", "-o=json", f"--patch-file={NETWORK_BOOT_PATCH}")
+    for gateway in (of_chart, json.loads(release.kubectl(*patch, stdin=of_clusterctl))):
+        copy = json.dumps(gateway | {"metadata": {"name": "copy"}})
+        create = ("create", "--dry-run=server", "--warnings-as-errors", "-f=-")
+        release.kubectl(*create, "--namespace=default", stdin=copy)
+        with pytest.raises(UserError, match="hostNetwork=true"):
+            release.kubectl(*create, stdin=copy)
 
 
 def test_a_confined_release_installs_a_machine_while_one_of_each_process_ends(world, tmp_path, origin):
@@ -55,6 +69,7 @@ def test_a_confined_release_installs_a_machine_while_one_of_each_process_ends(wo
         copies = [workload | {"metadata": {"name": "copy"}} for workload in installed.values()]
         as_list = json.dumps({"apiVersion": "v1", "kind": "List", "items": copies})
         release.kubectl("create", "--dry-run=server", "--warnings-as-errors", "-f=-", stdin=as_list)
+        assert_takes_gateways_with_network_boot(release)
 
         replicas = ",".join(f"{LOOPBACK}:{replica_port}" for replica_port in ports)
         gateways = [
