@@ -45,7 +45,7 @@ class Result:
         if booting := sum(isinstance(made, Host) and boots_from_network(made.spec) for made in resources):
             lines.append(
                 f"Booted from the network: {_counted(booting, 'Host')}. Temper can install or erase one only once its"
-                " site's gateway has --network-boot (in the chart, networkBoot), which is off by default."
+                " site's gateway has --network-boot (in the chart, sites.NAME.networkBoot), which is off by default."
             )
         return lines
 

@@ -32,7 +32,9 @@ def boots_from_network(spec: HostSpec) -> bool:
 
 def has_foreign_processors(architecture: Field, of: Field) -> bool:
     """Skips the object `of` if so."""
-    if foreign := bool(re.match(r"ppc|power|s390|riscv|loong|mips|i[3-6]86|armv?[67hel]", architecture.text.lower())):
+    if foreign := bool(
+        re.match(r"ppc|power|s390|riscv|loong|mips|i[3-6]86|arm(v[5-7]|hf|el|32)", architecture.text.lower())
+    ):
         of.skip("Its processors are neither amd64 nor arm64, and Temper has no agent for others.")
     return foreign
 

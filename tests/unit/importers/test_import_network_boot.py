@@ -86,6 +86,13 @@ def test_what_metal3s_inspection_found_fills_the_gaps_of_the_spec(tmp_path):
     assert bare_metal_host(tmp_path, bootMACAddress=None).said("note", "Give the Host a bootMAC")
 
 
+@pytest.mark.parametrize("spelling", ["arm64", "ARM 64", "aarch64", "amd64", "x86_64", "x64"])
+def test_no_spelling_of_a_known_architecture_is_taken_for_another(tmp_path, spelling):
+    assert one_row(tmp_path, arch=spelling).spec("Host", "a")["architecture"] == (
+        "arm64" if "r" in spelling.lower() else "amd64"
+    )
+
+
 def test_a_server_with_other_processors_is_skipped(tmp_path):
     for printed in (
         bare_metal_host(tmp_path, architecture="ppc64le"),
