@@ -56,6 +56,7 @@ EXAMPLES = {
     "host trust": "-l topology.kubernetes.io/zone=rack-1",
     "host cancel": "r1-u09",
     "host confirm-off": "r1-u09",
+    "network-boot dhcp-config": "dnsmasq --address 192.0.2.2 > /etc/dnsmasq.d/temper.conf",
     "lab up": "--servers 10",
     "lab env": "> lab.env",
     "lab servers": "-o json",

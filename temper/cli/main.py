@@ -17,6 +17,7 @@ from temper.cli import (
     lab,
     machine,
     migrate,
+    network_boot,
     ramdisk,
     restraints,
     rollout,
@@ -47,6 +48,7 @@ app.add_typer(sets.app, name="set")
 app.add_typer(rollout.app, name="rollout")
 app.command()(sets.inventory)
 app.add_typer(host.app, name="host")
+app.add_typer(network_boot.app, name="network-boot")
 app.add_typer(lab.app, name="lab")
 app.add_typer(ramdisk.app, name="ramdisk")
 app.command()(demo.demo)

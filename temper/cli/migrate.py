@@ -1,12 +1,11 @@
 """`temper import`."""
 
 import sys
-from collections.abc import Callable
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 import typer
 
-T = TypeVar("T")
+from temper.cli.options import checked
 
 SOME_SKIPPED = 3
 
@@ -49,12 +48,12 @@ def import_files(
     from temper.importers.job import Options
     from temper.importers.manifests import namespace_name
 
-    given = [_checked("--map", text, titles.mapping) for text in mappings or ()]
-    kept = [_checked("--label", title, titles.labelling) for title in labels or ()]
+    given = [checked("--map", text, titles.mapping) for text in mappings or ()]
+    kept = [checked("--label", title, titles.labelling) for title in labels or ()]
     options = Options(
-        namespace=None if namespace is None else _checked("--namespace", namespace, namespace_name),
-        machine_class=None if machine_class is None else _checked("--class", machine_class, values.name),
-        network=_checked("--network", network, values.network_name),
+        namespace=None if namespace is None else checked("--namespace", namespace, namespace_name),
+        machine_class=None if machine_class is None else checked("--class", machine_class, values.name),
+        network=checked("--network", network, values.network_name),
         provisioned=provisioned,
         bmc_scheme=bmc and values.bmc_scheme(bmc),
         titles=titles.Titles(dict(given), dict(kept)),
@@ -71,10 +70,3 @@ def import_files(
     print(*result.summary(), sep="\n", file=sys.stderr)
     if result.findings.count(Level.SKIPPED):
         raise typer.Exit(SOME_SKIPPED)
-
-
-def _checked(option: str, text: str, parse: Callable[[str], T]) -> T:
-    try:
-        return parse(text)
-    except ValueError as error:
-        raise typer.BadParameter(f"it {error}.", param_hint=option) from None

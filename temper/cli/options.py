@@ -1,12 +1,15 @@
 """What the commands that talk to Kubernetes have in common."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import typer
 
 from temper.cli.completion import OBJECTS, names
+
+T = TypeVar("T")
 
 NOT_WELL = 3
 """The exit code of a command that worked, and found something waiting or at fault."""
@@ -29,6 +32,14 @@ Home = Annotated[
 AnyObject = Annotated[str, typer.Argument(metavar="[KIND/]NAME", autocompletion=names(*OBJECTS))]
 HostName = Annotated[str, typer.Argument(metavar="HOST", autocompletion=names("Host"))]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. Needed where there is no terminal to ask on.")]
+
+
+def checked(option: str, text: str, parse: Callable[[str], T]) -> T:
+    """A ValueError from `parse` completes the sentence "It ..."."""
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise typer.BadParameter(f"it {error}.", param_hint=option) from None
 
 
 def confirm(consequence: str, *, yes: bool) -> None:

@@ -9,7 +9,7 @@ from typer.core import TyperGroup
 from temper.cli import connection
 from temper.cli.help import describe
 
-WITHOUT_A_CLUSTER = {"completion", "demo", "import", "lab", "ramdisk"}
+WITHOUT_A_CLUSTER = {"completion", "demo", "import", "lab", "network-boot", "ramdisk"}
 ANYWHERE = ("-n", "--namespace", "--context", "--kubeconfig")
 
 

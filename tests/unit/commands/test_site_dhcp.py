@@ -1,0 +1,57 @@
+"""`temper network-boot dhcp-config`. tests/peers/test_site_dhcp.py asks the running servers for each client's file."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from temper.runtime.settings import GatewaySettings
+from tests.site_dhcp import GATEWAY, command_of, printed
+from tests.support import assert_one_line_error, in_process
+
+MACS = ["--secure-boot-mac", "00-00-5E-00-53-01", "--secure-boot-mac", "0000.5e00.5302"]
+
+
+@pytest.mark.parametrize("options", [[], ["--secure-boot"], MACS, ["--next-server-only"]])
+@pytest.mark.parametrize(("server", "program"), [("dnsmasq", "dnsmasq"), ("kea", "kea-dhcp4")])
+def test_the_server_accepts_the_lines(tmp_path, server, program, options):
+    if not shutil.which(program) and not (server == "dnsmasq" and os.environ.get("CI")):
+        pytest.skip(f"needs {program}")
+    command = command_of(server, tmp_path, *options)
+    only_checking = (
+        [*command, "--test"] if server == "dnsmasq" else ["-t" if word == "-c" else word for word in command]
+    )
+    done = subprocess.run(only_checking, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_default_port_is_the_gateways():
+    assert f"http://{GATEWAY}:{GatewaySettings.model_fields['network_boot_port'].default}/" in printed("dnsmasq")
+
+
+def test_only_the_given_macs_get_the_signed_loader():
+    lines = printed("dnsmasq", *MACS).splitlines()
+    assert "dhcp-mac=set:temper-secure-boot,00:00:5e:00:53:02" in lines
+    assert f"dhcp-boot=tag:temper-arch-7,tag:temper-secure-boot,shimx64.efi,,{GATEWAY}" in lines
+    assert "shimx64" not in printed("dnsmasq")
+    assert "snponly" not in printed("dnsmasq", "--secure-boot")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        (["isc", "--address", GATEWAY], "dnsmasq"),
+        (["kea"], "--address"),
+        (["kea", "--address", "gateway.example.com"], "IPv4"),
+        (["kea", "--address", "2001:db8::2"], "IPv4"),
+        (["kea", "--address", "0.0.0.0"], "reach the gateway"),
+        (["kea", "--address", GATEWAY, "--port", "0"], "--port"),
+        (["dnsmasq", "--address", GATEWAY, "--secure-boot-mac", "00:00:5e:00:53:01\nport=53"], "MAC"),
+        (["dnsmasq", "--address", GATEWAY, "--secure-boot", "--next-server-only"], "only one"),
+    ],
+)
+def test_bad_input_gets_one_line_and_no_configuration(arguments, says):
+    done = in_process("network-boot", "dhcp-config", *arguments, env={})
+    assert_one_line_error(done, says)
+    assert done.stdout == ""
