@@ -21,7 +21,7 @@ from temper.rules.network.subnets import can_be_fixed
 
 def add_host(job: Job, at: Field, metadata: Metadata, spec: HostSpec | None, *, provisioned: bool) -> Host | None:
     if spec and boots_from_network(spec) and not spec.boot_mac:
-        at.note("It boots from the network, and the source has no MAC for that. Give the Host a bootMAC.")
+        at.note("It boots from the network, where not every server is known by its UUID. Give the Host a bootMAC.")
     return job.output.add(at, Host, flagged(metadata, protect=provisioned or job.options.provisioned), spec)
 
 

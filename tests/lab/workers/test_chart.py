@@ -38,7 +38,7 @@ def assert_takes_gateways_with_network_boot(release):
     """In a namespace with no Pod Security level, and not at `restricted`."""
     of_chart = workloads(render({"sites": {"default": NETWORK_BOOT}}))["temper-gateway-default"]
     of_clusterctl = json.dumps(components(TEMPER_IMAGE="temper", TEMPER_GATEWAY_NODE="a")["temper-gateway"])
-    patch = ("patch", "--local", "-f=-", "-o=json", f"--patch-file={NETWORK_BOOT_PATCH}")
+    patch = ("patch", "--local", "--namespace=temper-system", "-f=-", "-o=json", f"--patch-file={NETWORK_BOOT_PATCH}")
     for gateway in (of_chart, json.loads(release.kubectl(*patch, stdin=of_clusterctl))):
         copy = json.dumps(gateway | {"metadata": {"name": "copy"}})
         create = ("create", "--dry-run=server", "--warnings-as-errors", "-f=-")
