@@ -54,7 +54,7 @@ test-upgrade: $(INSTALLED)
 # SEED and STEPS reach it through the environment.
 chaos: $(INSTALLED)
 	$(BIN)/temper lab fetch
-	$(BIN)/pytest $(if $(word 2,$(SEED)),--numprocesses=$(JOBS) -rA,--capture=no) tests/reliability/test_chaos.py
+	$(BIN)/pytest $(if $(word 2,$(SEED)),--numprocesses=$(JOBS) -rA,--capture=no) tests/reliability/test_chaos.py $(ARGS)
 
 # RECORDINGS reaches it through the environment.
 test-recordings: $(INSTALLED)

@@ -17,6 +17,7 @@ from benchmarks.fleet import fleet
 from benchmarks.meter import Burst
 from benchmarks.table import at_most, compared, delayed, figure, heading, line
 from benchmarks.versus import drain, image_write, rollout, shared_image
+from temper.lab.folder import BmcProtocol
 
 T = TypeVar("T")
 
@@ -38,6 +39,7 @@ FULL = Sizes(
 )
 QUICK = Sizes(repeats=1, burst=1, fleet=2, idle_seconds=3, machines=2, pods=10, image_mib=64, shared_mib=(4, 16))
 IDLE_SERVERS, POLL_SECONDS = 3, 3
+BMC_PROTOCOLS: tuple[BmcProtocol, ...] = ("ipmi", "redfish")
 
 
 class Bench:
@@ -87,6 +89,16 @@ class Bench:
         ours, theirs = (figure(run.redfish_requests for run in side) for side in self._bursts)
         yield compared("Redfish requests for an install", ours, theirs, 1 / 2)
         yield at_most("Boots from unknown server to Running", figure(run.boots for run in self._bursts[0]), 2)
+
+    def network(self) -> Iterator[str]:
+        count = self._sizes.burst
+        runs = [
+            [asyncio.run(installs.burst(self._folder(), count, bmc)) for bmc in BMC_PROTOCOLS] for _ in self._repeats
+        ]
+        by_network, by_media = ([pair[side] for pair in runs] for side in range(2))
+        self.breakdowns |= {f"IPMI and network boot, {count}": by_network, f"Virtual media, {count}": by_media}
+        ours, theirs = (figure((run.seconds for run in side), "s") for side in (by_network, by_media))
+        yield compared(f"A burst of {count} by IPMI and network boot, against virtual media", ours, theirs, 1.2)
 
     def idle(self) -> Iterator[str]:
         ours, theirs = self._at_once(
@@ -167,7 +179,7 @@ def _cost(runs: list[Burst], *groups: str) -> str:
 
 
 def main() -> None:
-    parts = ["one", "burst", "idle", "fleet", "tools", "images"]
+    parts = ["one", "burst", "network", "idle", "fleet", "tools", "images"]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="small sizes and no repeats: shows that all works")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

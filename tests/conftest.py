@@ -29,6 +29,7 @@ def pytest_configure():
 
 def pytest_addoption(parser):
     parser.addoption("--kubernetes", default=NEWEST_KUBERNETES, help="the version that the shared labs run")
+    parser.addoption("--bmc", default="redfish", choices=["redfish", "ipmi"], help="of the labs that tests start")
     parser.addoption("--two-workers", action="store_true", help="for every test of the shared labs, as if so marked")
     parser.addoption("--full-size", action="store_true", help="race 100 machines for 60 addresses, instead of 6 for 2")
 
@@ -44,13 +45,13 @@ def certificate(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def own_lab(tmp_path_factory):
+def own_lab(tmp_path_factory, pytestconfig):
     """Starts a separate lab, for a test that cannot use the shared one."""
 
     @contextlib.contextmanager
     def up(servers, workers=1, *, expected_traceback=None, **options):
         lab = Lab(Folder(tmp_path_factory.mktemp("lab")))
-        lab.up(Console(), servers, workers, **options)
+        lab.up(Console(), servers, workers, **{"bmc": pytestconfig.getoption("--bmc")} | options)
         try:
             yield lab
         finally:

@@ -25,8 +25,9 @@ from temper.drivers.bmc.credentials import read_credentials
 from temper.drivers.boot import agent_boot_for
 from temper.rules.hosts.booting import Move, next_move
 from temper.rules.hosts.identity import lifting_commands
+from temper.rules.hosts.network_boot import renewed
 from temper.rules.hosts.registration import wrong_server
-from temper.state.operation import Boot, BootSource, Operation
+from temper.state.operation import Boot, BootSource, NetworkBoot, Operation
 from temper.state.record import HostFacts
 from temper.state.work import HostJob, Job
 
@@ -43,7 +44,7 @@ class Control:
     def __init__(self, server: Server, bmc: BmcDriver) -> None:
         self._server = server
         self._bmc = bmc
-        self._agent_boot = agent_boot_for(bmc, server.scope.gateway)
+        self._agent_boot = agent_boot_for(server.facts.boot_method, bmc, server.scope.gateway)
         self._boot = server.operation.boot
         self._held = server.facts.hold is not None
         self._record_confirmed_at = self._objects_read_at = -math.inf
@@ -57,7 +58,7 @@ class Control:
     async def run_from(self, source: BootSource) -> None:
         """Has the server running from `source`. If it already is, nothing is sent."""
         server = self._server
-        move = next_move(server.host, server.facts, server.operation, source, self.power)
+        move = next_move(server.host, server.facts, server.operation, source, self.power, now())
         if move != Move.NOTHING and source == BootSource.AGENT:
             await require_proof(server, self.power)
         if move != Move.NOTHING:
@@ -122,7 +123,7 @@ class Control:
                 raise self._ignored(Power.OFF)
 
         def seen_off(facts: HostFacts, operation: Operation) -> None:
-            facts.power, operation.fenced = Power.OFF, True
+            facts.power, operation.fenced, operation.network_boot = Power.OFF, True, None
             if facts.take_over:
                 facts.take_over.running = False
 
@@ -154,12 +155,19 @@ class Control:
                 facts.claim.in_doubt &= source == BootSource.DISK  # the agent is Temper's own, and reads the stamp
             operation.boot = Boot(source=source, number=operation.boot.number + 1 if operation.boot else 1)
             operation.agent = operation.order = operation.result = None
+            operation.network_boot = invitation()
+
+        def still_starting(_: HostFacts, operation: Operation) -> None:
+            operation.network_boot = renewed(operation.network_boot, invitation())
+
+        def invitation() -> NetworkBoot | None:
+            return self._agent_boot.invitation(server.host, server.facts) if source == BootSource.AGENT else None
 
         server = self._server
         device = self._agent_boot.device if source == BootSource.AGENT else BootDevice.DISK
         await self._command(lambda: self._bmc.boot_once_from(device))
         await renew_power_permit(server)  # the commands so far may have outlasted the permit
-        await (self._record() if is_recorded else self._record(starting))
+        await self._record(still_starting if is_recorded else starting)
         # A restore of a snapshot from before this boot must be noticed. If this notices one, the Record has changed.
         if (store := server.scope.store) and not await store.note_writes():
             self._record_confirmed_at = -math.inf

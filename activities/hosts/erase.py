@@ -11,6 +11,7 @@ from temper.api.base import digest, now
 from temper.api.problems import Problem, Superseded
 from temper.api.reports import Order
 from temper.clients.kubernetes import Conflict
+from temper.rules.hosts.agent_supply import require_agent
 from temper.rules.hosts.disks import all_local_disks
 from temper.rules.hosts.erase_certificate import certificate_of, certified_disks
 from temper.rules.operations import on_hosts
@@ -25,7 +26,8 @@ async def boot_to_erase(scope: Scope, job: HostJob) -> None:
     """Also the cure for a power cut: it starts the server again if it finds it off."""
     async with exclusively_free(scope, job) as server:
         if Step.ERASE not in server.operation.done:
-            await scope.gateway.check()  # with no gateway to call, the agent's silence is not the server's fault
+            # With no gateway to call, the agent's silence is not the server's fault.
+            require_agent(server.host, server.facts, await scope.gateway.check())
             async with control(server) as bmc:
                 await bmc.run_from(BootSource.AGENT)
 

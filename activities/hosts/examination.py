@@ -6,8 +6,8 @@ from activities.hosts.session import visit
 from activities.runtime.definition import Scope, defn
 from temper.api.host import Host
 from temper.api.problems import Blocked, Failed, Reason
-from temper.drivers.bmc import BootDevice
 from temper.drivers.bmc.credentials import read_credentials
+from temper.drivers.boot import choose_method
 from temper.rules.hosts.identity import own_facts
 from temper.rules.hosts.registration import wrong_server
 from temper.state.examination import BmcSight, SiteSight
@@ -50,6 +50,6 @@ async def examine_bmc(scope: Scope, ref: Ref) -> BmcSight:
     async with visit(scope, host, record, credentials) as bmc:
         if (pinned := record.spec.hardware) and bmc.uuid != pinned.uuid:
             raise Failed.of(wrong_server(host, pinned, bmc.uuid))
-        await asyncio.to_thread(bmc.check_fitness, BootDevice.CD)
+        await choose_method(host, bmc, scope.gateway)
         server = " ".join(filter(None, (pinned.manufacturer, pinned.model, pinned.serial))) if pinned else ""
         return BmcSight(server=server or bmc.uuid, power=bmc.power, doubts=bmc.doubts())

@@ -30,6 +30,8 @@ async def order_write(scope: Scope, job: Job) -> float:
     async with owning(scope, job) as server:
         if server.install.state != InstallState.WRITING or server.operation.order:
             return extra_seconds(server.operation)
+        if macs_were_corrected(server.host, server.facts, server.machine_record.spec.network):
+            raise Superseded("The Host's MACs have changed since the machine's network was made.")
         agent_report(server.operation)
         if server.operation.traits.destroys_data or server.facts.take_over or server.facts.leftover:
             require_fresh()  # the Host and the class say which disks lose their data
@@ -38,8 +40,6 @@ async def order_write(scope: Scope, job: Job) -> float:
 
 async def _order_write(server: ClaimedServer) -> float:
     network = server.machine_record.spec.network
-    if macs_were_corrected(server.host, server.facts, network):
-        raise Superseded("The Host's MACs have changed since the machine's network was made.")
     await require_secrets(server)
     require_as_planned(server.machine.spec.machine_class, server.class_snapshot, server.operation.planned_class)
 
@@ -115,7 +115,7 @@ async def order_boot_entry(scope: Scope, job: Job) -> None:
             if new_board.remade(host, facts, machine) != machine.network:
                 raise Superseded("The Host's MACs have changed since the agent was started.")
             if operation.agent is None:
-                raise Expecting.of(new_board.silent_agent(host, machine, progress.AWAITING_AGENT))
+                raise Expecting.of(new_board.silent_agent(host, machine, progress.awaiting_agent(operation)))
             disk = disks.disk_to_keep(host, facts, install, operation.agent)
             bootability.require_as_specified(host, operation.agent)
             new_board.require_macs(host, machine, operation.agent)
@@ -180,7 +180,7 @@ def erasures_by(order: Order, operation: Operation) -> list[Erasure]:
 
 def agent_report(operation: Operation) -> AgentReport:
     if operation.agent is None:
-        raise Expecting.of(progress.AWAITING_AGENT)
+        raise Expecting.of(progress.awaiting_agent(operation))
     return operation.agent
 
 

@@ -19,6 +19,7 @@ from temper.api.problems import Held, Polling, Reason, Superseded, Waiting
 from temper.api.reports import CachedImage
 from temper.clients.freshness import require_fresh
 from temper.rules.fleet.drift import class_parts, require_as_planned
+from temper.rules.hosts.agent_supply import require_agent
 from temper.rules.hosts.bootability import require_bootable
 from temper.rules.hosts.booting import agent_is_in_doubt, needs_agent
 from temper.rules.hosts.identity import end_of_maintenance
@@ -137,7 +138,7 @@ async def boot_agent(scope: Scope, job: Job) -> None:
 async def _check_supplies(server: ClaimedServer) -> None:
     """That the gateway can give the agent all it needs. If not, the agent's silence is not the server's fault."""
     scope, order = server.scope, server.operation.order
-    await scope.gateway.check()
+    require_agent(server.host, server.facts, await scope.gateway.check())
     if order and order.image and server.operation.result is None:
         await require_secrets(server)
         await require_image(server, order.image)

@@ -10,11 +10,11 @@ from activities.hosts.session import distrust, visit
 from activities.runtime.definition import Scope, defn
 from activities.runtime.marks import acknowledge, take
 from temper.api.base import REQUEST, now
-from temper.api.host import Hardware, Host
+from temper.api.host import BootMethod, Hardware, Host
 from temper.api.problems import Blocked, Polling, Reason, Superseded, Waiting
-from temper.drivers.bmc import BootDevice
+from temper.drivers.bmc import BmcDriver
 from temper.drivers.bmc.credentials import Credentials, read_credentials
-from temper.drivers.boot import agent_boot_for
+from temper.drivers.boot import agent_boot_for, choose_method
 from temper.rules.hosts import hands_on
 from temper.rules.hosts.bootability import with_known_architecture
 from temper.rules.hosts.identity import own_facts
@@ -75,10 +75,10 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
         hardware = await asyncio.to_thread(bmc.hardware)
         if problem := other_serial(host, record.spec, hardware):
             raise Polling.of(problem)
-        if record.spec.claim is None:  # a machine must stay deletable, even if a licence has lapsed
-            await asyncio.to_thread(bmc.check_fitness, BootDevice.CD)
-        if pinned and bmc.uuid == pinned.uuid and may_hold_forgotten_iso(record.spec):  # another's may be in use
-            await asyncio.to_thread(agent_boot_for(bmc, scope.gateway).detach_forgotten)
+        method, former = await _boot_method(scope, host, record, bmc), record.spec.boot_method
+        is_same = pinned and bmc.uuid == pinned.uuid  # in another server, one of Temper's ISOs may be in use
+        if is_same and not host.spec.bmc.is_ipmi and (method != former or may_hold_forgotten_iso(record.spec)):
+            await asyncio.to_thread(agent_boot_for(former, bmc, scope.gateway).detach_forgotten)
         by_hand = request if request and request.action in hands_on.ACTIONS else None
         refusal = await obey(scope, host, record.spec, by_hand, bmc) if by_hand else record.spec.refusal
         power = bmc.power
@@ -101,7 +101,7 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
     facts = record.spec.model_copy(
         update={"hardware": hardware, "power": power, "access": credentials.version, "refused_login": None}
     )
-    facts.untrusted, facts.refusal = None, refusal
+    facts.untrusted, facts.refusal, facts.boot_method = None, refusal, method
     facts.kept = facts.kept if pinned else lock.kept
     if facts.claim is None:
         facts.retirement = facts.retirement or lock.retirement
@@ -118,6 +118,16 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
     if scope.store and facts.hold and not record.spec.hold:
         await scope.store.retain_addresses_of(host.namespace, host.name)
     return await scope.kube.replace(record.model_copy(update={"spec": facts}))
+
+
+async def _boot_method(scope: Scope, host: Host, record: HostRecord, bmc: BmcDriver) -> BootMethod:
+    try:
+        return await choose_method(host, bmc, scope.gateway)
+    except Polling:
+        if record.spec.claim is None:
+            raise
+        # A machine must stay deletable, even if a licence has lapsed.
+        return host.spec.boot.method or ("Network" if host.spec.bmc.is_ipmi else record.spec.boot_method)
 
 
 async def _take_identity(scope: Scope, host: Host, record: HostRecord, hardware: Hardware) -> HostRecord:

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import secrets
 import threading
 import time
 from collections.abc import Iterator
@@ -38,8 +39,17 @@ class Link:
         self._sent: list[str] = []
         self._sending = threading.Lock()
         self._url = urlsplit(settings["url"])
-        self._token = settings["token"]
+        self._token = settings.get("token", "")
+        self._ticket = settings.get("ticket")
+        self._secret = secrets.token_hex()
         self._tls = trusting(settings["ca"])
+
+    def sign_in(self) -> None:
+        """What came over the network is only a ticket, which the gateway exchanges for a token once."""
+        if self._ticket:
+            self._token = self._ticket
+            self._token = self.call("POST", "/v1/agent/ticket", {"secret": self._secret}).decode()
+            self._ticket = None
 
     def call(self, method: str, path: str, body: Any = None) -> bytes:
         while True:

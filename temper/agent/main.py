@@ -16,6 +16,7 @@ PROTOCOL = 1
 def run(platform: Platform, link: Link) -> None:
     """Returns once its operation is over. It never powers the server off or reboots it."""
     with contextlib.suppress(Dismissed):
+        link.sign_in()
         while True:
             with contextlib.suppress(OutOfStep):
                 _serve(platform, link)

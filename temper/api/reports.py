@@ -105,6 +105,18 @@ class ImageState(Model):
     """With a pinned image: the digest that its checksum file gives now."""
 
 
+class GatewayOffer(Model):
+    """What a gateway can boot. One of an earlier release says nothing."""
+
+    network_boot: bool = False
+    architectures: list[str] = Field(default_factory=lambda: ["amd64"])
+
+
+class TicketCall(Model):
+    secret: str = Field(min_length=16, max_length=256)
+    """Made up by the agent, which can so repeat a call whose answer was lost."""
+
+
 class Order(Model):
     id: str
     action: OrderAction

@@ -15,7 +15,7 @@ import aiohttp
 from temper.api.base import Json
 from temper.api.machine_class import Image
 from temper.api.problems import Problem, Reason, Transient
-from temper.api.reports import ImageState
+from temper.api.reports import GatewayOffer, ImageState
 from temper.clients.clocks import offset_by_header
 from temper.clients.tls import lenient
 from temper.clients.tokens import Grant, Purpose, Signer
@@ -54,9 +54,10 @@ class Gateway:
     def iso_url(self, token: str) -> str:
         return f"{self.iso_origin}{token}/temper.iso"
 
-    async def check(self) -> None:
+    async def check(self) -> GatewayOffer:
         """Raises unless the gateway runs and accepts this worker's signature."""
-        await self._call("GET", "/v1/check")
+        offer, _ = await self._call("GET", "/v1/check")
+        return GatewayOffer.model_validate_json(offer or "{}")
 
     async def clock_offset(self) -> float:
         """The seconds by which the gateway's clock is ahead of this one. Raises as `check` does."""

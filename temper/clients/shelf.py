@@ -43,6 +43,8 @@ class Shelf:
         self._advanced = asyncio.Event()
         self._forgetting: asyncio.TimerHandle | None = None
         self._lagged_at = -math.inf
+        self.listeners: list[Callable[[Key, Json | None], None]] = []
+        """Each is told of every change."""
         self.answered = 0
         """The latest version that the API server has given this process, for a read or for a write."""
         self.informer = Informer(
@@ -107,6 +109,8 @@ class Shelf:
             self._entries[namespace][name] = Entry(version_of(raw), None if self._on_demand else to_json(raw))
         elif self._entries[namespace].pop(name, None) and not self._entries[namespace]:
             del self._entries[namespace]
+        for listener in self.listeners:
+            listener(key, raw)
 
     def _start_over(self, _: bool) -> None:
         self.answered = min(self.answered, self.informer.version)  # a restore of etcd sets versions back

@@ -16,6 +16,7 @@ _MAC_BYTES = 18
 class Purpose(StrEnum):
     AGENT = "a"
     FIRST_BOOT = "f"
+    TICKET = "t"
     WORKER = "w"
 
 
@@ -47,6 +48,9 @@ class Signer:
         """It signs with `key`, and also accepts what `others` have signed."""
         self.key_id = _id_of(key)
         self._keys = {_id_of(accepted): accepted for accepted in (key, *others)}
+
+    def has_key(self, key_id: str) -> bool:
+        return key_id in self._keys
 
     def sign(self, grant: Grant) -> str:
         return _token(self._keys[self.key_id], "/".join(astuple(grant)).encode())

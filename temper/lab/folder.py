@@ -20,6 +20,7 @@ LOOPBACK = "127.0.0.1"
 LAB_FROM_GUEST = "10.0.2.100"
 """Where a virtual server finds the lab."""
 SERVICES = ("etcd", "etcd-peer", "kubernetes", "temporal", "temporal-ui", "gateway", "rack", "ssh")
+NETWORK_BOOT_SERVICES = ("dhcp", "pxe", "tftp", "network-boot")
 PORT_BLOCKS = range(10_300, 31_000, 50)
 """Below the range that Linux hands to outgoing connections, one of which could take a stopped part's port."""
 _CONTENTS = ("bin", "data", "disks", "images", "logs", "pids", "pki", "kubeconfig", "hosts.yaml", "class.yaml")
@@ -34,7 +35,8 @@ class LabSpec(Model):
     """Its servers boot and write in no time, and its image is tiny, so that only Temper's own time is left."""
     kubernetes: str = NEWEST_KUBERNETES
     bmc: BmcProtocol = "redfish"
-    """With IPMI, its servers boot from the network."""
+    network_boot: bool = False
+    """Whether its gateway answers that, as it must for IPMI."""
 
 
 @dataclass(frozen=True)
@@ -82,10 +84,21 @@ class Folder:
         for path in present:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
         self.root.mkdir(parents=True, exist_ok=True)
-        services = [*SERVICES, *(f"{process}-status" for process in ("gateway", "watcher", *worker_names(workers)))]
+        services = [
+            *SERVICES,
+            *NETWORK_BOOT_SERVICES,
+            *(f"{process}-status" for process in ("gateway", "watcher", *worker_names(workers))),
+        ]
         ports = dict(zip(services, free_ports(len(services)), strict=True))
         plan = LabSpec(
-            servers=servers, workers=workers, ports=ports, vm=vm, instant=instant, kubernetes=kubernetes, bmc=bmc
+            servers=servers,
+            workers=workers,
+            ports=ports,
+            vm=vm,
+            instant=instant,
+            kubernetes=kubernetes,
+            bmc=bmc,
+            network_boot=bmc == "ipmi",
         )
         (self / "lab.json").write_text(plan.model_dump_json(indent=2))
         vars(self).pop("plan", None)

@@ -42,6 +42,8 @@ class Lab:
         kubernetes: str = tools.NEWEST_KUBERNETES,
         bmc: BmcProtocol = "redfish",
     ) -> None:
+        if vm and bmc == "ipmi":
+            raise UserError("Virtual servers cannot boot from the lab's network. Leave out --vm or --bmc ipmi.")
         self.folder.root.mkdir(parents=True, exist_ok=True)
         try:
             with FileLock(self.folder / "lab.lock", blocking=False):

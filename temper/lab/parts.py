@@ -14,7 +14,7 @@ from pathlib import Path
 import temper
 from temper.api.problems import UserError
 from temper.lab import tools
-from temper.lab.folder import LOOPBACK, Folder, worker_names
+from temper.lab.folder import LOOPBACK, NETWORK_BOOT_SERVICES, Folder, worker_names
 from temper.lab.processes import Process
 from temper.lab.vm import joining
 
@@ -166,6 +166,11 @@ class TemperProcess(Part):
             f"--gateway-ca-file={pki}/ca.crt",
             f"--signing-key-file={pki}/signing.key",
         ]
+        network_boot = [
+            "--network-boot=proxy",
+            f"--network-boot-address={LOOPBACK}",
+            *(f"--{service}-port={folder.plan.ports.get(service)}" for service in NETWORK_BOOT_SERVICES),
+        ]
         flags = {
             "watcher": [],
             "worker": [
@@ -183,6 +188,7 @@ class TemperProcess(Part):
                 f"--tls-key-file={pki}/server.key",
                 f"--boot-iso={folder / 'images/agent.iso'}",
                 f"--cache-dir={self.data}",
+                *(network_boot if folder.plan.network_boot else []),
             ],
         }[self.name]
         command = [f"{sysconfig.get_path('scripts')}/temper-{self.name}", "--allow-loopback", *flags]

@@ -2,6 +2,9 @@
 
 import json
 import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import pycdlib
@@ -30,6 +33,38 @@ def fill(settings: Json) -> bytes:
     return content.ljust(SLOT_BYTES)
 
 
+@dataclass(frozen=True)
+class BootFile:
+    size: int
+    read: Callable[[int, int], bytes]
+    """Takes an offset and a length."""
+
+    @classmethod
+    def of(cls, content: bytes) -> "BootFile":
+        return cls(len(content), lambda offset, length: content[offset : offset + length])
+
+
+@dataclass(frozen=True)
+class NetworkAgent:
+    """The parts of a boot ISO that a network boot takes."""
+
+    loaders: dict[str, BootFile]
+    kernel: BootFile
+    arguments: str
+    slot_header: bytes
+    root: BootFile
+
+    def initrd(self, slot: bytes) -> BootFile:
+        """As the ISO's GRUB puts it together."""
+        head = self.slot_header + slot
+
+        def read(offset: int, length: int) -> bytes:
+            first = head[offset : offset + length]
+            return first + self.root.read(max(offset - len(head), 0), length - len(first))
+
+        return BootFile(len(head) + self.root.size, read)
+
+
 class BootIso:
     ROOM_FOR_CA = SLOT_BYTES // 2
 
@@ -37,8 +72,8 @@ class BootIso:
         """The file stays open, so that one which is renamed over it cannot be served with this one's offsets."""
         self._file = path.open("rb")
         self.size = path.stat().st_size
+        self._iso = iso = pycdlib.PyCdlib()
         try:
-            iso = pycdlib.PyCdlib()
             iso.open_fp(self._file)
             slot = iso.get_record(iso_path=SLOT_PATH)
             self._offset: int = slot.extent_location() * iso.logical_block_size
@@ -59,6 +94,31 @@ class BootIso:
         if low < high:
             data[low - offset : high - offset] = slot[low - self._offset : high - self._offset]
         return bytes(data)
+
+    def network_agent(self) -> NetworkAgent:
+        try:
+            children = self._iso.list_children(rr_path="/netboot")
+            names = [child.rock_ridge.name().decode() for child in children if child.is_file()]
+            header, config = self._file_at("/boot/slot.cpio"), self._file_at("/boot/grub/grub.cfg")
+            return NetworkAgent(
+                loaders={name: self._file_at(f"/netboot/{name}") for name in names},
+                kernel=self._file_at("/boot/vmlinuz"),
+                arguments=re.findall(r"linux /boot/vmlinuz (.*)", config.read(0, config.size).decode())[0],
+                slot_header=header.read(0, header.size),
+                root=self._file_at("/boot/root.cpio.zst"),
+            )
+        except PyCdlibException:
+            message = f"{self._file.name} has no loaders for a network boot. Make it anew with `temper ramdisk build`."
+            raise UserError(message) from None
+
+    def _file_at(self, path: str) -> BootFile:
+        entry = self._iso.get_record(rr_path=path)
+        start, size = entry.extent_location() * self._iso.logical_block_size, entry.get_data_length()
+
+        def read(offset: int, length: int) -> bytes:
+            return os.pread(self._file.fileno(), max(min(length, size - offset), 0), start + offset)
+
+        return BootFile(size, read)
 
     def close(self) -> None:
         self._file.close()

@@ -37,6 +37,34 @@ class Boot(Fact):
     """The command went through, and had time to act. A server found off after that needs a new boot."""
 
 
+class NetworkStage(StrEnum):
+    """What the gateway has given a server, in the order in which a boot needs it."""
+
+    OFFERED = "Offered"
+    LOADER = "Loader"
+    KERNEL = "Kernel"
+
+
+class NetworkBoot(Fact):
+    """Invites the server to boot the agent from the network, for one power-on. The gateway adds what it has seen."""
+
+    id: str
+    signing_key: str
+    """The id of the worker's key, by which a gateway knows the Hosts of its own site."""
+    macs: list[str]
+    signed: bool
+    """The server runs under Secure Boot."""
+    since: datetime
+    until: datetime
+    stage: NetworkStage | None = None
+    hindrance: Problem | None = None
+    """Why a request was not answered."""
+    caller: str | None = None
+    """The digest of a secret that the agent made up as it handed in its ticket."""
+    contested: bool = False
+    """A second caller has come, so no token of this boot is good any more."""
+
+
 class Failure(Fact):
     step: str
     problem: Problem
@@ -149,7 +177,8 @@ class Operation(Fact):
     """A deletion that does without the BMC."""
     boot: Boot | None = None
     media: bool = False
-    """Whether Temper's ISO may be in the virtual drive."""
+    """Whether the server may have been offered the agent: Temper's ISO may be in its virtual drive."""
+    network_boot: NetworkBoot | None = None
     fenced: bool = False
     """Whether the machine's system has been seen powered off."""
     agent: AgentReport | None = None

@@ -34,6 +34,9 @@ def match(history, asks):
             elif deed.what != "off":
                 for ask in (ask for ask in here if ask in begun):
                     left[ask].update(["off", "agent"] if left[ask]["install"] or left[ask]["erase"] else ["off"])
+        elif deed.what == "missed":  # a network boot that never came to the agent may be made again
+            if ask := paid.get(running.get(deed.server)):
+                left[ask]["agent"] += 1
         elif deed.what == "write":
             paid[deed] = next((ask for ask in here if left[ask]["install"] or left[ask]["erase"]), None)
         elif deed.what == "seed":

@@ -33,7 +33,7 @@ def test_a_running_server_is_restarted_only_if_temper_started_or_adopted_it_or_w
     server, operation, source, power
 ):
     server.claim = server.claim and server.claim.model_copy(update={"started": False})
-    move = decided(booting.next_move, host(), server, operation, source, power)
+    move = decided(booting.next_move, host(), server, operation, source, power, T0)
     if power != Power.OFF and move not in (None, Move.NOTHING):
         given_up = server.take_over and server.take_over.uid == "uid" and server.take_over.running
         assert given_up or (server.install and server.install.adopted)
@@ -44,7 +44,7 @@ def test_an_operation_boots_a_server_a_few_times_at_most_and_a_repeated_step_nev
     server, operation = facts(claim=CLAIM.model_copy(update={"started": True})), Operation(type="Provision", id="o")
     running, boots = None, 0
     for source, fate in attempts:
-        move = decided(booting.next_move, host(), server, operation, source, Power.ON if running else Power.OFF)
+        move = decided(booting.next_move, host(), server, operation, source, Power.ON if running else Power.OFF, T0)
         assert running != source or move == Move.NOTHING
         if move in (None, Move.NOTHING):
             continue

@@ -20,10 +20,10 @@ from temporalio.worker import ActivityInboundInterceptor, Interceptor, Worker
 
 from activities.runtime.definition import SCOPE
 from temper.clients.kubernetes import Kube
-from temper.drivers.bmc.redfish import Bmc
+from temper.drivers.bmc import ipmi, redfish
 from workers import worker
 
-BMC_COMMANDS = ("power_on", "power_off", "shut_down", "insert", "eject", "boot_once_from")
+BMC_COMMANDS = ("power_on", "power_off", "shut_down", "boot_once_from")
 
 
 class Death(BaseException):
@@ -180,8 +180,9 @@ def _tap_writes():
         return send
 
     Kube.request = fated_request
-    for name in BMC_COMMANDS:
-        setattr(Bmc, name, fated(getattr(Bmc, name)))
+    for driver, names in ((redfish.Bmc, (*BMC_COMMANDS, "insert", "eject")), (ipmi.Bmc, BMC_COMMANDS)):
+        for name in names:
+            setattr(driver, name, fated(getattr(driver, name)))
 
 
 def main():

@@ -34,8 +34,8 @@ class Contact:
     def for_first_boot(self, token: str) -> dict[str, str]:
         return {"url": self.url, "ca": self.ca, "token": token}
 
-    def for_agent(self, token: str, network: Json | None) -> Json:
-        return {"url": self.url, "ca": self.ca, "token": token, "valid": self.valid, "network": network}
+    def for_agent(self, credential: dict[str, str], network: Json | None) -> Json:
+        return {"url": self.url, "ca": self.ca, **credential, "valid": self.valid, "network": network}
 
 
 def _certificates_in(ca_file: Path) -> str:

@@ -27,6 +27,8 @@ class Rate:
 
 
 CALLS = Rate(10, 200)
+TICKETS = Rate(0.5, 10)
+"""Of one Host. Anyone who knows its MAC can ask, and each time the API server is read."""
 # A BMC reads the ISO in many small ranges, and takes any refusal for a broken disc.
 ISO_READS = Rate(200, 2000, refuses=False)
 

@@ -16,7 +16,12 @@ from workers.gateway.idle_connections import AdmissionLimiter, IdleConnections
 
 @contextlib.asynccontextmanager
 async def listening(
-    app: web.Application, idle_connections: IdleConnections, host: str, port: int, tls: ssl.SSLContext
+    app: web.Application,
+    idle_connections: IdleConnections,
+    host: str,
+    port: int,
+    tls: ssl.SSLContext | None,
+    flags: str = "--listen-host or --listen-port",
 ) -> AsyncIterator[web.AppRunner]:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # the usual 1024 would run out first
@@ -36,9 +41,7 @@ async def listening(
             for family, *_, address in dict.fromkeys(found):
                 await web.SockSite(runner, AdmissionLimiter(idle_connections, family, address), ssl_context=tls).start()
         except OSError as error:
-            raise UserError(
-                f"Cannot listen on {host}:{port}: {error.strerror}. Correct --listen-host or --listen-port."
-            ) from None
+            raise UserError(f"Cannot listen on {host}:{port}: {error.strerror}. Correct {flags}.") from None
         yield runner
     finally:
         await runner.cleanup()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import functools
 import os
 from collections.abc import Awaitable, Callable
@@ -12,11 +13,21 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
-from temper.api.base import now
+from temper.api.base import digest, now
+from temper.api.fields import Architecture
 from temper.api.host import Host
 from temper.api.machine_class import Image, MachineClass
 from temper.api.problems import Blocked, Reason, Superseded
-from temper.api.reports import AgentReport, FirstBoot, ImageRequest, ImageState, Order, OrderResult
+from temper.api.reports import (
+    AgentReport,
+    FirstBoot,
+    GatewayOffer,
+    ImageRequest,
+    ImageState,
+    Order,
+    OrderResult,
+    TicketCall,
+)
 from temper.clients.cache import CachedKube
 from temper.clients.freshness import afresh, cached_first, require_fresh
 from temper.clients.image_login import read_login
@@ -25,7 +36,8 @@ from temper.clients.machines import read_machine
 from temper.clients.records import Records
 from temper.clients.tokens import Grant, Purpose, Signer
 from temper.ramdisk.slot import BootIso, Overflow, fill
-from temper.rules.hosts.bootability import note_architecture
+from temper.rules.hosts import network_boot
+from temper.rules.hosts.bootability import architecture_of, note_architecture
 from temper.rules.hosts.identity import is_server
 from temper.rules.images.pins import public
 from temper.rules.machines.cloud_init import errors_of, is_last_call
@@ -51,13 +63,23 @@ Route = Callable[[web.Request, Grant], Awaitable[web.StreamResponse]]
 
 
 class Routes:
-    def __init__(self, kube: CachedKube, signer: Signer, images: ImageCache, iso: BootIso, contact: Contact) -> None:
+    def __init__(
+        self,
+        kube: CachedKube,
+        signer: Signer,
+        images: ImageCache,
+        isos: dict[Architecture, BootIso],
+        contact: Contact,
+        *,
+        boots_network: bool = False,
+    ) -> None:
         self._kube = kube
         self._records = Records(kube)
         self._signer = signer
         self._grants = Grants(kube)
         self._images = images
-        self._iso = iso
+        self._isos = isos
+        self._offer = GatewayOffer(network_boot=boots_network, architectures=list(isos))
         self._contact = contact
         self.idle_connections = IdleConnections()
 
@@ -70,12 +92,14 @@ class Routes:
         worker = functools.partial(self._guarded, Purpose.WORKER, None)
         bmc = functools.partial(self._guarded, Purpose.AGENT, Throttle(ISO_READS))
         agent = functools.partial(self._guarded, Purpose.AGENT, calls)
+        caller = functools.partial(self._guarded, Purpose.TICKET, calls)
         system = functools.partial(self._guarded, Purpose.FIRST_BOOT, calls)
         app.add_routes(
             [
                 web.get("/v1/check", worker(self.check)),
                 web.post("/v1/images", worker(self.cache_image)),
                 web.get("/v1/boot/{token}/temper.iso", bmc(self.boot_iso)),
+                web.post("/v1/agent/ticket", caller(_from_cache(self.take_ticket))),
                 web.post("/v1/agent/report", agent(_from_cache(self.take_report))),
                 web.get("/v1/agent/order", agent(_from_cache(self.give_order))),
                 web.get("/v1/agent/image", agent(self.give_image), allow_head=False),
@@ -115,7 +139,7 @@ class Routes:
     # For workers
 
     async def check(self, request: web.Request, grant: Grant) -> web.Response:
-        return web.Response()
+        return web.json_response(self._offer.to_json())
 
     async def cache_image(self, request: web.Request, grant: Grant) -> web.Response:
         image = ImageRequest.model_validate_json(await body_of(request))
@@ -144,18 +168,18 @@ class Routes:
     # For BMCs
 
     async def boot_iso(self, request: web.Request, grant: Grant) -> web.StreamResponse:
-        slot = await _cached(lambda: self._fill_slot(_token(request), grant))
-        read = functools.partial(self._iso.read, slot)
-        return await ranges.send(request, self._iso.size, read, "application/x-iso9660-image")
+        iso, slot = await _cached(lambda: self._iso_and_slot(_token(request), grant))
+        return await ranges.send(request, iso.size, functools.partial(iso.read, slot), "application/x-iso9660-image")
 
-    async def _fill_slot(self, token: str, grant: Grant) -> bytes:
+    async def _iso_and_slot(self, token: str, grant: Grant) -> tuple[BootIso, bytes]:
         record = await self._operation_record(grant)
         if not _operation(grant, record.spec).media:
             require_fresh()
-        # A machine's network is fixed before its first boot, so each range of one boot is cut from the same slot.
-        network = None if record.spec.own_operation else (await self._machine(record)).network
+        host = await self._kube.get(Host, grant.namespace, grant.host)
+        if host is None or (iso := self._isos.get(architecture_of(host, record.spec))) is None:
+            raise web.HTTPGone(text="there is no agent for this Host")
         try:
-            return fill(self._contact.for_agent(token, network))
+            return iso, await self.slot_for(record, {"token": token})
         except Overflow as overflow:
             require_fresh()
             # A BMC shows nobody the answer's text, so the reason also goes into both logs.
@@ -163,7 +187,23 @@ class Routes:
             await self._keep_log(grant, record, [f"gateway: {overflow}"])
             raise web.HTTPUnprocessableEntity(text=str(overflow)) from None
 
+    async def slot_for(self, record: HostRecord, credential: dict[str, str]) -> bytes:
+        # A machine's network is fixed before its first boot, so each range of one boot is cut from the same slot.
+        network = None if record.spec.own_operation else (await self._machine(record)).network
+        return fill(self._contact.for_agent(credential, network))
+
     # For the agent
+
+    async def take_ticket(self, request: web.Request, grant: Grant) -> web.Response:
+        caller = digest(TicketCall.model_validate_json(await body_of(request)).secret)
+
+        def take_call(record: HostRecord) -> None:
+            _operation(grant, record.spec)
+            network_boot.take_call(record, caller, now())
+
+        record = await self._records.update(await self._record(grant), take_call)
+        _operation(grant, record.spec)  # which is over for a second caller
+        return web.Response(text=self._signer.sign(dataclasses.replace(grant, purpose=Purpose.AGENT)))
 
     async def take_report(self, request: web.Request, grant: Grant) -> web.Response:
         record = await self._operation_record(grant)
@@ -324,7 +364,7 @@ def _token(request: web.Request) -> str:
 
 
 def _operation(grant: Grant, facts: HostFacts) -> Operation:
-    if facts.operation is None or facts.operation.id != grant.subject:
+    if facts.operation is None or network_boot.token_subject(facts.operation) != grant.subject:
         raise web.HTTPGone(text="this operation is over")
     return facts.operation
 

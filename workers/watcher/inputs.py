@@ -22,6 +22,7 @@ from temper.rules.network.addresses import ADDRESS_WAITS, assign, is_stray
 from temper.rules.nodes.marks import follow_template, uncordon
 from temper.state.fleet_record import RolloutFacts, SetFacts
 from temper.state.kinds import RECORD_OF
+from temper.state.operation import Operation
 from temper.state.record import (
     ClassRecord,
     HostFacts,
@@ -114,6 +115,7 @@ def _of_host(view: View, host: Host, home: str) -> object:
         view.claimant_exists(record) if host.deleting else facts.claim is not None and not view.claimant_exists(record),
         facts.hold and facts.hold.generation,
         *([(facts.epoch, facts.hold, own.agent, own.result)] if (own := facts.own_operation) else []),
+        *_of_network_boot(facts.own_operation),
         *([(facts.retirement, facts.claim is None, facts.hold, facts.power)] if facts.retirement else []),
     )
 
@@ -273,10 +275,16 @@ def _of_operation(view: View, namespace: str, machine: MachineFacts, host: HostF
         resource and (resource.metadata.labels, resource.metadata.annotations),  # meta data may come from them
         _secrets_of_cluster(view, namespace, machine),
         (host.epoch, host.access, host.hold, host.adoption, host.requests, host.note and host.note.problem),
-        (operation.agent, operation.result),
+        (operation.agent, operation.result, *_of_network_boot(operation)),
         install and install.first_boot,
         [(node.metadata.uid, _given_id(node, machine), node.status.node_info, node.ready) for node in nodes],
     )
+
+
+def _of_network_boot(operation: Operation | None) -> list[object]:
+    """What the gateway notes."""
+    boot = operation.network_boot if operation else None
+    return [(boot.stage, boot.hindrance)] if boot and (boot.stage or boot.hindrance) else []
 
 
 def _given_id(node: Node, machine: MachineFacts) -> str:

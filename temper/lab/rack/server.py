@@ -21,6 +21,8 @@ FAULTS = (
     "bad-password",
     "no-boot",
     "bios-only",
+    "no-dhcp",
+    "network-first",
     "disk-hangs",
     "disk-fails",
     "cloud-init-fails",
@@ -73,6 +75,8 @@ class Server:
     boot_override: str = "None"
     boot_once: bool = False
     boot_mode: str = "UEFI"
+    sent_to_network: bool = False
+    """The override said so at this power-on, and the server has not loaded the agent from there yet."""
     boot_entry: Path | None = None
     log: list[Json] = field(default_factory=list)
     heads: dict[str, bytes] = field(default_factory=dict)
@@ -132,10 +136,11 @@ class Server:
             if self._running is None:
                 iso = self.media if self.boot_override == "Cd" else None
                 stuck = self.boot_override == "Hdd" and self.boot_entry and "lenovo-recovery-screen" in self.faults
+                self.sent_to_network = self.boot_override == "Pxe"
                 if self.boot_once:
                     self.boot_override, self.boot_once = "None", False
                 self.counts["boots"] += 1
-                self.note("agent" if iso else "boot", by=by)
+                self.note("agent" if iso or self.sent_to_network else "boot", by=by)
                 self._running = asyncio.ensure_future(_hang() if stuck else self.boot(self, iso))
 
     async def power_off(self, by: Hand = "bmc") -> None:
@@ -144,6 +149,8 @@ class Server:
                 self._running.cancel()
                 await asyncio.wait([self._running])
                 self._running = None
+                if self.sent_to_network and by == "bmc":
+                    self.note("missed")
                 self.note("off", by=by)
 
     def set_fault(self, name: str, *, present: bool) -> None:

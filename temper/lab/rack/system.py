@@ -7,8 +7,11 @@ import io
 import json
 import re
 import threading
+from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import asyncssh
 import pycdlib
@@ -23,7 +26,7 @@ from temper.agent.partitions import partitions
 from temper.api.base import Json, digest
 from temper.lab import images
 from temper.lab.folder import Folder
-from temper.lab.rack import network, ssh
+from temper.lab.rack import network, pxe, ssh
 from temper.lab.rack.kubelet import Cluster
 from temper.lab.rack.markers import swap_markers
 from temper.lab.rack.metal import Cable, Metal, PowerCut
@@ -31,6 +34,8 @@ from temper.lab.rack.server import Server
 from temper.ramdisk.slot import SLOT_PATH
 
 log = structlog.get_logger()
+
+T = TypeVar("T")
 
 FIRMWARE_SECONDS = 1.0
 _ERROR = "('scripts-user', RuntimeError('Runparts: 1 failures (runcmd) in 1 attempted commands'))"
@@ -63,7 +68,10 @@ class Firmware:
             await asyncio.sleep(0 if metal.instant else FIRMWARE_SECONDS)
             await server.until_fault("no-boot", present=False)
             if iso:
-                threading.Thread(target=_run_agent, args=(metal, iso), daemon=True).start()
+                _in_background(_run_agent_from_iso, metal, iso)
+            elif settings := await self._boot_from_network(metal):
+                server.sent_to_network = False
+                _in_background(_run_agent, metal, settings)
             elif seed := await asyncio.to_thread(_find_system, metal):
                 await self._run_system(metal, seed)
             else:
@@ -73,6 +81,13 @@ class Firmware:
             log.exception("the system crashed", server=server.name)
         finally:
             metal.cut_power()
+
+    async def _boot_from_network(self, metal: Metal) -> Json | None:
+        server = metal.server
+        if not server.sent_to_network and "network-first" not in server.faults:
+            return None
+        load = pxe.Pxe(metal, self._folder.plan.ports).load_agent
+        return await asyncio.wrap_future(_in_background(load, pxe.PATIENCE_SECONDS * server.sent_to_network))
 
     async def _run_system(self, metal: Metal, seed: Seed) -> None:
         server, install = metal.server, seed.meta_data["instance-id"]
@@ -117,11 +132,26 @@ async def _call(seed: Seed, facts: dict[str, object]) -> None:
         await asyncio.sleep(1)
 
 
-def _run_agent(metal: Metal, iso: Path) -> None:
-    with contextlib.suppress(PowerCut, FileNotFoundError):  # ejected before it was read
-        settings = json.loads(read_file(iso.read_bytes(), iso_path=SLOT_PATH))
-        if network.agent_is_online(metal.server, settings.get("network")):
-            agent.run(metal, Cable(settings, metal))
+def _in_background(work: Callable[..., T], *arguments: object) -> Future[T]:
+    """In a thread of its own, which a power cut ends. Hundreds may be waiting at once."""
+
+    def run() -> None:
+        with contextlib.suppress(PowerCut, InvalidStateError):  # the latter if a power cut has cancelled the wait
+            outcome.set_result(work(*arguments))
+
+    outcome: Future[T] = Future()
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
+
+
+def _run_agent_from_iso(metal: Metal, iso: Path) -> None:
+    with contextlib.suppress(FileNotFoundError):  # ejected before it was read
+        _run_agent(metal, json.loads(read_file(iso.read_bytes(), iso_path=SLOT_PATH)))
+
+
+def _run_agent(metal: Metal, settings: Json) -> None:
+    if network.agent_is_online(metal.server, settings.get("network")):
+        agent.run(metal, Cable(settings, metal))
 
 
 def _find_system(metal: Metal) -> Seed | None:

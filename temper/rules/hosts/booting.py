@@ -1,15 +1,17 @@
 """Which power commands a Record authorises."""
 
+from datetime import datetime
 from enum import Enum, auto
 
 from temper.api.host import Host, Power
 from temper.api.problems import Failed, Held, Reason
+from temper.rules.hosts import network_boot
 from temper.rules.hosts.registration import may_power_off_stranger, powered_on
 from temper.state.operation import BootSource, DrainEnd, Operation
 from temper.state.record import HostFacts, Install, InstallState
 
 MAX_BOOTS = 5
-"""For one operation. An install needs two; the rest are for power cuts."""
+"""For one operation. An install needs two; the rest are for power cuts, and for network boots that were missed."""
 
 
 class Move(Enum):
@@ -54,14 +56,16 @@ def agent_is_in_doubt(facts: HostFacts, operation: Operation) -> bool:
     return bool(facts.install and facts.install.adopted) and booted_agent and operation.agent is None
 
 
-def next_move(host: Host, facts: HostFacts, operation: Operation, source: BootSource, power: Power) -> Move:
+def next_move(
+    host: Host, facts: HostFacts, operation: Operation, source: BootSource, power: Power, now: datetime
+) -> Move:
     """What it takes to have the server running from `source`."""
     boot = operation.boot
     running = power != Power.OFF
     if boot and boot.source == source:
-        if running:
+        if running and not (source == BootSource.AGENT and network_boot.was_missed(host, facts, operation, now)):
             return Move.NOTHING
-        if not boot.accepted:
+        if not (running or boot.accepted or network_boot.is_taken(operation)):
             return Move.FINISH_START
     if running and source == BootSource.DISK and (boot is None or agent_is_in_doubt(facts, operation)):
         return Move.NOTHING  # adopted as it runs
@@ -69,6 +73,10 @@ def next_move(host: Host, facts: HostFacts, operation: Operation, source: BootSo
         return Move.NOTHING  # the system has called, so a restore has lost the Record of its boot
     if running and not is_ours(facts) and not may_power_off_stranger(host, facts):
         raise Held.of(powered_on(host, power))
+    if boot and boot.number >= MAX_BOOTS and running and operation.network_boot and source == BootSource.AGENT:
+        stuck = network_boot.how_far(operation.network_boot)
+        message = f"The server has been started {boot.number} times. {stuck.message}"
+        raise Failed(Reason.TOO_MANY_BOOTS, message, stuck.remedy.replace("If this lasts, ", "To find out why, "))
     if boot and boot.number >= MAX_BOOTS:
         raise Failed(
             Reason.TOO_MANY_BOOTS,

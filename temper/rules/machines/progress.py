@@ -4,16 +4,17 @@ from datetime import datetime
 
 from temper.api.problems import Problem, Reason
 from temper.api.reports import Order
+from temper.rules.hosts.network_boot import how_far
 from temper.rules.machines.cloud_init import AWAITING_CLOUD_INIT
 from temper.rules.nodes.matching import not_joined
 from temper.state.operation import BootSource, Note, Operation
 from temper.state.record import Facts, HostFacts, InstallState, MachineFacts
 from temper.state.work import Step
 
-AWAITING_AGENT = Problem(
+AWAITING_CD = Problem(
     reason=Reason.AWAITING_AGENT,
     message="The server is on, and its agent has not reported yet.",
-    remedy="If this lasts, look at its console: it must boot the virtual CD under UEFI, and reach the gateway.",
+    remedy="If this lasts, look at its console: it must boot the virtual CD, and reach the gateway.",
 )
 AWAITING_FIRST_BOOT = Problem(
     reason=Reason.AWAITING_FIRST_BOOT,
@@ -21,6 +22,10 @@ AWAITING_FIRST_BOOT = Problem(
     remedy="If this lasts, look at its console: the image must run cloud-init, and reach the gateway.",
 )
 _DOING = {"Write": "writing the image to", "Erase": "erasing", "AddBootEntry": "making a boot entry for"}
+
+
+def awaiting_agent(operation: Operation) -> Problem:
+    return how_far(operation.network_boot) if operation.network_boot else AWAITING_CD
 
 
 def awaiting_disk(order: Order) -> Problem:
@@ -47,7 +52,11 @@ def note_first_boot(operation: Operation, machine: MachineFacts, now: datetime) 
 
 def _note(operation: Operation, step: Step, problem: Problem | None, now: datetime) -> None:
     if not says(operation.note, step, problem):
-        operation.note = Note(step=step, problem=problem, since=now)
+        before = operation.note
+        goes_on = (
+            before and before.step == step and before.problem and problem and before.problem.reason == problem.reason
+        )
+        operation.note = Note(step=step, problem=problem, since=before.since if before and goes_on else now)
 
 
 def _next_step(operation: Operation, state: InstallState) -> tuple[Step, Problem | None]:
@@ -56,7 +65,9 @@ def _next_step(operation: Operation, state: InstallState) -> tuple[Step, Problem
         return (Step.FIRST_BOOT, AWAITING_FIRST_BOOT) if running == BootSource.DISK else (Step.BOOT_DISK, None)
     if running != BootSource.AGENT:
         return Step.BOOT_AGENT, None
-    return (Step.WRITE, awaiting_disk(operation.order)) if operation.order else (Step.AWAIT_AGENT, AWAITING_AGENT)
+    if operation.order:
+        return Step.WRITE, awaiting_disk(operation.order)
+    return Step.AWAIT_AGENT, awaiting_agent(operation)
 
 
 def says(note: Note | None, step: str | None, problem: Problem | None) -> bool:

@@ -27,25 +27,25 @@ class ClientType(IntEnum):
 
 
 @dataclass(frozen=True)
-class BootFile:
+class FirstFile:
     name: str
     architecture: Architecture
     by_http: bool = False
 
 
-def boot_file(client_type: int, *, runs_ipxe: bool, signed: bool) -> BootFile | None:
+def boot_file(client_type: int, *, runs_ipxe: bool, signed: bool) -> FirstFile | None:
     """None if Temper has nothing that this firmware could start. `signed`: it runs under Secure Boot."""
     match client_type:
         case ClientType.ARM64_UEFI:
-            return BootFile(SHIMS["arm64"], "arm64")  # Debian 12 has no iPXE for Arm
+            return FirstFile(SHIMS["arm64"], "arm64")  # Debian 12 has no iPXE for Arm
         case ClientType.X64_UEFI | ClientType.X64_UEFI_AS_MISPRINTED if signed:
-            return BootFile(SHIMS["amd64"], "amd64")
+            return FirstFile(SHIMS["amd64"], "amd64")
         case ClientType.BIOS | ClientType.X64_UEFI | ClientType.X64_UEFI_AS_MISPRINTED if runs_ipxe:
-            return BootFile(IPXE_SCRIPT, "amd64", by_http=True)
+            return FirstFile(IPXE_SCRIPT, "amd64", by_http=True)
         case ClientType.BIOS:
-            return BootFile(IPXE_FOR_BIOS, "amd64")
+            return FirstFile(IPXE_FOR_BIOS, "amd64")
         case ClientType.X64_UEFI | ClientType.X64_UEFI_AS_MISPRINTED:
-            return BootFile(IPXE_FOR_UEFI, "amd64")
+            return FirstFile(IPXE_FOR_UEFI, "amd64")
         case ClientType.X64_HTTP if not signed:
-            return BootFile(IPXE_FOR_UEFI, "amd64", by_http=True)
+            return FirstFile(IPXE_FOR_UEFI, "amd64", by_http=True)
     return None

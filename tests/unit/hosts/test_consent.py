@@ -100,7 +100,9 @@ def test_an_erase_takes_only_this_install():
 
 def move(boot, source, power, **known):
     claim = CLAIM.model_copy(update={"started": boot is not None})
-    return next_move(host(), facts(claim=claim, **known), Operation(type="Provision", id="o", boot=boot), source, power)
+    return next_move(
+        host(), facts(claim=claim, **known), Operation(type="Provision", id="o", boot=boot), source, power, now()
+    )
 
 
 @pytest.mark.parametrize(

@@ -14,12 +14,14 @@ import pytest
 from aiohttp import web
 
 from temper.api.base import Metadata, now
+from temper.api.host import Host
 from temper.api.problems import Blocked, Problem
 from temper.api.reports import Order
 from temper.clients.tokens import Grant, Purpose, Signer
 from temper.state.operation import Failure, Operation
 from temper.state.record import Claim, HostFacts, HostRecord, MachineFacts, MachineRecord
 from tests.support import PATIENCE
+from tests.unit.builders import host
 from tests.unit.images.test_image_cache import DISK, image_of, ok, origin, with_cache
 from workers.gateway import images, limits, ranges, routes
 from workers.gateway.contact import Contact
@@ -41,6 +43,8 @@ class Shelf:
 
     async def get(self, model, namespace, name):
         metadata = Metadata(name=name, namespace=namespace)
+        if model is Host:
+            return host(name)
         if model is MachineRecord:
             return model(metadata=metadata, spec=MachineFacts(name="m", id="m", provider_id="", machine_class="c"))
         claim = Claim(machine="m", id="m", machine_class="c")
@@ -82,7 +86,9 @@ def gateway(certificate):
 
     def run(act, room=100, **operation):
         async def acted():
-            served = routes.Routes(Shelf(**operation), SIGNER, None, ENDLESS_ISO, Contact("https://x", "", (0, 0)))
+            served = routes.Routes(
+                Shelf(**operation), SIGNER, None, {"amd64": ENDLESS_ISO}, Contact("https://x", "", (0, 0))
+            )
             served.idle_connections = IdleConnections(room)
             async with (
                 asyncio.timeout(PATIENCE),

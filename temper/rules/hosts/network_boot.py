@@ -1,0 +1,157 @@
+"""Who may boot Temper's agent from the network, and when.
+
+A MAC is no secret. So the agent is on offer only for a while after Temper's own power-on, what it comes with is a
+ticket that buys one token, and a second caller holds the Host.
+"""
+
+from datetime import datetime, timedelta
+
+from temper.api.fields import seconds
+from temper.api.host import Host
+from temper.api.problems import Problem, Reason
+from temper.rules.hosts.identity import namespace_flag, same_server, server_uuid
+from temper.state.operation import NetworkBoot, NetworkStage, Operation
+from temper.state.record import Hold, HostFacts, HostRecord
+
+_STAGES = [None, *NetworkStage]
+
+
+def boot_macs(host: Host, facts: HostFacts) -> list[str]:
+    """With none, the server is known by the UUID in its request."""
+    if host.spec.boot_mac:
+        return [host.spec.boot_mac.lower()]
+    return facts.hardware.macs if facts.hardware else []
+
+
+def invite(host: Host, facts: HostFacts, id_: str, signing_key: str, now: datetime) -> NetworkBoot:
+    return NetworkBoot(
+        id=id_,
+        signing_key=signing_key,
+        macs=boot_macs(host, facts),
+        signed=host.spec.boot.mode == "UEFISecureBoot",
+        since=now,
+        until=now + timedelta(seconds=seconds(host.spec.boot.window)),
+    )
+
+
+def renewed(before: NetworkBoot | None, fresh: NetworkBoot | None) -> NetworkBoot | None:
+    """For a power-on that is sent again. The window counts from now, but the first may have arrived after all."""
+    if before is None or fresh is None:
+        return fresh
+    return fresh.model_copy(update={"id": before.id, "caller": before.caller, "contested": before.contested})
+
+
+def is_on_offer(facts: HostFacts, now: datetime) -> bool:
+    """It stays so after the first caller, or one who came before the real server would never be found out."""
+    boot = facts.operation.network_boot if facts.operation else None
+    return boot is not None and now <= boot.until and not (boot.contested or facts.hold or facts.adoption)
+
+
+def is_taken(operation: Operation) -> bool:
+    """A restore may have lost the caller, and not the agent's later report."""
+    return operation.network_boot is not None and bool(operation.network_boot.caller or operation.agent)
+
+
+def token_subject(operation: Operation) -> str | None:
+    """What the agent's token must name. After a network boot that is this very boot, and none if it is contested."""
+    boot = operation.network_boot
+    if boot is None:
+        return operation.id
+    return None if boot.contested else f"{operation.id}/{boot.id}"
+
+
+def was_missed(host: Host, facts: HostFacts, operation: Operation, now: datetime) -> bool:
+    """Whether a server that was started for the agent must be started again. Firmware does not ask twice."""
+    boot = operation.network_boot
+    if boot is None:
+        return facts.boot_method == "Network" and operation.agent is None  # the method has changed since
+    if boot.contested or is_taken(operation):
+        return boot.contested
+    if (boot.macs, boot.signed) != (boot_macs(host, facts), host.spec.boot.mode == "UEFISecureBoot"):
+        return True
+    is_loading = boot.stage == NetworkStage.KERNEL
+    return now > boot.until + (boot.until - boot.since) * is_loading
+
+
+def why_not_for(facts: HostFacts, mac: str, uuid: str | None) -> Problem | None:
+    """A request has this Host's MAC or its UUID. With only one of them, the MAC in the Host's spec is wrong."""
+    assert facts.operation
+    assert facts.operation.network_boot
+    assert facts.hardware
+    macs = facts.operation.network_boot.macs
+    if macs and mac not in macs:
+        return _waiting(
+            f"The server asks to boot from the network as {mac}, but its Host has {' and '.join(macs)}.",
+            "Correct spec.bootMAC, or have the firmware boot from that NIC.",
+        )
+    if server_uuid(uuid) and not same_server(facts.hardware.uuid, uuid or ""):
+        return _waiting(
+            f"{mac} asks to boot from the network, but is of the server {server_uuid(uuid)}, and so gets no answer.",
+            "Correct spec.bootMAC.",
+        )
+    return None
+
+
+def no_file_for(mac: str, client_type: int) -> Problem:
+    return _waiting(
+        f"{mac} asks to boot from the network in a way that the gateway cannot serve (DHCP client type {client_type}).",
+        "Have its firmware use PXE, and check spec.boot.mode. For an Arm server the gateway needs --boot-iso-arm64.",
+    )
+
+
+def advance(boot: NetworkBoot, stage: NetworkStage | None, hindrance: Problem | None) -> None:
+    """Only forwards: iPXE asks DHCP again, and a server with several NICs may try a wrong one first or last."""
+    boot.stage = max(boot.stage, stage, key=_STAGES.index)
+    boot.hindrance = None if boot.stage else hindrance or boot.hindrance
+
+
+def take_call(record: HostRecord, caller: str | None, now: datetime) -> None:
+    """Notes the first caller, and holds the Host for any other. None: someone who has come for a ticket."""
+    facts, operation = record.spec, record.spec.operation
+    assert operation
+    assert operation.network_boot
+    boot = operation.network_boot
+    if not is_taken(operation):
+        boot.caller = caller
+    elif caller is None or caller != boot.caller:
+        boot.contested = True
+        problem = Problem(
+            reason=Reason.SECOND_CALLER,
+            message="Two callers have booted from the network as this server. Either something reset it, or one of "
+            "them is another computer. The second got nothing, but the first may have the machine's user data.",
+            remedy="Find out which, and replace the secrets in that data if it was a stranger. Then run "
+            f"`temper host take-over {facts.name}{namespace_flag(record)}` to start the server again.",
+        )
+        facts.hold = facts.hold or Hold(problem=problem, since=now)
+
+
+def how_far(boot: NetworkBoot) -> Problem:
+    """While the agent has not reported."""
+    loaders = "Is the site's next-server the gateway's address, as the signed GRUB needs? " * boot.signed
+    match boot.stage:
+        case None:
+            return boot.hindrance or _waiting(
+                f"The server is on, and the gateway has seen no request to boot from {' or '.join(boot.macs) or 'it'}.",
+                "If this lasts, check spec.bootMAC, that the firmware may boot from that NIC, and that its DHCP "
+                "requests reach the gateway.",
+            )
+        case NetworkStage.OFFERED:
+            return _waiting(
+                "The gateway has offered the server a network boot, and the server has not fetched its loader.",
+                "If this lasts, check that the site's DHCP server gives it an address, and that it reaches the "
+                "gateway by UDP.",
+            )
+        case NetworkStage.LOADER:
+            return _waiting(
+                "The server has fetched its loader from the gateway, and not yet the agent's kernel.",
+                f"If this lasts, look at its console. {loaders}"
+                + "Under Secure Boot, set spec.boot.mode to UEFISecureBoot." * (not boot.signed),
+            )
+    return _waiting(
+        "The server has fetched the agent's kernel from the gateway, and the agent has not reported yet.",
+        "If this lasts, look at its console: the agent must set up the machine's network, and reach the gateway's URL.",
+    )
+
+
+def _waiting(message: str, remedy: str) -> Problem:
+    return Problem(reason=Reason.AWAITING_AGENT, message=message, remedy=remedy)
