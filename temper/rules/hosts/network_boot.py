@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from temper.api.fields import seconds
 from temper.api.host import Host
 from temper.api.problems import Problem, Reason
-from temper.rules.hosts.identity import namespace_flag, same_server, server_uuid
+from temper.rules.hosts.identity import may_be_server, namespace_flag, server_uuid
 from temper.state.operation import NetworkBoot, NetworkStage, Operation
 from temper.state.record import Hold, HostFacts, HostRecord
 
@@ -84,7 +84,7 @@ def why_not_for(facts: HostFacts, mac: str, uuid: str | None) -> Problem | None:
             f"The server asks to boot from the network as {mac}, but its Host has {' and '.join(macs)}.",
             "Correct spec.bootMAC, or have the firmware boot from that NIC.",
         )
-    if server_uuid(uuid) and not same_server(facts.hardware.uuid, uuid or ""):
+    if not may_be_server(facts.hardware, uuid):
         return _waiting(
             f"{mac} asks to boot from the network, but is of the server {server_uuid(uuid)}, and so gets no answer.",
             "Correct spec.bootMAC.",
