@@ -49,6 +49,7 @@ EXAMPLES = {
     "host retire": "r1-u09",
     "host certificate": "r1-u09 -o json",
     "host check": "192.0.2.9 --username root",
+    "host discover": "192.0.2.0/24 --credentials-secret bmc-login > hosts.yaml",
     "host take-over": "r1-u09",
     "host erase": "r1-u09 --secure",
     "host adopt": "r1-u09 --machine db-0 --class storage",

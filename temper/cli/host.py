@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from temper.cli import bmc_check, hands_on, listing, retirement
+from temper.cli import bmc_check, discover, hands_on, listing, retirement
 from temper.cli.completion import MACHINES, names
 from temper.cli.connection import with_kube
 from temper.cli.options import HostName, Namespace, Yes, confirm, pending
@@ -23,6 +23,7 @@ PENDING = pending("host")
 
 app.command("list")(listing.list_hosts)
 app.command()(bmc_check.check)
+app.command()(discover.discover)
 app.command()(hands_on.maintenance)
 app.command()(hands_on.power)
 app.command()(hands_on.locate)

@@ -74,13 +74,20 @@ def fingerprint_of(pem: str) -> str:
     return hashlib.sha256(ssl.PEM_cert_to_DER_cert(pem)).digest().hex(":").upper()
 
 
+def secret_for(pem: str, namespace: str) -> Secret:
+    """It is named for its content, so no other that a Host or a person relies on is ever overwritten."""
+    name = f"bmc-certificate-{fingerprint_of(pem).replace(':', '')[:16].lower()}"
+    return Secret(
+        metadata=Metadata(name=name, namespace=namespace), data={KEY: base64.b64encode(pem.encode()).decode()}
+    )
+
+
 async def pin(kube: Kube, untrusted: Untrusted) -> None:
-    """The Secret is named for its content, so no other that a Host or a person relies on is ever overwritten."""
-    host, data = untrusted.host, {KEY: base64.b64encode(untrusted.pem.encode()).decode()}
-    name = f"bmc-certificate-{untrusted.fingerprint.replace(':', '')[:16].lower()}"
+    host = untrusted.host
+    name = (wanted := secret_for(untrusted.pem, host.namespace)).name
     if (secret := await kube.get(Secret, host.namespace, name)) is None:
-        await kube.create(Secret(metadata=Metadata(name=name, namespace=host.namespace), data=data))
-    elif secret.data != data:
+        await kube.create(wanted)
+    elif secret.data != wanted.data:
         raise UserError(f"The Secret {name} exists, and holds something else. Delete it, and run this again.")
     for _ in range(RACES):
         latest = await kube.get(Host, host.namespace, host.name)

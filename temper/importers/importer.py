@@ -23,7 +23,7 @@ class Result:
     def refusal(self, *, strict: bool) -> str | None:
         """Why nothing may be printed. Part of a faulty list would be too easy to take for all of it."""
         if errors := self.findings.count(Level.ERROR):
-            return f"Nothing is printed, because of {_counted(errors, 'error')}."
+            return f"Nothing is printed, because of {counted(errors, 'error')}."
         if not any(self.output):
             return "There is nothing to import."
         if strict and (self.findings.count(Level.DROPPED) or self.findings.count(Level.SKIPPED)):
@@ -32,19 +32,19 @@ class Result:
 
     def summary(self) -> list[str]:
         kinds = Counter(made.KIND.name for made in self.output)
-        lines = [f"Made {', '.join(_counted(count, kind) for kind, count in kinds.items())}."]
+        lines = [f"Made {', '.join(counted(count, kind) for kind, count in kinds.items())}."]
         dropped, skipped = self.findings.count(Level.DROPPED), self.findings.count(Level.SKIPPED)
-        lines[0] += f" Dropped {_counted(dropped, 'field')}." if dropped else ""
-        lines[0] += f" Skipped {_counted(skipped, 'object')}." if skipped else ""
+        lines[0] += f" Dropped {counted(dropped, 'field')}." if dropped else ""
+        lines[0] += f" Skipped {counted(skipped, 'object')}." if skipped else ""
         resources = [made for made in self.output if isinstance(made, Resource)]
         if protected := sum(resource.protected and resource.KIND.name == "Host" for resource in resources):
-            lines.append(f"Protected: {_counted(protected, 'Host')}. `temper host adopt HOST` keeps what runs on one.")
+            lines.append(f"Protected: {counted(protected, 'Host')}. `temper host adopt HOST` keeps what runs on one.")
         if paused := Counter(resource.KIND.name for resource in resources if resource.paused):
-            listed = ", ".join(_counted(count, kind) for kind, count in paused.items())
+            listed = ", ".join(counted(count, kind) for kind, count in paused.items())
             lines.append(f"Paused: {listed}. Removing the annotation {GROUP}/paused lets one act on servers.")
         if booting := sum(isinstance(made, Host) and boots_from_network(made.spec) for made in resources):
             lines.append(
-                f"Booted from the network: {_counted(booting, 'Host')}. Temper can install or erase one only once its"
+                f"Booted from the network: {counted(booting, 'Host')}. Temper can install or erase one only once its"
                 " site's gateway has --network-boot (in the chart, sites.NAME.networkBoot), which is off by default."
             )
         return lines
@@ -83,5 +83,5 @@ def _why_unused(manifest: Manifest) -> str:
     return f"Temper has no counterpart of {manifest.type}."
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -87,10 +87,13 @@ class Output:
         return first is None
 
     def documents(self) -> Iterator[str]:
-        for made in self:
-            body = made.model_dump(mode="json", exclude_defaults=True)
-            manifest = {"apiVersion": made.KIND.api_version, "kind": made.KIND.name, **body}
-            yield yaml.dump(manifest, Dumper=_Dumper, sort_keys=False, explicit_start=True, width=2**20)
+        return map(document_of, self)
+
+
+def document_of(made: Object) -> str:
+    body = made.model_dump(mode="json", exclude_defaults=True)
+    manifest = {"apiVersion": made.KIND.api_version, "kind": made.KIND.name, **body}
+    return yaml.dump(manifest, Dumper=_Dumper, sort_keys=False, explicit_start=True, width=2**20)
 
 
 class _Dumper(yaml.CSafeDumper):

@@ -15,7 +15,8 @@ from temper.importers.job import Job
 from temper.importers.output import flagged
 from temper.importers.source import Field
 from temper.importers.subnets import Draft
-from temper.importers.values import USUAL_PORTS, IpNetwork
+from temper.importers.values import IpNetwork
+from temper.rules.hosts.discovery import USUAL_PORTS
 from temper.rules.network.subnets import can_be_fixed
 
 

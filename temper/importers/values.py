@@ -21,11 +21,11 @@ from temper.api.fields import (
     Url,
 )
 from temper.api.host import BootMethod, BootMode
+from temper.rules.hosts.discovery import USUAL_PORTS
 
 T = TypeVar("T")
 
 IpNetwork = IPv4Network | IPv6Network
-USUAL_PORTS = {"https": 443, "http": 80, "ipmi": 623}
 
 _LABEL_WORD = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _REDFISH = re.compile(

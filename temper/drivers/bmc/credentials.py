@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from temper.api.base import digest
+from temper.api.core import Secret
 from temper.api.fields import bad_address
 from temper.api.host import Host
 from temper.api.problems import Reason, Waiting
@@ -29,7 +30,7 @@ async def read_credentials(kube: Kube, host: Host) -> Credentials:
     if problem := bad_address("spec.bmc.address", bmc.address):
         raise Waiting.of(problem)
     login = await get_secret(kube, host.namespace, bmc.credentials_secret)
-    username, password = (value_of(login, key, _without_line_end) for key in ("username", "password"))
+    username, password = login_in(login)
     ca = ca_version = None
     if bmc.ca_secret and not bmc.is_ipmi:
         secret = await get_secret(kube, host.namespace, bmc.ca_secret)
@@ -40,6 +41,10 @@ async def read_credentials(kube: Kube, host: Host) -> Credentials:
         login_version=digest(bmc.address if bmc.is_ipmi else urlsplit(bmc.address).netloc, login.version),
         version=digest(bmc, login.version, ca_version, *boot.model_dump(exclude_defaults=True).items()),
     )
+
+
+def login_in(secret: Secret) -> tuple[bytes, bytes]:
+    return value_of(secret, "username", _without_line_end), value_of(secret, "password", _without_line_end)
 
 
 def _without_line_end(saved: bytes) -> bytes:

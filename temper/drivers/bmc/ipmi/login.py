@@ -6,7 +6,7 @@ import functools
 from pyghmi.ipmi.private.constants import rmcp_codes
 
 from temper.api.problems import Blocked
-from temper.drivers.bmc.ipmi.commands import BUSY, GET_CAPABILITIES, SET_PRIVILEGE, Answer, Command
+from temper.drivers.bmc.ipmi.commands import BUSY, GET_CAPABILITIES, OPERATOR, SET_PRIVILEGE, Answer, Command
 from temper.drivers.bmc.ipmi.errors import Silence, failed, turned_down, underprivileged, unusable
 from temper.drivers.bmc.ipmi.packets import ALGORITHMS, BAD_SESSION, NO_SLOT, WRONG_KEY, Packets
 from temper.drivers.bmc.ipmi.wire import Target, Wire
@@ -35,6 +35,17 @@ def log_in(wire: Wire, access: Access, privilege: int) -> Packets:
     if answer.code:
         raise underprivileged(wire.address)
     return packets
+
+
+def answers(wire: Wire) -> bool:
+    """Whether a BMC is there. It is asked what it offers, which takes no name or password."""
+    with contextlib.suppress(Silence):
+        wire.begin(wire.targets()[0], packets := Packets(b"", b"", OPERATOR))
+        for _ in range(2):
+            wire.send(lambda: packets.ask(GET_CAPABILITIES, bytes([_THIS_CHANNEL | _WITH_VERSION_2, OPERATOR])))
+            if wire.receive(WAITS[0]):
+                return True
+    return False
 
 
 def ask(wire: Wire, packets: Packets, command: Command, data: bytes) -> Answer:

@@ -72,12 +72,7 @@ class System:
         path = urlsplit(address).path
         if path.rstrip("/") not in ("", "/redfish", "/redfish/v1", "/redfish/v1/Systems"):
             return path
-        systems = self.line.read_if_present((self.line.read(ROOT).get("Systems") or {}).get("@odata.id"))
-        paths = [str(member["@odata.id"]) for member in systems.get("Members") or []]
-        if not paths:
-            raise Unsupported(
-                "it lists no server", "Give the address of a server's BMC, not a switch's or a chassis's."
-            )
+        paths = system_paths(self.line)
         if len(paths) > 1:
             raise Waiting(
                 Reason.BMC_UNSUPPORTED,
@@ -85,6 +80,13 @@ class System:
                 "End spec.bmc.address with the path of one.",
             )
         return paths[0]
+
+
+def system_paths(line: Line) -> list[str]:
+    systems = line.read_if_present((line.read(ROOT).get("Systems") or {}).get("@odata.id"))
+    if paths := [str(member["@odata.id"]) for member in systems.get("Members") or []]:
+        return paths
+    raise Unsupported("it lists no server", "Give the address of a server's BMC, not a switch's or a chassis's.")
 
 
 def _text(value: object) -> str | None:
