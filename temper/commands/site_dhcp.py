@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address
 
 from temper.api.base import Json
-from temper.rules.network.boot_files import HTTP_CLIENT, IPXE_USER_CLASS, BootFile, ClientType, boot_file
+from temper.rules.network.boot_files import HTTP_CLIENT, IPXE_USER_CLASS, ClientType, FirstFile, boot_file
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class _Answer:
     client: ClientType
     runs_ipxe: bool | None
     signed: bool | None
-    file: BootFile
+    file: FirstFile
 
     def location(self, site: Site) -> str:
         return f"http://{site.address}:{site.port}/{self.file.name}" if self.file.by_http else self.file.name

@@ -119,8 +119,10 @@ def test_its_version_is_temper_s():
 
 def test_the_image_has_the_iso_and_the_user_that_the_chart_expects(least):
     dockerfile, gateway = (ROOT / "deploy/Dockerfile").read_text(), workloads(least)["temper-gateway-default"]
-    (iso,) = re.findall(r"^COPY .* (\S+\.iso)$", dockerfile, re.MULTILINE)
-    assert f"--boot-iso={iso}" in container_of(gateway)["args"]
+    (copy,) = re.findall(r"^COPY --from=build (.*\.iso .*)$", dockerfile, re.MULTILINE)
+    *isos, folder = copy.split()
+    given = {flag.partition("=")[2] for flag in container_of(gateway)["args"] if flag.startswith("--boot-iso")}
+    assert given == {folder + iso.lstrip("/") for iso in isos}
     assert f"\nUSER {gateway['spec']['template']['spec']['securityContext']['runAsUser']}:" in dockerfile
 
 
