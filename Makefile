@@ -32,6 +32,7 @@ test test-long: $(INSTALLED)
 	@$(call debian,ipmitool,ipmitool) || true
 	@$(call debian,ssh,openssh-client)
 	@$(call debian,git,git)
+	@$(call debian,curl,curl)
 	@$(call debian,mformat,mtools)
 	@$(call debian,dnsmasq,dnsmasq-base) || true
 	$(BIN)/temper lab fetch
