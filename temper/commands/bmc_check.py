@@ -139,6 +139,7 @@ def _identify(bmc: BmcDriver, subject: Subject) -> str:
     if subject.host and subject.pinned and subject.pinned.uuid != found.uuid:
         raise Blocked.of(wrong_server(subject.host, subject.pinned, found.uuid))
     model = " ".join(filter(None, (found.manufacturer, found.model))) or "A server"
+    model += f" ({found.architecture})" if found.architecture else ""
     macs = f"MACs {', '.join(found.macs)}" if found.macs else "it lists no MACs"
     return f"{model}, UUID {found.uuid}; power {bmc.power}; {macs}."
 

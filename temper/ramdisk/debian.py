@@ -33,7 +33,9 @@ def bootstrap(
 ) -> None:
     """With no mirror, mmdebstrap takes Debian's own, with its security updates."""
     choice = (f"--variant={variant}", "--components=main,non-free-firmware", f"--include={','.join(packages)}")
-    run("mmdebstrap", f"--architectures={architecture}", *choice, "--", SUITE, tar, *mirrors)
+    # Unpacking needs no chroot, which an ordinary user often cannot have.
+    mode = "chrootless" if variant == "extract" and os.geteuid() != 0 else "auto"
+    run("mmdebstrap", f"--mode={mode}", f"--architectures={architecture}", *choice, "--", SUITE, tar, *mirrors)
 
 
 def unpack(

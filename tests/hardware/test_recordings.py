@@ -37,14 +37,14 @@ def describe(replay, path):
 @pytest.mark.usefixtures("brisk")
 @pytest.mark.parametrize(("root", "path"), list(systems()))
 def test_a_server_boots_twice_or_is_refused_at_registration(root, path):
-    replay = Replay(root)
+    replay, architecture = Replay(root), None
     with (
         serving(replay.handler()) as url,
         contextlib.closing(Bmc(Access(url + path, b"u", b"p", None, True), str)) as bmc,
     ):
         try:
             bmc.connect()
-            bmc.hardware()
+            architecture = bmc.hardware().architecture
             bmc.check_fitness(BootDevice.CD)
         except Blocked as error:
             refusal = error.problem
@@ -57,7 +57,8 @@ def test_a_server_boots_twice_or_is_refused_at_registration(root, path):
             bmc.eject()
             bmc.boot_once_from(BootDevice.DISK)
             bmc.power_on()
-    print(f"| {describe(replay, path)} | {refusal.message.partition('used: ')[2] if refusal else 'both boots'} |")
+    result = refusal.message.partition("used: ")[2] if refusal else "both boots"
+    print(f"| {describe(replay, path)} | {architecture or ''} | {result} |")
     if refusal:
         assert (refusal.reason, replay.booted) == ("BMCUnsupported", []), refusal
     else:

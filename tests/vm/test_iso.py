@@ -277,8 +277,11 @@ def test_under_a_bios_it_writes_an_image_with_a_gpt_and_one_with_an_mbr_and_both
             bench.await_console(f"started from hd0,{kind}1")
 
 
-def test_on_arm_it_writes_its_disk_and_the_firmware_starts_the_image_s_loader(bench):
-    arm = {"firmware": qemu.ARM_FIRMWARE, "variables": qemu.ARM_BLANK_VARIABLES}
+def test_on_arm_under_secure_boot_it_writes_its_disk_and_the_firmware_starts_the_image_s_loader(bench):
+    arm = {
+        "firmware": qemu.ARM_FIRMWARE.with_suffix(".ms.fd"),
+        "variables": qemu.ARM_BLANK_VARIABLES.with_suffix(".ms.fd"),
+    }
     guid, iso = str(uuid.uuid4()).upper(), bench.iso(None, "arm64")
     loaders = {
         f"debian/{name}": read_file(iso.read_bytes(), rr_path=f"/netboot/{name}")
@@ -293,6 +296,7 @@ def test_on_arm_it_writes_its_disk_and_the_firmware_starts_the_image_s_loader(be
         bench.write(*report["disks"], image)
         assert bench.await_("result")["error"] is None
         bench.await_console("temper: Done")  # the serial port is the console
+    assert "UEFI Secure Boot is enabled" in bench.console.read_text(errors="replace")
     assert (bench.folder / "root").read_bytes()[MIB : 15 * MIB] == image[MIB : 15 * MIB]
     assert examine(Machine(bench.folder / "root"))["state"] == "Installed"
     with bench.powered(*drive, **arm):

@@ -11,12 +11,13 @@ import asyncssh
 import pytest
 from rich.console import Console
 
-from temper.agent.stamp import MIB
+from temper.agent.stamp import MIB, examine
 from temper.lab.folder import Folder
 from temper.lab.lab import Lab
 from temper.lab.vm import firmware, image, joining, switch
 from tests.lab.world import World, condition, secret
 from tests.support import eventually
+from tests.unit.agent.test_agent import Machine
 
 pytestmark = pytest.mark.timeout(7200)
 
@@ -125,3 +126,19 @@ def test_a_blank_server_becomes_a_node_in_two_boots_and_is_erased_when_its_machi
     )
     assert first[1] == b"failed to load"
     assert hashlib.sha256(world.disk("lab-0", 1).read_bytes()).digest() == hashlib.sha256(data).digest()
+
+
+def test_under_a_bios_the_same_image_is_running_after_two_boots_and_its_stamp_outlasts_the_growing_root(world):
+    folder = world.lab.folder
+    world.kubectl("apply", f"-f={folder / 'hosts.yaml'}", f"-f={folder / 'class.yaml'}")
+    world.patch("Host", "lab-0", {"spec": {"boot": {"mode": "Legacy"}}})
+    without_node = {"health": {"joinTimeout": "45m"}, "kubernetes": None, "userDataSecret": None}
+    world.patch("MachineClass", "lab", {"spec": without_node})
+    machine = world.add_machine()
+    at_length(lambda: world.get("MetalMachine", machine)["status"]["phase"] in ("Running", "Failed"))
+    status = world.get("MetalMachine", machine)["status"]
+    assert (status["phase"], world.account("lab-0")) == ("Running", ("On", 2, 1, 0)), status
+    run = shell(world, world.get("Record", "host.lab-0")["spec"]["install"]["firstBoot"]["sshHostKeys"])
+    assert run("find /sys/firmware -maxdepth 1 -name efi") == ""
+    assert int(run("findmnt --bytes --noheadings --output SIZE /")) > 0.9 * firmware.DISK_MIB[0] * MIB
+    assert examine(Machine(world.disk("lab-0")))["state"] == "Installed"

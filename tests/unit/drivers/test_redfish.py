@@ -230,3 +230,8 @@ def test_the_architecture_is_the_first_cpu_s_and_a_bmc_need_not_tell_it(processo
     pages["/p"] = {"Members": [{"@odata.id": path} for path in pages]}
     with connected(None, pages, Processors={"@odata.id": "/p"}) as (bmc, _):
         assert bmc.hardware().architecture == architecture
+
+
+def test_a_grace_server_is_known_for_arm_by_its_summary():
+    with connected(None, ProcessorSummary={"Count": 2, "Model": "ARMv9"}) as (bmc, _):
+        assert bmc.hardware().architecture == "arm64"

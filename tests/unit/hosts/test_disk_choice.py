@@ -72,6 +72,14 @@ def test_a_disk_that_cannot_take_the_image_gets_no_order(unfit, says):
         check_fit(install(image=IMAGE), disk(**unfit))
 
 
+def test_an_image_with_an_mbr_fits_no_disk_whose_end_it_cannot_address():
+    with_mbr = install(image=IMAGE.model_copy(update={"table": "MBR"}))
+    check_fit(with_mbr, disk(size=2**41))
+    check_fit(install(image=IMAGE), disk(size=2**42))
+    with pytest.raises(Failed, match="reaches 2 TiB"):
+        check_fit(with_mbr, disk(size=2**41 + 512))
+
+
 @pytest.mark.parametrize("twin", [copy_of_image(), disk("Installed", "other", serial="S2")])
 def test_a_twin_is_erased_only_on_a_word_about_it(twin):
     for take_over in (None, TakeOver(uid="uid", running=True)):

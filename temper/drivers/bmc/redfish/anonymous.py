@@ -17,6 +17,7 @@ _KEPT = re.compile(
     rf"{REFUSED}|@odata\.type|DataType|Id|RedfishVersion|MessageId"
     r"|Vendor|Manufacturer|Model|FirmwareVersion|BiosVersion|ManagerType|SystemType|PowerState"
     r"|BootSourceOverride(Target|Enabled|Mode)|MediaTypes|ConnectedVia|Transfer(Method|ProtocolType)|RMediaStatus"
+    r"|ProcessorType|ProcessorArchitecture|InstructionSet"
     r"|State|Health|Count|LogicalProcessorCount|TotalSystemMemoryGiB|Members@odata\.count"
 )
 _CHOICES = re.compile(

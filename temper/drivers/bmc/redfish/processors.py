@@ -1,4 +1,4 @@
-"""A server's architecture, which Redfish tells only on each processor's own page."""
+"""A server's architecture, which Redfish tells on each processor's own page."""
 
 import contextlib
 
@@ -16,6 +16,9 @@ _NAMES: dict[str, Architecture] = {"x86-64": "amd64", "x86": "amd64", "ARM-A64":
 def architecture(line: Line, system: Json) -> Architecture | None:
     """Two requests on most BMCs. No install depends on these pages, so a fault in them is no error."""
     with contextlib.suppress(HTTPError, Misbehaved, Unsupported, *ODD_ANSWER):
+        # NVIDIA's Grace servers leave it out there, and give it as the summary's model.
+        if str((system.get("ProcessorSummary") or {}).get("Model")).startswith(("ARMv8", "ARMv9")):
+            return "arm64"
         listing = line.read_if_present((system.get("Processors") or {}).get("@odata.id"))
         paths = [str(member["@odata.id"]) for member in listing.get("Members") or []]
         paths.sort(key=lambda path: "cpu" not in path.lower())  # GPUs and FPGAs are listed too, and may come first
