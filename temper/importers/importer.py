@@ -44,7 +44,7 @@ class Result:
             lines.append(f"Paused: {listed}. Removing the annotation {GROUP}/paused lets one act on servers.")
         if booting := sum(isinstance(made, Host) and boots_from_network(made.spec) for made in resources):
             lines.append(
-                f"Booted from the network: {counted(booting, 'Host')}. Temper can install or erase one only once its"
+                f"Booted from the network: {counted(booting, 'Host')}. Temper can use one only once its"
                 " site's gateway has --network-boot (in the chart, sites.NAME.networkBoot), which is off by default."
             )
         return lines
