@@ -3,7 +3,8 @@ PYTHON ?= python3
 JOBS ?= 4
 BIN := .venv/bin
 INSTALLED := .venv/installed
-VM_PACKAGES := cpio e2fsprogs fakeroot fdisk grub-pc-bin kmod mmdebstrap mtools ovmf qemu-efi-aarch64 qemu-system-arm \
+VM_PACKAGES := dnsmasq-base iproute2 ipxe-qemu openipmi \
+	cpio e2fsprogs fakeroot fdisk grub-pc-bin kmod mmdebstrap mtools ovmf qemu-efi-aarch64 qemu-system-arm \
 	qemu-system-x86 qemu-utils seabios socat xorriso zstd
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # As root, installs the packages $(2) if the program $(1) is missing.

@@ -90,9 +90,10 @@ class Server(Background):
     def console(self, boot=-1):
         return self.consoles[boot].read_text(errors="replace")
 
-    def press_reset(self):
+    def press(self, *buttons):
+        """Unknown to its BMC."""
         with (self.bmc.folder / "commands").open("a") as commands:
-            commands.write("power 0\npower 1\n")
+            print(*buttons, sep="\n", file=commands)
 
     def run(self):
         with self._stack:

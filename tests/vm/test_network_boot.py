@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 
 import pytest
 from rich.console import Console
@@ -94,7 +95,7 @@ def test_a_server_goes_from_off_to_running_in_two_boots_and_after_a_reset_comes_
         assert "DHCPACK(eth0) 10.0.2.1" in leases.read_text()
 
         asked = leases.read_text().count("PXEClient")
-        server.press_reset()
+        server.press("power 0", "power 1")
         at_length(lambda: f"{machine} login:" in server.console(2))
         assert leases.read_text().count("PXEClient") > asked  # so the network did come first
         assert "Temper" not in server.console(2).replace('"Temper" from HD', "")
@@ -104,11 +105,12 @@ def erase(world, server):
     """Only the agent can do that."""
     with server.disk.open("r+b") as disk:
         disk.write(b"old data" * 1000)
+    before = len(server.bmc.commands)
     world.decide("erase", "server")
     at_length(lambda: world.get("Record", "host.server")["spec"].get("last"))
     assert "Every local disk was erased" in condition(world.until("Host", "server", state="Available"))["message"]
     assert not server.disk.read_bytes().strip(b"\0")
-    assert server.bmc.commands == ["boot pxe", "power 1", "power 0"]
+    assert server.bmc.commands[before:] == ["boot pxe", "power 1", "power 0"]
 
 
 def test_under_secure_boot_it_reaches_the_agent_by_the_signed_chain(world, tmp_path):
@@ -137,3 +139,19 @@ def test_an_arm_server_reaches_the_agent_which_tells_its_architecture(world, tmp
     ):
         erase(world, server)
         assert world.get("Host", "server")["status"]["hardware"]["architecture"] == "arm64"
+
+
+@pytest.mark.parametrize("secure", [False, True], ids=["ipxe", "signed"])
+def test_with_no_proxy_a_server_that_is_not_wanted_goes_on_to_its_disk_and_one_that_is_reaches_the_agent(
+    world, tmp_path, secure
+):
+    start_gateway(world.lab, "files")
+    firmware, mode = (site.SECURE, "UEFISecureBoot") if secure else (qemu.FIRMWARE, "UEFI")
+    with (
+        site.dnsmasq(tmp_path, dhcp_lines(*["--secure-boot"] * secure)),
+        registered(world, tmp_path, firmware, 64, NO_IPV6 + SMM * secure, boot={"mode": mode}) as server,
+    ):
+        server.press("power 1")
+        at_length(lambda: re.search(r"(GRUB|iPXE).*failed to load [^\n]*Misc Device", server.console(), re.DOTALL))
+        server.press("power 0")
+        erase(world, server)

@@ -136,7 +136,9 @@ def bmc_checks(host: str, outcome: Outcome[BmcSight]) -> list[Check]:
     if sight is None:
         assert outcome.problem
         return [Check.of(name, outcome.problem)]
-    message = f"It shows the pinned server ({sight.server}), power {sight.power}, power control, and a way to boot the agent."
+    message = (
+        f"It shows the pinned server ({sight.server}), power {sight.power}, power control, and a way to boot the agent."
+    )
     return [
         Check.ok(name, message),
         *(Check(name=name, verdict=Verdict.WARNING, message=doubt) for doubt in sight.doubts),
