@@ -61,6 +61,7 @@ class NetworkBoot(Fact):
     """Why a request was not answered."""
     caller: str | None = None
     """The digest of a secret that the agent made up as it handed in its ticket."""
+    caller_address: str | None = None
     contested: bool = False
     """A second caller has come, so no token of this boot is good any more."""
 

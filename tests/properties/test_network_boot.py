@@ -46,7 +46,7 @@ def invited():
 def test_a_boot_has_one_caller_and_any_other_after_it_voids_its_token_and_holds_the_host(calls):
     record = invited()
     for call in calls:
-        network_boot.take_call(record, call, T0)
+        network_boot.take_call(record, call, "192.0.2.5", T0)
     from_first_caller = set(itertools.dropwhile(lambda call: call is None, calls))
     is_contested = len(from_first_caller) > 1
     assert (record.spec.hold is not None) == is_contested

@@ -199,7 +199,7 @@ class Routes:
 
         def take_call(record: HostRecord) -> None:
             _operation(grant, record.spec)
-            network_boot.take_call(record, caller, now())
+            network_boot.take_call(record, caller, request.remote, now())
 
         record = await self._records.update(await self._record(grant), take_call)
         _operation(grant, record.spec)  # which is over for a second caller

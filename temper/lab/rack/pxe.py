@@ -13,7 +13,6 @@ import re
 import socket
 import time
 import uuid
-from collections.abc import Iterator
 from ipaddress import IPv4Address
 from pathlib import PurePosixPath
 from urllib.parse import urljoin, urlsplit
@@ -96,19 +95,14 @@ class Pxe:
             return dhcp.DHCP(line.recv(1500))
 
     def _fetch(self, url: str) -> bytes:
-        with self._connection(urlsplit(url).netloc) as connection:
+        with contextlib.closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=30)) as connection:
+            connection.connect()
             with self._metal.powered():
                 connection.request("GET", urlsplit(url).path)
             response = connection.getresponse()
             if response.status != 200:
                 raise NoBoot
             return response.read()
-
-    @contextlib.contextmanager
-    def _connection(self, netloc: str) -> Iterator[http.client.HTTPConnection]:
-        with contextlib.closing(http.client.HTTPConnection(netloc, timeout=30)) as connection:
-            connection.connect()
-            yield connection
 
 
 def _file_in(offer: dhcp.DHCP) -> str:

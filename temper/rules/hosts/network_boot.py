@@ -38,7 +38,7 @@ def renewed(before: NetworkBoot | None, fresh: NetworkBoot | None) -> NetworkBoo
     """For a power-on that is sent again. The window counts from now, but the first may have arrived after all."""
     if before is None or fresh is None:
         return fresh
-    return fresh.model_copy(update={"id": before.id, "caller": before.caller, "contested": before.contested})
+    return before.model_copy(update=fresh.model_dump(include={"macs", "signed", "since", "until"}, by_alias=False))
 
 
 def is_on_offer(facts: HostFacts, now: datetime) -> bool:
@@ -105,20 +105,21 @@ def advance(boot: NetworkBoot, stage: NetworkStage | None, hindrance: Problem | 
     boot.hindrance = None if boot.stage else hindrance or boot.hindrance
 
 
-def take_call(record: HostRecord, caller: str | None, now: datetime) -> None:
+def take_call(record: HostRecord, caller: str | None, address: str | None, now: datetime) -> None:
     """Notes the first caller, and holds the Host for any other. None: someone who has come for a ticket."""
     facts, operation = record.spec, record.spec.operation
     assert operation
     assert operation.network_boot
     boot = operation.network_boot
     if not is_taken(operation):
-        boot.caller = caller
+        boot.caller, boot.caller_address = caller, address if caller else None
     elif caller is None or caller != boot.caller:
         boot.contested = True
         problem = Problem(
             reason=Reason.SECOND_CALLER,
-            message="Two callers have booted from the network as this server. Either something reset it, or one of "
-            "them is another computer. The second got nothing, but the first may have the machine's user data.",
+            message=f"Two callers have booted from the network as this server, first {boot.caller_address or 'one'} "
+            f"and then {address or 'another'}. Either something reset it, or one of them is another computer. The "
+            "second got nothing, but the first may have the machine's user data.",
             remedy="Find out which, and replace the secrets in that data if it was a stranger. Then run "
             f"`temper host take-over {facts.name}{namespace_flag(record)}` to start the server again.",
         )

@@ -1,4 +1,4 @@
-"""Servers that get the agent from the network. Their BMCs are Redfish's here; tests/lab/hosts/test_ipmi.py has IPMI."""
+"""Servers that get the agent from the network. Their BMCs speak Redfish here."""
 
 import json
 import ssl
@@ -117,7 +117,7 @@ def test_a_second_caller_gets_no_user_data_and_the_host_is_held_until_a_person_h
     world.lab.fault(early, "no-boot", clear=True)
 
     for host in hosts:
-        world.until("Host", host, state="Held", reason="SecondCaller")
+        world.until("Host", host, state="Held", reason="SecondCaller", says="first 127.0.0.1 and then 127.0.0.1")
         assert Stranger(world, host).fetch("initrd") == 404
         world.lab.fault(host, "disk-hangs", clear=True)
         assert world.server(host)["boots"] == 1

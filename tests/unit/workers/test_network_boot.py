@@ -225,7 +225,7 @@ def test_the_initrd_has_a_ticket_that_is_no_token_and_asking_for_it_costs_the_ap
 def test_tftp_sends_more_blocks_than_it_can_number_and_one_that_was_lost_again(site, monkeypatch):
     content = random.Random(0).randbytes(512 * 66_000)
 
-    async def find(_):
+    async def find(*_):
         return BootFile.of(content)
 
     async def act(site):

@@ -68,9 +68,10 @@ class Files:
         self._invitations.note(record, NetworkStage.OFFERED)
         name = "agent.ipxe" if file.name == boot_files.IPXE_SCRIPT else file.name
         path = f"{request.mac.replace(':', '-')}/{request.uuid or 'none'}/{file.architecture}/{name}"
+        log.debug("offering a boot", namespace=record.namespace, host=record.spec.name, mac=request.mac, file=name)
         return f"{self._origin}/{path}" if file.by_http else path
 
-    async def find(self, path: str) -> BootFile | None:
+    async def find(self, path: str, peer: str | None = None) -> BootFile | None:
         path = path.strip("/").lower()
         if (parts := _OF_A_SERVER.fullmatch(path)) is None:
             return self._for_anyone.get(path)
@@ -79,7 +80,7 @@ class Files:
         if record is None or agent is None:
             return None
         if parts["name"] == "initrd":
-            slot = await self._slot_with_ticket(record)
+            slot = await self._slot_with_ticket(record, peer)
             return agent.initrd(slot) if slot else None
         files = self._loaders | {
             "agent.ipxe": BootFile.of(scripts.for_invited_ipxe(agent.arguments).encode()),
@@ -91,26 +92,26 @@ class Files:
         self._invitations.note(record, NetworkStage.KERNEL if parts["name"] == "vmlinuz" else NetworkStage.LOADER)
         return files[parts["name"]]
 
-    async def _slot_with_ticket(self, known: HostRecord) -> bytes | None:
+    async def _slot_with_ticket(self, known: HostRecord, peer: str | None) -> bytes | None:
         """From a fresh read: with an earlier boot's ticket, the server would sit in an agent that can do nothing."""
         namespace, host = known.namespace, known.spec.name
+
+        def take_call(record: HostRecord) -> None:
+            if boot_of(record):
+                network_boot.take_call(record, None, peer, now())
+
         try:
             async with self._throttle.admit(Grant(Purpose.TICKET, namespace, host)):
                 record = await self._records.get(HostRecord, namespace, host)
-                if record and boot_of(record):
-                    record = await self._records.update(record, _note_caller_if_invited)
+                record = await self._records.update(record, take_call) if record else None
                 operation = record.spec.operation if record else None
                 if record and operation and network_boot.is_on_offer(record.spec, now()):
                     subject = network_boot.token_subject(operation) or ""
                     ticket = self._signer.sign(Grant(Purpose.TICKET, namespace, host, subject))
+                    log.info("giving out a ticket", namespace=namespace, host=host, address=peer)
                     return await self._slot_for(record, {"ticket": ticket})
         except web.HTTPTooManyRequests:
             pass
         except (Blocked, KubeError, Unreadable, Overflow, web.HTTPException) as error:
             log.warning("cannot serve a network boot", namespace=namespace, host=host, error=str(error))
         return None
-
-
-def _note_caller_if_invited(record: HostRecord) -> None:
-    if boot_of(record):
-        network_boot.take_call(record, None, now())

@@ -57,7 +57,7 @@ def _cure(error: OSError) -> str:
 
 
 async def _send(files: Files, idle: IdleConnections, request: web.Request) -> web.StreamResponse:
-    if (file := await files.find(request.match_info["path"])) is None:
+    if (file := await files.find(request.match_info["path"], request.remote)) is None:
         raise web.HTTPNotFound
     with idle.serving(request.protocol.peername):
         return await ranges.send(request, file.size, file.read)

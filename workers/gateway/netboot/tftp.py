@@ -50,7 +50,8 @@ def agree(asked: dict[str, str], size: int) -> dict[str, str]:
 
 
 class TftpServer(asyncio.DatagramProtocol):
-    def __init__(self, find: Callable[[str], Awaitable[BootFile | None]]) -> None:
+    def __init__(self, find: Callable[[str, str], Awaitable[BootFile | None]]) -> None:
+        """`find` takes a path, and the address that asks for it."""
         self._find = find
         self._transfers: dict[Peer, asyncio.Task[None]] = {}
         self._by_host: Counter[str] = Counter()
@@ -72,7 +73,7 @@ class TftpServer(asyncio.DatagramProtocol):
 
     async def _serve(self, request: Any, peer: Peer) -> None:
         try:
-            if (file := await self._find(request.filename)) is None:
+            if (file := await self._find(request.filename, peer[0])) is None:
                 self._transport.sendto(_encoded(TftpPacketERR(), errorcode=TftpErrors.FileNotFound), peer)
                 return
             with contextlib.suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as line:
