@@ -5,12 +5,12 @@ import asyncio
 from activities.network.addresses import leave_leases
 from activities.runtime.definition import Scope
 from temper.api.core import Secret
-from temper.api.host import Host
-from temper.api.problems import Reason, Waiting
+from temper.api.host import Hardware, Host
+from temper.api.problems import Reason, Superseded, Waiting
 from temper.clients.kubernetes import KubeError
 from temper.clients.machines import read_machine
 from temper.rules.hosts.data_disks import kept_on
-from temper.rules.hosts.identity import has_claimant, lock_is_abandoned, own_facts, owns_lock
+from temper.rules.hosts.identity import has_claimant, lock_is_abandoned, other_names, own_facts, owns_lock
 from temper.rules.hosts.registration import released
 from temper.rules.hosts.retirement import to_inherit
 from temper.state.record import HostRecord, KeptData, Retirement, ServerFacts, ServerRecord
@@ -48,6 +48,24 @@ async def lock_server(scope: Scope, record: HostRecord) -> ServerFacts:
         ours.retirement = lock.spec.retirement
         lock = await scope.kube.replace(lock.model_copy(update={"spec": ours}))
     return lock.spec
+
+
+async def locked_as(scope: Scope, record: HostRecord, hardware: Hardware) -> str | None:
+    """Another name under which another Host has locked or left this server, as when its BMC spoke another protocol."""
+    home = scope.settings.own_namespace
+    locks = await asyncio.gather(*(scope.records.get(ServerRecord, home, name) for name in other_names(hardware)))
+    return next(
+        (lock.spec.name for lock in locks if lock and not owns_lock(lock.spec, record.namespace, record.spec)), None
+    )
+
+
+async def require_sole_lock(scope: Scope, record: HostRecord, hardware: Hardware) -> None:
+    """For a Host that has just taken its first lock. Of two that do so at once, at least one sees the other's."""
+    if name := await locked_as(scope, record, hardware):
+        if (lock := await own_lock(scope, record)) and not (lock.spec.kept or lock.spec.retirement):
+            await scope.kube.delete(lock)
+        await scope.kube.replace(record.model_copy(update={"spec": record.spec.model_copy(update={"sought": name})}))
+        raise Superseded("The server has a lock under another name, which this Host now seeks.")
 
 
 async def unlock_server(scope: Scope, record: HostRecord) -> None:

@@ -4,7 +4,14 @@ import asyncio
 from datetime import UTC, datetime
 
 from activities.hosts.hands_on import obey
-from activities.hosts.ownership import claimant_exists, forget_claimant, lock_server, own_lock
+from activities.hosts.ownership import (
+    claimant_exists,
+    forget_claimant,
+    lock_server,
+    locked_as,
+    own_lock,
+    require_sole_lock,
+)
 from activities.hosts.proofs import verify_by_keys
 from activities.hosts.session import distrust, visit
 from activities.runtime.definition import Scope, defn
@@ -86,6 +93,7 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
     if request:
         await take(scope.kube, host)
     if pinned and hardware.uuid != pinned.uuid:
+        hardware.uuid = await locked_as(scope, record, hardware) or hardware.uuid
         record = await _take_identity(scope, host, record, hardware)
 
     def seek(record: HostRecord) -> None:
@@ -96,6 +104,8 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
     if record.spec.epoch != epoch or record.spec.sought != hardware.uuid:
         raise Superseded("The Record changed while the BMC was being read.")
     lock = await lock_server(scope, record)
+    if pinned is None:
+        await require_sole_lock(scope, record, hardware)
 
     hardware = with_known_architecture(hardware, record.spec.hardware)
     facts = record.spec.model_copy(

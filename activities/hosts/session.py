@@ -10,6 +10,7 @@ from temper.api.problems import Polling, Reason
 from temper.clients.freshness import MayBeStale, afresh, freshness
 from temper.drivers.bmc import BmcDriver, LoginRefused, bmc_for
 from temper.drivers.bmc.credentials import Credentials, read_credentials, refused_login
+from temper.rules.hosts.identity import sought_server
 from temper.state.record import HostRecord, ShownCertificate
 
 
@@ -30,7 +31,7 @@ async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Crede
     access = credentials.access
     for secret in access.secrets:
         scope.conceal(secret)
-    bmc = bmc_for(access, scope.redact, scope.bmc_sessions, record.spec.sought)
+    bmc = bmc_for(access, scope.redact, scope.bmc_sessions, sought_server(record.spec))
     try:
         await _connect(scope, bmc, record, access.address)
         yield bmc

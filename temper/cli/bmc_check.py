@@ -36,8 +36,8 @@ def check(
 ) -> None:
     """Read a BMC from this computer, and say whether and how Temper can use it. It changes nothing.
 
-    A HOST has its login in its Secret. An ADDRESS needs --username, and no cluster. The exit code is 3 if anything
-    would stop Temper.
+    A HOST has its login in its Secret. An ADDRESS needs --username, and no cluster. It is taken for Redfish unless it
+    begins with ipmi://. The exit code is 3 if anything would stop Temper.
     """
     from temper.api.problems import Blocked, UserError
     from temper.commands import bmc_check

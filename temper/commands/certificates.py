@@ -44,7 +44,9 @@ async def find(
         record = await Records(kube).get(HostRecord, namespace, host_name)
         facts = own_facts(host, record.spec if record else None)
         shown = facts.untrusted if facts else None
-        if host.spec.bmc.insecure_skip_verify:
+        if host.spec.bmc.is_ipmi:
+            passed_over[host_name] = "IPMI has no certificate."
+        elif host.spec.bmc.insecure_skip_verify:
             passed_over[host_name] = "It has insecureSkipVerify. Remove that, and run this again."
         elif facts and facts.access:
             passed_over[host_name] = "Its BMC is trusted."

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from temper.api.base import ID, PAUSED, PROTECT
 from temper.api.core import Node
-from temper.api.host import Hardware
+from temper.api.host import Hardware, Serials
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import NodeTemplate
 from temper.api.reports import FirstBoot
@@ -58,6 +58,34 @@ def test_a_server_is_known_in_any_spelling_and_is_taken_for_no_other(uuid, bit, 
     pinned = identity.server_uuid(spell(uuid))
     assert identity.same_server(pinned, spell(UUID(bytes=uuid.bytes_le) if swapped else uuid))
     assert not identity.same_server(pinned, spell(UUID(int=uuid.int ^ 1 << bit)))
+
+
+guid_orders = one(lambda uuid: uuid.bytes_le, lambda uuid: uuid.bytes[::-1], lambda uuid: uuid.bytes)
+serial_numbers = st.from_regex(r"[A-Z]{2}7K2[0-9]{1,4}", fullmatch=True)
+
+
+@given(st.uuids(version=4) | st.uuids(), guid_orders, st.booleans(), st.uuids(version=4))
+def test_a_server_is_one_identity_whatever_order_its_bmc_sends_the_uuid_in(uuid, order, old_kernel, other):
+    guid = identity.uuid_of_guid(order(uuid))
+    by_ipmi, by_redfish = Hardware(uuid=guid), Hardware(uuid=str(uuid))
+    shown = str(UUID(bytes=uuid.bytes_le) if old_kernel else uuid)
+    assert identity.is_server(by_ipmi, shown, None)
+    assert identity.may_be_server(by_ipmi, shown)
+    assert identity.identify(by_redfish, guid, Serials) == by_redfish.uuid
+    assert identity.as_known(guid, by_redfish.uuid) == guid
+    for one_host, another in ((by_ipmi, by_redfish), (by_redfish, by_ipmi)):
+        assert another.uuid in (one_host.uuid, *identity.other_names(one_host))
+    assert identity.may_be_server(by_ipmi, str(other)) == (other == uuid)
+
+
+@given(serial_numbers, serial_numbers | one("", "Default string"), serial_numbers, one("", OWN_UUID, str(UUID(int=0))))
+def test_without_a_uuid_only_the_boards_own_serial_number_shows_the_server(board, shown, product, uuid):
+    serials = Serials(board=board, product=product)
+    hardware = Hardware(uuid=identity.uuid_of_serials(serials), serials=serials)
+    assert identity.is_server(hardware, uuid, Serials(board=shown, product=product)) == (shown == board)
+    assert identity.is_server(hardware, uuid, Serials(board=board.lower()))
+    assert not identity.is_server(hardware, hardware.uuid, None)
+    assert identity.may_be_server(hardware, uuid)
 
 
 @given(one(None, "machine-id", "other"), one("c", "d"), one(None, "h"), one("MetalMachine", "TemperMachine"))

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 
-from temper.drivers.bmc import Access
+from temper.drivers.bmc import Access, Sessions, bmc_for
 from temper.drivers.bmc.redfish import Bmc, line, tasks
 from temper.lab import credentials
 from temper.lab.folder import Folder
@@ -60,8 +60,10 @@ class Rack:
         return replace(Access(server.bmc_url, *login, self.ca.read_bytes(), verify=True), **changes)
 
     @contextlib.contextmanager
-    def visit(self, server, sessions=None, **changes):
-        with contextlib.closing(Bmc(self.access(server, **changes), str, sessions)) as client:
+    def visit(self, server, sessions=None, known=None, **changes):
+        access = self.access(server, **changes)
+        driver = bmc_for(access, str, sessions or Sessions(), known) if access.is_ipmi or known else None
+        with contextlib.closing(driver or Bmc(access, str, sessions)) as client:
             client.connect()
             yield client
 

@@ -1,6 +1,7 @@
 """Which server is this, and whose Record is that?"""
 
 import re
+from collections.abc import Callable
 from itertools import pairwise
 from typing import TypeVar
 from uuid import UUID, uuid5
@@ -87,17 +88,32 @@ def uuid_of_serials(serials: Serials | None) -> str | None:
 
 def pinned_serial(hardware: Hardware) -> tuple[str, str] | None:
     """Whose serial number the server is known by, and that number. None if it is known by its own UUID."""
-    is_by_serial = hardware.serials is not None and uuid_of_serials(hardware.serials) == hardware.uuid
-    return _telling(hardware.serials) if hardware.serials and is_by_serial else None
+    serials = hardware.serials
+    return _telling(serials) if serials and uuid_of_serials(serials) == hardware.uuid else None
+
+
+def identify(known: Hardware | None, guid: str | None, read_serials: Callable[[], Serials]) -> str | None:
+    """The identity of the server behind an IPMI BMC. Its serial numbers are read only if they matter."""
+    if guid and (known is None or same_server(known.uuid, guid)):
+        return known.uuid if known else guid
+    serials = read_serials()
+    by_serial = uuid_of_serials(serials)
+    if known and by_serial:
+        # Some BMCs learn the UUID from the firmware at each boot, and so have none when they are new or were reset.
+        same_board = guid is None and usable_serial(serials.board) and by_serial == uuid_of_serials(known.serials)
+        if same_board or by_serial == known.uuid:
+            return known.uuid
+    return guid or by_serial
+
+
+def sought_server(facts: HostFacts) -> Hardware | None:
+    return facts.hardware or (Hardware(uuid=facts.sought) if facts.sought else None)
 
 
 def other_names(hardware: Hardware) -> list[str]:
     """The identities under which another Host may know this server."""
-    return (
-        []
-        if pinned_serial(hardware)
-        else [*spellings(hardware.uuid)[1:], *filter(None, [uuid_of_serials(hardware.serials)])]
-    )
+    by_serial = uuid_of_serials(hardware.serials)
+    return [] if by_serial == hardware.uuid else [*spellings(hardware.uuid)[1:], *filter(None, [by_serial])]
 
 
 def is_server(hardware: Hardware, system_uuid: str, serials: Serials | None) -> bool:

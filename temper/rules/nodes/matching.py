@@ -1,5 +1,6 @@
 """Which Node is a machine's."""
 
+from temper.api.base import SERVER
 from temper.api.core import Node
 from temper.api.machine_class import Cluster, MachineClassSpec
 from temper.api.problems import Expecting, Polling, Problem, Reason
@@ -14,12 +15,26 @@ TEMPERS_SCHEME = "temper://"
 
 
 def on_server(node: Node, host: HostFacts) -> bool:
-    uuid = node.status.node_info.system_uuid
-    if host.hardware and pinned_serial(host.hardware):
-        # A Node shows no serial number. The first-boot call did, and named the system that it came from.
-        call = host.install.first_boot if host.install else None
-        return call is not None and reports_from(node, call) and server_uuid(call.system_uuid) == server_uuid(uuid)
-    return host.hardware is not None and same_server(host.hardware.uuid, uuid)
+    if host.hardware is None:
+        return False
+    if not pinned_serial(host.hardware):
+        return same_server(host.hardware.uuid, node.status.node_info.system_uuid)
+    # A Node shows no serial number. The first-boot call did, and an adopted system has only a person's word.
+    if (call := host.install.first_boot if host.install else None) and reports_from(node, call):
+        # Every system from an image that was never cleaned has the same machine id.
+        is_named = host.claim is not None and _named(node, host.claim.machine)
+        if is_named or node.status.node_info.boot_id == call.boot_id:
+            return True
+    return node.metadata.annotations.get(SERVER) == host.hardware.uuid
+
+
+def _how_to_mark(host: HostFacts) -> str | None:
+    if host.hardware and pinned_serial(host.hardware) and host.install and host.install.adopted:
+        return (
+            "The BMC gives no UUID to know the server's Node by. "
+            f"Name it with `kubectl annotate node NODE {SERVER}={host.hardware.uuid}`."
+        )
+    return None
 
 
 def _named(node: Node, hostname: str) -> bool:
@@ -35,14 +50,14 @@ def clues_on(node: Node) -> set[str]:
     """Keys for an index. A Node that concerns a machine has one of `clues_to` it."""
     names = (node.name, node.metadata.labels.get(HOSTNAME, ""))
     info = node.status.node_info
-    system = (server_uuid(info.system_uuid) or "", info.boot_id, info.machine_id)
+    system = (server_uuid(info.system_uuid) or "", info.boot_id, node.metadata.annotations.get(SERVER, ""))
     return {node.spec.provider_id, *system, *(name.partition(".")[0] for name in names)} - {""}
 
 
 def clues_to(machine: MachineFacts, host: HostFacts) -> set[str]:
     call = host.install.first_boot if host.install and host.hardware and pinned_serial(host.hardware) else None
     return {
-        *((call.boot_id, call.machine_id) if call else ()),
+        *([call.boot_id] if call else []),
         machine.provider_id,
         machine.name.partition(".")[0],
         *(spellings(host.hardware.uuid) if host.hardware else ()),
@@ -89,7 +104,7 @@ def own_node(nodes: list[Node], machine: MachineFacts, host: HostFacts) -> Node 
     if namesake := next((node for node in nodes if node.name in (machine.name, machine.node)), None):
         raise _conflict(
             f"Node {namesake.name} has this machine's name, but is not on its server.",
-            "If it is stale, delete it. Otherwise give the machine another name.",
+            _how_to_mark(host) or "If it is stale, delete it. Otherwise give the machine another name.",
         )
     return None
 
@@ -173,7 +188,8 @@ def joined_node(nodes: list[Node], machine: MachineFacts, host: HostFacts) -> No
     node = own_node(nodes, machine, host)
     first_boot = host.install.first_boot if host.install else None
     if node is None:
-        raise Expecting.of(not_joined(machine.name))
+        problem = not_joined(machine.name)
+        raise Expecting(Reason.AWAITING_NODE, problem.message, _how_to_mark(host) or _READ_KUBELET_LOG)
     if first_boot and not reports_from(node, first_boot):
         message = f"Node {node.name} has not reported from this boot yet."
     elif not node.ready:

@@ -10,7 +10,8 @@ from temper.commands import bmc_check
 from temper.drivers.bmc import Access, Sessions
 from temper.drivers.bmc.redfish.anonymous import anonymous
 from tests.hardware.replay import TARGET, Replay, recordings_in
-from tests.support import assert_one_line_error, in_process, serving
+from tests.support import assert_one_line_error, eventually, in_process, serving
+from tests.unit.builders import host
 
 
 @pytest.fixture
@@ -38,11 +39,42 @@ def test_it_says_how_a_bmc_will_be_used_and_leaves_it_as_it_was(rack, check):
     assert (server.media, server.boot_override) == (None, "None")
 
 
-def test_it_names_all_that_would_stop_temper(rack, check):
-    done = check(rack.server("dell-old-firmware", "no-media-licence"), "-o", "json")
-    faults = {name: message for name, (verdict, message) in verdicts(done).items() if verdict == "fault"}
-    assert (done.returncode, list(faults)) == (3, ["Virtual CD", "Boot override"])
-    assert "ImportSystemConfiguration" in faults["Boot override"]
+def of_host(rack, server, method):
+    return {
+        one.name: one
+        for one in bmc_check.check(bmc_check.Subject(rack.access(server), host=host(boot={"method": method})))
+    }
+
+
+def test_it_names_all_that_would_stop_temper(rack):
+    found = of_host(rack, rack.server("dell-old-firmware", "no-media-licence"), "VirtualMedia")
+    assert [name for name, one in found.items() if one.verdict == "fault"] == ["Virtual CD", "Boot override"]
+    assert "ImportSystemConfiguration" in found["Boot override"].message
+
+
+def test_a_bmc_without_virtual_media_can_be_used_by_network_boot(rack, check):
+    server = rack.server("no-media-licence")
+    done = check(server, "-o", "json")
+    found = verdicts(done)
+    assert (done.returncode, found["Virtual CD"][0], found["Network boot"][0]) == (0, "warning", "ok")
+    assert "for virtual media: it lists no virtual CD" in found["Virtual CD"][1]
+    asked = of_host(rack, server, "Network")
+    assert ("Virtual CD" in asked, asked["Network boot"].verdict) == (False, "ok")
+
+
+def test_it_reads_a_bmc_over_ipmi_and_leaves_it_as_it_was(rack, check, tmp_path):
+    server = rack.server(ipmi=True)
+    done = check(server, trust=False)
+    assert done.returncode == 0, done.stdout
+    for words in (server.uuid, "cipher suite 17", "bootMAC", "in UEFI mode", "Temper can use this BMC"):
+        assert words in done.stdout
+    eventually(lambda: server.counts["sessions"] == 0)
+    assert (server.counts["powerCommands"], server.boot_override) == (0, "None")
+    assert_one_line_error(check(server, "--fingerprint", "00", trust=False), "IPMI has no certificate")
+    assert "Leave out --record" in check(server, "--record", tmp_path / "new", trust=False).stdout
+    assert "refused the user name or the password" in check(server, password="wrong", trust=False).stdout
+    rack.fault(server, "no-uuid")
+    assert server.serials["board"] in check(server, trust=False).stdout
 
 
 def test_a_wrong_password_costs_one_login_even_with_a_recording(rack, check, tmp_path):

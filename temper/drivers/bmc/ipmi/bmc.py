@@ -19,7 +19,7 @@ from temper.drivers.bmc.ipmi.commands import (
 from temper.drivers.bmc.ipmi.errors import Silence, turned_down, unusable
 from temper.drivers.bmc.ipmi.line import Line, Waiting
 from temper.drivers.bmc.protocol import Access, BootDevice, VirtualCd
-from temper.rules.hosts.identity import as_known, uuid_of_guid, uuid_of_serials
+from temper.rules.hosts.identity import identify, uuid_of_guid, uuid_of_serials
 from temper.rules.network.destinations import Destinations
 
 POWER_DOWN, POWER_UP, SOFT_SHUTDOWN = 0, 1, 5
@@ -27,11 +27,10 @@ LONGEST_BLINK_SECONDS = 255
 
 
 class Bmc:
-    def __init__(self, access: Access, destinations: Destinations, waiting: Waiting, known_as: str | None) -> None:
+    def __init__(self, access: Access, destinations: Destinations, waiting: Waiting, known: Hardware | None) -> None:
         self._access = access
-        self._known_as = known_as
+        self._known = known
         self._line = Line(access, destinations, waiting)
-        self._is_known_by_serial = False
         self._fru: fru.Inventory | None = None
         self.uuid = ""
         self.power = Power.UNKNOWN
@@ -80,9 +79,10 @@ class Bmc:
         raise Polling(Reason.BMC_UNSUPPORTED, "Only a BMC's Redfish pages can be recorded.", "Leave out --record.")
 
     def doubts(self) -> list[str]:
+        by_serial = self._fru is not None and uuid_of_serials(self._fru.serials) == self.uuid
         found = {
             "It lacks cipher suite 17, so Temper uses suite 3, which rests on SHA-1.": self._line.suite == 3,
-            "It is known by a serial number, which its firmware must show the agent too.": self._is_known_by_serial,
+            "It is known by a serial number, which its firmware must show the agent too.": by_serial,
         }
         return [doubt for doubt, holds in found.items() if holds]
 
@@ -122,17 +122,11 @@ class Bmc:
 
     def _identity(self) -> str:
         answer = self._line.ask(GET_SYSTEM_GUID)
-        guid = None if answer.code in NOT_OFFERED else uuid_of_guid(self._line.data_of(GET_SYSTEM_GUID, answer))
-        by_guid = guid and as_known(self._known_as, guid)
-        if by_guid and self._known_as in (None, by_guid):
-            return by_guid
-        # A BMC may learn the UUID only when the server first boots. The server then keeps the identity that it has.
-        by_serial = uuid_of_serials(self._inventory().serials)
-        if by_serial and (not by_guid or by_serial == self._known_as):
-            self._is_known_by_serial = True
-            return by_serial
-        if by_guid:
-            return by_guid
+        if answer.code in (FORBIDDEN, *BUSY):
+            raise turned_down(self._access.address, GET_SYSTEM_GUID, answer)
+        guid = None if answer.code else uuid_of_guid(answer.data)  # OpenBMC says "unspecified error" if it has none
+        if uuid := identify(self._known, guid, lambda: self._inventory().serials):
+            return uuid
         raise unusable(
             self._access.address,
             "it reports neither a UUID nor a board's or product's serial number that tells this server from others",

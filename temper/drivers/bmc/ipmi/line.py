@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
-from temper.api.problems import Polling
+from temper.api.problems import Polling, Transient
 from temper.drivers.bmc import metrics
 from temper.drivers.bmc.ipmi import login
 from temper.drivers.bmc.ipmi.commands import ADMINISTRATOR, BUSY, FORBIDDEN, OPERATOR, Answer, Command
@@ -111,7 +111,11 @@ class Line:
         if self._has_asked_for_more:
             return False
         self._has_asked_for_more, self._packets = True, None
-        with contextlib.suppress(LoginRefused, Polling):  # the password has just worked, so it is the role
+        try:
             self._packets = login.log_in(self._wire, self._access, ADMINISTRATOR)
-            self._privilege, self._last_heard = ADMINISTRATOR, time.monotonic()
-        return self._packets is not None
+        except Transient:
+            raise
+        except (LoginRefused, Polling):  # the password has just worked, so it is the role
+            return False
+        self._privilege, self._last_heard = ADMINISTRATOR, time.monotonic()
+        return True

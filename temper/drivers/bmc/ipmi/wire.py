@@ -17,6 +17,8 @@ from temper.rules.network.destinations import Denied, Destinations
 PORT = 623
 MAX_PACKET_BYTES = 1024
 MAX_ADDRESSES = 4
+WAKE_SECONDS = 0.5
+"""Closing a UDP socket does not wake a thread that waits on it, so the thread looks up this often."""
 
 Target = tuple[socket.AddressFamily, Any]
 
@@ -69,10 +71,12 @@ class Wire:
 
     def receive(self, seconds: float) -> Answer | None:
         deadline = time.monotonic() + seconds
-        with self._listening() as listener, self._reaching(), contextlib.suppress(TimeoutError):
+        with self._listening() as listener, self._reaching():
             while (left := deadline - time.monotonic()) > 0:
-                listener.settimeout(left)
-                packet = listener.recv(MAX_PACKET_BYTES)
+                packet = b""
+                with contextlib.suppress(TimeoutError):
+                    listener.settimeout(min(left, WAKE_SECONDS))
+                    packet = listener.recv(MAX_PACKET_BYTES)
                 with self._still_wanted():
                     if self._packets and (answer := self._packets.take(packet)):
                         return answer
@@ -93,8 +97,7 @@ class Wire:
                 if self._packets.is_open:
                     self._packets.end()
                     self._socket.send(self._packets.outgoing)
-                self._socket.shutdown(socket.SHUT_RDWR)  # wakes a thread that listens, which then closes it
-            if not self._is_listening:
+            if not self._is_listening:  # else the thread that listens closes it
                 self._socket.close()
         self._socket = self._packets = None
 
