@@ -114,7 +114,8 @@ def _by_network(bmc: BmcDriver, subject: Subject, found: list[Check]) -> list[Ch
         return None
     others = [one for one in found if one.name not in _FOR_THE_CD]
     if problem := _unfitness(bmc, BootDevice.NETWORK):
-        return None if problem == lack else [*(others if method else found), Check.of("Network boot", problem)]
+        is_told = any(one.message == problem.message for one in found if not method or one in others)
+        return [*(others if method else found), *([] if is_told else [Check.of("Network boot", problem)])]
     if lack is None:
         return [*others, Check.ok("Network boot", "It can boot from the network once.")]
     cause = lack.message.replace("cannot be used:", "cannot be used for virtual media:", 1)

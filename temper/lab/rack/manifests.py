@@ -11,14 +11,13 @@ from temper.lab.vm import artifacts, joining
 
 
 def write(folder: Folder, servers: list[Server]) -> None:
-    has_tls = folder.plan.bmc != "ipmi"
-    hosts = [_secret("lab-bmc-ca", {"ca.crt": (folder / "pki/ca.crt").read_text()})] if has_tls else []
+    hosts = [_secret("lab-bmc-ca", {"ca.crt": (folder / "pki/ca.crt").read_text()})]
     for server in servers:
         hosts.append(_secret(f"{server.name}-bmc", {"username": server.username, "password": server.password}))
         bmc = {
             "address": server.bmc_url,
             "credentialsSecret": {"name": f"{server.name}-bmc"},
-            **({"caSecret": {"name": "lab-bmc-ca"}} if has_tls else {}),
+            **({"caSecret": {"name": "lab-bmc-ca"}} if folder.plan.bmc != "ipmi" else {}),
         }
         spec = {"bmc": bmc, "bootMAC": server.mac, "rootDisk": {"serial": server.serial_of(server.disks[0])}}
         hosts.append(_resource("Host", server.name, spec, labels={ZONE: server.zone}))

@@ -28,6 +28,7 @@ def boot_once_from_network(system: System, mode: FirmwareMode) -> None:
 
 
 def check_network_boot(system: System, mode: FirmwareMode) -> None:
+    _require_mode(system, mode)
     _Override(system, mode).place_of(_network_target(system, mode))
 
 
@@ -37,12 +38,16 @@ def boot_once_from_disk(system: System, mode: FirmwareMode) -> None:
         _Override(system, mode).set("Hdd")
 
 
-def describe(system: System, mode: FirmwareMode, chosen: CdBootTarget | None) -> str:
+def _require_mode(system: System, mode: FirmwareMode) -> None:
     if system.is_made_by("dell") and (system.json.get("Boot") or {}).get(MODE) == _OTHER[mode]:
         raise Unsupported(
             f"it boots in {_OTHER[mode]} mode, which only its BIOS setup changes",
             f"Set the boot mode to {mode} there, or the Host's spec.boot.mode to {_OTHER[mode]}.",
         )
+
+
+def describe(system: System, mode: FirmwareMode, chosen: CdBootTarget | None) -> str:
+    _require_mode(system, mode)
     if dell.manager_that_needs_import(system):
         return "From the CD by Dell's ImportSystemConfiguration."
     target = chosen or _cd_target(system)
