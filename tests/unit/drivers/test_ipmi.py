@@ -27,6 +27,7 @@ STOPPED = {
     "ipmi-user-account": "privilege Operator or Administrator",
     "ipmi-ignores-flags": "does not show it",
     "ipmi-boot-needs-admin ipmi-operator-account": "forbids Set System Boot Options",
+    "no-uuid ipmi-fru-fails": "answers Read FRU Data with code 0xff",
     "no-uuid ipmi-no-serial": "neither a UUID nor",
     "ipmi-no-guid ipmi-no-serial": "neither a UUID nor",
 }
@@ -66,7 +67,7 @@ def test_a_server_boots_from_the_network_and_then_from_its_disk(rack, faults):
         bmc.check_fitness(BootDevice.NETWORK)
         found = bmc.hardware()
         assert bmc.shut_down()
-    assert (found.model, server.power) == ("Temper lab server", "Off")
+    assert (found.model, server.power) == (None if faults == "ipmi-fru-fails" else "Temper lab server", "Off")
     assert is_server(found, server.uuid, found.serials and found.serials.model_copy(update=server.serials))
     for device, target in ((BootDevice.NETWORK, "Pxe"), (BootDevice.DISK, "Hdd")):
         assert boot(rack, server, device) == (target, True, "UEFI")

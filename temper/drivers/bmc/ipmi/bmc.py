@@ -54,7 +54,10 @@ class Bmc:
         return self.power
 
     def hardware(self) -> Hardware:
-        found = self._inventory()
+        try:
+            found = self._inventory()
+        except fru.Unreadable:  # `connect` has done without it, so the server is known by its UUID
+            found = fru.Inventory()
         return Hardware(
             uuid=self.uuid,
             manufacturer=found.manufacturer,

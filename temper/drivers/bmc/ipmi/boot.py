@@ -6,7 +6,7 @@ from temper.drivers.bmc.ipmi.commands import (
     FORBIDDEN,
     GET_BOOT_OPTIONS,
     GET_DEVICE_ID,
-    NOT_OFFERED,
+    NO_COMMAND,
     SET_BOOT_OPTIONS,
 )
 from temper.drivers.bmc.ipmi.errors import failed, unusable
@@ -17,7 +17,6 @@ _CLEARING, _FLAGS = 3, 5
 _NOT_BY_THE_TIMER = 0x08
 _VALID, _PERSISTENT, _EFI = 0x80, 0x40, 0x20
 _NETWORK, _DISK, _SUPERMICRO_UEFI_DISK, _DEVICE_BITS = 0x04, 0x08, 0x24, 0x3C
-_NO_SUCH_PARAMETER = (0x80, *NOT_OFFERED)
 _SUPERMICRO = (10876, 47488)
 """Its enterprise numbers."""
 
@@ -25,7 +24,7 @@ _SUPERMICRO = (10876, 47488)
 def boot_once_from(line: Line, device: BootDevice, mode: BootMode) -> None:
     # Else the flags lapse 60 s after they are set. Where that cannot be turned off, the power-on still comes in time.
     timer = line.ask(SET_BOOT_OPTIONS, _CLEARING, _NOT_BY_THE_TIMER)
-    if timer.code not in _NO_SUCH_PARAMETER:
+    if timer.code in BUSY:
         line.data_of(SET_BOOT_OPTIONS, timer)
     name, cause = "the network" if device == BootDevice.NETWORK else "its disk", ""
     for selector in _selectors(line, device, mode):
@@ -43,7 +42,7 @@ def boot_once_from(line: Line, device: BootDevice, mode: BootMode) -> None:
 
 
 def describe(line: Line, mode: BootMode) -> str:
-    if line.ask(GET_BOOT_OPTIONS, _FLAGS, 0, 0).code == NOT_OFFERED[0]:
+    if line.ask(GET_BOOT_OPTIONS, _FLAGS, 0, 0).code == NO_COMMAND:
         raise unusable(line.address, "it offers no boot options", "See whether a newer firmware does.")
     own_code = _SUPERMICRO_UEFI_DISK in _selectors(line, BootDevice.DISK, mode)
     how = "in Legacy mode" if mode == "Legacy" else "in UEFI mode"
@@ -52,7 +51,7 @@ def describe(line: Line, mode: BootMode) -> str:
 
 def _flags(line: Line) -> bytes | None:
     answer = line.ask(GET_BOOT_OPTIONS, _FLAGS, 0, 0)
-    return None if answer.code in _NO_SUCH_PARAMETER else line.data_of(GET_BOOT_OPTIONS, answer, 4)[2:]
+    return None if answer.code not in (0, *BUSY) else line.data_of(GET_BOOT_OPTIONS, answer, 4)[2:]
 
 
 def _selectors(line: Line, device: BootDevice, mode: BootMode) -> tuple[int, ...]:

@@ -7,10 +7,10 @@ from pyghmi.ipmi.private.constants import ipmi_completion_codes
 CHASSIS, APPLICATION, STORAGE = 0x00, 0x06, 0x0A
 OPERATOR, ADMINISTRATOR = 3, 4
 
-FORBIDDEN = 0xD4
+NO_COMMAND, FORBIDDEN = 0xC1, 0xD4
 BUSY = (0xC0, 0xC3, 0xD1, 0xD2)
 """Busy, timed out, updating its firmware, and starting."""
-NOT_OFFERED = (0xC1, 0xC2, 0xC9, 0xCB, 0xCC, 0xD6)
+NOT_OFFERED = (NO_COMMAND, 0xC2, 0xC9, 0xCB, 0xCC, 0xD6)
 """No such command, no such thing, or no such value."""
 
 

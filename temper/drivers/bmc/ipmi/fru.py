@@ -8,9 +8,9 @@ from pyghmi.exceptions import PyghmiException
 from pyghmi.ipmi.fru import FRU
 
 from temper.api.host import Serials
-from temper.api.problems import one_line
-from temper.drivers.bmc.ipmi.commands import GET_FRU_SIZE, NOT_OFFERED, READ_FRU
-from temper.drivers.bmc.ipmi.errors import failed
+from temper.api.problems import Transient, one_line
+from temper.drivers.bmc.ipmi.commands import BUSY, GET_FRU_SIZE, NOT_OFFERED, READ_FRU, Answer, Command
+from temper.drivers.bmc.ipmi.errors import turned_down
 from temper.drivers.bmc.ipmi.line import Line
 from temper.rules.hosts.identity import usable_serial
 
@@ -28,12 +28,16 @@ class Inventory:
     serials: Serials = field(default_factory=Serials)
 
 
+class Unreadable(Transient):
+    """The BMC answers, and is not busy, but does not hand over its FRU data."""
+
+
 def read(line: Line) -> Inventory:
     """Empty only if the BMC has none. A read that fails raises, since a server may be known by what is here."""
     answer = line.ask(GET_FRU_SIZE, 0)
     if answer.code in NOT_OFFERED:
         return Inventory()
-    size, by_words = struct.unpack_from("<HB", line.data_of(GET_FRU_SIZE, answer, 3))
+    size, by_words = struct.unpack_from("<HB", _data_of(line, GET_FRU_SIZE, answer, 3))
     device = _Device(line, size, unit=2 if by_words & 1 else 1)
     header = device.read(0, 8)
     if len(header) < 8 or header[0] != 1:
@@ -58,6 +62,12 @@ def parse(place: int, area: bytes) -> dict[str, str]:
     return {}
 
 
+def _data_of(line: Line, command: Command, answer: Answer, at_least: int) -> bytes:
+    if answer.code not in BUSY and (answer.code or len(answer.data) < at_least):
+        raise Unreadable.of(turned_down(line.address, command, answer).problem)
+    return line.data_of(command, answer)
+
+
 class _Device:
     def __init__(self, line: Line, size: int, unit: int) -> None:
         self._line = line
@@ -76,8 +86,6 @@ class _Device:
             answer = self._line.ask(READ_FRU, 0, *struct.pack("<HB", start, count))
             if answer.code in _TOO_MUCH and len(self._pieces) > 1:
                 del self._pieces[0]
-            elif piece := self._line.data_of(READ_FRU, answer)[1 : 1 + left]:
-                content += piece
             else:
-                raise failed(self._line.address, "its FRU data is shorter than it says")
+                content += _data_of(self._line, READ_FRU, answer, 2)[1 : 1 + left]  # after the count
         return content

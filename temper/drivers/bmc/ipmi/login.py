@@ -83,9 +83,9 @@ def _reach(wire: Wire, access: Access, privilege: int) -> Packets:
 
 def _open_session(wire: Wire, packets: Packets) -> None:
     """BMCs mistake a step that comes twice, so after a lost packet this starts over."""
-    for seconds in WAITS:
+    for _ in WAITS:
         _agree_on_suite(wire, packets)
-        if _prove_password(wire, packets, seconds):
+        if _prove_password(wire, packets, max(WAITS)):  # or a slow BMC would be given a wrong name twice
             return
     raise Silence(wire.address, "it stops answering in the middle of the login")
 
@@ -116,7 +116,7 @@ def _prove_password(wire: Wire, packets: Packets, seconds: float) -> bool:
         return False
     if answer.code in (WRONG_KEY, *_BAD_NAME):
         if answer.code == WRONG_KEY:
-            with contextlib.suppress(Silence):
+            with contextlib.suppress(Blocked):
                 wire.send(packets.give_up)
         raise LoginRefused
     if answer.code:

@@ -9,7 +9,7 @@ from temper.lab.rack.ipmi.sessions import ADMINISTRATOR, OPERATOR, USER
 from temper.lab.rack.server import Server
 
 OK, NO_PARAMETER, NO_COMMAND, BAD_LENGTH, TOO_MUCH = b"\x00", b"\x80", b"\xc1", b"\xc7", b"\xca"
-ABSENT, BAD_VALUE, FORBIDDEN, NOT_NOW = b"\xcb", b"\xcc", b"\xd4", b"\xd5"
+ABSENT, BAD_VALUE, FORBIDDEN, NOT_NOW, FAILED = b"\xcb", b"\xcc", b"\xd4", b"\xd5", b"\xff"
 CHASSIS_CONTROL, SET_BOOT_OPTIONS = (0x00, 0x02), (0x00, 0x08)
 LAPSE_SECONDS = 60
 SHORT_READ_BYTES = 16
@@ -140,6 +140,8 @@ class Chassis:
         server, (device, offset, count) = self._server, struct.unpack("<BHB", data)
         if device:
             return ABSENT
+        if "ipmi-fru-fails" in server.faults:
+            return FAILED
         if count > SHORT_READ_BYTES and "ipmi-short-fru-reads" in server.faults:
             return TOO_MUCH
         maker = "Supermicro" if "ipmi-supermicro" in server.faults else "Temper"

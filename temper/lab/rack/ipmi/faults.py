@@ -15,6 +15,7 @@ IPMI_FAULTS = (
     "ipmi-guid-reversed",
     "ipmi-guid-rfc-4122",
     "ipmi-short-fru-reads",
+    "ipmi-fru-fails",
     "ipmi-flags-lapse",
     "ipmi-ignores-flags",
     "ipmi-supermicro",
