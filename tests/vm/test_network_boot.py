@@ -55,7 +55,7 @@ def start_gateway(lab, mode):
 
 
 def dhcp_lines(*flags):
-    done = in_process("network-boot", "dhcp-config", "dnsmasq", "--address", site.GATEWAY, *flags)
+    done = in_process("network-boot", "dhcp-config", "dnsmasq", "--address", site.GATEWAY, *flags, env={})
     assert done.returncode == 0, done.stderr
     return done.stdout
 
