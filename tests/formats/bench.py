@@ -45,6 +45,9 @@ class ScriptedLink:
         self.log, self.heard = Log(), {}
         self._orders, self._stream = [order] if order else [], stream
 
+    def sign_in(self):
+        pass
+
     def call(self, method, path, body=None):
         if body is not None:
             self.heard[path] = body

@@ -86,7 +86,7 @@ def test_a_server_goes_from_off_to_running_in_two_boots_and_after_a_reset_comes_
         registered(world, tmp_path, firmware, 4096, NO_IPV6, boot={"mode": mode}) as server,
     ):
         world.apply(secret("quick", value="#cloud-config\nssh_genkeytypes: [ed25519]\n"))
-        world.add_class(kubernetes=None, userDataSecret={"name": "quick"}, health={"joinTimeout": "45m"})
+        world.add_class(kubernetes=None, networks=None, userDataSecret={"name": "quick"}, health={"joinTimeout": "45m"})
         machine = world.add_machine()
         at_length(lambda: world.get("MetalMachine", machine)["status"]["phase"] in ("Running", "Failed"))
         assert world.get("MetalMachine", machine)["status"]["phase"] == "Running"
