@@ -153,6 +153,45 @@ class Serials(Model):
     """The whole system's."""
 
 
+class FoundDisk(Model):
+    """A disk that the server has."""
+
+    size: int
+    """In bytes."""
+    rotational: bool | None = None
+    """True for a spinning disk, and false for a solid-state one."""
+    serial: str | None = None
+    """Its serial number."""
+    wwn: str | None = None
+    """Its World Wide Name."""
+    vendor: str | None = None
+    """Its maker."""
+    model: str | None = None
+    """Its model."""
+
+
+class FoundNic(Model):
+    """A network interface that the server has."""
+
+    mac: str
+    """In lower case."""
+    speed: str | None = None
+    """Of its link, in bits a second, such as 25G. Absent with no link."""
+    switch: str | None = None
+    """The name of the switch that it is cabled to, by LLDP."""
+    port: str | None = None
+    """That switch's port."""
+
+
+class FoundGpu(Model):
+    """A GPU or other accelerator that the server has."""
+
+    vendor: str | None = None
+    """Its maker."""
+    model: str | None = None
+    """Its model."""
+
+
 class Hardware(Model):
     """What is known of a server, most of it from its BMC."""
 
@@ -176,6 +215,18 @@ class Hardware(Model):
     """In all, as a size such as 64Gi."""
     macs: list[str] = Field(default_factory=list)
     """Of the interfaces that the BMC lists."""
+    processor: str | None = None
+    """The processors' model."""
+    disks: list[FoundDisk] | None = None
+    """Its local disks. Absent while that is not known, as with `nics` and `gpus`."""
+    nics: list[FoundNic] | None = None
+    """Its network interfaces."""
+    gpus: list[FoundGpu] | None = None
+    """Its GPUs."""
+    firmware: dict[str, str] | None = None
+    """The version of each component, such as BIOS and BMC."""
+    inspected: datetime | None = None
+    """When Temper's agent last looked. Until it has, all of this is the BMC's word."""
 
 
 class HostStatus(Status):

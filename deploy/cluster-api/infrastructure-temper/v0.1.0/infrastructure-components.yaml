@@ -221,6 +221,79 @@ spec:
                     items:
                       type: string
                     type: array
+                  processor:
+                    type: string
+                    description: The processors' model.
+                  disks:
+                    items:
+                      description: A disk that the server has.
+                      properties:
+                        size:
+                          description: In bytes.
+                          type: integer
+                        rotational:
+                          type: boolean
+                          description: True for a spinning disk, and false for a solid-state one.
+                        serial:
+                          type: string
+                          description: Its serial number.
+                        wwn:
+                          type: string
+                          description: Its World Wide Name.
+                        vendor:
+                          type: string
+                          description: Its maker.
+                        model:
+                          type: string
+                          description: Its model.
+                      required:
+                      - size
+                      type: object
+                    type: array
+                    description: Its local disks. Absent while that is not known, as with `nics` and `gpus`.
+                  nics:
+                    items:
+                      description: A network interface that the server has.
+                      properties:
+                        mac:
+                          description: In lower case.
+                          type: string
+                        speed:
+                          type: string
+                          description: Of its link, in bits a second, such as 25G. Absent with no link.
+                        switch:
+                          type: string
+                          description: The name of the switch that it is cabled to, by LLDP.
+                        port:
+                          type: string
+                          description: That switch's port.
+                      required:
+                      - mac
+                      type: object
+                    type: array
+                    description: Its network interfaces.
+                  gpus:
+                    items:
+                      description: A GPU or other accelerator that the server has.
+                      properties:
+                        vendor:
+                          type: string
+                          description: Its maker.
+                        model:
+                          type: string
+                          description: Its model.
+                      type: object
+                    type: array
+                    description: Its GPUs.
+                  firmware:
+                    additionalProperties:
+                      type: string
+                    type: object
+                    description: The version of each component, such as BIOS and BMC.
+                  inspected:
+                    format: date-time
+                    type: string
+                    description: When Temper's agent last looked. Until it has, all of this is the BMC's word.
                 required:
                 - uuid
                 type: object
