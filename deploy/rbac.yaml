@@ -27,7 +27,7 @@ rules:
     resources: [machineclasses]
     verbs: [patch]  # to take off the signature of a pause, once that is in the audit trail
   - apiGroups: [temper.metal]
-    resources: [hosts, machineclasses, metalmachines, subnets, records, addressleases]
+    resources: [hosts, hostprofiles, machineclasses, metalmachines, subnets, records, addressleases]
     verbs: [list, watch]
   - apiGroups: [temper.metal]
     resources: [metalmachines]
@@ -108,14 +108,16 @@ kind: ClusterRole
 metadata: {name: temper-watcher}
 rules:
   - apiGroups: [temper.metal]
-    resources: [hosts, machineclasses, metalmachines, subnets, addressleases, nodesets, nodeservices, noderollouts, records]
+    resources:
+      [hosts, hostprofiles, machineclasses, metalmachines, subnets, addressleases,
+       nodesets, nodeservices, noderollouts, records]
     verbs: [list, watch]
   - apiGroups: [temper.metal]
     resources: [hosts, metalmachines, subnets, nodesets, noderollouts]
     verbs: [patch]  # to take the finalizer off once their CRD is being deleted
   - apiGroups: [temper.metal]
     resources:
-      [hosts/status, machineclasses/status, metalmachines/status, subnets/status,
+      [hosts/status, hostprofiles/status, machineclasses/status, metalmachines/status, subnets/status,
        nodesets/status, nodeservices/status, noderollouts/status]
     verbs: [patch]
   - apiGroups: [""]

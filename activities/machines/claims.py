@@ -17,6 +17,7 @@ from temper.clients.cache import Listing
 from temper.clients.freshness import afresh, require_fresh
 from temper.clients.kubernetes import Conflict
 from temper.clients.machines import of_both_kinds
+from temper.clients.profiles import read_profiles
 from temper.rules.hosts.booting import is_ours
 from temper.rules.hosts.choice import Candidate, Demand, choose_host, is_offered_to
 from temper.rules.hosts.data_disks import owner_of
@@ -118,7 +119,8 @@ async def _best_host(scope: Scope, demand: Demand, facts: MachineFacts) -> Candi
         listing(Host, namespace), listing(HostRecord, namespace), of_both_kinds(lambda model: listing(model, namespace))
     )
     found = {host_record.spec.name: host_record.spec for host_record in host_records}
-    pool = [Candidate(host, own_facts(host, found.get(host.name))) for host in hosts]
+    profiles = await read_profiles(scope.kube, namespace)
+    pool = [Candidate(host, own_facts(host, found.get(host.name)), profiles) for host in hosts]
     for candidate in pool:
         if holds_claim(facts, found.get(candidate.host.name)):
             return candidate

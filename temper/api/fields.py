@@ -122,6 +122,7 @@ DURATION = r"(0[hm])*[1-9][0-9]{0,5}[hms]([0-9]{1,6}[ms]){0,2}"
 Duration = Annotated[str, Shaped(DURATION, "must be a duration such as 90s, 10m or 1h30m", 32)]
 _QUANTITY = r"[0-9]{1,19}(\.[0-9]{1,9})?([KMGTP]i|[kMGTP])?"
 Quantity = Annotated[str, Shaped(_QUANTITY, "must be a size such as 64Gi or 480G", 32)]
+Speed = Annotated[str, Shaped(r"[0-9]{1,6}(\.[0-9]{1,3})?[MGT]", "must be bits a second, such as 25G or 100M", 16)]
 NetworkName = Annotated[str, Shaped(r"[a-z][-a-z0-9_]*", "must be a lower-case word, such as ctlplane", 63)]
 InterfaceName = Annotated[str, Shaped(r"[A-Za-z][-A-Za-z0-9_]*", "must be an interface's name, such as bond0", 15)]
 _network = functools.partial(ip_network, strict=False)

@@ -58,6 +58,9 @@ class Reason(StrEnum):
     AWAITING_ADOPTER = "AwaitingAdopter"
     HOST_IN_USE = "HostInUse"
     RETIRING = "Retiring"
+    SHORT_OF_PROFILE = "ShortOfProfile"
+    PROFILES_OVERLAP = "ProfilesOverlap"
+    HARDWARE_UNKNOWN = "HardwareUnknown"
     # A class
     IMAGE_FETCHING = "ImageFetching"
     IMAGE_UNREACHABLE = "ImageUnreachable"

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 VARIABLE = "_TEMPER_COMPLETE"
 PATIENCE_SECONDS = 10
 MACHINES = ("MetalMachine", "TemperMachine")
-OBJECTS = (*MACHINES, "Host", "MachineClass", "Subnet", "NodeSet", "NodeService", "NodeRollout")
+OBJECTS = (*MACHINES, "Host", "HostProfile", "MachineClass", "Subnet", "NodeSet", "NodeService", "NodeRollout")
 
 
 def completion(shell: Annotated[Literal["bash", "zsh", "fish"], typer.Argument()]) -> None:

@@ -13,6 +13,7 @@ from kubernetes.aio.client.configuration import Configuration
 from temper.api.base import Json, Kind, Object
 from temper.api.core import Node, Secret
 from temper.api.host import Host
+from temper.api.host_profile import HostProfile
 from temper.api.infrastructure import TemperMachine
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass
@@ -29,7 +30,7 @@ from temper.state.versions import key_of, learn
 T = TypeVar("T", bound=Object)
 
 NAMESPACED: tuple[type[Object], ...] = (
-    *(Host, MachineClass, MetalMachine, TemperMachine),
+    *(Host, HostProfile, MachineClass, MetalMachine, TemperMachine),
     *(Subnet, AddressLease, Record, Secret),
 )
 CACHED_KINDS = frozenset(model.KIND.name for model in NAMESPACED) | {Node.KIND.name}
@@ -49,7 +50,7 @@ class Cache:
         """No `namespaces` means all."""
         for model in models:
             for namespace in namespaces or [""]:
-                shelf = Shelf(kube, model.KIND, namespace, optional=model is TemperMachine)
+                shelf = Shelf(kube, model.KIND, namespace, optional=model in (TemperMachine, HostProfile))
                 self._shelves.setdefault((model.KIND.name, namespace), shelf)
 
     async def run(self) -> None:

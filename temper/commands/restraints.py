@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from temper.api.base import MAINTENANCE, PAUSED, PROTECT, Json, Resource
 from temper.api.fields import checked_name
 from temper.api.host import Host
+from temper.api.host_profile import HostProfile
 from temper.api.machine import MetalMachine
 from temper.api.node_service import NodeService
 from temper.api.node_set import NodeSet
@@ -38,6 +39,8 @@ async def find(kube: Kube, namespace: str, name: str, annotation: str) -> Target
     resource = situation.find(name, namespace)
     if isinstance(resource, NodeService):
         raise UserError("A service does nothing by itself. Pause the set or the rollout that runs it.")
+    if isinstance(resource, HostProfile):
+        raise UserError("A profile does nothing by itself. Pause a Host, or the rollout that applies it.")
     if annotation == PROTECT and not isinstance(resource, Host | MetalMachine):
         raise UserError(f"Only a Host or a machine can be protected, and {label(resource)} is neither.")
     raw = await kube.get_raw(resource.KIND, namespace, resource.name)

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from temper.api.base import CLUSTERCTL, GROUP, MOVE, UNREPORTED, VERSION, Json, Object
 from temper.api.fields import VALIDATIONS, rule
 from temper.api.host import Host
+from temper.api.host_profile import HostProfile
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass
 from temper.api.node_rollout import NodeRollout
@@ -57,6 +58,16 @@ DEFINITIONS = [
             column("Power", ".status.power"),
             column("Site", ".spec.site"),
             column("BMC", ".spec.bmc.address", wide=True),
+            *WHY,
+        ],
+    ),
+    Definition(
+        HostProfile,
+        "hprof",
+        [
+            column("Hosts", ".status.hosts", "integer"),
+            column("Matching", ".status.matching", "integer"),
+            column("Differing", ".status.differing", "integer"),
             *WHY,
         ],
     ),

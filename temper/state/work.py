@@ -88,6 +88,7 @@ class Step(StrEnum):
 class Ref(Model, frozen=True):
     kind: Literal[
         "Host",
+        "HostProfile",
         "MachineClass",
         "MetalMachine",
         "Subnet",

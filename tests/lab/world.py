@@ -34,6 +34,7 @@ ZEROS = bytes(2**20)
 ASKING = ("take-over", "erase", "replace", "confirm-off", "reprovision", "delete", "approve", "retire", "power")
 PLURALS = {
     "Host": "hosts",
+    "HostProfile": "hostprofiles",
     "MachineClass": "machineclasses",
     "MetalMachine": "metalmachines",
     "Record": "records",
@@ -163,7 +164,8 @@ class World:
             self.api.delete(self.url("Record").removesuffix("records") + path)
         merge = {"Content-Type": "application/merge-patch+json"}
         inert = {"metadata": {"finalizers": None, "annotations": {"temper.metal/paused": "true"}}}
-        for kind in ("NodeRollout", "NodeSet", "NodeService", "MetalMachine", "Host", "MachineClass", "Subnet"):
+        of_the_fleet = ("NodeRollout", "NodeSet", "NodeService")
+        for kind in (*of_the_fleet, "MetalMachine", "Host", "HostProfile", "MachineClass", "Subnet"):
             for obj in self.all(kind):
                 url = self.url(kind, obj["metadata"]["name"])
                 self.api.patch(url, json=inert, headers=merge)

@@ -10,11 +10,13 @@ import structlog
 from temper.api.base import Json, Object, Resource
 from temper.api.cluster_api import CLUSTERS, MACHINES, WATCH_FILTER
 from temper.api.core import ConfigMap, Node, Secret
+from temper.api.host_profile import HostProfile
 from temper.api.infrastructure import TemperCluster, TemperMachine, TemperMachineTemplate
 from temper.api.subnet import AddressLease
 from temper.clients.cache import CACHED_KINDS
 from temper.clients.informer import Informer, Key
 from temper.clients.kubernetes import Kube
+from temper.clients.profiles import NOT_INSTALLED
 from temper.clients.reading import Unreadable, parse_or_stand_in
 from temper.rules.fleet.registry_mirrors import MachineConfig
 from temper.runtime.settings import WatcherSettings
@@ -60,7 +62,7 @@ class Cache:
             functools.partial(self._put, model),
             namespace=namespace,
             only_metadata=model in _BY_VERSION,
-            absent_on=[404] if optional else [],
+            absent_on=NOT_INSTALLED if model is HostProfile else [404] if optional else [],
             only_if=only_if,
         )
 

@@ -16,8 +16,6 @@ from temper.api.machine import MetalMachineStatus
 from temper.api.machine_class import MachineClass
 from temper.rules.cluster_api import machines as rules
 from temper.rules.cluster_api.status import temper_cluster_status, temper_machine_status, template_status
-from temper.rules.hosts.choice import Candidate
-from temper.rules.hosts.identity import own_facts
 from temper.rules.machines.cascades import orphaning_owner
 from temper.rules.verdicts import Moment
 from temper.state.record import HostRecord, MachineRecord
@@ -65,7 +63,5 @@ def cluster_report(view: View, resource: TemperCluster, moment: Moment) -> Tempe
 
 def template_report(view: View, template: TemperMachineTemplate, moment: Moment) -> TemperMachineTemplateStatus:
     namespace = template.namespace
-    found = {record.spec.name: record.spec for record in view.all(HostRecord, namespace)}
-    pool = [Candidate(host, own_facts(host, found.get(host.name))) for host in view.all(Host, namespace)]
     machine_class = view.get(MachineClass, namespace, template.spec.template.spec.machine_class)
-    return template_status(template, machine_class, pool, moment)
+    return template_status(template, machine_class, view.candidates(namespace), moment)

@@ -4,6 +4,7 @@ from temper.api.base import FINALIZER, FORCE_DELETION, GROUP, Resource, digest, 
 from temper.api.core import Node, Secret
 from temper.api.fields import SecretRef
 from temper.api.host import Host
+from temper.api.host_profile import HostProfile
 from temper.api.infrastructure import TemperMachine
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass, MachineClassSpec
@@ -197,10 +198,15 @@ def _offers(view: View, machine: MetalMachine) -> list[str]:
 
 
 def _supply(view: View, machine: MetalMachine) -> object:
+    profiles = _profiles(view, machine.namespace)
     if machine.spec.host is None:
-        return view.shared(_pool, machine.namespace)
+        return view.shared(_pool, machine.namespace), profiles
     host = view.get(Host, machine.namespace, machine.spec.host)
-    return [host and _standing(view, host, with_problem=True)]
+    return [host and _standing(view, host, with_problem=True), profiles]
+
+
+def _profiles(view: View, namespace: str) -> object:
+    return [(profile.name, profile.spec, profile.fault) for profile in view.all(HostProfile, namespace)]
 
 
 def _pool(view: View, namespace: str) -> str:

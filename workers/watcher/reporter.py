@@ -8,6 +8,7 @@ import structlog
 from temper.api.base import Condition, Json, Kind, Resource, Status, digest, now
 from temper.api.cluster_api import MANAGED_BY
 from temper.api.host import Host
+from temper.api.host_profile import HostProfile
 from temper.api.infrastructure import TemperCluster, TemperMachine, TemperMachineTemplate
 from temper.api.machine import MetalMachine, MetalMachineStatus
 from temper.api.machine_class import MachineClass
@@ -19,6 +20,7 @@ from temper.api.subnet import Subnet
 from temper.clients.kubernetes import Conflict, Kube, KubeError, path_of
 from temper.rules.fleet.revisions import all_sources_of, missing
 from temper.rules.fleet.status import rollout_status, service_status, set_status
+from temper.rules.hosts.profile_status import profile_status
 from temper.rules.hosts.status import class_status, host_status, subnet_status
 from temper.rules.kstatus import with_progress
 from temper.rules.machines.status import NodeSight, machine_status
@@ -157,7 +159,11 @@ def _status_of(view: View, resource: Resource, moment: Moment) -> Status:
     match resource:
         case Host():
             host = view.record(HostRecord, namespace, name)
-            return host_status(resource, host.spec if host else None, bool(host and view.claimant_exists(host)), moment)
+            is_claimed, profiles = bool(host and view.claimant_exists(host)), view.all(HostProfile, namespace)
+            return host_status(resource, host.spec if host else None, is_claimed, moment, profiles)
+        case HostProfile():
+            servers = [(each.host, each.facts.hardware if each.facts else None) for each in view.candidates(namespace)]
+            return profile_status(resource, view.all(HostProfile, namespace), servers, moment)
         case MachineClass():
             record = view.record(ClassRecord, namespace, name)
             return class_status(resource, record.spec if record else None, moment)

@@ -9,6 +9,7 @@ from temper.api.base import Kind, Object, Resource
 from temper.api.cluster_api import CLUSTERS, MACHINES, WATCH_FILTER, owner_name
 from temper.api.core import ConfigMap, Node, Secret
 from temper.api.host import Host
+from temper.api.host_profile import HostProfile
 from temper.api.infrastructure import Owners, TemperCluster, TemperMachine, TemperMachineTemplate
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import Cluster, MachineClass
@@ -19,7 +20,8 @@ from temper.api.problems import Problem
 from temper.api.subnet import AddressLease, Subnet
 from temper.rules.fleet.members import Member, members_of
 from temper.rules.fleet.revisions import Source
-from temper.rules.hosts.identity import has_claimant
+from temper.rules.hosts.choice import Candidate
+from temper.rules.hosts.identity import has_claimant, own_facts
 from temper.rules.network.addresses import AddressBook
 from temper.rules.nodes.matching import clues_on, clues_to, concerns, undisputed_node
 from temper.state.kinds import RECORD_OF
@@ -32,7 +34,8 @@ V = TypeVar("V")
 R = TypeVar("R", bound=Record)
 
 RESOURCES: dict[str, type[Resource]] = {
-    model.KIND.name: model for model in (Host, MachineClass, MetalMachine, Subnet, NodeSet, NodeService, NodeRollout)
+    model.KIND.name: model
+    for model in (Host, HostProfile, MachineClass, MetalMachine, Subnet, NodeSet, NodeService, NodeRollout)
 }
 OF_CLUSTER_API: dict[str, type[Resource]] = {
     model.KIND.name: model for model in (TemperMachine, TemperCluster, TemperMachineTemplate)
@@ -178,6 +181,12 @@ class View:
         cluster = self.cluster_of(namespace, machine)
         node = self.get(Node, cluster, machine.node) if cluster is not None and machine.node else None
         return undisputed_node([node], machine, host) if node else None
+
+    def candidates(self, namespace: str) -> list[Candidate]:
+        """Every Host."""
+        found = {record.spec.name: record.spec for record in self.all(HostRecord, namespace)}
+        profiles = self.all(HostProfile, namespace)
+        return [Candidate(host, own_facts(host, found.get(host.name)), profiles) for host in self.all(Host, namespace)]
 
     def address_book(self, namespace: str) -> AddressBook:
         return AddressBook(

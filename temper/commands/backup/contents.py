@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from temper.api.base import FINALIZER, FORCE_DELETION, REQUEST, Json, Object
 from temper.api.core import ConfigMap, Secret
 from temper.api.host import Host
+from temper.api.host_profile import HostProfile
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass
 from temper.api.node_rollout import NodeRollout
@@ -27,6 +28,7 @@ ORDER: tuple[type[Object], ...] = (
     MachineClass,
     Subnet,
     NodeService,
+    HostProfile,
     Record,
     Host,
     MetalMachine,

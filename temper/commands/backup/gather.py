@@ -5,6 +5,7 @@ import json
 from temper.api.base import MOVE, Json, Object, now
 from temper.api.core import ConfigMap, Secret
 from temper.api.host import Host
+from temper.api.host_profile import HostProfile
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass
 from temper.api.node_rollout import NodeRollout
@@ -14,6 +15,7 @@ from temper.api.problems import UserError
 from temper.api.subnet import AddressLease, Subnet
 from temper.clients.kubernetes import RECORD_OF, Kube, path_of
 from temper.clients.many import map_concurrently
+from temper.clients.profiles import list_installed
 from temper.clients.reading import CUT_OFF
 from temper.commands.backup.archive import Backup
 from temper.commands.backup.contents import label, portable, references, typed_anyhow
@@ -22,7 +24,10 @@ from temper.state.record import Record, ServerRecord
 
 # A Record is written before its object gets an id, and a lease before its Record names it. Reading in the opposite
 # order means that the backup has the Record of every id, and the lease that any Record names.
-READ_IN_ORDER = (NodeRollout, NodeSet, MetalMachine, Host, NodeService, Subnet, MachineClass, Record, AddressLease)
+READ_IN_ORDER = (
+    *(NodeRollout, NodeSet, MetalMachine, Host),
+    *(HostProfile, NodeService, Subnet, MachineClass, Record, AddressLease),
+)
 
 
 async def gather(kube: Kube, namespace: str | None, home: str, *, with_secrets: bool) -> tuple[Backup, list[str]]:
@@ -59,7 +64,8 @@ async def gather(kube: Kube, namespace: str | None, home: str, *, with_secrets: 
 async def _own_objects(kube: Kube, namespace: str | None) -> tuple[list[Json], list[str]]:
     objects, notes = [], []
     for model in READ_IN_ORDER:
-        for raw in (await kube.list_raw(model.KIND, namespace))[0]:
+        # A user who may not list the profiles must not get a backup that lacks them.
+        for raw in await list_installed(kube, model.KIND, namespace, absent_on=[404]):
             if model is Record and raw["spec"].get("kind") == "Store":
                 continue  # it is about this cluster's etcd
             objects.append(portable(model, raw))

@@ -15,7 +15,7 @@ from temper.rules.nodes.drain import listing
 CRD = Kind("CustomResourceDefinition", "customresourcedefinitions", "apiextensions.k8s.io/v1")
 REPORTS_WITHIN = timedelta(minutes=1)
 REVIEWS = "/apis/authorization.k8s.io/v1"
-_OWN = "hosts machineclasses metalmachines subnets nodesets nodeservices noderollouts"
+_OWN = "hosts hostprofiles machineclasses metalmachines subnets nodesets nodeservices noderollouts"
 _CORE = ("secrets", "configmaps", "events")
 # Verbs, and the resources that each is needed on. What only an optional feature needs is left out.
 TO_LOOK = {"get list": f"{_OWN} records"}
@@ -23,6 +23,7 @@ TO_COMMAND = {"patch": "hosts metalmachines nodesets noderollouts", "create": "n
 PROCESSES = {
     "temper-worker": {
         "get list patch": "hosts metalmachines subnets nodesets noderollouts",
+        "list watch": "hostprofiles",
         "get": "machineclasses nodeservices secrets configmaps",
         "create delete": "metalmachines",
         "get list create update delete": "records addressleases",

@@ -7,6 +7,7 @@ from functools import cached_property
 from temper.api.base import ZONE, Resource
 from temper.api.fields import checked_name
 from temper.api.host import Host
+from temper.api.host_profile import HostProfile
 from temper.api.infrastructure import TemperMachine
 from temper.api.machine import MetalMachine
 from temper.api.node_rollout import NodeRollout
@@ -15,6 +16,7 @@ from temper.api.problems import ROUTINE, UserError
 from temper.clients.kubernetes import Kube, KubeError
 from temper.clients.machines import list_machines
 from temper.clients.names import did_you_mean
+from temper.clients.profiles import read_profiles
 from temper.clients.records import Records
 from temper.manifests import provider
 from temper.manifests.crds import DEFINITIONS
@@ -34,6 +36,7 @@ KINDS = {model.KIND.name: model for model, _ in _KINDS}
 _ALIASES = {
     "machine": "MetalMachine",
     "class": "MachineClass",
+    "profile": "HostProfile",
     "set": "NodeSet",
     "service": "NodeService",
     "rollout": "NodeRollout",
@@ -64,12 +67,14 @@ class Situation:
             for resource in self.resources
             if isinstance(resource, MetalMachine)
         }
+        profiles = [resource for resource in self.resources if isinstance(resource, HostProfile)]
         found: dict[str, list[Candidate]] = {}
         for host in (resource for resource in self.resources if isinstance(resource, Host)):
             status, free = host.status, (host.namespace, host.name) not in named
             if free and status and not status.machine and status.waiting and status.waiting.reason not in ROUTINE:
                 seen = HostFacts(name=host.name, id="", hardware=status.hardware)
-                found.setdefault(host.namespace, []).append(Candidate(host, seen))
+                near = [profile for profile in profiles if profile.namespace == host.namespace]
+                found.setdefault(host.namespace, []).append(Candidate(host, seen, near))
         return found
 
     def get(self, kind: str, namespace: str, name: str | None) -> Resource | None:
@@ -138,14 +143,16 @@ def kind_meant(word: str) -> str:
 
 async def read_situation(kube: Kube, namespace: str | None) -> Situation:
     scope, records = checked_name(namespace) if namespace else "", Records(kube)
-    lists, machines, budgets, rollouts = await asyncio.gather(
-        asyncio.gather(*(kube.list_all(model, scope) for model, _ in _KINDS if not issubclass(model, MetalMachine))),
+    plain = [model for model, _ in _KINDS if not issubclass(model, MetalMachine | HostProfile)]
+    lists, machines, profiles, budgets, rollouts = await asyncio.gather(
+        asyncio.gather(*(kube.list_all(model, scope) for model in plain)),
         list_machines(kube, scope),
+        read_profiles(kube, scope),
         records.list_all(BudgetRecord, scope),
         records.list_all(RolloutRecord, scope),
     )
     others = [obj for found in lists for obj in found if isinstance(obj, Resource)]
-    return Situation([*others, *machines], budgets, rollouts)
+    return Situation([*others, *profiles, *machines], budgets, rollouts)
 
 
 async def selected(kube: Kube, situation: Situation, namespace: str | None, selector: str) -> list[Resource]:

@@ -7,6 +7,7 @@ from temper.api.base import GROUP, Json, Kind, Model, Object, now
 from temper.api.core import ConfigMap, Secret
 from temper.api.fields import checked_name
 from temper.api.host import Host
+from temper.api.host_profile import HostProfile
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass
 from temper.api.node_rollout import NodeRollout
@@ -16,12 +17,22 @@ from temper.api.problems import UserError
 from temper.api.subnet import Subnet
 from temper.clients.kubernetes import Conflict, Kube, KubeError, Unreadable, parse, path_of
 from temper.clients.many import map_concurrently
+from temper.clients.profiles import list_installed
 from temper.clients.records import RACES
 from temper.commands.diff.overlay import Key
 from temper.rules import manifests
 from temper.state.fleet_record import ValueChange
 
-OWN: tuple[type[Object], ...] = (Host, MachineClass, MetalMachine, Subnet, NodeSet, NodeService, NodeRollout)
+OWN: tuple[type[Object], ...] = (
+    Host,
+    HostProfile,
+    MachineClass,
+    MetalMachine,
+    Subnet,
+    NodeSet,
+    NodeService,
+    NodeRollout,
+)
 _READ: tuple[type[Object], ...] = (*OWN, ConfigMap, Secret)
 _MODELS = {model.KIND: model for model in _READ}
 
@@ -152,7 +163,7 @@ async def pruned(kube: Kube, kept: set[Key], namespaces: set[str], selector: str
     found = []
     for namespace in sorted(namespaces):
         for model in OWN:
-            for live in (await kube.list_raw(model.KIND, namespace, labels=selector))[0]:
+            for live in await list_installed(kube, model.KIND, namespace, labels=selector):
                 key = (model.KIND, live["metadata"]["namespace"], live["metadata"]["name"])
                 if key not in kept and manifests.declared_in(live) is not None:
                     metadata = {"deletionTimestamp": now().isoformat()} | live["metadata"]

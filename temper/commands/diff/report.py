@@ -5,6 +5,7 @@ from typing import Literal
 
 from temper.api.base import Json, Metadata, Model, now
 from temper.api.host import Host
+from temper.api.host_profile import HostProfile
 from temper.api.machine_class import MachineClass
 from temper.api.node_rollout import NodeRollout
 from temper.api.node_service import NodeService
@@ -12,6 +13,7 @@ from temper.api.node_set import NodeSet
 from temper.api.problems import UserError, Waiting
 from temper.clients.kubernetes import Kube, KubeError
 from temper.clients.pins import read_pins
+from temper.clients.profiles import read_profiles
 from temper.clients.records import Records
 from temper.clients.sets import read_members, read_revision, read_set, read_views
 from temper.commands.diff.objects import Edit, ObjectChange, by_key, declared_namespaces, edits_by, pruned
@@ -26,7 +28,7 @@ from temper.state.fleet_record import RolloutRecord, SetFacts
 from temper.state.record import ClassRecord, HostRecord
 from temper.state.service_record import Checkout, ServiceFacts, ServiceRecord
 
-_GO_AT_ONCE = (MachineClass.KIND, NodeService.KIND, NodeRollout.KIND)
+_GO_AT_ONCE = (HostProfile.KIND, MachineClass.KIND, NodeService.KIND, NodeRollout.KIND)
 """The others stay, as being deleted, until Temper is done with them."""
 
 
@@ -115,7 +117,8 @@ async def _read_fleet(kube: Kube, namespace: str) -> tuple[Fleet, list[str]]:
     )
     known = {record.spec.name: record.spec for record in servers}
     specs = {machine_class.name: machine_class.spec for machine_class in classes}
-    pool = [Candidate(host, own_facts(host, known.get(host.name))) for host in hosts]
+    profiles = await read_profiles(kube, namespace)
+    pool = [Candidate(host, own_facts(host, known.get(host.name)), profiles) for host in hosts]
     fleet = Fleet(members, pool, [], specs, await read_pins(kube, namespace, specs))
     fleet.boots_on.update({machine_class.name: reported_platforms(machine_class) for machine_class in classes})
     for node_set in await kube.list_all(NodeSet, namespace):

@@ -229,7 +229,7 @@ def _install(demand: Demand, pool: dict[str, Candidate], leaving: set[str]) -> E
     facts = pool[chosen.host.name].facts
     assert facts
     claim = Claim(machine=machine.name, id="", machine_class=machine.spec.machine_class)
-    pool[chosen.host.name] = Candidate(chosen.host, facts.model_copy(update={"claim": claim}))
+    pool[chosen.host.name] = replace(chosen, facts=facts.model_copy(update={"claim": claim}))
     overwrites = bool(facts.take_over or facts.leftover)
     details = [
         f"From MachineClass {machine.spec.machine_class}",
@@ -248,7 +248,7 @@ def _as_if_registered(candidate: Candidate) -> Candidate:
     if candidate.facts or host.id:
         return candidate
     hardware = Hardware(uuid="", serial=host.spec.serial, cpus=2**31, memory="1000Ti")
-    return Candidate(host, HostFacts(name=host.name, id="", hardware=hardware, access=""))
+    return Candidate(host, HostFacts(name=host.name, id="", hardware=hardware, access=""), candidate.profiles)
 
 
 def _once_left(candidate: Candidate, leaving: set[str]) -> Candidate:

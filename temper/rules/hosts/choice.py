@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from temper.api.base import ZONE
 from temper.api.fields import size_in_bytes
 from temper.api.host import Host
+from temper.api.host_profile import HostProfile
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass, MachineClassSpec, Minimums
 from temper.api.problems import Reason, Waiting
 from temper.rules.cluster_api.machines import failure_domain
-from temper.rules.hosts import bootability, data_disks
+from temper.rules.hosts import bootability, data_disks, profiles
 from temper.rules.hosts.identity import namespace_flag
 from temper.rules.hosts.registration import new_request, other_serial, take_over_of
 from temper.state.record import HostFacts
@@ -23,6 +24,8 @@ KEPT_FOR_ANOTHER = "kept for another owner's data"
 class Candidate:
     host: Host
     facts: HostFacts | None
+    profiles: Sequence[HostProfile] = ()
+    """All of its namespace."""
 
     @property
     def zone(self) -> str:
@@ -109,6 +112,18 @@ def shortfall(minimums: Minimums, boots_on: Sequence[str] | None, candidate: Can
     return None
 
 
+def short_of_profile(candidate: Candidate) -> list[str]:
+    host, hardware = candidate.host, candidate.facts.hardware if candidate.facts else None
+    if problem := profiles.unclear(host, candidate.profiles):
+        names = " and ".join(profile.name for profile in profiles.selecting(host, candidate.profiles))
+        is_overlap = problem.reason == Reason.PROFILES_OVERLAP
+        return [f"selected by the profiles {names}" if is_overlap else f"of the profile {names}, which cannot be read"]
+    if hardware is None or (profile := profiles.profile_of(host, candidate.profiles)) is None:
+        return []
+    bars = [difference.text for difference in profiles.differences(host, hardware, profile) if difference.bars_claims]
+    return [f"short of the profile {profile.name} ({'; '.join(bars)})"] if bars else []
+
+
 def mismatch(
     machine: MetalMachine, class_snapshot: MachineClassSpec, boots_on: Sequence[str] | None, candidate: Candidate
 ) -> str | None:
@@ -122,7 +137,7 @@ def mismatch(
         return f"not at site {wanted.site}"
     if (zone := failure_domain(machine)) not in (None, candidate.zone):
         return f"not in the failure domain {zone}"
-    return shortfall(class_snapshot.hardware, boots_on, candidate)
+    return shortfall(class_snapshot.hardware, boots_on, candidate) or next(iter(short_of_profile(candidate)), None)
 
 
 def objection(demand: Demand, candidate: Candidate) -> str | None:

@@ -1,6 +1,9 @@
 """The status of Hosts, classes and Subnets: a report, computed from the resource and the Records."""
 
+from collections.abc import Sequence
+
 from temper.api.host import Host, HostState, HostStatus
+from temper.api.host_profile import HostProfile
 from temper.api.machine_class import MachineClass, MachineClassStatus
 from temper.api.problems import Problem, Reason, one_line
 from temper.api.subnet import LeaseState, Subnet, SubnetStatus
@@ -8,6 +11,7 @@ from temper.rules.hosts import retirement
 from temper.rules.hosts.data_disks import as_free
 from temper.rules.hosts.identity import end_of_maintenance, lifting_commands, namespace_flag, own_facts
 from temper.rules.hosts.power import in_maintenance
+from temper.rules.hosts.profile_status import matches_profile
 from temper.rules.images.pins import boots_on, image_status, moved_on
 from temper.rules.machines.classes import current_verdict, failure_message
 from temper.rules.network.addresses import AddressBook
@@ -16,7 +20,9 @@ from temper.rules.verdicts import PAUSED, Finding, Moment, NotReady, Ready, comm
 from temper.state.record import ClassFacts, HostFacts
 
 
-def host_status(host: Host, found: HostFacts | None, claimant_exists: bool, moment: Moment) -> HostStatus:
+def host_status(
+    host: Host, found: HostFacts | None, claimant_exists: bool, moment: Moment, profiles: Sequence[HostProfile] = ()
+) -> HostStatus:
     facts = own_facts(host, found)
     if facts is None:
         state = HostState.HELD if host.id else HostState.REGISTERING
@@ -58,6 +64,7 @@ def host_status(host: Host, found: HostFacts | None, claimant_exists: bool, mome
     else:
         verdict = Ready(state, f"Machine {facts.claim.machine} has it." if facts.claim else as_free(host, facts))
     unchanged = host.status.power_since if host.status and host.status.power == facts.power else None
+    more = [*_age_of_power(host, facts, moment), *filter(None, [matches_profile(host, facts.hardware, profiles)])]
     return HostStatus(
         state=state,
         machine=facts.claim.machine if facts.claim else None,
@@ -66,7 +73,7 @@ def host_status(host: Host, found: HostFacts | None, claimant_exists: bool, mome
         hardware=facts.hardware,
         boot_method=facts.boot_method if facts.hardware else None,
         agent_log=facts.hold.agent_log if facts.hold else None,
-        **common_status(host, facts, verdict, moment, _age_of_power(host, facts, moment)),
+        **common_status(host, facts, verdict, moment, more),
     )
 
 

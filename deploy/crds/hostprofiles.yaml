@@ -1,0 +1,248 @@
+# Generated from temper/api by `make crds`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: hostprofiles.temper.metal
+  labels:
+    clusterctl.cluster.x-k8s.io: ''
+    clusterctl.cluster.x-k8s.io/move: ''
+spec:
+  group: temper.metal
+  scope: Namespaced
+  names:
+    kind: HostProfile
+    plural: hostprofiles
+    singular: hostprofile
+    shortNames:
+    - hprof
+    categories:
+    - temper
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Hosts
+      type: integer
+      jsonPath: .status.hosts
+      priority: 0
+    - name: Matching
+      type: integer
+      jsonPath: .status.matching
+      priority: 0
+    - name: Differing
+      type: integer
+      jsonPath: .status.differing
+      priority: 0
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: What a model of server must contain, and how it is set. Editing one changes no server.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          status:
+            properties:
+              observedGeneration:
+                type: integer
+                description: The generation of the spec that this status speaks of.
+              conditions:
+                description: Standard conditions, Ready among them.
+                items:
+                  properties:
+                    type:
+                      description: What it is about, such as Ready.
+                      type: string
+                    status:
+                      description: Whether that holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: A code that programs may depend on.
+                      type: string
+                    message:
+                      default: ''
+                      description: For people. Its wording may change.
+                      type: string
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the spec that it speaks of.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              waiting:
+                description: What an object waits for, since when, and what would help.
+                properties:
+                  step:
+                    type: string
+                    description: The step of the operation that it is in.
+                  reason:
+                    description: A code that programs may depend on.
+                    type: string
+                  message:
+                    description: What it waits for, with the last error.
+                    type: string
+                  remedy:
+                    type: string
+                    description: What would help.
+                  since:
+                    description: When the wait began.
+                    format: date-time
+                    type: string
+                required:
+                - reason
+                - message
+                - since
+                type: object
+              hosts:
+                type: integer
+                description: How many it selects.
+              matching:
+                type: integer
+                description: Those that are known to match it.
+              differing:
+                type: integer
+                description: Those that are known not to. Of the rest, too little is known.
+            type: object
+            default:
+              observedGeneration: -1
+          spec:
+            properties:
+              hostSelector:
+                description: 'The Hosts that it is for. Left out: every Host. One that two profiles select has neither,
+                  and is not claimed.'
+                properties:
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must all have these values.
+                    type: object
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    items:
+                      properties:
+                        key:
+                          description: A label's name.
+                          type: string
+                        operator:
+                          description: How the label is tested.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: For In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .values
+                        message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                type: object
+              expect:
+                description: The least that a server must contain. A Host that is known to fall short is not claimed.
+                properties:
+                  cpus:
+                    minimum: 1
+                    type: integer
+                    description: Compared with the Host's status.hardware.cpus.
+                  memory:
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a size such as 64Gi or 480G
+                      rule: self.matches(r'^([0-9]{1,19}(\.[0-9]{1,9})?([KMGTP]i|[kMGTP])?)$')
+                    description: Compared with the Host's status.hardware.memory.
+                  disks:
+                    description: No disk counts for two entries.
+                    items:
+                      description: Some of the server's local disks.
+                      properties:
+                        count:
+                          default: 1
+                          description: At least this many match all that is given.
+                          maximum: 256
+                          minimum: 1
+                          type: integer
+                        minSize:
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a size such as 64Gi or 480G
+                            rule: self.matches(r'^([0-9]{1,19}(\.[0-9]{1,9})?([KMGTP]i|[kMGTP])?)$')
+                          description: Each has at least this size.
+                        rotational:
+                          type: boolean
+                          description: True for spinning disks, and false for solid-state ones.
+                      type: object
+                    maxItems: 16
+                    type: array
+                  nics:
+                    description: No interface counts for two entries.
+                    items:
+                      description: Some of the server's network interfaces.
+                      properties:
+                        count:
+                          default: 1
+                          description: At least this many match all that is given.
+                          maximum: 64
+                          minimum: 1
+                          type: integer
+                        minSpeed:
+                          maxLength: 16
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be bits a second, such as 25G or 100M
+                            rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,3})?[MGT])$')
+                          description: Each has a link of at least this speed.
+                      type: object
+                    maxItems: 16
+                    type: array
+                type: object
+            type: object
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 240
+          message: metadata.name may have at most 240 characters

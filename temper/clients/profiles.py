@@ -1,0 +1,27 @@
+"""Reads the HostProfiles, which a cluster may lack in the middle of an upgrade."""
+
+from collections.abc import Collection
+
+from temper.api.base import Json, Kind
+from temper.api.host_profile import HostProfile
+from temper.clients.kubernetes import Kube, KubeError
+from temper.clients.reading import parse_or_stand_in
+
+NOT_INSTALLED = (403, 404)
+"""The roles of an earlier release do not name the kind, and are checked before the API server looks for its CRD."""
+
+
+async def list_installed(
+    kube: Kube, kind: Kind, namespace: str | None, *, labels: str = "", absent_on: Collection[int] = NOT_INSTALLED
+) -> list[Json]:
+    """The objects of any kind. Only HostProfile may be missing."""
+    try:
+        return (await kube.list_raw(kind, namespace, labels=labels))[0]
+    except KubeError as error:
+        if kind != HostProfile.KIND or error.status not in absent_on:
+            raise
+        return []
+
+
+async def read_profiles(kube: Kube, namespace: str | None) -> list[HostProfile]:
+    return [parse_or_stand_in(HostProfile, raw) for raw in await list_installed(kube, HostProfile.KIND, namespace)]

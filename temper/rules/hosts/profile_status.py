@@ -1,0 +1,63 @@
+"""The condition MatchesProfile of a Host, and the status of a profile."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from temper.api.host import Hardware, Host
+from temper.api.host_profile import HostProfile, HostProfileStatus
+from temper.api.problems import Reason, one_line
+from temper.rules.hosts.profiles import differences, profile_of, selecting, unclear
+from temper.rules.nodes.drain import listing
+from temper.rules.verdicts import Finding, Moment, NotReady, Ready, common_status
+from temper.state.record import Facts
+
+MATCHES_PROFILE = "MatchesProfile"
+
+
+def matches_profile(host: Host, hardware: Hardware | None, profiles: Sequence[HostProfile]) -> Finding | None:
+    """None for a Host that no profile selects."""
+    if problem := unclear(host, profiles):
+        return Finding(MATCHES_PROFILE, "False", problem.reason, str(problem))
+    if (profile := profile_of(host, profiles)) is None:
+        return None
+    if hardware is None:
+        message = f"It is compared with the profile {profile.name} once its BMC has answered."
+        return Finding(MATCHES_PROFILE, "Unknown", Reason.HARDWARE_UNKNOWN, message)
+    if not (found := differences(host, hardware, profile)):
+        return Finding(MATCHES_PROFILE, "True", "Matches", f"It matches the profile {profile.name}.")
+    found.sort(key=lambda difference: not difference.is_known)
+    what = "; ".join(difference.text for difference in found)
+    remedies = " ".join(dict.fromkeys(difference.remedy for difference in found))
+    if not found[0].is_known:
+        message = f"It may differ from the profile {profile.name}: {what}. {remedies}"
+        return Finding(MATCHES_PROFILE, "Unknown", Reason.HARDWARE_UNKNOWN, one_line(message))
+    is_short = any(difference.bars_claims for difference in found)
+    effect = "No new machine claims it. " if is_short else ""
+    message = f"It differs from the profile {profile.name}: {what}. {effect}{remedies}"
+    reason = Reason.SHORT_OF_PROFILE if is_short else "Drifted"
+    return Finding(MATCHES_PROFILE, "False", reason, one_line(message))
+
+
+def profile_status(
+    profile: HostProfile,
+    profiles: Sequence[HostProfile],
+    servers: Sequence[tuple[Host, Hardware | None]],
+    moment: Moment,
+) -> HostProfileStatus:
+    """A Host that differs says so itself, and leaves its profile Ready."""
+    selected = [(host, hardware) for host, hardware in servers if selecting(host, [profile])]
+    findings = {host.name: matches_profile(host, hardware, profiles) for host, hardware in selected}
+    counts = Counter(finding.status for finding in findings.values() if finding)
+    differing = [name for name, finding in findings.items() if finding and finding.status == "False"]
+    verdict: Ready | NotReady
+    if problem := next(filter(None, (unclear(host, profiles) for host, _ in selected)), None):
+        verdict = NotReady(problem)
+    elif not selected:
+        verdict = Ready("Valid", "It selects no Host.")
+    else:
+        verdict = Ready(
+            "Valid", f"These Hosts differ: {listing(differing)}." if differing else "No Host is known to differ."
+        )
+    seen = Facts(kind=profile.KIND.name, name=profile.name, id="", generation=profile.metadata.generation)
+    common = common_status(profile, seen, verdict, moment)
+    return HostProfileStatus(hosts=len(selected), matching=counts["True"], differing=counts["False"], **common)

@@ -1,0 +1,66 @@
+"""Which profile a Host has, and how its server differs from that."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from temper.api.host import Hardware, Host
+from temper.api.host_profile import HostProfile
+from temper.api.problems import Problem, Reason
+from temper.rules.hosts import expectations
+from temper.rules.hosts.identity import namespace_flag
+
+
+@dataclass(frozen=True)
+class Difference:
+    text: str
+    """A clause, such as "memory is 256Gi, and not 512Gi"."""
+    remedy: str
+    """A sentence: what would end the difference, or else what would tell."""
+    is_known: bool = True
+    """False: it may or may not differ."""
+    bars_claims: bool = False
+
+
+def selecting(host: Host, profiles: Iterable[HostProfile]) -> list[HostProfile]:
+    found = (profile for profile in profiles if profile.spec.host_selector.matches(host.metadata.labels))
+    return sorted(found, key=lambda profile: profile.name)
+
+
+def profile_of(host: Host, profiles: Iterable[HostProfile]) -> HostProfile | None:
+    """None, too, where `unclear` has something to say."""
+    found = selecting(host, profiles)
+    return found[0] if len(found) == 1 and not found[0].fault else None
+
+
+def unclear(host: Host, profiles: Iterable[HostProfile]) -> Problem | None:
+    """Why a Host that is selected has no profile to go by."""
+    found = selecting(host, profiles)
+    if len(found) > 1:
+        return Problem(
+            reason=Reason.PROFILES_OVERLAP,
+            message=f"The profiles {' and '.join(profile.name for profile in found)} select Host {host.name}.",
+            remedy="Change a hostSelector or the Host's labels, so that one does. Until then no machine claims it.",
+        )
+    if found and found[0].fault:
+        return Problem(reason=Reason.SPEC_UNREADABLE, message=f"Cannot read {found[0].fault}.", remedy="Correct it.")
+    return None
+
+
+def differences(host: Host, hardware: Hardware, profile: HostProfile) -> list[Difference]:
+    """All in which the server differs from its profile, or may."""
+    return [
+        *_from_expected(host, hardware, profile),
+    ]
+
+
+def inspect_command(host: Host) -> str:
+    return f"`temper host inspect {host.name}{namespace_flag(host)}`"
+
+
+def _from_expected(host: Host, hardware: Hardware, profile: HostProfile) -> list[Difference]:
+    mend = f"Mend the server and run {inspect_command(host)} while it is free, or correct the profile."
+    look = f"Its next install will tell, as will {inspect_command(host)} while it is free."
+    return [
+        Difference(gap.text, mend if gap.is_known else look, gap.is_known, bars_claims=gap.is_known)
+        for gap in expectations.gaps(profile.spec.expect, hardware)
+    ]
