@@ -25,6 +25,7 @@ from temper.drivers.boot import agent_boot_for, choose_method
 from temper.rules.hosts import hands_on
 from temper.rules.hosts.bootability import with_known_architecture
 from temper.rules.hosts.identity import own_facts
+from temper.rules.hosts.inventory import with_inspection
 from temper.rules.hosts.registration import (
     grant,
     hold_after_sighting,
@@ -107,7 +108,7 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
     if pinned is None:
         await require_sole_lock(scope, record, hardware)
 
-    hardware = with_known_architecture(hardware, record.spec.hardware)
+    hardware = with_inspection(with_known_architecture(hardware, record.spec.hardware), record.spec.hardware)
     facts = record.spec.model_copy(
         update={"hardware": hardware, "power": power, "access": credentials.version, "refused_login": None}
     )

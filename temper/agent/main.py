@@ -30,7 +30,8 @@ def _serve(platform: Platform, link: Link) -> None:
     for disk in disks:
         link.log.say(f"Found {disk['path']}: {disk['size']} bytes, {disk['content']['state']}")
     started_on = {"architecture": platform.architecture, "bootMode": platform.boot_mode}
-    link.call("POST", "/v1/agent/report", {"protocol": PROTOCOL, **identity, **started_on, "disks": disks})
+    seen = {"disks": disks, "inventory": platform.inventory()}
+    link.call("POST", "/v1/agent/report", {"protocol": PROTOCOL, **identity, **started_on, **seen})
     ordered = False
     while True:
         # The gateway holds this request until there is news.
@@ -48,4 +49,4 @@ def _obey(platform: Platform, link: Link, order: dict[str, Any]) -> None:
     link.log.say(f"Failed: {result['error']}" if result["error"] else "Done")
     if result["error"]:
         link.send_log()  # first, so that it is there when the step fails
-    link.call("POST", "/v1/agent/result", result)
+    link.call("POST", "/v1/agent/result", result | {"inventory": platform.inventory()})

@@ -29,6 +29,9 @@ class Platform(Protocol):
     def disks(self) -> list[dict[str, Any]]:
         """Each with `path` and `size`, and if known `serial`, `wwn`, `hctl`, `model`, `vendor`, `rotational`."""
 
+    def inventory(self) -> dict[str, Any]:
+        """`processor`, `cpus`, `mebibytes`, `nics`, `gpus`, `bios` and `settled`, as known by now. It does not wait."""
+
     def open(self, path: str) -> AbstractContextManager[Device]: ...
 
     def run(self, *command: str, stdin: str = "") -> str:

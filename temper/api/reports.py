@@ -59,6 +59,32 @@ class Disk(Model):
         return "/".join(filter(None, (self.serial, self.wwn))) or self.path
 
 
+class SeenNic(Model):
+    mac: Word
+    megabits: int = Field(0, ge=0, lt=10**7)
+    """The speed of its link, or 0 with none."""
+    switch: Word = ""
+    port: Word = ""
+
+
+class SeenGpu(Model):
+    vendor: Word = ""
+    model: Word = ""
+
+
+class Inventory(Model):
+    """What the agent sees of a server, apart from its disks. Empty or 0: it cannot tell."""
+
+    processor: Word = ""
+    cpus: int = Field(0, ge=0, lt=2**20)
+    mebibytes: int = Field(0, ge=0, lt=2**53)
+    nics: list[SeenNic] = Field(default_factory=list, max_length=256)
+    gpus: list[SeenGpu] = Field(default_factory=list, max_length=64)
+    bios: Word = ""
+    settled: bool = False
+    """Every link has had the time to come up, and every switch to announce itself."""
+
+
 class AgentReport(Model):
     protocol: FirstFormat
     boot_id: Word
@@ -69,6 +95,11 @@ class AgentReport(Model):
     architecture: Architecture = "amd64"
     boot_mode: FirmwareMode = "UEFI"
     """How it was started. An agent of an earlier release tells neither, and runs only on amd64 under UEFI."""
+    inventory: Inventory | None = None
+
+    def repeats(self, earlier: "AgentReport | None") -> bool:
+        """The inventory does not count: it grows as switches are heard, and no order rests on it."""
+        return earlier is not None and self.model_copy(update={"inventory": earlier.inventory}) == earlier
 
 
 class CachedImage(Model):
@@ -144,6 +175,7 @@ class OrderResult(Model):
     """The disks that were verified."""
     rewritten: list[Word] = Field(default_factory=list, max_length=16)
     """The order's seed files. An agent of an earlier release overlooks them."""
+    inventory: Inventory | None = None
 
 
 def _without_zone(address: IPvAnyAddress) -> IPvAnyAddress:

@@ -295,6 +295,8 @@ class HostFacts(Facts):
     kind: Literal["Host"] = "Host"
     hardware: Hardware | None = None
     """Its UUID is the pinned identity."""
+    bios_by_agent: str | None = None
+    """The BIOS version in `hardware`, if it is the agent's word and not the BMC's."""
     boot_method: BootMethod = "VirtualMedia"
     """Chosen when the BMC was last checked."""
     sought: str | None = None

@@ -36,7 +36,7 @@ from temper.clients.machines import read_machine
 from temper.clients.records import Records
 from temper.clients.tokens import Grant, Purpose, Signer
 from temper.ramdisk.slot import BootIso, Overflow, fill
-from temper.rules.hosts import network_boot
+from temper.rules.hosts import inventory, network_boot
 from temper.rules.hosts.bootability import architecture_of, note_architecture
 from temper.rules.hosts.identity import is_server
 from temper.rules.images.pins import public
@@ -211,9 +211,10 @@ class Routes:
 
         def store(record: HostRecord) -> None:
             operation = _operation(grant, record.spec)
-            if operation.agent != report:  # an order is good only for the disks as they were reported
+            if not report.repeats(operation.agent):  # an order is good only for the disks as they were reported
                 operation.agent, operation.order, operation.result = report, None, None
                 note_architecture(record.spec, report)
+                inventory.note_report(record.spec, report, now())
 
         await self._records.update(record, store)
         return web.Response()
@@ -269,6 +270,8 @@ class Routes:
             operation = _operation(grant, record.spec)
             if operation.order is None or operation.order.id != result.order:
                 raise web.HTTPConflict(text="no such order")
+            if operation.agent and operation.result is None:
+                inventory.note_inventory(record.spec, operation.agent, result.inventory)
             operation.result = operation.result or result
 
         await self._records.update(record, store)

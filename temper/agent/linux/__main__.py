@@ -31,6 +31,7 @@ def main(slot: Path) -> None:
     for task in (
         lambda: kernel_log.follow(log),
         lambda: keep_connected(settings["network"], log),
+        platform.neighbours.listen,
         lambda: _keep_sending_log(link),
     ):
         threading.Thread(target=_until_done, args=(task, log), daemon=True).start()

@@ -17,6 +17,8 @@ class LinkSetup:
     """Lines of resolv.conf."""
     missing: list[str] = field(default_factory=list)
     """MACs that no NIC has. What can do without them is still set up."""
+    spare: list[str] = field(default_factory=list)
+    """The NICs that the network does not use."""
 
 
 def plan(network: Settings | None, nics: dict[str, str]) -> LinkSetup:
@@ -31,6 +33,7 @@ def plan(network: Settings | None, nics: dict[str, str]) -> LinkSetup:
             links[key] = nics[mac]
         else:
             result.missing.append(mac)
+    result.spare = [name for name in nics.values() if name not in links.values()]
     for number, (key, bond) in enumerate(network.get("bonds", {}).items()):
         links[key] = f"bond{number}"
         result.commands += _bond(links[key], bond, [links[member] for member in bond["interfaces"] if member in links])

@@ -37,6 +37,8 @@ def keep_connected(network: netplan.Settings | None, log: Log) -> None:
                     with contextlib.suppress(subprocess.CalledProcessError):  # logged, and the rest may be enough
                         programs.run_logged(log, *command)
                         done.add(command)
+            for name in plan.spare:
+                _raise_silently(name)
             if plan.resolver:
                 Path("/etc/resolv.conf").write_text("".join(f"{line}\n" for line in plan.resolver))
             for name in sorted(set(plan.dhcp) - asking):
@@ -46,3 +48,10 @@ def keep_connected(network: netplan.Settings | None, log: Log) -> None:
                 asking.add(name)
             applied = plan
         time.sleep(POLL_SECONDS)
+
+
+def _raise_silently(name: str) -> None:
+    """A link tells its speed and its switch only while it is up. With no ARP and no IPv6 it draws no traffic."""
+    with contextlib.suppress(OSError, subprocess.CalledProcessError):
+        Path("/proc/sys/net/ipv6/conf", name, "disable_ipv6").write_text("1")
+        programs.run("ip", "link", "set", "dev", name, "arp", "off", "up")

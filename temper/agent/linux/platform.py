@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from temper.agent.first_boot import dmi_identity
-from temper.agent.linux import boot_entry, programs
+from temper.agent.linux import boot_entry, parts, programs
 from temper.agent.linux.device import BlockDevice
+from temper.agent.linux.neighbours import Neighbours
 from temper.agent.linux.network import nics
 from temper.agent.linux.storage import Storage
 from temper.agent.log import Log
@@ -20,6 +21,7 @@ class Linux:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._storage = Storage(programs.run, log)
+        self.neighbours = Neighbours()
         self.architecture = "arm64" if os.uname().machine == "aarch64" else "amd64"
         self.boot_mode = "UEFI" if Path("/sys/firmware/efi").exists() else "Legacy"
 
@@ -33,6 +35,13 @@ class Linux:
 
     def disks(self) -> list[dict[str, Any]]:
         return self._storage.disks()
+
+    def inventory(self) -> dict[str, Any]:
+        found = sorted(nics().items())[:MAX_MACS]
+        return parts.describe() | {
+            "nics": [{"mac": mac, "megabits": parts.megabits(name), **self.neighbours.of(name)} for mac, name in found],
+            "settled": all(self.neighbours.is_settled(name) for _, name in found),
+        }
 
     @contextlib.contextmanager
     def open(self, path: str) -> Iterator[BlockDevice]:

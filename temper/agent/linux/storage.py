@@ -1,6 +1,5 @@
 """Looks for the server's disks, and waits for those that are still coming."""
 
-import contextlib
 import json
 import time
 from collections.abc import Callable
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from temper.agent.linux.inventory import COLUMNS, Seen, describe
+from temper.agent.linux.sysfs import read
 from temper.agent.log import Log
 
 QUIET_SECONDS = 10
@@ -44,8 +44,8 @@ class Storage:
                 break
             time.sleep(QUIET_SECONDS / 20)
         for device in self._all("sys/bus/pci/devices/*"):
-            if _read(device / "class").startswith("0x01") and not (device / "driver").exists():
-                ids = f"{_read(device / 'vendor')}:{_read(device / 'device')}"
+            if read(device / "class").startswith("0x01") and not (device / "driver").exists():
+                ids = f"{read(device / 'vendor')}:{read(device / 'device')}"
                 self._log.say(f"Disks may be missing: the storage controller {device.name} ({ids}) has no driver")
         return names
 
@@ -53,7 +53,7 @@ class Storage:
         """udev's queue holds each controller for as long as its driver loads and scans."""
         starting = ("new", "connecting", "resetting")
         busy = [
-            controller.name for controller in self._all("sys/class/nvme/*") if _read(controller / "state") in starting
+            controller.name for controller in self._all("sys/class/nvme/*") if read(controller / "state") in starting
         ]
         return busy + ["udev" for _ in self._all("run/udev/queue")]
 
@@ -64,13 +64,7 @@ class Storage:
         block = self._root / "sys/block" / row["name"]
         # An NVMe namespace's device is its controller, or a subsystem that holds all of its controllers.
         transports = [*block.glob("device/transport"), *block.glob("device/nvme*/transport")]
-        return Seen(row, str(block.resolve()), links, [_read(transport) for transport in transports])
+        return Seen(row, str(block.resolve()), links, [read(transport) for transport in transports])
 
     def _all(self, pattern: str) -> list[Path]:
         return sorted(self._root.glob(pattern))
-
-
-def _read(attribute: Path) -> str:
-    with contextlib.suppress(OSError):  # the device has just gone
-        return attribute.read_text().strip()
-    return ""

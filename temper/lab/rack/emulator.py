@@ -13,7 +13,7 @@ from sushy_tools.emulator import main as sushy_emulator
 from sushy_tools.emulator.resources.systems import fakedriver
 from sushy_tools.emulator.resources.systems.base import AbstractSystemsDriver
 
-from temper.lab.rack.server import CPUS, MEMORY_GIB, Server
+from temper.lab.rack.server import CPUS, Server
 
 SERVER = "temper.lab.server"
 LOOP = "temper.lab.loop"
@@ -65,7 +65,7 @@ class Driver(AbstractSystemsDriver):  # type: ignore[misc]
         return CPUS
 
     def get_total_memory(self, identity: str) -> int:
-        return MEMORY_GIB
+        return _server(identity).memory_gib
 
     def get_nics(self, identity: str) -> list[dict[str, str]]:
         return [{"id": "1", "mac": _server(identity).mac}]

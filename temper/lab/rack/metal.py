@@ -15,7 +15,7 @@ from typing import Any
 from temper.agent.link import Link
 from temper.agent.stamp import MIB, STAMP_BYTES, first_boot_offset, stamp_offset
 from temper.lab import tools
-from temper.lab.rack.server import Server
+from temper.lab.rack.server import CPUS, PROCESSOR, Server
 
 BYTES_PER_SECOND = 16 * MIB  # slow enough that a write can be watched, and interrupted
 HEAD_BYTES = 4096
@@ -76,6 +76,16 @@ class Metal:
             {"path": str(disk), "size": disk.stat().st_size, "serial": self.server.serial_of(disk), "model": "Lab disk"}
             for disk in self.server.disks
         ]
+
+    def inventory(self) -> dict[str, Any]:
+        return {
+            "processor": PROCESSOR,
+            "cpus": CPUS,
+            "mebibytes": self.server.memory_gib * 1024,
+            "nics": self.server.cabling,
+            "bios": "1.0.0",
+            "settled": True,
+        }
 
     @contextlib.contextmanager
     def open(self, path: str) -> Iterator["Disk"]:

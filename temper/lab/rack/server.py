@@ -25,6 +25,7 @@ FAULTS = (
     "network-first",
     "disk-hangs",
     "disk-fails",
+    "missing-dimm",
     "cloud-init-fails",
     "cloud-init-hangs",
     "tagged-port",
@@ -50,7 +51,10 @@ FAULTS = (
 COUNTS = ("boots", "installs", "erases", "requests", "failedLogins", "powerCommands", "shutdowns", "logins", "sessions")
 ZONES = 3
 CPUS = 32
+PROCESSOR = "Temper lab processor"
 MEMORY_GIB = 128
+DIMM_GIB = 16
+NIC_MEGABITS = 25_000
 DISK_MIB = (256, 128)
 
 Hand = Literal["bmc", "button"]
@@ -112,6 +116,19 @@ class Server:
     @property
     def second_mac(self) -> str:
         return f"{self.mac[:9]}01{self.mac[11:]}"
+
+    @property
+    def memory_gib(self) -> int:
+        return MEMORY_GIB - DIMM_GIB * ("missing-dimm" in self.faults)
+
+    @property
+    def cabling(self) -> list[Json]:
+        """Each zone has a pair of switches, and a server has the same port on both."""
+        port = f"Ethernet{self.number // ZONES + 1}"
+        return [
+            {"mac": mac, "megabits": NIC_MEGABITS, "switch": f"{self.zone}-{side}", "port": port}
+            for mac, side in ((self.mac, "a"), (self.second_mac, "b"))
+        ]
 
     @property
     def address(self) -> str:

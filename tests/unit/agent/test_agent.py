@@ -71,6 +71,9 @@ class Machine:
         arguments = [tools.program(command[0]), *command[1:]]
         return subprocess.run(arguments, input=stdin, capture_output=True, text=True, check=True).stdout
 
+    def inventory(self):
+        return {}
+
     def add_boot_entry(self, path, partition):
         self._spend()
         self.boot_entry = partition

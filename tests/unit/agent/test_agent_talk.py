@@ -14,6 +14,11 @@ class DeadDisks:
     def __init__(self, *listings):
         self._listings = list(listings)
 
+    architecture, boot_mode = "amd64", "UEFI"
+
+    def inventory(self):
+        return {}
+
     def identity(self):
         return {"bootId": "b"}
 

@@ -1,0 +1,90 @@
+"""What a Host's hardware takes from the agent, and the parsers of what switches and firmware say."""
+
+from datetime import UTC, datetime
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from temper.agent.linux import lldp, parts
+from temper.api.host import FoundNic, Hardware
+from temper.api.reports import Inventory, SeenNic
+from temper.rules.hosts import inventory
+from tests.properties.test_bootability import OTHER_UUID, UUID, facts, one, reports
+
+NOW = datetime(2026, 1, 1, tzinfo=UTC)
+MAC = "02:00:00:00:00:01"
+words = one("", "a", "b\x1b[2J\n")
+nics = st.builds(SeenNic, mac=st.just(MAC), megabits=one(0, 100, 2500, 25000), switch=words, port=words)
+inventories = st.builds(
+    Inventory,
+    processor=words,
+    cpus=one(0, 64),
+    mebibytes=one(0, 1536, 65536),
+    nics=st.lists(nics, min_size=1, max_size=1),
+    bios=words,
+    settled=st.booleans(),
+)
+
+
+@given(reports, st.none() | inventories, one(UUID, OTHER_UUID))
+def test_what_the_agent_saw_outlasts_a_reading_of_the_same_server_and_of_no_other(report, seen, later_uuid):
+    by_bmc = Hardware(uuid=UUID, cpus=2, memory="8Gi", nics=[])
+    server = facts(hardware=by_bmc.model_copy(deep=True))
+    inventory.note_report(server, report.model_copy(update={"inventory": seen}), NOW)
+    if seen is None or report.system_uuid != UUID:
+        assert server.hardware == by_bmc
+    else:
+        assert (server.hardware.inspected, server.hardware.cpus) == (NOW, seen.cpus or 2)
+        assert server.hardware.memory == {0: "8Gi", 1536: "1536Mi", 65536: "64Gi"}[seen.mebibytes]
+        assert (
+            server.hardware.nics[0].speed == {0: None, 100: "100M", 2500: "2.5G", 25000: "25G"}[seen.nics[0].megabits]
+        )
+        assert "\\u001b" not in server.hardware.model_dump_json()
+    read = by_bmc.model_copy(update={"uuid": later_uuid})
+    assert inventory.with_inspection(read, server.hardware) == (server.hardware if later_uuid == UUID else read)
+
+
+@given(reports, st.booleans())
+def test_a_switch_is_forgotten_only_by_an_agent_that_has_listened_long_enough(report, settled):
+    known = FoundNic(mac=MAC, speed="25G", switch="leaf", port="1")
+    server = facts(hardware=Hardware(uuid=UUID, nics=[known]))
+    seen = Inventory(nics=[SeenNic(mac=MAC)], settled=settled)
+    inventory.note_inventory(server, report.model_copy(update={"system_uuid": UUID}), seen)
+    assert server.hardware.nics == [FoundNic(mac=MAC) if settled else known]
+
+
+@given(reports, one(None, "by the BMC"), st.lists(one("1", "2", "3"), min_size=1))
+def test_the_agent_gives_the_bios_version_only_where_the_bmc_does_not(report, by_bmc, versions):
+    read = Hardware(uuid=UUID, firmware={"BIOS": by_bmc} if by_bmc else None)
+    server = facts(hardware=read.model_copy(deep=True))
+    for version in versions:
+        own = report.model_copy(update={"system_uuid": UUID, "inventory": Inventory(bios=version)})
+        inventory.note_report(server, own, NOW)
+        server.hardware = inventory.with_inspection(read, server.hardware)
+        assert server.hardware.firmware == {"BIOS": by_bmc or version}
+
+
+def field(kind: int, value: bytes) -> bytes:
+    return (kind << 9 | len(value)).to_bytes(2, "big") + value
+
+
+values = st.builds(lambda form, rest: bytes([form]) + rest, st.integers(0, 8), st.binary(max_size=510))
+frames = st.builds(
+    lambda first, more, rest: bytes(14) + b"".join(map(field, (1, 2, 3), first)) + b"".join(more) + rest,
+    st.tuples(values, values, values),
+    st.lists(st.builds(field, st.integers(0, 8), values), max_size=4),
+    st.binary(),
+)
+
+
+@given(frames | st.binary(), st.integers(0, 3000))
+def test_no_lldp_frame_gives_what_the_gateway_would_refuse(frame, cut):
+    for heard in (lldp.neighbour(frame), lldp.neighbour(frame[:cut])):
+        nic = SeenNic(mac=MAC, **(heard or {}))
+        assert (nic.switch + nic.port).isprintable()
+
+
+@given(st.lists(st.tuples(one(4, 16, 17), st.binary(max_size=40), st.binary(max_size=9))), st.binary())
+def test_no_smbios_table_gives_what_the_gateway_would_refuse(structures, rest):
+    table = b"".join(bytes([kind, len(body) + 2]) + body + text + b"\0\0" for kind, body, text in structures) + rest
+    assert Inventory(mebibytes=parts.mebibytes_in(table), processor=parts.processor_in(table)[:256]).mebibytes >= 0
