@@ -27,7 +27,7 @@ from activities.fleet import (
     sets,
 )
 from activities.hosts import enrolment as host_enrolment
-from activities.hosts import erase, examination, orders, polling, power, registration
+from activities.hosts import erase, examination, free_servers, inspection, orders, polling, power, registration
 from activities.images import cache
 from activities.machines import claims, classes, health, outcomes, releases
 from activities.machines import enrolment as machine_enrolment
@@ -58,6 +58,7 @@ from workflows.fleet.service_round import ReadServices
 from workflows.hosts.doctor import Doctor
 from workflows.hosts.erase import Erase
 from workflows.hosts.host import HostWorkflow
+from workflows.hosts.inspection import BurnIn, Inspect
 from workflows.hosts.power_round import PollPower
 from workflows.machines.deprovision import Deprovision
 from workflows.machines.machine import MachineWorkflow, TemperMachineWorkflow
@@ -77,15 +78,27 @@ WORKFLOWS = [
     *(HostWorkflow, MachineClassWorkflow, MachineWorkflow, TemperMachineWorkflow, SubnetWorkflow, PollPower),
     *(NodeSetWorkflow, NodeRolloutWorkflow, Rollout, ReadServices, Doctor, NeedsPerson),
     *(Provision, Reprovision, Deprovision, Drain, Reboot, Repair, Maintenance, Removal, Retry, Erase),
+    *(Inspect, BurnIn),
 ]
 MAIN_MODULES = (
-    *(host_enrolment, orders, erase),
+    *(host_enrolment, orders, erase, free_servers, inspection),
     *(machine_enrolment, claims, classes, health, outcomes, releases),
     *(drain, membership, addresses, subnets, cache),
     *(batches, budgets, follow_up, reservations, rollouts, sets),
     *(transitions, progress, convergence, trail),
 )
-SITE_MODULES = (erase, examination, polling, power, registration, fencing, cache, removal_power)
+SITE_MODULES = (
+    erase,
+    examination,
+    free_servers,
+    inspection,
+    polling,
+    power,
+    registration,
+    fencing,
+    cache,
+    removal_power,
+)
 ANSIBLE_MODULES = (hooks, readings, services)
 SANDBOX = SandboxedWorkflowRunner(
     restrictions=SandboxRestrictions.default.with_passthrough_modules("activities", "temper")

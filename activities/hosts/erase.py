@@ -4,7 +4,6 @@ import contextlib
 
 from activities.hosts.control import control, exclusively_free
 from activities.hosts.orders import agent_report, erasures_by, extra_seconds
-from activities.hosts.power import put_away
 from activities.operations.guard import owning_free
 from activities.runtime.definition import Scope, defn
 from temper.api.base import digest, now
@@ -18,7 +17,7 @@ from temper.rules.operations import on_hosts
 from temper.state.erase_certificate import CertificateRecord
 from temper.state.operation import BootSource, Operation
 from temper.state.record import HostFacts
-from temper.state.work import HostFailure, HostJob, Step
+from temper.state.work import HostJob, Step
 
 
 @defn
@@ -76,18 +75,6 @@ async def await_erasure(scope: Scope, job: HostJob) -> bool:
         with contextlib.suppress(Conflict):  # an earlier attempt has issued it
             await scope.records.create(CertificateRecord, job.namespace, certificate_of(server.facts, server.operation))
         return True
-
-
-@defn
-async def stop_erase(scope: Scope, failure: HostFailure) -> None:
-    async with owning_free(scope, failure.job, even_if_held=True) as server:
-        await server.update(lambda facts, _: on_hosts.stop(server.host, facts, str(failure.problem), now()))
-
-
-@defn
-async def tidy_up(scope: Scope, job: HostJob) -> None:
-    async with exclusively_free(scope, job, even_if_held=True) as server:
-        await put_away(server)
 
 
 @defn

@@ -142,6 +142,7 @@ spec:
                 - Available
                 - Claimed
                 - Cleaning
+                - Inspecting
                 - Maintenance
                 - Held
                 - Retired
@@ -299,7 +300,8 @@ spec:
                 items:
                   type: string
                 type: array
-                description: The end of the agent's log, while the Host is Held after an erase that failed.
+                description: The end of the agent's log, while the Host is Held after an erase or a burn-in that
+                  failed.
             type: object
             default:
               observedGeneration: -1

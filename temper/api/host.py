@@ -22,6 +22,7 @@ from temper.api.fields import (
 from temper.api.signatures import requester
 
 DEFAULT_SITE = "default"
+MAX_BURN_IN_SECONDS = 7 * 24 * 3600
 
 CdBootTarget = Literal["Cd", "UsbCd"]
 BootMethod = Literal["VirtualMedia", "Network"]
@@ -29,6 +30,7 @@ BootMode = Literal["UEFI", "UEFISecureBoot", "Legacy"]
 HostAction = Literal[
     "take-over", "adopt", "replace", "confirm-off", "erase", "cancel", "retire", "unretire",
     "power-on", "power-off", "locate-on", "locate-off",
+    "inspect", "burn-in",
 ]  # fmt: skip
 DataDisks = Literal["Erase", "Keep"]
 """A person's decision on what earlier machines left on the data disks, in case the next has another owner."""
@@ -131,6 +133,7 @@ class HostState(StrEnum):
     AVAILABLE = "Available"
     CLAIMED = "Claimed"
     CLEANING = "Cleaning"
+    INSPECTING = "Inspecting"
     MAINTENANCE = "Maintenance"
     HELD = "Held"
     RETIRED = "Retired"
@@ -242,7 +245,7 @@ class HostStatus(Status):
     boot_method: BootMethod | None = None
     """How it gets Temper's agent."""
     agent_log: list[str] | None = None
-    """The end of the agent's log, while the Host is Held after an erase that failed."""
+    """The end of the agent's log, while the Host is Held after an erase or a burn-in that failed."""
 
 
 class Request(Model):
@@ -259,6 +262,8 @@ class Request(Model):
     epoch: int | None = None
     """That of the Host's Record, as the person saw it. An erase or a power command counts only under that."""
     secure: bool | None = None
+    seconds: int | None = Field(None, ge=1, le=MAX_BURN_IN_SECONDS)
+    """Of a burn-in's stress. Left out: an hour."""
 
 
 class Host(Resource):

@@ -12,7 +12,7 @@ from temper.api.problems import Problem
 
 Word = Annotated[str, Field(max_length=256)]
 FirmwareMode = Literal["UEFI", "Legacy"]
-OrderAction = Literal["Write", "Erase", "AddBootEntry"]
+OrderAction = Literal["Write", "Erase", "AddBootEntry", "Listen", "Stress"]
 EraseMethod = Literal["Signatures", "NVMeSanitize", "NVMeFormat", "ATASecureErase", "Overwrite"]
 
 
@@ -152,6 +152,7 @@ class Order(Model):
     id: str
     action: OrderAction
     disk: str
+    """Empty in an order that changes no disk."""
     expect: str
     """The fingerprint that the disk must still have."""
     install: str
@@ -165,6 +166,8 @@ class Order(Model):
     """Each disk is then to be looked at afresh, and must be blank."""
     seed_files: dict[str, str] = Field(default_factory=dict)
     """With a boot entry: new texts for these files of the first-boot partition. They hold no secret."""
+    seconds: int | None = None
+    """Of a burn-in's stress."""
 
 
 class OrderResult(Model):
@@ -175,6 +178,9 @@ class OrderResult(Model):
     """The disks that were verified."""
     rewritten: list[Word] = Field(default_factory=list, max_length=16)
     """The order's seed files. An agent of an earlier release overlooks them."""
+    faults: list[Annotated[str, Field(max_length=2000)]] = Field(default_factory=list, max_length=1024)
+    untested: list[Word] = Field(default_factory=list, max_length=256)
+    """What a burn-in found wrong, and the disks that ran no self-test."""
     inventory: Inventory | None = None
 
 

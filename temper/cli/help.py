@@ -52,6 +52,8 @@ EXAMPLES = {
     "host discover": "192.0.2.0/24 --credentials-secret bmc-login > hosts.yaml",
     "host take-over": "r1-u09",
     "host erase": "r1-u09 --secure",
+    "host inspect": "-l rack=r1",
+    "host burn-in": "r1-07 --duration 12h",
     "host adopt": "r1-u09 --machine db-0 --class storage",
     "host replace": "r1-u09",
     "host trust": "-l topology.kubernetes.io/zone=rack-1",

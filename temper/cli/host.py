@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from temper.cli import bmc_check, discover, hands_on, listing, retirement
+from temper.cli import bmc_check, discover, hands_on, inspection, listing, retirement
 from temper.cli.completion import MACHINES, names
 from temper.cli.connection import with_kube
 from temper.cli.options import HostName, Namespace, Yes, confirm, pending
@@ -27,6 +27,8 @@ app.command()(discover.discover)
 app.command()(hands_on.maintenance)
 app.command()(hands_on.power)
 app.command()(hands_on.locate)
+app.command()(inspection.inspect)
+app.command("burn-in")(inspection.burn_in)
 app.command()(retirement.retire)
 app.command()(retirement.certificate)
 
@@ -252,7 +254,7 @@ def trust(
 
 @app.command()
 def cancel(name: HostName, namespace: Namespace = None) -> None:
-    """Withdraw a request that Temper has not taken up yet, or end an erase that is under way."""
+    """Withdraw a request that Temper has not taken up yet, or end an operation on a free Host that is under way."""
     from temper.commands import hosts
 
     print(with_kube(lambda kube: hosts.cancel(kube, namespace or kube.default_namespace, name)))

@@ -126,26 +126,28 @@ async def request(
     return await send(kube, host, action, machine=machine, data_disks=data_disks)
 
 
-async def find_free(kube: Kube, namespace: str, name: str) -> Target:
+async def find_free(kube: Kube, namespace: str, name: str, action: HostAction = "erase") -> Target:
     """For an operation that needs no machine. The server's power is left to the worker, which reads it afresh."""
     target = await find(kube, namespace, name, even_in_use=True)
-    if refusal := on_hosts.refusal(target.host, target.facts, Power.OFF):
+    if refusal := on_hosts.refusal(target.host, target.facts, Power.OFF, action):
         raise UserError(refusal)
     return target
 
 
-async def begin(kube: Kube, target: Target, action: HostAction, *, secure: bool = False) -> bool:
+async def begin(
+    kube: Kube, target: Target, action: HostAction, *, secure: bool = False, seconds: int | None = None
+) -> bool:
     """Asks for an operation that needs no machine. Returns whether it has begun by now; if not, it stays pending."""
     assert target.facts
     host = target.host
-    asked = await send(kube, host, action, epoch=target.facts.epoch, secure=secure)
+    asked = await send(kube, host, action, epoch=target.facts.epoch, secure=secure, seconds=seconds)
     if not await is_answered(kube, host, asked):
         return False
     now = await find(kube, host.namespace, host.name, even_in_use=True)
     if now.facts and asked.id in [known.id for known in (now.facts.operation, now.facts.last) if known]:
         return True
     changed = f"Host {host.name} changed meanwhile. Look at it, and run the command again."
-    raise UserError(on_hosts.refusal(now.host, now.facts, now.facts.power if now.facts else None) or changed)
+    raise UserError(on_hosts.refusal(now.host, now.facts, now.facts.power if now.facts else None, action) or changed)
 
 
 async def cancel(kube: Kube, namespace: str, name: str) -> str:
@@ -162,7 +164,8 @@ async def cancel(kube: Kube, namespace: str, name: str) -> str:
     else:
         outcome = f"The {type_} is cancelled. If the BMC fails to power the server off, cancel again to do without."
     if await is_answered(kube, host, await send(kube, host, "cancel", epoch=record.spec.epoch)):
-        return f"{outcome} Host {name} is Held, since its disks may still hold data."
+        held = f" Host {name} is Held, since its disks may still hold data."
+        return outcome + held * record.spec.own_operation.traits.destroys_data
     return f"Temper has not acted on this yet. It ends the {type_} when it can."
 
 

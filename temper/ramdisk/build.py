@@ -32,6 +32,8 @@ USERLAND = (
     "mtools",
     "nvme-cli",
     "python3-minimal",
+    "smartmontools",
+    "stress-ng",
     "udev",
     "util-linux",
 )

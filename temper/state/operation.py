@@ -149,6 +149,10 @@ class Operation(Fact):
     """Of the Host that was asked, for an operation that needs no machine."""
     secure: bool = False
     """An Erase is to have the drives erase themselves."""
+    seconds: int | None = None
+    """Of a burn-in's stress."""
+    findings: str | None = None
+    """What an inspection or a burn-in has come to. The result goes if the agent starts afresh."""
     replaces: str | None = None
     """The install that a Reprovision is to replace."""
     displaced: "Operation | None" = None

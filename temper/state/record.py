@@ -79,6 +79,8 @@ class Conclusion(Fact):
     description: str
     time: datetime
     asked_by: str | None = None
+    held: bool | None = None
+    """Whether it left a free Host Held. Absent: it did if it failed."""
 
 
 class Refusal(Fact):
@@ -311,6 +313,8 @@ class HostFacts(Facts):
     requests: list[str] = Field(default_factory=list)
     """The ids of the latest requests, so that none counts twice."""
     hold: Hold | None = None
+    hold_set_aside: Hold | None = None
+    """For the time of an operation that does not lift it."""
     take_over: TakeOver | None = None
     adoption: Adoption | None = None
     claim: Claim | None = None

@@ -6,9 +6,12 @@ Shared code asks for a trait, and never for a type. CONTRIBUTING.md says how to 
 from dataclasses import dataclass
 from typing import Literal
 
+from temper.api.problems import Reason
+
 OperationType = Literal[
-    "Provision", "Reprovision", "Deprovision", "Reboot", "Repair", "Maintenance", "Drain", "Removal", "Erase"
-]
+    "Provision", "Reprovision", "Deprovision", "Reboot", "Repair", "Maintenance", "Drain", "Removal", "Erase",
+    "Inspect", "BurnIn",
+]  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +25,14 @@ class Traits:
     powers_off: bool = True
     installs: bool = False
     destroys_data: bool = False
-    """Of a system that the machine has had, so `protect` forbids it."""
+    """Of a system that the machine has had, so `protect` forbids it.
+
+    On a free Host it also lifts a hold, and holds the Host if it is cut short. Any other leaves a hold as it is.
+    """
+    inspects: bool = False
+    """It only looks at a free server."""
+    lifts_only: str | None = None
+    """The reason of the one hold that its success lifts. Under any other it does not begin."""
     deletes_machine: bool = False
     parks: bool = False
     """It leaves the server off for as long as that is wanted."""
@@ -75,4 +85,6 @@ TRAITS: dict[OperationType, Traits] = {
         out_of_drain="Putting the machine back in its set's replicas or members puts all back.",
     ),
     "Erase": Traits(needs_machine=False, disrupts=False, destroys_data=True),
+    "Inspect": Traits(needs_machine=False, disrupts=False, inspects=True),
+    "BurnIn": Traits(needs_machine=False, disrupts=False, inspects=True, lifts_only=Reason.BURN_IN_FAILED),
 }

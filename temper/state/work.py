@@ -72,6 +72,8 @@ class Step(StrEnum):
     RETURN = "Awaiting the Node"
     FINISH = "Finishing"
     ERASE = "Erasing"
+    INSPECT = "Inspecting"
+    BURN_IN = "Burning in"
     TIDY_UP = "Ejecting the agent"
     REMOVE_NODE = "Removing the Node"
     RELEASE_ADDRESSES = "Releasing the addresses"

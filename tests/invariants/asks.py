@@ -27,6 +27,8 @@ ALLOWS = {
     "replace": "agent boot",
     "erase": "agent erase",
     "retire": "agent erase",
+    "inspect": "agent",
+    "burn-in": "agent",
     "power-on": "boot",
     "power-off": "off",
 }

@@ -6,10 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from temper.agent.linux import lldp, parts
-from temper.api.host import FoundNic, Hardware
-from temper.api.reports import Inventory, SeenNic
-from temper.rules.hosts import inventory
-from tests.properties.test_bootability import OTHER_UUID, UUID, facts, one, reports
+from temper.api.host import FoundNic, Hardware, Power, Request
+from temper.api.problems import Failed, Problem, Reason
+from temper.api.reports import Inventory, OrderResult, SeenNic
+from temper.rules.hosts import inspection, inventory
+from temper.rules.operations import on_hosts
+from temper.state.record import Hold
+from tests.properties.strategies import one
+from tests.properties.test_bootability import reports
+from tests.unit.builders import OTHER_UUID, UUID, facts, host
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 MAC = "02:00:00:00:00:01"
@@ -88,3 +93,38 @@ def test_no_lldp_frame_gives_what_the_gateway_would_refuse(frame, cut):
 def test_no_smbios_table_gives_what_the_gateway_would_refuse(structures, rest):
     table = b"".join(bytes([kind, len(body) + 2]) + body + text + b"\0\0" for kind, body, text in structures) + rest
     assert Inventory(mebibytes=parts.mebibytes_in(table), processor=parts.processor_in(table)[:256]).mebibytes >= 0
+
+
+@given(
+    one("inspect", "burn-in"),
+    one(None, Reason.NOT_ERASED, Reason.BURN_IN_FAILED),
+    one("passes", "finds a fault", "is cancelled", "is dropped", "has an old agent"),
+    reports,
+)
+def test_only_a_burn_in_s_verdict_changes_a_hold(action, reason, fate, report):
+    before = Hold(problem=Problem(reason=reason, message="earlier"), since=NOW) if reason else None
+    server = facts(hardware=Hardware(uuid=UUID), hold=before, claim=None, operation=None, install=None)
+    request = Request(id="asked", action=action, uid="uid", epoch=server.epoch)
+    on_hosts.begin(request, host(), server, Power.OFF, NOW)
+    if (action, reason) == ("burn-in", Reason.NOT_ERASED):
+        assert (server.operation, server.hold) == (None, before)
+        return
+    seen = report.model_copy(update={"system_uuid": UUID, "inventory": None if "old" in fate else Inventory()})
+    result = OrderResult(order="o", faults=["a fault"] * (fate == "finds a fault"))
+    try:
+        order = inspection.order_for(host(), server, server.operation, seen, "Stress")
+        assert (order.disk, order.others, order.seconds) == ("", {}, 3600 if action == "burn-in" else None)
+        found = inspection.findings(server, order, result, NOW)
+    except Failed as failed:
+        stop = inspection.fail_burn_in if action == "burn-in" else lambda *args: on_hosts.stop(*args[:2], "x", NOW)
+        stop(host(), server, failed.problem, NOW)
+    if fate in ("is cancelled", "is dropped"):
+        (on_hosts.cancel(host(), server, NOW) if fate == "is cancelled" else on_hosts.drop(host(), server, "x", NOW))
+    if server.operation:
+        on_hosts.fail(host(), server, NOW) if server.hold else on_hosts.succeed(server, found, NOW)
+    assert (server.operation, server.hold_set_aside) == (None, None)
+    assert (server.last.state == "Successful") == (fate == "passes")
+    if (action, fate) == ("burn-in", "finds a fault"):
+        assert (server.hold.problem.reason, "a fault" in server.hold.problem.message) == (Reason.BURN_IN_FAILED, True)
+    else:
+        assert server.hold == (None if (action, fate) == ("burn-in", "passes") else before)

@@ -32,7 +32,7 @@ OPERATIONS |= {"pause": 1, "edit": 1, "apply_again": 1, "start": 2}
 FAULTS = {"delay_watches": 1}
 FAULTS |= {"kill": 4, "freeze": 2, "wipe_temporal": 1, "restart_kubernetes": 1, "upset_bmc": 4, "cut_power": 2}
 FAULTS |= {"cancel": 2, "terminate": 2, "reset": 2, "throttle": 2, "lose_replies": 2, "expire_watches": 2}
-OPERATIONS |= {"attend": 2, "erase": 1}
+OPERATIONS |= {"attend": 2, "erase": 1, "inspect": 1, "burn_in": 1}
 FAULTS |= {"restore_etcd": 2}
 
 
@@ -111,8 +111,17 @@ class Chaos:
         return False
 
     def erase(self, number):
+        return self._on_a_free_host(number, "erase")
+
+    def inspect(self, number):
+        return self._on_a_free_host(number, "inspect")
+
+    def burn_in(self, number):
+        return self._on_a_free_host(number, "burn-in")
+
+    def _on_a_free_host(self, number, action):
         async def ask(kube):
-            await hosts.begin(kube, await hosts.find_free(kube, self.world.namespace, name), "erase")
+            await hosts.begin(kube, await hosts.find_free(kube, self.world.namespace, name, action), action)
 
         free = [host for host in self.world.all("Host") if host["status"]["state"] == "Available"]
         for host in pick(number, free):

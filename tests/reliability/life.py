@@ -6,6 +6,7 @@ from tests.lab.world import resource
 from tests.support import eventually
 
 SCENARIOS = ("Provision", "Reprovision", "Drain", "Repair", "Rollout", "Deprovision", "Erase", "Retire")
+SCENARIOS += ("Inspect", "BurnIn")
 PATIENCE = 300
 
 
@@ -92,6 +93,20 @@ class Life:
         eventually(lambda: not self.fleet.machines(), every=0.5, patience=PATIENCE)
         self.account = ("Off", 12, 3, 4)
         self.certificates = [False, True]
+
+    def inspect(self):
+        self.fleet.cli("host", "retire", self.host, "--undo")
+        eventually(lambda: self.world.until("Host", self.host, state="Available"), patience=PATIENCE)
+        self._look("inspect", "It was inspected")
+
+    def burnin(self):
+        self._look("burn-in", "It passed a burn-in")
+
+    def _look(self, command, outcome):
+        power, boots, *writes = self.account
+        self.fleet.cli("host", command, self.host)
+        eventually(lambda: self.world.until("Host", self.host, state="Available", says=outcome), patience=PATIENCE)
+        self.account = (power, boots + 1, *writes)
 
     def check(self):
         """Call it only after every activity attempt that hung has resumed and ended."""

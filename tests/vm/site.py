@@ -80,8 +80,8 @@ class Server(Background):
         self._guest, self._override, self._obeyed = None, None, 0
         self._stack = contextlib.ExitStack()
         self.bmc = self._stack.enter_context(ipmi_sim(folder / "bmc", self.uuid))
-        self._tap = f"tap-{self.uuid[:8]}"
-        ip(f"tuntap add {self._tap} mode tap", f"link set {self._tap} master lan up")
+        self.tap = f"tap-{self.uuid[:8]}"
+        ip(f"tuntap add {self.tap} mode tap", f"link set {self.tap} master lan up")
         with self.disk.open("wb") as disk:
             disk.truncate(disk_mib * MIB)
         if firmware in VARIABLES:
@@ -124,7 +124,7 @@ class Server(Background):
             [
                 *qemu.board(self.uuid, self._folder / "nvram", self.consoles[-1], self._firmware),
                 *qemu.drive("root", self.disk, f"virtio-blk-pci,serial=ROOT,bootindex={disk}"),
-                *("-netdev", f"tap,id=nic,ifname={self._tap},script=no,downscript=no"),
+                *("-netdev", f"tap,id=nic,ifname={self.tap},script=no,downscript=no"),
                 *("-device", f"virtio-net-pci,netdev=nic,mac={self.mac},bootindex={nic}{rom}"),
                 *self._hardware,
             ]

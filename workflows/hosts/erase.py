@@ -2,7 +2,8 @@
 
 from temporalio import workflow
 
-from activities.hosts.erase import await_erasure, boot_to_erase, end_erase, order_erase_of_all, stop_erase, tidy_up
+from activities.hosts.erase import await_erasure, boot_to_erase, end_erase, order_erase_of_all
+from activities.hosts.free_servers import stop_operation, tidy_up
 from temper.api.problems import Stop
 from temper.state.versions import Versions
 from temper.state.work import LOOK_AGAIN, HostFailure, HostJob, Step
@@ -43,4 +44,4 @@ class Erase:
         except Stopped as stopped:
             if stopped.stop == Stop.SUPERSEDE:
                 raise
-            await self.steps.record(stopped.step, stop_erase, HostFailure(job=job, problem=stopped.problem))
+            await self.steps.record(stopped.step, stop_operation, HostFailure(job=job, problem=stopped.problem))

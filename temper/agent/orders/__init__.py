@@ -5,18 +5,24 @@ from typing import Any, Protocol
 
 from temper.agent.disks import Refused
 from temper.agent.link import Link, OutOfStep
-from temper.agent.orders import add_boot_entry, erase, write
+from temper.agent.orders import add_boot_entry, erase, listen, stress, write
 from temper.agent.platform import Platform
 from temper.agent.stamp import examine
 from temper.agent.stream import Damaged
 
 
 class Action(Protocol):
-    def __call__(self, platform: Platform, link: Link, order: dict[str, Any]) -> dict[str, str]:
-        """Returns how each disk was erased, if any was. It may be cut short and done again, or raise `Refused`."""
+    def __call__(self, platform: Platform, link: Link, order: dict[str, Any]) -> dict[str, Any]:
+        """Returns its part of the result. It may be cut short and done again, or raise `Refused`."""
 
 
-ACTIONS: dict[str, Action] = {"Write": write.run, "Erase": erase.run, "AddBootEntry": add_boot_entry.run}
+ACTIONS: dict[str, Action] = {
+    "Write": write.run,
+    "Erase": erase.run,
+    "AddBootEntry": add_boot_entry.run,
+    "Listen": listen.run,
+    "Stress": stress.run,
+}
 
 
 def content_of(platform: Platform, path: str) -> dict[str, Any]:
@@ -35,16 +41,16 @@ def _found_blank(platform: Platform, paths: list[str]) -> list[str]:
 
 def carry_out(platform: Platform, link: Link, order: dict[str, Any]) -> dict[str, Any]:
     """Returns the result, for the gateway."""
-    expected = {order["disk"]: order["expect"], **order.get("others", {})}
+    expected = {order["disk"]: order["expect"], **order.get("others", {})} if order["disk"] else {}
     if any(content_of(platform, path)["fingerprint"] != fingerprint for path, fingerprint in expected.items()):
         raise OutOfStep
     try:
         if (action := ACTIONS.get(order["action"])) is None:
             raise Refused(f"this agent does not know the order {order['action']}")
-        erased = action(platform, link, order)
-        verified = {"blank": _found_blank(platform, list(erased))} if order.get("verify") else {}
+        done: dict[str, Any] = {"erased": {}} | action(platform, link, order)
+        verified = {"blank": _found_blank(platform, list(done["erased"]))} if order.get("verify") else {}
         rewritten = {"rewritten": list(order["seedFiles"])} if order.get("seedFiles") else {}
-        return {"order": order["id"], "error": None, "erased": erased} | verified | rewritten
+        return {"order": order["id"], "error": None} | done | verified | rewritten
     except Damaged:
         cause = "the image did not arrive as the gateway had verified it"
     except (Refused, OSError) as error:

@@ -7,7 +7,7 @@ from temper.agent.link import Link
 from temper.agent.platform import Platform
 
 
-def run(platform: Platform, link: Link, order: dict[str, Any]) -> dict[str, str]:
+def run(platform: Platform, link: Link, order: dict[str, Any]) -> dict[str, Any]:
     with open_root(platform, order) as root:
         if files := order.get("seedFiles"):
             root.rewrite_seed(files)

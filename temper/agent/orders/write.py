@@ -8,8 +8,8 @@ from temper.agent.link import Download, Link
 from temper.agent.platform import Platform
 
 
-def run(platform: Platform, link: Link, order: dict[str, Any]) -> dict[str, str]:
+def run(platform: Platform, link: Link, order: dict[str, Any]) -> dict[str, Any]:
     with open_root(platform, order) as root:
         seed = link.call("GET", "/v1/agent/seed")
         with contextlib.closing(Download(link)) as image:
-            return root.write(seed, image.read)
+            return {"erased": root.write(seed, image.read)}

@@ -15,6 +15,7 @@ from typing import Any
 from temper.agent.link import Link
 from temper.agent.stamp import MIB, STAMP_BYTES, first_boot_offset, stamp_offset
 from temper.lab import tools
+from temper.lab.rack import stress
 from temper.lab.rack.server import CPUS, PROCESSOR, Server
 
 BYTES_PER_SECOND = 16 * MIB  # slow enough that a write can be watched, and interrupted
@@ -96,6 +97,8 @@ class Metal:
         if command[0] == "hdparm":
             return ""  # a file offers no ATA security, and no NVMe commands are tried on it
         with self.powered():
+            if command[0] in ("stress-ng", "smartctl"):
+                return stress.run(command, self.server.faults)
             arguments = [str(tools.program(command[0])), *command[1:]]
             return subprocess.run(arguments, input=stdin, capture_output=True, text=True, check=True).stdout
 

@@ -26,6 +26,7 @@ FAULTS = (
     "disk-hangs",
     "disk-fails",
     "missing-dimm",
+    "bad-memory",
     "cloud-init-fails",
     "cloud-init-hangs",
     "tagged-port",

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from temper.api.host import Host, HostState, HostStatus
+from temper.api.host import Hardware, Host, HostState, HostStatus
 from temper.api.host_profile import HostProfile
 from temper.api.machine_class import MachineClass, MachineClassStatus
 from temper.api.problems import Problem, Reason, one_line
@@ -36,7 +36,7 @@ def host_status(
     elif facts.claim:
         state = HostState.CLEANING if facts.operation and facts.operation.traits.deletes_machine else HostState.CLAIMED
     elif facts.operation:
-        state = HostState.CLEANING
+        state = HostState.INSPECTING if facts.operation.traits.inspects else HostState.CLEANING
     elif facts.retirement:
         state = HostState.RETIRED if facts.is_retired else HostState.CLEANING
     elif facts.access is None:
@@ -70,11 +70,18 @@ def host_status(
         machine=facts.claim.machine if facts.claim else None,
         power=facts.power,
         power_since=unchanged or moment.now if facts.power else None,
-        hardware=facts.hardware,
+        hardware=_shown_hardware(host, facts),
         boot_method=facts.boot_method if facts.hardware else None,
         agent_log=facts.hold.agent_log if facts.hold else None,
         **common_status(host, facts, verdict, moment, more),
     )
+
+
+def _shown_hardware(host: Host, facts: HostFacts) -> Hardware | None:
+    """What a machine's agent reports is shown when the operation ends or stops, in a write that is made anyway."""
+    shown = host.status.hardware if host.status else None
+    is_same_server = shown and facts.hardware and shown.uuid == facts.hardware.uuid
+    return shown if is_same_server and facts.claim and facts.under_way else facts.hardware
 
 
 def _age_of_power(host: Host, facts: HostFacts, moment: Moment) -> list[Finding]:

@@ -141,7 +141,8 @@ def may_hand_over(machine: MetalMachine | None, host: Host | None, facts: HostFa
     if host is None or facts.operation is None or facts.hold or facts.adoption:
         return False
     if facts.own_operation:
-        return not (host.paused or host.protected or new_request(host, facts) or is_void(host, facts))
+        forbidden = host.protected and facts.own_operation.traits.destroys_data
+        return not (host.paused or forbidden or new_request(host, facts) or is_void(host, facts))
     if machine is None:
         return False
     destructive = facts.operation.installs or machine.deleting

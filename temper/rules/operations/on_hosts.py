@@ -12,22 +12,27 @@ from temper.rules import trail
 from temper.rules.hosts.identity import cancelling_command, namespace_flag
 from temper.state.operation import Operation
 from temper.state.record import Conclusion, Hold, HostFacts
-from temper.state.traits import OperationType
+from temper.state.traits import TRAITS, OperationType
 from temper.state.work import HostJob, Step
 
-REQUESTED_AS: dict[str, OperationType] = {"erase": "Erase"}
+REQUESTED_AS: dict[str, OperationType] = {"erase": "Erase", "inspect": "Inspect", "burn-in": "BurnIn"}
 """The type of operation that each of a Host's requests begins."""
+BURN_IN_SECONDS = 3600
 
 
-def refusal(host: Host, facts: HostFacts | None, power: Power | None) -> str | None:
-    """Why none can begin now, and what would help. A hold is no obstacle: the person who asks has been shown it."""
-    target = host.name + namespace_flag(host)
+def refusal(host: Host, facts: HostFacts | None, power: Power | None, action: str = "erase") -> str | None:
+    """Why it cannot begin now, and what would help. A hold is no obstacle to an erase: the person has been shown it."""
+    target, traits = host.name + namespace_flag(host), TRAITS[REQUESTED_AS[action]]
     if facts is None or facts.hardware is None:
         return f"Host {host.name} is not registered yet. `temper why host/{target}` says why."
     if facts.claim:
         return f"Machine {facts.claim.machine} has Host {host.name}. Delete that machine first."
     if facts.operation:
         return busy(host, facts.operation)
+    if facts.retirement and not traits.destroys_data:
+        return f"Host {host.name} is retired, or is to be. `temper host retire {target} --undo` takes that back."
+    if traits.lifts_only and facts.hold and facts.hold.problem.reason != traits.lifts_only:
+        return f"Host {host.name} is Held as {facts.hold.problem.reason}. `temper why host/{target}` says what to do."
     if facts.adoption:
         return f"What is on Host {host.name} is kept for adoption. `temper host take-over {target}` gives that up."
     if host.paused or host.protected:
@@ -46,10 +51,13 @@ def busy(host: Host, operation: Operation) -> str:
 
 def begin(request: Request, host: Host, facts: HostFacts, power: Power, now: datetime) -> None:
     """Changes `facts`, unless the request has to be refused. Whoever asked then finds no operation with its id."""
-    if request.epoch != facts.epoch or refusal(host, facts, power):
+    if request.epoch != facts.epoch or refusal(host, facts, power, request.action):
         return
     facts.epoch += 1
-    facts.hold = facts.take_over = None
+    if TRAITS[REQUESTED_AS[request.action]].destroys_data:
+        facts.hold = facts.take_over = None
+    else:  # while it runs, a hold means that it has been stopped
+        facts.hold, facts.hold_set_aside = None, facts.hold
     facts.operation = Operation(
         type=REQUESTED_AS[request.action],
         id=request.id,
@@ -57,12 +65,15 @@ def begin(request: Request, host: Host, facts: HostFacts, power: Power, now: dat
         host_uid=request.uid,
         since=min(request.time or now, now),
         secure=bool(request.secure),
+        seconds=(request.seconds or BURN_IN_SECONDS) if request.action == "burn-in" else None,
     )
 
 
 def succeed(facts: HostFacts, description: str, now: datetime) -> None:
     if facts.retirement and facts.operation and facts.retirement.id == facts.operation.id:
         facts.retirement.done = facts.operation.done.get(Step.ERASE)
+    if facts.operation and facts.operation.traits.lifts_only:
+        facts.hold_set_aside = None
     _end(facts, "Successful", description, now)
 
 
@@ -75,11 +86,18 @@ def stop(owner: Object, facts: HostFacts, cause: str, now: datetime) -> None:
 
 
 def fail(owner: Object, facts: HostFacts, now: datetime) -> None:
-    """The Host stays Held until a person decides, so that no machine gets a server that is half erased."""
+    """After an erase the Host stays Held until a person decides, so that no machine gets a half-erased server."""
+    assert facts.operation
     assert facts.hold, "it is stopped first"
-    if facts.hold.problem.reason != Reason.NOT_ERASED:  # an edit or a `replace` would lift some other holds
+    traits, reason = facts.operation.traits, facts.hold.problem.reason
+    if traits.destroys_data and reason != Reason.NOT_ERASED:  # an edit or a `replace` would lift some other holds
         facts.hold = _hold(owner, facts, facts.hold.problem.message, now)
-    _end(facts, "Failed", facts.hold.problem.message, now)
+    description = facts.hold.problem.message
+    if reason == Reason.UNFINISHED:  # if the server is still on, the next reading of its power holds it
+        facts.hold = None
+    elif reason == traits.lifts_only:
+        facts.hold_set_aside = None
+    _end(facts, "Failed", description, now)
 
 
 def drop(owner: Object, facts: HostFacts, cause: str, now: datetime) -> None:
@@ -102,6 +120,10 @@ def is_void(host: Host, facts: HostFacts) -> bool:
 def _hold(owner: Object, facts: HostFacts, cause: str, now: datetime) -> Hold:
     assert facts.operation
     target = facts.name + namespace_flag(owner)
+    if not facts.operation.traits.destroys_data:
+        message = f"The {facts.operation.type} did not finish. {cause}"
+        remedy = f"Temper powers the server off. If it cannot, `temper host cancel {target}` does without."
+        return Hold(problem=Problem(reason=Reason.UNFINISHED, message=message, remedy=remedy), since=now)
     problem = Problem(
         reason=Reason.NOT_ERASED,
         message=f"The {facts.operation.type} did not finish, so the disks may still hold data. {cause}",
@@ -114,6 +136,7 @@ def _end(facts: HostFacts, state: Literal["Successful", "Failed"], description: 
     operation, facts.operation = facts.operation, None
     assert operation
     facts.epoch += 1
+    facts.hold, facts.hold_set_aside = facts.hold_set_aside or facts.hold, None
     facts.last = Conclusion(
         id=operation.id,
         type=operation.type,
@@ -121,6 +144,7 @@ def _end(facts: HostFacts, state: Literal["Successful", "Failed"], description: 
         description=description,
         time=now,
         asked_by=operation.asked_by,
+        held=facts.hold is not None,
     )
     trail.add_ending(facts, operation, f"{state}. {description}", now)
 
