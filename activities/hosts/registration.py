@@ -12,6 +12,7 @@ from activities.hosts.ownership import (
     own_lock,
     require_sole_lock,
 )
+from activities.hosts.passwords import begin_rotation, finish_rotation, recover_password
 from activities.hosts.proofs import verify_by_keys
 from activities.hosts.session import distrust, visit
 from activities.runtime.definition import Scope, defn
@@ -62,6 +63,13 @@ async def register_host(scope: Scope, ref: Ref) -> HostJob | None:
     except Blocked:
         await scope.records.update(record, distrust)
         raise
+    if request and request.action == "rotate-password" and not record.spec.is_rotating:
+        record = await begin_rotation(scope, host, record, request)
+    if record.spec.is_rotating:
+        await finish_rotation(scope, host)
+        raise Superseded("The BMC's login has to be checked again.")
+    if record.spec.access != credentials.version and await recover_password(scope, host, record, credentials):
+        raise Superseded("The Secret has changed.")
     if record.spec.access != credentials.version or other_serial(host, record.spec, record.spec.hardware):
         record = await scope.records.update(record, distrust)
     if record.spec.access is None or new_request(host, record.spec):
@@ -113,6 +121,7 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
         update={"hardware": hardware, "power": power, "access": credentials.version, "refused_login": None}
     )
     facts.untrusted, facts.refusal, facts.boot_method = None, refusal, method
+    facts.refused_spare = None
     facts.kept = facts.kept if pinned else lock.kept
     if facts.claim is None:
         facts.retirement = facts.retirement or lock.retirement

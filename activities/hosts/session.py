@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from activities.runtime.definition import Scope
 from temper.api.host import Host
 from temper.api.problems import Polling, Reason
-from temper.clients.freshness import MayBeStale, afresh, freshness
+from temper.clients.freshness import MayBeStale, afresh, freshness, require_fresh
 from temper.drivers.bmc import BmcDriver, LoginRefused, bmc_for
 from temper.drivers.bmc.credentials import Credentials, read_credentials, refused_login
 from temper.rules.hosts.identity import sought_server
@@ -21,12 +21,20 @@ def distrust(record: HostRecord) -> None:
 
 @contextlib.asynccontextmanager
 async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Credentials) -> AsyncIterator[BmcDriver]:
+    if credentials.login_version in scope.outdated_logins:
+        require_fresh()
     refused = refused_login(host)
-    if record.spec.refused_login == credentials.login_version:
+    if credentials.is_spare:
+        if record.spec.refused_spare == credentials.spare_version:
+            raise refused
+    elif record.spec.refused_login == credentials.login_version:
         raise refused
 
     def remember_refusal(record: HostRecord) -> None:
-        record.spec.refused_login, record.spec.access = credentials.login_version, None
+        distrust(record)
+        record.spec.refused_spare = credentials.spare_version or record.spec.refused_spare
+        if not credentials.is_spare:
+            record.spec.refused_login = credentials.login_version
 
     access = credentials.access
     for secret in access.secrets:
@@ -39,6 +47,7 @@ async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Crede
         was_cached = freshness().cached
         with afresh():  # or a lost race would start the step over, and try the login twice
             if was_cached and (await read_credentials(scope.kube, host)).login_version != credentials.login_version:
+                scope.outdated_logins.add(credentials.login_version)
                 raise MayBeStale from None  # the refusal of an old login must not hide that of the present one
             await scope.records.update(record, remember_refusal)
         raise refused from None

@@ -53,6 +53,8 @@ class Scope:
     store: Store | None = None
     locks: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
     """Shared by the whole process. They spare others needless races; no promise rests on them."""
+    outdated_logins: set[str] = field(default_factory=set)
+    """Shared too: versions of BMCs' logins that have been replaced, and that a lagging cache may still show."""
     secrets: set[str] = field(default_factory=set)
 
     @property

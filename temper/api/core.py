@@ -12,6 +12,7 @@ class Secret(Object):
     KIND = Kind("Secret", "secrets", "v1")
 
     data: dict[str, str] = Field(default_factory=dict, repr=False)
+    immutable: bool | None = None
 
     @property
     def version(self) -> str:

@@ -31,6 +31,7 @@ HostAction = Literal[
     "take-over", "adopt", "replace", "confirm-off", "erase", "cancel", "retire", "unretire",
     "power-on", "power-off", "locate-on", "locate-off",
     "inspect", "burn-in",
+    "rotate-password",
 ]  # fmt: skip
 DataDisks = Literal["Erase", "Keep"]
 """A person's decision on what earlier machines left on the data disks, in case the next has another owner."""

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from temper.cli import bmc_check, discover, hands_on, inspection, listing, retirement
+from temper.cli import bmc_check, discover, hands_on, inspection, listing, passwords, retirement
 from temper.cli.completion import MACHINES, names
 from temper.cli.connection import with_kube
 from temper.cli.options import HostName, Namespace, Yes, confirm, pending
@@ -29,6 +29,7 @@ app.command()(hands_on.power)
 app.command()(hands_on.locate)
 app.command()(inspection.inspect)
 app.command("burn-in")(inspection.burn_in)
+app.command("rotate-password")(passwords.rotate_password)
 app.command()(retirement.retire)
 app.command()(retirement.certificate)
 

@@ -62,6 +62,8 @@ async def subject_of_host(kube: Kube, namespace: str, name: str) -> Subject:
         raise await no_such(kube, Host.KIND, namespace, name)
     credentials, record = await read_credentials(kube, host), await Records(kube).get(HostRecord, namespace, name)
     facts = own_facts(host, record.spec if record else None)
+    if facts and facts.is_rotating:
+        raise UserError(f"The password of Host {name} is being changed. Run the command again once that has ended.")
     if facts and facts.refused_login == credentials.login_version:
         raise refused_login(host)
     return Subject(credentials.access, destinations_for(kube), host, facts.hardware if facts else None)

@@ -13,6 +13,7 @@ from temper.api.machine_class import Cluster, MachineClassSpec
 from temper.api.problems import Problem
 from temper.api.reports import CachedImage, EraseMethod, FirstBoot
 from temper.state.operation import Note, Operation
+from temper.state.rotation import Rotation
 
 Parts = dict[str, str]
 """The digest of each input, under a name that a person can read."""
@@ -308,6 +309,10 @@ class HostFacts(Facts):
     """The version of the address, CA and credentials that last led to the pinned server."""
     refused_login: str | None = None
     """The version of the address and credentials that the BMC refused. They are not tried again."""
+    refused_spare: str | None = None
+    """The same, of the other password that a rotation has left in the Secret."""
+    rotation: Rotation | None = None
+    """The latest change of the BMC's password."""
     untrusted: ShownCertificate | None = None
     """The certificate for which the BMC was last refused. `temper host trust` offers to pin it."""
     requests: list[str] = Field(default_factory=list)
@@ -333,6 +338,10 @@ class HostFacts(Facts):
     retirement: Retirement | None = None
     refusal: Refusal | None = None
     """Of the latest command for its power or its LED, whose sender waits to read it."""
+
+    @property
+    def is_rotating(self) -> bool:
+        return self.rotation is not None and not self.rotation.is_over
 
     @property
     def is_retired(self) -> bool:

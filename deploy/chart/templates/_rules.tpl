@@ -21,7 +21,7 @@
   verbs: [get, list, create, update, delete]
 - apiGroups: [""]
   resources: [secrets]
-  verbs: [get, create, delete]  # an admission policy lets it write only its own
+  verbs: [get, create, patch, delete]  # an admission policy lets it write only its own, and BMC passwords
 - apiGroups: [""]
   resources: [secrets]  # it asks for the metadata alone, to learn when one that it has read changes
   verbs: [list, watch]

@@ -3,7 +3,7 @@
 import contextlib
 import ssl
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from temper.api.base import digest
@@ -14,6 +14,7 @@ from temper.api.problems import Reason, Waiting
 from temper.clients.kubernetes import Kube
 from temper.clients.secrets import get_secret, value_of
 from temper.drivers.bmc.protocol import Access
+from temper.rules.hosts.passwords import COPY, NEW
 from temper.rules.machines.classes import as_text
 
 
@@ -23,6 +24,19 @@ class Credentials:
     # These two digest the Secrets' versions, since a digest of their values would let a password be guessed.
     login_version: str
     version: str
+    secret: Secret = field(repr=False)
+    spare_version: str | None = None
+    """Set if this password is one that Temper has made."""
+    is_spare: bool = False
+
+    @property
+    def spare(self) -> "Credentials | None":
+        """With the other password that the BMC may have: a rotation's new one, or the last that Temper has set."""
+        key = NEW if NEW in self.secret.data else COPY
+        if (password := self.secret.value(key)) in (b"", self.access.password):
+            return None
+        version = self.login_version if key == NEW else _copy_version(self.access.address, self.secret)
+        return replace(self, access=replace(self.access, password=password), spare_version=version, is_spare=True)
 
 
 async def read_credentials(kube: Kube, host: Host) -> Credentials:
@@ -40,7 +54,14 @@ async def read_credentials(kube: Kube, host: Host) -> Credentials:
         # An account may be open to one protocol and closed to the other.
         login_version=digest(bmc.address if bmc.is_ipmi else urlsplit(bmc.address).netloc, login.version),
         version=digest(bmc, login.version, ca_version, *boot.model_dump(exclude_defaults=True).items()),
+        secret=login,
+        spare_version=_copy_version(bmc.address, login) if login.value(COPY) == password else None,
     )
+
+
+def _copy_version(address: str, secret: Secret) -> str:
+    """No edit changes it, so that a person who corrects the password does not have the copy tried each time."""
+    return digest(address, secret.metadata.uid)
 
 
 def login_in(secret: Secret) -> tuple[bytes, bytes]:

@@ -33,6 +33,10 @@ class LoginRefused(Exception):
     """Not to be tried again with the same credentials: BMCs lock accounts."""
 
 
+class PasswordRefused(Exception):
+    """The BMC has certainly not changed the password. The text gives the cause and the cure."""
+
+
 class BootDevice(Enum):
     CD = auto()
     DISK = auto()
@@ -90,6 +94,12 @@ class BmcDriver(Protocol):
 
     def doubts(self) -> list[str]:
         """Warnings for `temper doctor`, about what may not stop an install. No request is sent."""
+
+    def password_lengths(self) -> tuple[int | None, int | None]:
+        """The least and the most, where the BMC tells. Raises `PasswordRefused` if it cannot change the account's."""
+
+    def set_password(self, password: bytes) -> None:
+        """Of the account that is logged in. After any error but `PasswordRefused`, the BMC may have either."""
 
     def power_on(self) -> None: ...
 

@@ -10,6 +10,7 @@ import flask
 from aiohttp import web
 
 from temper.lab.folder import LOOPBACK
+from temper.lab.rack.accounts import ACCOUNTS
 from temper.lab.rack.emulator import LOOP, SERVER
 from temper.lab.rack.logins import Logins
 from temper.lab.rack.quirks import Quirks
@@ -52,6 +53,9 @@ class Bmc:
         else:
             answer = self._logins.answer(call) or await self._serve(call)
             if call.is_reset and answer.ok and "loses-answers" in server.faults:
+                return _dropped(request)
+            sets_password = call.method == "PATCH" and call.path.startswith(ACCOUNTS)
+            if sets_password and answer.ok and "password-answer-lost" in server.faults:
                 return _dropped(request)
         if answer.body is None:
             return web.Response(status=answer.status, headers=answer.headers)

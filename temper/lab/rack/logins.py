@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass
 
 from temper.api.base import Json
+from temper.lab.rack import accounts
 from temper.lab.rack.quirks.base import Answer, Call, collection, link, refusal
 from temper.lab.rack.server import Server
 
@@ -32,12 +33,13 @@ class Logins:
 
     def links(self) -> Json:
         """For the service root."""
+        links = {} if "no-account-service" in self._server.faults else {"AccountService": link(accounts.SERVICE)}
         if "no-sessions" in self._server.faults:
-            return {}
-        return {"SessionService": link(SERVICE), "Links": {"Sessions": link(SESSIONS)}}
+            return links
+        return links | {"SessionService": link(SERVICE), "Links": {"Sessions": link(SESSIONS)}}
 
     def answer(self, call: Call) -> Answer | None:
-        """None if the call is admitted, and is not about sessions."""
+        """None if the call is admitted, and is not about sessions or accounts."""
         self._sessions = {path: session for path, session in self._sessions.items() if self._is_alive(session)}
         offered = "no-sessions" not in self._server.faults
         if offered and (call.method, call.path) == ("POST", SESSIONS):
@@ -45,7 +47,10 @@ class Logins:
         elif not self._admits(call):
             answer = refusal(401, "Base.1.8.NoValidSession", "The login is not valid.")
         else:
-            answer = self._serve(call) if offered else None
+            before = self._server.password
+            answer = accounts.answer(self._server, call) or (self._serve(call) if offered else None)
+            if self._server.password != before and "password-ends-sessions" in self._server.faults:
+                self._sessions.clear()
         self._server.counts["sessions"] = len(self._sessions)
         return answer
 

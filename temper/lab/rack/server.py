@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from temper.api.base import Json
+from temper.lab.rack.accounts import ACCOUNT_FAULTS
 from temper.lab.rack.ipmi.faults import IPMI_FAULTS
 from temper.lab.rack.quirks import QUIRKS
 
@@ -48,6 +49,7 @@ FAULTS = (
     "lenovo-recovery-screen",
     *QUIRKS,
     *IPMI_FAULTS,
+    *ACCOUNT_FAULTS,
 )
 COUNTS = ("boots", "installs", "erases", "requests", "failedLogins", "powerCommands", "shutdowns", "logins", "sessions")
 ZONES = 3
@@ -186,6 +188,7 @@ class Server:
             "bmc": self.bmc_url,
             "power": self.power,
             **{name: self.counts[name] for name in COUNTS},
+            "passwordChanges": self.counts["passwordChanges"],
             "disks": [str(disk) for disk in self.disks],
             "media": self.media is not None,
             "faults": sorted(self.faults),

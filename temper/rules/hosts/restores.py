@@ -7,6 +7,7 @@ from temper.api.core import Node
 from temper.api.host import Host, Power
 from temper.api.problems import Problem, Reason
 from temper.api.subnet import AddressLeaseSpec, LeaseState
+from temper.rules.hosts import passwords
 from temper.rules.hosts.booting import is_ours
 from temper.rules.hosts.identity import lifting_commands
 from temper.rules.hosts.registration import released
@@ -47,6 +48,8 @@ def take_in(record: Record) -> None:
             arrived = rolled_back_at(noted) or record.metadata.creation_timestamp or now()
             if facts.own_operation:
                 on_hosts.drop(record, facts, CALLED_OFF, arrived)
+            if facts.is_rotating:
+                passwords.end(facts, CALLED_OFF, arrived, succeeded=False)
             _doubt(facts, arrived)
             if facts.claim:
                 facts.claim.rolled_back = rolled_back_at(noted)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from temper.api.base import Json
 from temper.api.host import Hardware, Power
 from temper.api.problems import Blocked, Polling, Reason
-from temper.drivers.bmc.ipmi import boot, fru
+from temper.drivers.bmc.ipmi import boot, fru, users
 from temper.drivers.bmc.ipmi.commands import (
     BUSY,
     CHASSIS_CONTROL,
@@ -88,6 +88,13 @@ class Bmc:
             "It is known by a serial number, which its firmware must show the agent too.": by_serial,
         }
         return [doubt for doubt, holds in found.items() if holds]
+
+    def password_lengths(self) -> tuple[int | None, int | None]:
+        users.own_id(self._line, self._access.username)
+        return None, users.SHORT_FIELD
+
+    def set_password(self, password: bytes) -> None:
+        users.set_password(self._line, self._access.username, password)
 
     def power_on(self) -> None:
         self._switch(POWER_UP, Power.ON)

@@ -9,8 +9,8 @@ from sushy.exceptions import HTTPError
 from temper.api.base import Json
 from temper.api.host import Hardware, Power
 from temper.api.reports import FirmwareMode
-from temper.drivers.bmc.protocol import Access, BootDevice, VirtualCd
-from temper.drivers.bmc.redfish import boot, dell, locator, recording
+from temper.drivers.bmc.protocol import Access, BootDevice, PasswordRefused, VirtualCd
+from temper.drivers.bmc.redfish import accounts, boot, dell, locator, recording
 from temper.drivers.bmc.redfish.errors import Unsupported, translated
 from temper.drivers.bmc.redfish.line import Line
 from temper.drivers.bmc.redfish.media import Media
@@ -107,6 +107,17 @@ class Bmc:
         with self._translated():
             unasked = "It cannot ask the system to shut down, so its power will be cut."
             return [unasked] * (not self._offers("GracefulShutdown")) + boot.doubts(self._system, self._mode)
+
+    def password_lengths(self) -> tuple[int | None, int | None]:
+        with self._translated():
+            return accounts.lengths(self._line, self._access.username)
+
+    def set_password(self, password: bytes) -> None:
+        with self._translated():
+            try:
+                accounts.set_password(self._line, self._access.username, password)
+            except PasswordRefused as refused:
+                raise PasswordRefused(self._redact(str(refused))) from None
 
     def power_on(self) -> None:
         with self._translated():

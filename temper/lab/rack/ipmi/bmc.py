@@ -8,6 +8,7 @@ from typing import Any
 
 from temper.lab.folder import LOOPBACK
 from temper.lab.rack.bmc import FLAKY_SHARE, SLOW_SECONDS
+from temper.lab.rack.ipmi import users
 from temper.lab.rack.ipmi.chassis import BAD_VALUE, CHASSIS_CONTROL, FORBIDDEN, OK, Chassis
 from temper.lab.rack.ipmi.fru import with_checksum
 from temper.lab.rack.ipmi.sessions import RMCP_PLUS, SEALED, Session, Sessions
@@ -102,6 +103,11 @@ class IpmiBmc(asyncio.DatagramProtocol):
             return OK + bytes([session.privilege])
         if "bmc-slow" in server.faults:
             await asyncio.sleep(SLOW_SECONDS)
+        if about_users := users.serve(server, command, data, session.privilege):
+            has_changed = command == users.SET_USER_PASSWORD and about_users == OK
+            if has_changed and "password-ends-sessions" in server.faults:
+                self._sessions.close(session)
+            return None if has_changed and "password-answer-lost" in server.faults else about_users
         server.counts["powerCommands"] += command == CHASSIS_CONTROL
         # A flaky BMC fails half of its failing requests after it has carried them out.
         luck = self._luck.random() if "bmc-flaky" in server.faults else 1
