@@ -26,6 +26,7 @@ from temper.drivers.bmc.credentials import Credentials, login_in, read_credentia
 from temper.drivers.bmc.protocol import PasswordRefused
 from temper.rules import trail
 from temper.rules.hosts import passwords
+from temper.rules.hosts.identity import own_facts
 from temper.rules.hosts.passwords import COPY, NEW, PREVIOUS, ROTATED
 from temper.rules.hosts.registration import remember_request, wrong_server
 from temper.state.record import Entry, HostFacts, HostRecord
@@ -56,13 +57,13 @@ async def finish_rotation(scope: Scope, host: Host) -> None:
 
 
 async def recover_password(scope: Scope, host: Host, record: HostRecord, credentials: Credentials) -> bool:
-    """If the BMC refuses the Secret's password and takes its spare, makes that the password. Returns whether it did."""
-    secret = credentials.secret
-    if credentials.spare is None or ROTATED not in secret.metadata.labels or passwords.secret_refusal(secret):
+    """If the BMC refuses the Secret's password and takes a spare, makes that the password. Returns whether it did."""
+    secret, spares = credentials.secret, credentials.spares()
+    if not spares or ROTATED not in secret.metadata.labels or passwords.secret_refusal(secret):
         return False
-    if await _first_to_work(scope, host, record, credentials, credentials.spare) is credentials:
+    if (working := await _first_to_work(scope, host, record, credentials, *spares.values())) is credentials:
         return False
-    await _promote(scope, credentials)
+    await _promote(scope, credentials, working)
     what = f"The BMC refused the password in Secret {secret.name}. Temper put back the one that it had set."
     await scope.records.update(record, lambda latest: trail.add(latest.spec, Entry(time=now(), what=what)))
     return True
@@ -91,21 +92,25 @@ class _Step:
 
     async def _advance(self) -> None:
         scope, credentials, stage = self.scope, self.credentials, self.rotation.stage
-        secret, new = credentials.secret, credentials.spare if NEW in credentials.secret.data else None
+        secret, spares = credentials.secret, credentials.spares()
+        new = spares.pop(NEW, None)
         if stage == "Asked":
             return await self._save()
         if stage == "Proven":
             if new:
-                await _promote(scope, credentials)
+                await _promote(scope, credentials, new)
             done = f"The BMC has a new password, which is in Secret {secret.name}."
             return await self._write(lambda facts: passwords.end(facts, done, now(), succeeded=True))
         if new is None:
             return await self._fail(self.rotation.message or f"Someone has taken {NEW} out of Secret {secret.name}.")
 
         # The old one first, unless the BMC has said otherwise: so however often this starts over, one login fails.
-        logins = (new, credentials) if stage == "Accepted" else (credentials, new)
-        if await _first_to_work(scope, self.host, self.record, *logins) is new:
+        old = (credentials, *spares.values())
+        logins = (new, *old) if stage == "Accepted" else (*old, new)
+        if (working := await _first_to_work(scope, self.host, self.record, *logins)) is new:
             return await self._reach("Proven")
+        if working is not credentials:  # a manifest has been applied meanwhile, with a password that is older still
+            return await _promote(scope, credentials, working)
         if stage == "Saved":
             return await self._send(new)
         if stage == "Accepted":
@@ -194,21 +199,20 @@ async def _obstacle(scope: Scope, host: Host, credentials: Credentials) -> str |
     return None
 
 
-async def _first_to_work(
-    scope: Scope, host: Host, record: HostRecord, first: Credentials, second: Credentials
-) -> Credentials:
+async def _first_to_work(scope: Scope, host: Host, record: HostRecord, *logins: Credentials) -> Credentials:
     async def log_in(credentials: Credentials) -> Credentials:
         async with _new_visit(scope, host, record, credentials) as bmc:
             if credentials.is_spare:
                 _require_same_server(host, record, bmc)
         return credentials
 
-    try:
-        return await log_in(first)
-    except Waiting as error:
-        if error.problem.reason != Reason.LOGIN_REFUSED:
-            raise
-    return await log_in(second)
+    for login in logins[:-1]:
+        try:
+            return await log_in(login)
+        except Waiting as error:
+            if error.problem.reason != Reason.LOGIN_REFUSED:
+                raise
+    return await log_in(logins[-1])
 
 
 @contextlib.asynccontextmanager
@@ -227,12 +231,11 @@ def _require_same_server(host: Host, record: HostRecord, bmc: BmcDriver) -> None
         raise Polling.of(wrong_server(host, pinned, bmc.uuid))
 
 
-async def _promote(scope: Scope, credentials: Credentials) -> None:
+async def _promote(scope: Scope, credentials: Credentials, working: Credentials) -> None:
     """The copy outlives a manifest that is applied again with the old password in it."""
-    assert credentials.spare
-    secret, working = credentials.secret, credentials.spare.access.password
-    replaced = {PREVIOUS: credentials.access.password} if NEW in secret.data else {}
-    await _change(scope, secret, {"password": working, COPY: working, NEW: None, **replaced})
+    secret, password = credentials.secret, working.access.password
+    of_new = {NEW: None, PREVIOUS: credentials.access.password} if password == secret.value(NEW) else {}
+    await _change(scope, secret, {"password": password, COPY: password, **of_new})
 
 
 async def _change(scope: Scope, secret: Secret, values: dict[str, bytes | None]) -> None:
@@ -242,6 +245,6 @@ async def _change(scope: Scope, secret: Secret, values: dict[str, bytes | None])
 
 async def _record_of(scope: Scope, host: Host) -> HostRecord:
     record = await scope.records.get(HostRecord, host.namespace, host.name)
-    if record is None or record.spec.id != host.id:
+    if record is None or not own_facts(host, record.spec):
         raise Superseded("The Host has changed.")
     return record

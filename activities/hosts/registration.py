@@ -121,7 +121,7 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
         update={"hardware": hardware, "power": power, "access": credentials.version, "refused_login": None}
     )
     facts.untrusted, facts.refusal, facts.boot_method = None, refusal, method
-    facts.refused_spare = None
+    facts.refused_spares = []
     facts.kept = facts.kept if pinned else lock.kept
     if facts.claim is None:
         facts.retirement = facts.retirement or lock.retirement

@@ -25,14 +25,15 @@ async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Crede
         require_fresh()
     refused = refused_login(host)
     if credentials.is_spare:
-        if record.spec.refused_spare == credentials.spare_version:
+        if credentials.spare_version in record.spec.refused_spares:
             raise refused
     elif record.spec.refused_login == credentials.login_version:
         raise refused
 
     def remember_refusal(record: HostRecord) -> None:
         distrust(record)
-        record.spec.refused_spare = credentials.spare_version or record.spec.refused_spare
+        if credentials.spare_version and credentials.spare_version not in record.spec.refused_spares:
+            record.spec.refused_spares.append(credentials.spare_version)
         if not credentials.is_spare:
             record.spec.refused_login = credentials.login_version
 

@@ -309,8 +309,8 @@ class HostFacts(Facts):
     """The version of the address, CA and credentials that last led to the pinned server."""
     refused_login: str | None = None
     """The version of the address and credentials that the BMC refused. They are not tried again."""
-    refused_spare: str | None = None
-    """The same, of the other password that a rotation has left in the Secret."""
+    refused_spares: list[str] = Field(default_factory=list)
+    """The same, of the other passwords that rotations have left in the Secret. Emptied when a login works."""
     rotation: Rotation | None = None
     """The latest change of the BMC's password."""
     untrusted: ShownCertificate | None = None

@@ -14,7 +14,7 @@ from temper.api.node_rollout import NodeRollout
 from temper.api.problems import UserError
 from temper.clients import commands
 from temper.clients.kubernetes import Kube
-from temper.commands import hosts, machines
+from temper.commands import hosts, machines, passwords
 from temper.lab.parts import parts_of
 from tests.lab.fleet import ZONE, Fleet
 from tests.lab.snapshots import restore_snapshot, take_snapshot
@@ -23,6 +23,7 @@ from tests.reliability.aftermath import MERGE, clear_up_after_a_restore, hand_ov
 
 PROCESSES = ("worker", "watcher", "gateway")
 BMC_FAULTS = ("bmc-down", "bmc-slow", "bmc-flaky", "bmc-silent", "loses-answers", "ignores-shutdown")
+BMC_FAULTS += ("password-answer-lost", "password-turned-down")
 LONE, MEMBERS = 4, 4
 """The most lone machines, and the most set members. There is a server for each."""
 
@@ -33,6 +34,7 @@ FAULTS = {"delay_watches": 1}
 FAULTS |= {"kill": 4, "freeze": 2, "wipe_temporal": 1, "restart_kubernetes": 1, "upset_bmc": 4, "cut_power": 2}
 FAULTS |= {"cancel": 2, "terminate": 2, "reset": 2, "throttle": 2, "lose_replies": 2, "expire_watches": 2}
 OPERATIONS |= {"attend": 2, "erase": 1, "inspect": 1, "burn_in": 1}
+OPERATIONS |= {"rotate_password": 1}
 FAULTS |= {"restore_etcd": 2}
 
 
@@ -45,7 +47,7 @@ class Chaos:
 
     def __init__(self, world, proxy, observer):
         self.world, self.lab, self._proxy, self._observer = world, world.lab, proxy, observer
-        self.snapshots = self.restores = self._wipes = 0
+        self.snapshots = self.restores = self._wipes = self._snapshots_kept = 0
         world.apply(resource("Subnet", "lan", network="lan", cidr="192.0.2.0/24"))
         health = {"unhealthyTimeout": "20s", "repairCooldown": "1s", "maxRepairs": 100, "outagePercent": 100}
         self._class_spec = {"networks": [{"network": "lan"}], "health": health, "drain": {"shutdownTimeout": "5s"}}
@@ -129,6 +131,19 @@ class Chaos:
             return self._as_the_cli(ask)
         return False
 
+    def rotate_password(self, number):
+        """Not while etcd is to go back: a snapshot has no password that was made after it."""
+        if self._snapshots_kept:
+            return False
+        (name,) = pick(number, self.fleet.hosts)
+        return self._as_the_cli(lambda kube: passwords.rotate(kube, self.world.namespace, name, []))
+
+    def _is_rotating(self):
+        asked = any("rotate-password" in str(host["metadata"].get("annotations")) for host in self.world.all("Host"))
+        return asked or any(
+            record["spec"].get("rotation", {}).get("stage") == "Asked" for record in self.world.all("Record")
+        )
+
     def roll_out(self, number):
         if self._in_phase("NodeRollout", "Pending", "Running"):
             return False
@@ -192,11 +207,15 @@ class Chaos:
         """Skips the restore if Temporal is wiped meanwhile: then Temper promises only that the disks are safe."""
 
         def put_back():
+            self._snapshots_kept -= 1
             if self._wipes == wipes:
                 print(f"{time.time():.1f}      etcd goes back", flush=True)
                 restore_snapshot(self.lab, snapshot, self._observer)
                 self.restores += 1
 
+        if self._is_rotating():
+            return False
+        self._snapshots_kept += 1
         self.snapshots += 1
         snapshot, wipes = take_snapshot(self.lab, f"snapshot-{self.snapshots}"), self._wipes
         return put_back

@@ -61,4 +61,7 @@ class Run:
 
     def activities(self, scenario):
         """The operations' activities. Those of the objects' own workflows meet faults too, but vary by run."""
-        return {name for during, workflow, name in self._noted("ended") if during == scenario and workflow in SCENARIOS}
+        struck = [(workflow, name) for during, workflow, name in self._noted("ended") if during == scenario]
+        if scenario == "Rotate":  # it has no workflow of its own
+            return {name for _, name in struck if name == "register_host"}
+        return {name for workflow, name in struck if workflow in SCENARIOS}

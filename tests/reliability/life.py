@@ -5,7 +5,7 @@ from tests.lab.workloads import budget, is_cordoned, pods, set_condition, worklo
 from tests.lab.world import resource
 from tests.support import eventually
 
-SCENARIOS = ("Provision", "Reprovision", "Drain", "Repair", "Rollout", "Deprovision", "Erase", "Retire")
+SCENARIOS = ("Provision", "Reprovision", "Drain", "Repair", "Rollout", "Rotate", "Deprovision", "Erase", "Retire")
 SCENARIOS += ("Inspect", "BurnIn")
 PATIENCE = 300
 
@@ -22,6 +22,7 @@ class Life:
         self.address = world.server(self.host)["ssh"].partition(":")[0]
         self.account = None
         """What the rack must show once the scenario is over."""
+        self.most_failed_logins = self.password_changes = 0
         self.certificates = []
         """For each that there must be by then, whether it is of a retirement."""
 
@@ -65,6 +66,20 @@ class Life:
         self.fleet.until(reason="Ready", upToDate=1)
         assert set(self.fleet.runs(self.machine)) == {"hook", "base"}
         self.account = ("On", 6, 2, 0)
+
+    def rotate(self):
+        """The BMC of a running server. One login may fail, to learn whether a change that was cut short was made."""
+        world = self.world
+        world.ask("host", "rotate-password", self.host, "--yes")
+
+        def is_over():
+            facts = world.get("Record", f"host.{self.host}")["spec"]
+            assert (facts["rotation"]["stage"], bool(facts.get("access"))) == ("Successful", True), facts["rotation"]
+            return True
+
+        eventually(is_over, every=0.5, patience=PATIENCE)
+        assert "new-password" not in world.get("Secret", f"{self.host}-bmc")["data"]
+        self.most_failed_logins = self.password_changes = 1
 
     def deprovision(self):
         self._until_pod_runs()
@@ -112,6 +127,8 @@ class Life:
         """Call it only after every activity attempt that hung has resumed and ended."""
         self.world.until_converged()
         assert self.world.account(self.host) == self.account
+        assert self.world.server(self.host)["failedLogins"] <= self.most_failed_logins
+        assert self.world.server(self.host)["passwordChanges"] == self.password_changes
         records = [record["spec"] for record in self.world.all("Record")]
         assert "Budget" not in {facts["kind"] for facts in records}
         assert sorted(facts["retirement"] for facts in records if facts["kind"] == "Certificate") == self.certificates

@@ -23,7 +23,7 @@ from temper.clients.kubernetes import Kube
 from temper.drivers.bmc import ipmi, redfish
 from workers import worker
 
-BMC_COMMANDS = ("power_on", "power_off", "shut_down", "boot_once_from")
+BMC_COMMANDS = ("power_on", "power_off", "shut_down", "boot_once_from", "set_password")
 
 
 class Death(BaseException):

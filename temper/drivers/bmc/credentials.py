@@ -29,14 +29,14 @@ class Credentials:
     """Set if this password is one that Temper has made."""
     is_spare: bool = False
 
-    @property
-    def spare(self) -> "Credentials | None":
-        """With the other password that the BMC may have: a rotation's new one, or the last that Temper has set."""
-        key = NEW if NEW in self.secret.data else COPY
-        if (password := self.secret.value(key)) in (b"", self.access.password):
-            return None
-        version = self.login_version if key == NEW else _copy_version(self.access.address, self.secret)
-        return replace(self, access=replace(self.access, password=password), spare_version=version, is_spare=True)
+    def spares(self) -> dict[str, "Credentials"]:
+        """By key, with each other password that the BMC may have: the last that Temper has set, and a new one."""
+        versions = {COPY: _copy_version(self.access.address, self.secret), NEW: self.login_version}
+        return {
+            key: replace(self, access=replace(self.access, password=password), spare_version=version, is_spare=True)
+            for key, version in versions.items()
+            if (password := self.secret.value(key)) not in (b"", self.access.password)
+        }
 
 
 async def read_credentials(kube: Kube, host: Host) -> Credentials:

@@ -77,14 +77,16 @@ def refusal(host: Host, facts: HostFacts | None) -> str | None:
 
 def secret_refusal(secret: Secret) -> str | None:
     """Another tool would put the old password back, or delete the Secret with the only copy of the new one."""
-    own = "Copy the login to a Secret that only this Host uses, and name that in spec.bmc.credentialsSecret."
+    own = "a plain Secret with a copy of the login in spec.bmc.credentialsSecret."
     if secret.immutable or secret.deleting:
-        return f"Secret {secret.name} is {'immutable' if secret.immutable else 'being deleted'}. {own}"
+        return f"Secret {secret.name} is {'immutable' if secret.immutable else 'being deleted'}. Name {own}"
     marks = [*secret.metadata.labels, *secret.metadata.annotations]
     owners = [f"the {owner.get('kind')} {owner.get('name')}" for owner in secret.metadata.owner_references or []]
-    owners += [f"{tool}, as {mark} shows" for start, tool in _OWNERS.items() for mark in marks if mark.startswith(start)]
+    owners += [
+        f"{tool}, as {mark} shows" for start, tool in _OWNERS.items() for mark in marks if mark.startswith(start)
+    ]
     if owners:
-        return f"Secret {secret.name} belongs to {owners[0]}. Change the password there and on the BMC. Or: {own}"
+        return f"Secret {secret.name} belongs to {owners[0]}. Change the password there and on the BMC, or name {own}"
     return None
 
 

@@ -57,6 +57,12 @@ def test_each_bmc_gets_a_password_of_its_own_or_keeps_one_that_works(world):
     world.apply(world.manifest("Secret", f"{free}-bmc"))  # with the old password in it
     eventually(lambda: values(world, free)["password"] in new)
     until_checked(world, free, 1)
+
+    # As after a crash amid a second rotation, with the Record lost and the old manifest applied again.
+    staged = secret("", password=world.login(mute)["password"], **{"new-password": "kT7-mQ2_xB9vLz4R"})
+    world.patch("Secret", f"{mute}-bmc", {"data": staged["data"]})
+    eventually(lambda: values(world, mute)["password"] in new)
+    until_checked(world, mute, 2)
     world.delete("MetalMachine", machine)
     assert world.account(running) == ("Off", 3, 1, 1)
 

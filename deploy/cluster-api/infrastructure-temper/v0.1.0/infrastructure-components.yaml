@@ -4893,6 +4893,7 @@ rules:
   verbs:
   - get
   - create
+  - patch
   - delete
 - apiGroups:
   - ''
@@ -5326,12 +5327,24 @@ spec:
       - CREATE
       - UPDATE
       - DELETE
+  variables:
+  - name: passwordKeys
+    expression: '[''password'', ''new-password'', ''rotated-password'', ''previous-password'']'
+  - name: rotates
+    expression: request.operation == 'UPDATE' && oldObject.type in ['Opaque', 'kubernetes.io/basic-auth'] && 'temper.metal/rotated'
+      in oldObject.metadata.?labels.orValue({}) && object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?annotations
+      == oldObject.metadata.?annotations && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+      && object.metadata.?finalizers == oldObject.metadata.?finalizers && object.?immutable == oldObject.?immutable
+      && has(object.data) && has(oldObject.data) && 'password' in object.data && 'password' in oldObject.data &&
+      object.data.all(key, key in variables.passwordKeys || key in oldObject.data) && oldObject.data.all(key, key
+      in variables.passwordKeys || key in object.data && object.data[key] == oldObject.data[key])
   validations:
-  - message: temper-worker may write only its own bootstrap tokens, and the inputs of plays
+  - message: temper-worker may write only its own bootstrap tokens, the inputs of plays, and BMC passwords that
+      it rotates
     reason: Forbidden
-    expression: '[object, oldObject].all(secret, secret == null || secret.type in [''temper.metal/play'', ''temper.metal/revision'']
-      || request.namespace == ''kube-system'' && secret.type == ''bootstrap.kubernetes.io/token'' && has(secret.metadata.annotations)
-      && ''temper.metal/install'' in secret.metadata.annotations)'
+    expression: variables.rotates || [object, oldObject].all(secret, secret == null || secret.type in ['temper.metal/play',
+      'temper.metal/revision'] || request.namespace == 'kube-system' && secret.type == 'bootstrap.kubernetes.io/token'
+      && has(secret.metadata.annotations) && 'temper.metal/install' in secret.metadata.annotations)
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -33,7 +33,9 @@ def set_password(line: Line, username: bytes, password: bytes) -> None:
     """Both sizes of field are padded with zeros, so a login is the same with either. Some BMCs take only one."""
     user = own_id(line, username)
     for size in (SHORT_FIELD, LONG_FIELD):
-        answer = line.ask_once(SET_USER_PASSWORD, user | _IS_LONG * (size == LONG_FIELD), _SET, *password.ljust(size, b"\0"))
+        answer = line.ask_once(
+            SET_USER_PASSWORD, user | _IS_LONG * (size == LONG_FIELD), _SET, *password.ljust(size, b"\0")
+        )
         if answer.code not in _WRONG_SIZE:
             break
     if answer.code in _UNSURE:
