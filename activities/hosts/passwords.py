@@ -15,7 +15,7 @@ from datetime import timedelta
 from activities.hosts.session import visit
 from activities.runtime.definition import Scope
 from activities.runtime.marks import take
-from temper.api.base import now
+from temper.api.base import ROTATED, now
 from temper.api.core import Secret
 from temper.api.host import Host, Request
 from temper.api.problems import Blocked, Polling, Reason, Superseded, Transient, Waiting
@@ -27,7 +27,7 @@ from temper.drivers.bmc.protocol import PasswordRefused
 from temper.rules import trail
 from temper.rules.hosts import passwords
 from temper.rules.hosts.identity import own_facts
-from temper.rules.hosts.passwords import COPY, NEW, PREVIOUS, ROTATED
+from temper.rules.hosts.passwords import COPY, NEW, PREVIOUS
 from temper.rules.hosts.registration import remember_request, wrong_server
 from temper.state.record import Entry, HostFacts, HostRecord
 from temper.state.rotation import Rotation, Stage

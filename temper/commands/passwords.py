@@ -4,6 +4,7 @@ import asyncio
 import time
 from dataclasses import dataclass
 
+from temper.api.base import ROTATED
 from temper.api.core import Secret
 from temper.api.fields import checked_name
 from temper.api.host import Host
@@ -71,8 +72,8 @@ async def _prepare(kube: Kube, target: hosts.Target, neighbours: list[Host]) -> 
             raise UserError(f"Secret {name} does not exist. Create it.")
         if why_not := passwords.secret_refusal(secret):
             raise UserError(why_not)
-        if passwords.ROTATED not in secret.metadata.labels:
-            await kube.patch(secret, {"metadata": {"labels": {passwords.ROTATED: "true"}}})
+        if ROTATED not in secret.metadata.labels:
+            await kube.patch(secret, {"metadata": {"labels": {ROTATED: "true"}}})
     except Conflict:
         raise UserError(f"Secret {name} changed meanwhile. Run the command again.") from None
     except KubeError as error:

@@ -35,7 +35,7 @@ def test_a_rotation_keeps_others_from_the_bmc_and_changes_nothing_else(resource,
     passwords.begin(request, resource, after, obstacle, T0)
     if after.is_rotating:
         assert after.access is None
-        assert not (lag or obstacle or server.under_way or resource.paused)
+        assert not any((lag, obstacle, server.under_way, resource.paused))
     else:
         assert after.access == server.access
         assert after.rotation.message in after.trail[-1].what

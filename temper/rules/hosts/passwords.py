@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from datetime import datetime
 from urllib.parse import urlsplit
 
-from temper.api.base import GROUP
 from temper.api.core import Secret
 from temper.api.host import Host, Request
 from temper.api.problems import one_line
@@ -16,9 +15,7 @@ from temper.rules.hosts.identity import namespace_flag
 from temper.state.record import Entry, HostFacts
 from temper.state.rotation import Rotation
 
-# The chart's admission policy names this label and these keys too.
-ROTATED = f"{GROUP}/rotated"
-"""A person's command puts it on a Secret. Without it, no worker may change the Secret."""
+# The chart's admission policy names these keys too.
 NEW, COPY, PREVIOUS = "new-password", "rotated-password", "previous-password"
 
 USUAL_LENGTH = 16

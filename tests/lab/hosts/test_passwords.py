@@ -89,7 +89,7 @@ def test_what_others_use_or_own_is_refused_and_workers_may_write_only_passwords(
     assert f"shares Secret {name} with Host sibling" in rotate(world, host).stdout
     world.apply(secret("copy", **world.login(host)))
     world.apply(resource("Host", "sibling", bmc=bmc | {"credentialsSecret": {"name": "copy"}}))
-    world.until_converged()
+    world.until("Host", "sibling", observedGeneration=2, reason="DuplicateServer")
     assert "shares its BMC and its account with Host sibling" in rotate(world, host).stdout
     assert (values(world, host), world.server(host)["passwordChanges"]) == (world.login(host), 0)
 

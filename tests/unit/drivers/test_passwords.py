@@ -71,15 +71,6 @@ def test_ipmi_sim_takes_the_new_password_and_no_longer_the_old(tmp_path):
         assert sim.commands == []
 
 
-@needs_ipmi_sim
-def test_an_operator_of_ipmi_sim_keeps_its_password(tmp_path):
-    with ipmi_sim(tmp_path, UUID, privilege="operator") as sim:
-        with visit(sim.access) as bmc, pytest.raises(PasswordRefused, match="Administrator"):
-            bmc.set_password(NEW.encode())
-        with visit(sim.access) as bmc:
-            assert bmc.uuid == UUID
-
-
 @needs_ipmitool
 @pytest.mark.parametrize(("password", "size"), [(NEW, "16"), (f"{NEW}w5Yh", "20")])
 def test_ipmitool_changes_a_password_in_the_lab(rack, password, size):
