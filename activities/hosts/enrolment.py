@@ -15,10 +15,13 @@ from activities.runtime.definition import Scope, defn
 from activities.runtime.marks import let_go, mark, stop_if_paused, take
 from temper.api.base import now
 from temper.api.host import Host
+from temper.api.machine_class import MachineClass
 from temper.clients.cascades import is_swept_away
+from temper.clients.profiles import read_profiles
 from temper.rules.hosts import retirement
 from temper.rules.hosts.identity import own_facts, record_missing
 from temper.rules.hosts.registration import hold_after_edit, new_request, released, remember_request
+from temper.rules.hosts.root_rule import ends_hold
 from temper.rules.operations import on_hosts
 from temper.state.record import Hold, HostFacts, HostRecord
 from temper.state.work import Ref
@@ -55,6 +58,8 @@ async def enrol_host(scope: Scope, ref: Ref) -> str | None:
     await mark(scope.kube, host, record.spec.id)
 
     facts = record.spec.model_copy(update={"hold": hold_after_edit(host, record.spec)})
+    if await _has_got_a_rule(scope, host, facts):
+        facts.hold = None
     if (request := new_request(host, facts)) and request.action == "confirm-off":  # here, since it needs no BMC
         await take(scope.kube, host)
         for machine in facts.remains:
@@ -66,6 +71,13 @@ async def enrol_host(scope: Scope, ref: Ref) -> str | None:
     if facts != record.spec:
         await scope.kube.replace(record.model_copy(update={"spec": facts}))
     return host.spec.site
+
+
+async def _has_got_a_rule(scope: Scope, host: Host, facts: HostFacts) -> bool:
+    if not (facts.hold and facts.claim):
+        return False
+    found = await scope.kube.get_or_stand_in(MachineClass, host.namespace, facts.claim.machine_class)
+    return found is not None and ends_hold(host, facts, found.spec, await read_profiles(scope.kube, host.namespace))
 
 
 async def _stop_unwanted_operation(scope: Scope, host: Host, record: HostRecord) -> HostRecord:

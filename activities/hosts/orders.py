@@ -1,20 +1,25 @@
 """Decides what the agent may do to a disk, and waits for it. The gateway carries orders and results."""
 
 from activities.machines.classes import refresh_class_snapshot, require_secrets
+from activities.network.addresses import name_reported_nics
 from activities.operations.guard import ClaimedServer, install_of, owning
 from activities.runtime.definition import Scope, cached, defn
 from temper.api.base import digest, now
+from temper.api.host_profile import HostProfile
 from temper.api.problems import Expecting, Failed, Reason, Superseded
 from temper.api.reports import AgentReport, Order, OrderAction
 from temper.clients.freshness import require_fresh
+from temper.clients.profiles import read_profiles
 from temper.drivers.firstboot import first_boot_format
 from temper.rules.fleet.drift import require_as_planned
-from temper.rules.hosts import bootability, disks
+from temper.rules.hosts import bootability, disks, root_rule
 from temper.rules.hosts.booting import needs_agent
 from temper.rules.hosts.data_disks import kept_beside
 from temper.rules.hosts.erasure import at_most
+from temper.rules.hosts.profiles import require_expected
 from temper.rules.machines import progress
 from temper.rules.network import new_board
+from temper.rules.network.nic_choice import require_settled, without_network
 from temper.rules.network.nics import macs_were_corrected, require_nics
 from temper.state.operation import Operation
 from temper.state.record import Erasure, HostFacts, InstallState
@@ -30,8 +35,10 @@ async def order_write(scope: Scope, job: Job) -> float:
     async with owning(scope, job) as server:
         if server.install.state != InstallState.WRITING or server.operation.order:
             return extra_seconds(server.operation)
-        if macs_were_corrected(server.host, server.facts, server.machine_record.spec.network):
+        if macs_were_corrected(server.host_with_nics, server.facts, server.machine_record.spec.network):
             raise Superseded("The Host's MACs have changed since the machine's network was made.")
+        if server.operation.agent is None and (named := server.machine_record.spec.named_nics) and named.pending:
+            raise Expecting.of(without_network(progress.awaiting_agent(server.operation)))
         agent_report(server.operation)
         if server.operation.traits.destroys_data or server.facts.take_over or server.facts.leftover:
             require_fresh()  # the Host and the class say which disks lose their data
@@ -39,16 +46,18 @@ async def order_write(scope: Scope, job: Job) -> float:
 
 
 async def _order_write(server: ClaimedServer) -> float:
-    network = server.machine_record.spec.network
     await require_secrets(server)
     require_as_planned(server.machine.spec.machine_class, server.class_snapshot, server.operation.planned_class)
+    profiles = await read_profiles(server.scope.kube, server.job.namespace)
+    await _go_by_hardware(server, profiles)
+    network, rule = server.machine_record.spec.network, root_rule.rule_for(server.host, server.class_snapshot, profiles)
 
     def decide(facts: HostFacts, operation: Operation) -> None:
         install = install_of(facts)
         if install.state != InstallState.WRITING or operation.order:
             return
         report = agent_report(operation)
-        disk = disks.disk_to_write(server.host, facts, install, report)
+        disk = disks.disk_to_write(server.host, facts, install, report, rule)
         bootability.require_as_specified(server.host, report)
         if (disk.content.state, disk.content.install) == ("Installed", install.id):
             install.state = InstallState.INSTALLED  # an earlier boot finished, and its result was lost
@@ -57,7 +66,7 @@ async def _order_write(server: ClaimedServer) -> float:
             assert install.image
             bootability.require_bootable_as_reported(install.image, report)
             disks.check_fit(install, disk)
-            require_nics(server.host, server.class_snapshot, network, report)
+            require_nics(server.host_with_nics, server.class_snapshot, network, report)
             policy = at_most(server.class_snapshot.erase.on_reimage, operation.erase_at_most)
             targets = disks.write_targets(server.host, facts, install, report, disk, policy)
             given_up = targets.others if targets.whole else []
@@ -70,6 +79,18 @@ async def _order_write(server: ClaimedServer) -> float:
 
     await server.update(decide)
     return extra_seconds(server.operation)
+
+
+async def _go_by_hardware(server: ClaimedServer, profiles: list[HostProfile]) -> None:
+    """This install's agent may be the first to have seen the server."""
+    report = agent_report(server.operation)
+    disks.check_identity(server.host, server.facts, report)
+    if disks.is_written(server.install, report):
+        return
+    require_settled(server.host, server.class_snapshot, profiles, report)
+    if not server.install.on_disk:  # a machine that has run keeps its server, whatever that lacks
+        require_expected(server.host, server.facts.hardware, profiles)
+    await name_reported_nics(server, profiles)
 
 
 @defn

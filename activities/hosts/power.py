@@ -18,7 +18,9 @@ from temper.api.machine_class import MachineClassSpec
 from temper.api.problems import Held, Polling, Reason, Superseded, Waiting
 from temper.api.reports import CachedImage
 from temper.clients.freshness import require_fresh
+from temper.clients.profiles import read_profiles
 from temper.rules.fleet.drift import class_parts, require_as_planned
+from temper.rules.hosts import root_rule
 from temper.rules.hosts.agent_supply import require_agent
 from temper.rules.hosts.bootability import require_bootable
 from temper.rules.hosts.booting import agent_is_in_doubt, needs_agent
@@ -45,7 +47,7 @@ async def require_all_for_install(server: ClaimedServer) -> tuple[MachineClassSp
         raise Waiting(Reason.CLASS_UNCHECKED, f"The image is not cached at the site {server.job.site} yet.")
     require_bootable(server.host, server.facts, image)
     plan = await planned(server, class_snapshot)
-    require_meta_data(server, class_snapshot, plan.addresses)
+    require_meta_data(server, class_snapshot, plan.addresses, plan.named_nics)
     return class_snapshot, await image_to_install(server, class_snapshot.image, image), plan
 
 
@@ -53,7 +55,9 @@ async def require_all_for_install(server: ClaimedServer) -> tuple[MachineClassSp
 async def check_reinstall(scope: Scope, job: Job) -> None:
     async with exclusively(scope, job) as server:
         if not server.operation.committed:
-            await require_all_for_install(server)
+            class_snapshot, _, _ = await require_all_for_install(server)
+            rule = root_rule.rule_for(server.host, class_snapshot, await read_profiles(scope.kube, job.namespace))
+            root_rule.require_some_disk(server.host, server.facts, rule)
             await require_usable_bootstrap_data(scope, server.machine, server.machine_record.spec)
             async with control(server):
                 pass

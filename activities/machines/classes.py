@@ -25,7 +25,7 @@ from temper.rules.machines import classes
 from temper.rules.machines.meta_data import added_meta_data
 from temper.rules.network.destinations import Denied
 from temper.rules.nodes.matching import dropped_cluster
-from temper.state.record import ClassFacts, ClassRecord, HostRecord, MachineRecord, Verdict
+from temper.state.record import ClassFacts, ClassRecord, HostRecord, MachineRecord, NamedNics, Verdict
 from temper.state.work import ClassCheck, Ref
 
 
@@ -144,11 +144,16 @@ async def require_secrets(server: ClaimedServer) -> None:
     server.machine_record = await refresh_class_snapshot(server.scope, server.machine, server.machine_record)
     if faults := await _secret_faults(server.scope, server.job.namespace, server.class_snapshot):
         raise Polling.of(faults[0])
-    require_meta_data(server, server.class_snapshot, server.machine_record.spec.leased)
+    require_meta_data(
+        server, server.class_snapshot, server.machine_record.spec.leased, server.machine_record.spec.named_nics
+    )
 
 
-def require_meta_data(server: ClaimedServer, class_snapshot: MachineClassSpec, leased: dict[str, str]) -> None:
-    added_meta_data(class_snapshot, server.machine_record.spec.model_copy(update={"leased": leased}), server.host)
+def require_meta_data(
+    server: ClaimedServer, class_snapshot: MachineClassSpec, leased: dict[str, str], named: NamedNics | None
+) -> None:
+    machine = server.machine_record.spec.model_copy(update={"leased": leased, "named_nics": named})
+    added_meta_data(class_snapshot, machine, server.host)
 
 
 async def _load(scope: Scope, namespace: str, name: str) -> tuple[MachineClass | None, ClassRecord | None]:

@@ -8,6 +8,7 @@ from activities.network.address_pools import pooled_addresses, release_claims
 from activities.operations.guard import ClaimedServer, owning
 from activities.runtime.definition import Scope, cached, defn
 from temper.api.base import Json, Metadata
+from temper.api.host_profile import HostProfile
 from temper.api.machine import Address
 from temper.api.machine_class import MachineClassSpec
 from temper.api.problems import Superseded
@@ -16,12 +17,15 @@ from temper.clients.cache import Listing
 from temper.clients.freshness import afresh, require_fresh
 from temper.clients.kubernetes import Conflict
 from temper.clients.machines import of_both_kinds
+from temper.clients.profiles import read_profiles
 from temper.rules.cluster_api.machines import pools_of, without_pools
+from temper.rules.hosts.profiles import require_clear
+from temper.rules.network import nic_choice
 from temper.rules.network.addresses import AddressBook, Assignment, assign, may_release, present_addresses
 from temper.rules.network.network_config import network_config
 from temper.rules.network.new_board import fields_of
 from temper.rules.network.nics import macs_were_corrected
-from temper.state.record import MachineRecord, SubnetRecord
+from temper.state.record import MachineRecord, NamedNics, SubnetRecord
 from temper.state.work import Job
 
 
@@ -30,6 +34,7 @@ class AddressPlan:
     assignments: list[Assignment]
     network: Json | None
     own_leases: list[AddressLease]
+    named_nics: NamedNics | None
 
     @property
     def addresses(self) -> dict[str, str]:
@@ -45,20 +50,36 @@ async def lease_addresses(scope: Scope, job: Job) -> None:
     No server has been told of a Reserved lease, so one that a crash leaves behind is safe to remove.
     """
     async with owning(scope, job) as server:
-        corrected = macs_were_corrected(server.host, server.facts, server.machine_record.spec.network)
-        if not server.facts.awaits_install and not corrected:
-            return  # from then on the machine keeps what it has
-        class_snapshot, _ = await usable_class(scope, server.machine)
-        record = server.machine_record
-        plan, leases = await _reserve_under_lock(server, class_snapshot)
-        facts = record.spec.model_copy(update={"network": plan.network})
-        facts.leased, facts.mac_fields = plan.addresses, fields_of(server.host, plan.network)
-        facts.addresses = [Address(type="InternalIP", address=address) for address in facts.leased]
-        await scope.kube.replace(record.model_copy(update={"spec": facts}))
-        for lease in leases:
-            await _set_state(scope, lease, LeaseState.BOUND)
-        for unwanted in (own for own in plan.own_leases if own not in leases):
-            await scope.kube.delete(unwanted)
+        corrected = macs_were_corrected(server.host_with_nics, server.facts, server.machine_record.spec.network)
+        if server.facts.awaits_install or corrected:  # otherwise the machine keeps what it has
+            await _make_network(server)
+
+
+async def name_reported_nics(server: ClaimedServer, profiles: list[HostProfile]) -> None:
+    """The agent's report has the last word on which NICs the rules mean, and may be the first to show them."""
+    if _named_nics(server, server.class_snapshot, profiles) != server.machine_record.spec.named_nics:
+        await _make_network(server)
+
+
+async def _make_network(server: ClaimedServer) -> None:
+    scope, record = server.scope, server.machine_record
+    class_snapshot, _ = await usable_class(scope, server.machine)
+    plan, leases = await _reserve_under_lock(server, class_snapshot)
+    facts = record.spec.model_copy(update={"network": plan.network, "named_nics": plan.named_nics})
+    facts.leased, facts.mac_fields = plan.addresses, fields_of(server.host, plan.network)
+    facts.addresses = [Address(type="InternalIP", address=address) for address in facts.leased]
+    server.machine_record = await scope.kube.replace(record.model_copy(update={"spec": facts}))
+    for lease in leases:
+        await _set_state(scope, lease, LeaseState.BOUND)
+    for unwanted in (own for own in plan.own_leases if own not in leases):
+        await scope.kube.delete(unwanted)
+
+
+def _named_nics(server: ClaimedServer, class_spec: MachineClassSpec, profiles: list[HostProfile]) -> NamedNics | None:
+    host, before = server.host, server.machine_record.spec.named_nics
+    require_clear(host, profiles)
+    rules, reported = nic_choice.rules_for(host, class_spec, profiles), server.operation.agent is not None
+    return nic_choice.name_nics(host, server.facts.hardware, class_spec, rules, before, reported=reported)
 
 
 async def _reserve_under_lock(
@@ -122,7 +143,10 @@ async def planned(server: ClaimedServer, class_snapshot: MachineClassSpec) -> Ad
     )
     assignments += await pooled_addresses(server.scope, book, server.machine, server.job.id, class_snapshot)
     own = [lease for lease in book.leases if lease.spec.machine_id == server.job.id]
-    return AddressPlan(assignments, network_config(server.host, class_snapshot, assignments), own)
+    named = _named_nics(server, class_snapshot, await read_profiles(server.scope.kube, server.job.namespace))
+    network = network_config(nic_choice.with_named(server.host, class_snapshot, named), class_snapshot, assignments)
+    # With no network the agent asks DHCP on every NIC. Its report then shows which ones the machine is to use.
+    return AddressPlan(assignments, None if named and named.pending else network, own, named)
 
 
 def _lease(job: Job, assignment: Assignment, state: LeaseState) -> AddressLease:

@@ -24,6 +24,7 @@ from temper.rules.hosts.registration import new_request
 from temper.rules.hosts.restores import is_in_doubt
 from temper.rules.machines.lifecycle import abandonment, restraint
 from temper.rules.machines.progress import note_next_step
+from temper.rules.network.nic_choice import with_named
 from temper.rules.operations.on_hosts import is_void
 from temper.rules.operations.transitions import CANCELLED, is_cancelled, withdrawal
 from temper.state.operation import Operation
@@ -104,6 +105,11 @@ class ClaimedServer(Server):
     def class_snapshot(self) -> MachineClassSpec:
         assert self.machine_record.spec.class_snapshot, "it is stored before the claim"
         return self.machine_record.spec.class_snapshot
+
+    @property
+    def host_with_nics(self) -> Host:
+        """With those that rules have named for the machine."""
+        return with_named(self.host, self.class_snapshot, self.machine_record.spec.named_nics)
 
     async def reloaded(self, *, even_if_held: bool = False) -> "ClaimedServer":
         return await load_server(self.scope, self.job, even_if_held=even_if_held)

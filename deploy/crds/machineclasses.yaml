@@ -387,7 +387,90 @@ spec:
                     - message: must be a size such as 64Gi or 480G
                       rule: self.matches(r'^([0-9]{1,19}(\.[0-9]{1,9})?([KMGTP]i|[kMGTP])?)$')
                     description: Compared with the Host's status.hardware.memory.
+                  minGPUs:
+                    minimum: 1
+                    type: integer
+                    description: Compared with the Host's status.hardware.gpus. A Host whose GPUs are not known
+                      is not claimed.
                 type: object
+              rootDisk:
+                description: Which local disk to install on, for a Host with no rootDisk. A profile's comes before
+                  a class's.
+                properties:
+                  model:
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+                    description: As lsblk prints it.
+                  vendor:
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+                    description: As lsblk prints it.
+                  minSize:
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a size such as 64Gi or 480G
+                      rule: self.matches(r'^([0-9]{1,19}(\.[0-9]{1,9})?([KMGTP]i|[kMGTP])?)$')
+                    description: It has at least this size.
+                  rotational:
+                    type: boolean
+                    description: True for a spinning disk, and false for a solid-state one.
+                  pick:
+                    enum:
+                    - Smallest
+                    - Largest
+                    type: string
+                    description: 'Of those that match all else. Of equal ones it takes a blank one. Left out: exactly
+                      one must match.'
+                type: object
+              nics:
+                items:
+                  description: A name for a NIC, on each Host whose own `nics` lack that name.
+                  properties:
+                    name:
+                      description: For a class's interfaces, networks and meta data to use.
+                      maxLength: 15
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an interface's name, such as bond0
+                        rule: self.matches(r'^([A-Za-z][-A-Za-z0-9_]*)$')
+                    minSpeed:
+                      maxLength: 16
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be bits a second, such as 25G or 100M
+                        rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,3})?[MGT])$')
+                      description: Its link has at least this speed.
+                    maxSpeed:
+                      maxLength: 16
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be bits a second, such as 25G or 100M
+                        rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,3})?[MGT])$')
+                      description: Its link has at most this speed.
+                    switch:
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                      description: The name of the switch that it is cabled to, by LLDP. * stands for any text,
+                        and ? for one character.
+                    port:
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                      description: That switch's port, written likewise.
+                  required:
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+                description: Names for NICs, by speed, switch or port. For each name a Host's own entry counts first,
+                  then its profile's.
               interfaces:
                 description: Bonds and NICs for `networks` to use.
                 items:
@@ -413,7 +496,7 @@ spec:
                           - broadcast
                           type: string
                         members:
-                          description: Names from the Host's `nics`.
+                          description: Names from the `nics` of the Host, its profile or the class.
                           items:
                             maxLength: 15
                             type: string

@@ -30,8 +30,8 @@ def _serve(platform: Platform, link: Link) -> None:
     for disk in disks:
         link.log.say(f"Found {disk['path']}: {disk['size']} bytes, {disk['content']['state']}")
     started_on = {"architecture": platform.architecture, "bootMode": platform.boot_mode}
-    seen = {"disks": disks, "inventory": platform.inventory()}
-    link.call("POST", "/v1/agent/report", {"protocol": PROTOCOL, **identity, **started_on, **seen})
+    report = {"protocol": PROTOCOL, **identity, **started_on, "disks": disks, "inventory": platform.inventory()}
+    link.call("POST", "/v1/agent/report", report)
     ordered = False
     while True:
         # The gateway holds this request until there is news.
@@ -40,6 +40,9 @@ def _serve(platform: Platform, link: Link) -> None:
             _obey(platform, link, json.loads(answer))
         elif not ordered and platform.disks() != found:
             return
+        elif not ordered and (inventory := platform.inventory()) != report["inventory"]:
+            report["inventory"] = inventory  # an install may be waiting for a link, or for a switch to be heard
+            link.call("POST", "/v1/agent/report", report)
 
 
 def _obey(platform: Platform, link: Link, order: dict[str, Any]) -> None:

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from temper.api.base import Kind, Model, Resource, Status
 from temper.api.fields import Quantity, Selector, Speed
+from temper.api.part_rules import NicRules, RootDiskRule
 
 
 class ExpectedDisks(Model):
@@ -43,6 +44,9 @@ class HostProfileSpec(Model):
     host_selector: Selector = Field(default_factory=Selector)
     """The Hosts that it is for. Left out: every Host. One that two profiles select has neither, and is not claimed."""
     expect: Expectation = Field(default_factory=Expectation)
+    root_disk: RootDiskRule | None = None
+    nics: NicRules | None = None
+    """Names for NICs, by speed, switch or port. For each name a Host's own entry counts first, then its profile's."""
 
 
 class HostProfileStatus(Status):

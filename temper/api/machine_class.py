@@ -20,6 +20,7 @@ from temper.api.fields import (
     rule,
 )
 from temper.api.meta_data import MetaDatum
+from temper.api.part_rules import NicRules, RootDiskRule
 
 BootPlatform = Literal["amd64/UEFI", "amd64/Legacy", "arm64/UEFI"]
 
@@ -56,13 +57,15 @@ class Minimums(Model):
     """Compared with the Host's status.hardware.cpus."""
     min_memory: Quantity | None = None
     """Compared with the Host's status.hardware.memory."""
+    min_gpus: int | None = Field(None, alias="minGPUs", ge=1)
+    """Compared with the Host's status.hardware.gpus. A Host whose GPUs are not known is not claimed."""
 
 
 class Bond(Model):
     mode: Literal["802.3ad", "active-backup", "balance-alb", "balance-rr", "balance-tlb", "balance-xor", "broadcast"]
     """Linux's bonding mode. 802.3ad is LACP."""
     members: list[InterfaceName] = Field(min_length=1, max_length=16)
-    """Names from the Host's `nics`."""
+    """Names from the `nics` of the Host, its profile or the class."""
 
 
 class Interface(Model):
@@ -197,6 +200,9 @@ class MachineClassSpec(Model):
     host_selector: Selector = Field(default_factory=Selector)
     """The Hosts that its machines may claim. Left out: every Host."""
     hardware: Minimums = Field(default_factory=Minimums)
+    root_disk: RootDiskRule | None = None
+    nics: NicRules | None = None
+    """Names for NICs, by speed, switch or port. For each name a Host's own entry counts first, then its profile's."""
     interfaces: list[Interface] = Field(default_factory=list, max_length=32, json_schema_extra=keyed_by("name"))
     """Bonds and NICs for `networks` to use."""
     networks: list[Network] = Field(default_factory=list, max_length=32, json_schema_extra=keyed_by("network"))

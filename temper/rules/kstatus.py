@@ -10,7 +10,7 @@ ASKED_FOR = frozenset({Reason.PAUSED, Reason.ROLLOUT_PAUSED, Reason.MAINTENANCE,
 """A person wanted these waits, so they are neither."""
 _APPLIED_LATER = (
     *(Reason.RECORD_MISSING, Reason.SECRET_MISSING, Reason.CLASS_MISSING, Reason.INPUT_MISSING, Reason.NO_SUBNET),
-    *(Reason.NO_HOST_FITS, Reason.HOST_NOT_READY, Reason.AWAITING_ADOPTER),
+    *(Reason.NO_HOST_FITS, Reason.HOST_NOT_READY, Reason.AWAITING_ADOPTER, Reason.PROFILES_OVERLAP),
     Reason.CLASS_INVALID,  # perhaps only for lack of a Secret. If it is for good, the class itself is Stalled.
     *(Reason.HOST_IN_USE, Reason.SUBNET_IN_USE, Reason.OTHER_FINALIZERS),
 )

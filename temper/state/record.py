@@ -235,6 +235,16 @@ class Pin(Fact):
     keys: list[str]
 
 
+class NamedNics(Fact):
+    """What the rules of a class and a profile have made of a server's NICs."""
+
+    macs: dict[str, str]
+    pending: bool = False
+    """No agent has seen the NICs yet. The MACs are stand-ins, with which all else can be checked before a boot."""
+    basis: str | None = None
+    """The digest of the rules. Absent until the machine's own agent has borne the choice out."""
+
+
 class MachineFacts(Facts):
     kind: MachineKind = "MetalMachine"
     """Both kinds file their Record under one name, so only one of two namesakes ever has a server."""
@@ -252,6 +262,7 @@ class MachineFacts(Facts):
     """The network of each of its addresses."""
     network: Json | None = None
     """The configuration that the install gets."""
+    named_nics: NamedNics | None = None
     mac_fields: dict[str, str] = Field(default_factory=dict)
     """For each of its interfaces, the field of the Host that the MAC came from."""
     node: str | None = None

@@ -1,5 +1,6 @@
 """Small objects for tests of the rules."""
 
+from temper.api.host_profile import HostProfile
 from temper.api.base import ZONE, now
 from temper.api.host import Hardware, Host
 from temper.api.machine import MetalMachine
@@ -24,6 +25,10 @@ def host(name="h", zone="a", annotations=None, **spec):
 def facts(name="h", **changes):
     registered = {"hardware": Hardware(uuid=UUID, cpus=16, memory="64Gi"), "access": "checked"}
     return HostFacts(name=name, id="host-id", **registered | changes)
+
+
+def profile(name="r650", **spec):
+    return HostProfile(metadata={"name": name, "namespace": "default"}, spec=spec)
 
 
 def machine(**spec):

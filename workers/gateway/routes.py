@@ -215,6 +215,9 @@ class Routes:
                 operation.agent, operation.order, operation.result = report, None, None
                 note_architecture(record.spec, report)
                 inventory.note_report(record.spec, report, now())
+            elif operation.order is None and operation.agent != report:
+                operation.agent = report
+                inventory.note_inventory(record.spec, report, report.inventory)
 
         await self._records.update(record, store)
         return web.Response()

@@ -16,6 +16,7 @@ from temper.api.subnet import AddressLease, Subnet
 from temper.rules.cluster_api.machines import without_pools
 from temper.rules.hosts.choice import is_offered_to, obstacle
 from temper.rules.hosts.identity import holds_claim, own_facts
+from temper.rules.hosts.root_rule import ends_hold
 from temper.rules.images.pins import recheck_round
 from temper.rules.machines.classes import secrets_of, sites_of
 from temper.rules.machines.repair import outage, peers_of
@@ -117,8 +118,14 @@ def _of_host(view: View, host: Host, home: str) -> object:
         facts.hold and facts.hold.generation,
         *([(facts.epoch, facts.hold, own.agent, own.result)] if (own := facts.own_operation) else []),
         *_of_network_boot(facts.own_operation),
+        *(["a rule for its root disk"] if _has_got_a_rule(view, host, facts) else []),
         *([(facts.retirement, facts.claim is None, facts.hold, facts.power)] if facts.retirement else []),
     )
+
+
+def _has_got_a_rule(view: View, host: Host, facts: HostFacts) -> bool:
+    found = view.get(MachineClass, host.namespace, facts.claim.machine_class) if facts.hold and facts.claim else None
+    return found is not None and ends_hold(host, facts, found.spec, view.all(HostProfile, host.namespace))
 
 
 def _of_class(view: View, machine_class: MachineClass) -> object:
@@ -187,7 +194,8 @@ def _of_metal(view: View, machine: MetalMachine, facts: MachineFacts, host: Host
     if host:
         unleased = host.awaits_install and _waits_for(facts, *ADDRESS_WAITS)
         leasing = machine_class and unleased and _address_wait(view, machine, facts, machine_class.spec)
-        return of_class, leasing or None, _of_operation(view, namespace, facts, host)
+        of_parts = (_profiles(view, namespace), host.hardware) if host.operation and host.operation.installs else None
+        return of_class, leasing or None, of_parts, _of_operation(view, namespace, facts, host)
     return of_class, _offers(view, machine), _waits_for(facts, Reason.NO_HOST_FITS) and _supply(view, machine)
 
 

@@ -162,8 +162,7 @@ def _status_of(view: View, resource: Resource, moment: Moment) -> Status:
             is_claimed, profiles = bool(host and view.claimant_exists(host)), view.all(HostProfile, namespace)
             return host_status(resource, host.spec if host else None, is_claimed, moment, profiles)
         case HostProfile():
-            servers = [(each.host, each.facts.hardware if each.facts else None) for each in view.candidates(namespace)]
-            return profile_status(resource, view.all(HostProfile, namespace), servers, moment)
+            return profile_status(resource, view.candidates(namespace), moment)
         case MachineClass():
             record = view.record(ClassRecord, namespace, name)
             return class_status(resource, record.spec if record else None, moment)

@@ -13,6 +13,7 @@ from temper.clients.kubernetes import Kube
 from temper.commands.diagnose.causes import is_outage, is_planned, needs_a_person, outages_in, root_of, wait_of
 from temper.commands.diagnose.services import watcher_outage
 from temper.commands.diagnose.situation import Situation, label, read_situation, selected
+from temper.rules.hosts.profile_status import MATCHES_PROFILE
 
 
 class Finding(Model):
@@ -49,13 +50,15 @@ def finding(resource: Resource) -> Finding:
     status = resource.status
     ready = status.condition("Ready") if status else None
     unseen = "Temper has not reported on it. Check that temper-watcher runs."
+    matches = status.condition(MATCHES_PROFILE) if status else None
+    besides = f" {matches.message}" if matches and matches.status != "True" else ""
     return Finding(
         namespace=resource.namespace,
         object=label(resource),
         state=getattr(status, "phase", None) or getattr(status, "state", None),
         ready=ready is not None and not wait_of(resource),
         waiting=wait_of(resource),
-        message="" if wait_of(resource) else ready.message if ready else unseen,
+        message="" if wait_of(resource) else ready.message + besides if ready else unseen,
         workflow=f"{resource.KIND.name.lower()}/{resource.namespace}/{resource.name}",
     )
 

@@ -23,6 +23,7 @@ from temper.rules.fleet.forecast import Effect, Fleet, SetState, news
 from temper.rules.fleet.installed import body_of
 from temper.rules.hosts.choice import Candidate, reported_platforms
 from temper.rules.hosts.identity import own_facts
+from temper.rules.hosts.profile_status import newly_differing
 from temper.rules.nodes.drain import listing
 from temper.state.fleet_record import RolloutRecord, SetFacts
 from temper.state.record import ClassRecord, HostRecord
@@ -66,7 +67,7 @@ async def compare(kube: Kube, found: list[tuple[str, Json]], namespace: str | No
             _read_fleet(kube, place), _read_fleet(as_applied, place)
         )
         effects += news(before, after)
-        notes += [fault for fault in faults if fault not in known]
+        notes += [fault for fault in faults if fault not in known] + newly_differing(before.pool, after.pool)
     return Report(
         result="DestroysData" if any(effect.destroys_data for effect in effects) else "Changes" if edits else "Nothing",
         objects=[change for edit in edits if (change := edit.change)],

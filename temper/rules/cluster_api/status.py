@@ -23,7 +23,7 @@ from temper.api.machine_class import MachineClass
 from temper.api.problems import Problem, Reason
 from temper.rules.cluster_api.machines import gate
 from temper.rules.hosts.bootability import architecture_of
-from temper.rules.hosts.choice import Candidate, reported_platforms, shortfall
+from temper.rules.hosts.choice import Candidate, reported_platforms, short_of_profile, shortfall
 from temper.rules.hosts.identity import holds_claim, own_facts
 from temper.rules.verdicts import Finding, Moment, NotReady, Ready, as_condition, common_status
 from temper.state.record import Facts, HostFacts, MachineFacts
@@ -166,7 +166,7 @@ def template_status(
         candidate.facts.hardware.model_copy(update={"architecture": architecture_of(candidate.host, candidate.facts)})
         for candidate in pool
         if candidate.facts and candidate.facts.hardware
-        if not shortfall(machine_class.spec.hardware, reported_platforms(machine_class), candidate)
+        if not shortfall(machine_class.spec, reported_platforms(machine_class), candidate) + short_of_profile(candidate)
         if all(
             one.matches(candidate.host.metadata.labels)
             for one in (wanted.host_selector, machine_class.spec.host_selector)

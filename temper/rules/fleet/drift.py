@@ -18,7 +18,7 @@ CONTENT = "what is installed"
 LEFT_OUT = "left out"
 """These two are noted beside a service's inputs: the digest of the role or playbook that ran; and that it had no task
 for the machine."""
-_ON_DISK = ("image", "sshKeySecret", "userDataSecret", "metaData", "interfaces", "networks")
+_ON_DISK = ("image", "sshKeySecret", "userDataSecret", "metaData", "nics", "interfaces", "networks")
 
 
 def class_parts(class_spec: MachineClassSpec) -> Parts:
@@ -29,7 +29,7 @@ def class_parts(class_spec: MachineClassSpec) -> Parts:
 
 def class_digest(class_spec: MachineClassSpec) -> str:
     """The digest of what a reinstall would write and erase."""
-    return digest(class_parts(class_spec), class_spec.erase.on_reimage)
+    return digest(class_parts(class_spec), class_spec.erase.on_reimage, *filter(None, [class_spec.root_disk]))
 
 
 def as_planned(class_spec: MachineClassSpec, pin: str | None) -> str:

@@ -7,7 +7,7 @@ from enum import StrEnum
 from pydantic import Field
 
 from temper.api.base import Model, Resource
-from temper.api.host import Hardware
+from temper.api.host import FoundGpu, Hardware
 from temper.api.machine import MetalMachine, MetalMachineSpec
 from temper.api.machine_class import ErasePolicy, MachineClassSpec
 from temper.api.node_rollout import NodeRollout
@@ -247,7 +247,7 @@ def _as_if_registered(candidate: Candidate) -> Candidate:
     host = candidate.host
     if candidate.facts or host.id:
         return candidate
-    hardware = Hardware(uuid="", serial=host.spec.serial, cpus=2**31, memory="1000Ti")
+    hardware = Hardware(uuid="", serial=host.spec.serial, cpus=2**31, memory="1000Ti", gpus=[FoundGpu()] * 64)
     return Candidate(host, HostFacts(name=host.name, id="", hardware=hardware, access=""), candidate.profiles)
 
 

@@ -9,12 +9,13 @@ from temper.api.fields import size_in_bytes
 from temper.api.host import Host
 from temper.api.host_profile import HostProfile
 from temper.api.machine import MetalMachine
-from temper.api.machine_class import MachineClass, MachineClassSpec, Minimums
+from temper.api.machine_class import MachineClass, MachineClassSpec
 from temper.api.problems import Reason, Waiting
 from temper.rules.cluster_api.machines import failure_domain
-from temper.rules.hosts import bootability, data_disks, profiles
+from temper.rules.hosts import bootability, data_disks, expectations, profiles, root_rule
 from temper.rules.hosts.identity import namespace_flag
 from temper.rules.hosts.registration import new_request, other_serial, take_over_of
+from temper.rules.network import nic_choice
 from temper.state.record import HostFacts
 
 KEPT_FOR_ANOTHER = "kept for another owner's data"
@@ -96,20 +97,32 @@ def reported_platforms(machine_class: MachineClass) -> Sequence[str] | None:
     return status.boots_on if status and status.observed_generation == machine_class.metadata.generation else None
 
 
-def shortfall(minimums: Minimums, boots_on: Sequence[str] | None, candidate: Candidate) -> str | None:
-    host, facts = candidate.host, candidate.facts
+def shortfall(class_spec: MachineClassSpec, boots_on: Sequence[str] | None, candidate: Candidate) -> list[str]:
+    """All in which the server is known not to fit the class."""
+    host, facts, minimums = candidate.host, candidate.facts, class_spec.hardware
     if facts is None or facts.hardware is None:
-        return None
-    hardware = facts.hardware
+        return []
+    hardware, faults = facts.hardware, []
     if minimums.architecture not in (None, bootability.architecture_of(host, facts)):
-        return f"not {minimums.architecture}"
-    if boots_on is not None and (ground := bootability.objection(host, facts, boots_on)):
-        return ground
+        faults.append(f"not {minimums.architecture}")
+    elif boots_on is not None and (ground := bootability.objection(host, facts, boots_on)):
+        faults.append(ground)
     if minimums.min_cpus and (hardware.cpus or 0) < minimums.min_cpus:
-        return f"short of minCPUs ({minimums.min_cpus})"
+        faults.append(f"short of minCPUs ({minimums.min_cpus})")
     if minimums.min_memory and size_in_bytes(hardware.memory or "0") < size_in_bytes(minimums.min_memory):
-        return f"short of minMemory ({minimums.min_memory})"
-    return None
+        faults.append(f"short of minMemory ({minimums.min_memory})")
+    if minimums.min_gpus and hardware.gpus is None:
+        faults.append("not known to have GPUs (`temper host inspect` would tell)")
+    elif minimums.min_gpus and len(hardware.gpus or ()) < minimums.min_gpus:
+        faults.append(f"short of minGPUs ({minimums.min_gpus})")
+    if profiles.unclear(host, candidate.profiles):
+        return faults  # nor is it known, then, which rules choose its disk and its NICs
+    # A BMC may list only some disks, and spells their models its own way.
+    if hardware.inspected and hardware.disks is not None:
+        rule = root_rule.rule_for(host, class_spec, candidate.profiles)
+        faults += filter(None, [root_rule.misfit(host, rule, hardware.disks)])
+    rules = nic_choice.rules_for(host, class_spec, candidate.profiles)
+    return faults + nic_choice.misfits(host, hardware, class_spec, rules)
 
 
 def short_of_profile(candidate: Candidate) -> list[str]:
@@ -127,7 +140,15 @@ def short_of_profile(candidate: Candidate) -> list[str]:
 def mismatch(
     machine: MetalMachine, class_snapshot: MachineClassSpec, boots_on: Sequence[str] | None, candidate: Candidate
 ) -> str | None:
-    """Why this is not the kind of Host that the machine asks for."""
+    """Why this is not the kind of Host that the machine asks for, whatever its profile expects."""
+    return _not_selected(machine, class_snapshot, candidate) or _all(shortfall(class_snapshot, boots_on, candidate))
+
+
+def _all(faults: list[str]) -> str | None:
+    return " and ".join(faults) or None
+
+
+def _not_selected(machine: MetalMachine, class_snapshot: MachineClassSpec, candidate: Candidate) -> str | None:
     host, wanted = candidate.host, machine.spec
     if not class_snapshot.host_selector.matches(host.metadata.labels):
         return "not matched by the class's hostSelector"
@@ -137,13 +158,15 @@ def mismatch(
         return f"not at site {wanted.site}"
     if (zone := failure_domain(machine)) not in (None, candidate.zone):
         return f"not in the failure domain {zone}"
-    return shortfall(class_snapshot.hardware, boots_on, candidate) or next(iter(short_of_profile(candidate)), None)
+    return None
 
 
 def objection(demand: Demand, candidate: Candidate) -> str | None:
-    """The first ground on which the Host does not fit. Lasting grounds come before passing ones."""
+    """Why the Host does not fit: all the faults of its hardware, or else the first ground that may pass."""
     host, wanted = candidate.host, demand.machine.spec
-    lasting = mismatch(demand.machine, demand.class_snapshot, demand.boots_on, candidate)
+    lasting = _not_selected(demand.machine, demand.class_snapshot, candidate) or _all(
+        shortfall(demand.class_snapshot, demand.boots_on, candidate) + short_of_profile(candidate)
+    )
     if ground := lasting or obstacle(host, candidate.facts):
         return ground
     take_over = take_over_of(host, candidate.facts) if candidate.facts else None
@@ -170,11 +193,19 @@ def choose_host(demand: Demand, pool: list[Candidate], earlier_choice: str | Non
         if candidate.facts and candidate.facts.claim and candidate.facts.claim.machine_class == wanted.machine_class
     )
 
-    def rank(candidate: Candidate) -> tuple[bool, int, int, str]:
+    def rank(candidate: Candidate) -> tuple[bool, int, int, bool, str]:
         name, data = candidate.host.name, data_disks.precedence(demand.machine, candidate.facts)
-        return name != earlier_choice, data, neighbours[candidate.zone], name
+        return name != earlier_choice, data, neighbours[candidate.zone], _may_fall_short(candidate), name
 
     return min(fitting, key=rank)
+
+
+def _may_fall_short(candidate: Candidate) -> bool:
+    profile, hardware = (
+        profiles.profile_of(candidate.host, candidate.profiles),
+        candidate.facts and candidate.facts.hardware,
+    )
+    return bool(profile and hardware and expectations.gaps(profile.spec.expect, hardware))
 
 
 def _nothing_fits(machine: MetalMachine, considered: list[Candidate], by_host: dict[str, str | None]) -> Waiting:

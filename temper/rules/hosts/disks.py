@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 from temper.api.fields import size_in_bytes
 from temper.api.host import Host, RootDisk
-from temper.api.problems import Failed, Held, Reason
+from temper.api.part_rules import RootDiskRule
+from temper.api.problems import Failed, Held, Reason, Waiting
 from temper.api.reports import AgentReport, Disk, Order
-from temper.rules.hosts import data_disks
+from temper.rules.hosts import data_disks, root_rule
 from temper.rules.hosts.identity import how_it_differs, is_server, lifting_commands, namespace_flag
 from temper.rules.hosts.install_ids import made_at, predates
 from temper.rules.hosts.registration import take_over_of
@@ -77,6 +78,10 @@ def _stamped(report: AgentReport, *installs: str) -> list[Disk]:
     return _distinct([disk for disk in report.disks if disk.content.install in installs])
 
 
+def is_written(install: Install, report: AgentReport) -> bool:
+    return any(disk.content.state == "Installed" for disk in _stamped(report, install.id))
+
+
 def root_disk(host: Host, report: AgentReport, *earlier: str) -> Disk:
     """Of several that match, one that holds an `earlier` install of the machine stays its root disk."""
     found = _distinct([disk for disk in report.disks if matches(host.spec.root_disk, disk)])
@@ -87,8 +92,54 @@ def root_disk(host: Host, report: AgentReport, *earlier: str) -> Disk:
     raise Held(
         Reason.ROOT_DISK_UNCLEAR,
         f"spec.rootDisk matches {len(found)} disks, not one. The server has {listing}.",
-        "Edit spec.rootDisk so that it matches one disk; a serial is safest.",
+        "Edit spec.rootDisk so that it matches one disk; a serial is safest. "
+        "For Hosts that have none, a class or a profile can give a rootDisk.",
     )
+
+
+def root_disk_by_rule(host: Host, facts: HostFacts, install: Install, report: AgentReport, rule: RootDiskRule) -> Disk:
+    """Nobody has looked at this server for the rule. So it keeps to the disk that has been the root, and spares data.
+
+    It waits and does not hold, since the cure may be an edit of the class or the profile.
+    """
+    local = sorted((disk for disk in report.disks if disk.attachment == "Local"), key=_in_the_kernels_order)
+    suitable, own = root_rule.suitable(rule, local), {*install.earlier, facts.leftover} - {None}
+    former = [disk for disk in suitable if disk.content.install in own]
+    if len(former := former or [disk for disk in suitable if disk.name == install.disk]) == 1:
+        return former[0]
+    found = root_rule.picked(rule, suitable)
+    if len(found) == 1 or rule.pick:
+        if empty := [disk for disk in found if _is_empty(facts, disk)]:
+            return empty[0]
+        found = [disk for disk in found if disk.content.install] or found  # only a root disk gets a stamp
+    if len(found) != 1:
+        cause = f"matches {len(found)} disks" + (", which are equal and all hold data" if found and rule.pick else "")
+    elif _may_be_data_disk(facts, install, found[0]):
+        cause = f"points to {describe(found[0])}, which is a data disk. The root disk may have failed"
+    else:
+        return found[0]
+    raise Waiting(
+        Reason.ROOT_DISK_UNCLEAR,
+        f"The rootDisk of the class or profile {cause}. "
+        f"Host {host.name} has {', '.join(map(describe, report.disks)) or 'no disks'}. Nothing was written.",
+        "Correct that rule, or give the Host a rootDisk of its own. After a change of disks, restart the server.",
+    )
+
+
+def _in_the_kernels_order(disk: Disk) -> tuple[int, str]:
+    """sdz comes before sdaa. A BIOS most likely starts the first."""
+    return len(disk.path), disk.path
+
+
+def _is_empty(facts: HostFacts, disk: Disk) -> bool:
+    return disk.content.state == "Blank" or _was_erased_in_part(facts, disk)
+
+
+def _may_be_data_disk(facts: HostFacts, install: Install, disk: Disk) -> bool:
+    """It has no stamp, and a machine that had its root disk elsewhere may have filled it."""
+    kept = data_disks.kept_on(facts)
+    is_kept = kept is not None and (kept.disks is None or disk.key in kept.disks)
+    return disk.content.install is None and (is_kept or install.on_disk)
 
 
 def check_identity(host: Host, facts: HostFacts, report: AgentReport) -> None:
@@ -104,7 +155,9 @@ def check_identity(host: Host, facts: HostFacts, report: AgentReport) -> None:
         )
 
 
-def disk_to_write(host: Host, facts: HostFacts, install: Install, report: AgentReport) -> Disk:
+def disk_to_write(
+    host: Host, facts: HostFacts, install: Install, report: AgentReport, rule: RootDiskRule | None = None
+) -> Disk:
     """The root disk, if all that it holds may go."""
     check_identity(host, facts, report)
     boot_mac = host.spec.boot_mac
@@ -116,7 +169,15 @@ def disk_to_write(host: Host, facts: HostFacts, install: Install, report: AgentR
         )
     # Once a disk has been written to, the install stays on it, whatever becomes of the hints.
     begun = _stamped(report, install.id)
-    disk = begun[0] if len(begun) == 1 else root_disk(host, report, *install.earlier)
+    take_over = take_over_of(host, facts)
+    if len(begun) == 1:
+        disk = begun[0]
+    elif rule is None or install.over_adopted:  # an adopted system has no stamp to tell its disk from the others
+        disk = root_disk(host, report, *install.earlier)
+    else:
+        disk = root_disk_by_rule(host, facts, install, report, rule)
+        # Whoever took the server over in advance could not know which disk the rule would come to.
+        take_over = take_over if take_over and disk.key in take_over.contents else None
     content = disk.content
     if (
         content.state == "Blank"
@@ -125,7 +186,7 @@ def disk_to_write(host: Host, facts: HostFacts, install: Install, report: AgentR
         or (install.over_adopted and install.disk is None and not _is_stranger(install, disk))
         or _is_as_it_was_left(install, disk)
         or _was_erased_in_part(facts, disk)
-        or _covers(take_over_of(host, facts), disk)
+        or _covers(take_over, disk)
     ):
         return disk
     raise _unknown_content(host, disk)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from temper.api.host import Hardware, Host
 from temper.api.host_profile import HostProfile, HostProfileStatus
 from temper.api.problems import Reason, one_line
+from temper.rules.hosts.choice import Candidate
 from temper.rules.hosts.profiles import differences, profile_of, selecting, unclear
 from temper.rules.nodes.drain import listing
 from temper.rules.verdicts import Finding, Moment, NotReady, Ready, common_status
@@ -38,19 +39,32 @@ def matches_profile(host: Host, hardware: Hardware | None, profiles: Sequence[Ho
     return Finding(MATCHES_PROFILE, "False", reason, one_line(message))
 
 
-def profile_status(
-    profile: HostProfile,
-    profiles: Sequence[HostProfile],
-    servers: Sequence[tuple[Host, Hardware | None]],
-    moment: Moment,
-) -> HostProfileStatus:
+def _of(candidate: Candidate) -> Finding | None:
+    return matches_profile(candidate.host, candidate.facts.hardware if candidate.facts else None, candidate.profiles)
+
+
+def newly_differing(before: Sequence[Candidate], after: Sequence[Candidate]) -> list[str]:
+    """For a preview: the Hosts whose condition an edit would turn False, or False for another reason."""
+    reasons = {candidate.host.name: finding.reason for candidate in before if (finding := _of(candidate))}
+    names: dict[str, list[str]] = {}
+    for candidate in after:
+        finding, name = _of(candidate), candidate.host.name
+        if finding and finding.status == "False" and reasons.get(name) != finding.reason:
+            names.setdefault(finding.reason, []).append(name)
+    return [
+        f"{MATCHES_PROFILE} would be False ({reason}) on {listing(hosts)}. That changes no server."
+        for reason, hosts in names.items()
+    ]
+
+
+def profile_status(profile: HostProfile, pool: Sequence[Candidate], moment: Moment) -> HostProfileStatus:
     """A Host that differs says so itself, and leaves its profile Ready."""
-    selected = [(host, hardware) for host, hardware in servers if selecting(host, [profile])]
-    findings = {host.name: matches_profile(host, hardware, profiles) for host, hardware in selected}
+    selected = [candidate for candidate in pool if selecting(candidate.host, [profile])]
+    findings = {candidate.host.name: _of(candidate) for candidate in selected}
     counts = Counter(finding.status for finding in findings.values() if finding)
     differing = [name for name, finding in findings.items() if finding and finding.status == "False"]
     verdict: Ready | NotReady
-    if problem := next(filter(None, (unclear(host, profiles) for host, _ in selected)), None):
+    if problem := next(filter(None, (unclear(candidate.host, candidate.profiles) for candidate in selected)), None):
         verdict = NotReady(problem)
     elif not selected:
         verdict = Ready("Valid", "It selects no Host.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from temper.api.host import Hardware, Host
 from temper.api.host_profile import HostProfile
-from temper.api.problems import Problem, Reason
+from temper.api.problems import Problem, Reason, Waiting
 from temper.rules.hosts import expectations
 from temper.rules.hosts.identity import namespace_flag
 
@@ -44,6 +44,30 @@ def unclear(host: Host, profiles: Iterable[HostProfile]) -> Problem | None:
     if found and found[0].fault:
         return Problem(reason=Reason.SPEC_UNREADABLE, message=f"Cannot read {found[0].fault}.", remedy="Correct it.")
     return None
+
+
+def require_clear(host: Host, profiles: Iterable[HostProfile]) -> None:
+    """An install waits if a profile may choose its disk or NICs, and it is not known which profile that is."""
+    found = selecting(host, profiles)
+    if (problem := unclear(host, found)) and any(one.fault or one.spec.root_disk or one.spec.nics for one in found):
+        raise Waiting.of(problem)
+
+
+def shortcomings(host: Host, hardware: Hardware | None, profiles: Iterable[HostProfile]) -> Problem | None:
+    """The differences that keep new machines away."""
+    if hardware is None or (profile := profile_of(host, profiles)) is None:
+        return None
+    if not (bars := [difference for difference in differences(host, hardware, profile) if difference.bars_claims]):
+        return None
+    message = f"Host {host.name} falls short of the profile {profile.name}: {'; '.join(bar.text for bar in bars)}."
+    return Problem(reason=Reason.SHORT_OF_PROFILE, message=message, remedy=bars[0].remedy)
+
+
+def require_expected(host: Host, hardware: Hardware | None, profiles: Iterable[HostProfile]) -> None:
+    """For a machine's first install, whose agent may be the first to see the server."""
+    if problem := shortcomings(host, hardware, profiles):
+        remedy = "Correct the profile; or mend the server and restart it; or delete the machine, and make it anew."
+        raise Waiting(problem.reason, f"{problem.message} Nothing was written.", remedy)
 
 
 def differences(host: Host, hardware: Hardware, profile: HostProfile) -> list[Difference]:

@@ -12,6 +12,7 @@ from temper.rules.hosts.data_disks import as_free
 from temper.rules.hosts.identity import end_of_maintenance, lifting_commands, namespace_flag, own_facts
 from temper.rules.hosts.power import in_maintenance
 from temper.rules.hosts.profile_status import matches_profile
+from temper.rules.hosts.profiles import shortcomings, unclear
 from temper.rules.images.pins import boots_on, image_status, moved_on
 from temper.rules.machines.classes import current_verdict, failure_message
 from temper.rules.network.addresses import AddressBook
@@ -61,6 +62,8 @@ def host_status(
             message = f"Machine {facts.claim.machine} is drained{in_maintenance(facts.power)}."
         message += f" The reason: {host.maintenance_reason}" if host.maintenance_reason else ""
         verdict = NotReady(Problem(reason=Reason.MAINTENANCE, message=message, remedy=end_of_maintenance(host)))
+    elif not facts.claim and (bar := unclear(host, profiles) or shortcomings(host, facts.hardware, profiles)):
+        verdict = NotReady(bar)
     else:
         verdict = Ready(state, f"Machine {facts.claim.machine} has it." if facts.claim else as_free(host, facts))
     unchanged = host.status.power_since if host.status and host.status.power == facts.power else None

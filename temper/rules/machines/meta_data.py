@@ -7,6 +7,7 @@ from temper.api.host import Host
 from temper.api.machine_class import MachineClassSpec
 from temper.api.meta_data import MAX_VALUE, MetaDatum
 from temper.api.problems import Polling, Reason
+from temper.rules.network.nic_choice import with_named
 from temper.state.record import MachineFacts
 
 # cloud-init takes a value that begins so for one that it has encoded itself, and changes it.
@@ -15,6 +16,7 @@ _ENCODED = "ci-b64:"
 
 def added_meta_data(class_snapshot: MachineClassSpec, machine: MachineFacts, host: Host) -> dict[str, str]:
     """Names every fault at once. It polls, since no signal tells a machine of its Host's labels and annotations."""
+    host = with_named(host, class_snapshot, machine.named_nics)
     values, faults = {}, []
     for datum in class_snapshot.meta_data:
         value, source = _look_up(datum, machine, host)

@@ -71,6 +71,13 @@ def test_a_gateway_that_takes_no_log_still_gets_the_result(certificate):
     assert talk(certificate, DeadDisks(["/a"]), [ORDER], log_status=404)[-1][0] == "result"
 
 
+def test_a_switch_that_is_heard_late_is_reported_once(certificate):
+    platform, seen = DeadDisks(["/a"]), iter([False, False, True, True])
+    platform.inventory = lambda: {"settled": next(seen)}
+    heard = talk(certificate, platform, [b"", b"", b""])
+    assert [body["inventory"] for _, body in heard] == [{"settled": False}, {"settled": True}]
+
+
 def test_a_disk_that_appears_late_is_reported(certificate):
     heard = talk(certificate, DeadDisks(["/a"], ["/a"], ["/a", "/b"]), [b"", b"", b""])
     assert [len(body["disks"]) for _, body in heard] == [1, 2]

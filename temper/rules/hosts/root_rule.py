@@ -1,0 +1,69 @@
+"""Which disks the root disk rule of a class or a profile points to. `disks.py` decides whether one may be written."""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from temper.api.fields import size_in_bytes
+from temper.api.host import FoundDisk, Host, RootDisk
+from temper.api.host_profile import HostProfile
+from temper.api.machine_class import MachineClassSpec
+from temper.api.part_rules import RootDiskRule
+from temper.api.problems import Reason, Waiting
+from temper.api.reports import Disk
+from temper.rules.hosts.profiles import profile_of
+from temper.state.record import HostFacts
+
+AnyDisk = TypeVar("AnyDisk", Disk, FoundDisk)
+
+
+def rule_for(host: Host, class_spec: MachineClassSpec, profiles: Sequence[HostProfile]) -> RootDiskRule | None:
+    """None where the Host has hints of its own. Two sources are never mixed."""
+    if host.spec.root_disk != RootDisk():
+        return None
+    profile = profile_of(host, profiles)
+    return (profile.spec.root_disk if profile else None) or class_spec.root_disk
+
+
+def suitable(rule: RootDiskRule, disks: Iterable[AnyDisk]) -> list[AnyDisk]:
+    return [
+        disk
+        for disk in disks
+        if rule.model in (None, disk.model) and rule.vendor in (None, disk.vendor)
+        if rule.rotational in (None, disk.rotational) and disk.size >= size_in_bytes(rule.min_size or "0")
+    ]
+
+
+def picked(rule: RootDiskRule, disks: list[AnyDisk]) -> list[AnyDisk]:
+    """Several, if they are equal or the rule does not pick."""
+    if rule.pick is None or not disks:
+        return disks
+    size = (min if rule.pick == "Smallest" else max)(disk.size for disk in disks)
+    return [disk for disk in disks if disk.size == size]
+
+
+def misfit(host: Host, rule: RootDiskRule | None, disks: list[FoundDisk]) -> str | None:
+    """Why these local disks have no root disk among them. One that the Host names need not be local."""
+    hints = host.spec.root_disk
+    if any((hints.serial, hints.wwn, hints.path, hints.hctl)):
+        return None
+    rule = rule or RootDiskRule.model_construct(**hints.model_dump(exclude_none=True, by_alias=False))
+    found = suitable(rule, disks)
+    if len(found) == 1 or (found and rule.pick):
+        return None
+    return f"unclear about its root disk ({len(found)} of its {len(disks)} disks would do; see rootDisk)"
+
+
+def require_some_disk(host: Host, facts: HostFacts, rule: RootDiskRule | None) -> None:
+    """Before a running machine is drained for a reinstall that could not go on."""
+    disks = facts.hardware.disks if facts.hardware and facts.hardware.inspected else None
+    if rule and disks and not suitable(rule, disks):
+        message = f"The rootDisk of the class or profile matches none of the {len(disks)} disks of Host {host.name}."
+        raise Waiting(Reason.ROOT_DISK_UNCLEAR, message, "Correct it, or give the Host a rootDisk of its own.")
+
+
+def ends_hold(host: Host, facts: HostFacts, class_spec: MachineClassSpec, profiles: Sequence[HostProfile]) -> bool:
+    """The Host was Held for want of a root disk, and a rule has been given since."""
+    hold, install, operation = facts.hold, facts.install, facts.operation
+    if not (hold and hold.problem.reason == Reason.ROOT_DISK_UNCLEAR and install and operation and operation.installs):
+        return False
+    return not install.over_adopted and rule_for(host, class_spec, profiles) is not None

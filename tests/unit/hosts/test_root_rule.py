@@ -1,0 +1,94 @@
+"""A root disk that a rule chooses is as safe as one that is named by its serial."""
+
+import pytest
+
+from temper.api.base import now
+from temper.api.part_rules import RootDiskRule
+from temper.api.problems import Blocked, Waiting
+from temper.rules.hosts.disks import disk_to_write
+from temper.rules.hosts.root_rule import require_some_disk, rule_for
+from temper.state.record import KeptData, TakeOver
+from tests.unit.builders import UUID, class_spec, disk, facts, host, install, profile, report
+
+SMALLEST = RootDiskRule(pick="Smallest")
+AGAIN = {"earlier": ["before"], "disk": "ROOT"}
+IN_ADVANCE = TakeOver(uid="uid", running=False, since=now())
+NAMED = IN_ADVANCE.model_copy(update={"contents": {"A": "Unknown/None"}})
+
+
+def small(serial="A", state="Blank", stamp=None, **changes):
+    return disk(state, stamp, serial, size=2**38, **changes)
+
+
+def large(serial="B", state="Blank", stamp=None):
+    return disk(state, stamp, serial)
+
+
+def outcome(disks, rule=SMALLEST, server=None, **of_install):
+    try:
+        return disk_to_write(host(), facts(**server or {}), install(**of_install), report(*disks), rule).serial
+    except Blocked as stop:
+        return stop.problem.reason
+
+
+@pytest.mark.parametrize(
+    ("disks", "rule", "expected"),
+    [
+        ([large(), small()], {"pick": "Smallest"}, "A"),
+        ([large(), small()], {"pick": "Largest"}, "B"),
+        ([large(), small(rotational=True)], {"pick": "Smallest", "rotational": False}, "B"),
+        ([large(), small(model="BOSS")], {"model": "BOSS"}, "A"),
+        ([large(), small(attachment="USB")], {"pick": "Smallest"}, "B"),
+        ([large(), small()], {}, "RootDiskUnclear"),
+        ([large(state="Unknown"), small()], {}, "RootDiskUnclear"),
+        ([large()], {"model": "BOSS", "pick": "Smallest"}, "RootDiskUnclear"),
+        ([large(), small(state="Unknown")], {"pick": "Smallest"}, "UnknownDiskContent"),
+    ],
+)
+def test_the_rule_points_to_one_disk_or_nothing_is_written(disks, rule, expected):
+    assert outcome(disks, RootDiskRule(**rule)) == expected
+
+
+def test_of_equal_disks_it_takes_the_first_blank_one_and_never_guesses_among_data():
+    assert outcome([small("B"), small("A")]) == "A"
+    assert outcome([small("A", "Unknown"), small("B")], server={"take_over": NAMED}) == "B"
+    assert outcome([small("A", "Unknown"), small("B", "Unknown")], server={"take_over": NAMED}) == "RootDiskUnclear"
+
+
+def test_the_root_disk_stays_so_when_a_smaller_one_is_added():
+    assert outcome([small(), large("ROOT", "Installed", "before")], **AGAIN) == "ROOT"
+    assert outcome([small(), large("ROOT", "Installed", "left")], server={"leftover": "left"}) == "ROOT"
+    assert outcome([small(), large("ROOT")], disk="ROOT") == "ROOT"
+
+
+def test_a_data_disk_does_not_take_the_place_of_a_dead_root_disk():
+    data = [large("A", "Unknown")]
+    assert outcome(data, server={"take_over": NAMED}, **AGAIN) == "RootDiskUnclear"
+    for kept in (KeptData(), KeptData(disks={"A": "Unknown/None"})):
+        assert outcome(data, server={"kept": kept, "take_over": NAMED}) == "RootDiskUnclear"
+    assert outcome([*data, small("NEW")], **AGAIN) == "NEW"
+
+
+def test_a_take_over_counts_only_once_a_hold_has_named_the_disk():
+    disks = [small(state="Unknown"), large()]
+    assert outcome(disks, server={"take_over": IN_ADVANCE}) == "UnknownDiskContent"
+    assert outcome(disks, server={"take_over": NAMED}) == "A"
+
+
+def test_no_rule_says_which_disk_an_adopted_system_is_on():
+    disks = [small(state="Unknown"), large(state="Unknown")]
+    assert outcome(disks, over_adopted=True, earlier=["adopted"]) == "RootDiskUnclear"
+
+
+def test_the_host_comes_first_and_then_its_profile():
+    spec, profiles = class_spec(rootDisk={"model": "class"}), [profile(rootDisk={"model": "profile"})]
+    assert rule_for(host(), spec, []).model == "class"
+    assert rule_for(host(), spec, profiles).model == "profile"
+    assert rule_for(host(rootDisk={"rotational": False}), spec, profiles) is None
+
+
+def test_a_rule_that_matches_nothing_is_named_before_a_drain():
+    server = facts(hardware={"uuid": UUID, "inspected": now(), "disks": [{"size": 1}, {"size": 2}]})
+    require_some_disk(host(), server, RootDiskRule())
+    with pytest.raises(Waiting, match="none of the 2 disks"):
+        require_some_disk(host(), server, RootDiskRule(model="typo"))
