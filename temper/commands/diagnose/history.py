@@ -52,6 +52,8 @@ async def read_history(kube: Kube, target: str, namespace: str | None, limit: in
         resource = situation.find(target, namespace)
     except NoSuchObject as absent:
         return await _of_the_deleted(kube, target, namespace, limit, absent)
+    if resource.KIND.name not in RECORD_OF:
+        raise UserError(f"{label(resource)} does nothing by itself, and so has no history. Ask for that of a Host.")
     history = History(object=label(resource))
     try:
         query = query_for(resource.KIND.name, resource.namespace, resource.name)
