@@ -1,8 +1,8 @@
 """Small objects for tests of the rules."""
 
-from temper.api.host_profile import HostProfile
 from temper.api.base import ZONE, now
 from temper.api.host import Hardware, Host
+from temper.api.host_profile import HostProfile
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClassSpec
 from temper.api.reports import AgentReport, Content, Disk

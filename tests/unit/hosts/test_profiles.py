@@ -85,7 +85,10 @@ def test_only_a_free_host_that_falls_short_is_not_ready():
 
 def test_a_host_that_may_fall_short_comes_after_one_that_matches_and_its_agent_decides():
     wanted = [profile(expect={"disks": [{}]})]
-    unknown, known = Candidate(host("a"), facts(), wanted), Candidate(host("b"), facts(hardware=seen(disks=[SSD])), wanted)
+    unknown, known = (
+        Candidate(host("a"), facts(), wanted),
+        Candidate(host("b"), facts(hardware=seen(disks=[SSD])), wanted),
+    )
     assert (choose([unknown, known]), choose([unknown])) == ("b", "a")
     with pytest.raises(Waiting, match=r"0 of the 1 disks\. Nothing was written"):
         require_expected(host(), seen(disks=[]), wanted)
