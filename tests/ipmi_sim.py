@@ -40,6 +40,7 @@ user 2 true "{username}" "{password}" {privilege} 10
 COMMANDS = """mc_setbmc 0x20
 mc_add 0x20 0 no-device-sdrs 0x23 9 8 0x9f {maker:#x} 0xf02
 mc_add_fru_data 0x20 0 {size} data {fru}
+sel_enable 0x20 1000 0x0a
 mc_enable 0x20
 """
 

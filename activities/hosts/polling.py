@@ -10,6 +10,7 @@ from temper.api.problems import Blocked, Polling
 from temper.clients.freshness import afresh, cached_first
 from temper.clients.kubernetes import KubeError, Unreadable
 from temper.drivers.bmc.credentials import read_credentials
+from temper.rules.hosts import bmc_health
 from temper.rules.hosts.identity import own_facts
 from temper.rules.hosts.power import UP, is_polled, note_reading
 from temper.state.record import HostRecord
@@ -47,6 +48,9 @@ async def _poll(scope: Scope, ref: Ref) -> None:
     try:
         async with visit(scope, host, record, credentials) as bmc:
             same_server, power = bmc.uuid == facts.hardware.uuid, bmc.power
+            health = facts.bmc_health
+            if same_server and bmc_health.has_changed(health, bmc.health):
+                health = bmc_health.health_of(bmc.health, await asyncio.to_thread(bmc.critical_events))
     except Polling:
         with afresh():
             await scope.records.update(record, distrust)  # so that only the Host's workflow reports and retries
@@ -61,6 +65,7 @@ async def _poll(scope: Scope, ref: Ref) -> None:
         # If the Record has changed since the BMC was read, its writer knows more than this reading does.
         if (latest.epoch, latest.power) == (facts.epoch, facts.power) and is_polled(latest):
             note_reading(host, latest, power, now())
+            latest.bmc_health = health if latest.bmc_health == facts.bmc_health else latest.bmc_health
 
     with afresh():
         await scope.records.update(record, note if same_server else distrust)

@@ -23,7 +23,7 @@ from temper.api.problems import Blocked, Polling, Reason, Superseded, Waiting
 from temper.drivers.bmc import BmcDriver
 from temper.drivers.bmc.credentials import Credentials, read_credentials
 from temper.drivers.boot import agent_boot_for, choose_method
-from temper.rules.hosts import hands_on
+from temper.rules.hosts import bmc_health, hands_on
 from temper.rules.hosts.bootability import with_known_architecture
 from temper.rules.hosts.identity import own_facts
 from temper.rules.hosts.inventory import with_inspection
@@ -97,7 +97,11 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
             await asyncio.to_thread(agent_boot_for(former, bmc, scope.gateway).detach_forgotten)
         by_hand = request if request and request.action in hands_on.ACTIONS else None
         refusal = await obey(scope, host, record.spec, by_hand, bmc) if by_hand else record.spec.refusal
-        power = bmc.power
+        power, health = bmc.power, record.spec.bmc_health
+        if not by_hand:  # whoever switches a server's power or LED is waiting
+            if not (is_same and pinned and pinned.inspected):
+                hardware = await asyncio.to_thread(bmc.with_parts, hardware)
+            health = bmc_health.health_of(bmc.health, await asyncio.to_thread(bmc.critical_events))
 
     if request:
         await take(scope.kube, host)
@@ -122,6 +126,7 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
     )
     facts.untrusted, facts.refusal, facts.boot_method = None, refusal, method
     facts.refused_spares = []
+    facts.bmc_health = health
     facts.kept = facts.kept if pinned else lock.kept
     if facts.claim is None:
         facts.retirement = facts.retirement or lock.retirement

@@ -33,6 +33,7 @@ HostAction = Literal[
     "inspect", "burn-in",
     "rotate-password",
 ]  # fmt: skip
+HealthLevel = Literal["OK", "Warning", "Critical"]
 DataDisks = Literal["Erase", "Keep"]
 """A person's decision on what earlier machines left on the data disks, in case the next has another owner."""
 
@@ -233,6 +234,24 @@ class Hardware(Model):
     """When Temper's agent last looked. Until it has, all of this is the BMC's word."""
 
 
+class BmcEvent(Model):
+    """An entry of the BMC's hardware log."""
+
+    time: datetime | None = None
+    """By the BMC's clock."""
+    message: str
+    """In the BMC's words."""
+
+
+class BmcHealth(Model):
+    """What the BMC says of the server's health. Temper only shows it."""
+
+    level: HealthLevel | None = None
+    """Over IPMI it covers only the faults of power, fans and drives that the chassis shows."""
+    events: list[BmcEvent] = Field(default_factory=list)
+    """The latest critical ones, newest first. Their cause may have been mended since."""
+
+
 class HostStatus(Status):
     state: HostState | None = None
     """Available: a machine may claim it. Held: a person must decide."""
@@ -243,6 +262,7 @@ class HostStatus(Status):
     power_since: datetime | None = None
     """When Temper saw it change."""
     hardware: Hardware | None = None
+    bmc_health: BmcHealth | None = None
     boot_method: BootMethod | None = None
     """How it gets Temper's agent."""
     agent_log: list[str] | None = None

@@ -64,6 +64,12 @@ def print_explanation(answer: "Explanation", workflow: str, *, everywhere: bool,
     for other in answer.also:
         say(_headline(other, everywhere=everywhere), indent=2)
         say(other.waiting.message if other.waiting else other.message, indent=4)
+    for host, health in answer.bmc_health.items():
+        print()
+        events = " Its latest critical events:" * bool(health.events)
+        say(f"The BMC of Host {host} gives its health as {health.level or 'unknown'}.{events}", style="bold")
+        for event in health.events:
+            say(f"{f'{event.time:%Y-%m-%d %H:%M} UTC' if event.time else 'undated':20}  {event.message}", indent=2)
     if root.waiting is None:
         return
     print()

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from temper.api.base import BLOCK_MOVE, Fact, FirstFormat, Json, Kind, Object
-from temper.api.host import BootMethod, DataDisks, Hardware, Power
+from temper.api.host import BmcHealth, BootMethod, DataDisks, Hardware, Power
 from temper.api.machine import Address, MachineKind
 from temper.api.machine_class import Cluster, MachineClassSpec
 from temper.api.problems import Problem
@@ -311,6 +311,7 @@ class HostFacts(Facts):
     """Its UUID is the pinned identity."""
     bios_by_agent: str | None = None
     """The BIOS version in `hardware`, if it is the agent's word and not the BMC's."""
+    bmc_health: BmcHealth | None = None
     boot_method: BootMethod = "VirtualMedia"
     """Chosen when the BMC was last checked."""
     sought: str | None = None

@@ -11,6 +11,7 @@ from temper.api.problems import Blocked
 from temper.commands.bmc_check import Subject, check
 from temper.drivers.bmc import Access, BootDevice
 from temper.drivers.bmc.redfish import Bmc
+from temper.rules.hosts.bmc_health import health_of
 from tests.hardware.replay import ROOT, Replay, recordings_in
 from tests.support import serving
 from tests.unit.rack import brisk  # noqa: F401  (a fixture)
@@ -63,6 +64,29 @@ def test_a_server_boots_twice_or_is_refused_at_registration(root, path):
         assert (refusal.reason, replay.booted) == ("BMCUnsupported", []), refusal
     else:
         assert replay.booted == ["agent", "disk"]
+
+
+@pytest.mark.usefixtures("brisk")
+@pytest.mark.parametrize(("root", "path"), list(systems()))
+def test_its_parts_and_events_are_read_and_are_its_own(root, path):
+    replay = Replay(root)
+    with (
+        serving(replay.handler()) as url,
+        contextlib.closing(Bmc(Access(url + path, b"u", b"p", None, True), str)) as bmc,
+    ):
+        try:
+            bmc.connect()
+            known = bmc.hardware()
+        except Blocked:
+            pytest.skip("it is refused at registration")
+        found, health = bmc.with_parts(known), health_of(bmc.health, bmc.critical_events())
+    counts = [len(parts) if parts else "" for parts in (found.disks, found.nics, found.gpus)]
+    latest = f"{health.level}, {len(health.events)} events {health.events[:1]}" if health else ""
+    print("|", " | ".join(map(str, [describe(replay, path), found.processor or "", *counts, latest])), "|")
+    assert {nic.mac for nic in found.nics or []} <= set(known.macs)
+    assert found.processor not in {gpu.model for gpu in found.gpus or []} - {None}
+    assert all(disk.size > 10**9 for disk in found.disks or [])
+    assert bool(health and health.level) == bool((replay.page(path).get("Status") or {}).get("Health"))
 
 
 def verdicts(replay, path, folder=None):

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from temper.agent.linux import lldp, parts
-from temper.api.host import FoundNic, Hardware, Power, Request
+from temper.api.host import BmcEvent, FoundNic, Hardware, Power, Request
 from temper.api.problems import Failed, Problem, Reason
 from temper.api.reports import Inventory, OrderResult, SeenNic
-from temper.rules.hosts import inspection, inventory
+from temper.rules.hosts import bmc_health, inspection, inventory
 from temper.rules.operations import on_hosts
 from temper.state.record import Hold
 from tests.properties.strategies import one
@@ -33,7 +33,7 @@ inventories = st.builds(
 
 @given(reports, st.none() | inventories, one(UUID, OTHER_UUID))
 def test_what_the_agent_saw_outlasts_a_reading_of_the_same_server_and_of_no_other(report, seen, later_uuid):
-    by_bmc = Hardware(uuid=UUID, cpus=2, memory="8Gi", nics=[])
+    by_bmc = Hardware(uuid=UUID, cpus=2, memory="8Gi", nics=[FoundNic(mac="other")])
     server = facts(hardware=by_bmc.model_copy(deep=True))
     inventory.note_report(server, report.model_copy(update={"inventory": seen}), NOW)
     if seen is None or report.system_uuid != UUID:
@@ -128,3 +128,16 @@ def test_only_a_burn_in_s_verdict_changes_a_hold(action, reason, fate, report):
         assert (server.hold.problem.reason, "a fault" in server.hold.problem.message) == (Reason.BURN_IN_FAILED, True)
     else:
         assert server.hold == (None if (action, fate) == ("burn-in", "passes") else before)
+
+
+@given(
+    one(None, "OK", "Critical"),
+    st.lists(st.builds(BmcEvent, time=st.none() | st.datetimes(timezones=st.just(UTC)), message=one(*"abcdefgh"))),
+)
+def test_a_host_shows_few_events_with_the_newest_among_them_and_a_poll_then_finds_no_news(level, events):
+    health = bmc_health.health_of(level, events)
+    assert not bmc_health.has_changed(health, level)
+    shown = health.events if health else []
+    assert len({event.message for event in shown}) == len(shown) == min(5, len({event.message for event in events}))
+    if dated := [event.time.timestamp() for event in events if event.time]:
+        assert shown[0].time.timestamp() == max(dated)

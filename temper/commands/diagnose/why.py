@@ -7,6 +7,8 @@ from pydantic import Field
 
 from temper.api.base import Model, Resource
 from temper.api.fields import checked_name
+from temper.api.host import BmcHealth, Host
+from temper.api.machine import MetalMachine
 from temper.api.problems import Problem, Reason, UserError
 from temper.clients.kubernetes import Kube, Unreadable
 from temper.clients.records import Records
@@ -14,7 +16,7 @@ from temper.commands.diagnose import services
 from temper.commands.diagnose.causes import chain, is_outage, other_faults, outages_in
 from temper.commands.diagnose.cures import commands_for
 from temper.commands.diagnose.overview import Finding, finding
-from temper.commands.diagnose.situation import read_situation
+from temper.commands.diagnose.situation import Situation, read_situation
 from temper.rules.hosts.identity import holds_claim
 from temper.rules.machines.progress import note_of
 from temper.state.kinds import RECORD_OF
@@ -32,6 +34,8 @@ class Explanation(Model):
     """The other faults that stand in its way."""
     before_the_outage: Problem | None = None
     """What the root waited for at its last reconcile."""
+    bmc_health: dict[str, BmcHealth] = Field(default_factory=dict)
+    """Of each Host that the chain leads through, if its BMC has anything to report."""
     commands: list[str]
     workflow: str
     outages: list[Problem]
@@ -45,6 +49,7 @@ async def explain(kube: Kube, target: str, namespace: str | None, home: str) -> 
     answer = Explanation(
         chain=[finding(link) for link in links],
         also=[finding(other) for other in other_faults(situation, links)],
+        bmc_health=_bmc_health(situation, links),
         commands=commands_for(situation, links[-1], root.waiting) if root.waiting else [],
         workflow=root.workflow,
         outages=outages,
@@ -57,6 +62,13 @@ async def explain(kube: Kube, target: str, namespace: str | None, home: str) -> 
         seen.append(await _ask_temporal(answer, root))
     answer.outages += [outage for outage in seen if outage and outage.reason not in {other.reason for other in outages}]
     return answer
+
+
+def _bmc_health(situation: Situation, links: list[Resource]) -> dict[str, BmcHealth]:
+    machines = [link for link in links if isinstance(link, MetalMachine)]
+    hosts = [*links, *(situation.get("Host", one.namespace, one.status.host) for one in machines if one.status)]
+    found = {host.name: host.status.bmc_health for host in hosts if isinstance(host, Host) and host.status}
+    return {name: told for name, told in found.items() if told and (told.level != "OK" or told.events)}
 
 
 async def _last_note(kube: Kube, resource: Resource) -> Problem | None:

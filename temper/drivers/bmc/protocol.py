@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import Protocol
 
 from temper.api.base import Json
-from temper.api.host import BootMode, CdBootTarget, Hardware, Power
+from temper.api.host import BmcEvent, BootMode, CdBootTarget, Hardware, HealthLevel, Power
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,16 @@ class BmcDriver(Protocol):
     def read_power(self) -> Power: ...
 
     def hardware(self) -> Hardware: ...
+
+    def with_parts(self, hardware: Hardware) -> Hardware:
+        """Adds the processor, disks, NICs and GPUs, as far as the BMC tells them. That may take many requests."""
+
+    @property
+    def health(self) -> HealthLevel | None:
+        """As of the last read of the power."""
+
+    def critical_events(self) -> list[BmcEvent]:
+        """Empty if the log cannot be read."""
 
     def check_fitness(self, agent_from: BootDevice) -> None:
         """Raises unless the BMC offers all that an install needs whose agent boots from there. It only reads."""

@@ -10,6 +10,7 @@ import flask
 from aiohttp import web
 
 from temper.lab.folder import LOOPBACK
+from temper.lab.rack import part_pages
 from temper.lab.rack.accounts import ACCOUNTS
 from temper.lab.rack.emulator import LOOP, SERVER
 from temper.lab.rack.logins import Logins
@@ -75,6 +76,8 @@ class Bmc:
 
     def _emulate(self, loop: asyncio.AbstractEventLoop, call: Call) -> Answer:
         server = self._server
+        if call.method == "GET" and (page := part_pages.page_at(server, self._system_path, call.path)):
+            return Answer(200, page)
         response = self._emulator.test_client(use_cookies=False).open(
             call.path,
             method=call.method,
@@ -90,6 +93,8 @@ class Bmc:
             answer.body["Boot"]["BootSourceOverrideEnabled"] = enabled
             if "lenovo-recovery-screen" in server.faults:
                 answer.body["Manufacturer"] = "Lenovo"
+        if answer.body and answer.ok:
+            part_pages.complete(server, self._system_path, call.path, answer.body)
         if answer.body and answer.ok and call.path == "/redfish/v1":
             answer.body |= self._logins.links()
         return answer

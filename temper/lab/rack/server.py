@@ -28,6 +28,7 @@ FAULTS = (
     "disk-fails",
     "missing-dimm",
     "bad-memory",
+    "psu-fails",
     "cloud-init-fails",
     "cloud-init-hangs",
     "tagged-port",

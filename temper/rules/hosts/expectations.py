@@ -33,8 +33,11 @@ def gaps(expect: Expectation, hardware: Hardware) -> list[Gap]:
             return None  # a BMC sees no link while its server is off
         return size_in_bytes(nic.speed or "0") >= size_in_bytes(wanted.min_speed or "0")
 
-    found += _lacking("disks", expect.disks, hardware.disks, _is_such_a_disk, _disks)
-    return found + _lacking("NICs", expect.nics, hardware.nics, is_fast_enough, _nics)
+    parts = _lacking("disks", expect.disks, hardware.disks, _is_such_a_disk, _disks)
+    parts += _lacking("NICs", expect.nics, hardware.nics, is_fast_enough, _nics)
+    if hardware.inspected is None:  # BMCs leave out add-in cards, and the disks behind them
+        parts = [Gap(f"by its BMC's list {gap.text}", is_known=False) if gap.is_known else gap for gap in parts]
+    return found + parts
 
 
 def _is_such_a_disk(wanted: ExpectedDisks, disk: FoundDisk) -> bool | None:

@@ -8,7 +8,8 @@ from temper.api.reports import AgentReport, Disk, Inventory, SeenNic
 from temper.rules.hosts.identity import is_server
 from temper.state.record import HostFacts
 
-BY_AGENT = ("cpus", "memory", "processor", "disks", "nics", "gpus", "inspected")
+PARTS = ("processor", "disks", "nics", "gpus")
+BY_AGENT = (*PARTS, "cpus", "memory", "inspected")
 """A BMC may count sockets for processors, overlook add-in cards, and know nothing of switches."""
 
 
@@ -47,8 +48,10 @@ def note_inventory(facts: HostFacts, report: AgentReport, seen: Inventory | None
 
 def with_inspection(read: Hardware, known: Hardware | None) -> Hardware:
     """What the agent has seen of this server stands until it looks again. For firmware the BMC's word comes first."""
-    if known is None or known.uuid != read.uuid or known.inspected is None:
+    if known is None or known.uuid != read.uuid:
         return read
+    if known.inspected is None:  # not every visit asks for the parts, and some BMCs show them only with the power on
+        return read.model_copy(update={part: getattr(read, part) or getattr(known, part) for part in PARTS})
     kept = {part: value for part in BY_AGENT if (value := getattr(known, part)) is not None}
     bios = {name: version for name, version in (known.firmware or {}).items() if name == "BIOS"}
     return read.model_copy(update=kept | {"firmware": bios | (read.firmware or {}) or None})

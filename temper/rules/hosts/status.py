@@ -74,6 +74,7 @@ def host_status(
         power=facts.power,
         power_since=unchanged or moment.now if facts.power else None,
         hardware=_shown_hardware(host, facts),
+        bmc_health=facts.bmc_health,
         boot_method=facts.boot_method if facts.hardware else None,
         agent_log=facts.hold.agent_log if facts.hold else None,
         **common_status(host, facts, verdict, moment, more),

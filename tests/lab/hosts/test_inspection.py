@@ -38,13 +38,14 @@ def test_an_inspection_writes_nothing_lifts_no_hold_and_leaves_none(world):
 
 def test_a_host_that_fails_its_burn_in_is_held_until_it_passes_one(world):
     host = world.add_host()
-    for fault in ("bad-memory", "disk-fails"):
+    assert [disk["model"] for disk in hardware(world, host)["disks"]] == ["Lab disk"] * 2  # by its BMC
+    for fault in ("bad-memory", "disk-fails", "psu-fails"):
         world.lab.fault(host, fault)
     world.decide("burn-in", host, "--duration", "90m")
     failed = world.until("Host", host, state="Held", reason="BurnInFailed", power="Off", says="3 bit errors")
     assert "the self-test of the disk LAB" in str(failed["status"]["waiting"])
     assert world.failure_of(f"host/{world.namespace}/{host}/burnin") == "BurnInFailed"
-    print(world.ask("why", f"host/{host}").stdout)
+    assert "2026-01-05 08:30 UTC  Power supply 2 has failed." in world.ask("why", f"host/{host}").stdout
 
     for fault in ("bad-memory", "disk-fails"):
         world.lab.fault(host, fault, clear=True)
@@ -52,3 +53,9 @@ def test_a_host_that_fails_its_burn_in_is_held_until_it_passes_one(world):
     world.decide("burn-in", host)
     world.until("Host", host, state="Available", power="Off", says="It passed a burn-in of 1h")
     assert world.account(host) == ("Off", 2, 0, 0)
+
+    world.add_class(health={"powerPollInterval": "1s"})
+    world.until_running(machine := world.add_machine())
+    assert "health as Critical" in world.ask("why", machine).stdout
+    world.lab.fault(host, "psu-fails", clear=True)
+    eventually(lambda: world.get("Host", host)["status"]["bmcHealth"] == {"level": "OK", "events": []})

@@ -45,6 +45,7 @@ def choose(pool, **spec):
         ({"disks": [{"minSize": "400G"}, {"minSize": "4T"}]}, seen(disks=[HDD]), "False", "0 of the 1 disks"),
         (TWO_FAST, seen(nics=[FAST, SLOW]), "False", "1 of the 2 NICs with a link of at least 25G"),
         (TWO_FAST, seen(nics=[FAST, DOWN]), "False", "1 of the 2 NICs"),
+        (TWO_FAST, told(nics=[FAST]), "Unknown", "list it has 1 of the 2 NICs"),
         (TWO_FAST, told(nics=[FAST, DOWN]), "Unknown", "too little is known of its NICs"),
     ],
 )

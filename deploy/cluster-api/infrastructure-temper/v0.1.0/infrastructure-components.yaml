@@ -298,6 +298,34 @@ spec:
                 required:
                 - uuid
                 type: object
+              bmcHealth:
+                description: What the BMC says of the server's health. Temper only shows it.
+                properties:
+                  level:
+                    enum:
+                    - OK
+                    - Warning
+                    - Critical
+                    type: string
+                    description: Over IPMI it covers only the faults of power, fans and drives that the chassis
+                      shows.
+                  events:
+                    description: The latest critical ones, newest first. Their cause may have been mended since.
+                    items:
+                      description: An entry of the BMC's hardware log.
+                      properties:
+                        time:
+                          format: date-time
+                          type: string
+                          description: By the BMC's clock.
+                        message:
+                          description: In the BMC's words.
+                          type: string
+                      required:
+                      - message
+                      type: object
+                    type: array
+                type: object
               bootMethod:
                 enum:
                 - VirtualMedia

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from temper.api.base import Json
-from temper.api.host import Hardware, Power
+from temper.api.host import BmcEvent, Hardware, HealthLevel, Power
 from temper.api.problems import Blocked, Polling, Reason
-from temper.drivers.bmc.ipmi import boot, fru, users
+from temper.drivers.bmc.ipmi import boot, fru, health, users
 from temper.drivers.bmc.ipmi.commands import (
     BUSY,
     CHASSIS_CONTROL,
@@ -34,6 +34,7 @@ class Bmc:
         self._fru: fru.Inventory | None = None
         self.uuid = ""
         self.power = Power.UNKNOWN
+        self.health: HealthLevel | None = None
 
     def connect(self) -> None:
         self.uuid = self._identity()
@@ -50,7 +51,8 @@ class Bmc:
         raise self._no_media()
 
     def read_power(self) -> Power:
-        self.power = Power.ON if self._line.read(GET_CHASSIS_STATUS, at_least=1)[0] & 1 else Power.OFF
+        status = self._line.read(GET_CHASSIS_STATUS, at_least=1)
+        self.power, self.health = Power.ON if status[0] & 1 else Power.OFF, health.level(status)
         return self.power
 
     def hardware(self) -> Hardware:
@@ -65,6 +67,12 @@ class Bmc:
             serial=found.serials.product or found.serials.board,
             serials=found.serials if uuid_of_serials(found.serials) else None,
         )
+
+    def with_parts(self, hardware: Hardware) -> Hardware:
+        return hardware  # IPMI tells of none
+
+    def critical_events(self) -> list[BmcEvent]:
+        return health.critical_events(self._line)
 
     def check_fitness(self, agent_from: BootDevice) -> None:
         if agent_from == BootDevice.CD:

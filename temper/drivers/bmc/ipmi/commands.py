@@ -32,6 +32,7 @@ GET_CAPABILITIES = Command("Get Channel Authentication Capabilities", APPLICATIO
 SET_PRIVILEGE = Command("Set Session Privilege Level", APPLICATION, 0x3B)
 CLOSE_SESSION = Command("Close Session", APPLICATION, 0x3C)
 GET_FRU_SIZE = Command("Get FRU Inventory Area Info", STORAGE, 0x10)
+GET_SEL_ENTRY = Command("Get SEL Entry", STORAGE, 0x43)
 READ_FRU = Command("Read FRU Data", STORAGE, 0x11)
 
 

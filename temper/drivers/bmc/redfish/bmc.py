@@ -7,11 +7,12 @@ from collections.abc import Callable
 from sushy.exceptions import HTTPError
 
 from temper.api.base import Json
-from temper.api.host import Hardware, Power
+from temper.api.host import BmcEvent, Hardware, HealthLevel, Power
 from temper.api.reports import FirmwareMode
 from temper.drivers.bmc.protocol import Access, BootDevice, PasswordRefused, VirtualCd
-from temper.drivers.bmc.redfish import accounts, boot, dell, locator, recording
+from temper.drivers.bmc.redfish import accounts, boot, dell, health, locator, parts, recording
 from temper.drivers.bmc.redfish.errors import Unsupported, translated
+from temper.drivers.bmc.redfish.extras import Extras
 from temper.drivers.bmc.redfish.line import Line
 from temper.drivers.bmc.redfish.media import Media
 from temper.drivers.bmc.redfish.sessions import Sessions
@@ -75,6 +76,19 @@ class Bmc:
     def hardware(self) -> Hardware:
         with self._translated():
             return self._system.hardware().model_copy(update={"uuid": self.uuid})
+
+    def with_parts(self, hardware: Hardware) -> Hardware:
+        with self._translated():
+            return parts.with_parts(Extras(self._line), self._system.json, hardware)
+
+    @property
+    def health(self) -> HealthLevel | None:
+        return health.level(self._system.json)
+
+    def critical_events(self) -> list[BmcEvent]:
+        with self._translated():
+            events = health.critical_events(Extras(self._line), self._system)
+        return [event.model_copy(update={"message": self._redact(event.message)}) for event in events]
 
     def check_fitness(self, agent_from: BootDevice) -> None:
         with self._translated():

@@ -6,9 +6,10 @@ from urllib.parse import urlsplit
 
 from temper.api.base import Json
 from temper.api.host import Hardware, Power
-from temper.api.problems import Reason, Waiting, one_line
+from temper.api.problems import Reason, Waiting
 from temper.drivers.bmc.redfish import processors
 from temper.drivers.bmc.redfish.errors import Unsupported
+from temper.drivers.bmc.redfish.extras import text
 from temper.drivers.bmc.redfish.line import Line, etag_of
 from temper.drivers.bmc.redfish.login import ROOT
 from temper.rules.hosts.identity import server_uuid
@@ -55,13 +56,13 @@ class System:
     def hardware(self) -> Hardware:
         summary = self.json.get("ProcessorSummary") or {}
         gibibytes = (self.json.get("MemorySummary") or {}).get("TotalSystemMemoryGiB")
-        macs = (_text(nic.json().get("MACAddress")) for nic in self.line.members(self.json.get("EthernetInterfaces")))
+        macs = (text(nic.json().get("MACAddress")) for nic in self.line.members(self.json.get("EthernetInterfaces")))
         return Hardware(
             uuid=self.uuid,
-            manufacturer=_text(self.json.get("Manufacturer")),
-            model=_text(self.json.get("Model")),
-            serial=_text(self.json.get("SerialNumber")),
-            sku=_text(self.json.get("SKU")),
+            manufacturer=text(self.json.get("Manufacturer")),
+            model=text(self.json.get("Model")),
+            serial=text(self.json.get("SerialNumber")),
+            sku=text(self.json.get("SKU")),
             architecture=processors.architecture(self.line, self.json),
             cpus=summary.get("LogicalProcessorCount") or summary.get("Count"),
             memory=f"{round(gibibytes)}Gi" if gibibytes else None,
@@ -87,7 +88,3 @@ def system_paths(line: Line) -> list[str]:
     if paths := [str(member["@odata.id"]) for member in systems.get("Members") or []]:
         return paths
     raise Unsupported("it lists no server", "Give the address of a server's BMC, not a switch's or a chassis's.")
-
-
-def _text(value: object) -> str | None:
-    return one_line(str(value))[:256] if value else None

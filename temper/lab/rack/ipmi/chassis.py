@@ -19,6 +19,8 @@ PLACEHOLDER = "To be filled by O.E.M."
 _VALID, _PERSISTENT, _EFI, _NOT_BY_THE_TIMER = 0x80, 0x40, 0x20, 0x08
 _TARGETS = {0x00: "None", 0x04: "Pxe", 0x08: "Hdd"}
 _SUPERMICRO_UEFI_DISK = 0x24
+_POWER_FAULT = 0x08
+_SUPPLY_HAS_FAILED = struct.pack("<HBIHBBBB3s", 1, 2, 1767601800, 0x20, 4, 0x08, 2, 0x6F, b"\x01\xff\xff")
 
 
 class Chassis:
@@ -44,6 +46,7 @@ class Chassis:
             (0x06, 0x37): (USER, self._guid),
             (0x0A, 0x10): (USER, self._fru_size),
             (0x0A, 0x11): (USER, self._read_fru),
+            (0x0A, 0x43): (USER, self._sel_entry),
         }
         if command not in handlers:
             return NO_COMMAND
@@ -81,7 +84,8 @@ class Chassis:
         await self._server.power_on()
 
     def _status(self, _: bytes) -> bytes:
-        return OK + bytes([self._server.power == "On", 0, 0x40 | (0x20 if self._is_lit else 0)])
+        fault = _POWER_FAULT * ("psu-fails" in self._server.faults)
+        return OK + bytes([fault | (self._server.power == "On"), 0, 0x40 | (0x20 if self._is_lit else 0)])
 
     def _identify(self, data: bytes) -> bytes:
         self._is_lit = not data or any(data)
@@ -132,6 +136,9 @@ class Chassis:
         if "ipmi-guid-reversed" in faults:
             return OK + guid.bytes[::-1]
         return OK + (guid.bytes if "ipmi-guid-rfc-4122" in faults else guid.bytes_le)
+
+    def _sel_entry(self, _: bytes) -> bytes:
+        return OK + b"\xff\xff" + _SUPPLY_HAS_FAILED if "psu-fails" in self._server.faults else ABSENT
 
     def _fru_size(self, data: bytes) -> bytes:
         return ABSENT if data[0] else OK + struct.pack("<HB", fru.SIZE, 0)
