@@ -17,6 +17,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 from activities.fleet import (
     batches,
     budgets,
+    firmware,
     follow_up,
     hooks,
     readings,
@@ -26,8 +27,19 @@ from activities.fleet import (
     services,
     sets,
 )
+from activities.hosts import (
+    configure,
+    erase,
+    examination,
+    free_servers,
+    inspection,
+    orders,
+    polling,
+    power,
+    registration,
+    setup,
+)
 from activities.hosts import enrolment as host_enrolment
-from activities.hosts import erase, examination, free_servers, inspection, orders, polling, power, registration
 from activities.images import cache
 from activities.machines import claims, classes, health, outcomes, releases
 from activities.machines import enrolment as machine_enrolment
@@ -55,6 +67,7 @@ from workers.upgrade import end_workflows_of_other_releases
 from workflows.fleet.node_set import NodeSetWorkflow
 from workflows.fleet.rollout import NodeRolloutWorkflow, Rollout
 from workflows.fleet.service_round import ReadServices
+from workflows.hosts.configure import Configure
 from workflows.hosts.doctor import Doctor
 from workflows.hosts.erase import Erase
 from workflows.hosts.host import HostWorkflow
@@ -78,13 +91,14 @@ WORKFLOWS = [
     *(HostWorkflow, MachineClassWorkflow, MachineWorkflow, TemperMachineWorkflow, SubnetWorkflow, PollPower),
     *(NodeSetWorkflow, NodeRolloutWorkflow, Rollout, ReadServices, Doctor, NeedsPerson),
     *(Provision, Reprovision, Deprovision, Drain, Reboot, Repair, Maintenance, Removal, Retry, Erase),
-    *(Inspect, BurnIn),
+    *(Inspect, BurnIn, Configure),
 ]
 MAIN_MODULES = (
     *(host_enrolment, orders, erase, free_servers, inspection),
     *(machine_enrolment, claims, classes, health, outcomes, releases),
     *(drain, membership, addresses, subnets, cache),
     *(batches, budgets, follow_up, reservations, rollouts, sets),
+    *(configure, setup, firmware),
     *(transitions, progress, convergence, trail),
 )
 SITE_MODULES = (
@@ -98,6 +112,9 @@ SITE_MODULES = (
     fencing,
     cache,
     removal_power,
+    configure,
+    setup,
+    firmware,
 )
 ANSIBLE_MODULES = (hooks, readings, services)
 SANDBOX = SandboxedWorkflowRunner(

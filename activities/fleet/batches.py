@@ -13,7 +13,7 @@ from temper.api.node_set import NodeSet
 from temper.api.problems import Problem, Reason, Waiting
 from temper.clients.pins import read_pins
 from temper.clients.sets import read_member, read_members
-from temper.rules.fleet import rollout_plan
+from temper.rules.fleet import hardware, rollout_plan
 from temper.rules.fleet import rollout_progress as progress
 from temper.rules.fleet.budget import is_down
 from temper.rules.fleet.drift import PINNED, require_as_planned
@@ -22,6 +22,7 @@ from temper.rules.hosts.registration import remember_request
 from temper.rules.machines.lifecycle import pause_of, restraint
 from temper.rules.operations import transitions
 from temper.state.record import HostRecord, MachineRecord, Reservation
+from temper.state.setup import Setup
 from temper.state.traits import TRAITS
 from temper.state.work import BatchJob
 
@@ -154,6 +155,8 @@ async def _ask(run: Run, member: Member, record: HostRecord, type_: Disturbance,
     remember_request(server, id_)
     operation = transitions.begin(server, type_, Reservation(rollout=run.facts.name, id=run.facts.id).asker, now(), id_)
     operation.planned_class = run.plan.classes.get(member.machine.spec.machine_class)
+    if TRAITS[type_].powers_off and (changes := hardware.frozen(run.facts, member.name, member.site)):
+        operation.setup = Setup(changes=changes)
     await run.scope.kube.replace(record)
     return None
 

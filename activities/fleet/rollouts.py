@@ -9,10 +9,10 @@ from activities.runtime.definition import Scope, defn
 from activities.runtime.marks import acknowledge, let_go, mark, stop_if_paused, take
 from temper.api.base import REQUEST, now
 from temper.api.node_rollout import NodeRollout, RolloutPhase
-from temper.api.problems import Reason, Superseded, Waiting
+from temper.api.problems import Polling, Reason, Superseded, Waiting
 from temper.clients import checkouts, revisions
 from temper.clients.sets import read_members, read_views
-from temper.rules.fleet import rollout_plan, rollout_progress
+from temper.rules.fleet import hardware, rollout_plan, rollout_progress
 from temper.rules.fleet.undo import inputs_digest
 from temper.rules.hosts.identity import namespace_flag, own_facts
 from temper.rules.verdicts import PAUSED
@@ -114,8 +114,12 @@ async def _start(run: Run) -> None:
     views = await read_views(scope.kube, rollout.namespace, spec)
     if problem := rollout_plan.still_coming(spec, views) or rollout_plan.still_unread(spec, views, sites_read):
         raise Waiting.of(problem)
+    if problem := rollout_plan.still_surveyed(spec, views):
+        raise Waiting.of(problem)
     plan = rollout_plan.plan(spec, views).in_brief()
     await run.update(lambda facts: setattr(facts, "plan", plan))
+    if hardware.unverified(run.facts):
+        raise Polling(Reason.VERIFYING_FIRMWARE, "The gateways are verifying its firmware.")
     if rollout_plan.needs_approval(spec) and plan.digest not in (spec.plan, run.facts.approved):
         outdated = "The plan is no longer the one that was agreed to. " if spec.plan or run.facts.approved else ""
         message = f"{outdated}{rollout_plan.summary(spec, plan)} Its plan is {plan.digest}."

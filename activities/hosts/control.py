@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from typing import TypeVar
 
+from activities.hosts.flashes import require_no_flash
 from activities.hosts.ownership import login_is_gone, own_lock
 from activities.hosts.proofs import require_proof
 from activities.hosts.session import distrust, visit
@@ -54,6 +55,15 @@ class Control:
     @property
     def power(self) -> Power:
         return self._bmc.power
+
+    @property
+    def driver(self) -> BmcDriver:
+        """For reading. What changes anything goes through `command`."""
+        return self._bmc
+
+    async def command(self, send: Callable[[], T]) -> T:
+        """One that does not touch the power."""
+        return await self._command(send)
 
     async def run_from(self, source: BootSource) -> None:
         """Has the server running from `source`. If it already is, nothing is sent."""
@@ -189,6 +199,8 @@ class Control:
             self._record_confirmed_at = began
 
     async def _command(self, send: Callable[[], T], *, powers: bool = False) -> T:
+        if powers:  # every power command of every operation comes by here
+            await require_no_flash(self._server, self._bmc)
         began = time.monotonic()
         await self._confirm(powers=powers)
         if powers and time.monotonic() - began > CONFIRMED_SECONDS:  # as after the pause that a 429 asks for
@@ -208,6 +220,8 @@ class Control:
         else:
             latest = await server.reloaded(even_if_held=self._held)
         self._check(latest.operation)
+        if powers and {flash.id for flash in latest.facts.flashes} - {flash.id for flash in server.facts.flashes}:
+            raise Superseded("Another attempt has sent firmware.")
 
     def _check(self, operation: Operation) -> None:
         # An attempt that hung and woke up must not power off what its retry has started since.

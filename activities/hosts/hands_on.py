@@ -6,13 +6,14 @@ from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from typing import Any
 
+from activities.hosts.flashes import look_at
 from activities.runtime.definition import Scope
 from activities.runtime.marks import take
 from temper.api.base import now
 from temper.api.host import Host, Power, Request
 from temper.api.problems import Polling, Problem, Reason, Superseded, Waiting
 from temper.drivers.bmc import BmcDriver
-from temper.rules.hosts import hands_on
+from temper.rules.hosts import flashes, hands_on
 from temper.rules.hosts.power import UP
 from temper.rules.hosts.registration import new_request
 from temper.state.record import HostFacts, HostRecord, Refusal
@@ -37,6 +38,9 @@ async def obey(scope: Scope, host: Host, facts: HostFacts, request: Request, bmc
     why_not = hands_on.refusal(request.action, host, facts)
     if request.action in ("power-on", "power-off") and request.epoch != facts.epoch:
         why_not = why_not or f"Host {host.name} changed meanwhile. Look at it, and run the command again."
+    for flash in facts.flashes if request.action in ("power-on", "power-off") else ():
+        if (await look_at(scope, host.namespace, host.name, flash, bmc))[0] in flashes.BUSY:
+            why_not = why_not or str(flashes.under_way(flash))
     if request.time and now() > request.time + LAPSES_AFTER:
         why_not = why_not or "The command has waited too long, and may no longer be meant. Run it again."
     if why_not is None:

@@ -3,6 +3,7 @@
 import asyncio
 
 from activities.hosts.session import distrust, visit
+from activities.hosts.surveys import survey_now_and_then
 from activities.runtime.definition import Scope, defn
 from temper.api.base import now
 from temper.api.host import Host
@@ -51,6 +52,7 @@ async def _poll(scope: Scope, ref: Ref) -> None:
             health = facts.bmc_health
             if same_server and bmc_health.has_changed(health, bmc.health):
                 health = bmc_health.health_of(bmc.health, await asyncio.to_thread(bmc.critical_events))
+            await survey_now_and_then(scope, host, record, bmc)
     except Polling:
         with afresh():
             await scope.records.update(record, distrust)  # so that only the Host's workflow reports and retries

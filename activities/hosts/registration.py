@@ -15,6 +15,7 @@ from activities.hosts.ownership import (
 from activities.hosts.passwords import begin_rotation, finish_rotation, recover_password
 from activities.hosts.proofs import verify_by_keys
 from activities.hosts.session import distrust, visit
+from activities.hosts.surveys import survey_if_outdated
 from activities.runtime.definition import Scope, defn
 from activities.runtime.marks import acknowledge, take
 from temper.api.base import REQUEST, now
@@ -76,6 +77,8 @@ async def register_host(scope: Scope, ref: Ref) -> HostJob | None:
         record = await _read_server(scope, host, record, credentials)
     if REQUEST in host.metadata.annotations:
         await acknowledge(scope.kube, host)
+    if not host.deleting:
+        await survey_if_outdated(scope, host, record, credentials)
     if host.deleting and record.spec.claim:
         machine = record.spec.claim.machine
         raise Waiting(Reason.HOST_IN_USE, f"Machine {machine} still has this Host.", "Delete that machine.")

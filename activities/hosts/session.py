@@ -5,11 +5,13 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from activities.runtime.definition import Scope
+from temper.api.base import now
 from temper.api.host import Host
 from temper.api.problems import Polling, Reason
 from temper.clients.freshness import MayBeStale, afresh, freshness, require_fresh
 from temper.drivers.bmc import BmcDriver, LoginRefused, bmc_for
 from temper.drivers.bmc.credentials import Credentials, read_credentials, refused_login
+from temper.rules.hosts import flashes
 from temper.rules.hosts.identity import sought_server
 from temper.state.record import HostRecord, ShownCertificate
 
@@ -52,6 +54,10 @@ async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Crede
                 raise MayBeStale from None  # the refusal of an old login must not hide that of the present one
             await scope.records.update(record, remember_refusal)
         raise refused from None
+    except Polling as error:
+        if excuse := flashes.excuse(record.spec, error.problem, now()):
+            raise Polling.of(excuse) from None
+        raise
     finally:
         bmc.close()
 
@@ -60,7 +66,7 @@ async def _connect(scope: Scope, bmc: BmcDriver, record: HostRecord, address: st
     try:
         await asyncio.to_thread(bmc.connect)
     except Polling as error:
-        reason = error.problem.reason
+        reason = (flashes.excuse(record.spec, error.problem, now()) or error.problem).reason
         pem = await asyncio.to_thread(bmc.certificate) if reason == Reason.BMC_UNTRUSTED else None
 
         def note(record: HostRecord) -> None:

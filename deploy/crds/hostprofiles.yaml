@@ -320,6 +320,76 @@ spec:
                 x-kubernetes-list-type: map
                 description: Names for NICs, by speed, switch or port. For each name a Host's own entry counts first,
                   then its profile's.
+              bios:
+                description: The settings that matter. Any other is left as it is.
+                properties:
+                  attributes:
+                    description: By the vendor's names, as the BMC's Bios page has them. Each is a text, a number
+                      or a boolean.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  secureBoot:
+                    type: boolean
+                    description: 'Left out: either will do.'
+                type: object
+              firmware:
+                description: At most one for each component.
+                items:
+                  description: The version that one component is to have. A newer one differs too.
+                  properties:
+                    component:
+                      description: As status.hardware.firmware names it.
+                      maxLength: 128
+                      minLength: 1
+                      type: string
+                    version:
+                      description: As status.hardware.firmware shows it once this file is in effect.
+                      maxLength: 128
+                      minLength: 1
+                      type: string
+                    url:
+                      description: Where each site's gateway fetches the vendor's file.
+                      maxLength: 2048
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an http:// or https:// URL with no spaces, user or password
+                        rule: self.matches(r'^(https?://([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[!-~]*)?)$')
+                    checksum:
+                      description: sha256:<hex>, sha512:<hex>, or the URL of a SHA256SUMS or SHA512SUMS file.
+                      maxLength: 2048
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be sha256:<64 hex digits>, sha512:<128 hex digits>, or the URL of a checksum
+                          file
+                        rule: self.matches(r'^(sha256:[0-9A-Fa-f]{64}|sha512:[0-9A-Fa-f]{128}|https?://([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[!-~]*)?)$')
+                    credentialsSecret:
+                      description: 'Keys: username and password, as for an image.'
+                      properties:
+                        name:
+                          description: The Secret's name.
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be the name of an object, such as r1-u07
+                            rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+                      required:
+                      - name
+                      type: object
+                    model:
+                      maxLength: 256
+                      type: string
+                      description: The status.hardware.model that the file is for. No other server is sent it.
+                  required:
+                  - component
+                  - version
+                  - url
+                  - checksum
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - component
+                x-kubernetes-list-type: map
             type: object
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 240

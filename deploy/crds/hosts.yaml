@@ -143,6 +143,7 @@ spec:
                 - Claimed
                 - Cleaning
                 - Inspecting
+                - Configuring
                 - Maintenance
                 - Held
                 - Retired

@@ -216,6 +216,11 @@ spec:
                 - Reboot
                 - Reimage
                 type: string
+              hardware:
+                default: false
+                description: Takes the machines whose BIOS settings or firmware differ from their Host's profile,
+                  and brings them to it.
+                type: boolean
               plan:
                 maxLength: 64
                 type: string
@@ -306,6 +311,9 @@ spec:
             - fieldPath: .check
               message: cannot go with a disruption
               rule: '!self.check || self.disruption == ''None'''
+            - fieldPath: .hardware
+              message: needs the disruption Reboot
+              rule: '!self.hardware || self.disruption == ''Reboot'''
             - fieldPath: .disruption
               message: 'a reinstalled machine needs all of its services: leave out services, tags and skipTags'
               rule: self.disruption != 'Reimage' || (!has(self.services) || size(self.services) == 0) && (!has(self.tags)

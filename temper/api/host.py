@@ -30,7 +30,7 @@ BootMode = Literal["UEFI", "UEFISecureBoot", "Legacy"]
 HostAction = Literal[
     "take-over", "adopt", "replace", "confirm-off", "erase", "cancel", "retire", "unretire",
     "power-on", "power-off", "locate-on", "locate-off",
-    "inspect", "burn-in",
+    "inspect", "burn-in", "configure",
     "rotate-password",
 ]  # fmt: skip
 HealthLevel = Literal["OK", "Warning", "Critical"]
@@ -136,6 +136,7 @@ class HostState(StrEnum):
     CLAIMED = "Claimed"
     CLEANING = "Cleaning"
     INSPECTING = "Inspecting"
+    CONFIGURING = "Configuring"
     MAINTENANCE = "Maintenance"
     HELD = "Held"
     RETIRED = "Retired"
@@ -283,6 +284,8 @@ class Request(Model):
     epoch: int | None = None
     """That of the Host's Record, as the person saw it. An erase or a power command counts only under that."""
     secure: bool | None = None
+    profile: str | None = Field(None, max_length=64)
+    """For a configure: the digest of the settings and firmware that the person saw."""
     seconds: int | None = Field(None, ge=1, le=MAX_BURN_IN_SECONDS)
     """Of a burn-in's stress. Left out: an hour."""
 

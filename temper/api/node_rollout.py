@@ -20,6 +20,7 @@ Pause = Annotated[str, Shaped(f"Manual|{DURATION}", "must be Manual, or a durati
 class NodeRolloutSpec(Model):
     model_config = checked_by(
         rule("!self.check || self.disruption == 'None'", "cannot go with a disruption", "check"),
+        rule("!self.hardware || self.disruption == 'Reboot'", "needs the disruption Reboot", "hardware"),
         rule(
             "self.disruption != 'Reimage' || (!has(self.services) || size(self.services) == 0)"
             " && (!has(self.tags) || size(self.tags) == 0) && (!has(self.skipTags) || size(self.skipTags) == 0)",
@@ -32,6 +33,8 @@ class NodeRolloutSpec(Model):
     """The sets, which go side by side."""
     disruption: DisruptionLevel = "None"
     """Reboot and Reimage wait for `temper rollout approve`, or for `plan` to match."""
+    hardware: bool = False
+    """Takes the machines whose BIOS settings or firmware differ from their Host's profile, and brings them to it."""
     plan: str | None = Field(None, max_length=64)
     """The digest that `temper rollout plan` prints. If given, the rollout runs unasked only while it matches."""
     batches: list[Amount] = Field(default_factory=list, max_length=32)

@@ -62,6 +62,10 @@ class Reason(StrEnum):
     AWAITING_ADOPTER = "AwaitingAdopter"
     HOST_IN_USE = "HostInUse"
     RETIRING = "Retiring"
+    PROFILE_UNFIT = "ProfileUnfit"
+    FLASHING = "Flashing"
+    AWAITING_POST = "AwaitingPOST"
+    CHANGE_FAILED = "ChangeFailed"
     SHORT_OF_PROFILE = "ShortOfProfile"
     PROFILES_OVERLAP = "ProfilesOverlap"
     HARDWARE_UNKNOWN = "HardwareUnknown"
@@ -88,6 +92,7 @@ class Reason(StrEnum):
     SERVICE_FAILED = "ServiceFailed"
     NOT_DEPLOYED = "NotDeployed"
     OUT_OF_DATE = "OutOfDate"
+    VERIFYING_FIRMWARE = "VerifyingFirmware"
     ROLLING_OUT = "RollingOut"
     ROLLOUT_INVALID = "RolloutInvalid"
     ROLLOUT_PAUSED = "RolloutPaused"
@@ -162,6 +167,9 @@ ROUTINE = frozenset(
         Reason.QUEUED,
         Reason.IN_PROGRESS,
         Reason.RETIRING,
+        Reason.FLASHING,
+        Reason.AWAITING_POST,
+        Reason.VERIFYING_FIRMWARE,
         Reason.IMAGE_FETCHING,
         Reason.CLASS_UNCHECKED,
         Reason.SITE_BUSY,

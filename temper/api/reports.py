@@ -125,6 +125,8 @@ class ImageRequest(Image):
     machine_class: str | None = None
     """Set if it is asked for a class, and not for one install."""
     pinned: str | None = None
+    is_firmware: bool = False
+    """It is no disk, and is kept as it is published."""
 
 
 class ImageState(Model):

@@ -52,6 +52,7 @@ EXAMPLES = {
     "host check": "192.0.2.9 --username root",
     "host discover": "192.0.2.0/24 --credentials-secret bmc-login > hosts.yaml",
     "host take-over": "r1-u09",
+    "host configure": "r1-u09",
     "host erase": "r1-u09 --secure",
     "host inspect": "-l rack=r1",
     "host burn-in": "r1-07 --duration 12h",

@@ -20,6 +20,9 @@ app = typer.Typer(help="Configure, reboot or reimage sets, in batches.", no_args
 Name = Annotated[str, typer.Argument(metavar="NAME", autocompletion=names("NodeRollout"))]
 Sets = Annotated[list[str] | None, typer.Argument(metavar="SET", show_default=False, autocompletion=names("NodeSet"))]
 Disruption = Annotated[str, typer.Option(help="None, Drain, Reboot or Reimage.")]
+Hardware = Annotated[
+    bool, typer.Option("--hardware", help="Bring BIOS settings and firmware to the Hosts' profiles. It reboots.")
+]
 Batches = Annotated[str, typer.Option(help="Such as 1,50%. The last repeats. Default: as wide as is allowed.")]
 MaxFailures = Annotated[int, typer.Option(help="With more failed machines than this, no further batch begins.")]
 Pause = Annotated[str | None, typer.Option(help="A duration, or Manual.")]
@@ -49,7 +52,9 @@ def _spec(options: dict[str, Any]) -> "NodeRolloutSpec":
     lists["batches"] = [int(size) if size.isdecimal() else size for size in lists["batches"]]
     given = {"node_sets": options["sets"], "extra_vars": {name: text for name, _, text in pairs}}
     plain = {key: options.get(key) for key in ("max_failures", "pause_after_batch", "check", "force", "plan")}
-    return rollouts.spec_from(plain | lists | given | {"disruption": options["disruption"].capitalize()})
+    disruption, hardware = options["disruption"].capitalize(), options["hardware"]
+    how = {"disruption": "Reboot" if hardware and disruption == "None" else disruption, "hardware": hardware}
+    return rollouts.spec_from(plain | lists | given | how)
 
 
 @app.command()
@@ -62,6 +67,7 @@ def plan(
         typer.Option("--file", "-f", help="A NodeRollout's manifest, in place of the rest."),
     ] = None,
     disruption: Disruption = "None",
+    hardware: Hardware = False,
     batches: Batches = "",
     max_failures: MaxFailures = 0,
     pause_after_batch: Pause = None,
@@ -105,6 +111,7 @@ def start(
     namespace: Namespace = None,
     name: NewName = None,
     disruption: Disruption = "None",
+    hardware: Hardware = False,
     batches: Batches = "",
     max_failures: MaxFailures = 0,
     pause_after_batch: Pause = None,

@@ -54,6 +54,13 @@ class Gateway:
     def iso_url(self, token: str) -> str:
         return f"{self.iso_origin}{token}/temper.iso"
 
+    def firmware_token(self, namespace: str, host: str, flash: str) -> str:
+        return self.signer.sign(Grant(Purpose.FIRMWARE, namespace, host, flash))
+
+    def firmware_url(self, token: str, published_at: str) -> str:
+        """It ends in the file's own name, by which some BMCs tell its format."""
+        return f"{self._url}/v1/firmware/{token}/{urlsplit(published_at).path.rpartition('/')[2] or 'firmware.bin'}"
+
     async def check(self) -> GatewayOffer:
         """Raises unless the gateway runs and accepts this worker's signature."""
         offer, _ = await self._call("GET", "/v1/check")

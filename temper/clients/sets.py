@@ -13,6 +13,7 @@ from temper.api.problems import Problem, Reason, Waiting, unreadable_spec
 from temper.api.subnet import AddressLease, Subnet
 from temper.clients.kubernetes import Kube, KubeError
 from temper.clients.pins import read_pins
+from temper.clients.profiles import read_profiles
 from temper.clients.records import Records
 from temper.rules.fleet import checkouts, revisions
 from temper.rules.fleet.budget import Budget, budget_name
@@ -123,7 +124,7 @@ def budget_of(node_set: NodeSet, all_sets: list[NodeSet], everyone: list[Member]
 async def read_views(kube: Kube, namespace: str, spec: NodeRolloutSpec) -> list[SetView]:
     """All that a rollout is planned from."""
     everyone, all_sets = await asyncio.gather(read_members(kube, namespace), kube.list_all(NodeSet, namespace))
-    views = []
+    views, profiles = [], await read_profiles(kube, namespace) if spec.hardware else []
     for name in dict.fromkeys(spec.node_sets):
         node_set, facts = await read_set(kube, namespace, name)
         if problem := _why_not(name, namespace, node_set, facts):
@@ -139,7 +140,7 @@ async def read_views(kube: Kube, namespace: str, spec: NodeRolloutSpec) -> list[
             raise Waiting.of(problem)
         classes = await read_classes(kube, namespace, members)
         budget, pins = budget_of(node_set, all_sets, everyone), await read_pins(kube, namespace, classes)
-        views.append(SetView(node_set, revision, members, absent, classes, budget, pins, facts.values))
+        views.append(SetView(node_set, revision, members, absent, classes, budget, pins, facts.values, profiles))
     return views
 
 

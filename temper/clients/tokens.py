@@ -16,6 +16,7 @@ _MAC_BYTES = 18
 class Purpose(StrEnum):
     AGENT = "a"
     FIRST_BOOT = "f"
+    FIRMWARE = "u"
     TICKET = "t"
     WORKER = "w"
 

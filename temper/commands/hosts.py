@@ -134,13 +134,11 @@ async def find_free(kube: Kube, namespace: str, name: str, action: HostAction = 
     return target
 
 
-async def begin(
-    kube: Kube, target: Target, action: HostAction, *, secure: bool = False, seconds: int | None = None
-) -> bool:
+async def begin(kube: Kube, target: Target, action: HostAction, **details: Any) -> bool:
     """Asks for an operation that needs no machine. Returns whether it has begun by now; if not, it stays pending."""
     assert target.facts
     host = target.host
-    asked = await send(kube, host, action, epoch=target.facts.epoch, secure=secure, seconds=seconds)
+    asked = await send(kube, host, action, epoch=target.facts.epoch, **details)
     if not await is_answered(kube, host, asked):
         return False
     now = await find(kube, host.namespace, host.name, even_in_use=True)

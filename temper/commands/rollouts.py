@@ -1,5 +1,6 @@
 """A person's commands for a rollout."""
 
+import asyncio
 import contextlib
 import io
 import json
@@ -117,7 +118,12 @@ async def find(kube: Kube, namespace: str, name: str) -> tuple[NodeRollout, Roll
 
 async def preview(kube: Kube, namespace: str, spec: NodeRolloutSpec) -> Preview:
     views = await read_views(kube, checked_name(namespace), spec)
-    plan, coming = rollout_plan.plan(spec, views), rollout_plan.still_coming(spec, views)
+    for _ in range(PATIENCE_SECONDS):  # the BMCs are read just after a profile has been applied
+        if rollout_plan.still_surveyed(spec, views):
+            await asyncio.sleep(1)
+            views = await read_views(kube, namespace, spec)
+    plan = rollout_plan.plan(spec, views)
+    coming = rollout_plan.still_coming(spec, views) or rollout_plan.still_surveyed(spec, views)
     everyone, disrupted = [(member, view) for view in views for member in view.members], plan.disrupted
     members = [(member, view) for member, view in everyone if member.name in disrupted]
     disks = {

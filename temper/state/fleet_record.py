@@ -13,6 +13,7 @@ from temper.api.problems import Problem
 from temper.state.operation import Note
 from temper.state.record import Facts, Parts, Record
 from temper.state.service_record import Reading
+from temper.state.setup import Changes
 
 
 class ServicePrint(Fact):
@@ -141,6 +142,8 @@ class RolloutTarget(Fact):
     node_set: str
     id: str
     why: list[str] = Field(default_factory=list)
+    hardware: str | None = None
+    """The key of its server's changes in the plan."""
     state: Literal["Pending", "Succeeded", "Failed", "Skipped"] = "Pending"
     reached: bool = False
     """Its batch has had it, and so may have changed it."""
@@ -199,6 +202,8 @@ class RolloutPlan(Fact):
     """Members that it passes over, and why."""
     classes: dict[str, str] = Field(default_factory=dict)
     """For a Reimage, the digest of what each class would write and erase."""
+    hardware: dict[str, Changes] = Field(default_factory=dict)
+    """By digest, since most servers get the same."""
 
     @property
     def disrupted(self) -> set[str]:
@@ -232,6 +237,8 @@ class RolloutFacts(Facts):
     approved_by: str | None = None
     sites_read: list[str] = Field(default_factory=list)
     """Where the installed roles and playbooks have been read since it was created."""
+    verified: dict[str, str] = Field(default_factory=dict)
+    """The digest of each firmware file, as a site's gateway has found it."""
     started: datetime | None = None
     paused: bool = False
     resumed_after: dict[str, int] = Field(default_factory=dict)

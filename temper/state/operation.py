@@ -10,6 +10,7 @@ from temper.api.base import Fact
 from temper.api.machine_class import ErasePolicy
 from temper.api.problems import Problem
 from temper.api.reports import AgentReport, EraseMethod, Order, OrderResult
+from temper.state.setup import Setup
 from temper.state.traits import TRAITS, OperationType, Traits
 
 REPAIR_POLICY = "the class's repair policy"
@@ -180,6 +181,7 @@ class Operation(Fact):
     """Present for as long as the machine's set does not want it."""
     abandoned: Literal["Abandon", "ConfirmOff"] | None = None
     """A deletion that does without the BMC."""
+    setup: Setup | None = None
     boot: Boot | None = None
     media: bool = False
     """Whether the server may have been offered the agent: Temper's ISO may be in its virtual drive."""

@@ -14,6 +14,7 @@ from temper.api.problems import Problem
 from temper.api.reports import CachedImage, EraseMethod, FirstBoot
 from temper.state.operation import Note, Operation
 from temper.state.rotation import Rotation
+from temper.state.setup import Flash, Survey
 
 Parts = dict[str, str]
 """The digest of each input, under a name that a person can read."""
@@ -312,6 +313,8 @@ class HostFacts(Facts):
     bios_by_agent: str | None = None
     """The BIOS version in `hardware`, if it is the agent's word and not the BMC's."""
     bmc_health: BmcHealth | None = None
+    survey: Survey | None = None
+    flashes: list[Flash] = Field(default_factory=list)
     boot_method: BootMethod = "VirtualMedia"
     """Chosen when the BMC was last checked."""
     sought: str | None = None

@@ -10,7 +10,7 @@ from temper.api.problems import Reason
 
 OperationType = Literal[
     "Provision", "Reprovision", "Deprovision", "Reboot", "Repair", "Maintenance", "Drain", "Removal", "Erase",
-    "Inspect", "BurnIn",
+    "Inspect", "BurnIn", "Configure",
 ]  # fmt: skip
 
 
@@ -24,6 +24,8 @@ class Traits:
     """It takes a machine out of service. So it drains, takes a slot of the budget, and goes before new machines."""
     powers_off: bool = True
     installs: bool = False
+    follows_profile: bool = False
+    """It brings the server to its profile, as that is when it starts."""
     destroys_data: bool = False
     """Of a system that the machine has had, so `protect` forbids it.
 
@@ -58,6 +60,7 @@ TRAITS: dict[OperationType, Traits] = {
     "Provision": Traits(
         disrupts=False,
         installs=True,
+        follows_profile=True,
         implied_by="creating the machine",
         instead_of_cancelling="Delete the machine instead.",
     ),
@@ -86,5 +89,6 @@ TRAITS: dict[OperationType, Traits] = {
     ),
     "Erase": Traits(needs_machine=False, disrupts=False, destroys_data=True),
     "Inspect": Traits(needs_machine=False, disrupts=False, inspects=True),
+    "Configure": Traits(needs_machine=False, disrupts=False, follows_profile=True),
     "BurnIn": Traits(needs_machine=False, disrupts=False, inspects=True, lifts_only=Reason.BURN_IN_FAILED),
 }

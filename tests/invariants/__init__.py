@@ -1,6 +1,6 @@
 """The invariant checker. It holds Temper to its promises by what shows from outside, and uses none of its code."""
 
-from tests.invariants import budgets, endings, leaks, openness, ownership, powered_off, unasked
+from tests.invariants import budgets, endings, flashes, leaks, openness, ownership, powered_off, unasked
 from tests.invariants.asks import asks_in
 from tests.invariants.observations import Breach, History
 
@@ -12,6 +12,7 @@ def check_invariants(observations) -> list[Breach]:
     found = [
         *unasked.breaches(history, deeds),
         *powered_off.breaches(history, asks, deeds),
+        *flashes.breaches(history, asks),
         *budgets.breaches(history, deeds),
         *ownership.shared(history),
         *ownership.released_early(history),

@@ -28,6 +28,7 @@ ALLOWS = {
     "erase": "agent erase",
     "retire": "agent erase",
     "inspect": "agent",
+    "configure": "agent",
     "burn-in": "agent",
     "power-on": "boot",
     "power-off": "off",

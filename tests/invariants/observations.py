@@ -51,6 +51,8 @@ class Deed:
     boot: str = ""
     addresses: tuple[str, ...] = ()
     markers: tuple[str, ...] = ()
+    component: str = ""
+    version: str = ""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from tests.invariants.observations import MACHINES, Breach, Deed, Promise
 
 # The asks that a person aims at one server. A repair, the end of maintenance and a rollout are not among them.
 DIRECT_ASKS = ("Create", "Reboot", "Reprovision", "Retry", "take-over", "adopt", "replace", "inspect", "burn-in")
+DIRECT_ASKS += ("configure",)
 
 
 def breaches(history, asks, paid):

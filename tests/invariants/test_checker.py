@@ -317,3 +317,31 @@ def test_work_that_does_not_end_once_the_faults_stop_is_caught(phase, calm, caug
     story.phase("a", phase)
     story.add(End, calm)
     assert story.verdict() == ({Promise.GOES_ON} if caught else set())
+
+
+@pytest.mark.parametrize(
+    ("deeds", "says"),
+    [
+        ("agent flash flashed write install off boot", None),
+        ("agent flash flash-failed flash flashed write install off boot", None),
+        ("agent flash write install off flash-failed boot", "was powered off"),
+        ("flash agent flashed write install off boot", "was powered on"),
+        ("agent flash flashed flash flashed write install off boot", "flashed twice"),
+    ],
+)
+def test_the_power_is_left_alone_in_a_flash_and_none_is_made_twice(deeds, says):
+    story = Story()
+    story.create("a")
+    for what in deeds.split():
+        story.deeds("a", what, component="BIOS", version="" if what == "flash-failed" else "2")
+    story.comes_up("a")
+    story.add(End)
+    found = [str(breach) for breach in check_invariants(story.seen)]
+    assert [says in breach for breach in found] == [True] * bool(says)
+
+
+def test_a_flash_that_nobody_asked_for_is_caught():
+    story = Story()
+    story.deeds("a", "flash flashed", component="BIOS", version="2")
+    story.add(End)
+    assert ["nobody asked" in str(breach) for breach in check_invariants(story.seen)] == [True]

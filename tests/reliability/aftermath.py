@@ -41,3 +41,10 @@ def clear_up_after_a_restore(world):
     for node_set in world.all("NodeSet"):
         if _reason(node_set) == "AwaitingApproval":
             world.ask("set", "approve", node_set["metadata"]["name"], "--yes")
+
+
+def retry_ruined_flashes(world):
+    """The power button, or a gateway that dies as it serves the file, fails a flash and so its install."""
+    for machine in world.all("MetalMachine"):
+        if _reason(machine) == "ChangeFailed":
+            world.ask("machine", "retry", machine["metadata"]["name"])

@@ -14,12 +14,13 @@ from temper.api.node_rollout import NodeRollout
 from temper.api.problems import UserError
 from temper.clients import commands
 from temper.clients.kubernetes import Kube
-from temper.commands import hosts, machines, passwords
+from temper.commands import configure, hosts, machines, passwords
 from temper.lab.parts import parts_of
 from tests.lab.fleet import ZONE, Fleet
+from tests.lab.profiles import firmware
 from tests.lab.snapshots import restore_snapshot, take_snapshot
 from tests.lab.world import resource
-from tests.reliability.aftermath import MERGE, clear_up_after_a_restore, hand_over_data_disks
+from tests.reliability.aftermath import MERGE, clear_up_after_a_restore, hand_over_data_disks, retry_ruined_flashes
 
 PROCESSES = ("worker", "watcher", "gateway")
 BMC_FAULTS = ("bmc-down", "bmc-slow", "bmc-flaky", "bmc-silent", "loses-answers", "ignores-shutdown")
@@ -35,6 +36,7 @@ FAULTS |= {"kill": 4, "freeze": 2, "wipe_temporal": 1, "restart_kubernetes": 1, 
 FAULTS |= {"cancel": 2, "terminate": 2, "reset": 2, "throttle": 2, "lose_replies": 2, "expire_watches": 2}
 OPERATIONS |= {"attend": 2, "erase": 1, "inspect": 1, "burn_in": 1}
 OPERATIONS |= {"rotate_password": 1}
+OPERATIONS |= {"edit_profile": 1, "configure": 1, "roll_out_hardware": 1}
 FAULTS |= {"restore_etcd": 2}
 
 
@@ -121,8 +123,26 @@ class Chaos:
     def burn_in(self, number):
         return self._on_a_free_host(number, "burn-in")
 
+    def configure(self, number):
+        return self._on_a_free_host(number, "configure")
+
+    def edit_profile(self, number):
+        files = [firmware(self.world, "BIOS", f"1.{number % 3}.0"), firmware(self.world, "BMC", f"1.{number % 2}.0")]
+        bios = {"attributes": {"ProcVirtualization": ("Enabled", "Disabled")[number % 2]}}
+        self.world.apply(resource("HostProfile", "lab", bios=bios, firmware=files))
+
+    def roll_out_hardware(self, number):
+        if self._in_phase("NodeRollout", "Pending", "Running"):
+            return False
+        self.edit_profile(number)
+        self.fleet.start(disruption="Reboot", hardware=True)
+        return None
+
     def _on_a_free_host(self, number, action):
         async def ask(kube):
+            if action == "configure":
+                await configure.begin(kube, await configure.preview(kube, self.world.namespace, name))
+                return
             await hosts.begin(kube, await hosts.find_free(kube, self.world.namespace, name, action), action)
 
         free = [host for host in self.world.all("Host") if host["status"]["state"] == "Available"]
@@ -185,6 +205,7 @@ class Chaos:
 
     def attend(self, _):
         hand_over_data_disks(self.world)
+        retry_ruined_flashes(self.world)
         if self.restores:
             clear_up_after_a_restore(self.world)
 

@@ -1,12 +1,13 @@
 """One machine's life, as the scenarios of the crash matrix. Each begins where the last one ended."""
 
 from tests.lab.fleet import Fleet, named, noting
+from tests.lab.profiles import firmware
 from tests.lab.workloads import budget, is_cordoned, pods, set_condition, workload
 from tests.lab.world import resource
 from tests.support import eventually
 
 SCENARIOS = ("Provision", "Reprovision", "Drain", "Repair", "Rollout", "Rotate", "Deprovision", "Erase", "Retire")
-SCENARIOS += ("Inspect", "BurnIn")
+SCENARIOS += ("Inspect", "BurnIn", "Configure")
 PATIENCE = 300
 
 
@@ -20,6 +21,7 @@ class Life:
         self.fleet = Fleet(world, 1, networks=[{"network": "net"}], health=health)
         (self.host,), self.machine = self.fleet.hosts, self.fleet[0]
         self.address = world.server(self.host)["ssh"].partition(":")[0]
+        self.has_redfish, self.bios = world.lab.folder.plan.bmc != "ipmi", "1.0.0"
         self.account = None
         """What the rack must show once the scenario is over."""
         self.most_failed_logins = self.password_changes = 0
@@ -27,6 +29,7 @@ class Life:
         """For each that there must be by then, whether it is of a retirement."""
 
     def provision(self):
+        self._want("1.1.0", "Enabled")
         self.fleet.apply(replicas=1, members={self.machine: {"addresses": {"net": [self.address]}}})
         self._until_done("Provision", ("On", 2, 1, 0))
         workload(self.world, self.machine, "web")
@@ -59,7 +62,8 @@ class Life:
         self._until_pod_runs()
         self.fleet.change(services=named("base"), disruption={"hooks": {"before": named("hook")}})
         self.fleet.until(observedGeneration=2, reason="NotDeployed")
-        rollout = self.fleet.start(disruption="Reboot")
+        self._want("1.2.0", "Disabled")
+        rollout = self.fleet.start(disruption="Reboot", hardware=self.has_redfish)
         self.world.until("NodeRollout", rollout, reason="AwaitingApproval")
         self.fleet.cli("rollout", "approve", rollout, "--yes")
         assert self.fleet.until_over(rollout, every=0.5, patience=PATIENCE)["succeeded"] == 1
@@ -117,9 +121,23 @@ class Life:
     def burnin(self):
         self._look("burn-in", "It passed a burn-in")
 
-    def _look(self, command, outcome):
+    def configure(self):
+        if self.has_redfish:
+            self._want("1.3.0", "Enabled", BMC="2.0")
+            eventually(lambda: "1.3.0" in str(self.world.get("Host", self.host)["status"]), patience=PATIENCE)
+            self._look("configure", "It was brought to its profile", "--yes")
+
+    def _want(self, bios, virtualization, **more):
+        """The checker reports a flash that is made twice."""
+        if self.has_redfish:
+            self.bios, versions = bios, {"BIOS": bios} | more
+            files = [firmware(self.world, component, version) for component, version in versions.items()]
+            settings = {"attributes": {"ProcVirtualization": virtualization}}
+            self.world.apply(resource("HostProfile", "lab", bios=settings, firmware=files))
+
+    def _look(self, command, outcome, *flags):
         power, boots, *writes = self.account
-        self.fleet.cli("host", command, self.host)
+        self.fleet.cli("host", command, self.host, *flags)
         eventually(lambda: self.world.until("Host", self.host, state="Available", says=outcome), patience=PATIENCE)
         self.account = (power, boots + 1, *writes)
 
@@ -127,6 +145,7 @@ class Life:
         """Call it only after every activity attempt that hung has resumed and ended."""
         self.world.until_converged()
         assert self.world.account(self.host) == self.account
+        assert self.world.server(self.host)["firmware"]["BIOS"] == self.bios
         assert self.world.server(self.host)["failedLogins"] <= self.most_failed_logins
         assert self.world.server(self.host)["passwordChanges"] == self.password_changes
         records = [record["spec"] for record in self.world.all("Record")]

@@ -21,6 +21,7 @@ from temporalio.worker import ActivityInboundInterceptor, Interceptor, Worker
 from activities.runtime.definition import SCOPE
 from temper.clients.kubernetes import Kube
 from temper.drivers.bmc import ipmi, redfish
+from temper.drivers.bmc.redfish.configurator import Configurator
 from workers import worker
 
 BMC_COMMANDS = ("power_on", "power_off", "shut_down", "boot_once_from", "set_password")
@@ -179,7 +180,17 @@ def _tap_writes():
 
         return send
 
+    start_update, struck = Configurator.start_update, set()
+
+    def start_update_fated_once(self, *arguments, **options):
+        """For each server. Its entry in the Record comes just before, so a death each time would let no flash begin."""
+        is_first = FATE.get() and self._system.path not in struck
+        struck.add(self._system.path)
+        return (fated(start_update) if is_first else start_update)(self, *arguments, **options)
+
     Kube.request = fated_request
+    Configurator.start_update = start_update_fated_once
+    Configurator.change_settings = fated(Configurator.change_settings)
     for driver, names in ((redfish.Bmc, (*BMC_COMMANDS, "insert", "eject")), (ipmi.Bmc, BMC_COMMANDS)):
         for name in names:
             setattr(driver, name, fated(getattr(driver, name)))

@@ -32,6 +32,8 @@ def runs(own_lab, tmp_path_factory, request):
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_the_operation_ends_as_if_nothing_had_happened(runs, scenario, fault):
+    if scenario == "Configure" and runs[fault].world.lab.folder.plan.bmc == "ipmi":
+        pytest.skip("IPMI has no BIOS settings or firmware")
     for run in (runs["none"], runs[fault]):
         if scenario not in run.passed:
             assert scenario == SCENARIOS[len(run.passed)], "an earlier scenario failed"

@@ -54,6 +54,7 @@ class _Fetch:
     checksum: str
     login: str | None = field(repr=False)
     earlier_failure: Problem | None
+    as_is: bool
     askers: dict[str, tuple[float, Asker | None]] = field(default_factory=dict)
     """With the time at which each last asked."""
     task: "asyncio.Task[None] | None" = None
@@ -92,14 +93,19 @@ class ImageCache:
         metrics.CACHE_LIMIT.set(limit)
         metrics.CACHE_BYTES.set_function(lambda: sum(map(_size, filter(_is_whole, folder.glob("*.image")))))
 
-    async def cache(self, image: Image, login: str | None = None, asker: Asker | None = None) -> CachedImage:
-        """Fetches once, however many ask. If that takes long, it raises and goes on in the background."""
+    async def cache(
+        self, image: Image, login: str | None = None, asker: Asker | None = None, *, as_is: bool = False
+    ) -> CachedImage:
+        """Fetches once, however many ask. If that takes long, it raises and goes on in the background.
+
+        `as_is` is for firmware, which is verified, and not converted.
+        """
         checksum = await self._source.checksum_of(image, login)
-        entry = self._entry(image.url, checksum, login)
+        entry = self._entry(image.url, checksum, login, as_is=as_is)
         if _is_whole(entry):
             metrics.CACHE_HITS.inc()
         else:
-            await self._await_fetch(image.url, checksum, login, asker)
+            await self._await_fetch(image.url, checksum, login, asker, as_is=as_is)
         os.utime(entry)
         return CachedImage.model_validate_json((entry / _DESCRIPTION).read_bytes())
 
@@ -114,24 +120,26 @@ class ImageCache:
         return ImageState(image=cached, published=published)
 
     @contextlib.contextmanager
-    def reading(self, image: CachedImage, login: str | None = None) -> Iterator[Path]:
+    def reading(self, image: CachedImage, login: str | None = None, *, as_is: bool = False) -> Iterator[Path]:
         """The stream of an image that `cache` has just returned."""
-        entry = self._entry(image.url, image.digest, login)
+        entry = self._entry(image.url, image.digest, login, as_is=as_is)
         self._readers[entry] += 1
         try:
             yield entry / _STREAM
         finally:
             self._readers -= Counter([entry])
 
-    def _entry(self, url: str, checksum: str, login: str | None) -> Path:
-        return self._folder / f"{digest(url, checksum, login)}.image"
+    def _entry(self, url: str, checksum: str, login: str | None, *, as_is: bool = False) -> Path:
+        return self._folder / f"{digest(url, checksum, login)}{'.as-is' * as_is}.image"
 
-    async def _await_fetch(self, url: str, checksum: str, login: str | None, asker: Asker | None) -> None:
-        clock, entry = time.monotonic(), self._entry(url, checksum, login)
+    async def _await_fetch(
+        self, url: str, checksum: str, login: str | None, asker: Asker | None, *, as_is: bool
+    ) -> None:
+        clock, entry = time.monotonic(), self._entry(url, checksum, login, as_is=as_is)
         self._fetches = {key: known for key, known in self._fetches.items() if known.retry_at + FORGET_SECONDS > clock}
         fetch = self._fetches.get(entry)
         if fetch is None or fetch.retry_at <= clock:
-            fetch = self._fetches[entry] = _Fetch(url, checksum, login, fetch.failure if fetch else None)
+            fetch = self._fetches[entry] = _Fetch(url, checksum, login, fetch.failure if fetch else None, as_is)
         fetch.askers[asker.name if asker else ""] = clock, asker
         fetch.task = fetch.task or asyncio.create_task(self._fetch(fetch, entry))
         await asyncio.wait([fetch.task], timeout=PATIENCE_SECONDS)
@@ -194,20 +202,23 @@ class ImageCache:
             await self._source.download(fetch.url, fetch.checksum, fetch.login, download, on_progress)
             fetch.converting = True
             await asyncio.to_thread(built.mkdir)
-            size, content, boots_on = await self._convert(fetch, download, built / _STREAM)
-            with (built / _STREAM).open("rb") as stream:
-                _, head = next(blocks(stream.read, size, content), (0, b""))
-            image = CachedImage(
-                url=fetch.url,
-                digest=fetch.checksum,
-                size=size,
-                content=content,
-                partitions=partition_ids(head),
-                table="GPT" if sector_size_of(head) else "MBR",
-                boots_on=boots_on,
-            )
+            image = await (_keep if fetch.as_is else self._make_disk)(fetch, download, built / _STREAM)
             self._evict_broken()
             _admit(built, entry, image)
+
+    async def _make_disk(self, fetch: _Fetch, download: Path, target: Path) -> CachedImage:
+        size, content, boots_on = await self._convert(fetch, download, target)
+        with target.open("rb") as stream:
+            _, head = next(blocks(stream.read, size, content), (0, b""))
+        return CachedImage(
+            url=fetch.url,
+            digest=fetch.checksum,
+            size=size,
+            content=content,
+            partitions=partition_ids(head),
+            table="GPT" if sector_size_of(head) else "MBR",
+            boots_on=boots_on,
+        )
 
     async def _convert(self, fetch: _Fetch, source: Path, target: Path) -> Converted:
         loop = asyncio.get_running_loop()
@@ -265,6 +276,16 @@ class ImageCache:
         asked = {entry: entry.stat().st_mtime for entry in self._folder.glob("*.image") if entry not in self._readers}
         cutoff = time.time() - IN_USE_SECONDS
         return [entry for entry in sorted(asked, key=asked.__getitem__) if asked[entry] < cutoff]
+
+
+async def _keep(fetch: _Fetch, download: Path, target: Path) -> CachedImage:
+    def keep() -> int:
+        with download.rename(target).open("rb") as file:
+            os.fsync(file.fileno())  # or a crash could leave a verified entry with a torn file
+        return target.stat().st_size
+
+    size = await asyncio.to_thread(keep)
+    return CachedImage(url=fetch.url, digest=fetch.checksum, size=size, content=fetch.checksum, boots_on=[])
 
 
 async def _stop_when_unwanted(fetch: _Fetch) -> None:

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import TypeVar
 
 import structlog
@@ -45,6 +46,7 @@ from temper.rules.machines.lifecycle import may_hand_over
 from temper.rules.machines.progress import note_first_boot
 from temper.state.operation import Operation
 from temper.state.record import HostFacts, HostRecord, InstallState, MachineFacts, MachineRecord
+from temper.state.setup import Flash
 from workers.gateway import ranges
 from workers.gateway.agent_log import AgentLog
 from workers.gateway.contact import Contact
@@ -92,6 +94,7 @@ class Routes:
         worker = functools.partial(self._guarded, Purpose.WORKER, None)
         bmc = functools.partial(self._guarded, Purpose.AGENT, Throttle(ISO_READS))
         agent = functools.partial(self._guarded, Purpose.AGENT, calls)
+        flasher = functools.partial(self._guarded, Purpose.FIRMWARE, Throttle(ISO_READS))
         caller = functools.partial(self._guarded, Purpose.TICKET, calls)
         system = functools.partial(self._guarded, Purpose.FIRST_BOOT, calls)
         app.add_routes(
@@ -99,6 +102,7 @@ class Routes:
                 web.get("/v1/check", worker(self.check)),
                 web.post("/v1/images", worker(self.cache_image)),
                 web.get("/v1/boot/{token}/temper.iso", bmc(self.boot_iso)),
+                web.get("/v1/firmware/{token}/{name}", flasher(self.give_firmware)),
                 web.post("/v1/agent/ticket", caller(_from_cache(self.take_ticket))),
                 web.post("/v1/agent/report", agent(_from_cache(self.take_report))),
                 web.get("/v1/agent/order", agent(_from_cache(self.give_order))),
@@ -160,7 +164,7 @@ class Routes:
             if image.pinned:
                 state = await self._images.cache_pinned(image, image.pinned, login, asker)
             else:
-                state = ImageState(image=await self._images.cache(image, login, asker))
+                state = ImageState(image=await self._images.cache(image, login, asker, as_is=image.is_firmware))
         except Blocked as blocked:
             state = ImageState(problem=blocked.problem)
         return web.json_response(state.to_json())
@@ -186,6 +190,26 @@ class Routes:
             log.error("cannot serve the boot ISO", namespace=grant.namespace, host=grant.host, error=str(overflow))
             await self._keep_log(grant, record, [f"gateway: {overflow}"])
             raise web.HTTPUnprocessableEntity(text=str(overflow)) from None
+
+    async def give_firmware(self, request: web.Request, grant: Grant) -> web.StreamResponse:
+        """The fetch is in the Record before a byte goes. So a flash without one can safely be sent again."""
+
+        def flash_in(record: HostRecord) -> Flash:
+            if flash := next((known for known in record.spec.flashes if known.id == grant.subject), None):
+                return flash
+            raise web.HTTPGone(text="this flash is over")
+
+        def note_fetch(record: HostRecord) -> None:
+            flash_in(record).fetched |= request.method == "GET"
+
+        with afresh():
+            record = await self._record(grant)
+            source = flash_in(record).file.source
+            login = await read_login(self._kube, grant.namespace, source)
+            file = await self._images.cache(source, login, as_is=True)
+            with self._images.reading(file, login, as_is=True) as stream:
+                await self._records.update(record, note_fetch)
+                return await _send_file(request, stream)
 
     async def slot_for(self, record: HostRecord, credential: dict[str, str]) -> bytes:
         # A machine's network is fixed before its first boot, so each range of one boot is cut from the same slot.
@@ -245,9 +269,8 @@ class Routes:
             if blocked.problem.reason == Reason.CHECKSUM_MISMATCH:
                 raise web.HTTPUnprocessableEntity(text=blocked.problem.message) from None
             raise
-        with self._images.reading(image, login) as stream, await asyncio.to_thread(stream.open, "rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            return await ranges.send(request, size, lambda offset, length: os.pread(file.fileno(), length, offset))
+        with self._images.reading(image, login) as stream:
+            return await _send_file(request, stream)
 
     async def give_seed(self, request: web.Request, grant: Grant) -> web.Response:
         record, order = await self._open_write(grant)
@@ -354,6 +377,12 @@ class Routes:
             host = await self._kube.get(Host, namespace, facts.name)
         machine, _ = await read_machine(self._kube, namespace, facts.claim.machine) if facts.claim else (None, None)
         return may_hand_over(machine, host, facts)
+
+
+async def _send_file(request: web.Request, path: Path) -> web.StreamResponse:
+    with await asyncio.to_thread(path.open, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        return await ranges.send(request, size, lambda offset, length: os.pread(file.fileno(), length, offset))
 
 
 async def _cached(attempt: Callable[[], Awaitable[V]]) -> V:

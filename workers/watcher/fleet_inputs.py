@@ -2,6 +2,7 @@
 
 from temper.api.base import PRIORITY
 from temper.api.core import ConfigMap, Secret
+from temper.api.host_profile import HostProfile
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass
 from temper.api.node_rollout import NodeRollout
@@ -139,7 +140,16 @@ def _of_planned_set(view: View, rollout: NodeRollout, name: str) -> object:
             (_standing(member), member.install, member.facts and (member.facts.applied, member.facts.handled is None))
             for member in members
         ],
+        *([_of_hardware(view, namespace, members)] if rollout.spec.hardware else []),
     )
+
+
+def _of_hardware(view: View, namespace: str, members: list[Member]) -> object:
+    return [(profile.spec, profile.fault) for profile in view.all(HostProfile, namespace)], [
+        (host.metadata.labels, host.spec, server.survey, server.hardware, server.note and server.note.problem)
+        for member in members
+        if (host := member.host) and (server := member.server)
+    ]
 
 
 def _of_target(member: Member, rollout: RolloutFacts, *, disruptive: bool) -> object:

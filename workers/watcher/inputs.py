@@ -16,7 +16,9 @@ from temper.api.subnet import AddressLease, Subnet
 from temper.rules.cluster_api.machines import without_pools
 from temper.rules.hosts.choice import is_offered_to, obstacle
 from temper.rules.hosts.identity import holds_claim, own_facts
+from temper.rules.hosts.profiles import profile_of
 from temper.rules.hosts.root_rule import ends_hold
+from temper.rules.hosts.setup import is_overtaken, subject_of
 from temper.rules.images.pins import recheck_round
 from temper.rules.machines.classes import secrets_of, sites_of
 from temper.rules.machines.repair import outage, peers_of
@@ -119,6 +121,10 @@ def _of_host(view: View, host: Host, home: str) -> object:
         *([(facts.epoch, facts.hold, own.agent, own.result)] if (own := facts.own_operation) else []),
         *_of_network_boot(facts.own_operation),
         *(["a rule for its root disk"] if _has_got_a_rule(view, host, facts) else []),
+        *filter(
+            None,
+            [subject_of(host, facts, profile_of(host, view.all(HostProfile, host.namespace))), is_overtaken(facts)],
+        ),
         *([(facts.retirement, facts.claim is None, facts.hold, facts.power)] if facts.retirement else []),
     )
 

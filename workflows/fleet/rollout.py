@@ -12,6 +12,7 @@ from typing import Any
 from temporalio import workflow
 
 from activities.fleet.batches import end_batch, reboot_machine, take_out
+from activities.fleet.firmware import sites_to_verify, verify_firmware
 from activities.fleet.hooks import prepare_for_batch
 from activities.fleet.reservations import hand_back, reserve_machines
 from activities.fleet.rollouts import begin_wave, cancel_rollout, enrol_rollout, finish_rollout, next_targets
@@ -19,7 +20,7 @@ from activities.fleet.services import run_service, stop_service
 from temper.api.node_rollout import RolloutPhase
 from temper.api.problems import Problem, Reason, Stop
 from temper.state.versions import Versions
-from temper.state.work import LOOK_AGAIN, BatchJob, Outcome, RolloutTask, Step, Trigger, Urgency
+from temper.state.work import LOOK_AGAIN, BatchJob, Outcome, Ref, RolloutTask, Step, Trigger, Urgency
 from workflows.runtime.attempts import attempt
 from workflows.runtime.display import Display
 from workflows.runtime.objects import ObjectWorkflow
@@ -35,10 +36,20 @@ class NodeRolloutWorkflow(ObjectWorkflow):
 
     async def reconcile(self, trigger: Trigger) -> Outcome[Any]:
         due = await attempt(enrol_rollout, trigger.ref, "Planning")
+        if due.problem and due.problem.reason == Reason.VERIFYING_FIRMWARE:
+            return await _verify_firmware(trigger.ref)
         if due.value is None:
             return due
         await self.run_child(Rollout.__name__, due.value, trigger.ref, Urgency.USUAL, outlives=True)
         return Outcome(stop=Stop.SUPERSEDE)
+
+
+async def _verify_firmware(ref: Ref) -> Outcome[Any]:
+    sites = await attempt(sites_to_verify, ref, "Listing its firmware")
+    for site in sites.value or ():
+        if (outcome := await attempt(verify_firmware, ref, "Verifying its firmware", site)).stop:
+            return outcome
+    return sites if sites.stop else Outcome(stop=Stop.SUPERSEDE)
 
 
 @workflow.defn

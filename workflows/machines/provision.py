@@ -17,6 +17,7 @@ from activities.operations.transitions import give_up
 from temper.api.problems import Stop
 from temper.state.versions import Versions
 from temper.state.work import LOOK_AGAIN, Job, Step, StepFailure, Task
+from workflows.hosts import setup
 from workflows.runtime.steps import Steps, Stopped
 
 
@@ -51,7 +52,10 @@ class Provision:
 async def install(steps: Steps, job: Job) -> None:
     # The BMC must show the pinned identity, and power Off. If not, the Host is Held.
     if await steps.run_on_site(Step.CHECK_SERVER, begin_install, job):
+        has_changes = await setup.hand_over(steps, job)  # the agent's boot puts them into effect
         boot = await steps.boot(Step.BOOT_AGENT, boot_agent, job)
+        if has_changes:
+            setup.fail_if(await setup.read_back(steps, job, boot))
         written = False
         while not written:  # once more after each power cut
             # Held if it is another server, the root disk is unclear, or it holds something unknown.

@@ -10,6 +10,7 @@ from activities.nodes.fencing import power_off_machine, release_workloads
 from activities.nodes.membership import await_return
 from activities.operations.transitions import conclude, park
 from temper.state.work import Job, Step
+from workflows.hosts import setup
 from workflows.nodes.drain import drain_first
 from workflows.runtime.operation import OperationWorkflow
 from workflows.runtime.steps import Steps
@@ -22,7 +23,7 @@ async def take_down(steps: Steps, job: Job) -> None:
     await steps.run_on_site(Step.CLEAR_NODE, release_workloads, job)
 
 
-async def bring_back(steps: Steps, job: Job) -> str:
+async def bring_back(steps: Steps, job: Job, *, has_changes: bool = False) -> str:
     if await steps.run(Step.READ_STAMP, must_read_stamp, job):  # after a board swap
         await steps.run_on_site(Step.NEW_MACS, take_new_macs, job)
         boot = await steps.boot(Step.BOOT_AGENT, boot_agent, job)
@@ -31,7 +32,9 @@ async def bring_back(steps: Steps, job: Job) -> str:
             await steps.run(Step.AWAIT_AGENT, order_boot_entry, job, during=boot)
             kept = await steps.run(Step.READ_STAMP, await_result, job, during=boot)
     boot = await steps.boot(Step.POWER_ON, power_up, job)
+    problem = await setup.read_back(steps, job, boot) if has_changes else None
     await steps.run(Step.RETURN, await_return, job, during=boot)
+    setup.fail_if(problem)  # only now, so that the machine is back in either case
     await steps.run(Step.FINISH, conclude, job)
     return "The machine is back."
 
@@ -46,7 +49,8 @@ class Reboot(OperationWorkflow):
 
     async def runbook(self, steps: Steps, job: Job) -> str:
         await take_down(steps, job)
-        return await bring_back(steps, job)
+        has_changes = await setup.hand_over(steps, job)  # only a rollout's has any
+        return await bring_back(steps, job, has_changes=has_changes)
 
 
 @workflow.defn

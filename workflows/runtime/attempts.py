@@ -20,6 +20,7 @@ from temporalio.exceptions import (
 from temporalio.exceptions import TimeoutError as ActivityTimeout
 
 from activities.fleet.rollouts import finish_rollout
+from activities.hosts.configure import end_configure
 from activities.hosts.erase import end_erase
 from activities.hosts.inspection import end_inspection
 from activities.images.cache import cache_image
@@ -46,7 +47,17 @@ WAITING_INSIDE = (cache_image, drain_node)
 # Temporal discards a workflow's last task, and the results of its local activities, if a signal arrives meanwhile.
 # These steps end the operation, which makes the watcher send one. Were they local, the earlier steps of that task would
 # run again, find the operation over, and report a success as superseded.
-ENDING_AN_OPERATION = (conclude, end_erase, end_inspection, finish_rollout, forget_machine, give_up, mark_running, park)
+ENDING_AN_OPERATION = (
+    conclude,
+    end_configure,
+    end_erase,
+    end_inspection,
+    finish_rollout,
+    forget_machine,
+    give_up,
+    mark_running,
+    park,
+)
 NEVER_LOCAL = (*WAITING_INSIDE, *ENDING_AN_OPERATION)
 ATTEMPT_TIMEOUT = timedelta(minutes=5)
 PLAY_TIMEOUT = timedelta(days=30)  # a service has its own, and the heartbeat finds a worker that has died

@@ -67,9 +67,9 @@ class Steps:
         await self._report(step, None)
         return await self.run(step, activity, task)
 
-    async def run_on_site(self, step: str, activity: Activity[J, R], job: J) -> R:
+    async def run_on_site(self, step: str, activity: Activity[J, R], job: J, during: BootDeadline | None = None) -> R:
         await self._report(step, None)  # BMCs are slow. A step that takes an instant reports only if it waits.
-        return await self._until_done(step, activity, job, job.site, None)
+        return await self._until_done(step, activity, job, job.site, during)
 
     async def play(self, step: str, activity: Activity[T, R], task: T, site: str) -> R:
         await self._report(step, None)

@@ -1,12 +1,13 @@
 """What Temper needs of a BMC, whichever protocol the BMC speaks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Protocol
 
 from temper.api.base import Json
 from temper.api.host import BmcEvent, BootMode, CdBootTarget, Hardware, HealthLevel, Power
+from temper.state.bmc_readings import Allowed, BiosSettings, Update
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class PasswordRefused(Exception):
     """The BMC has certainly not changed the password. The text gives the cause and the cure."""
 
 
+class ChangeRefused(Exception):
+    """The BMC will not take this setting or firmware, however often it is asked. The text is its reason."""
+
+
 class BootDevice(Enum):
     CD = auto()
     DISK = auto()
@@ -51,6 +56,32 @@ class VirtualCd(Protocol):
 
     def eject_from(self, origin: str) -> None:
         """Ejects only an image whose URL begins with `origin`."""
+
+
+class Configurator(Protocol):
+    """A server's BIOS settings and firmware. A change may raise `ChangeRefused`."""
+
+    def settings(self) -> BiosSettings:
+        """Those in effect."""
+
+    def allowed(self, names: Collection[str]) -> dict[str, Allowed]:
+        """As far as the BMC tells."""
+
+    def change_settings(self, attributes: Mapping[str, str], secure_boot: bool | None) -> None:
+        """For the next POST. It is safe to repeat."""
+
+    def has_posted(self) -> bool:
+        """As of the last read of the power, and with no request. False, too, if the BMC does not tell."""
+
+    def versions(self) -> dict[str, str]:
+        """By component."""
+
+    def can_update(self) -> bool: ...
+
+    def start_update(self, url: str, *, at_post: bool) -> str | None:
+        """Returns its task. `at_post`: the BMC is to leave the writing to the next POST, if it can."""
+
+    def update_progress(self, task: str | None) -> Update: ...
 
 
 class BmcDriver(Protocol):
@@ -78,6 +109,9 @@ class BmcDriver(Protocol):
 
     @property
     def virtual_cd(self) -> VirtualCd: ...
+
+    @property
+    def configurator(self) -> Configurator: ...
 
     def read_power(self) -> Power: ...
 

@@ -12,6 +12,8 @@ from aiohttp import web
 from temper.lab.folder import LOOPBACK
 from temper.lab.rack import part_pages
 from temper.lab.rack.accounts import ACCOUNTS
+from temper.lab.rack.board import MODEL
+from temper.lab.rack.board_pages import BoardPages
 from temper.lab.rack.emulator import LOOP, SERVER
 from temper.lab.rack.logins import Logins
 from temper.lab.rack.quirks import Quirks
@@ -31,6 +33,7 @@ class Bmc:
         self._system_path = f"/redfish/v1/Systems/{server.system_id}"
         self._luck = random.Random(server.name)
         self._logins = Logins(server)
+        self._board = BoardPages(server, self._system_path)
         self._quirks = Quirks(self._system_path)
 
     async def listen(self, tls: ssl.SSLContext) -> asyncio.Server:
@@ -41,7 +44,7 @@ class Bmc:
 
     async def _handle(self, request: web.BaseRequest) -> web.Response:
         server, content = self._server, await request.read()
-        if "bmc-down" in server.faults:
+        if "bmc-down" in server.faults or server.board.bmc_is_away:
             return _dropped(request)
         server.counts["requests"] += 1
         await server.until_fault("bmc-silent", present=False)
@@ -78,6 +81,8 @@ class Bmc:
         server = self._server
         if call.method == "GET" and (page := part_pages.page_at(server, self._system_path, call.path)):
             return Answer(200, page)
+        if own := asyncio.run_coroutine_threadsafe(self._answer_for_board(call), loop).result():
+            return own
         response = self._emulator.test_client(use_cookies=False).open(
             call.path,
             method=call.method,
@@ -88,7 +93,7 @@ class Bmc:
         answer = Answer(response.status_code, response.get_json(force=True, silent=True))
         # The emulator's templates have no place for these.
         if answer.body and answer.ok and call.path == self._system_path:
-            answer.body |= {"UUID": server.uuid, "Model": "Temper lab server", "SerialNumber": f"LAB{server.number:04}"}
+            answer.body |= {"UUID": server.uuid, "Model": MODEL, "SerialNumber": f"LAB{server.number:04}"}
             enabled = "Disabled" if server.boot_override == "None" else "Once" if server.boot_once else "Continuous"
             answer.body["Boot"]["BootSourceOverrideEnabled"] = enabled
             if "lenovo-recovery-screen" in server.faults:
@@ -97,7 +102,13 @@ class Bmc:
             part_pages.complete(server, self._system_path, call.path, answer.body)
         if answer.body and answer.ok and call.path == "/redfish/v1":
             answer.body |= self._logins.links()
+        if answer.body and answer.ok:
+            self._board.add_to(call.path, answer.body)
         return answer
+
+    async def _answer_for_board(self, call: Call) -> Answer | None:
+        """On the loop, where the board's own work runs."""
+        return self._board.answer(call)
 
 
 def _dropped(request: web.BaseRequest) -> web.Response:

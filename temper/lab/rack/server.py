@@ -12,6 +12,7 @@ from typing import Literal
 
 from temper.api.base import Json
 from temper.lab.rack.accounts import ACCOUNT_FAULTS
+from temper.lab.rack.board import BOARD_FAULTS, Board
 from temper.lab.rack.ipmi.faults import IPMI_FAULTS
 from temper.lab.rack.quirks import QUIRKS
 
@@ -48,6 +49,7 @@ FAULTS = (
     "short-sessions",
     "hpe-login-400",
     "lenovo-recovery-screen",
+    *BOARD_FAULTS,
     *QUIRKS,
     *IPMI_FAULTS,
     *ACCOUNT_FAULTS,
@@ -92,6 +94,9 @@ class Server:
     _running: "asyncio.Task[None] | None" = None
     _switch: asyncio.Lock = field(default_factory=asyncio.Lock)
     _faults_changed: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def __post_init__(self) -> None:
+        self.board = Board(lambda: self.faults, self.note)
 
     @property
     def name(self) -> str:
@@ -162,7 +167,11 @@ class Server:
                     self.boot_override, self.boot_once = "None", False
                 self.counts["boots"] += 1
                 self.note("agent" if iso or self.sent_to_network else "boot", by=by)
-                self._running = asyncio.ensure_future(_hang() if stuck else self.boot(self, iso))
+                self._running = asyncio.ensure_future(self._start(iso, stuck=bool(stuck)))
+
+    async def _start(self, iso: Path | None, *, stuck: bool) -> None:
+        await self.board.post()
+        await (_hang() if stuck else self.boot(self, iso))
 
     async def power_off(self, by: Hand = "bmc") -> None:
         async with self._switch:
@@ -173,6 +182,7 @@ class Server:
                 if self.sent_to_network and by == "bmc":
                     self.note("missed")
                 self.note("off", by=by)
+                self.board.lose_power()
 
     def set_fault(self, name: str, *, present: bool) -> None:
         self.faults = self.faults | {name} if present else self.faults - {name}
@@ -192,6 +202,9 @@ class Server:
             "passwordChanges": self.counts["passwordChanges"],
             "disks": [str(disk) for disk in self.disks],
             "media": self.media is not None,
+            "bios": self.board.bios,
+            "secureBoot": self.board.secure_boot,
+            "firmware": self.board.firmware,
             "faults": sorted(self.faults),
             "ssh": f"{self.address}:{self.ssh_port}" if self.ssh_port else None,
         }

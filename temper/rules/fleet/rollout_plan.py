@@ -8,11 +8,12 @@ from functools import cached_property
 
 from temper.api.base import digest
 from temper.api.fields import share_of
+from temper.api.host_profile import HostProfile
 from temper.api.machine_class import MachineClassSpec
 from temper.api.node_rollout import NodeRolloutSpec
 from temper.api.node_set import NodeSet, ServiceRef
 from temper.api.problems import ROUTINE, Problem, Reason, Waiting
-from temper.rules.fleet import value_changes
+from temper.rules.fleet import hardware, value_changes
 from temper.rules.fleet.budget import Budget
 from temper.rules.fleet.drift import (
     EXTRA_VARS,
@@ -64,11 +65,14 @@ class SetView:
     pins: dict[str, Parts] = field(default_factory=dict)
     """By class."""
     remembered: list[KnownValues] = field(default_factory=list)
+    profiles: list[HostProfile] = field(default_factory=list)
+    """Those of the namespace, for a rollout with `hardware`. Any other has none, and so changes no server."""
 
     def value_changes(self, member: Member, *, of_class: bool) -> list[ValueChange]:
         name = member.machine.spec.machine_class
         class_spec = self.classes.get(name) if of_class else None
         found = value_changes.of_class(member, class_spec, self.pins.get(name, {}), self._known) if class_spec else []
+        found += hardware.values_for(member, self.profiles)
         return found + value_changes.of_services(self.revision.fingerprint, member, self._known)
 
     @cached_property
@@ -114,6 +118,8 @@ def _is_taken(spec: NodeRolloutSpec, view: SetView, services: list[ServicePrint]
     fingerprint = view.revision.fingerprint
     if spec.disruption == "Reimage":
         return _is_to_be_reimaged(spec, view, member) or bool(config_changes(fingerprint, member, surroundings(member)))
+    if spec.hardware:
+        return spec.force or bool(hardware.changes_for(member, view.profiles))
     return spec.disruption == "Reboot" or any(is_due(spec, fingerprint, service, member) for service in services)
 
 
@@ -185,6 +191,15 @@ def still_unread(spec: NodeRolloutSpec, views: list[SetView], sites_read: list[s
     return None
 
 
+def still_surveyed(spec: NodeRolloutSpec, views: list[SetView]) -> Problem | None:
+    asked = [member for view in views for member in view.members if _is_asked_for(spec, member.name)]
+    return hardware.unread([member for member in asked if not _why_left_out(spec, member)], _profiles(views))
+
+
+def _profiles(views: list[SetView]) -> list[HostProfile]:
+    return views[0].profiles if views else []
+
+
 def _is_asked_for(spec: NodeRolloutSpec, name: str) -> bool:
     return (
         not spec.limit
@@ -194,6 +209,10 @@ def _is_asked_for(spec: NodeRolloutSpec, name: str) -> bool:
 
 
 def plan(spec: NodeRolloutSpec, views: list[SetView]) -> RolloutPlan:
+    if spec.hardware and spec.disruption != "Reboot":  # the API server says so too, but the CLI plans without it
+        raise Waiting(
+            Reason.ROLLOUT_INVALID, f"hardware cannot go with {spec.disruption}.", "Use the disruption Reboot."
+        )
     asked = {
         view.node_set.name: [member for member in view.members if _is_asked_for(spec, member.name)] for view in views
     }
@@ -201,7 +220,14 @@ def plan(spec: NodeRolloutSpec, views: list[SetView]) -> RolloutPlan:
     if spec.limit and not everyone:
         message = f"No member of {listing(spec.node_sets)} matches the limit {listing(spec.limit)}."
         raise Waiting(Reason.ROLLOUT_INVALID, message, "Correct spec.limit.")
-    left_out = {name: why for name, member in everyone.items() if (why := _why_left_out(spec, member))}
+    profiles = _profiles(views)
+    left_out = {
+        name: why
+        for name, member in everyone.items()
+        if (why := _why_left_out(spec, member) or hardware.why_left_out(member, profiles))
+    }
+    if problem := hardware.fault([member for name, member in everyone.items() if name not in left_out], profiles):
+        raise Waiting.of(problem)
     able = {name: [member for member in members if member.name not in left_out] for name, members in asked.items()}
     by_target = list(_batches_by_target(spec, views, able))
     batches = [batch for own, _ in by_target for batch in own]
@@ -229,9 +255,19 @@ def plan(spec: NodeRolloutSpec, views: list[SetView]) -> RolloutPlan:
         if spec.disruption == "Reimage"
     }
     asked_for = spec.model_dump(exclude={"plan"}, exclude_defaults=True)
-    name = digest(asked_for, states, [view.revision.fingerprint for view in views], classes, batches, services)
+    changes = {name: own for name in targets if (own := hardware.changes_for(everyone[name], profiles))}
+    for name, own in changes.items():
+        targets[name].hardware = digest(own)
+    agreed = [asked_for, states, [view.revision.fingerprint for view in views], classes, batches, services]
+    name = digest(*agreed, *([changes] if changes else []))
     return RolloutPlan(
-        digest=name, targets=targets, batches=batches, services=services, left_out=left_out, classes=classes
+        digest=name,
+        targets=targets,
+        batches=batches,
+        services=services,
+        left_out=left_out,
+        classes=classes,
+        hardware={digest(own): own for own in changes.values()},
     )
 
 
@@ -252,6 +288,8 @@ def summary(spec: NodeRolloutSpec, plan: RolloutPlan) -> str:
     if spec.disruption == "Reimage":
         others = plan.targets.keys() - plan.disrupted
         return f"It would ERASE and reinstall {count(plan.disrupted)}{f', and configure {len(others)}' * bool(others)}."
+    if spec.hardware:
+        return f"It would drain and reboot {count(plan.targets)}, to change BIOS settings or firmware."
     verb = {"None": "configure", "Drain": "drain and configure", "Reboot": "configure and reboot"}
     return f"It would {'check' if spec.check else verb[spec.disruption]} {count(plan.targets)}."
 
@@ -275,6 +313,7 @@ def _target(spec: NodeRolloutSpec, view: SetView, member: Member) -> RolloutTarg
     found += [f"perhaps {installed_for(service)}" for service in fingerprint.services if doubt_about(service, member)]
     if spec.disruption == "Reimage":
         found = view.class_changes(member) + found
+    found = [change.input for change in hardware.values_for(member, view.profiles)] + found
     why = list(dict.fromkeys(found))
     why = why if len(why) <= REASONS_KEPT else [*why[:REASONS_KEPT], f"{len(why) - REASONS_KEPT} more"]
     return RolloutTarget(node_set=view.node_set.name, id=member.facts.id, why=why)

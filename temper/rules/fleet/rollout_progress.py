@@ -217,7 +217,11 @@ def remainder(facts: RolloutFacts) -> NodeRolloutSpec | None:
     left = {name: target for name, target in plan_of(facts).targets.items() if target.state in ("Failed", "Pending")}
     undisturbed = [name for name, target in left.items() if not target.disturbed]
     due = {name for batch in plan_of(facts).batches if batch.disruptive for name in batch.machines}
-    changes = {"limit": undisturbed} if due.intersection(undisturbed) else {"limit": list(left), "disruption": "None"}
+    changes = (
+        {"limit": undisturbed}
+        if due.intersection(undisturbed)
+        else {"limit": list(left), "disruption": "None", "hardware": False}
+    )
     return facts.spec.model_copy(update={"plan": None} | changes) if left else None
 
 

@@ -5,6 +5,7 @@ from temper.api.node_rollout import NodeRolloutSpec
 from temper.rules.fleet.drift import PINNED, as_planned
 from temper.rules.fleet.members import Member
 from temper.rules.fleet.rollout_plan import SetView
+from temper.rules.hosts.setup import wanted_by
 from temper.state.fleet_record import RolloutFacts
 
 
@@ -27,7 +28,8 @@ def inputs_digest(spec: NodeRolloutSpec, views: list[SetView]) -> str:
         for view in views
         if spec.disruption == "Reimage"
     ]
-    return digest([view.revision.fingerprint for view in views], classes, spec.extra_vars)
+    profiles = [wanted_by(profile) for view in views[:1] for profile in view.profiles]
+    return digest([view.revision.fingerprint for view in views], classes, spec.extra_vars, *profiles)
 
 
 def way_back(spec: NodeRolloutSpec, machines: list[str]) -> NodeRolloutSpec:

@@ -10,12 +10,14 @@ from temper.rules.hosts.choice import Candidate
 from temper.rules.hosts.profiles import differences, profile_of, selecting, unclear
 from temper.rules.nodes.drain import listing
 from temper.rules.verdicts import Finding, Moment, NotReady, Ready, common_status
-from temper.state.record import Facts
+from temper.state.record import Facts, HostFacts
 
 MATCHES_PROFILE = "MatchesProfile"
 
 
-def matches_profile(host: Host, hardware: Hardware | None, profiles: Sequence[HostProfile]) -> Finding | None:
+def matches_profile(
+    host: Host, hardware: Hardware | None, profiles: Sequence[HostProfile], facts: HostFacts | None = None
+) -> Finding | None:
     """None for a Host that no profile selects."""
     if problem := unclear(host, profiles):
         return Finding(MATCHES_PROFILE, "False", problem.reason, str(problem))
@@ -24,7 +26,7 @@ def matches_profile(host: Host, hardware: Hardware | None, profiles: Sequence[Ho
     if hardware is None:
         message = f"It is compared with the profile {profile.name} once its BMC has answered."
         return Finding(MATCHES_PROFILE, "Unknown", Reason.HARDWARE_UNKNOWN, message)
-    if not (found := differences(host, hardware, profile)):
+    if not (found := differences(host, hardware, profile, facts)):
         return Finding(MATCHES_PROFILE, "True", "Matches", f"It matches the profile {profile.name}.")
     found.sort(key=lambda difference: not difference.is_known)
     what = "; ".join(difference.text for difference in found)
@@ -40,7 +42,8 @@ def matches_profile(host: Host, hardware: Hardware | None, profiles: Sequence[Ho
 
 
 def _of(candidate: Candidate) -> Finding | None:
-    return matches_profile(candidate.host, candidate.facts.hardware if candidate.facts else None, candidate.profiles)
+    facts = candidate.facts
+    return matches_profile(candidate.host, facts.hardware if facts else None, candidate.profiles, facts)
 
 
 def newly_differing(before: Sequence[Candidate], after: Sequence[Candidate]) -> list[str]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from temper.api.host import Hardware, Host
 from temper.api.host_profile import HostProfile
 from temper.api.problems import Problem, Reason, Waiting
-from temper.rules.hosts import expectations
+from temper.rules.hosts import expectations, setup
 from temper.rules.hosts.identity import namespace_flag
+from temper.state.record import HostFacts
 
 
 @dataclass(frozen=True)
@@ -70,10 +71,13 @@ def require_expected(host: Host, hardware: Hardware | None, profiles: Iterable[H
         raise Waiting(problem.reason, f"{problem.message} Nothing was written.", remedy)
 
 
-def differences(host: Host, hardware: Hardware, profile: HostProfile) -> list[Difference]:
-    """All in which the server differs from its profile, or may."""
+def differences(
+    host: Host, hardware: Hardware, profile: HostProfile, facts: HostFacts | None = None
+) -> list[Difference]:
+    """All in which the server differs from its profile, or may. Only `facts` tell of its settings and firmware."""
     return [
         *_from_expected(host, hardware, profile),
+        *(_from_setup(host, facts, profile) if facts and setup.wanted_by(profile) else []),
     ]
 
 
@@ -88,3 +92,17 @@ def _from_expected(host: Host, hardware: Hardware, profile: HostProfile) -> list
         Difference(gap.text, mend if gap.is_known else look, gap.is_known, bars_claims=gap.is_known)
         for gap in expectations.gaps(profile.spec.expect, hardware)
     ]
+
+
+def _from_setup(host: Host, facts: HostFacts, profile: HostProfile) -> list[Difference]:
+    if host.spec.bmc.is_ipmi:
+        return [Difference(setup.ONLY_IPMI, setup.USE_REDFISH, is_known=False)]
+    survey, unknown = setup.current_survey(host, facts, profile), "its BIOS settings and firmware are not known"
+    if survey is None or survey.error:
+        return [Difference(unknown, (survey and survey.error) or "They are being read.", is_known=False)]
+    if survey.faults:
+        return [Difference(fault, "Correct the profile, or its hostSelector.") for fault in survey.faults]
+    remedy = f"`temper host configure {host.name}{namespace_flag(host)}` changes that, as does its next install."
+    if facts.claim:
+        remedy = f"`temper rollout start SET --hardware{namespace_flag(host)}` changes that for the machines of a set."
+    return [Difference(setup.tell(change), remedy) for change in setup.drift_in_values(host, facts, profile)]

@@ -85,6 +85,7 @@ def _doubt(facts: HostFacts, arrived: datetime) -> None:
         transitions.end(facts, "Failed", CALLED_OFF, arrived)
     elif not operation.installs:
         operation.cleared = True  # clearing the Node begins with another power-off
+        operation.setup = None  # and so does a change of settings or firmware
 
 
 def lost_on(host: str) -> str:

@@ -36,6 +36,8 @@ def host_status(
         state = HostState.MAINTENANCE
     elif facts.claim:
         state = HostState.CLEANING if facts.operation and facts.operation.traits.deletes_machine else HostState.CLAIMED
+    elif facts.operation and facts.operation.traits.follows_profile:
+        state = HostState.CONFIGURING
     elif facts.operation:
         state = HostState.INSPECTING if facts.operation.traits.inspects else HostState.CLEANING
     elif facts.retirement:
@@ -67,7 +69,10 @@ def host_status(
     else:
         verdict = Ready(state, f"Machine {facts.claim.machine} has it." if facts.claim else as_free(host, facts))
     unchanged = host.status.power_since if host.status and host.status.power == facts.power else None
-    more = [*_age_of_power(host, facts, moment), *filter(None, [matches_profile(host, facts.hardware, profiles)])]
+    more = [
+        *_age_of_power(host, facts, moment),
+        *filter(None, [matches_profile(host, facts.hardware, profiles, facts)]),
+    ]
     return HostStatus(
         state=state,
         machine=facts.claim.machine if facts.claim else None,

@@ -12,10 +12,16 @@ from temper.rules import trail
 from temper.rules.hosts.identity import cancelling_command, namespace_flag
 from temper.state.operation import Operation
 from temper.state.record import Conclusion, Hold, HostFacts
+from temper.state.setup import Setup
 from temper.state.traits import TRAITS, OperationType
 from temper.state.work import HostJob, Step
 
-REQUESTED_AS: dict[str, OperationType] = {"erase": "Erase", "inspect": "Inspect", "burn-in": "BurnIn"}
+REQUESTED_AS: dict[str, OperationType] = {
+    "erase": "Erase",
+    "inspect": "Inspect",
+    "burn-in": "BurnIn",
+    "configure": "Configure",
+}
 """The type of operation that each of a Host's requests begins."""
 BURN_IN_SECONDS = 3600
 
@@ -65,6 +71,7 @@ def begin(request: Request, host: Host, facts: HostFacts, power: Power, now: dat
         host_uid=request.uid,
         since=min(request.time or now, now),
         secure=bool(request.secure),
+        setup=Setup(asked_for=request.profile) if request.action == "configure" else None,
         seconds=(request.seconds or BURN_IN_SECONDS) if request.action == "burn-in" else None,
     )
 

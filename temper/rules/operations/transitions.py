@@ -17,6 +17,7 @@ from temper.rules.machines.repair import REMEMBERED_FOR
 from temper.rules.operations.requests import is_withdrawn
 from temper.state.operation import Failure, Grace, Operation
 from temper.state.record import Conclusion, HostFacts, InstallState, MachineFacts, RepairAttempt
+from temper.state.setup import Setup
 from temper.state.traits import TRAITS, OperationType
 from temper.state.work import Ask, Asked, StepFailure
 
@@ -95,6 +96,8 @@ def _retry(server: HostFacts) -> None:
     server.epoch += 1
     if operation := server.operation:
         operation.failure = operation.runner = None
+        if operation.setup and not operation.setup.confirmed:  # an install takes the profile as it is now
+            operation.setup = Setup(changes=None if operation.traits.follows_profile else operation.setup.changes)
         if operation.boot:
             operation.boot.number = 0
         if operation.result and operation.result.error is not None:

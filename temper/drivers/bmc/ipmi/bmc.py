@@ -18,8 +18,9 @@ from temper.drivers.bmc.ipmi.commands import (
 )
 from temper.drivers.bmc.ipmi.errors import Silence, turned_down, unusable
 from temper.drivers.bmc.ipmi.line import Line, Waiting
-from temper.drivers.bmc.protocol import Access, BootDevice, VirtualCd
+from temper.drivers.bmc.protocol import Access, BootDevice, Configurator, VirtualCd
 from temper.rules.hosts.identity import identify, uuid_of_guid, uuid_of_serials
+from temper.rules.hosts.setup import ONLY_IPMI, USE_REDFISH
 from temper.rules.network.destinations import Destinations
 
 POWER_DOWN, POWER_UP, SOFT_SHUTDOWN = 0, 1, 5
@@ -49,6 +50,10 @@ class Bmc:
     @property
     def virtual_cd(self) -> VirtualCd:
         raise self._no_media()
+
+    @property
+    def configurator(self) -> Configurator:
+        raise unusable(self._access.address, ONLY_IPMI, USE_REDFISH)
 
     def read_power(self) -> Power:
         status = self._line.read(GET_CHASSIS_STATUS, at_least=1)

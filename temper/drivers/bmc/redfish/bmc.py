@@ -10,7 +10,8 @@ from temper.api.base import Json
 from temper.api.host import BmcEvent, Hardware, HealthLevel, Power
 from temper.api.reports import FirmwareMode
 from temper.drivers.bmc.protocol import Access, BootDevice, PasswordRefused, VirtualCd
-from temper.drivers.bmc.redfish import accounts, boot, dell, health, locator, parts, recording
+from temper.drivers.bmc.redfish import accounts, boot, dell, firmware, health, locator, parts, recording
+from temper.drivers.bmc.redfish.configurator import Configurator
 from temper.drivers.bmc.redfish.errors import Unsupported, translated
 from temper.drivers.bmc.redfish.extras import Extras
 from temper.drivers.bmc.redfish.line import Line
@@ -68,6 +69,10 @@ class Bmc:
     def virtual_cd(self) -> VirtualCd:
         return self
 
+    @property
+    def configurator(self) -> Configurator:
+        return Configurator(self._system, self._translated, self._redact)
+
     def read_power(self) -> Power:
         with self._translated():
             self._system.refresh()
@@ -75,7 +80,9 @@ class Bmc:
 
     def hardware(self) -> Hardware:
         with self._translated():
-            return self._system.hardware().model_copy(update={"uuid": self.uuid})
+            return self._system.hardware().model_copy(
+                update={"uuid": self.uuid, "firmware": firmware.versions_if_told(self._system)}
+            )
 
     def with_parts(self, hardware: Hardware) -> Hardware:
         with self._translated():

@@ -1,0 +1,211 @@
+"""The steps that bring a server to its profile. An install, a rollout's reboot and `host configure` share them."""
+
+import asyncio
+import contextlib
+from datetime import timedelta
+from uuid import uuid4
+
+from activities.hosts.control import Control, control, exclusively, exclusively_free
+from activities.hosts.flashes import require_no_flash
+from activities.hosts.surveys import note_survey, read_profile, take_survey
+from activities.images.firmware import verified_digest
+from activities.operations.guard import Server, load_free_server, load_server
+from activities.runtime.definition import Scope, cached, defn
+from temper.api.base import digest, now
+from temper.api.host import Power
+from temper.api.problems import Expecting, Failed, Held, Polling, Problem, Reason, Superseded, Transient
+from temper.drivers.bmc.protocol import ChangeRefused
+from temper.rules.hosts import flashes, setup
+from temper.rules.hosts.booting import is_ours
+from temper.rules.hosts.registration import may_power_off_stranger, powered_on
+from temper.state.operation import Operation
+from temper.state.record import HostFacts
+from temper.state.setup import Changes, FirmwareFile, Flash, Setup
+from temper.state.work import HostJob, Job
+
+AFTER_POST = timedelta(seconds=20)
+"""A BMC learns the new settings from the BIOS, and may take a moment."""
+WRONG_FILE = (Reason.CHECKSUM_MISMATCH, Reason.CHECKSUM_UNKNOWN, Reason.IMAGE_UNREACHABLE)
+
+
+@defn
+@cached
+async def may_have_changes(scope: Scope, job: Job | HostJob) -> bool:
+    server = await (load_server(scope, job) if isinstance(job, Job) else load_free_server(scope, job))
+    operation = server.operation
+    if operation.setup:
+        return not operation.setup.confirmed
+    is_starting = job.traits.follows_profile and operation.boot is None
+    return is_starting and setup.may_differ(server.host, server.facts, await read_profile(scope, server.host))
+
+
+@defn
+async def choose_changes(scope: Scope, job: Job | HostJob) -> bool:
+    """From a fresh reading, unless a rollout has brought them. Returns whether there are any."""
+    async with _exclusively(scope, job) as server:
+        so_far = server.operation.setup or Setup()
+        if so_far.changes is None:
+            try:
+                changes = await _from_profile(server, so_far.asked_for)
+            except Polling as error:
+                # An install waits for a better profile. A person has asked for this very one.
+                if so_far.asked_for and error.problem.reason in (Reason.PROFILE_UNFIT, *WRONG_FILE):
+                    raise Failed.of(error.problem) from None
+                raise
+
+            def choose(_: HostFacts, operation: Operation) -> None:
+                if operation.setup is None or operation.setup.changes is None:
+                    operation.setup = Setup(asked_for=so_far.asked_for, changes=changes, confirmed=not changes)
+
+            await server.update(choose)
+        return not _setup_of(server.operation).confirmed
+
+
+async def _from_profile(server: Server, asked_for: str | None) -> Changes:
+    scope, host, profile = server.scope, server.host, await read_profile(server.scope, server.host)
+    if asked_for not in (None, digest(setup.wanted_by(profile))):
+        raise Failed(Reason.REFUSED, "The Host's profile has changed since this was asked.", "Ask again.")
+    if profile is None or not setup.subject_of(host, server.facts, profile):
+        return Changes()
+    async with control(server) as bmc:
+        survey, versions = await asyncio.to_thread(take_survey, host, server.facts, profile, bmc.driver)
+    await server.update(lambda facts, _: note_survey(facts, survey, versions))
+    if survey.faults:
+        raise Polling.of(setup.unfit(host.name, profile.name, survey.faults))
+    changes = setup.drift(host, server.facts, profile)
+    for file in changes.firmware:
+        file.source.checksum = await verified_digest(scope, host.namespace, file)
+    return changes
+
+
+@defn
+async def hand_over_changes(scope: Scope, job: Job | HostJob) -> None:
+    """With the server off: each firmware in turn, and then the settings, so that one POST puts all into effect.
+
+    A failure is only noted. The server is started all the same, so that a machine comes back.
+    """
+    async with _exclusively(scope, job) as server:
+        if _setup_of(server.operation).handed_over:
+            return
+        changes = _changes_of(server.operation)
+        async with control(server) as bmc:
+            await require_no_flash(server, bmc.driver)
+            if bmc.power != Power.OFF:
+                if not (is_ours(server.facts) or may_power_off_stranger(server.host, server.facts)):
+                    raise Held.of(powered_on(server.host, bmc.power))
+                await bmc.power_off()
+            await server.update(lambda facts, _: setup.overtake(facts))
+            failure = None
+            try:
+                for file in changes.firmware:
+                    await _flash_if_due(server, bmc, file)
+                if not _setup_of(server.operation).failure:
+                    change = bmc.driver.configurator.change_settings
+                    await bmc.command(lambda: change(changes.attributes, changes.secure_boot))
+            except ChangeRefused as refusal:
+                failure = f"The BMC refused a change: {refusal}."
+
+        def hand_over(_: HostFacts, operation: Operation) -> None:
+            own = _setup_of(operation)
+            own.handed_over, own.failure = True, own.failure or failure
+
+        await server.update(hand_over)
+
+
+async def _flash_if_due(server: Server, bmc: Control, file: FirmwareFile) -> None:
+    """Having sent it, this raises: the next attempt sees how it goes."""
+    scope, job, configurator = server.scope, server.job, bmc.driver.configurator
+
+    def is_due(facts: HostFacts, operation: Operation) -> bool:
+        own = _setup_of(operation)
+        is_staged = any(known.file == file for known in facts.flashes)
+        return not (own.failure or own.handed_over or file.component in own.flashed or is_staged)
+
+    def begin(facts: HostFacts, operation: Operation) -> None:
+        if not is_due(facts, operation):
+            raise Superseded("Another attempt has sent the firmware.")
+        facts.flashes.append(flash)
+
+    def note_task(facts: HostFacts, _: Operation) -> None:
+        for known in facts.flashes:
+            if known.id == flash.id:
+                known.task, known.sent = task, True
+
+    def take_back(facts: HostFacts, _: Operation) -> None:
+        facts.flashes = [known for known in facts.flashes if known.id != flash.id or known.fetched]
+
+    if not is_due(server.facts, server.operation):
+        return
+    if (await asyncio.to_thread(configurator.versions)).get(file.component) == file.version:
+        return
+    await verified_digest(scope, job.namespace, file)  # the gateway must be up, and still have the file
+    flash = Flash(id=uuid4().hex[:16], operation=server.operation.id, file=file, since=now())
+    token = scope.gateway.firmware_token(job.namespace, job.host, flash.id)
+    scope.conceal(token.encode())
+    url = scope.gateway.firmware_url(token, file.source.url)
+    await server.update(begin)
+    try:
+        task = await bmc.command(lambda: configurator.start_update(url, at_post=file.component != "BMC"))
+    except ChangeRefused:
+        await server.update(take_back)
+        raise
+    except Transient:  # it may have arrived all the same
+        task = None
+        await server.update(note_task)
+        raise
+    await server.update(note_task)
+    raise Polling.of(flashes.under_way(flash))
+
+
+@defn
+async def read_back_changes(scope: Scope, job: Job | HostJob) -> Problem | None:
+    """Once the server has been started. Returns what did not take."""
+    async with _exclusively(scope, job) as server:
+        if not _setup_of(server.operation).read_back:
+            async with control(server) as bmc:
+                await require_no_flash(server, bmc.driver)  # no deadline runs meanwhile
+                await _read_back(server, bmc)
+        if failure := _setup_of(server.operation).failure:
+            remedy = "Read the BMC's own log, and check the profile against this model."
+            return Problem(reason=Reason.CHANGE_FAILED, message=failure, remedy=remedy)
+        return None
+
+
+async def _read_back(server: Server, bmc: Control) -> None:
+    configurator, host, own = bmc.driver.configurator, server.host, _setup_of(server.operation)
+    changes = _changes_of(server.operation)
+    posted = bmc.power == Power.ON and (configurator.has_posted() or server.operation.agent is not None)
+    found = await asyncio.to_thread(configurator.settings)
+    versions = await asyncio.to_thread(configurator.versions) if changes.firmware else {}
+    left = "; ".join(map(setup.tell, setup.in_values(setup.lacking(changes, found, versions), found, versions)))
+    # A free server is powered off next, and the BIOS may be storing its settings until the POST is over.
+    if (left and not own.failure) or bmc.power != Power.ON or not (posted or server.job.traits.needs_machine):
+        since = own.posted or now() if posted else None
+        await server.update(lambda _, operation: setattr(_setup_of(operation), "posted", since))
+        if since is None or now() < since + AFTER_POST:
+            message = "The server is starting, to put the changes into effect." + f" So far {left}." * bool(left)
+            raise Expecting(Reason.AWAITING_POST, message, "If this lasts, look at its console.")
+    survey = server.facts.survey
+    if (profile := await read_profile(server.scope, host)) and setup.subject_of(host, server.facts, profile):
+        survey, _ = await asyncio.to_thread(take_survey, host, server.facts, profile, bmc.driver)
+
+    def conclude(facts: HostFacts, operation: Operation) -> None:
+        own = _setup_of(operation)
+        own.failure = (own.failure or f"A change did not take: {left}.") if left else None
+        own.read_back, own.confirmed = True, not left
+        note_survey(facts, survey, versions)
+
+    await server.update(conclude)
+
+
+def _exclusively(scope: Scope, job: Job | HostJob) -> contextlib.AbstractAsyncContextManager[Server]:
+    return exclusively(scope, job) if isinstance(job, Job) else exclusively_free(scope, job)
+
+
+def _setup_of(operation: Operation) -> Setup:
+    assert operation.setup, "choose_changes comes first"
+    return operation.setup
+
+
+def _changes_of(operation: Operation) -> Changes:
+    return _setup_of(operation).changes or Changes()

@@ -1,0 +1,42 @@
+"""Reads the BIOS settings, their registry and the firmware of each recording, and prints what it finds."""
+
+import contextlib
+
+import pytest
+
+from temper.api.problems import Blocked
+from temper.drivers.bmc import Access
+from temper.drivers.bmc.redfish import Bmc
+from temper.rules.hosts.setup import attribute_faults
+from tests.hardware.replay import Replay
+from tests.hardware.test_recordings import describe, systems
+from tests.support import serving
+from tests.unit.rack import brisk  # noqa: F401  (a fixture)
+
+
+@pytest.mark.usefixtures("brisk")
+@pytest.mark.parametrize(("root", "path"), list(systems()))
+def test_its_settings_and_firmware_are_read(root, path):
+    replay = Replay(root)
+    with (
+        serving(replay.handler()) as url,
+        contextlib.closing(Bmc(Access(url + path, b"u", b"p", None, True), str)) as bmc,
+    ):
+        try:
+            bmc.connect()
+        except Blocked:
+            pytest.skip("it is no server")
+        found, versions = bmc.configurator.settings(), bmc.configurator.versions()
+        allowed, can_update = bmc.configurator.allowed(found.attributes), bmc.configurator.can_update()
+    present = {name: value for name, value in found.attributes.items() if value and name in allowed}
+    refused = [fault for fault in attribute_faults(present, found, allowed) if "allows only" in fault]
+    print(
+        f"| {describe(replay, path)} | {len(found.attributes)} attributes, {len(allowed)} in its registry "
+        f"| Secure Boot {found.secure_boot} | {len(versions)} components, BIOS {versions.get('BIOS')}, "
+        f"BMC {versions.get('BMC')} | SimpleUpdate {can_update} | {len(refused)} {refused[:1]}"
+    )
+    system = replay.page(path)
+    bios = replay.page(system["Bios"]["@odata.id"]) if system.get("Bios") else {}
+    assert found.attributes.keys() == (bios.get("Attributes") or {}).keys()
+    assert versions.get("BIOS") == " ".join((system.get("BiosVersion") or "").split()) or not system.get("BiosVersion")
+    assert len(refused) <= len(present) / 20, "a registry allows the values that its own server has"
