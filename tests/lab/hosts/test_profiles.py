@@ -40,7 +40,12 @@ def test_a_host_that_falls_short_is_not_claimed_and_an_edit_disturbs_no_machine(
     world.patch("Host", host, {"spec": {"rootDisk": None}})
     world.delete("HostProfile", "other")
     world.until("Host", host, state="Held", reason="RootDiskUnclear")
-    world.patch("HostProfile", "lab", {"spec": {"rootDisk": {"pick": "Largest"}}})
+    # The agent is up by now, and each edit of the profile is judged by its report.
+    world.patch("HostProfile", "lab", {"spec": {"rootDisk": {"model": "typo"}, "expect": {"nics": [{"count": 3}]}}})
+    world.until("MetalMachine", machine, reason="ShortOfProfile", says="2 of the 3 NICs. Nothing was written")
+    world.patch("HostProfile", "lab", {"spec": {"expect": {"nics": None}}})
+    world.until("MetalMachine", machine, reason="RootDiskUnclear", says="class or profile matches 0 disks")
+    world.patch("HostProfile", "lab", {"spec": {"rootDisk": {"model": None, "pick": "Largest"}}})
     world.until_running(machine)
     until_matches(world, host, "True", "matches the profile lab")
 

@@ -1,11 +1,15 @@
 """How a server differs from its profile, and which Hosts a class then passes over."""
 
+import asyncio
+
 import pytest
 
 from temper.api.base import now
 from temper.api.host import Hardware
 from temper.api.host_profile import HostProfile
 from temper.api.problems import Waiting
+from temper.clients.kubernetes import Kube, KubeError
+from temper.clients.profiles import read_profiles
 from temper.clients.reading import parse_or_stand_in
 from temper.rules.hosts.choice import Candidate, Demand, choose_host
 from temper.rules.hosts.profile_status import matches_profile, profile_status
@@ -76,6 +80,21 @@ def test_a_profile_that_cannot_be_read_is_no_match():
     assert matches_profile(host(), told(), [broken]).reason == "SpecUnreadable"
     with pytest.raises(Waiting, match="cannot be read"):
         choose([Candidate(host(), facts(), [broken])])
+
+
+class Refusing(Kube):
+    def __init__(self, status):
+        self.status = status
+
+    async def request(self, *_, **__):
+        raise KubeError("refused", self.status)
+
+
+def test_only_a_missing_crd_or_role_counts_as_no_profiles():
+    assert [asyncio.run(read_profiles(Refusing(status), "default")) for status in (403, 404)] == [[], []]
+    for status in (None, 500):
+        with pytest.raises(KubeError):
+            asyncio.run(read_profiles(Refusing(status), "default"))
 
 
 def test_only_a_free_host_that_falls_short_is_not_ready():
