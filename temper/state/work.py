@@ -77,6 +77,7 @@ class Step(StrEnum):
     ERASE = "Erasing"
     INSPECT = "Inspecting"
     BURN_IN = "Burning in"
+    ROTATE_PASSWORD = "Changing the BMC's password"
     TIDY_UP = "Ejecting the agent"
     REMOVE_NODE = "Removing the Node"
     RELEASE_ADDRESSES = "Releasing the addresses"

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 from temper.api.core import Secret
 from temper.api.host import Request
-from temper.rules.hosts import passwords
+from temper.rules.hosts import passwords, restores
+from temper.state.record import HostRecord
+from temper.state.rotation import Rotation
 from tests.properties.strategies import T0, hosts, servers
 from tests.unit.builders import host
 
@@ -39,8 +41,16 @@ def test_a_rotation_keeps_others_from_the_bmc_and_changes_nothing_else(resource,
     else:
         assert after.access == server.access
         assert after.rotation.message in after.trail[-1].what
-    own = {"rotation", "access", "trail"}
+    own = {"rotation", "access", "note", "trail"}
     assert after.model_dump(exclude=own) == server.model_dump(exclude=own)
+
+
+@given(servers(), st.sampled_from(["Asked", "Saved", "Accepted", "TurnedDown", "Proven"]))
+def test_a_restored_record_sends_no_password_and_has_the_login_checked(server, stage):
+    saved = server.model_copy(deep=True, update={"uid": "before", "rotation": Rotation(id="r", since=T0, stage=stage)})
+    record = HostRecord(metadata={"name": "host.h", "uid": "after"}, spec=saved)
+    restores.take_in(record)
+    assert (record.spec.rotation.stage, record.spec.access) == ("Failed", None)
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,10 @@ from temper.api.host import Host, Request
 from temper.api.problems import one_line
 from temper.rules import trail
 from temper.rules.hosts.identity import namespace_flag
+from temper.state.operation import Note
 from temper.state.record import Entry, HostFacts
 from temper.state.rotation import Rotation
+from temper.state.work import Step
 
 # The chart's admission policy names these keys too.
 NEW, COPY, PREVIOUS = "new-password", "rotated-password", "previous-password"
@@ -134,7 +136,7 @@ def begin(request: Request, host: Host, facts: HostFacts, obstacle: str | None, 
     if why_not:
         end(facts, why_not, now, succeeded=False)
     else:
-        facts.access = None
+        facts.access, facts.note = None, Note(step=Step.ROTATE_PASSWORD, since=now)
 
 
 def end(facts: HostFacts, message: str, now: datetime, *, succeeded: bool) -> None:
