@@ -28,11 +28,11 @@ def rotate_password(
     from temper.api.host import Host
     from temper.api.problems import UserError
     from temper.clients.many import map_concurrently
-    from temper.commands import passwords
+    from temper.commands import adoption, passwords
 
     if bool(name) == bool(selector):
         raise UserError("Name one Host, or give --selector.")
-    chosen = with_kube(lambda kube: passwords.choose(kube, namespace or kube.default_namespace, name, selector))
+    chosen = with_kube(lambda kube: adoption.selected_hosts(kube, namespace or kube.default_namespace, name, selector))
     whose = f"Host {chosen[0]}" if len(chosen) == 1 else f"{len(chosen)} Hosts"
     confirm(f"The BMC password of {whose} will change. Whatever else uses the old one can lock the account.", yes=yes)
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from temper.api.base import ROTATED
 from temper.api.core import Secret
-from temper.api.fields import checked_name
 from temper.api.host import Host
 from temper.api.problems import UserError
 from temper.clients.kubernetes import Conflict, Kube, KubeError
@@ -25,15 +24,6 @@ class Result:
     outcome: str
     """Rotated, Refused, Failed or Pending."""
     message: str
-
-
-async def choose(kube: Kube, namespace: str, name: str | None, selector: str | None) -> list[str]:
-    if name:
-        return [(await hosts.find(kube, namespace, name, even_in_use=True)).host.name]
-    found, _ = await kube.list_raw(Host.KIND, checked_name(namespace), labels=selector or "", only_metadata=True)
-    if not found:
-        raise UserError(f"No Host in the namespace {namespace} has the labels {selector}.")
-    return sorted(host["metadata"]["name"] for host in found)
 
 
 async def rotate(kube: Kube, namespace: str, name: str, neighbours: list[Host]) -> Result:
