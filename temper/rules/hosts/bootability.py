@@ -76,5 +76,5 @@ def require_bootable_as_reported(image: CachedImage, report: AgentReport) -> Non
             Reason.IMAGE_CANNOT_BOOT,
             f"The server is {platform}, and the image boots only on {' or '.join(image.boots_on)}. "
             "Nothing was written.",
-            "Delete the machine, and give this server to a class whose image boots on it.",
+            "Give the class an image that boots there and start over, or delete the machine.",
         )

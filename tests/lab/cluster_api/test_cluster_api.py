@@ -216,4 +216,5 @@ def test_the_api_server_takes_the_components_and_the_template_reports_capacity(w
     world.until("TemperMachineTemplate", "c-workers", reason="NoHostFits", capacity=None)
     hardware = world.get("Host", world.add_host())["status"]["hardware"]
     capacity = {"cpu": str(hardware["cpus"]), "memory": hardware["memory"]}
-    world.until("TemperMachineTemplate", "c-workers", capacity=capacity)
+    node_info = {"operatingSystem": "linux", "architecture": "amd64"}
+    world.until("TemperMachineTemplate", "c-workers", capacity=capacity, nodeInfo=node_info)
