@@ -12,8 +12,9 @@ from temper.api.reports import GatewayOffer
 from temper.rules.hosts import agent_supply, network_boot
 from temper.rules.hosts.booting import MAX_BOOTS, Move, next_move
 from temper.rules.network import boot_files
+from temper.rules.operations import on_hosts
 from temper.state.operation import Boot, BootSource, NetworkStage, Operation
-from temper.state.record import HostRecord
+from temper.state.record import HostRecord, Install, InstallState
 from tests.properties.strategies import PROBLEM, T0, at, one
 from tests.unit.builders import CLAIM, facts, host
 
@@ -93,3 +94,48 @@ def test_a_server_that_never_comes_fails_with_how_far_it_got():
     server.operation.boot.number = MAX_BOOTS
     with pytest.raises(Failed, match=f"started 5 times.*no request to boot from {MAC}"):
         next_move(HOST, server, server.operation, BootSource.AGENT, Power.ON, at(WINDOW + 1))
+
+
+def test_a_server_that_was_adopted_in_its_window_is_not_sent_to_the_agent_and_nobody_can_have_it_held():
+    record = invited()
+    network_boot.take_call(record, "a", "192.0.2.5", T0)
+    record.spec.install = Install(id="i", state=InstallState.INSTALLED, since=T0, adopted=True)
+    assert not network_boot.is_on_offer(record.spec, T0)
+    network_boot.take_call(record, None, "192.0.2.6", T0)
+    assert (record.spec.hold, network_boot.token_subject(record.spec.operation)) == (None, "o/boot")
+
+    record.spec.operation.type = "Deprovision"  # whose own boot is for the erase
+    assert network_boot.is_on_offer(record.spec, T0)
+
+
+@pytest.mark.parametrize(
+    ("power", "accepted", "move"), [(Power.ON, True, Move.RESTART), (Power.OFF, False, Move.START)]
+)
+def test_a_host_that_is_moved_to_virtual_media_gets_a_whole_new_boot_at_once(power, accepted, move):
+    server = invited().spec
+    server.boot_method, server.operation.boot.accepted = "VirtualMedia", accepted
+    assert next_move(HOST, server, server.operation, BootSource.AGENT, power, T0) == move
+
+
+@pytest.mark.parametrize(
+    ("operation", "says", "omits"),
+    [
+        ("Provision", ["user data", "take-over h", "destroy"], "erase"),
+        ("Deprovision", ["may still hold data", "temper host erase h"], "user data"),
+        ("Erase", ["may still hold data"], "user data"),
+    ],
+)
+def test_a_second_caller_is_told_by_what_was_at_stake(operation, says, omits):
+    record = invited()
+    record.spec.operation.type = operation
+    for caller in "ab":
+        network_boot.take_call(record, caller, "192.0.2.5", T0)
+    said = f"{record.spec.hold.problem.message} {record.spec.hold.problem.remedy}"
+    assert [words for words in says if words not in said] == []
+    assert omits not in said
+
+
+@given(st.integers(1, 120))
+def test_an_erase_has_no_class_and_so_outlasts_the_window_by_itself(minutes):
+    server = facts(boot_method="Network", operation=Operation(type="Erase", id="o"))
+    assert on_hosts.job_for(host(boot={"window": f"{minutes}m"}), server).timeout >= max(2 * minutes, 20) * 60

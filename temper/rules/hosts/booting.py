@@ -65,7 +65,7 @@ def next_move(
     if boot and boot.source == source:
         if running and not (source == BootSource.AGENT and network_boot.was_missed(host, facts, operation, now)):
             return Move.NOTHING
-        if not (running or boot.accepted or network_boot.is_taken(operation)):
+        if not (running or boot.accepted or network_boot.is_spent(facts, operation)):
             return Move.FINISH_START
     if running and source == BootSource.DISK and (boot is None or agent_is_in_doubt(facts, operation)):
         return Move.NOTHING  # adopted as it runs

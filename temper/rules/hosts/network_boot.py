@@ -44,7 +44,13 @@ def renewed(before: NetworkBoot | None, fresh: NetworkBoot | None) -> NetworkBoo
 def is_on_offer(facts: HostFacts, now: datetime) -> bool:
     """It stays so after the first caller, or one who came before the real server would never be found out."""
     boot = facts.operation.network_boot if facts.operation else None
-    return boot is not None and now <= boot.until and not (boot.contested or facts.hold or facts.adoption)
+    return boot is not None and now <= boot.until and not (boot.contested or facts.hold or _is_adopted(facts))
+
+
+def _is_adopted(facts: HostFacts) -> bool:
+    """In the middle of an install. The invitation stays in the Record, since an agent that runs needs its token."""
+    installs = facts.operation is not None and facts.operation.installs
+    return bool(facts.adoption or (installs and facts.install and facts.install.adopted))
 
 
 def is_taken(operation: Operation) -> bool:
@@ -60,6 +66,11 @@ def token_subject(operation: Operation) -> str | None:
     return None if boot.contested else f"{operation.id}/{boot.id}"
 
 
+def is_spent(facts: HostFacts, operation: Operation) -> bool:
+    """Whether a start that was recorded cannot simply be sent again: its agent has come, or must now come by CD."""
+    return is_taken(operation) or (operation.network_boot is not None and facts.boot_method != "Network")
+
+
 def was_missed(host: Host, facts: HostFacts, operation: Operation, now: datetime) -> bool:
     """Whether a server that was started for the agent must be started again. Firmware does not ask twice."""
     boot = operation.network_boot
@@ -67,7 +78,8 @@ def was_missed(host: Host, facts: HostFacts, operation: Operation, now: datetime
         return facts.boot_method == "Network" and operation.agent is None  # the method has changed since
     if boot.contested or is_taken(operation):
         return boot.contested
-    if (boot.macs, boot.signed) != (boot_macs(host, facts), host.spec.boot.mode == "UEFISecureBoot"):
+    is_signed = host.spec.boot.mode == "UEFISecureBoot"
+    if facts.boot_method != "Network" or (boot.macs, boot.signed) != (boot_macs(host, facts), is_signed):
         return True
     is_loading = boot.stage == NetworkStage.KERNEL
     return now > boot.until + (boot.until - boot.since) * is_loading
@@ -92,6 +104,13 @@ def why_not_for(facts: HostFacts, mac: str, uuid: str | None) -> Problem | None:
     return None
 
 
+def fits_several(mac: str) -> Problem:
+    return _waiting(
+        f"{mac} asks to boot from the network, but its request fits another Host too, and so gets no answer.",
+        "Find the Hosts that have this spec.bootMAC, and correct the wrong one.",
+    )
+
+
 def no_file_for(mac: str, client_type: int) -> Problem:
     return _waiting(
         f"{mac} asks to boot from the network in a way that the gateway cannot serve (DHCP client type {client_type}).",
@@ -113,17 +132,31 @@ def take_call(record: HostRecord, caller: str | None, address: str | None, now: 
     boot = operation.network_boot
     if not is_taken(operation):
         boot.caller, boot.caller_address = caller, address if caller else None
-    elif caller is None or caller != boot.caller:
+    elif (caller is None or caller != boot.caller) and not _is_adopted(facts):
         boot.contested = True
-        problem = Problem(
-            reason=Reason.SECOND_CALLER,
-            message=f"Two callers have booted from the network as this server, first {boot.caller_address or 'one'} "
-            f"and then {address or 'another'}. Either something reset it, or one of them is another computer. The "
-            "second got nothing, but the first may have the machine's user data.",
-            remedy="Find out which, and replace the secrets in that data if it was a stranger. Then run "
-            f"`temper host take-over {facts.name}{namespace_flag(record)}` to start the server again.",
-        )
+        problem = _second_caller(operation, facts.name + namespace_flag(record), boot.caller_address, address)
         facts.hold = facts.hold or Hold(problem=problem, since=now)
+
+
+def _second_caller(operation: Operation, target: str, first: str | None, second: str | None) -> Problem:
+    message = (
+        f"Two callers have booted from the network as this server, first {first or 'one'} and then "
+        f"{second or 'another'}. Either something reset it, or one of them is another computer."
+    )
+    remedy = "Find out which."
+    take_over = f"`temper host take-over {target}`"
+    if operation.traits.deletes_machine or not operation.traits.needs_machine:
+        message += " The erase was broken off, so the disks may still hold data."
+        remedy += f" Then power the server off and run `temper host erase {target}`, or {take_over} to do without it."
+    elif operation.installs:
+        message += " The second got nothing, but the first may have the machine's user data."
+        remedy += (
+            f" If it was a stranger, replace the secrets in that data. Then run {take_over}, which starts the server "
+            "again, and lets Temper destroy what is on it."
+        )
+    else:
+        remedy += f" Then run {take_over} to start the server again."
+    return Problem(reason=Reason.SECOND_CALLER, message=message, remedy=remedy)
 
 
 def how_far(boot: NetworkBoot) -> Problem:

@@ -128,12 +128,14 @@ def _end(facts: HostFacts, state: Literal["Successful", "Failed"], description: 
 def job_for(host: Host, facts: HostFacts) -> HostJob | None:
     if (operation := facts.own_operation) is None:
         return None
+    # There is no class whose joinTimeout a person could raise along with the window.
+    for_network_boot = 2 * seconds(host.spec.boot.window) if facts.boot_method == "Network" else 0
     return HostJob(
         type=operation.type,
         namespace=host.namespace,
         host=host.name,
         site=host.spec.site,
         epoch=facts.epoch,
-        timeout=seconds(Health().join_timeout),
+        timeout=max(seconds(Health().join_timeout), for_network_boot),
         asked_by=operation.asked_by,
     )

@@ -207,6 +207,33 @@ def test_a_request_that_is_not_answered_leaves_its_cause_in_the_record(site, mon
     site(act)
 
 
+def test_two_hosts_that_a_request_fits_are_both_told_so(site, monkeypatch):
+    monkeypatch.setattr(invitations, "NOTE_AFTER_SECONDS", 0)
+
+    async def act(site):
+        site.invite()
+        site.invite("twin", OTHER_UUID)
+        assert site.offered(request(id_=None)) is None
+        await asyncio.gather(*site.invitations._noting)
+        for record in site.records.values():
+            assert "fits another Host too" in network_boot.how_far(record.spec.operation.network_boot).message
+
+    site(act)
+
+
+def test_a_dhcp_packet_that_no_firmware_would_send_for_its_size_is_not_parsed():
+    assert dhcp.read_request(request().ljust(1472, b"\0"), wire.DHCPDISCOVER)
+    assert dhcp.read_request(request().ljust(65_000, b"\0"), wire.DHCPDISCOVER) is None
+
+
+@pytest.mark.parametrize(("options", "answer"), [(b"", b"\0\3\0\1#!ipxe"), (b"tsize\x000\0", b"\0\6tsize")])
+def test_a_tftp_request_may_be_padded_with_zeros(site, options, answer):
+    async def act(site):
+        assert (await site.exchange("tftp_port", b"\0\1boot.ipxe\0octet\0" + options + bytes(9))).startswith(answer)
+
+    site(act)
+
+
 def test_the_initrd_has_a_ticket_that_is_no_token_and_asking_for_it_costs_the_api_server_little(site):
     async def act(site):
         site.invite()

@@ -19,6 +19,8 @@ VENDOR_OPTIONS, USER_CLASS, RELAY_INFORMATION, CLIENT_TYPE, CLIENT_UUID, IPXE_FE
 CLIENT_PORT, BROADCAST = 68, "255.255.255.255"
 SMALLEST_PACKET = 300
 """Relays and old firmware drop shorter ones."""
+LARGEST_PACKET = 1500
+"""Firmware sends no fragments, and the time to parse a packet grows with the square of its size."""
 _USE_THIS_FILE = bytes([6, 1, 8, 255])
 """PXE's discovery control: load the file of this offer, and look for no boot server."""
 _IPXE_HTTP, _IPXE_BZIMAGE, _IPXE_EFI = 0x13, 0x18, 0x24
@@ -36,6 +38,8 @@ class BootRequest:
 
 def read_request(datagram: bytes, kind: int) -> BootRequest | None:
     """None for all but a DHCP message of this kind from firmware that wants to boot."""
+    if len(datagram) > LARGEST_PACKET:
+        return None
     try:
         packet = dhcp.DHCP(datagram)
         options = dict(packet.opts)

@@ -64,7 +64,11 @@ class Invitations:
                 self.note(record, hindrance=hindrance)
             else:
                 fitting.append(record)
-        return fitting[0] if len(fitting) == 1 else None
+        if len(fitting) == 1:
+            return fitting[0]
+        for record in fitting:
+            self.note(record, hindrance=network_boot.fits_several(mac))
+        return None
 
     def on_offer_to(self, mac: str, uuid: str | None) -> HostRecord | None:
         record = self.find(mac, uuid)

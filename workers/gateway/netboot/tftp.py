@@ -67,6 +67,8 @@ class TftpServer(asyncio.DatagramProtocol):
         is_busy = len(self._transfers) >= MAX_TRANSFERS or self._by_host[peer[0]] >= MAX_FOR_ONE_PEER
         if is_busy or peer in self._transfers or len(datagram) > USUAL_BLOCK:
             return  # the client asks again
+        if datagram.endswith(b"\0\0"):  # padding, which tftpy would take for an option with no name
+            datagram = datagram.rstrip(b"\0") + b"\0"
         if isinstance(request := read_packet(datagram), TftpPacketRRQ):
             self._by_host[peer[0]] += 1
             self._transfers[peer] = asyncio.create_task(self._serve(request, peer))
