@@ -16,7 +16,7 @@ from temper.rules.operations import on_hosts
 from temper.state.operation import Boot, BootSource, NetworkStage, Operation
 from temper.state.record import HostRecord, Install, InstallState
 from tests.properties.strategies import PROBLEM, T0, at, one
-from tests.unit.builders import CLAIM, facts, host
+from tests.unit.builders import CLAIM, OTHER_UUID, facts, host, report
 
 
 @given(st.integers(1, 40), st.booleans())
@@ -139,3 +139,14 @@ def test_a_second_caller_is_told_by_what_was_at_stake(operation, says, omits):
 def test_an_erase_has_no_class_and_so_outlasts_the_window_by_itself(minutes):
     server = facts(boot_method="Network", operation=Operation(type="Erase", id="o"))
     assert on_hosts.job_for(host(boot={"window": f"{minutes}m"}), server).timeout >= max(2 * minutes, 20) * 60
+
+
+@pytest.mark.parametrize(
+    ("agent", "move"), [(None, Move.RESTART), (report(uuid=OTHER_UUID), Move.RESTART), (report(), Move.NOTHING)]
+)
+def test_a_corrected_mac_restarts_a_server_whose_boot_another_has_taken(agent, move):
+    server = invited().spec
+    server.operation.network_boot.caller, server.operation.agent = "a", agent
+    assert next_move(HOST, server, server.operation, BootSource.AGENT, Power.ON, T0) == Move.NOTHING
+    corrected = host(bootMAC="00:00:5e:00:53:0a")
+    assert next_move(corrected, server, server.operation, BootSource.AGENT, Power.ON, T0) == move

@@ -94,9 +94,9 @@ def root_disk(host: Host, report: AgentReport, *earlier: str) -> Disk:
 def check_identity(host: Host, facts: HostFacts, report: AgentReport) -> None:
     if facts.hardware is None or not is_server(facts.hardware, report.system_uuid, report.serials):
         where = how_it_differs(facts.hardware, report.system_uuid, report.serials) if facts.hardware else "a server"
-        cure = (
-            "Check spec.bootMAC." if facts.boot_method == "Network" else "Find out which server booted this Host's ISO."
-        )
+        cure = "Find out which server booted this Host's ISO."
+        if facts.boot_method == "Network":
+            cure = "Check spec.bootMAC. If it is another server's, that one stays in the agent until you restart it."
         raise Held(
             Reason.WRONG_SERVER,
             f"The agent runs on {where}, which is not the one that the BMC shows.",

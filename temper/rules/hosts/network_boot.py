@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from temper.api.fields import seconds
 from temper.api.host import Host
 from temper.api.problems import Problem, Reason
-from temper.rules.hosts.identity import may_be_server, namespace_flag, server_uuid
+from temper.rules.hosts.identity import is_server, may_be_server, namespace_flag, server_uuid
 from temper.state.operation import NetworkBoot, NetworkStage, Operation
 from temper.state.record import Hold, HostFacts, HostRecord
 
@@ -76,13 +76,20 @@ def was_missed(host: Host, facts: HostFacts, operation: Operation, now: datetime
     boot = operation.network_boot
     if boot is None:
         return facts.boot_method == "Network" and operation.agent is None  # the method has changed since
-    if boot.contested or is_taken(operation):
-        return boot.contested
-    is_signed = host.spec.boot.mode == "UEFISecureBoot"
-    if facts.boot_method != "Network" or (boot.macs, boot.signed) != (boot_macs(host, facts), is_signed):
+    if boot.contested:
+        return True
+    has_other_macs = boot.macs != boot_macs(host, facts)
+    if is_taken(operation):  # by another server, perhaps, if the MAC was wrong
+        return has_other_macs and not _agent_is_on_server(facts, operation)
+    if has_other_macs or facts.boot_method != "Network" or boot.signed != (host.spec.boot.mode == "UEFISecureBoot"):
         return True
     is_loading = boot.stage == NetworkStage.KERNEL
     return now > boot.until + (boot.until - boot.since) * is_loading
+
+
+def _agent_is_on_server(facts: HostFacts, operation: Operation) -> bool:
+    agent = operation.agent
+    return bool(agent and facts.hardware and is_server(facts.hardware, agent.system_uuid, agent.serials))
 
 
 def why_not_for(facts: HostFacts, mac: str, uuid: str | None) -> Problem | None:
