@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from temper.api.fields import seconds
 from temper.api.host import Host
 from temper.api.problems import Problem, Reason
-from temper.rules.hosts.identity import is_server, may_be_server, namespace_flag, server_uuid
+from temper.rules.hosts.identity import is_server, may_be_server, namespace_flag, pinned_serial, server_uuid
 from temper.state.operation import NetworkBoot, NetworkStage, Operation
 from temper.state.record import Hold, HostFacts, HostRecord
 
@@ -92,8 +92,11 @@ def _agent_is_on_server(facts: HostFacts, operation: Operation) -> bool:
     return bool(agent and facts.hardware and is_server(facts.hardware, agent.system_uuid, agent.serials))
 
 
-def why_not_for(facts: HostFacts, mac: str, uuid: str | None) -> Problem | None:
-    """A request has this Host's MAC or its UUID. With only one of them, the MAC in the Host's spec is wrong."""
+def why_not_for(facts: HostFacts, mac: str, uuid: str | None, *, is_a_hosts: bool) -> Problem | None:
+    """A request has this Host's MAC or its UUID. With only one of them, the MAC in the Host's spec is wrong.
+
+    `is_a_hosts`: some Host is known by that UUID. So its server is not this one, if this one is known by a serial.
+    """
     assert facts.operation
     assert facts.operation.network_boot
     assert facts.hardware
@@ -103,7 +106,7 @@ def why_not_for(facts: HostFacts, mac: str, uuid: str | None) -> Problem | None:
             f"The server asks to boot from the network as {mac}, but its Host has {' and '.join(macs)}.",
             "Correct spec.bootMAC, or have the firmware boot from that NIC.",
         )
-    if not may_be_server(facts.hardware, uuid):
+    if not may_be_server(facts.hardware, uuid) or (is_a_hosts and pinned_serial(facts.hardware)):
         return _waiting(
             f"{mac} asks to boot from the network, but is of the server {server_uuid(uuid)}, and so gets no answer.",
             "Correct spec.bootMAC.",

@@ -11,6 +11,8 @@ from tests.support import serving
 
 
 class DeadDisks:
+    architecture, boot_mode = "amd64", "UEFI"
+
     def __init__(self, *listings):
         self._listings = list(listings)
 

@@ -17,13 +17,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from temper.api.base import Metadata, now
-from temper.api.host import Hardware
+from temper.api.host import Hardware, Serials
 from temper.api.problems import UserError
 from temper.clients.tokens import Purpose, Signer
 from temper.lab import boot_iso
 from temper.lab.folder import free_ports
 from temper.ramdisk.slot import BootFile, BootIso
 from temper.rules.hosts import network_boot
+from temper.rules.hosts.identity import uuid_of_serials
 from temper.state.operation import Operation
 from temper.state.record import HostRecord
 from tests.support import PATIENCE
@@ -173,6 +174,24 @@ def test_only_an_invited_server_of_this_site_is_answered_and_only_in_its_window(
         record.spec.operation = None
         site.put(record)
         assert site.offered(request()) is None
+
+    site(act)
+
+
+def test_a_host_that_is_known_by_a_serial_does_not_get_the_server_of_another_host(site):
+    async def act(site):
+        serials = Serials(board="BOARD00042")
+        record = site.invite()
+        record.spec.hardware = Hardware(uuid=uuid_of_serials(serials), serials=serials)
+        site.put(record)
+        assert site.offered(request(id_=OTHER_UUID))
+        other = site.invite("other", OTHER_UUID)
+        other.spec.operation = None
+        site.put(other)
+        assert site.offered(request(id_=OTHER_UUID)) is None
+        assert site.offered(request())
+        site.invitations.take_in((other.namespace, other.name), None)
+        assert site.offered(request(id_=OTHER_UUID))
 
     site(act)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import structlog
@@ -36,17 +36,23 @@ class Invitations:
         self._invited: dict[Key, HostRecord] = {}
         self._by_name: defaultdict[str, set[Key]] = defaultdict(set)
         """By MAC, and by UUID."""
+        self._uuids: dict[Key, str] = {}
+        """Of all Hosts, invited or not."""
+        self._hosts_with: Counter[str] = Counter()
         self._unnoted: dict[str, NetworkBoot] = {}
         self._noting: set[asyncio.Task[None]] = set()
 
     def take_in(self, key: Key, raw: Json | None) -> None:
         """For each change of any Record."""
+        if not key[1].startswith(HostRecord.name_for("")):
+            return
+        self._note_uuid(key, (raw["spec"].get("hardware") or {}).get("uuid") if raw else None)
         if before := self._invited.pop(key, None):
             for name in set(_names(before)):
                 self._by_name[name].discard(key)
                 if not self._by_name[name]:
                     del self._by_name[name]
-        if raw and key[1].startswith(HostRecord.name_for("")) and "networkBoot" in (raw["spec"].get("operation") or {}):
+        if raw and "networkBoot" in (raw["spec"].get("operation") or {}):
             with contextlib.suppress(Unreadable):
                 record = parse(HostRecord, raw)
                 # A gateway sees the Records of all sites. Its own are those whose workers share a key with it.
@@ -55,12 +61,21 @@ class Invitations:
                     for name in _names(record):
                         self._by_name[name].add(key)
 
+    def _note_uuid(self, key: Key, uuid: str | None) -> None:
+        if before := self._uuids.pop(key, None):
+            self._hosts_with[before] -= 1
+        if uuid:
+            self._uuids[key] = uuid
+            self._hosts_with[uuid] += 1
+
     def find(self, mac: str, uuid: str | None) -> HostRecord | None:
         """The Host that this server is. Its offer may have ended. One that it only resembles is told why it is not."""
         keys = self._by_name.get(mac, set()) | self._by_name.get(server_uuid(uuid) or "", set())
+        usable = server_uuid(uuid) if keys else None
+        is_a_hosts = usable is not None and any(self._hosts_with[name] for name in spellings(usable))
         fitting = []
         for record in map(self._invited.__getitem__, keys):
-            if hindrance := network_boot.why_not_for(record.spec, mac, uuid):
+            if hindrance := network_boot.why_not_for(record.spec, mac, uuid, is_a_hosts=is_a_hosts):
                 self.note(record, hindrance=hindrance)
             else:
                 fitting.append(record)
