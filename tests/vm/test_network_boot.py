@@ -91,14 +91,14 @@ def test_a_server_goes_from_off_to_running_in_two_boots_and_after_a_reset_comes_
         at_length(lambda: world.get("MetalMachine", machine)["status"]["phase"] in ("Running", "Failed"))
         assert world.get("MetalMachine", machine)["status"]["phase"] == "Running"
         assert server.bmc.commands == ["boot pxe", "power 1", "power 0", "boot default", "power 1"]
-        assert "iPXE" in server.console(0)
+        assert "user class: iPXE" in leases.read_text()
         assert "DHCPACK(eth0) 10.0.2.1" in leases.read_text()
 
         asked = leases.read_text().count("PXEClient")
         server.press("power 0", "power 1")
         at_length(lambda: f"{machine} login:" in server.console(2))
         assert leases.read_text().count("PXEClient") > asked  # so the network did come first
-        assert "Temper" not in server.console(2).replace('"Temper" from HD', "")
+        assert "temper: " not in server.console(2)
 
 
 def erase(world, server):
