@@ -4,10 +4,13 @@ A frame is a header (the block's offset, and the length of what follows) and zli
 always there, and a frame of length zero ends the stream.
 """
 
+import functools
 import hashlib
+import os
 import struct
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from typing import BinaryIO
 
 BLOCK = 2**20
 _HEADER = struct.Struct(">QI")
@@ -64,3 +67,30 @@ def blocks(read: Callable[[int], bytes], size: int, digest: str) -> Iterator[Blo
         yield offset, data
     if str(found) != digest:
         raise Damaged
+
+
+def reader(file: BinaryIO) -> Callable[[int, int], bytes]:
+    """Reads the image in a stored stream by offset and length, and unpacks only the blocks that this takes."""
+    places = {}
+    while True:
+        if len(header := file.read(_HEADER.size)) < _HEADER.size:
+            raise Damaged
+        offset, length = _HEADER.unpack(header)
+        if length == 0:
+            break
+        places[offset] = length, file.tell()
+        file.seek(length, os.SEEK_CUR)
+
+    @functools.lru_cache(16)
+    def block(offset: int) -> bytes:
+        try:
+            data = zlib.decompress(os.pread(file.fileno(), *places[offset])) if offset in places else b""
+        except zlib.error:
+            raise Damaged from None
+        return data.ljust(BLOCK, b"\0")
+
+    def read(offset: int, length: int) -> bytes:
+        starts = range(offset - offset % BLOCK, offset + length, BLOCK)
+        return b"".join(block(start)[max(offset - start, 0) : offset + length - start] for start in starts)
+
+    return read

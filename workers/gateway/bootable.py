@@ -11,7 +11,7 @@ from temper.agent import gpt, mbr
 from temper.agent.disks import BIOS_BOOT, EFI_SYSTEM, Refused
 from temper.agent.gpt import SECTOR
 from temper.agent.linux.boot_entry import choose_loader
-from temper.agent.stream import BLOCK
+from temper.agent.stream import BLOCK, reader
 from temper.api.machine_class import BootPlatform
 from workers.gateway.fat import Fat, is_fat
 
@@ -33,10 +33,20 @@ def check_bootable(file: Path, size: int) -> list[BootPlatform]:
         def read(offset: int, length: int) -> bytes:
             return os.pread(raw.fileno(), length, min(offset, size)).ljust(length, b"\0")
 
-        head = read(0, BLOCK)
-        if head[_ISO_MARK] == b"CD001":
-            raise Unsupported("is an ISO, such as an installer's, and not the image of a disk")
-        return _with_gpt(head, read, size) if gpt.sector_size_of(head) else _with_mbr(head, read, size)
+        return _platforms(read, size)
+
+
+def check_cached(file: Path, size: int) -> list[BootPlatform]:
+    """The same for an image that is a stream already."""
+    with file.open("rb") as stored:
+        return _platforms(reader(stored), size)
+
+
+def _platforms(read: Read, size: int) -> list[BootPlatform]:
+    head = read(0, BLOCK)
+    if head[_ISO_MARK] == b"CD001":
+        raise Unsupported("is an ISO, such as an installer's, and not the image of a disk")
+    return _with_gpt(head, read, size) if gpt.sector_size_of(head) else _with_mbr(head, read, size)
 
 
 def _with_gpt(head: bytes, read: Read, size: int) -> list[BootPlatform]:

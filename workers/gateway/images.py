@@ -16,14 +16,14 @@ from typing import NamedTuple
 
 from temper.agent.gpt import sector_size_of
 from temper.agent.stamp import partition_ids
-from temper.agent.stream import blocks
+from temper.agent.stream import Damaged, blocks
 from temper.api.base import digest
-from temper.api.machine_class import Image
+from temper.api.machine_class import BootPlatform, Image
 from temper.api.problems import Blocked, Polling, Problem, Reason
 from temper.api.reports import CachedImage, ImageState
 from temper.rules.images.pins import without_query
 from workers.gateway import metrics
-from workers.gateway.bootable import Unsupported
+from workers.gateway.bootable import Unsupported, check_cached
 from workers.gateway.convert import Converted, check_size, convert
 from workers.gateway.sources import ImageSource
 
@@ -84,6 +84,7 @@ class ImageCache:
         self._source = source
         self._fetches: dict[Path, _Fetch] = {}
         self._readers: Counter[Path] = Counter()
+        self._examined: dict[Path, list[BootPlatform]] = {}
         # A pool of its own, since the loop's threads read the ISO and images for every server that is booting.
         self._converters = ThreadPoolExecutor(CONVERTERS)
         folder.mkdir(parents=True, exist_ok=True)
@@ -101,7 +102,14 @@ class ImageCache:
         else:
             await self._await_fetch(image.url, checksum, login, asker)
         os.utime(entry)
-        return CachedImage.model_validate_json((entry / _DESCRIPTION).read_bytes())
+        cached = CachedImage.model_validate_json((entry / _DESCRIPTION).read_bytes())
+        if "boots_on" not in cached.model_fields_set:
+            # An earlier release cached it. Its origin may no longer have it, so it is examined where it lies.
+            if entry not in self._examined:
+                with contextlib.suppress(Unsupported, Damaged, OSError):
+                    self._examined[entry] = await asyncio.to_thread(check_cached, entry / _STREAM, cached.size)
+            cached.boots_on = self._examined.get(entry, cached.boots_on)
+        return cached
 
     async def cache_pinned(self, image: Image, pinned: str, login: str | None, asker: Asker | None) -> ImageState:
         """Also tells what is published now. The pinned image is served even if the checksum file is unreachable."""

@@ -32,7 +32,7 @@ def image_status(image: CachedImage | None) -> ImageStatus | None:
 
 
 def boots_on(verdict: Verdict) -> list[BootPlatform] | None:
-    """Sites differ only while one has the image as an earlier release cached it."""
+    """Sites differ only while the gateway of one is of an earlier release."""
     lists = [image.boots_on for image in verdict.images.values()]
     return [platform for platform in lists[0] if all(platform in other for other in lists)] if lists else None
 

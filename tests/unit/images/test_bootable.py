@@ -1,6 +1,7 @@
 """An image that cannot boot is refused by the gateway, before any server is touched."""
 
 import io
+import json
 import os
 import random
 
@@ -130,3 +131,19 @@ def test_an_image_with_an_mbr_is_known_by_the_ids_that_linux_gives_its_partition
 def test_what_an_earlier_release_cached_boots_where_that_release_checked():
     image = CachedImage.model_validate({"url": "u", "digest": "d", "size": 1, "content": "c"})
     assert (image.boots_on, image.table) == ([UEFI], "GPT")
+
+
+@pytest.mark.parametrize("kind", ["hybrid", "both", "GRUB that leads to zeros", "GRUB that leads outside"])
+def test_an_image_that_an_earlier_release_cached_is_examined_anew_without_its_origin(tmp_path, kind):
+    make, platforms = KINDS[kind]
+    content = make(tmp_path)
+    image = described(tmp_path, content)
+    (description,) = tmp_path.glob("cache/*/bootable.json")
+    earlier = json.loads(description.read_text())
+    del earlier["bootsOn"], earlier["table"]
+    description.write_text(json.dumps(earlier))
+    again = with_cache(tmp_path, lambda cache: cache.cache(image_of(image.url, content)))
+    assert (again, again.boots_on) == (image, platforms)
+
+    os.truncate(description.with_name("stream"), 100)  # the agent will find that out
+    assert with_cache(tmp_path, lambda cache: cache.cache(image_of(image.url, content))).boots_on == [UEFI]
