@@ -16,6 +16,7 @@ ATA_PASSWORD = "temper"
 """A drive erases itself only under a password, and forgets it afterwards. It guards nothing."""
 PIECE = 1024 * MIB
 
+_EXTENDED = ("5", "f", "85")  # an MBR's types, as sfdisk spells them
 _FORMAT_SUPPORTED, _FORMAT_CRYPTO = 1 << 1, 1 << 2  # in OACS, and in FNA
 _SANITIZE_ACTIONS = {1 << 0: 4, 1 << 1: 2}  # from a bit of SANICAP to its action: crypto erase, block erase
 _SANITIZING, _SANITIZED = 2, (1, 4)
@@ -53,6 +54,8 @@ def _data_on(device: Device) -> set[tuple[int, int]]:
 
 def _clear_signatures(platform: Platform, device: Device, path: str, spared: int) -> None:
     for partition in partitions(platform, path):
+        if partition.type in _EXTENDED:  # it has no file system, and the list of the logical partitions begins there
+            continue
         edge = min(EDGE, partition.size)
         _zero(device, partition.offset, partition.offset + edge, spared)
         _zero(device, partition.offset + partition.size - edge, partition.offset + partition.size, spared)

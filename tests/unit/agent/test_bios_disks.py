@@ -9,6 +9,7 @@ import pytest
 
 from temper.agent import mbr
 from temper.agent.disks import BIOS_BOOT, Refused
+from temper.agent.erase import erase as erase_disk
 from temper.agent.partitions import partitions
 from temper.agent.stamp import FIRST_BOOT_BYTES, MIB, examine, first_boot_offset
 from tests.disk_images import WITH_EFI, partitioned, with_mbr
@@ -100,3 +101,16 @@ def test_an_mbr_that_cannot_be_made_safe_is_refused_before_any_write(disk, mode,
     os.truncate(disk, size)
     with pytest.raises(Refused, match=says):
         write(Machine(disk, lasts=0, boot_mode=mode), with_mbr(table))
+
+
+def test_an_erase_of_signatures_that_is_cut_short_still_finds_the_logical_partitions(disk):
+    table = "label: dos\nstart=5MiB,size=24MiB,type=5\nstart=6MiB,size=9MiB\nstart=16MiB,size=9MiB\n"
+    for lasts in itertools.count(1):
+        disk.write_bytes(b"old data" * (5 * MIB))
+        (machine := by_bios(disk)).run("sfdisk", "--no-reread", "--no-tell-kernel", str(disk), stdin=table)
+        with contextlib.suppress(PowerCut):
+            erase_disk(cut_short := by_bios(disk, lasts), cut_short, str(disk), "signatures")
+            break
+        erase_disk(machine, machine, str(disk), "signatures")
+        assert [any(machine.read(at * MIB, 512)) for at in (6, 14, 16, 24)] == [False] * 4
+    assert lasts > 6
