@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from temper.api.base import Metadata, Object
 from temper.api.fields import SecretKeyRef, SecretRef
-from temper.api.host import BmcSpec, Host, HostSpec, Nic, Power
+from temper.api.host import BmcSpec, BootMode, Host, HostSpec, Nic, Power
 from temper.api.problems import Blocked, Reason, UserError
 from temper.clients.kubernetes import Kube, KubeError
 from temper.clients.secrets import get_secret, read_value, redacted, spellings_of
@@ -68,6 +68,7 @@ class Found:
     bmc: Greeting
     power: Power
     needs_network_boot: bool
+    mode: BootMode
 
 
 @dataclass(frozen=True)
@@ -157,6 +158,7 @@ def _host(name: str, found: Found, cluster: Cluster, site: str) -> Host:
         bmc.ca_secret = SecretKeyRef(name=ca)
     nics = {f"nic{number}": Nic(mac=mac) for number, mac in enumerate(server.macs[:MAX_NICS])}
     spec = HostSpec(bmc=bmc, serial=server.serial or None, nics=nics, site=site)
+    spec.boot.mode = found.mode
     if len(server.macs) == 1:  # of several, only a person knows which is cabled
         spec.boot_mac = server.macs[0]
     return Host(metadata=Metadata(name=name, namespace=cluster.namespace), spec=spec)
@@ -197,28 +199,35 @@ def _visit(bmc: Greeting, cluster: Cluster) -> Iterator[Found | LeftOut]:
                 if not _PLAIN_PATH.fullmatch(address.removeprefix(bmc.address)):
                     yield LeftOut(bmc.address, "It lists a system under a path that no Host can have.")
                     continue
-                with contextlib.closing(bmc_for(replace(access, address=address), redact, sessions)) as driver:
-                    yield _read(driver, address, bmc)
+                yield _read(replace(access, address=address), bmc, lambda one: bmc_for(one, redact, sessions))
         except LoginRefused:
             yield LeftOut(bmc.address, f"It refused the login in Secret {cluster.login_secret}, which was tried once.")
         except Blocked as blocked:
             yield _at_fault(bmc.address, blocked)
 
 
-def _read(driver: BmcDriver, address: str, bmc: Greeting) -> Found | LeftOut:
+def _read(access: Access, bmc: Greeting, driver_for: Callable[[Access], BmcDriver]) -> Found | LeftOut:
     try:
-        driver.connect()
-        server = Server(address, driver.hardware())
-        try:
-            driver.check_fitness(BootDevice.CD)
-        except Blocked as blocked:
-            if blocked.problem.reason != Reason.BMC_UNSUPPORTED:
-                raise
-            driver.check_fitness(BootDevice.NETWORK)
-            return Found(server, bmc, driver.power, needs_network_boot=True)
-        return Found(server, bmc, driver.power, needs_network_boot=False)
+        with contextlib.closing(driver_for(access)) as driver:
+            driver.connect()
+            if driver.fixed_mode == "Legacy" and access.boot_mode != "Legacy":  # its Host will ask for that mode
+                return _read(replace(access, boot_mode="Legacy"), bmc, driver_for)
+            server = Server(access.address, driver.hardware())
+            return Found(server, bmc, driver.power, _needs_network_boot(driver), access.boot_mode)
     except Blocked as blocked:
-        return _at_fault(address, blocked)
+        return _at_fault(access.address, blocked)
+
+
+def _needs_network_boot(driver: BmcDriver) -> bool:
+    """Raises if it can boot the agent in neither way."""
+    try:
+        driver.check_fitness(BootDevice.CD)
+    except Blocked as blocked:
+        if blocked.problem.reason != Reason.BMC_UNSUPPORTED:
+            raise
+        driver.check_fitness(BootDevice.NETWORK)
+        return True
+    return False
 
 
 def _at_fault(address: str, blocked: Blocked) -> LeftOut:

@@ -47,6 +47,12 @@ def test_a_hosts_bmc_is_known_by_either_protocol(address, its_scheme, scheme, sa
     assert (found is known) == (same_port or scheme != its_scheme)
 
 
+@pytest.mark.parametrize(("url", "is_its"), [("https://192.0.2.7", True), ("https://192.0.2.7:8443", False)])
+def test_a_bmc_that_its_host_reaches_by_plain_http_is_known_on_the_usual_port_of_https(url, is_its):
+    known = host(bmc={"address": "http://192.0.2.7", "credentialsSecret": {"name": "s"}})
+    assert (host_with_bmc(url, [known]) is known) == is_its
+
+
 @pytest.mark.parametrize("text", ["169.254.7.0/24", "fe80::/120", "224.0.0.0/24", "0.0.0.0", "2001:db8::1%eth0", ""])
 def test_a_range_that_has_no_bmcs_is_refused(text):
     with pytest.raises(ValueError, match=r"link-local|must be"):

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from temper.api.base import Json
 from temper.api.host import BootMode, CdBootTarget, Hardware, Power
+from temper.api.reports import FirmwareMode
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,10 @@ class BmcDriver(Protocol):
     @property
     def power(self) -> Power:
         """As of the last read."""
+
+    @property
+    def fixed_mode(self) -> FirmwareMode | None:
+        """The mode in which the server is known to boot, whichever Temper asks for."""
 
     @property
     def virtual_cd(self) -> VirtualCd: ...

@@ -70,8 +70,10 @@ def host_with_bmc(url: str, hosts: Iterable[Host]) -> Host | None:
 
 
 def _place(url: str) -> tuple[Address, bool, int | None]:
+    """A scheme's usual port is None, so that HTTP on port 80 and HTTPS on port 443 are one place."""
     parts = urlsplit(url)
-    return ip_address(parts.hostname or ""), parts.scheme == "ipmi", parts.port or USUAL_PORTS.get(parts.scheme)
+    port = None if parts.port == USUAL_PORTS.get(parts.scheme) else parts.port
+    return ip_address(parts.hostname or ""), parts.scheme == "ipmi", port
 
 
 def is_same(one: Hardware, other: Hardware) -> bool:

@@ -245,6 +245,18 @@ def test_a_system_under_a_path_that_no_host_can_have_is_left_out(serve, discover
     assert (printed.status, printed.objects, "under a path" in printed.said) == (3, [], True)
 
 
+def test_a_dell_that_is_set_to_boot_by_bios_gets_a_host_that_says_so(serve, discover):
+    def dell(serial, mode):
+        boot = {"BootSourceOverrideTarget": "None", "BootSourceOverrideMode": mode}
+        return {"Manufacturer": "Dell Inc.", "SKU": serial, "Boot": boot}
+
+    # Only on a Dell is that mode the firmware's. Others tell what the last override asked for.
+    other = dell("", "Legacy") | {"Manufacturer": "Supermicro", "SerialNumber": "S42017X"}
+    printed = discover(serve(chassis(dell("7XK2M93", "Legacy"), dell("7XK2M94", "UEFI"), other))[0])
+    modes = {name: spec.get("boot") for name, spec in printed.hosts.items()}
+    assert (printed.status, modes) == (0, {"7xk2m93": {"mode": "Legacy"}, "7xk2m94": None, "s42017x": None})
+
+
 def test_of_several_macs_none_is_taken_for_the_boot_interface(serve, discover):
     macs = ["00-00-5E-00-53-02", "00:00:5e:00:53:01", "00:00:00:00:00:00", "ff:ff:ff:ff:ff:ff", "Not Available"]
     nics = {f"/nics/{number}": {"MACAddress": mac} for number, mac in enumerate(macs)}

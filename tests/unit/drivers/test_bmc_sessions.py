@@ -48,7 +48,7 @@ def test_a_second_visit_costs_one_request(rack, sessions, faults, address):
 def test_two_hosts_on_one_bmc_share_a_session_until_the_worker_ends(rack, sessions):
     server = rack.server()
     read_state(rack, server, sessions)
-    read_state(rack, server, sessions, address=origin(server))
+    read_state(rack, server, sessions, address=origin(server), boot_mode="Legacy")
     assert (server.counts["logins"], server.counts["sessions"]) == (1, 1)
     sessions.close()
     assert server.counts["sessions"] == 0

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from temper.api.base import Json
 from temper.api.host import Hardware, Power
 from temper.api.problems import Blocked, Polling, Reason
+from temper.api.reports import FirmwareMode
 from temper.drivers.bmc.ipmi import boot, fru
 from temper.drivers.bmc.ipmi.commands import (
     BUSY,
@@ -44,6 +45,10 @@ class Bmc:
 
     def close(self) -> None:
         self._line.hang_up()
+
+    @property
+    def fixed_mode(self) -> FirmwareMode | None:
+        return None
 
     @property
     def virtual_cd(self) -> VirtualCd:

@@ -64,6 +64,11 @@ class Bmc:
         return self._system.power
 
     @property
+    def fixed_mode(self) -> FirmwareMode | None:
+        with self._translated():
+            return boot.fixed_mode(self._system)
+
+    @property
     def virtual_cd(self) -> VirtualCd:
         return self
 

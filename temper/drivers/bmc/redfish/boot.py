@@ -38,8 +38,14 @@ def boot_once_from_disk(system: System, mode: FirmwareMode) -> None:
         _Override(system, mode).set("Hdd")
 
 
+def fixed_mode(system: System) -> FirmwareMode | None:
+    """A Dell shows its BIOS setting as the override's mode. Others show what the last override asked for."""
+    shown = (system.json.get("Boot") or {}).get(MODE)
+    return shown if system.is_made_by("dell") and shown in ("UEFI", "Legacy") else None
+
+
 def _require_mode(system: System, mode: FirmwareMode) -> None:
-    if system.is_made_by("dell") and (system.json.get("Boot") or {}).get(MODE) == _OTHER[mode]:
+    if fixed_mode(system) == _OTHER[mode]:
         raise Unsupported(
             f"it boots in {_OTHER[mode]} mode, which only its BIOS setup changes",
             f"Set the boot mode to {mode} there, or the Host's spec.boot.mode to {_OTHER[mode]}.",

@@ -42,7 +42,8 @@ class Sessions:
     @contextlib.contextmanager
     def borrow(self, access: Access) -> Iterator[Login]:
         origin = origin_of(access.address)
-        account = replace(access, address=origin, cd_boot_target=None)
+        # Hosts that differ only in how they boot share the login.
+        account = replace(access, address=origin, cd_boot_target=None, boot_mode="UEFI")
         with self._lock:
             if account not in self._kept:
                 wire = self._wires.setdefault(origin, Wire(origin, self.destinations))
