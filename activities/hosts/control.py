@@ -19,6 +19,7 @@ from temper.api.host import Host, Power
 from temper.api.infrastructure import TemperMachine
 from temper.api.machine import MetalMachine
 from temper.api.problems import Blocked, Held, Polling, Reason, Superseded, Transient, Waiting
+from temper.api.reports import FirmwareMode
 from temper.clients.freshness import afresh, freshness, require_fresh
 from temper.drivers.bmc import BmcDriver, BootDevice
 from temper.drivers.bmc.credentials import read_credentials
@@ -54,6 +55,10 @@ class Control:
     @property
     def power(self) -> Power:
         return self._bmc.power
+
+    @property
+    def fixed_mode(self) -> FirmwareMode | None:
+        return self._bmc.fixed_mode
 
     async def run_from(self, source: BootSource) -> None:
         """Has the server running from `source`. If it already is, nothing is sent."""

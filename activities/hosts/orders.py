@@ -49,7 +49,7 @@ async def _order_write(server: ClaimedServer) -> float:
             return
         report = agent_report(operation)
         disk = disks.disk_to_write(server.host, facts, install, report)
-        bootability.require_as_specified(server.host, report)
+        bootability.require_as_specified(server.host, report, install.image)
         if (disk.content.state, disk.content.install) == ("Installed", install.id):
             install.state = InstallState.INSTALLED  # an earlier boot finished, and its result was lost
             install.sanitizing, facts.kept = False, None
@@ -117,7 +117,7 @@ async def order_boot_entry(scope: Scope, job: Job) -> None:
             if operation.agent is None:
                 raise Expecting.of(new_board.silent_agent(host, machine, progress.awaiting_agent(operation)))
             disk = disks.disk_to_keep(host, facts, install, operation.agent)
-            bootability.require_as_specified(host, operation.agent)
+            bootability.require_as_specified(host, operation.agent, install.image)
             new_board.require_macs(host, machine, operation.agent)
             order = _order(facts, operation, "AddBootEntry", disks.Targets(disk, [], secure=False))
             if install.first_macs and machine.network:

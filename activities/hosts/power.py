@@ -20,7 +20,7 @@ from temper.api.reports import CachedImage
 from temper.clients.freshness import require_fresh
 from temper.rules.fleet.drift import class_parts, require_as_planned
 from temper.rules.hosts.agent_supply import require_agent
-from temper.rules.hosts.bootability import require_bootable
+from temper.rules.hosts.bootability import require_bootable, require_mode_as_fixed
 from temper.rules.hosts.booting import agent_is_in_doubt, needs_agent
 from temper.rules.hosts.identity import end_of_maintenance
 from temper.rules.hosts.install_ids import new_install_id
@@ -55,8 +55,9 @@ async def check_reinstall(scope: Scope, job: Job) -> None:
         if not server.operation.committed:
             await require_all_for_install(server)
             await require_usable_bootstrap_data(scope, server.machine, server.machine_record.spec)
-            async with control(server):
-                pass
+            require_agent(server.host, server.facts, await scope.gateway.check())
+            async with control(server) as bmc:
+                require_mode_as_fixed(server.host, bmc.fixed_mode)
 
 
 @defn

@@ -2,6 +2,7 @@
 
 from typing import get_args
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -63,11 +64,24 @@ def test_a_host_is_claimed_or_reinstalled_exactly_if_it_can_boot_the_image(found
 @given(architectures, modes, reports, images)
 def test_a_write_needs_an_agent_that_came_up_as_the_host_says_and_as_the_image_can(given_, mode, seen, image):
     as_specified = mode.startswith(seen.boot_mode) and given_ in (None, seen.architecture)
-    assert (
-        passes(bootability.require_as_specified, host(architecture=given_, boot={"mode": mode}), seen) == as_specified
-    )
+    resource = host(architecture=given_, boot={"mode": mode})
+    assert passes(bootability.require_as_specified, resource, seen, image) == as_specified
     boots = f"{seen.architecture}/{seen.boot_mode}" in image.boots_on
     assert passes(bootability.require_bootable_as_reported, image, seen) == boots
+
+
+@given(reports, images)
+def test_nobody_is_told_to_take_up_a_mode_in_which_the_image_does_not_boot(seen, image):
+    resource = host(boot={"mode": "UEFI" if seen.boot_mode == "Legacy" else "Legacy"})
+    with pytest.raises(Blocked) as held:
+        bootability.require_as_specified(resource, seen, image)
+    advised = f"Set spec.boot.mode to {seen.boot_mode}" in held.value.problem.remedy
+    assert advised == passes(bootability.require_bootable_as_reported, image, seen)
+
+
+@given(modes, one(None, "UEFI", "Legacy"))
+def test_a_mode_that_the_bmc_cannot_change_must_be_the_hosts(mode, fixed):
+    assert passes(bootability.require_mode_as_fixed, host(boot={"mode": mode}), fixed) == mode.startswith(fixed or "")
 
 
 @given(architectures, reports, one(UUID, OTHER_UUID))

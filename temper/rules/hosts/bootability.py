@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from temper.api.fields import Architecture
 from temper.api.host import Hardware, Host
-from temper.api.problems import Failed, Held, Reason, Waiting
+from temper.api.problems import Failed, Held, Polling, Reason, Waiting
 from temper.api.reports import AgentReport, CachedImage, FirmwareMode
 from temper.rules.hosts.identity import is_server, namespace_flag
 from temper.state.record import HostFacts
@@ -50,23 +50,39 @@ def require_bootable(host: Host, facts: HostFacts, image: CachedImage) -> None:
         raise Waiting(Reason.IMAGE_CANNOT_BOOT, f"Host {host.name} is {ground}.", remedy)
 
 
-def require_as_specified(host: Host, report: AgentReport) -> None:
+def require_mode_as_fixed(host: Host, fixed: FirmwareMode | None) -> None:
+    """Likewise, for a server whose BMC tells in which mode it would start the agent."""
+    if fixed not in (None, _mode_of(host)):
+        raise Polling(
+            Reason.WRONG_BOOT_MODE,
+            f"The server is set to boot in {fixed} mode, and spec.boot.mode is {host.spec.boot.mode}.",
+            f"Set spec.boot.mode to {fixed} with {_edit(host)}, or choose {_mode_of(host)} in the firmware's setup.",
+        )
+
+
+def _edit(host: Host) -> str:
+    return f"`kubectl edit host {host.name}{namespace_flag(host)}`"
+
+
+def require_as_specified(host: Host, report: AgentReport, image: CachedImage | None) -> None:
     """The installed system would be started in the mode that the agent was."""
-    edit = f"`kubectl edit host {host.name}{namespace_flag(host)}`"
     if report.boot_mode != _mode_of(host):
+        by_setup = f"{_mode_of(host)} in the firmware's setup, power the server off, and edit the Host's spec"
+        remedy = f"Set spec.boot.mode to {report.boot_mode} with {_edit(host)}. Or choose {by_setup}."
+        if image and f"{report.architecture}/{report.boot_mode}" not in image.boots_on:
+            remedy = f"Choose {by_setup}. With {report.boot_mode} as spec.boot.mode, it would need another image."
         raise Held(
             Reason.WRONG_BOOT_MODE,
             f"The server started Temper's agent in {report.boot_mode} mode, and spec.boot.mode is "
             f"{host.spec.boot.mode}. Nothing was written.",
-            f"Set spec.boot.mode to {report.boot_mode} with {edit}. Or choose {_mode_of(host)} in the firmware's "
-            "setup, power the server off, and make any edit to the Host's spec.",
+            remedy,
         )
     if host.spec.architecture not in (None, report.architecture):
         raise Held(
             Reason.WRONG_ARCHITECTURE,
             f"The server is {report.architecture}, and spec.architecture is {host.spec.architecture}. "
             "Nothing was written.",
-            f"Correct spec.architecture with {edit}.",
+            f"Correct spec.architecture with {_edit(host)}.",
         )
 
 

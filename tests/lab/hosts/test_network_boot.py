@@ -92,6 +92,19 @@ def test_a_bmc_with_no_virtual_media_uses_the_network_where_its_site_has_that_an
     assert world.account(host) == ("Off", 4, 1, 1)
 
 
+def test_a_reinstall_leaves_the_system_running_while_its_site_cannot_boot_the_agent(world):
+    world.add_class()
+    host, machine = add_host(world, boot={"method": "Network"}), world.add_machine()
+    world.until_running(machine)
+    switch_network_boot(world.lab, on=False)
+    try:
+        world.command("reprovision", machine)
+        world.until("MetalMachine", machine, reason="AgentUnavailable")
+        assert world.account(host) == ("On", 2, 1, 0)
+    finally:
+        switch_network_boot(world.lab, on=True)
+
+
 def test_a_second_caller_gets_no_user_data_and_the_host_is_held_until_a_person_has_it_started_again(world):
     world.apply(secret("data", value=USER_DATA))
     world.add_class(userDataSecret={"name": "data"})

@@ -32,3 +32,14 @@ def test_a_bios_server_is_installed_once_its_host_says_so_and_never_gets_an_imag
 
         world.patch("MachineClass", "lab", {"spec": {"hardware": {"architecture": "arm64"}}})
         world.until("MachineClass", "lab", reason="ImageUnsupported", says="boots only on amd64/UEFI")
+
+
+def test_a_reinstall_leaves_the_system_running_on_a_dell_that_is_set_to_the_other_mode(world):
+    host = world.add_host()
+    world.add_class()
+    world.until_running(machine := world.add_machine())
+    world.lab.fault(host, "dell-no-boot-mode")
+    world.patch("Host", host, {"spec": {"boot": {"mode": "Legacy"}}})
+    world.command("reprovision", machine)
+    world.until("MetalMachine", machine, reason="WrongBootMode", says="is set to boot in UEFI mode")
+    assert world.account(host) == INSTALLED
