@@ -7,6 +7,7 @@ from typing import Protocol
 
 from temper.api.base import Json
 from temper.api.host import BmcEvent, BootMode, CdBootTarget, Hardware, HealthLevel, Power
+from temper.api.reports import FirmwareMode
 from temper.state.bmc_readings import Allowed, BiosSettings, Update
 
 
@@ -106,6 +107,10 @@ class BmcDriver(Protocol):
     @property
     def power(self) -> Power:
         """As of the last read."""
+
+    @property
+    def fixed_mode(self) -> FirmwareMode | None:
+        """The mode in which the server is known to boot, whichever Temper asks for."""
 
     @property
     def virtual_cd(self) -> VirtualCd: ...

@@ -17,13 +17,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from temper.api.base import Metadata, now
-from temper.api.host import Hardware
+from temper.api.host import Hardware, Serials
 from temper.api.problems import UserError
 from temper.clients.tokens import Purpose, Signer
 from temper.lab import boot_iso
 from temper.lab.folder import free_ports
 from temper.ramdisk.slot import BootFile, BootIso
 from temper.rules.hosts import network_boot
+from temper.rules.hosts.identity import uuid_of_serials
 from temper.state.operation import Operation
 from temper.state.record import HostRecord
 from tests.support import PATIENCE
@@ -177,6 +178,24 @@ def test_only_an_invited_server_of_this_site_is_answered_and_only_in_its_window(
     site(act)
 
 
+def test_a_host_that_is_known_by_a_serial_does_not_get_the_server_of_another_host(site):
+    async def act(site):
+        serials = Serials(board="BOARD00042")
+        record = site.invite()
+        record.spec.hardware = Hardware(uuid=uuid_of_serials(serials), serials=serials)
+        site.put(record)
+        assert site.offered(request(id_=OTHER_UUID))
+        other = site.invite("other", OTHER_UUID)
+        other.spec.operation = None
+        site.put(other)
+        assert site.offered(request(id_=OTHER_UUID)) is None
+        assert site.offered(request())
+        site.invitations.take_in((other.namespace, other.name), None)
+        assert site.offered(request(id_=OTHER_UUID))
+
+    site(act)
+
+
 def test_a_host_with_no_mac_is_known_by_its_uuid(site):
     async def act(site):
         site.invite(bootMAC=None)
@@ -203,6 +222,33 @@ def test_a_request_that_is_not_answered_leaves_its_cause_in_the_record(site, mon
         assert site.offered(request(**asking)) is None
         await asyncio.gather(*site.invitations._noting)
         assert says in str(network_boot.how_far(site.records["h"].spec.operation.network_boot))
+
+    site(act)
+
+
+def test_two_hosts_that_a_request_fits_are_both_told_so(site, monkeypatch):
+    monkeypatch.setattr(invitations, "NOTE_AFTER_SECONDS", 0)
+
+    async def act(site):
+        site.invite()
+        site.invite("twin", OTHER_UUID)
+        assert site.offered(request(id_=None)) is None
+        await asyncio.gather(*site.invitations._noting)
+        for record in site.records.values():
+            assert "fits another Host too" in network_boot.how_far(record.spec.operation.network_boot).message
+
+    site(act)
+
+
+def test_a_dhcp_packet_that_no_firmware_would_send_for_its_size_is_not_parsed():
+    assert dhcp.read_request(request().ljust(1472, b"\0"), wire.DHCPDISCOVER)
+    assert dhcp.read_request(request().ljust(65_000, b"\0"), wire.DHCPDISCOVER) is None
+
+
+@pytest.mark.parametrize(("options", "answer"), [(b"", b"\0\3\0\1#!ipxe"), (b"tsize\x000\0", b"\0\6tsize")])
+def test_a_tftp_request_may_be_padded_with_zeros(site, options, answer):
+    async def act(site):
+        assert (await site.exchange("tftp_port", b"\0\1boot.ipxe\0octet\0" + options + bytes(9))).startswith(answer)
 
     site(act)
 
