@@ -3,6 +3,8 @@
 import contextlib
 import hashlib
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -18,15 +20,17 @@ CABLED, UNHEARD = "02:00:00:00:02:01", "02:00:00:00:02:02"
 
 
 @contextlib.contextmanager
-def lldpd(folder, name, ports):
+def lldpd(name, ports):
     """With its defaults: it sends every 30 seconds, and gives a port's MAC as its id."""
-    (folder / "lldpd.conf").write_text(f"configure system hostname {name}\n")
-    files = ("-O", folder / "lldpd.conf", "-u", folder / "lldpd.socket")
-    with subprocess.Popen(["lldpd", "-d", "-I", ",".join(ports), *files]) as switch:
-        try:
-            yield
-        finally:
-            switch.terminate()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)  # lldpcli, which reads the settings, runs as a user of its own
+        Path(folder, "lldpd.conf").write_text(f"configure system hostname {name}\n")
+        files = ("-O", f"{folder}/lldpd.conf", "-u", f"{folder}/lldpd.socket")
+        with subprocess.Popen(["lldpd", "-d", "-I", ",".join(ports), *files]) as switch:
+            try:
+                yield
+            finally:
+                switch.terminate()
 
 
 def test_an_inspection_gives_the_true_disks_nics_and_switch_ports_and_a_burn_in_passes(world, tmp_path):  # noqa: F811
@@ -56,7 +60,7 @@ def test_an_inspection_gives_the_true_disks_nics_and_switch_ports_and_a_burn_in_
     with (
         site.dnsmasq(tmp_path),
         registered(world, tmp_path, qemu.SEABIOS, 64, hardware, boot={"mode": "Legacy"}) as server,
-        lldpd(tmp_path, "leaf-1", [server.tap, "swp7"]),
+        lldpd("leaf-1", [server.tap, "swp7"]),
     ):
         before = digests()
         found = carry_out("inspect", "server")["status"]["hardware"]
