@@ -84,12 +84,15 @@ def describe(kept: KeptData, namespace: str) -> str:
 
 def as_free(host: Host, facts: HostFacts) -> str:
     """What the status of an Available Host says."""
+    # A failure that held the Host has been dealt with, or it would not be Available.
+    last = facts.last
+    news = f" {last.description}" if last and (last.state == "Successful" or last.held is False) else ""
+    return _for_whom(host, facts) + news
+
+
+def _for_whom(host: Host, facts: HostFacts) -> str:
     if facts.kept is None or not (facts.kept.owner or facts.kept.disks):
-        # A failure that held the Host has been dealt with, or it would not be Available.
-        last = facts.last
-        is_news = last and (last.state == "Successful" or last.held is False)
-        done = last if is_news else None
-        return f"Registered and free. {done.description}" if done else "Registered and free."
+        return "Registered and free."
     if facts.take_over and facts.take_over.data_disks:
         return f"Registered, and taken over for any machine. {describe(facts.kept, host.namespace)}"
     target = host.name + namespace_flag(host)
