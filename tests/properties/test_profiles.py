@@ -31,12 +31,12 @@ def test_disks_suffice_exactly_if_each_entry_can_have_its_own(wanted, found):
     assert (not expectations.gaps(Expectation(disks=wanted), Hardware(uuid=UUID, disks=found))) == possible
 
 
-@given(one(None, 8, 64), one(None, "8Gi", "64Gi"), st.none() | found_disks)
-def test_what_is_not_known_is_neither_a_match_nor_a_bar(cpus, memory, found):
+@given(one(None, 8, 64), one(None, "8Gi", "64Gi"), st.none() | found_disks, one(None, T0))
+def test_what_is_not_known_is_neither_a_match_nor_a_bar(cpus, memory, found, inspected):
     wanted = [profile(expect={"cpus": 16, "memory": "16Gi", "disks": [{}]})]
-    hardware = Hardware(uuid=UUID, cpus=cpus, memory=memory, disks=found)
-    is_short = cpus == 8 or memory == "8Gi" or found == []
-    expected = "False" if is_short else "Unknown" if None in (cpus, memory, found) else "True"
+    hardware = Hardware(uuid=UUID, cpus=cpus, memory=memory, disks=found, inspected=inspected)
+    is_short = cpus == 8 or memory == "8Gi" or (found == [] and inspected is not None)  # a BMC may omit disks
+    expected = "False" if is_short else "Unknown" if not (cpus and memory and found) else "True"
     assert profile_status.matches_profile(host(), hardware, wanted).status == expected
     assert bool(profiles.shortcomings(host(), hardware, wanted)) == is_short
 
