@@ -77,6 +77,7 @@ class Control:
         if move != Move.NOTHING and source == BootSource.AGENT:
             await require_proof(server, self.power)
         if move != Move.NOTHING:
+            await require_no_flash(server, self._bmc)  # already here, so that no start is recorded that must wait
             await take_power_permit(server)  # first, so that a server that must wait gets no BMC commands
         try:
             if move == Move.RESTART:
