@@ -22,10 +22,10 @@ def dhcp_config(
     server: Annotated[Literal["dnsmasq", "kea"], typer.Argument(help="The site's DHCP server.")],
     address: Annotated[str, typer.Option(help="The gateway's --network-boot-address.")],
     port: Annotated[int, typer.Option(min=1, max=65535, help="The gateway's --network-boot-port.")] = 8080,
-    secure_boot: Annotated[bool, typer.Option("--secure-boot", help="All UEFI servers run under Secure Boot.")] = False,
     secure_boot_mac: Annotated[
-        list[str] | None, typer.Option(help="The server with this boot MAC does. May be repeated.")
+        list[str] | None, typer.Option(help="The boot MAC of an x86-64 server under Secure Boot. May be repeated.")
     ] = None,
+    arm_mac: Annotated[list[str] | None, typer.Option(help="The boot MAC of an Arm server. May be repeated.")] = None,
     next_server_only: Annotated[
         bool, typer.Option("--next-server-only", help="Only what Secure Boot and Arm need beside the gateway's proxy.")
     ] = False,
@@ -34,15 +34,19 @@ def dhcp_config(
 
     They are for a gateway with `--network-boot files`. It needs no cluster, and changes nothing.
     """
+    from temper.api.fields import Architecture
     from temper.api.problems import UserError
     from temper.commands import site_dhcp
     from temper.importers import values
 
     gateway = checked("--address", address, _reachable)
-    macs = tuple(sorted({checked("--secure-boot-mac", mac, values.mac) for mac in secure_boot_mac or ()}))
-    if sum(map(bool, (secure_boot, macs, next_server_only))) > 1:
-        raise UserError("Give only one of --secure-boot, --secure-boot-mac and --next-server-only.")
-    site, is_kea = site_dhcp.Site(gateway, port, secure_boot, macs), server == "kea"
+    signed: dict[str, Architecture] = {
+        checked("--secure-boot-mac", mac, values.mac): "amd64" for mac in secure_boot_mac or ()
+    }
+    signed |= {checked("--arm-mac", mac, values.mac): "arm64" for mac in arm_mac or ()}
+    if signed and next_server_only:
+        raise UserError("--next-server-only is for all servers, and takes no MACs. Leave out one or the other.")
+    site, is_kea = site_dhcp.Site(gateway, port, signed), server == "kea"
     print(_PLACES[server])
     if next_server_only:
         print((site_dhcp.next_server_for_kea if is_kea else site_dhcp.next_server_for_dnsmasq)(gateway))

@@ -11,7 +11,7 @@ import pytest
 from tests.site_dhcp import GATEWAY, command_of
 from tests.support import ROOT
 
-PLAIN, SIGNED = "00:00:5e:00:53:01", "00:00:5e:00:53:02"
+PLAIN, SIGNED, ARM = "00:00:5e:00:53:01", "00:00:5e:00:53:02", "00:00:5e:00:53:03"
 BIOS, X64, X64_MISPRINTED, ARM64, X64_HTTP, ARM64_HTTP, IA32 = 0, 7, 9, 11, 16, 19, 6
 SCRIPT = f"http://{GATEWAY}:8081/boot.ipxe"
 for_both = pytest.mark.parametrize("server", ["dnsmasq", "kea"])
@@ -24,17 +24,14 @@ WITHOUT_SECURE_BOOT = {
     (X64_MISPRINTED, ""): "snponly.efi",
     (X64_MISPRINTED, "iPXE"): SCRIPT,
     (X64_HTTP, ""): f"http://{GATEWAY}:8081/snponly.efi",
-    (ARM64, ""): "shimaa64.efi",
-    (ARM64, "iPXE"): "shimaa64.efi",
+    (ARM64, ""): "",
     (ARM64_HTTP, ""): "",
     (IA32, ""): "",
     (None, ""): "",  # an installed system
 }
-UNDER_SECURE_BOOT = (
-    WITHOUT_SECURE_BOOT
-    | {(client, user_class): "shimx64.efi" for client in (X64, X64_MISPRINTED) for user_class in ("", "iPXE")}
-    | {(X64_HTTP, ""): ""}
-)
+UNDER_SECURE_BOOT = {(client, ""): "00-00-5e-00-53-02/none/amd64/shimx64.efi" for client in (X64, X64_MISPRINTED)}
+UNDER_SECURE_BOOT |= {(X64_HTTP, ""): "", (None, ""): ""}
+ON_ARM = {(ARM64, ""): "00-00-5e-00-53-03/none/arm64/shimaa64.efi", (ARM64_HTTP, ""): "", (None, ""): ""}
 
 
 def ip(command):
@@ -70,10 +67,13 @@ def ask(tmp_path, server):
     ("options", "expected"),
     [
         ([], {PLAIN: WITHOUT_SECURE_BOOT}),
-        (["--secure-boot"], {PLAIN: UNDER_SECURE_BOOT}),
         (
-            [f"--secure-boot-mac={SIGNED}", *(f"--secure-boot-mac=02000000{n:04x}" for n in range(1000))],
-            {PLAIN: WITHOUT_SECURE_BOOT, SIGNED: UNDER_SECURE_BOOT},
+            [
+                f"--secure-boot-mac={SIGNED}",
+                f"--arm-mac={ARM}",
+                *(f"--secure-boot-mac=02000000{n:04x}" for n in range(1000)),
+            ],
+            {PLAIN: WITHOUT_SECURE_BOOT, SIGNED: UNDER_SECURE_BOOT, ARM: ON_ARM},
         ),
     ],
 )

@@ -148,10 +148,10 @@ def test_with_no_proxy_a_server_that_is_not_wanted_goes_on_to_its_disk_and_one_t
     start_gateway(world.lab, "files")
     firmware, mode = (site.SECURE, "UEFISecureBoot") if secure else (qemu.FIRMWARE, "UEFI")
     with (
-        site.dnsmasq(tmp_path, dhcp_lines(*["--secure-boot"] * secure)),
         registered(world, tmp_path, firmware, 64, NO_IPV6 + SMM * secure, boot={"mode": mode}) as server,
+        site.dnsmasq(tmp_path, dhcp_lines(*["--secure-boot-mac", server.mac] * secure)),
     ):
         server.press("power 1")
-        at_length(lambda: re.search(r"(GRUB|iPXE).*failed to load [^\n]*Misc Device", server.console(), re.DOTALL))
+        at_length(lambda: re.search(r"NBP filename.*failed to load [^\n]*Misc Device", server.console(), re.DOTALL))
         server.press("power 0")
         erase(world, server)

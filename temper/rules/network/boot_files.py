@@ -9,7 +9,7 @@ IPXE_FOR_BIOS = "undionly.kpxe"
 IPXE_FOR_UEFI = "snponly.efi"
 SHIMS: dict[Architecture, str] = {"amd64": "shimx64.efi", "arm64": "shimaa64.efi"}
 """Each loads the signed GRUB that lies beside it. That GRUB knows only TFTP, and only the site's next-server."""
-IPXE_SCRIPT = "boot.ipxe"
+IPXE_SCRIPT, INVITED_IPXE_SCRIPT = "boot.ipxe", "agent.ipxe"
 
 PXE_CLIENT, HTTP_CLIENT = "PXEClient", "HTTPClient"
 """With these a firmware's vendor class (DHCP option 60) begins, and so must that of an answer."""
@@ -31,6 +31,11 @@ class FirstFile:
     name: str
     architecture: Architecture
     by_http: bool = False
+
+    def path_for(self, mac: str, uuid: str | None = None) -> str:
+        """There the gateway has it only while it wants that server."""
+        name = INVITED_IPXE_SCRIPT if self.name == IPXE_SCRIPT else self.name
+        return f"{mac.replace(':', '-')}/{uuid or 'none'}/{self.architecture}/{name}"
 
 
 def boot_file(client_type: int, *, runs_ipxe: bool, signed: bool) -> FirstFile | None:

@@ -1,6 +1,7 @@
 """`temper network-boot dhcp-config`. tests/peers/test_site_dhcp.py asks the running servers for each client's file."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -10,10 +11,10 @@ from temper.runtime.settings import GatewaySettings
 from tests.site_dhcp import GATEWAY, command_of, printed
 from tests.support import assert_one_line_error, in_process
 
-MACS = ["--secure-boot-mac", "00-00-5E-00-53-01", "--secure-boot-mac", "0000.5e00.5302"]
+MACS = ["--secure-boot-mac", "00-00-5E-00-53-01", "--arm-mac", "0000.5e00.5302"]
 
 
-@pytest.mark.parametrize("options", [[], ["--secure-boot"], MACS, ["--next-server-only"]])
+@pytest.mark.parametrize("options", [[], MACS, ["--next-server-only"]])
 @pytest.mark.parametrize(("server", "program"), [("dnsmasq", "dnsmasq"), ("kea", "kea-dhcp4")])
 def test_the_server_accepts_the_lines(tmp_path, server, program, options):
     if not shutil.which(program) and not (server == "dnsmasq" and os.environ.get("CI")):
@@ -30,12 +31,12 @@ def test_the_default_port_is_the_gateways():
     assert f"http://{GATEWAY}:{GatewaySettings.model_fields['network_boot_port'].default}/" in printed("dnsmasq")
 
 
-def test_only_the_given_macs_get_the_signed_loader():
-    lines = printed("dnsmasq", *MACS).splitlines()
-    assert "dhcp-mac=set:temper-secure-boot,00:00:5e:00:53:02" in lines
-    assert f"dhcp-boot=tag:temper-arch-7,tag:temper-secure-boot,shimx64.efi,,{GATEWAY}" in lines
-    assert "shimx64" not in printed("dnsmasq")
-    assert "snponly" not in printed("dnsmasq", "--secure-boot")
+def test_only_the_given_macs_get_a_shim_and_by_a_path_that_names_them():
+    assert re.findall(r"[^,]*shim[^,]*", printed("dnsmasq", *MACS)) == [
+        "00-00-5e-00-53-01/none/amd64/shimx64.efi",
+        "00-00-5e-00-53-02/none/arm64/shimaa64.efi",
+    ]
+    assert "shim" not in printed("dnsmasq")
 
 
 @pytest.mark.parametrize(
@@ -48,7 +49,7 @@ def test_only_the_given_macs_get_the_signed_loader():
         (["kea", "--address", "0.0.0.0"], "reach the gateway"),
         (["kea", "--address", GATEWAY, "--port", "0"], "--port"),
         (["dnsmasq", "--address", GATEWAY, "--secure-boot-mac", "00:00:5e:00:53:01\nport=53"], "MAC"),
-        (["dnsmasq", "--address", GATEWAY, "--secure-boot", "--next-server-only"], "only one"),
+        (["dnsmasq", "--address", GATEWAY, *MACS, "--next-server-only"], "takes no MACs"),
     ],
 )
 def test_bad_input_gets_one_line_and_no_configuration(arguments, says):

@@ -287,7 +287,9 @@ def test_tftp_sends_more_blocks_than_it_can_number_and_one_that_was_lost_again(s
     site(act)
 
 
-@pytest.mark.parametrize("path", ["../agent.iso", "/etc/passwd", "vmlinuz", "initrd", f"{FOLDER}/../../../x", "\0"])
+@pytest.mark.parametrize(
+    "path", ["../agent.iso", "/etc/passwd", "vmlinuz", "initrd", "shimx64.efi", f"{FOLDER}/../../../x", "\0"]
+)
 def test_no_other_path_leads_anywhere(site, path):
     async def act(site):
         site.invite()

@@ -1,6 +1,6 @@
 """What each path leads to, by TFTP and by HTTP alike.
 
-Loaders and the first scripts are for anyone. The agent lies under /MAC/UUID/ARCHITECTURE/, for an invited server alone.
+iPXE and the first scripts are for anyone. All else lies under /MAC/UUID/ARCHITECTURE/, for an invited server alone.
 """
 
 import re
@@ -51,7 +51,8 @@ class Files:
         self._slot_for = slot_for
         self._throttle = Throttle(TICKETS)
         self._loaders = {name: file for agent in self._agents.values() for name, file in agent.loaders.items()}
-        self._for_anyone = self._loaders | {
+        ipxes = (boot_files.IPXE_FOR_BIOS, boot_files.IPXE_FOR_UEFI)
+        self._for_anyone = {name: file for name, file in self._loaders.items() if name in ipxes} | {
             boot_files.IPXE_SCRIPT: BootFile.of(scripts.for_any_ipxe(origin).encode()),
             "grub/grub.cfg": BootFile.of(scripts.FOR_ANY_GRUB.encode()),
         }
@@ -66,9 +67,8 @@ class Files:
             self._invitations.note(record, hindrance=network_boot.no_file_for(request.mac, request.client_type))
             return None
         self._invitations.note(record, NetworkStage.OFFERED)
-        name = "agent.ipxe" if file.name == boot_files.IPXE_SCRIPT else file.name
-        path = f"{request.mac.replace(':', '-')}/{request.uuid or 'none'}/{file.architecture}/{name}"
-        log.debug("offering a boot", namespace=record.namespace, host=record.spec.name, mac=request.mac, file=name)
+        path = file.path_for(request.mac, request.uuid)
+        log.debug("offering a boot", namespace=record.namespace, host=record.spec.name, mac=request.mac, file=path)
         return f"{self._origin}/{path}" if file.by_http else path
 
     async def find(self, path: str, peer: str | None = None) -> BootFile | None:
@@ -83,7 +83,7 @@ class Files:
             slot = await self._slot_with_ticket(record, peer)
             return agent.initrd(slot) if slot else None
         files = self._loaders | {
-            "agent.ipxe": BootFile.of(scripts.for_invited_ipxe(agent.arguments).encode()),
+            boot_files.INVITED_IPXE_SCRIPT: BootFile.of(scripts.for_invited_ipxe(agent.arguments).encode()),
             "agent.cfg": BootFile.of(scripts.for_invited_grub(agent.arguments).encode()),
             "vmlinuz": agent.kernel,
         }

@@ -17,9 +17,9 @@ def for_invited_ipxe(arguments: str) -> str:
 #!ipxe
 set tries:int32 0
 :again
+kernel vmlinuz initrd=initrd {arguments} && initrd initrd && boot ||
 imgfree vmlinuz ||
 imgfree initrd ||
-kernel vmlinuz initrd=initrd {arguments} && initrd initrd && boot ||
 inc tries
 iseq ${{tries}} {TRIES} && exit 1 ||
 sleep 3
