@@ -59,7 +59,6 @@ ZONES = 3
 CPUS = 32
 PROCESSOR = "Temper lab processor"
 MEMORY_GIB = 128
-DIMM_GIB = 16
 NIC_MEGABITS = 25_000
 DISK_MIB = (256, 128)
 
@@ -128,7 +127,7 @@ class Server:
 
     @property
     def memory_gib(self) -> int:
-        return MEMORY_GIB - DIMM_GIB * ("missing-dimm" in self.faults)
+        return MEMORY_GIB // 2 if "missing-dimm" in self.faults else MEMORY_GIB
 
     @property
     def cabling(self) -> list[Json]:

@@ -4,8 +4,6 @@ from datetime import datetime, timedelta
 
 import durationpy
 
-from temper.agent.orders.listen import LISTEN_SECONDS
-from temper.agent.orders.stress import SELF_TEST_SECONDS
 from temper.api.base import digest
 from temper.api.host import Host
 from temper.api.problems import Expecting, Failed, Problem, Reason
@@ -17,6 +15,8 @@ from temper.state.operation import Operation
 from temper.state.record import Hold, HostFacts
 
 MAX_FAULTS_NAMED = 4
+LISTEN_SECONDS, SELF_TEST_SECONDS = 120, 900
+"""The longest that the agent waits for switches, and for the disks' self-tests."""
 
 
 def order_for(host: Host, facts: HostFacts, operation: Operation, report: AgentReport, action: OrderAction) -> Order:
