@@ -23,7 +23,7 @@ LAPSES_AFTER = timedelta(minutes=10)
 
 
 async def obey(scope: Scope, host: Host, facts: HostFacts, request: Request, bmc: BmcDriver) -> Refusal | None:
-    """Safe to repeat, since each command names the state that is wanted."""
+    """Safe to repeat, since each command names the state that is wanted. The caller stores `facts` afterwards."""
 
     async def send(command: Callable[[], Any]) -> Any:
         # An attempt that hung and woke up must not act on a request that its retry has answered since.
@@ -38,8 +38,10 @@ async def obey(scope: Scope, host: Host, facts: HostFacts, request: Request, bmc
     why_not = hands_on.refusal(request.action, host, facts)
     if request.action in ("power-on", "power-off") and request.epoch != facts.epoch:
         why_not = why_not or f"Host {host.name} changed meanwhile. Look at it, and run the command again."
-    for flash in facts.flashes if request.action in ("power-on", "power-off") else ():
-        if (await look_at(scope, host.namespace, host.name, flash, bmc))[0] in flashes.BUSY:
+    for flash in list(facts.flashes) if request.action in ("power-on", "power-off") else ():
+        # With no operation, nothing else notes since when the BMC is quiet, and the wait would never end.
+        verdict, said = await look_at(scope, host.namespace, host.name, flash, bmc)
+        if flashes.note(facts, flash, verdict, said, now()) in flashes.BUSY:
             why_not = why_not or str(flashes.under_way(flash))
     if request.time and now() > request.time + LAPSES_AFTER:
         why_not = why_not or "The command has waited too long, and may no longer be meant. Run it again."

@@ -11,7 +11,7 @@ from activities.hosts.surveys import note_survey, read_profile, take_survey
 from activities.images.firmware import verified_digest
 from activities.operations.guard import Server, load_free_server, load_server
 from activities.runtime.definition import Scope, cached, defn
-from temper.api.base import digest, now
+from temper.api.base import now
 from temper.api.host import Power
 from temper.api.problems import Expecting, Failed, Held, Polling, Problem, Reason, Superseded, Transient
 from temper.drivers.bmc.protocol import ChangeRefused
@@ -63,7 +63,8 @@ async def choose_changes(scope: Scope, job: Job | HostJob) -> bool:
 
 async def _from_profile(server: Server, asked_for: str | None) -> Changes:
     scope, host, profile = server.scope, server.host, await read_profile(server.scope, server.host)
-    if asked_for not in (None, digest(setup.wanted_by(profile))):
+    may_flash = asked_for in (None, setup.consent(profile, to_flash=True))
+    if not may_flash and asked_for != setup.consent(profile, to_flash=False):
         raise Failed(Reason.REFUSED, "The Host's profile has changed since this was asked.", "Ask again.")
     if profile is None or not setup.subject_of(host, server.facts, profile):
         return Changes()
@@ -73,6 +74,9 @@ async def _from_profile(server: Server, asked_for: str | None) -> Changes:
     if survey.faults:
         raise Polling.of(setup.unfit(host.name, profile.name, survey.faults))
     changes = setup.drift(host, server.facts, profile)
+    if changes.firmware and not may_flash:  # the person was shown a reading that may have been an hour old
+        found = "; ".join(map(setup.tell, setup.in_values(Changes(firmware=changes.firmware), survey, versions)))
+        raise Failed(Reason.REFUSED, f"No flash was asked for, and it turns out that {found}.", "Ask again.")
     for file in changes.firmware:
         file.source.checksum = await verified_digest(scope, host.namespace, file)
     return changes

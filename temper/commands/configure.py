@@ -3,7 +3,6 @@
 import asyncio
 from dataclasses import dataclass
 
-from temper.api.base import digest
 from temper.api.problems import UserError
 from temper.clients.kubernetes import Kube
 from temper.clients.profiles import read_profiles
@@ -37,8 +36,9 @@ async def preview(kube: Kube, namespace: str, name: str) -> Preview:
         if (survey := setup.current_survey(host, facts, profile)) and not survey.overtaken:
             if survey.error or survey.faults:
                 raise UserError(survey.error or str(setup.unfit(name, profile.name, survey.faults)))
-            changes, wanted = setup.drift_in_values(host, facts, profile), digest(setup.wanted_by(profile))
-            return Preview(target, wanted, changes, bool(setup.drift(host, facts, profile).firmware))
+            changes = setup.drift_in_values(host, facts, profile)
+            flashes = bool(setup.drift(host, facts, profile).firmware)
+            return Preview(target, setup.consent(profile, to_flash=flashes), changes, flashes)
         await asyncio.sleep(1)
     raise UserError(f"The BMC of Host {name} has not been read yet. Run this again, or see `temper why host/{name}`.")
 

@@ -135,6 +135,12 @@ def test_firmware_for_another_model_is_named():
     assert "R650, R750" in hardware.fault([surveyed("a", of), surveyed("b", of, model="R750")], [of]).message
 
 
+def test_a_new_version_at_the_same_url_is_not_pinned_to_the_file_of_the_old():
+    latest = FILE | {"checksum": "https://example.com/SHA256SUMS"}
+    old, new = (setup.wanted_by(profile(firmware=[latest | {"version": each}])).firmware[0] for each in "23")
+    assert hardware.file_key("site", old) != hardware.file_key("site", new)
+
+
 def test_secure_boot_is_refused_where_the_agent_would_no_longer_boot():
     wanted, found = setup.wanted_by(profile(bios={"secureBoot": True})), BiosSettings(secure_boot=False)
 

@@ -76,7 +76,8 @@ def fault(members: list[Member], profiles: Profiles) -> Problem | None:
 
 
 def file_key(site: str, file: FirmwareFile) -> str:
-    return digest(site, file.source)
+    """With the version, since a URL and its checksum file may have a new one while the rollout awaits approval."""
+    return digest(site, file)
 
 
 def unverified(facts: RolloutFacts) -> dict[str, list[FirmwareFile]]:

@@ -38,6 +38,11 @@ def wanted_by(profile: HostProfile | None) -> Changes:
     )
 
 
+def consent(profile: HostProfile | None, *, to_flash: bool) -> str:
+    """What a person's request for a configure carries, so that it counts for nothing that they have not seen."""
+    return digest(wanted_by(profile), to_flash)
+
+
 def subject_of(host: Host, facts: HostFacts, profile: HostProfile | None) -> str | None:
     """What a survey of this server has to be about. None if there is none to make."""
     if profile is None or not wanted_by(profile) or facts.hardware is None or host.spec.bmc.is_ipmi:
