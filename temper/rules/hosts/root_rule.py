@@ -8,7 +8,7 @@ from temper.api.host import FoundDisk, Host, RootDisk
 from temper.api.host_profile import HostProfile
 from temper.api.machine_class import MachineClassSpec
 from temper.api.part_rules import RootDiskRule
-from temper.api.problems import Reason, Waiting
+from temper.api.problems import Reason, Waiting, one_line
 from temper.api.reports import Disk
 from temper.rules.hosts.profiles import profile_of
 from temper.state.record import HostFacts
@@ -28,9 +28,14 @@ def suitable(rule: RootDiskRule, disks: Iterable[AnyDisk]) -> list[AnyDisk]:
     return [
         disk
         for disk in disks
-        if rule.model in (None, disk.model) and rule.vendor in (None, disk.vendor)
+        if _is_named(rule.model, disk.model) and _is_named(rule.vendor, disk.vendor)
         if rule.rotational in (None, disk.rotational) and disk.size >= size_in_bytes(rule.min_size or "0")
     ]
+
+
+def _is_named(wanted: str | None, found: str | None) -> bool:
+    """Some models have two spaces in a row. The agent reports both, and a Host's hardware keeps one."""
+    return wanted is None or (bool(found) and one_line(wanted) == one_line(found or ""))
 
 
 def picked(rule: RootDiskRule, disks: list[AnyDisk]) -> list[AnyDisk]:

@@ -5,8 +5,10 @@ import pytest
 from temper.api.base import now
 from temper.api.part_rules import RootDiskRule
 from temper.api.problems import Blocked, Waiting
+from temper.api.reports import Inventory
 from temper.rules.hosts.disks import disk_to_write
-from temper.rules.hosts.root_rule import require_some_disk, rule_for
+from temper.rules.hosts.inventory import note_report
+from temper.rules.hosts.root_rule import misfit, require_some_disk, rule_for
 from temper.state.record import KeptData, TakeOver
 from tests.unit.builders import UUID, class_spec, disk, facts, host, install, profile, report
 
@@ -92,3 +94,12 @@ def test_a_rule_that_matches_nothing_is_named_before_a_drain():
     require_some_disk(host(), server, RootDiskRule())
     with pytest.raises(Waiting, match="none of the 2 disks"):
         require_some_disk(host(), server, RootDiskRule(model="typo"))
+
+
+@pytest.mark.parametrize("written", ["WDC  WDS500", "WDC WDS500"])
+def test_a_model_with_two_spaces_is_the_same_to_the_claim_and_to_the_install(written):
+    disks, server, rule = [small(model="WDC  WDS500"), large()], facts(), RootDiskRule(model=written)
+    note_report(server, report(*disks).model_copy(update={"inventory": Inventory()}), now())
+    assert misfit(host(), rule, server.hardware.disks) is None
+    assert misfit(host(rootDisk={"model": written}), None, server.hardware.disks) is None
+    assert outcome(disks, rule) == "A"
