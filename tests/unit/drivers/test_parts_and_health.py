@@ -78,3 +78,10 @@ def test_an_odd_page_costs_only_its_own_kind_and_a_slow_bmc_no_registration(monk
 def test_the_hardware_log_is_read_to_its_end_and_stays_text():
     (event,) = health.critical_events(reading(PAGES), SimpleNamespace(json=SYSTEM))
     assert (event.time, event.message) == (None, "fan [2J")
+
+
+@pytest.mark.parametrize("page", ["c", "mirror"])
+@pytest.mark.parametrize("size", [-1, 2**64 - 1])
+def test_a_size_that_no_disk_has_leaves_the_disks_unknown(page, size):
+    pages = PAGES | {page: PAGES[page] | {"CapacityBytes": size}}
+    assert parts.with_parts(reading(pages), SYSTEM, Hardware(uuid=UUID)).disks is None

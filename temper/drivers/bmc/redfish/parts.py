@@ -51,6 +51,8 @@ def _disks(extras: Extras, system: Json) -> list[FoundDisk]:
         rotational = next((drives[path].rotational for path in members if path in drives), None)
         disks = {path: disk for path, disk in disks.items() if path not in members}
         disks[_path(volume)] = FoundDisk(size=volume["CapacityBytes"], rotational=rotational)
+    if not all(0 < disk.size < 2**63 for disk in disks.values()):  # a Host's status could not hold a larger one
+        raise ValueError("no disk has such a size")
     return list(disks.values())
 
 
