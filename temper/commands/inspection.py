@@ -22,6 +22,8 @@ async def begin(
         async with slots:
             try:
                 target = await hosts.find_free(kube, namespace, host, action)
+                if target.host.in_maintenance and not name:
+                    raise UserError("It is in maintenance, so someone may be working on it. Name it to start it.")
                 hosts.require_no_request(target)
                 return await hosts.begin(kube, target, action, seconds=seconds)
             except UserError as refusal:

@@ -6,7 +6,7 @@ import durationpy
 
 from temper.api.base import digest
 from temper.api.host import Host
-from temper.api.problems import Expecting, Failed, Problem, Reason
+from temper.api.problems import Expecting, Failed, Problem, Reason, one_line
 from temper.api.reports import AgentReport, Order, OrderAction, OrderResult
 from temper.rules.hosts.disks import check_identity
 from temper.rules.hosts.identity import namespace_flag
@@ -48,7 +48,7 @@ def findings(facts: HostFacts, order: Order, result: OrderResult | None, now: da
     when = f"{now:%Y-%m-%d %H:%M:%S} UTC"
     if stress:
         untested = f" These disks ran no self-test: {', '.join(result.untested)}." if result.untested else ""
-        return f"It passed a burn-in of {stress} at {when}.{untested}"
+        return one_line(f"It passed a burn-in of {stress} at {when}.{untested}")
     nics = (facts.hardware and facts.hardware.nics) or []
     return f"It was inspected at {when}. {sum(bool(nic.switch) for nic in nics)} of {len(nics)} NICs heard a switch."
 
