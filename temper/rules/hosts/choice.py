@@ -186,7 +186,7 @@ def choose_host(demand: Demand, pool: list[Candidate], earlier_choice: str | Non
     grounds = {candidate.host.name: objection(demand, candidate) for candidate in considered}
     fitting = [candidate for candidate in considered if grounds[candidate.host.name] is None]
     if not fitting:
-        raise _nothing_fits(demand.machine, considered, grounds)
+        raise _nothing_fits(demand, considered, grounds)
     neighbours = Counter(
         candidate.zone
         for candidate in pool
@@ -208,7 +208,20 @@ def _may_fall_short(candidate: Candidate) -> bool:
     return bool(profile and hardware and expectations.gaps(profile.spec.expect, hardware))
 
 
-def _nothing_fits(machine: MetalMachine, considered: list[Candidate], by_host: dict[str, str | None]) -> Waiting:
+def _look_again(demand: Demand, considered: list[Candidate]) -> str:
+    """What the agent saw stands until it looks again, and no machine boots it on a Host that does not fit."""
+    for candidate in considered:
+        host, facts = candidate.host, candidate.facts
+        if not (facts and facts.hardware and facts.hardware.inspected) or facts.claim or facts.retirement:
+            continue
+        faults = shortfall(demand.class_snapshot, demand.boots_on, candidate) + short_of_profile(candidate)
+        if faults and not _not_selected(demand.machine, demand.class_snapshot, candidate):
+            return f"If a server has changed since the agent saw it, inspect it: {profiles.inspect_command(host)}."
+    return ""
+
+
+def _nothing_fits(demand: Demand, considered: list[Candidate], by_host: dict[str, str | None]) -> Waiting:
+    machine, look_again = demand.machine, _look_again(demand, considered)
     named, grounds = machine.spec.host, Counter(filter(None, by_host.values()))
     kept = next((name for name, ground in by_host.items() if ground == KEPT_FOR_ANOTHER), None)
     for_data = kept and data_disks.ways_out(kept + namespace_flag(machine))
@@ -219,12 +232,11 @@ def _nothing_fits(machine: MetalMachine, considered: list[Candidate], by_host: d
         facts = considered[0].facts
         cause = facts and ((facts.hold and facts.hold.problem) or (facts.note and facts.note.problem))
         message = f"Host {named} does not fit: it is {next(iter(grounds))}. {cause.message if cause else ''}"
-        return Waiting(
-            Reason.NO_HOST_FITS, message, cause.remedy if cause else for_data or "It is claimed as soon as it fits."
-        )
+        remedy = cause.remedy if cause else for_data or f"It is claimed as soon as it fits. {look_again}"
+        return Waiting(Reason.NO_HOST_FITS, message, remedy)
     tally = ", ".join(f"{count} {ground}" for ground, count in sorted(grounds.items()))
     return Waiting(
         Reason.NO_HOST_FITS,
         f"0 of {len(considered)} Hosts fit: {tally}.",
-        f"Add or free a Host, or ask for less; the machine goes on as soon as one fits. {for_data or ''}",
+        f"Add or free a Host, or ask for less; the machine goes on as soon as one fits. {for_data or ''} {look_again}",
     )

@@ -137,7 +137,10 @@ def require_settled(
 
 
 def without_network(problem: Problem) -> Problem:
-    hint = "Its NICs are not known yet, so the agent needs DHCP on one of them. With none, give the Host its nics."
+    hint = (
+        "Its NICs are not known yet, so the agent needs DHCP on one of them. "
+        "With none, give the Host its nics, and then delete the machine and make it anew."
+    )
     return problem.model_copy(update={"remedy": f"{problem.remedy} {hint}".strip()})
 
 

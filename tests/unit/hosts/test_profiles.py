@@ -137,3 +137,16 @@ def test_gpus_must_be_known_to_be_there():
 
 def test_a_bmcs_list_of_disks_rules_no_host_out():
     assert choose([Candidate(host(), facts(hardware=told(disks=[HDD])))], rootDisk={"rotational": False}) == "h"
+
+
+@pytest.mark.parametrize("named", [{}, {"host": "h"}])
+def test_a_host_that_the_agents_last_look_keeps_out_is_to_be_inspected_again(named):
+    def remedy(hardware, **more):
+        demand = Demand(machine(**named), class_spec(rootDisk={"rotational": False}), frozenset({"default"}))
+        with pytest.raises(Waiting) as waiting:
+            choose_host(demand, [Candidate(host(), facts(hardware=hardware, **more))])
+        return waiting.value.problem.remedy
+
+    assert "`temper host inspect h`" in remedy(seen(disks=[HDD]))
+    assert "inspect" not in remedy(seen(disks=[HDD]), claim=CLAIM)
+    assert "inspect" not in remedy(seen(disks=[SSD]), access=None)
