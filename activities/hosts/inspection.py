@@ -17,13 +17,14 @@ from temper.state.work import HostFailure, HostJob
 
 @defn
 async def boot_to_inspect(scope: Scope, job: HostJob) -> None:
-    """Also the cure for a power cut: it starts the server again if it finds it off."""
+    """Also the cure for a power cut: it starts the server again if it finds it off, except under a stress."""
     async with exclusively_free(scope, job) as server:
         if server.operation.findings is None:
             # With no gateway to call, the agent's silence is not the server's fault.
             require_agent(server.host, server.facts, await scope.gateway.check())
             async with control(server) as bmc:
-                await bmc.run_from(BootSource.AGENT)
+                if inspection.must_run(server.operation, bmc.power):
+                    await bmc.run_from(BootSource.AGENT)
 
 
 @defn

@@ -9,7 +9,7 @@ from temper.api.host_profile import HostProfile
 from temper.api.problems import Expecting, Failed, Reason, Superseded
 from temper.api.reports import AgentReport, Order, OrderAction
 from temper.clients.freshness import require_fresh
-from temper.clients.profiles import read_profiles
+from temper.clients.profiles import profiles_unless_refused
 from temper.drivers.firstboot import first_boot_format
 from temper.rules.fleet.drift import require_as_planned
 from temper.rules.hosts import bootability, disks, root_rule
@@ -48,9 +48,10 @@ async def order_write(scope: Scope, job: Job) -> float:
 async def _order_write(server: ClaimedServer) -> float:
     await require_secrets(server)
     require_as_planned(server.machine.spec.machine_class, server.class_snapshot, server.operation.planned_class)
-    profiles = await read_profiles(server.scope.kube, server.job.namespace)
+    profiles = await profiles_unless_refused(server.scope.kube, server.job.namespace)
     await _go_by_hardware(server, profiles)
-    network, rule = server.machine_record.spec.network, root_rule.rule_for(server.host, server.class_snapshot, profiles)
+    network = server.machine_record.spec.network
+    rule = root_rule.rule_for(server.host, server.class_snapshot, profiles or [])
 
     def decide(facts: HostFacts, operation: Operation) -> None:
         install = install_of(facts)
@@ -81,10 +82,13 @@ async def _order_write(server: ClaimedServer) -> float:
     return extra_seconds(server.operation)
 
 
-async def _go_by_hardware(server: ClaimedServer, profiles: list[HostProfile]) -> None:
+async def _go_by_hardware(server: ClaimedServer, profiles: list[HostProfile] | None) -> None:
     """This install's agent may be the first to have seen the server."""
     report = agent_report(server.operation)
     disks.check_identity(server.host, server.facts, report)
+    if profiles is None:
+        disks.require_no_choice(server.host, server.facts, server.install, report)
+        profiles = []
     if disks.is_written(server.install, report):
         return
     require_settled(server.host, server.class_snapshot, profiles, report)

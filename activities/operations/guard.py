@@ -14,7 +14,7 @@ from temper.api.base import FINALIZER, now
 from temper.api.host import Host
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClassSpec
-from temper.api.problems import Held, Problem, Reason, Superseded, Waiting
+from temper.api.problems import Held, HeldForRootDisk, Problem, Reason, Superseded, Waiting
 from temper.clients.freshness import require_fresh
 from temper.clients.machines import read_machine
 from temper.rules.hosts.booting import is_ours
@@ -79,12 +79,12 @@ class Server:
 
         self.record = await self.scope.records.update(self.record, write)
 
-    async def hold(self, problem: Problem) -> None:
+    async def hold(self, problem: Problem, named: dict[str, str] | None = None) -> None:
         require_fresh()
         generation = self.host.metadata.generation if problem.reason in CURED_BY_EDIT else None
 
         def put_on_hold(facts: HostFacts, _: Operation) -> None:
-            facts.hold = facts.hold or Hold(problem=problem, since=now(), generation=generation)
+            facts.hold = facts.hold or Hold(problem=problem, since=now(), generation=generation, named=named or {})
 
         await self.update(put_on_hold)
 
@@ -209,7 +209,7 @@ async def _recording_holds(server: Server) -> AsyncIterator[None]:
     try:
         yield
     except Held as held:
-        await server.hold(held.problem)
+        await server.hold(held.problem, held.named if isinstance(held, HeldForRootDisk) else None)
         raise
 
 

@@ -227,12 +227,19 @@ class Hardware(Model):
     """Its local disks. Absent while that is not known, as with `nics` and `gpus`."""
     nics: list[FoundNic] | None = None
     """Its network interfaces."""
+    nics_unsettled: bool | None = None
+    """True if the agent left before every link could come up and every switch be heard, so some may be missing."""
     gpus: list[FoundGpu] | None = None
     """Its GPUs."""
     firmware: dict[str, str] | None = None
     """The version of each component, such as BIOS and BMC."""
     inspected: datetime | None = None
     """When Temper's agent last looked. Until it has, all of this is the BMC's word."""
+
+    @property
+    def knows_links(self) -> bool:
+        """Whether a NIC with no speed has no link, and one with no switch hears none."""
+        return self.inspected is not None and not self.nics_unsettled
 
 
 class BmcEvent(Model):

@@ -272,6 +272,14 @@ class Held(Blocked):
     stop = Stop.HOLD
 
 
+class HeldForRootDisk(Held):
+    """Whether what the root disk holds may go."""
+
+    def __init__(self, message: str, remedy: str, named: dict[str, str]) -> None:
+        super().__init__(Reason.UNKNOWN_DISK_CONTENT, message, remedy)
+        self.named = named
+
+
 class Failed(Blocked):
     """Trying again would not help."""
 

@@ -6,19 +6,33 @@ import typer
 
 from temper.cli.completion import names
 from temper.cli.connection import with_kube
-from temper.cli.options import Namespace, checked, pending
+from temper.cli.options import Namespace, Yes, checked, confirm, pending
 from temper.cli.output import say
 
 if TYPE_CHECKING:
     from temper.api.host import HostAction
+    from temper.api.problems import Problem
 
 OneHost = Annotated[str | None, typer.Argument(metavar="[HOST]", autocompletion=names("Host"))]
 Selector = Annotated[str | None, typer.Option("--selector", "-l", help="In place of HOST: all with these labels.")]
 
 
-def inspect(name: OneHost = None, namespace: Namespace = None, selector: Selector = None) -> None:
-    """Find out what a free server has, and which switch ports it is on. It writes no disk, and leaves it off."""
-    _begin(namespace, name, selector, "inspect", "is being inspected")
+def inspect(name: OneHost = None, namespace: Namespace = None, selector: Selector = None, yes: Yes = False) -> None:
+    """Find out what a free server has, and which switch ports it is on. It writes no disk, and leaves it off.
+
+    It asks before it starts a Host that is Held, and --selector passes those over.
+    """
+    from temper.commands.inspection import hold_to_confirm
+
+    hold = None
+    if name and not selector:
+        hold = with_kube(lambda kube: hold_to_confirm(kube, namespace or kube.default_namespace, name, "inspect"))
+    if hold:
+        say(f"Host {name} is Held: {hold.message}")
+        confirm(
+            f"If Host {name} does not boot the agent, the system on its disk starts, and has its power cut.", yes=yes
+        )
+    _begin(namespace, name, selector, "inspect", "is being inspected", confirmed=hold)
 
 
 def burn_in(
@@ -53,6 +67,7 @@ def _begin(
     action: "HostAction",
     doing: str,
     seconds: int | None = None,
+    confirmed: "Problem | None" = None,
 ) -> None:
     from temper.api.problems import UserError
     from temper.commands import inspection
@@ -60,7 +75,9 @@ def _begin(
     if bool(name) == bool(selector):
         raise UserError("Name one Host, or give --selector.")
     answers = with_kube(
-        lambda kube: inspection.begin(kube, namespace or kube.default_namespace, name, selector, action, seconds)
+        lambda kube: inspection.begin(
+            kube, namespace or kube.default_namespace, name, selector, action, seconds, confirmed
+        )
     )
     for host, answer in answers.items():
         if isinstance(answer, UserError):

@@ -152,6 +152,8 @@ class Operation(Fact):
     """An Erase is to have the drives erase themselves."""
     seconds: int | None = None
     """Of a burn-in's stress."""
+    restarted: bool = False
+    """The server has come back into the agent in the middle of that stress."""
     findings: str | None = None
     """What an inspection or a burn-in has come to. The result goes if the agent starts afresh."""
     replaces: str | None = None

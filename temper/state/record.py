@@ -134,6 +134,10 @@ class Hold(Fact):
     """Set where an edit of the Host is the cure: the generation that was at fault."""
     agent_log: list[str] | None = None
     """Taken from the deletion that left this hold behind."""
+    named: dict[str, str] = Field(default_factory=dict)
+    """The fingerprint of the root disk whose content it asks about, by the disk's key."""
+    earlier: "Hold | None" = None
+    """The hold that is back when this one is cured. A take-over or an erase lifts both."""
 
 
 class TakeOver(Fact):
@@ -148,6 +152,8 @@ class TakeOver(Fact):
     """It covers no install that was made later."""
     contents: dict[str, str] = Field(default_factory=dict)
     """The fingerprint that each disk was known to have then."""
+    named: dict[str, str] = Field(default_factory=dict)
+    """The same, of the root disks that holds had asked about. Under a rule it gives up no other."""
     data_disks: DataDisks | None = None
 
 

@@ -123,6 +123,7 @@ def test_a_host_that_is_moved_to_virtual_media_gets_a_whole_new_boot_at_once(pow
         ("Provision", ["user data", "take-over h", "destroy"], "erase"),
         ("Deprovision", ["may still hold data", "temper host erase h"], "user data"),
         ("Erase", ["may still hold data"], "user data"),
+        ("BurnIn", ["The BurnIn was broken off", "take-over h"], "erase"),
     ],
 )
 def test_a_second_caller_is_told_by_what_was_at_stake(operation, says, omits):

@@ -50,7 +50,7 @@ def test_what_is_not_known_is_neither_a_match_nor_a_bar(cpus, memory, found, ins
 def test_a_rule_writes_over_data_only_on_a_word_about_that_disk_and_never_over_a_data_disk(shapes, rule, past, named):
     found = [disk(state, serial=f"S{n}", size=size, rotational=spins) for n, (state, size, spins) in enumerate(shapes)]
     contents = {each.key: each.content.fingerprint for each in found if named}
-    word = TakeOver(uid="uid", running=False, since=T0, contents=contents, data_disks="Keep")
+    word = TakeOver(uid="uid", running=False, since=T0, contents=contents, named=contents, data_disks="Keep")
     server = facts(take_over=word, kept=KeptData() if past == "kept" else None)
     work = install(earlier=["before"], disk="dead") if past == "reinstall" else install()
     chosen = decided(disks.disk_to_write, host(), server, work, report(*found), rule)

@@ -37,7 +37,7 @@ from temper.clients.machines import read_machine
 from temper.clients.records import Records
 from temper.clients.tokens import Grant, Purpose, Signer
 from temper.ramdisk.slot import BootIso, Overflow, fill
-from temper.rules.hosts import inventory, network_boot
+from temper.rules.hosts import inspection, inventory, network_boot
 from temper.rules.hosts.bootability import architecture_of, note_architecture
 from temper.rules.hosts.identity import is_server
 from temper.rules.images.pins import public
@@ -235,8 +235,8 @@ class Routes:
 
         def store(record: HostRecord) -> None:
             operation = _operation(grant, record.spec)
-            if not report.repeats(operation.agent):  # an order is good only for the disks as they were reported
-                operation.agent, operation.order, operation.result = report, None, None
+            if not report.repeats(operation.agent):
+                inspection.start_afresh(operation, report)
                 note_architecture(record.spec, report)
                 inventory.note_report(record.spec, report, now())
             elif operation.order is None and operation.agent != report:

@@ -32,7 +32,7 @@ class _OneOrder:
             try:
                 boot = await self.steps.boot(Step.BOOT_AGENT, boot_to_inspect, job)
                 done = False
-                while not done:  # once more after each power cut
+                while not done:  # once more each time that the agent starts afresh
                     boot.allow(await self.steps.run(Step.AWAIT_AGENT, order, job, during=boot))
                     done = await self.steps.run(step, await_findings, job, during=boot)
             except Stopped as stopped:

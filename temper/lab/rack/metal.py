@@ -97,6 +97,8 @@ class Metal:
         if command[0] == "hdparm":
             return ""  # a file offers no ATA security, and no NVMe commands are tried on it
         with self.powered():
+            if command[0] == "stress-ng" and "stress-hangs" in self.server.faults:
+                raise PowerCut  # the agent is gone, and the server stays on
             if command[0] in ("stress-ng", "smartctl"):
                 return stress.run(command, self.server.faults)
             arguments = [str(tools.program(command[0])), *command[1:]]

@@ -29,6 +29,7 @@ FAULTS = (
     "disk-fails",
     "missing-dimm",
     "bad-memory",
+    "stress-hangs",
     "psu-fails",
     "cloud-init-fails",
     "cloud-init-hangs",

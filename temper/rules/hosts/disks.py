@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from temper.api.fields import size_in_bytes
 from temper.api.host import Host, RootDisk
 from temper.api.part_rules import RootDiskRule
-from temper.api.problems import Failed, Held, Reason, Waiting
+from temper.api.problems import Failed, Held, HeldForRootDisk, Polling, Reason, Waiting
 from temper.api.reports import AgentReport, Disk, Order
 from temper.rules.hosts import data_disks, root_rule
 from temper.rules.hosts.identity import how_it_differs, is_server, lifting_commands, namespace_flag
@@ -126,6 +126,21 @@ def root_disk_by_rule(host: Host, facts: HostFacts, install: Install, report: Ag
     )
 
 
+def require_no_choice(host: Host, facts: HostFacts, install: Install, report: AgentReport) -> None:
+    """While the profiles cannot be read, an install goes on only if no rule could point elsewhere, or spare data."""
+    if host.spec.root_disk != RootDisk() or install.over_adopted or len(_stamped(report, install.id)) == 1:
+        return
+    local, own = [disk for disk in report.disks if disk.attachment == "Local"], {*install.earlier, facts.leftover}
+    if len(local) == 1 and (_is_empty(facts, local[0]) or local[0].content.install in own - {None}):
+        return
+    raise Polling(
+        Reason.ROOT_DISK_UNCLEAR,
+        f"Temper may not list the HostProfiles, and one may choose the root disk of Host {host.name}. "
+        "Nothing was written.",
+        "Give Temper the roles of this release (see `temper doctor`), or give the Host a rootDisk of its own.",
+    )
+
+
 def _in_the_kernels_order(disk: Disk) -> tuple[int, str]:
     """sdz comes before sdaa. A BIOS most likely starts the first."""
     return len(disk.path), disk.path
@@ -176,8 +191,8 @@ def disk_to_write(
         disk = root_disk(host, report, *install.earlier)
     else:
         disk = root_disk_by_rule(host, facts, install, report, rule)
-        # Whoever took the server over in advance could not know which disk the rule would come to.
-        take_over = take_over if take_over and disk.key in take_over.contents else None
+        # Whoever took the server over could not know which disk the rule would come to, unless a hold said so.
+        take_over = take_over if take_over and take_over.named.get(disk.key) == disk.content.fingerprint else None
     content = disk.content
     if (
         content.state == "Blank"
@@ -388,10 +403,11 @@ def all_local_disks(host: Host, facts: HostFacts, operation: Operation, report: 
 
 
 def _unknown_content(host: Host, disk: Disk) -> Held:
+    named = {disk.key: disk.content.fingerprint}
     if disk.content.newer_stamp:
         message = f"The root disk {describe(disk)} was stamped by a newer release of Temper than that of the boot ISO."
         remedy = f"Go back to that release, with its boot ISO. {lifting_commands(host)}"
-        return Held(Reason.UNKNOWN_DISK_CONTENT, message, remedy)
+        return HeldForRootDisk(message, remedy, named)
     other = disk.content.install
     content = f"another Temper install ({other})" if other else "data that Temper did not put there"
-    return Held(Reason.UNKNOWN_DISK_CONTENT, f"The root disk {describe(disk)} holds {content}.", lifting_commands(host))
+    return HeldForRootDisk(f"The root disk {describe(disk)} holds {content}.", lifting_commands(host), named)

@@ -29,8 +29,8 @@ def gaps(expect: Expectation, hardware: Hardware) -> list[Gap]:
         found.append(Gap(f"it has {hardware.memory} of memory, and not {expect.memory}"))
 
     def is_fast_enough(wanted: ExpectedNics, nic: FoundNic) -> bool | None:
-        if wanted.min_speed and nic.speed is None and hardware.inspected is None:
-            return None  # a BMC sees no link while its server is off
+        if wanted.min_speed and nic.speed is None and not hardware.knows_links:
+            return None  # a BMC sees no link while its server is off, and a link takes time to come up
         return size_in_bytes(nic.speed or "0") >= size_in_bytes(wanted.min_speed or "0")
 
     parts = _lacking("disks", expect.disks, hardware.disks, _is_such_a_disk, _disks)

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import durationpy
 
 from temper.api.base import digest
-from temper.api.host import Host
+from temper.api.host import Host, Power
 from temper.api.problems import Expecting, Failed, Problem, Reason, one_line
 from temper.api.reports import AgentReport, Order, OrderAction, OrderResult
 from temper.rules.hosts.disks import check_identity
@@ -21,6 +21,8 @@ LISTEN_SECONDS, SELF_TEST_SECONDS = 120, 900
 
 def order_for(host: Host, facts: HostFacts, operation: Operation, report: AgentReport, action: OrderAction) -> Order:
     check_identity(host, facts, report)
+    if operation.restarted:
+        raise _crashed("restarted")
     if report.inventory is None:
         raise Failed(
             Reason.AGENT_OUTDATED,
@@ -29,6 +31,35 @@ def order_for(host: Host, facts: HostFacts, operation: Operation, report: AgentR
         )
     id_ = digest(operation.id, report)
     return Order(id=id_, action=action, disk="", expect="", install=operation.id, seconds=operation.seconds)
+
+
+def must_run(operation: Operation, power: Power) -> bool:
+    """Whether the agent is still needed. A new start would drop a burn-in's result, or hide that it crashed."""
+    if operation.restarted:
+        raise _crashed("restarted")
+    if _is_stressed(operation) and operation.result is None and power == Power.OFF:
+        raise _crashed("went off")
+    return not (_is_stressed(operation) and operation.result)
+
+
+def start_afresh(operation: Operation, report: AgentReport) -> None:
+    """Takes a report that differs from the last. An order is good only for the disks as they were reported."""
+    before, operation.agent = operation.agent, report
+    if _is_stressed(operation) and before:
+        if operation.result:  # it names no disk, and a worker that is down has yet to read it
+            return
+        # The boot id is the kernel's, so an agent that merely calls anew keeps it.
+        operation.restarted |= report.system_uuid == before.system_uuid and report.boot_id != before.boot_id
+    operation.order = operation.result = None
+
+
+def _is_stressed(operation: Operation) -> bool:
+    return operation.order is not None and operation.order.action == "Stress"
+
+
+def _crashed(how: str) -> Failed:
+    remedy = "Look for the cause in the BMC's event log, and check its cooling and its power."
+    return Failed(Reason.BURN_IN_FAILED, f"It {how} under the stress.", remedy)
 
 
 def extra_seconds(operation: Operation) -> float:

@@ -9,7 +9,7 @@ from temper.rules.hosts.identity import is_server
 from temper.state.record import HostFacts
 
 PARTS = ("processor", "disks", "nics", "gpus")
-BY_AGENT = (*PARTS, "cpus", "memory", "inspected")
+BY_AGENT = (*PARTS, "cpus", "memory", "inspected", "nics_unsettled")
 """A BMC may count sockets for processors, overlook add-in cards, and know nothing of switches."""
 
 
@@ -27,8 +27,8 @@ def note_report(facts: HostFacts, report: AgentReport, now: datetime) -> None:
     """An agent of an earlier release tells no inventory, and changes nothing."""
     if report.inventory and (hardware := _own(facts, report)):
         hardware.disks = [_disk(disk) for disk in report.disks if disk.attachment == "Local"]
+        note_inventory(facts, report, report.inventory)  # first, since it asks whether an agent has looked before
         hardware.inspected = now
-        note_inventory(facts, report, report.inventory)
 
 
 def note_inventory(facts: HostFacts, report: AgentReport, seen: Inventory | None) -> None:
@@ -36,6 +36,8 @@ def note_inventory(facts: HostFacts, report: AgentReport, seen: Inventory | None
     if seen is None or (hardware := _own(facts, report)) is None:
         return
     earlier = {} if seen.settled else {nic.mac: nic for nic in hardware.nics or []}
+    were_heard = hardware.knows_links and all(nic.mac.lower() in earlier for nic in seen.nics)
+    hardware.nics_unsettled = None if seen.settled or were_heard else True
     hardware.nics = [_nic(nic, earlier.get(nic.mac.lower())) for nic in seen.nics]
     hardware.gpus = [FoundGpu(vendor=_text(gpu.vendor), model=_text(gpu.model)) for gpu in seen.gpus]
     hardware.processor = _text(seen.processor) or hardware.processor

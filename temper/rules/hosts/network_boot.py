@@ -155,7 +155,10 @@ def _second_caller(operation: Operation, target: str, first: str | None, second:
     )
     remedy = "Find out which."
     take_over = f"`temper host take-over {target}`"
-    if operation.traits.deletes_machine or not operation.traits.needs_machine:
+    if not (operation.traits.needs_machine or operation.traits.destroys_data):
+        message += f" The {operation.type} was broken off."
+        remedy += f" Then run {take_over}, which lets the next install destroy what is on the server."
+    elif operation.traits.deletes_machine or not operation.traits.needs_machine:
         message += " The erase was broken off, so the disks may still hold data."
         remedy += f" Then power the server off and run `temper host erase {target}`, or {take_over} to do without it."
     elif operation.installs:

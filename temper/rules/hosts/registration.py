@@ -81,7 +81,7 @@ def replaced(host: Host, facts: HostFacts, hardware: Hardware, now: datetime) ->
         on_hosts.drop(host, after, "The server has been replaced.", now)
     after.hardware, after.sought = hardware, hardware.uuid
     if after.hold and after.hold.problem.reason == Reason.WRONG_SERVER:
-        after.hold = None
+        after.hold = after.hold.earlier
     if after.install and after.install.state == InstallState.RUNNING:
         after.install.unconfirmed = True
         after.install.former_macs = sorted({*after.install.former_macs, *(facts.hardware or hardware).macs})
@@ -116,6 +116,7 @@ def grant(
             twins=twins,
             since=min(request.time or now, now),
             contents=_known_contents(facts),
+            named=_named_disks(host, facts),
             data_disks=request.data_disks,
         )
     else:
@@ -129,6 +130,12 @@ def _known_contents(facts: HostFacts) -> dict[str, str]:
     if facts.hold and facts.operation and facts.operation.agent and facts.operation.order is None:
         return {disk.key: disk.content.fingerprint for disk in facts.operation.agent.disks}
     return (facts.kept.disks if facts.kept and not facts.hold else None) or {}
+
+
+def _named_disks(host: Host, facts: HostFacts) -> dict[str, str]:
+    """One install may be Held for several things in turn, and the answer to one must not undo that to another."""
+    before = take_over_of(host, facts)
+    return (before.named if before else {}) | (facts.hold.named if facts.hold else {})
 
 
 def word_on_data(facts: HostFacts | None) -> KeptData | None:
@@ -157,4 +164,6 @@ def hold_after_sighting(host: Host, facts: HostFacts, power: Power, now: datetim
 def hold_after_edit(host: Host, facts: HostFacts) -> Hold | None:
     """A hold that a wrong hint caused ends when the Host is edited. The agent's next report may well renew it."""
     hold = facts.hold
-    return None if hold and hold.generation not in (None, host.metadata.generation) else hold
+    while hold and hold.generation not in (None, host.metadata.generation):
+        hold = hold.earlier
+    return hold

@@ -84,7 +84,7 @@ def misfits(host: Host, hardware: Hardware, class_spec: MachineClassSpec, rules:
     on_boot_nic |= bool(class_spec.interfaces and not class_spec.networks)
     if on_boot_nic and not (host.spec.boot_mac or rules):
         found.append("without spec.bootMAC")
-    if hardware.inspected and hardware.nics is not None:
+    if hardware.knows_links and hardware.nics is not None:
         _, faults = share_out(host, rules, hardware.nics)
         found += dict.fromkeys(f"unclear about its NICs ({faults[name]})" for name in used if name in faults)
     return found
@@ -111,18 +111,22 @@ def name_nics(
     if nics is None and reported:
         message = f"The agent on Host {host.name} is of an earlier release, and does not describe the NICs."
         raise Waiting(Reason.INTERFACE_MISSING, message, "Upgrade the boot ISO, or give the Host its own nics.")
-    if nics is None:
+    macs, faults = share_out(host, rules, nics or [])
+    wrong = dict.fromkeys(faults[name] for name in used if name in faults)
+    settled = hardware is not None and hardware.knows_links
+    if nics is None or (wrong and not settled):
         stand_ins = {rule.name: f"02:00:00:00:00:{number:02x}" for number, rule in enumerate(rules)}
         return NamedNics(macs=stand_ins, pending=True)
-    macs, faults = share_out(host, rules, nics)
-    if wrong := dict.fromkeys(faults[name] for name in used if name in faults):
+    if wrong:
         has = ", ".join(map(describe, nics)) or "none"
         raise Waiting(
             Reason.INTERFACE_MISSING,
             f"The rules for NICs do not fit Host {host.name}. {'. '.join(wrong)}. It has {has}.",
             "Correct `nics` of the class or the profile, or give the Host its own.",
         )
-    return NamedNics(macs={name: macs[name] for name in used if name in macs}, basis=basis if reported else None)
+    return NamedNics(
+        macs={name: macs[name] for name in used if name in macs}, basis=basis if reported and settled else None
+    )
 
 
 def require_settled(

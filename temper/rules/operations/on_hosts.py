@@ -51,6 +51,12 @@ def refusal(host: Host, facts: HostFacts | None, power: Power | None, action: st
     return None
 
 
+def hold_at_stake(facts: HostFacts | None, action: str) -> Problem | None:
+    """A server that misses the agent starts what is on its disk, which on a Held Host may be a stranger's system."""
+    hold = facts.hold.problem if facts and facts.hold else None
+    return hold if hold and hold.reason != TRAITS[REQUESTED_AS[action]].lifts_only else None
+
+
 def busy(host: Host, operation: Operation) -> str:
     return f"Host {host.name} is busy with the {operation.type} {operation.id}. `{cancelling_command(host)}` ends it."
 
@@ -139,11 +145,22 @@ def _hold(owner: Object, facts: HostFacts, cause: str, now: datetime) -> Hold:
     return Hold(problem=problem, since=now, agent_log=facts.operation.log or None)
 
 
+def _both(newer: Hold | None, older: Hold | None) -> Hold | None:
+    """Each may have a cure that says nothing of the other. A take-over lifts both, so the message names both."""
+    if newer and older and (older.problem.reason, older.generation) == (newer.problem.reason, newer.generation):
+        older = older.earlier
+    if not (newer and older):
+        return newer or older
+    message = f"{newer.problem.message} It was already Held as {older.problem.reason}: {older.problem.message}"
+    problem = Problem(reason=newer.problem.reason, message=message, remedy=newer.problem.remedy)
+    return newer.model_copy(update={"problem": problem, "earlier": older})
+
+
 def _end(facts: HostFacts, state: Literal["Successful", "Failed"], description: str, now: datetime) -> None:
     operation, facts.operation = facts.operation, None
     assert operation
     facts.epoch += 1
-    facts.hold, facts.hold_set_aside = facts.hold_set_aside or facts.hold, None
+    facts.hold, facts.hold_set_aside = _both(facts.hold, facts.hold_set_aside), None
     facts.last = Conclusion(
         id=operation.id,
         type=operation.type,

@@ -17,14 +17,16 @@ def test_an_inspection_writes_nothing_lifts_no_hold_and_leaves_none(world):
         world.kubectl("label", "host", host, "batch=new")
     said = world.ask("host", "inspect", "-l", "batch=new").stdout
     assert f"Host {free} is being inspected" in said
-    assert f"Host {held} is passed over. Host {held} is not off" in said
+    assert f"Host {held} is passed over. It is Held as PoweredOn" in said
+    assert f"Host {held} is not off" in world.ask("host", "inspect", held, "--yes").stderr
     world.until("Host", free, state="Available", power="Off", says="2 of 2 NICs heard a switch")
     found = hardware(world, free)
     assert ([nic["speed"] for nic in found["nics"]], len(found["disks"])) == (["25G", "25G"], 2)
     assert (world.account(free), world.server(free)["media"]) == (("Off", 1, 0, 0), False)
 
     world.lab.power(held, "off")
-    world.decide("inspect", held)
+    assert "give --yes" in world.ask("host", "inspect", held).stderr
+    world.decide("inspect", held, "--yes")
     eventually(lambda: hardware(world, held)["inspected"])
     world.until("Host", held, state="Held", reason="PoweredOn", power="Off")
 
@@ -49,10 +51,18 @@ def test_a_host_that_fails_its_burn_in_is_held_until_it_passes_one(world):
 
     for fault in ("bad-memory", "disk-fails"):
         world.lab.fault(host, fault, clear=True)
+    world.lab.fault(host, "stress-hangs")
+    world.until_converged()
+    world.decide("burn-in", host)
+    world.until("Host", host, reason="AwaitingFindings")
+    world.lab.power(host, "off")
+    world.until("Host", host, state="Held", reason="BurnInFailed", power="Off", says="It went off under the stress")
+
+    world.lab.fault(host, "stress-hangs", clear=True)
     world.until_converged()
     world.decide("burn-in", host)
     world.until("Host", host, state="Available", power="Off", says="It passed a burn-in of 1h")
-    assert world.account(host) == ("Off", 2, 0, 0)
+    assert world.account(host) == ("Off", 3, 0, 0)
 
     world.add_class(health={"powerPollInterval": "1s"})
     world.until_running(machine := world.add_machine())

@@ -1,21 +1,28 @@
 """A root disk that a rule chooses is as safe as one that is named by its serial."""
 
+import asyncio
+from types import SimpleNamespace
+
 import pytest
 
+from activities.operations import guard
 from temper.api.base import now
+from temper.api.host import Power, Request
 from temper.api.part_rules import RootDiskRule
-from temper.api.problems import Blocked, Waiting
+from temper.api.problems import Blocked, Held, Problem, Reason, Waiting
 from temper.api.reports import Inventory
 from temper.rules.hosts.disks import disk_to_write
 from temper.rules.hosts.inventory import note_report
+from temper.rules.hosts.registration import grant
 from temper.rules.hosts.root_rule import misfit, require_some_disk, rule_for
-from temper.state.record import KeptData, TakeOver
-from tests.unit.builders import UUID, class_spec, disk, facts, host, install, profile, report
+from temper.state.operation import Operation
+from temper.state.record import Hold, KeptData, TakeOver
+from tests.unit.builders import CLAIM, UUID, class_spec, disk, facts, host, install, profile, report
 
 SMALLEST = RootDiskRule(pick="Smallest")
 AGAIN = {"earlier": ["before"], "disk": "ROOT"}
 IN_ADVANCE = TakeOver(uid="uid", running=False, since=now())
-NAMED = IN_ADVANCE.model_copy(update={"contents": {"A": "Unknown/None"}})
+NAMED = IN_ADVANCE.model_copy(update={"named": {"A": "Unknown/None"}})
 
 
 def small(serial="A", state="Blank", stamp=None, **changes):
@@ -75,6 +82,52 @@ def test_a_take_over_counts_only_once_a_hold_has_named_the_disk():
     disks = [small(state="Unknown"), large()]
     assert outcome(disks, server={"take_over": IN_ADVANCE}) == "UnknownDiskContent"
     assert outcome(disks, server={"take_over": NAMED}) == "A"
+
+
+def installing(disks):
+    return facts(claim=CLAIM, install=install(), operation=Operation(type="Provision", id="o", agent=report(*disks)))
+
+
+def hold_for_the_root_disk(server):
+    """As the step that orders the write does."""
+
+    async def update(change):
+        change(server, server.operation)
+
+    async def decide():
+        holder = guard.Server(None, None, host(), SimpleNamespace(spec=server))
+        holder.update = update
+        async with guard._recording_holds(holder):
+            disk_to_write(host(), server, server.install, server.operation.agent, SMALLEST)
+
+    with pytest.raises(Held):
+        asyncio.run(decide())
+
+
+def taken_over(server):
+    request = Request(id="r", action="take-over", uid="uid")
+    return grant(request, host(), server, Power.ON, now(), claimant_exists=True)
+
+
+def test_a_take_over_does_not_follow_an_edited_rule_to_a_disk_that_no_hold_named():
+    disks = [small(state="Unknown"), large(state="Unknown")]
+    hold_for_the_root_disk(server := installing(disks))
+    word = {"take_over": taken_over(server).take_over}
+    assert outcome(disks, RootDiskRule(pick="Largest"), word) == "UnknownDiskContent"
+    assert outcome(disks, SMALLEST, word) == "A"
+
+
+@pytest.mark.parametrize("reason", [Reason.BOOT_MAC_MISSING, Reason.DUPLICATE_INSTALL])
+@pytest.mark.parametrize("named_before", [False, True])
+def test_the_answer_to_another_hold_neither_gives_up_a_root_disk_nor_takes_that_back(reason, named_before):
+    disks = [small(state="Unknown"), large()]
+    server = installing(disks)
+    if named_before:
+        hold_for_the_root_disk(server)
+        server = taken_over(server)
+    server.operation.agent, server.hold = report(*disks), Hold(problem=Problem(reason=reason, message="m"), since=now())
+    expected = "A" if named_before else "UnknownDiskContent"
+    assert outcome(disks, server={"take_over": taken_over(server).take_over}) == expected
 
 
 def test_no_rule_says_which_disk_an_adopted_system_is_on():

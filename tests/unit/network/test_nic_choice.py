@@ -5,11 +5,13 @@ import pytest
 from temper.api.base import now
 from temper.api.host import Hardware
 from temper.api.problems import Expecting, Waiting
-from temper.api.reports import Inventory
+from temper.api.reports import Inventory, SeenNic
+from temper.rules.hosts.inventory import note_report, with_inspection
+from temper.rules.hosts.profiles import shortcomings
 from temper.rules.machines.meta_data import added_meta_data
 from temper.rules.network.network_config import network_config
-from temper.rules.network.nic_choice import name_nics, require_settled, rules_for, with_named
-from tests.unit.builders import MACHINE, UUID, class_spec, host, profile, report
+from temper.rules.network.nic_choice import misfits, name_nics, require_settled, rules_for, with_named
+from tests.unit.builders import MACHINE, UUID, class_spec, facts, host, profile, report
 
 A, B, C = (f"00:00:5e:00:53:0{digit}" for digit in "abc")
 NICS = [
@@ -75,6 +77,24 @@ def test_rules_wait_until_the_switches_have_been_heard():
     require_settled(host(), class_spec(), [], early)
     with pytest.raises(Expecting, match="listens for their switches"):
         require_settled(host(), bonded(), [], early)
+
+
+@pytest.mark.parametrize(
+    ("looks", "known"), [([False], False), ([False, False], False), ([False, True], True), ([True, False], True)]
+)
+def test_silence_counts_only_once_an_agent_has_listened_long_enough(looks, known):
+    server, spec = facts(), bonded({"switch": "*-a"}, {"switch": "*-b"})
+    for settled in looks:
+        seen = Inventory(nics=[SeenNic(mac=A), SeenNic(mac=B)], settled=settled)
+        note_report(server, report().model_copy(update={"inventory": seen}), now())
+    hardware, rules = with_inspection(Hardware(uuid=UUID), server.hardware), rules_for(host(), spec, [])
+    assert bool(misfits(host(), hardware, spec, rules)) == known
+    assert bool(shortcomings(host(), hardware, [profile(expect={"nics": [FAST]})])) == known
+    if known:
+        with pytest.raises(Waiting, match="do not fit"):
+            name_nics(host(), hardware, spec, rules, None, reported=False)
+    else:
+        assert name_nics(host(), hardware, spec, rules, None, reported=False).pending
 
 
 def test_with_no_boot_mac_dhcp_runs_on_the_first_interface_and_meta_data_has_the_macs():

@@ -274,6 +274,10 @@ spec:
                       type: object
                     type: array
                     description: Its network interfaces.
+                  nicsUnsettled:
+                    type: boolean
+                    description: True if the agent left before every link could come up and every switch be heard,
+                      so some may be missing.
                   gpus:
                     items:
                       description: A GPU or other accelerator that the server has.
