@@ -48,3 +48,10 @@ def retry_ruined_flashes(world):
     for machine in world.all("MetalMachine"):
         if _reason(machine) == "ChangeFailed":
             world.ask("machine", "retry", machine["metadata"]["name"])
+
+
+def repeat_failed_burn_ins(world):
+    """The power button fails a burn-in."""
+    for host in world.all("Host"):
+        if _reason(host) == "BurnInFailed":
+            world.ask("host", "burn-in", host["metadata"]["name"])

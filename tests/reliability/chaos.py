@@ -20,7 +20,13 @@ from tests.lab.fleet import ZONE, Fleet
 from tests.lab.profiles import firmware
 from tests.lab.snapshots import restore_snapshot, take_snapshot
 from tests.lab.world import resource
-from tests.reliability.aftermath import MERGE, clear_up_after_a_restore, hand_over_data_disks, retry_ruined_flashes
+from tests.reliability.aftermath import (
+    MERGE,
+    clear_up_after_a_restore,
+    hand_over_data_disks,
+    repeat_failed_burn_ins,
+    retry_ruined_flashes,
+)
 
 PROCESSES = ("worker", "watcher", "gateway")
 BMC_FAULTS = ("bmc-down", "bmc-slow", "bmc-flaky", "bmc-silent", "loses-answers", "ignores-shutdown")
@@ -206,6 +212,7 @@ class Chaos:
     def attend(self, _):
         hand_over_data_disks(self.world)
         retry_ruined_flashes(self.world)
+        repeat_failed_burn_ins(self.world)
         if self.restores:
             clear_up_after_a_restore(self.world)
 
