@@ -7,15 +7,17 @@ from uuid import uuid4
 
 from activities.hosts.control import Control, control, exclusively, exclusively_free
 from activities.hosts.flashes import require_no_flash
+from activities.hosts.site_limits import take_install_permit
 from activities.hosts.surveys import note_survey, read_profile, take_survey
 from activities.images.firmware import verified_digest
-from activities.operations.guard import Server, load_free_server, load_server
+from activities.nodes.membership import has_returned
+from activities.operations.guard import ClaimedServer, Server, load_free_server, load_server
 from activities.runtime.definition import Scope, cached, defn
 from temper.api.base import now
 from temper.api.host import Power
 from temper.api.problems import Expecting, Failed, Held, Polling, Problem, Reason, Superseded, Transient
 from temper.drivers.bmc.protocol import ChangeRefused
-from temper.rules.hosts import flashes, setup
+from temper.rules.hosts import flashes, setup, setup_progress
 from temper.rules.hosts.booting import is_ours
 from temper.rules.hosts.registration import may_power_off_stranger, powered_on
 from temper.state.operation import Operation
@@ -23,8 +25,6 @@ from temper.state.record import HostFacts
 from temper.state.setup import Changes, FirmwareFile, Flash, Setup
 from temper.state.work import HostJob, Job
 
-AFTER_POST = timedelta(seconds=20)
-"""A BMC learns the new settings from the BIOS, and may take a moment."""
 WRONG_FILE = (Reason.CHECKSUM_MISMATCH, Reason.CHECKSUM_UNKNOWN, Reason.IMAGE_UNREACHABLE)
 
 
@@ -51,7 +51,11 @@ async def choose_changes(scope: Scope, job: Job | HostJob) -> bool:
                 # An install waits for a better profile. A person has asked for this very one.
                 if so_far.asked_for and error.problem.reason in (Reason.PROFILE_UNFIT, *WRONG_FILE):
                     raise Failed.of(error.problem) from None
+                # This tells the site's other installs that they may have its permit.
+                await server.update(lambda _, operation: setattr(operation, "setup", operation.setup or so_far))
                 raise
+            if server.operation.installs:
+                await take_install_permit(server)
 
             def choose(_: HostFacts, operation: Operation) -> None:
                 if operation.setup is None or operation.setup.changes is None:
@@ -108,12 +112,23 @@ async def hand_over_changes(scope: Scope, job: Job | HostJob) -> None:
                     await bmc.command(lambda: change(changes.attributes, changes.secure_boot))
             except ChangeRefused as refusal:
                 failure = f"The BMC refused a change: {refusal}."
+            except Polling as error:
+                if not await _is_given_up(server, error.problem):
+                    raise
 
         def hand_over(_: HostFacts, operation: Operation) -> None:
             own = _setup_of(operation)
             own.handed_over, own.failure = True, own.failure or failure
 
         await server.update(hand_over)
+
+
+async def _is_given_up(server: Server, problem: Problem) -> bool:
+    """Only a machine in service has a deadline. An install or a `configure` can wait."""
+    if problem.reason == Reason.FLASHING or not server.job.traits.disrupts:
+        return False
+    await server.update(lambda _, operation: setup_progress.note_stall(_setup_of(operation), problem, now()))
+    return _setup_of(server.operation).failure is not None
 
 
 async def _flash_if_due(server: Server, bmc: Control, file: FirmwareFile) -> None:
@@ -176,27 +191,41 @@ async def read_back_changes(scope: Scope, job: Job | HostJob) -> Problem | None:
 
 
 async def _read_back(server: Server, bmc: Control) -> None:
-    configurator, host, own = bmc.driver.configurator, server.host, _setup_of(server.operation)
-    changes = _changes_of(server.operation)
-    posted = bmc.power == Power.ON and (configurator.has_posted() or server.operation.agent is not None)
+    configurator, host, operation = bmc.driver.configurator, server.host, server.operation
+    changes, is_on = _changes_of(operation), bmc.power == Power.ON
+    # Without the id of its former boot, a Node that is Ready may be so from before.
+    has_node = bool(operation.drain and operation.drain.boot_id)
+    posted = is_on and (configurator.has_posted() or operation.agent is not None)
+    if is_on and not posted and has_node and isinstance(server, ClaimedServer):
+        posted = await has_returned(server)
     found = await asyncio.to_thread(configurator.settings)
     versions = await asyncio.to_thread(configurator.versions) if changes.firmware else {}
-    left = "; ".join(map(setup.tell, setup.in_values(setup.lacking(changes, found, versions), found, versions)))
+    left, lost = (setup.tell_lacking(part, found, versions) for part in (changes, changes.kept or Changes()))
+
+    seen = _setup_of(operation).model_copy()
+    setup_progress.note_boot(seen, now(), is_on=is_on, posted=posted)
     # A free server is powered off next, and the BIOS may be storing its settings until the POST is over.
-    if (left and not own.failure) or bmc.power != Power.ON or not (posted or server.job.traits.needs_machine):
-        since = own.posted or now() if posted else None
-        await server.update(lambda _, operation: setattr(_setup_of(operation), "posted", since))
-        if since is None or now() < since + AFTER_POST:
-            message = "The server is starting, to put the changes into effect." + f" So far {left}." * bool(left)
-            raise Expecting(Reason.AWAITING_POST, message, "If this lasts, look at its console.")
+    must_post = not server.job.traits.needs_machine
+    patience = None if has_node or operation.installs else timedelta(seconds=server.job.timeout / 2)
+    if not setup_progress.is_conclusive(
+        seen, now(), differs=bool(left or lost), must_post=must_post, patience=patience
+    ):
+        await server.update(
+            lambda _, latest: setup_progress.note_boot(_setup_of(latest), now(), is_on=is_on, posted=posted)
+        )
+        message = "The server is starting, to put the changes into effect." + f" So far {left}." * bool(left)
+        raise Expecting(Reason.AWAITING_POST, message, "If this lasts, look at its console.")
     survey = server.facts.survey
     if (profile := await read_profile(server.scope, host)) and setup.subject_of(host, server.facts, profile):
         survey, _ = await asyncio.to_thread(take_survey, host, server.facts, profile, bmc.driver)
 
     def conclude(facts: HostFacts, operation: Operation) -> None:
         own = _setup_of(operation)
-        own.failure = (own.failure or f"A change did not take: {left}.") if left else None
-        own.read_back, own.confirmed = True, not left
+        if own.read_back:
+            raise Superseded("Another attempt has read the changes back, or the server has been replaced.")
+        said = [f"A change did not take: {left}."] * bool(left) + [f"A setting no longer matches: {lost}."] * bool(lost)
+        own.failure = (own.failure or " ".join(said)) if said else None
+        own.read_back, own.confirmed = True, not said
         note_survey(facts, survey, versions)
 
     await server.update(conclude)

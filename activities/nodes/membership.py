@@ -192,6 +192,16 @@ async def await_return(scope: Scope, job: Job) -> None:
                 raise
 
 
+async def has_returned(server: ClaimedServer) -> bool:
+    """Whether the machine's Node is Ready after the operation's restart. False if it has none."""
+    async with machine_node(server.scope, server.machine_record, server.facts) as (_, node):
+        try:
+            returned_node(node, server.machine_record.spec, server.operation)
+        except Expecting:
+            return False
+    return True
+
+
 async def has_joined(scope: Scope, record: MachineRecord, host: HostFacts) -> bool:
     """True, too, of a machine that is no Kubernetes node."""
     class_snapshot = record.spec.class_snapshot

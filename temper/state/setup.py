@@ -36,6 +36,8 @@ class Changes(Fact):
     attributes: dict[str, str] = Field(default_factory=dict)
     secure_boot: bool | None = None
     firmware: list[FirmwareFile] = Field(default_factory=list)
+    kept: "Changes | None" = None
+    """The wanted settings that match already. They are not sent, but read back, since a new BIOS may reset them."""
 
     def __bool__(self) -> bool:
         return bool(self.attributes or self.firmware) or self.secure_boot is not None
@@ -52,9 +54,15 @@ class Setup(Fact):
     """The components whose flash has ended. None is sent again."""
     unfetched: int = 0
     """How often the BMC did not fetch a file."""
+    stalled: float = 0
+    """For how many seconds in all errors have kept changes from the BMC."""
+    stalled_at: datetime | None = None
+    """When that was last counted."""
     handed_over: bool = False
     """The BMC has all that it will get, so the server may start."""
     failure: str | None = None
+    started: datetime | None = None
+    """When the server was first seen on, with no flash under way."""
     posted: datetime | None = None
     """When the POST was first seen to be over."""
     read_back: bool = False

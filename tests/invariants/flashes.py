@@ -6,12 +6,15 @@ POWER = {"off": "powered off", "boot": "powered on", "agent": "powered on"}
 
 
 def breaches(history, asks):
-    writing, written = {}, {}
+    writing, written, fetched = {}, {}, {}
     for deed in history.of(Deed):
         part = deed.server, deed.component
-        if deed.what == "flash":
+        if deed.what == "fetched":
+            fetched[part] = deed
+        elif deed.what == "flash":
             writing[deed.server] = deed
-            if not any(_covers(history, ask, deed) for ask in asks):
+            fetch = fetched.pop(part, deed)
+            if not any(_covers(history, ask, deed, fetch) for ask in asks):
                 yield Breach(Promise.ASKED, f"{deed.server} was flashed at {deed.at:.1f}, and nobody asked")
             if written.get(part) == deed.version:
                 yield Breach(Promise.ASKED, f"{deed.server} was flashed twice with {deed.component} {deed.version}")
@@ -23,10 +26,12 @@ def breaches(history, asks):
             yield Breach(Promise.ASKED, f"{deed.server} was {what}")
 
 
-def _covers(history, ask, deed):
-    """A file that was staged is written in the next POST, so an ask covers a flash for good."""
+def _covers(history, ask, deed, fetch):
+    """A file that was staged is written in the next POST, however late. So what must be in time is its fetch."""
     if deed.server not in ask.servers or deed.at < ask.since:
         return False
+    if ask.what == "Create":
+        return fetch.at <= min([ask.until, *ask.rests])
     rollouts = (rollout for rollout in history.changes("NodeRollout") if rollout.written <= deed.at)
     by_rollout = ask.what == "Reboot" and ask.standing and any(rollout.spec.get("hardware") for rollout in rollouts)
-    return by_rollout or ask.what in ("Create", "configure")
+    return by_rollout or ask.what == "configure"

@@ -340,6 +340,18 @@ def test_the_power_is_left_alone_in_a_flash_and_none_is_made_twice(deeds, says):
     assert [says in breach for breach in found] == [True] * bool(says)
 
 
+@pytest.mark.parametrize(("before", "after"), [("fetched", ""), ("", "fetched"), ("", ""), ("fetched", "fetched")])
+def test_once_a_machine_runs_its_creation_covers_only_the_flash_of_a_file_that_was_fetched_before(before, after):
+    story = Story()
+    story.create("a")
+    story.deeds("a", f"{before} agent write install off boot", component="BIOS", version="2")
+    story.comes_up("a")
+    story.deeds("a", f"{after} flash flashed", component="BIOS", version="2")
+    story.add(End)
+    found = ["nobody asked" in str(breach) for breach in check_invariants(story.seen)]
+    assert found == ([] if before and not after else [True])
+
+
 def test_a_flash_that_nobody_asked_for_is_caught():
     story = Story()
     story.deeds("a", "flash flashed", component="BIOS", version="2")

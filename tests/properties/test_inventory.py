@@ -69,6 +69,12 @@ def test_the_agent_gives_the_bios_version_only_where_the_bmc_does_not(report, by
         assert server.hardware.firmware == {"BIOS": by_bmc or version}
 
 
+@given(one(None, NOW), one(None, {"BIOS": "2", "BMC": "2"}))
+def test_the_known_versions_stand_when_none_could_be_read(inspected, read):
+    known = Hardware(uuid=UUID, inspected=inspected, firmware={"BIOS": "1", "BMC": "1", "NIC": "1"})
+    assert inventory.with_inspection(Hardware(uuid=UUID, firmware=read), known).firmware == (read or known.firmware)
+
+
 def field(kind: int, value: bytes) -> bytes:
     return (kind << 9 | len(value)).to_bytes(2, "big") + value
 

@@ -12,13 +12,13 @@ from temper.api.host import Power
 from temper.api.host_profile import HostProfile
 from temper.api.problems import Problem
 from temper.rules.fleet import hardware
-from temper.rules.hosts import flashes, restores, setup
+from temper.rules.hosts import flashes, restores, setup, setup_progress
 from temper.rules.hosts.flashes import Verdict
 from temper.rules.hosts.profile_status import matches_profile
 from temper.state.bmc_readings import Allowed, BiosSettings, Update, UpdateState
 from temper.state.operation import Operation
 from temper.state.record import HostRecord
-from temper.state.setup import Flash, Setup, Survey
+from temper.state.setup import Changes, Flash, Setup, Survey
 from tests.unit.builders import facts, host
 from tests.unit.fleets import member
 
@@ -53,6 +53,10 @@ def test_a_rollout_changes_just_what_the_condition_names(wanted, secure, present
     assert present | changes.attributes == present | wanted
     assert not changes.attributes.items() & present.items()
     assert (changes.secure_boot is not None, bool(changes.firmware)) == (secure is (not is_secure), version == "1")
+    if changes:
+        kept = changes.kept or Changes()
+        assert kept.attributes | changes.attributes == wanted
+        assert (changes.secure_boot if kept.secure_boot is None else kept.secure_boot) == secure
     finding = matches_profile(one.host, one.server.hardware, [of], one.server)
     assert finding.status == str(not changes)
     assert setup.may_differ(one.host, one.server, of) == bool(changes)
@@ -174,3 +178,15 @@ def test_a_restored_reboot_changes_nothing_since_its_machine_may_be_in_service_a
     record = HostRecord(metadata={"name": "host.m", "uid": "new"}, spec=server)
     restores.take_in(record)
     assert (record.spec.operation.id, record.spec.operation.setup) == ("o", None)
+
+
+@given(st.lists(st.sampled_from([1, 29, 60, 10**5]), max_size=40))
+def test_a_hand_over_fails_only_after_a_long_stall_and_no_outage_is_one(gaps):
+    own, moment = Setup(), NOW
+    for gap in [0, *gaps]:
+        moment += timedelta(seconds=gap)
+        setup_progress.note_stall(own, Problem(reason="BMCError", message="Busy."), moment)
+    if sum(gaps) < 900 or len(gaps) < 8:
+        assert own.failure is None
+    if sum(gap >= 60 for gap in gaps) >= 15:
+        assert "Busy." in own.failure

@@ -122,6 +122,7 @@ class Board:
             return task.fail(f"The file {url} could not be fetched.")
         except BadFile as error:
             return task.fail(str(error))
+        self._note("fetched", component=task.component, version=task.version)
         if at_post and task.component != "BMC":
             task.state, task.message = "Pending", "The update awaits a reset."
             return None

@@ -52,6 +52,7 @@ def with_inspection(read: Hardware, known: Hardware | None) -> Hardware:
     """What the agent has seen of this server stands until it looks again. For firmware the BMC's word comes first."""
     if known is None or known.uuid != read.uuid:
         return read
+    read = read.model_copy(update={"firmware": read.firmware or known.firmware})  # the inventory may fail to be read
     if known.inspected is None:  # not every visit asks for the parts, and some BMCs show them only with the power on
         return read.model_copy(update={part: getattr(read, part) or getattr(known, part) for part in PARTS})
     kept = {part: value for part in BY_AGENT if (value := getattr(known, part)) is not None}

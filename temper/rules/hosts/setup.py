@@ -78,7 +78,14 @@ def drift(host: Host, facts: HostFacts, profile: HostProfile | None) -> Changes:
     survey = current_survey(host, facts, profile)
     if survey is None or survey.error or facts.hardware is None:
         return Changes()
-    return lacking(wanted_by(profile), survey, facts.hardware.firmware)
+    wanted = wanted_by(profile)
+    changes = lacking(wanted, survey, facts.hardware.firmware)
+    kept = Changes(
+        attributes={name: value for name, value in wanted.attributes.items() if name not in changes.attributes},
+        secure_boot=wanted.secure_boot if changes.secure_boot is None else None,
+    )
+    changes.kept = kept if changes and kept else None
+    return changes
 
 
 def drift_in_values(host: Host, facts: HostFacts, profile: HostProfile | None) -> list[ValueChange]:
@@ -100,6 +107,10 @@ def in_values(changes: Changes, found: Survey | BiosSettings, versions: Mapping[
 
 def tell(change: ValueChange) -> str:
     return f"{change.input} is {change.old or 'not set'}, and not {change.new or 'empty'}"
+
+
+def tell_lacking(wanted: Changes, found: BiosSettings, versions: Mapping[str, str]) -> str:
+    return "; ".join(map(tell, in_values(lacking(wanted, found, versions), found, versions)))
 
 
 def may_differ(host: Host, facts: HostFacts, profile: HostProfile | None) -> bool:

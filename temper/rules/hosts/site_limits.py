@@ -14,11 +14,12 @@ PLACE_LASTS = timedelta(seconds=90)
 def is_installing(permit: Permit, host: HostFacts | None, moment: datetime) -> bool:
     """A permit is never given back, so none can be leaked. It lasts as long as its operation is under way.
 
-    One that cannot begin, as with a dead BMC, loses it.
+    One that cannot begin, as with a dead BMC or a profile that does not fit, loses it.
     """
     if not (host and host.under_way and host.operation and host.operation.id == permit.operation):
         return False
-    return not host.awaits_install or _is_recent(permit, moment, TIME_TO_BEGIN)
+    awaits_changes = host.operation.setup is not None and host.operation.setup.changes is None
+    return not (host.awaits_install or awaits_changes) or _is_recent(permit, moment, TIME_TO_BEGIN)
 
 
 def admit_install(

@@ -74,7 +74,7 @@ def test_a_flash_whose_task_was_lost_in_a_crash_is_still_seen_and_a_power_cut_ru
         until_update(bmc, None, UpdateState.WORKING)
         bmc.power_off()
         assert "power was cut" in bmc.configurator.update_progress(task).said
-    assert [line["what"] for line in server.log] == ["boot", "flash", "off", "flash-failed"]
+    assert [line["what"] for line in server.log] == ["fetched", "boot", "flash", "off", "flash-failed"]
 
 
 def test_a_bmc_is_gone_for_a_while_after_its_own_flash(rack, publish, monkeypatch):
