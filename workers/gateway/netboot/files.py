@@ -1,6 +1,6 @@
 """What each path leads to, by TFTP and by HTTP alike.
 
-iPXE and the first scripts are for anyone. All else lies under /MAC/UUID/ARCHITECTURE/, for an invited server alone.
+The shims and the agent lie under /MAC/UUID/ARCHITECTURE/, for an invited server alone. The rest is for anyone.
 """
 
 import re
@@ -51,8 +51,9 @@ class Files:
         self._slot_for = slot_for
         self._throttle = Throttle(TICKETS)
         self._loaders = {name: file for agent in self._agents.values() for name, file in agent.loaders.items()}
-        ipxes = (boot_files.IPXE_FOR_BIOS, boot_files.IPXE_FOR_UEFI)
-        self._for_anyone = {name: file for name, file in self._loaders.items() if name in ipxes} | {
+        # A shim looks for GRUB at the root if the DHCP server has named the shim in an option, as dnsmasq does.
+        shims = boot_files.SHIMS.values()
+        self._for_anyone = {name: file for name, file in self._loaders.items() if name not in shims} | {
             boot_files.IPXE_SCRIPT: BootFile.of(scripts.for_any_ipxe(origin).encode()),
             "grub/grub.cfg": BootFile.of(scripts.FOR_ANY_GRUB.encode()),
         }
