@@ -2,7 +2,7 @@
 
 from tests.lab.fleet import Fleet, Lookout
 from tests.lab.profiles import firmware
-from tests.lab.workloads import CONTAINERS, budget, create, is_cordoned, until_pods_run
+from tests.lab.workloads import CONTAINERS, HOSTNAME, budget, create, is_cordoned, until_pods_run
 from tests.lab.world import condition, resource
 from tests.support import eventually
 
@@ -31,7 +31,10 @@ def test_a_rollout_takes_six_machines_to_a_new_bios_one_at_a_time_and_stops_at_a
     fleet = Fleet(world, 6)
     fleet.apply(replicas=6)
     hosts = {fleet[number]: world.until_running(fleet[number])["status"]["host"] for number in range(6)}
-    pod = {"metadata": {"labels": {"app": "web"}}, "spec": {"containers": CONTAINERS}}
+    # The lab is shared, and on a later test's Node these pods and their budget would block its drains.
+    own = {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": list(hosts)}]}
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [own]}}}
+    pod = {"metadata": {"labels": {"app": "web"}}, "spec": {"containers": CONTAINERS, "affinity": affinity}}
     spec = {"replicas": 3, "selector": {"matchLabels": {"app": "web"}}, "template": pod}
     create(world, {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec})
     until_pods_run(world, "web", 3)
