@@ -1,6 +1,7 @@
 """OpenIPMI's simulator as a BMC, which shares no code with Temper, pyghmi or the lab."""
 
 import contextlib
+import os
 import shlex
 import shutil
 import socket
@@ -16,7 +17,9 @@ from temper.lab.rack.ipmi import fru
 from tests.support import eventually
 
 USERNAME, PASSWORD = "temper", "sixteen-at-most!"
-needs_ipmi_sim = pytest.mark.skipif(not shutil.which("ipmi_sim"), reason="needs ipmi_sim, of Debian's openipmi")
+needs_ipmi_sim = pytest.mark.skipif(
+    not shutil.which("ipmi_sim") and not os.environ.get("CI"), reason="needs ipmi_sim, of Debian's openipmi"
+)
 
 # ipmi_sim runs this with `get NAME` or `set NAME VALUE`, and waits for it.
 CHASSIS = """#!/bin/sh

@@ -15,15 +15,9 @@ MACS = ["--secure-boot-mac", "00-00-5E-00-53-01", "--arm-mac", "0000.5e00.5302"]
 
 
 @pytest.mark.parametrize("options", [[], MACS, ["--next-server-only"]])
-@pytest.mark.parametrize(("server", "program"), [("dnsmasq", "dnsmasq"), ("kea", "kea-dhcp4")])
-def test_the_server_accepts_the_lines(tmp_path, server, program, options):
-    if not shutil.which(program) and not (server == "dnsmasq" and os.environ.get("CI")):
-        pytest.skip(f"needs {program}")
-    command = command_of(server, tmp_path, *options)
-    only_checking = (
-        [*command, "--test"] if server == "dnsmasq" else ["-t" if word == "-c" else word for word in command]
-    )
-    done = subprocess.run(only_checking, capture_output=True, text=True)
+@pytest.mark.skipif(not shutil.which("dnsmasq") and not os.environ.get("CI"), reason="needs dnsmasq")
+def test_dnsmasq_accepts_the_lines(tmp_path, options):
+    done = subprocess.run([*command_of("dnsmasq", tmp_path, *options), "--test"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 

@@ -16,7 +16,7 @@ from tests.ipmi_sim import ipmi_sim, needs_ipmi_sim
 
 UUID = "4c4c4544-0042-3510-8052-b4c04f4e3332"
 IPV6 = Path("/proc/net/if_inet6")
-needs_ipmitool = pytest.mark.skipif(not shutil.which("ipmitool"), reason="needs ipmitool")
+needs_ipmitool = pytest.mark.skipif(not shutil.which("ipmitool") and not os.environ.get("CI"), reason="needs ipmitool")
 
 
 @contextlib.contextmanager
