@@ -10,7 +10,8 @@ from temper.api.problems import Polling, Problem
 from temper.clients.freshness import afresh
 from temper.clients.kubernetes import KubeError
 from temper.rules.hosts.site_limits import admit_install, admit_power_on, is_installing, renew_power_on
-from temper.state.record import HostRecord, Permit, SiteFacts, SiteRecord
+from temper.state.record import HostRecord
+from temper.state.site_record import Permit, SiteFacts, SiteRecord
 
 
 async def take_install_permit(server: Server) -> None:

@@ -7,7 +7,7 @@ from temper.api.machine_class import Image, MachineClass
 from temper.api.problems import Polling, Problem, Reason, Transient
 from temper.api.reports import CachedImage, ImageRequest
 from temper.rules.images import pins
-from temper.state.record import ClassRecord
+from temper.state.class_record import ClassRecord
 from temper.state.work import ImageCheck, SiteImage
 
 

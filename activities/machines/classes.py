@@ -25,7 +25,8 @@ from temper.rules.machines import classes
 from temper.rules.machines.meta_data import added_meta_data
 from temper.rules.network.destinations import Denied
 from temper.rules.nodes.matching import dropped_cluster
-from temper.state.record import ClassFacts, ClassRecord, HostRecord, MachineRecord, NamedNics, Verdict
+from temper.state.class_record import ClassFacts, ClassRecord, Verdict
+from temper.state.record import HostRecord, MachineRecord, NamedNics
 from temper.state.work import ClassCheck, Ref
 
 

@@ -25,7 +25,8 @@ from temper.rules.network.addresses import AddressBook, Assignment, assign, may_
 from temper.rules.network.network_config import network_config
 from temper.rules.network.new_board import fields_of
 from temper.rules.network.nics import macs_were_corrected
-from temper.state.record import MachineRecord, NamedNics, SubnetRecord
+from temper.state.record import MachineRecord, NamedNics
+from temper.state.subnet_record import SubnetRecord
 from temper.state.work import Job
 
 

@@ -9,7 +9,8 @@ from activities.runtime.marks import let_go, mark, stop_if_paused
 from temper.api.problems import Reason, Waiting
 from temper.api.subnet import AddressLease, LeaseState, Subnet
 from temper.rules.network.addresses import is_stray
-from temper.state.record import MachineRecord, SubnetFacts, SubnetRecord
+from temper.state.record import MachineRecord
+from temper.state.subnet_record import SubnetFacts, SubnetRecord
 from temper.state.work import Ref
 
 

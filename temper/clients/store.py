@@ -23,7 +23,8 @@ from temper.clients.ledger import LedgerClient
 from temper.clients.records import Records
 from temper.clients.rollback import mark_as_restored, retain
 from temper.state.ledger import GivenAddress, Ledger
-from temper.state.record import Record, StoreFacts, StoreRecord
+from temper.state.record import Record
+from temper.state.store_record import StoreFacts, StoreRecord
 
 log = structlog.get_logger()
 

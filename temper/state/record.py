@@ -383,37 +383,6 @@ class HostFacts(Facts):
         return self.install is None or (self.operation is not None and self.operation.replaces == self.install.id)
 
 
-class Verdict(Fact):
-    spec: str
-    secrets: str
-    """Digests of what was checked."""
-    faults: list[Problem] = Field(default_factory=list)
-    images: dict[str, CachedImage] = Field(default_factory=dict)
-    """By site."""
-    complete: bool = True
-    """False while a site is still fetching."""
-    source: str | None = None
-    """A digest of what the pin holds for: the image's URL and checksum, and the annotation look-again."""
-    pinned: str | None = None
-    """The digest that new machines get, at every site."""
-    published: str | None = None
-    """The one that the checksum file last gave."""
-    replaced: str | None = None
-    """An earlier pin, which could no longer be had."""
-
-
-class ClassFacts(Facts):
-    kind: Literal["MachineClass"] = "MachineClass"
-    verdict: Verdict | None = None
-
-
-class SubnetFacts(Facts):
-    kind: Literal["Subnet"] = "Subnet"
-    cidr: str | None = None
-    since: datetime | None = None
-    """When it got that CIDR."""
-
-
 class ServerFacts(Facts):
     """The lock on a server: `name` is its UUID, and `id` that of the Host that owns it."""
 
@@ -423,31 +392,6 @@ class ServerFacts(Facts):
     kept: KeptData | None = None
     """Left by a Host that was deleted, for the next that has this server."""
     retirement: Retirement | None = None
-
-
-class Permit(Fact):
-    namespace: str
-    host: str
-    operation: str
-    since: datetime
-
-
-class SiteFacts(Facts):
-    """Who has a permit under a site's limits."""
-
-    kind: Literal["Site"] = "Site"
-    installs: list[Permit] = Field(default_factory=list)
-    power_ons: list[Permit] = Field(default_factory=list)
-    next_installs: list[Permit] = Field(default_factory=list)
-    next_power_ons: list[Permit] = Field(default_factory=list)
-    """Machines in service that wait for a permit."""
-
-
-class StoreFacts(Facts):
-    """Shows, with the ledger in Temporal, whether etcd has been put back to a snapshot."""
-
-    kind: Literal["Store"] = "Store"
-    serial: int
 
 
 class Record(Object):
@@ -480,26 +424,6 @@ class MachineRecord(Record):
     spec: MachineFacts
 
 
-class ClassRecord(Record):
-    PREFIX = "class"
-    spec: ClassFacts
-
-
-class SubnetRecord(Record):
-    PREFIX = "subnet"
-    spec: SubnetFacts
-
-
 class ServerRecord(Record):
     PREFIX = "server"
     spec: ServerFacts
-
-
-class SiteRecord(Record):
-    PREFIX = "site"
-    spec: SiteFacts
-
-
-class StoreRecord(Record):
-    PREFIX = "store"
-    spec: StoreFacts

@@ -17,7 +17,7 @@ from temper.api.machine_class import ErasePolicy
 from temper.api.node_rollout import DisruptionLevel
 from temper.api.problems import Problem, Stop
 from temper.api.reports import ImageState
-from temper.state.record import Verdict
+from temper.state.class_record import Verdict
 from temper.state.traits import TRAITS, OperationType, Traits
 from temper.state.versions import Versions
 

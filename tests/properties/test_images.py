@@ -7,7 +7,7 @@ from temper.api.problems import Problem
 from temper.api.reports import CachedImage
 from temper.rules.images import pins
 from temper.rules.machines import cloud_init_input
-from temper.state.record import Verdict
+from temper.state.class_record import Verdict
 from temper.state.work import SiteImage
 from tests.properties.strategies import one
 

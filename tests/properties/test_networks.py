@@ -12,7 +12,7 @@ from temper.rules.fleet import generated_variables
 from temper.rules.machines import meta_data
 from temper.rules.network import addresses, network_config, subnets
 from temper.rules.network.addresses import AddressBook, Assignment
-from temper.state.record import SubnetFacts
+from temper.state.subnet_record import SubnetFacts
 from tests.properties.strategies import at, decided, one
 from tests.unit.builders import MACHINE, class_spec, host
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from temper.rules.hosts import site_limits
 from temper.state.operation import Operation
-from temper.state.record import Permit, SiteFacts
+from temper.state.site_record import Permit, SiteFacts
 from tests.properties.strategies import assert_explained, at
 from tests.unit.builders import facts, install
 

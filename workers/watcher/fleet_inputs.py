@@ -19,8 +19,9 @@ from temper.rules.fleet.revisions import all_services, sources_of
 from temper.rules.fleet.rollout_plan import services_for
 from temper.rules.fleet.rollout_progress import has_failed, holds
 from temper.rules.fleet.status import hosts_config_map
+from temper.state.class_record import ClassRecord
 from temper.state.fleet_record import BatchState, BudgetRecord, RolloutFacts, RolloutRecord, SetFacts, SetRecord
-from temper.state.record import ClassRecord, MachineFacts, MachineRecord
+from temper.state.record import MachineFacts, MachineRecord
 from temper.state.service_record import ServiceRecord
 from workers.watcher.view import View
 

@@ -24,19 +24,12 @@ from temper.rules.machines.classes import secrets_of, sites_of
 from temper.rules.machines.repair import outage, peers_of
 from temper.rules.network.addresses import ADDRESS_WAITS, assign, is_stray
 from temper.rules.nodes.marks import follow_template, uncordon
+from temper.state.class_record import ClassRecord
 from temper.state.fleet_record import RolloutFacts, SetFacts
 from temper.state.kinds import RECORD_OF
 from temper.state.operation import Operation
-from temper.state.record import (
-    ClassRecord,
-    HostFacts,
-    HostRecord,
-    InstallState,
-    MachineFacts,
-    MachineRecord,
-    ServerRecord,
-    SubnetRecord,
-)
+from temper.state.record import HostFacts, HostRecord, InstallState, MachineFacts, MachineRecord, ServerRecord
+from temper.state.subnet_record import SubnetRecord
 from temper.state.work import Ref, Trigger
 from workers.watcher import fleet_inputs
 from workers.watcher.cluster_api import of_owners

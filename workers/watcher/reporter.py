@@ -27,8 +27,9 @@ from temper.rules.machines.status import NodeSight, machine_status
 from temper.rules.passing import is_passing
 from temper.rules.verdicts import Moment, NotReady, common_status
 from temper.runtime.logs import subject_of
+from temper.state.class_record import ClassRecord
 from temper.state.fleet_record import RolloutRecord, SetRecord
-from temper.state.record import ClassRecord, HostRecord, MachineRecord
+from temper.state.record import HostRecord, MachineRecord
 from temper.state.service_record import ServiceRecord
 from temper.state.work import Ref
 from workers.watcher.cache import Cache

@@ -25,7 +25,8 @@ from temper.rules.hosts.identity import has_claimant, own_facts
 from temper.rules.network.addresses import AddressBook
 from temper.rules.nodes.matching import clues_on, clues_to, concerns, undisputed_node
 from temper.state.kinds import RECORD_OF
-from temper.state.record import HostFacts, HostRecord, MachineFacts, MachineRecord, Record, SubnetRecord
+from temper.state.record import HostFacts, HostRecord, MachineFacts, MachineRecord, Record
+from temper.state.subnet_record import SubnetRecord
 from temper.state.work import Ref
 from workers.watcher.readers import Follow, Readers
 

@@ -25,8 +25,9 @@ from temper.rules.hosts.choice import Candidate, reported_platforms
 from temper.rules.hosts.identity import own_facts
 from temper.rules.hosts.profile_status import newly_differing
 from temper.rules.nodes.drain import listing
+from temper.state.class_record import ClassRecord
 from temper.state.fleet_record import RolloutRecord, SetFacts
-from temper.state.record import ClassRecord, HostRecord
+from temper.state.record import HostRecord
 from temper.state.service_record import Checkout, ServiceFacts, ServiceRecord
 
 _GO_AT_ONCE = (HostProfile.KIND, MachineClass.KIND, NodeService.KIND, NodeRollout.KIND)

@@ -3,7 +3,8 @@
 from datetime import datetime, timedelta
 
 from temper.api.problems import Problem, Reason
-from temper.state.record import HostFacts, Permit, SiteFacts
+from temper.state.record import HostFacts
+from temper.state.site_record import Permit, SiteFacts
 
 POWER_ON_LASTS = timedelta(seconds=10)
 TIME_TO_BEGIN = timedelta(seconds=60)

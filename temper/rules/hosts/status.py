@@ -18,7 +18,8 @@ from temper.rules.machines.classes import current_verdict, failure_message
 from temper.rules.network.addresses import AddressBook
 from temper.rules.network.subnets import fault_of, free_spans, is_checked
 from temper.rules.verdicts import PAUSED, Finding, Moment, NotReady, Ready, common_status, unfinished, without_record
-from temper.state.record import ClassFacts, HostFacts
+from temper.state.class_record import ClassFacts
+from temper.state.record import HostFacts
 
 
 def host_status(

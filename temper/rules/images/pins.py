@@ -7,7 +7,8 @@ from temper.api.base import GROUP, digest
 from temper.api.machine_class import BootPlatform, ImageStatus, MachineClass
 from temper.api.problems import Problem, Reason
 from temper.api.reports import CachedImage
-from temper.state.record import HostFacts, InstallState, Verdict
+from temper.state.class_record import Verdict
+from temper.state.record import HostFacts, InstallState
 from temper.state.work import SiteImage
 
 LOOK_AGAIN = f"{GROUP}/look-again"

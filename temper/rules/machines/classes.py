@@ -12,7 +12,8 @@ from temper.api.host import Host
 from temper.api.machine_class import MachineClass, MachineClassSpec
 from temper.api.problems import Reason, Waiting
 from temper.rules.machines import cloud_init_input
-from temper.state.record import ClassFacts, MachineFacts, Verdict
+from temper.state.class_record import ClassFacts, Verdict
+from temper.state.record import MachineFacts
 
 SSH_KEYS = "authorized_keys"
 VALUE = "value"

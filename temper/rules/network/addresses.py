@@ -22,7 +22,8 @@ from temper.rules.network.subnets import (
     is_checked,
     network_of,
 )
-from temper.state.record import HostFacts, MachineFacts, SubnetFacts
+from temper.state.record import HostFacts, MachineFacts
+from temper.state.subnet_record import SubnetFacts
 
 ADDRESS_WAITS = (
     *(Reason.NO_SUBNET, Reason.SUBNET_FULL, Reason.SUBNET_INVALID, Reason.SUBNET_OVERLAPS),

@@ -5,7 +5,7 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 
 from temper.api.problems import Problem, Reason
 from temper.api.subnet import Subnet, SubnetSpec
-from temper.state.record import SubnetFacts
+from temper.state.subnet_record import SubnetFacts
 
 IpAddress = IPv4Address | IPv6Address
 Span = tuple[int, int]

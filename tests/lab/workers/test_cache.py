@@ -20,7 +20,8 @@ from temper.clients.kubernetes import Conflict, Unreadable
 from temper.clients.records import Records
 from temper.runtime.settings import WorkerSettings
 from temper.state.operation import BootSource
-from temper.state.record import Record, SiteFacts, SiteRecord
+from temper.state.record import Record
+from temper.state.site_record import SiteFacts, SiteRecord
 from temper.state.versions import key_of
 from temper.state.work import Job, Task
 from tests.lab.world import secret

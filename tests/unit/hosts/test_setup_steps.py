@@ -18,8 +18,8 @@ from temper.api.problems import Blocked, Polling, Reason, Transient
 from temper.rules.hosts import registration, setup, site_limits
 from temper.state.bmc_readings import BiosSettings
 from temper.state.operation import Draining, Operation
-from temper.state.record import Permit
 from temper.state.setup import Setup, Survey
+from temper.state.site_record import Permit
 from tests.unit.builders import facts, host, install, profile
 
 DIGEST = "sha256:" + "0" * 64

@@ -12,7 +12,7 @@ from temper.rules.network.addresses import AddressBook, assign, is_stray, may_re
 from temper.rules.network.network_config import network_config
 from temper.rules.network.subnets import fault_of, first_free, free_spans
 from temper.state.operation import Operation
-from temper.state.record import SubnetFacts
+from temper.state.subnet_record import SubnetFacts
 from tests.unit.builders import MACHINE, class_spec, facts, host, install, machine
 
 V4, V6 = "198.51.100.0/24", "2001:db8::/64"
