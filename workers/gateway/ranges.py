@@ -1,8 +1,10 @@
 """Sends a file, or the part of it that was asked for. BMCs read an ISO in ranges, and the agent resumes by them."""
 
 import asyncio
+import os
 import re
 from collections.abc import Callable
+from pathlib import Path
 
 from aiohttp import web
 
@@ -52,3 +54,9 @@ async def _write(request: web.Request, response: web.StreamResponse, chunk: byte
         if request.transport:
             request.transport.abort()  # closing would wait for it to take the rest
         raise ConnectionResetError("the client has stopped reading") from None
+
+
+async def send_file(request: web.Request, path: Path) -> web.StreamResponse:
+    with await asyncio.to_thread(path.open, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        return await send(request, size, lambda offset, length: os.pread(file.fileno(), length, offset))
