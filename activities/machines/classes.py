@@ -24,6 +24,7 @@ from temper.rules.images import pins
 from temper.rules.machines import classes
 from temper.rules.machines.meta_data import added_meta_data
 from temper.rules.network.destinations import Denied
+from temper.rules.network.layouts import layout_faults
 from temper.rules.nodes.matching import dropped_cluster
 from temper.state.class_record import ClassFacts, ClassRecord, Verdict
 from temper.state.record import HostRecord, MachineRecord, NamedNics
@@ -47,7 +48,7 @@ async def check_class(scope: Scope, ref: Ref) -> ClassCheck | None:
     spec = machine_class.spec
     secrets = await _secrets_version(scope, machine_class)  # first, so that a change in between shows
     verdict = pins.begin_verdict(machine_class, secrets, record.spec.verdict if record else None)
-    verdict.faults = await _secret_faults(scope, ref.namespace, spec)
+    verdict.faults = layout_faults(spec) + await _secret_faults(scope, ref.namespace, spec)
     if problem := _bad_image_address(spec):  # no gateway need be asked
         verdict.faults.insert(0, problem)
         await scope.records.update(record, lambda latest: setattr(latest.spec, "verdict", verdict))

@@ -6,11 +6,11 @@ from temper.api.cluster_api import ADDRESS_CLAIMS, CLUSTER_NAME, POOL_ADDRESSES,
 from temper.api.infrastructure import AddressPool, TemperMachine
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClassSpec
-from temper.api.problems import Polling, Reason, Waiting
+from temper.api.problems import Polling, Reason
 from temper.clients.kubernetes import KubeError
 from temper.clients.machines import get_served, list_served
 from temper.rules.cluster_api.machines import claim_name, pooled_assignment
-from temper.rules.network.addresses import AddressBook, Assignment
+from temper.rules.network.addresses import AddressBook, Assignment, require_static
 
 MOVE_HIERARCHY = f"{CLUSTERCTL}/move-hierarchy"
 
@@ -21,9 +21,7 @@ async def pooled_addresses(
     if not isinstance(machine, TemperMachine):
         return []
     pools = machine.spec.address_pools
-    if unknown := sorted({pool.network for pool in pools} - {network.network for network in class_snapshot.networks}):
-        message = f"spec.addressPools names the network {unknown[0]}, which the class does not have."
-        raise Waiting(Reason.ADDRESS_UNUSABLE, message, "Correct the one or the other.")
+    require_static(class_snapshot, "spec.addressPools", (pool.network for pool in pools))
     assignments = []
     for pool, claim in [(pool, await _claim(scope, machine, id_, pool)) for pool in pools]:
         name = claim.status.address_ref.name if claim.status else None

@@ -9,8 +9,6 @@ from temper.api.fields import (
     Architecture,
     Checksum,
     Duration,
-    InterfaceName,
-    NetworkName,
     Quantity,
     SecretKeyRef,
     SecretRef,
@@ -19,6 +17,7 @@ from temper.api.fields import (
     checked_by,
     rule,
 )
+from temper.api.interfaces import Interface, Network
 from temper.api.meta_data import MetaDatum
 from temper.api.part_rules import NicRules, RootDiskRule
 
@@ -59,29 +58,6 @@ class Minimums(Model):
     """Compared with the Host's status.hardware.memory."""
     min_gpus: int | None = Field(None, alias="minGPUs", ge=1)
     """Compared with the Host's status.hardware.gpus. A Host whose GPUs are not known is not claimed."""
-
-
-class Bond(Model):
-    mode: Literal["802.3ad", "active-backup", "balance-alb", "balance-rr", "balance-tlb", "balance-xor", "broadcast"]
-    """Linux's bonding mode. 802.3ad is LACP."""
-    members: list[InterfaceName] = Field(min_length=1, max_length=16)
-    """Names from the `nics` of the Host, its profile or the class."""
-
-
-class Interface(Model):
-    name: InterfaceName
-    """The name by which `networks` refer to it."""
-    bond: Bond | None = None
-    """Left out: it is the Host's NIC of this name."""
-
-
-class Network(Model):
-    network: NetworkName
-    """Its addresses come from the Subnets of this network that select the Host."""
-    interface: InterfaceName | None = None
-    """One of the class's `interfaces`, or of the Host's `nics`. Left out: the boot interface."""
-    default_route: bool = False
-    """Through the Subnet's gateway."""
 
 
 class Cluster(Model):
@@ -204,7 +180,7 @@ class MachineClassSpec(Model):
     nics: NicRules | None = None
     """Names for NICs, by speed, switch or port. For each name a Host's own entry counts first, then its profile's."""
     interfaces: list[Interface] = Field(default_factory=list, max_length=32, json_schema_extra=keyed_by("name"))
-    """Bonds and NICs for `networks` to use."""
+    """Bonds, bridges and NICs for `networks` to use."""
     networks: list[Network] = Field(default_factory=list, max_length=32, json_schema_extra=keyed_by("network"))
     """Left out: DHCP on the boot interface."""
     kubernetes: Kubernetes | None = None

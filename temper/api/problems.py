@@ -123,6 +123,7 @@ class Reason(StrEnum):
     SUBNET_FULL = "SubnetFull"
     ADDRESS_TAKEN = "AddressTaken"
     ADDRESS_UNUSABLE = "AddressUnusable"
+    NETWORK_INVALID = "NetworkInvalid"
     INTERFACE_MISSING = "InterfaceMissing"
     META_DATA_MISSING = "MetaDataMissing"
     SITE_BUSY = "SiteBusy"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from temper.api.machine_class import Bond, Interface, Network
+from temper.api.interfaces import Bond, Interface, Network
 from temper.api.meta_data import CLOUD_INITS_OWN, SET_BY_TEMPER, AddressOn, Key, MacOf, MetaDatum
 from temper.api.subnet import Route
 from temper.importers import values

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from temper.api.base import Json
 from temper.api.problems import UserError
 from temper.ramdisk.slot import BootIso
+from temper.rules.network.network_config import without_bridges
 from temper.runtime.settings import GatewaySettings
 
 
@@ -35,7 +36,7 @@ class Contact:
         return {"url": self.url, "ca": self.ca, "token": token}
 
     def for_agent(self, credential: dict[str, str], network: Json | None) -> Json:
-        return {"url": self.url, "ca": self.ca, **credential, "valid": self.valid, "network": network}
+        return {"url": self.url, "ca": self.ca, **credential, "valid": self.valid, "network": without_bridges(network)}
 
 
 def _certificates_in(ca_file: Path) -> str:

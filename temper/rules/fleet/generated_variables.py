@@ -7,7 +7,7 @@ from temper.api.base import Json
 from temper.api.fields import is_ip
 from temper.api.node_set import HostName
 from temper.api.subnet import AddressLease, Subnet, SubnetSpec
-from temper.rules.network.network_config import USUAL_MTU
+from temper.rules.network.devices import USUAL_MTU
 from temper.rules.network.subnets import network_of
 
 

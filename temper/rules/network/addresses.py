@@ -1,6 +1,7 @@
 """Which addresses a machine gets: for each of its networks, one of each IP version that is offered to its Host."""
 
 import contextlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import ip_address
@@ -83,11 +84,19 @@ def assign(
     book: AddressBook, machine: MetalMachine, id_: str, host: Host, class_snapshot: MachineClassSpec
 ) -> list[Assignment]:
     """All of them or none, so that a machine that must wait hoards nothing."""
-    networks = [network.network for network in class_snapshot.networks]
-    if unknown := sorted(machine.spec.addresses.keys() - networks):
-        message = f"spec.addresses names the network {unknown[0]}, which the class does not have."
-        raise Waiting(Reason.ADDRESS_UNUSABLE, message, "Correct the one or the other.")
+    require_static(class_snapshot, "spec.addresses", machine.spec.addresses)
+    networks = [network.network for network in class_snapshot.networks if not network.dhcp]
     return [assignment for network in networks for assignment in _on_network(book, network, machine, id_, host)]
+
+
+def require_static(class_snapshot: MachineClassSpec, field: str, named: Iterable[str]) -> None:
+    """A machine's `field` can give addresses only to networks that its class has, and that do not ask DHCP."""
+    networks = {network.network: network for network in class_snapshot.networks}
+    for name in sorted(named):
+        if name not in networks or networks[name].dhcp:
+            fault = "has dhcp in the class" if name in networks else "the class does not have"
+            message = f"{field} names the network {name}, which {fault}."
+            raise Waiting(Reason.ADDRESS_UNUSABLE, message, "Correct the one or the other.")
 
 
 def _on_network(book: AddressBook, network: str, machine: MetalMachine, id_: str, host: Host) -> list[Assignment]:

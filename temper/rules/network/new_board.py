@@ -8,7 +8,7 @@ from temper.api.host import Host
 from temper.api.problems import Failed, Held, Problem, Reason, Waiting
 from temper.api.reports import AgentReport, Order, OrderResult
 from temper.rules.hosts.identity import lifting_commands, namespace_flag
-from temper.rules.network.network_config import BOOT
+from temper.rules.network.devices import BOOT
 from temper.state.operation import BootSource, Operation
 from temper.state.record import HostFacts, Install, MachineFacts
 

@@ -16,12 +16,18 @@ from temper.state.record import NamedNics
 
 
 def names_in_use(class_spec: MachineClassSpec) -> list[str]:
-    """Of NICs, and not of bonds. The class's first interface comes first."""
-    bonds = {interface.name for interface in class_spec.interfaces if interface.bond}
+    """Of NICs, and not of bonds or bridges. The class's first interface comes first."""
+    made = {each.name for each in class_spec.interfaces if each.bond or each.bridge}
     names = [name for each in class_spec.interfaces for name in (each.bond.members if each.bond else [each.name])]
-    names += [each.interface for each in class_spec.networks if each.interface and each.interface not in bonds]
+    names = [name for name in (*names, *_attached_to(class_spec)) if name and name not in made]
     names += [datum.mac.nic for datum in class_spec.meta_data if datum.mac and datum.mac.nic]
     return list(dict.fromkeys(names))
+
+
+def _attached_to(class_spec: MachineClassSpec) -> list[str | None]:
+    """The interface of each bridge and network. None is the boot interface."""
+    uplinks = [each.bridge.interface for each in class_spec.interfaces if each.bridge]
+    return [*uplinks, *(each.interface for each in class_spec.networks)]
 
 
 def rules_for(host: Host, class_spec: MachineClassSpec, profiles: Sequence[HostProfile]) -> list[NicRule]:
@@ -80,7 +86,7 @@ def misfits(host: Host, hardware: Hardware, class_spec: MachineClassSpec, rules:
         for name in used
         if name not in host.spec.nics and name not in (rule.name for rule in rules)
     ]
-    on_boot_nic = any(network.interface is None for network in class_spec.networks)
+    on_boot_nic = None in _attached_to(class_spec)
     on_boot_nic |= bool(class_spec.interfaces and not class_spec.networks)
     if on_boot_nic and not (host.spec.boot_mac or rules):
         found.append("without spec.bootMAC")

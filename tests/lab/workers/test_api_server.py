@@ -25,6 +25,10 @@ def world(new_world):
     return new_world()
 
 
+def bonded(mode, **options):
+    return [{"name": "bond0", "bond": {"mode": mode, "members": ["a", "b"], **options}}]
+
+
 def dry_run(world, kind, field, value, name="x"):
     spec = inner = copy.deepcopy(GOOD[kind])
     *parents, last = field.split(".")
@@ -67,6 +71,10 @@ def dry_run(world, kind, field, value, name="x"):
         ("MachineClass", "kubernetes.cluster", {}, "either kubeconfigSecret or local"),
         ("MachineClass", "hostSelector.matchExpressions", [{"key": "a", "operator": "In"}], "need values"),
         ("MachineClass", "networks", [{"network": name, "defaultRoute": True} for name in "abc"], "only one"),
+        ("MachineClass", "networks", [{"network": "a", "vlan": 7}], "needs dhcp: true; or set it on the Subnet"),
+        ("MachineClass", "interfaces", bonded("active-backup", lacpRate="fast"), "needs the mode 802.3ad"),
+        ("MachineClass", "interfaces", bonded("active-backup", primary="c"), "one of the members"),
+        ("MachineClass", "interfaces", [bonded("802.3ad")[0] | {"bridge": {}}], "either bond or bridge"),
         ("MetalMachine", "addresses", {"a": ["198.51.100.256"]}, "IP address"),
         ("Subnet", "cidr", "198.51.100.0", "such as 198.51.100.0/24"),
         ("Subnet", "gateway", "198.51.100.01", "IP address"),

@@ -53,7 +53,7 @@ def test_a_bond_with_a_vlan_is_built_from_the_bottom_up():
         "ip route append ::/0 via 2001:db8::1 dev vlan0",
     ]
     assert made.resolver == ["nameserver 192.0.2.2", "nameserver 2001:db8::2", "search a.example b.example"]
-    assert (made.dhcp, made.missing) == ([], [])
+    assert (made.dhcp, made.missing) == ({}, [])
 
 
 def test_a_bond_starts_without_a_late_member_which_then_only_adds_commands():
@@ -79,6 +79,6 @@ def test_a_router_outside_the_subnet_is_reached_directly():
 
 def test_dhcp_runs_where_it_is_asked_for_or_else_everywhere():
     nics = {A: "eth0", B: "eth1"}
-    assert plan({"ethernets": {"boot": {"match": {"macaddress": B}, "dhcp4": True}}}, nics).dhcp == ["eth1"]
-    assert plan(None, nics).dhcp == ["eth0", "eth1"]
+    assert plan({"ethernets": {"boot": {"match": {"macaddress": B}, "dhcp4": True}}}, nics).dhcp == {"eth1": None}
+    assert plan(None, nics).dhcp == {"eth0": None, "eth1": None}
     assert commands(plan(None, nics)) == ["ip link set dev eth0 up", "ip link set dev eth1 up"]

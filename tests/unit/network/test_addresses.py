@@ -185,7 +185,7 @@ def test_a_gateway_may_lie_outside_a_single_address_or_where_that_is_said(spec, 
 def test_two_default_routes_of_one_ip_version_are_refused():
     subnets = [subnet("a", gateway="198.51.100.1"), subnet("b", "192.0.2.0/24", "more", gateway="192.0.2.1")]
     networks = [{"network": name, "defaultRoute": True} for name in ("net", "more")]
-    with pytest.raises(Waiting, match="a and b would both give the default route for IPv4"):
+    with pytest.raises(Polling, match="a and b would both give the default route for IPv4"):
         configured(host(bootMAC="00:00:5e:00:53:0a"), subnets, networks=networks)
 
 

@@ -1405,8 +1405,9 @@ spec:
                 description: Names for NICs, by speed, switch or port. For each name a Host's own entry counts first,
                   then its profile's.
               interfaces:
-                description: Bonds and NICs for `networks` to use.
+                description: Bonds, bridges and NICs for `networks` to use.
                 items:
+                  description: With neither bond nor bridge, it is the Host's NIC of this name.
                   properties:
                     name:
                       description: The name by which `networks` refer to it.
@@ -1439,14 +1440,82 @@ spec:
                           maxItems: 16
                           minItems: 1
                           type: array
+                        hashPolicy:
+                          enum:
+                          - layer2
+                          - layer2+3
+                          - layer3+4
+                          - encap2+3
+                          - encap3+4
+                          type: string
+                          description: 'What chooses the member for a packet. Left out: layer2, which sends all
+                            for one peer through one member.'
+                        lacpRate:
+                          enum:
+                          - slow
+                          - fast
+                          type: string
+                          description: 'How often the switch is asked to send LACP packets: every 30 s, or every
+                            second. Left out: slow.'
+                        monitorIntervalMs:
+                          maximum: 60000
+                          minimum: 1
+                          type: integer
+                          description: 'Milliseconds between checks of the members'' links (miimon). Left out: 100.'
+                        primary:
+                          maxLength: 15
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an interface's name, such as bond0
+                            rule: self.matches(r'^([A-Za-z][-A-Za-z0-9_]*)$')
+                          description: The member that is used whenever its link is up.
                       required:
                       - mode
                       - members
                       type: object
-                      description: 'Left out: it is the Host''s NIC of this name.'
+                      x-kubernetes-validations:
+                      - fieldPath: .hashPolicy
+                        message: needs the mode 802.3ad or balance-xor or balance-tlb or balance-alb
+                        rule: '!has(self.hashPolicy) || self.mode in [''802.3ad'', ''balance-xor'', ''balance-tlb'',
+                          ''balance-alb'']'
+                      - fieldPath: .lacpRate
+                        message: needs the mode 802.3ad
+                        rule: '!has(self.lacpRate) || self.mode in [''802.3ad'']'
+                      - fieldPath: .primary
+                        message: needs the mode active-backup or balance-tlb or balance-alb
+                        rule: '!has(self.primary) || self.mode in [''active-backup'', ''balance-tlb'', ''balance-alb'']'
+                      - fieldPath: .primary
+                        message: must be one of the members
+                        rule: '!has(self.primary) || self.primary in self.members'
+                      description: Makes it a bond.
+                    bridge:
+                      description: A Linux bridge with one uplink, and no spanning tree.
+                      properties:
+                        interface:
+                          maxLength: 15
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an interface's name, such as bond0
+                            rule: self.matches(r'^([A-Za-z][-A-Za-z0-9_]*)$')
+                          description: 'The uplink: a bond, or a NIC. Left out: the boot interface.'
+                        vlan:
+                          maximum: 4094
+                          minimum: 1
+                          type: integer
+                          description: 'The uplink''s VLAN. Left out: that of the networks on the bridge, or none.'
+                        mtu:
+                          maximum: 65535
+                          minimum: 576
+                          type: integer
+                          description: 'Left out: that of the networks on the bridge.'
+                      type: object
                   required:
                   - name
                   type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .bridge
+                    message: give either bond or bridge; a bridge can name a bond
+                    rule: '!has(self.bond) || !has(self.bridge)'
                 maxItems: 32
                 type: array
                 x-kubernetes-list-map-keys:
@@ -1457,7 +1526,8 @@ spec:
                 items:
                   properties:
                     network:
-                      description: Its addresses come from the Subnets of this network that select the Host.
+                      description: Its addresses come from the Subnets of this network that select the Host, unless
+                        it has `dhcp`.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
@@ -1473,11 +1543,31 @@ spec:
                         interface.'
                     defaultRoute:
                       default: false
-                      description: Through the Subnet's gateway.
+                      description: Through the Subnet's gateway, or the router that DHCP names.
                       type: boolean
+                    dhcp:
+                      type: boolean
+                      description: Its IPv4 address comes from the site's DHCP server, and it needs no Subnet.
+                    vlan:
+                      maximum: 4094
+                      minimum: 1
+                      type: integer
+                      description: 'Only with `dhcp`. Left out: untagged.'
+                    mtu:
+                      maximum: 65535
+                      minimum: 576
+                      type: integer
+                      description: 'Only with `dhcp`. Left out: the interface''s own.'
                   required:
                   - network
                   type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .vlan
+                    message: 'needs dhcp: true; or set it on the Subnet'
+                    rule: '!has(self.vlan) || has(self.dhcp) && self.dhcp'
+                  - fieldPath: .mtu
+                    message: 'needs dhcp: true; or set it on the Subnet'
+                    rule: '!has(self.mtu) || has(self.dhcp) && self.dhcp'
                 maxItems: 32
                 type: array
                 x-kubernetes-list-map-keys:
