@@ -1,5 +1,6 @@
 """Debian's cloud-init, unpacked into the lab's cache. It is never installed, so it never acts on this computer."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -69,3 +70,65 @@ def run(suite, program, *arguments):
     done = subprocess.run([sys.executable, "-c", program, *arguments], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+# The calls of `cloud-init init --local` and of `cloud-init init`, on a system that lies in a folder.
+_BOOT = """
+import json, shutil, sys
+from cloudinit import dmi, net, sources, stages, util
+from cloudinit.distros import networking
+from cloudinit.net import netplan, network_state
+from cloudinit.sources import DataSourceConfigDrive
+from cloudinit.distros.debian import Distro
+from cloudinit.settings import PER_ALWAYS, PER_INSTANCE
+
+root, source = sys.argv[1:]
+paths = {"cloud_dir": root + "/var/lib/cloud", "run_dir": root + "/run"}
+config = {"datasource_list": [source], "system_info": {"distro": "debian", "paths": paths}}
+util.ensure_dir(settings := root + "/etc/cloud/cloud.cfg.d")
+stages.fetch_base_config = lambda *_, **__: util.get_builtin_cfg() | util.read_conf_d(settings) | config
+inject = DataSourceConfigDrive.write_injected_files
+DataSourceConfigDrive.write_injected_files = lambda files: inject({root + path: files[path] for path in files})
+DataSourceConfigDrive.find_candidate_devs = lambda **_: ["/dev/seed"]
+util.find_devs_with = lambda *_, **__: ["/dev/seed"]
+util.mount_cb = lambda _, read, *data, **__: read(root + "/seed", *data)
+util.get_cmdline = dmi.read_dmi_data = lambda *_: ""
+networking.LinuxNetworking.wait_for_physdevs = networking.LinuxNetworking.apply_network_config_names = lambda *_: None
+net.get_interfaces_by_mac = network_state.get_interfaces_by_mac = lambda *_, **__: {}
+netplan.Renderer.features = []
+netplan.netplan_api_write_yaml_file = lambda *_, **__: False  # it would write to this computer's own /etc
+renderer = netplan.Renderer({"netplan_path": root + "/etc/netplan/50-cloud-init.yaml"})
+Distro.apply_network_config = lambda _, network, **__: renderer.render_network_state(
+    network_state.parse_net_config_data(network), target=root
+)
+shutil.rmtree(paths["run_dir"], ignore_errors=True)
+for existing in ("check", "trust"):
+    init = stages.Init(ds_deps=[sources.DEP_FILESYSTEM])
+    init.read_cfg()
+    util.ensure_dirs([*init._initial_subdirs(), paths["run_dir"]])
+    if existing == "check":
+        init.purge_cache()
+    init.fetch(existing=existing)
+    init.instancify()
+    if existing == "check":
+        network = init._find_networking_config()[0]
+    init.apply_network_config(bring_up=False)
+init.update()
+ran, _ = init.cloudify().run("consume_data", init.consume_data, args=[PER_INSTANCE], freq=PER_INSTANCE)
+if not ran:
+    init.consume_data(PER_ALWAYS)
+name, keys = init.datasource.get_hostname().hostname, init.datasource.get_public_ssh_keys()
+print(json.dumps({"boot": "first" if ran else "later", "name": name, "keys": keys, "network": network}))
+"""
+
+
+def boot(suite, source, root, files):
+    """Of an image that has only this source, with these files in its seed. Returns what cloud-init made of them."""
+    for name, content in files.items():
+        (root / "seed" / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / "seed" / name).write_bytes(content)
+    return json.loads(run(suite, _BOOT, str(root), source))
+
+
+def ds_identify(suite):
+    return _fetch() / suite / "usr/lib/cloud-init/ds-identify"

@@ -1,6 +1,6 @@
 """The first-boot call. This file becomes the installed system's vendor data, so it stands alone.
 
-It runs under the image's own Python, which cloud-init needs anyway, and that may be as old as 3.6.
+It needs only the Python that cloud-init itself runs under, which may be as old as 3.6.
 It calls as soon as the system is up, and again with cloud-init's result.
 """
 
@@ -45,9 +45,8 @@ class Refused(Exception):
     """The gateway's final answer, and it is no."""
 
 
-def script(source: str, settings: "dict[str, str]") -> str:
-    encoded = base64.b64encode(json.dumps(settings).encode()).decode()
-    return f'#!/usr/bin/env python3\n{source}\nmain("{encoded}")\n'
+def encode(settings: "dict[str, str]") -> str:
+    return base64.b64encode(json.dumps(settings).encode()).decode()
 
 
 def decode(encoded: str) -> "dict[str, str]":

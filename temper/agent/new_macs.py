@@ -12,6 +12,7 @@ import subprocess
 from pathlib import Path
 
 FILES = (
+    "etc/cloud/cloud.cfg.d/*temper-network.cfg",
     "etc/netplan/*.yaml",
     "etc/network/interfaces",
     "etc/network/interfaces.d/*",

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from temper.api.base import Json
-from temper.drivers.firstboot.nocloud import NoCloud
+from temper.drivers.firstboot.cloud_init import CloudInit
 
 
 class FirstBootFormat(Protocol):
@@ -22,4 +22,4 @@ class FirstBootFormat(Protocol):
 
 
 def first_boot_format() -> FirstBootFormat:
-    return NoCloud()
+    return CloudInit()

@@ -17,12 +17,12 @@ import asyncssh
 import pycdlib
 import structlog
 import yaml
-from pycdlib.pycdlibexception import PyCdlibException
 
 from temper.agent import first_boot
 from temper.agent import main as agent
 from temper.agent.disks import FIRST_BOOT_NAME
 from temper.agent.partitions import partitions
+from temper.agent.seed_files import files_in
 from temper.api.base import Json, digest
 from temper.lab import images
 from temper.lab.folder import Folder
@@ -156,17 +156,16 @@ def _run_agent(metal: Metal, settings: Json) -> None:
 
 def _find_system(metal: Metal) -> Seed | None:
     path = str(metal.server.boot_entry or metal.server.disks[0])
-    with contextlib.suppress(PowerCut, PyCdlibException), metal.open(path) as disk:
+    with contextlib.suppress(PowerCut), metal.open(path) as disk:
         found = partitions(metal, path)
         seeds = [
             disk.read(partition.offset, partition.size) for partition in found if partition.name == FIRST_BOOT_NAME
         ]
         if seeds and images.is_intact(found, disk.read, by_bios=metal.boot_mode == "Legacy"):
-            meta_data, script = (read_file(seeds[0], rr_path=name) for name in ("/meta-data", "/vendor-data"))
-            config = None
-            with contextlib.suppress(PyCdlibException):  # a seed need not have one
-                config = yaml.safe_load(read_file(seeds[0], rr_path="/network-config"))
-            return Seed(yaml.safe_load(meta_data), config, script.decode())
+            files = files_in(seeds[0])
+            if "meta-data" in files:
+                network_config = yaml.safe_load(files.get("network-config", b""))
+                return Seed(yaml.safe_load(files["meta-data"]), network_config, files["vendor-data"].decode())
     return None
 
 

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import structlog
 import yaml
-from pycdlib.pycdlibexception import PyCdlibException
 
+from temper.agent.seed_files import files_in
 from temper.agent.stamp import FIRST_BOOT_BYTES, MAGIC, STAMP_BYTES, first_boot_offset, stamp_offset
 from temper.lab.folder import Folder
 from temper.lab.rack.server import Server
-from temper.lab.rack.system import read_file
 from temper.lab.vm import qemu
 from temper.lab.vm.switch import tagged_port
 
@@ -90,9 +89,9 @@ class _Account:
 
 def _guest_address(disk: Path) -> str:
     """Where the system on a disk has been told to be. QEMU must know that to lead SSH there."""
-    with contextlib.suppress(PyCdlibException):
+    with contextlib.suppress(KeyError):
         seed = _read(disk, first_boot_offset(disk.stat().st_size), FIRST_BOOT_BYTES)
-        for addresses in yaml.safe_load(read_file(seed, rr_path="/meta-data"))["addresses"].values():
+        for addresses in yaml.safe_load(files_in(seed)["meta-data"])["addresses"].values():
             for address in addresses:
                 if address.startswith("10.0.2."):
                     return str(address)

@@ -1,13 +1,12 @@
 """What an installed system is told, and the token with which it joins."""
 
 import base64
-import io
 import json
 
-import pycdlib
 import pytest
 import yaml
 
+from temper.agent.seed_files import files_in
 from temper.agent.stamp import FIRST_BOOT_BYTES, first_boot_offset
 from tests.lab.network.test_addresses import NETWORKS, subnet
 from tests.lab.workers.test_api_server import dry_run
@@ -21,10 +20,7 @@ WITH_TOKEN = {"cluster": {"local": True}, "bootstrapToken": True}
 def seed_file(world, server, name):
     with world.disk(server).open("rb") as disk:
         disk.seek(first_boot_offset(disk.seek(0, 2)))
-        seed, content = pycdlib.PyCdlib(), io.BytesIO()
-        seed.open_fp(io.BytesIO(disk.read(FIRST_BOOT_BYTES)))
-    seed.get_file_from_iso_fp(content, rr_path=f"/{name}")
-    return content.getvalue()
+        return files_in(disk.read(FIRST_BOOT_BYTES))[name]
 
 
 def meta_data_on(world, server):

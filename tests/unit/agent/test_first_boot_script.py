@@ -2,18 +2,17 @@
 
 import contextlib
 import http.server
-import inspect
 import json
-import os
+import shutil
 import signal
 import subprocess
-import sys
 
 import psutil
 import pytest
 
 from temper.agent import first_boot
 from temper.api.reports import FirstBoot
+from temper.drivers.firstboot.cloud_init import first_boot_script
 from temper.rules.network.network_config import to_be_checked
 from tests import cloud_init
 from tests.support import eventually, serving
@@ -26,10 +25,13 @@ NETWORK = {"ethernets": {"boot": {"mtu": 9000}}, "vlans": {"boot.7": {"mtu": 900
 class System:
     def __init__(self, root, url, ca):
         self.root = root
-        source = inspect.getsource(first_boot).replace('Path("/', f'Path("{root}/')
-        source = source.replace(f"LINK_SECONDS = {first_boot.LINK_SECONDS}", "LINK_SECONDS = 1")
         settings = {"url": url, "ca": ca, "token": "t", "addresses": "192.0.2.5"} | to_be_checked(NETWORK)
-        self.write("vendor-data", first_boot.script(source, settings))
+        script = first_boot_script(settings).replace('Path("/', f'Path("{root}/').replace(">>/", f">>{root}/")
+        self.write("vendor-data", script.replace(f"LINK_SECONDS = {first_boot.LINK_SECONDS}", "LINK_SECONDS = 1"))
+        (root / "vendor-data").chmod(0o700)
+        # It has no python3. This test's own Python stands for cloud-init's.
+        (root / "bin").mkdir()
+        (root / "bin/readlink").symlink_to(shutil.which("readlink"))
         for file in ("etc/machine-id", "sys/class/dmi/id/product_uuid", "var/lib/cloud/instance/sem/other"):
             self.write(file, "id")
         self.write("dev/console", "")
@@ -65,8 +67,8 @@ class System:
         (self.root / "run/cloud-init/result.json").unlink(missing_ok=True)
         self.note_errors()
         for script in [self.root / "vendor-data"] * (self.boots == 1) + [self.copy]:
-            environment = {"PATH": f"{self.root}/bin:{os.defpath}"}
-            subprocess.run([sys.executable, script], env=environment, capture_output=True, check=True, timeout=60)
+            environment = {"PATH": f"{self.root}/bin"}
+            subprocess.run([script], env=environment, capture_output=True, check=True, timeout=60)
         self.write("var/lib/cloud/instance/sem/config_scripts_user", "")
 
     def note_errors(self, *errors):

@@ -11,7 +11,7 @@ from temper.api.machine_class import MachineClassSpec
 from temper.api.meta_data import SET_BY_TEMPER
 from temper.api.problems import Blocked
 from temper.clients.tokens import Signer, join_token_id
-from temper.drivers.firstboot.nocloud import seed_files
+from temper.drivers.firstboot.cloud_init import seed_files
 from temper.state.record import Install
 from tests.support import ROOT
 from tests.unit.builders import MACHINE, class_spec, host
