@@ -11,7 +11,7 @@ from typing import Any
 
 from temper.agent import main as agent
 from temper.agent.link import Link
-from temper.agent.linux import clock, kernel_log
+from temper.agent.linux import clock, kernel_log, serial_port
 from temper.agent.linux.network import keep_connected
 from temper.agent.linux.platform import Linux
 from temper.agent.log import Log
@@ -30,6 +30,7 @@ def main(slot: Path) -> None:
     clock.correct(settings["valid"], log)
     for task in (
         lambda: kernel_log.follow(log),
+        lambda: serial_port.repeat(kernel_log.on_console()),
         lambda: keep_connected(settings["network"], log),
         platform.neighbours.listen,
         lambda: _keep_sending_log(link),
