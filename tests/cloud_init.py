@@ -1,5 +1,7 @@
 """Debian's cloud-init, unpacked into the lab's cache. It is never installed, so it never acts on this computer."""
 
+import contextlib
+import functools
 import json
 import os
 import shutil
@@ -13,11 +15,13 @@ from filelock import FileLock
 
 from temper.api.base import digest
 from temper.lab import tools
+from tests.networks import KERNEL_NAMES
 
 SUITES = ("bookworm", "trixie")
 """They have cloud-init 22.4 and 25.1. The newer one has a schema for network configuration."""
 # What cloud-init imports and Temper's own environment lacks.
 LIBRARIES = ("configobj", "six", "jsonpatch", "json-pointer", "jsonschema", "pyrsistent")
+NETPLAN = ("libnetplan0", "libglib2.0-0", "libpcre2-8-0", "libyaml-0-2")
 
 
 def _debian_mirror():
@@ -29,7 +33,7 @@ def _debian_mirror():
 
 
 def _fetch():
-    folder = tools.cache_folder() / f"cloud-init-{digest(SUITES, LIBRARIES)[:8]}"
+    folder = tools.cache_folder() / f"cloud-init-{digest(SUITES, LIBRARIES, NETPLAN)[:8]}"
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
@@ -57,16 +61,40 @@ def _unpack(mirror, work):
     for suite in SUITES:
         (target := work / "unpacked" / suite).mkdir(parents=True)
         packages = [f"cloud-init/{suite}", *(f"python3-{library}/{SUITES[0]}" for library in LIBRARIES)]
+        packages += [f"{package}/{SUITES[0]}" for package in NETPLAN]
         subprocess.run([*apt, "download", *packages], cwd=work, check=True)
         for package in list(work.glob("*.deb")):
             subprocess.run(["dpkg-deb", "--extract", package, target], check=True)
             package.unlink()
 
 
+def _environment(suite):
+    libraries = _fetch() / suite / "usr/lib"
+    (native,) = libraries.glob("*-linux-gnu*")
+    return os.environ | {"PYTHONPATH": str(libraries / "python3/dist-packages"), "LD_LIBRARY_PATH": str(native)}
+
+
+@contextlib.contextmanager
+def converters(folder):
+    """For each suite, a function that renders a network with every renderer. One process serves all its calls."""
+    program = Path(__file__).with_name("net_convert.py").read_text()
+    command, pipe = [sys.executable, "-c", program, str(folder), json.dumps(KERNEL_NAMES)], subprocess.PIPE
+
+    def convert(process, network):
+        print(json.dumps(network), file=process.stdin, flush=True)
+        return json.loads(process.stdout.readline())
+
+    with contextlib.ExitStack() as stack:
+        started = (
+            stack.enter_context(subprocess.Popen(command, env=_environment(suite), stdin=pipe, stdout=pipe, text=True))
+            for suite in SUITES
+        )
+        yield {suite: functools.partial(convert, process) for suite, process in zip(SUITES, started, strict=True)}
+
+
 def run(suite, program, *arguments):
     """Runs a Python program that can import this suite's `cloudinit`, and returns its output."""
-    library = _fetch() / suite / "usr/lib/python3/dist-packages"
-    environment = os.environ | {"PYTHONPATH": str(library)}
+    environment = _environment(suite)
     done = subprocess.run([sys.executable, "-c", program, *arguments], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout

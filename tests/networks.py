@@ -10,6 +10,7 @@ from tests.unit.builders import class_spec, host
 
 BOOT = "00:00:5e:00:53:00"
 NICS = {name: {"mac": f"00:00:5e:00:53:1{n}"} for n, name in enumerate(("left", "right", "enp129s0f0np0"))}
+KERNEL_NAMES = {mac: f"ens{n}" for n, mac in enumerate((BOOT, *(nic["mac"] for nic in NICS.values())))}
 LACP = {"mode": "802.3ad", "members": ["left", "right"], "hashPolicy": "layer3+4", "lacpRate": "fast"}
 
 

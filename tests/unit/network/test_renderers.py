@@ -1,48 +1,32 @@
-"""Every layout of a network, as cloud-init's own `net-convert` renders it for each kind of system."""
+"""Chosen layouts of a network, as cloud-init's own `net-convert` renders it for each kind of system."""
 
-import json
 import re
-from ipaddress import ip_network
 
 import pytest
 import yaml
 
-from temper.api.subnet import Subnet
-from temper.rules.network.addresses import Assignment
-from temper.rules.network.network_config import network_config
 from tests import cloud_init
-from tests.unit.builders import class_spec, host
+from tests.networks import BOOT, CEPH, HYPERVISOR, NICS, stored
+from tests.rendered import assert_whole
 
 NEW = cloud_init.SUITES[-1]
-RENDERERS = {"eni": "debian", "netplan": "ubuntu", "network-manager": "rhel", "networkd": "arch", "sysconfig": "rhel"}
-BOOT = "00:00:5e:00:53:00"
-NICS = {name: {"mac": f"00:00:5e:00:53:1{n}"} for n, name in enumerate(("left", "right", "enp129s0f0np0"))}
 V4 = {"cidr": "198.51.100.0/24", "gateway": "198.51.100.1", "nameservers": ["198.51.100.2"]}
 V6 = {"cidr": "2001:db8::/64", "gateway": "2001:db8::1"}
 OTHER = {"cidr": "192.0.2.0/24", "routes": [{"to": "198.18.0.0/15", "via": "192.0.2.1"}]}
 
 
-def address_in(cidr):
-    network = ip_network(cidr)
-    return network[min(9, network.num_addresses - 1)]
-
-
 def layout(*networks, bond="bond0", boot=BOOT, nics=NICS):
     """Each network is its interface and its Subnets."""
     bonded = any(interface == bond for interface, *_ in networks) or boot != BOOT
-    wanted = class_spec(
-        interfaces=[{"name": bond, "bond": {"mode": "802.3ad", "members": ["left", "right"]}}] * bonded,
-        networks=[
+    wanted = {
+        "interfaces": [{"name": bond, "bond": {"mode": "802.3ad", "members": ["left", "right"]}}] * bonded,
+        "networks": [
             {"network": f"net-{n}", "interface": interface, "defaultRoute": "gateway" in subnets[0]}
             for n, (interface, *subnets) in enumerate(networks)
         ],
-    )
-    assignments = [
-        Assignment(Subnet(metadata={"name": "s"}, spec={"network": f"net-{n}", **spec}), address_in(spec["cidr"]))
-        for n, (_, *subnets) in enumerate(networks)
-        for spec in subnets
-    ]
-    return network_config(host(bootMAC=boot, nics=nics), wanted, assignments)
+    }
+    homes = [{"network": f"net-{n}", **spec} for n, (_, *subnets) in enumerate(networks) for spec in subnets]
+    return stored(wanted, homes, bootMAC=boot, nics=nics)
 
 
 LAYOUTS = {
@@ -60,96 +44,51 @@ LAYOUTS = {
     "dual-stack": layout((None, V4, V6)),
     "two-default-routes": layout(("left", V4), ("right", V6)),
     "on-link": layout((None, {"cidr": "198.51.100.10/32", "gateway": "203.0.113.1"})),
+    "ceph": stored(*CEPH),
+    "hypervisor": stored(*HYPERVISOR),
 }
-
-CONVERT = """
-import json, sys
-from pathlib import Path
-from cloudinit import util
-from cloudinit.cmd.devel import net_convert
-
-util.chownbyname = lambda *_: None  # this computer need not have networkd's user
-for file in Path(sys.argv[1]).glob("*.json"):
-    for renderer, distro in json.loads(sys.argv[2]).items():
-        folder = f"{file.with_suffix('')}/{renderer}"
-        words = ["-p", str(file), "-k", "yaml", "-d", folder, "-D", distro, "-O", renderer]
-        net_convert.handle_args("net-convert", net_convert.get_parser().parse_args(words))
-"""
-VALIDATE = """
-import json, sys
-from jsonschema import Draft7Validator
-from cloudinit.config import schema
-
-validator = Draft7Validator(schema.get_schema(schema.SchemaType.NETWORK_CONFIG_V2))
-for name, layout in json.loads(sys.argv[1]).items():
-    for error in validator.iter_errors({"network": layout}):
-        print(name)
-"""
 
 
 @pytest.fixture(scope="module")
-def rendered(tmp_path_factory):
+def converters(tmp_path_factory):
+    with cloud_init.converters(tmp_path_factory.mktemp("rendered")) as started:
+        yield started
+
+
+@pytest.fixture
+def rendered(converters):
     """The text of each file, by its name."""
-    folders = {suite: tmp_path_factory.mktemp(suite) for suite in cloud_init.SUITES}
-    for suite, folder in folders.items():
-        for name, config in LAYOUTS.items():
-            (folder / f"{name}.json").write_text(json.dumps(config))
-        cloud_init.run(suite, CONVERT, str(folder), json.dumps(RENDERERS))
-
-    def files(suite, name, renderer):
-        found = (file for file in (folders[suite] / name / renderer).rglob("*") if file.is_file())
-        return {file.name: file.read_text() for file in found}
-
-    return files
+    return lambda suite, name, renderer: converters[suite](LAYOUTS[name])["files"][renderer]
 
 
-def cases(*layouts):
-    return [(suite, name, renderer) for name in layouts for suite in cloud_init.SUITES for renderer in RENDERERS]
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_a_layout_is_rendered_whole(converters, name):
+    for convert in converters.values():
+        assert_whole(LAYOUTS[name], convert(LAYOUTS[name]))
 
 
-def devices(name):
-    return {
-        key: device for part in ("ethernets", "bonds", "vlans") for key, device in LAYOUTS[name].get(part, {}).items()
-    }
+def test_the_schema_and_netplan_can_refuse(converters):
+    bond = {"interfaces": ["nowhere"], "parameters": {"mode": "802.3ad", "mii-monitor-interval": 100}}
+    by_schema, by_netplan = converters[NEW](LAYOUTS["plain"] | {"bonds": {"bond0": bond}})["refusals"]
+    assert "not valid under any of the given schemas" in by_schema
+    assert "'nowhere' is not defined" in by_netplan
 
 
-def test_every_address_and_router_is_rendered(rendered):
-    for suite, name, renderer in cases(*LAYOUTS):
-        text = "\n".join(rendered(suite, name, renderer).values())
-        for device in devices(name).values():
-            routers = [route["via"] for route in device.get("routes", [])]
-            for address in [*(cidr.partition("/")[0] for cidr in device.get("addresses", [])), *routers]:
-                assert re.search(rf"{re.escape(address)}\b", text), (suite, name, renderer, address)
+def test_a_bonds_options_are_rendered_as_the_manual_says(rendered):
+    for suite in cloud_init.SUITES:
+        assert (
+            "xmit_hash_policy=layer3+4 miimon=100 lacp_rate=fast" in rendered(suite, "ceph", "sysconfig")["ifcfg-bond0"]
+        )
+        assert "primary=right" in rendered(suite, "hypervisor", "sysconfig")["ifcfg-bond0"]
+        interfaces = "".join(rendered(suite, "ceph", "eni").values())
+        assert ("bond-lacp-rate fast" in interfaces, "bond-xmit-hash-policy layer3+4" in interfaces) == (True, True)
+        keyfile = rendered(suite, "ceph", "network-manager")["cloud-init-bond0.nmconnection"]
+        kept = [option for option in ("xmit_hash_policy", "miimon", "lacp_rate") if option in keyfile]
+        assert kept == (["miimon"] if suite == NEW else ["xmit_hash_policy"])
 
 
-def link_of(vlan, files, renderer):
-    """The name of the device that the system would make this VLAN on."""
-    if renderer == "eni":
-        (text,) = (text for text in files.values() if "iface lo" in text)
-        link = re.search(rf"iface {re.escape(vlan)} .*?vlan-raw-device (\S+)", text, re.DOTALL)[1]
-        assert vlan.partition(".")[0] == link, "ifupdown goes by the name"
-        return link
-    if renderer == "sysconfig":
-        return re.search(r"PHYSDEV=(\S+)", files[f"ifcfg-{vlan}"])[1]
-    if renderer == "netplan":
-        return yaml.safe_load(files["50-cloud-init.yaml"])["network"]["vlans"][vlan]["link"]
-    parent = re.search(r"parent=(\S+)", files[f"cloud-init-{vlan}.nmconnection"])[1]
-    (text,) = (text for text in files.values() if f"uuid={parent}" in text)
-    return re.search(r"id=cloud-init (\S+)", text)[1]
-
-
-def test_a_vlan_is_made_on_a_device_that_the_system_will_have(rendered):
-    for suite, name, renderer in cases(*LAYOUTS):
-        config, files = LAYOUTS[name], rendered(suite, name, renderer)
-        # Without set-name, a NIC keeps the kernel's name, which nobody knows beforehand.
-        names = {*config.get("bonds", {}), *(nic.get("set-name") for nic in config["ethernets"].values())}
-        for vlan, settings in config.get("vlans", {}).items():
-            assert len(vlan) <= 15
-            if renderer == "networkd":  # which leaves it to the image to make the VLAN
-                assert f"Name={settings['link']}\n" in files[f"10-cloud-init-{settings['link']}.network"]
-            else:
-                assert link_of(vlan, files, renderer) == settings["link"], (suite, name, renderer)
-            assert settings["link"] in names, (suite, name, renderer)
+def test_under_network_manager_a_static_default_route_outranks_that_of_dhcp(rendered):
+    assert "route-metric=50" in rendered(NEW, "ceph", "network-manager")["cloud-init-bond0.30.nmconnection"]
 
 
 @pytest.mark.parametrize("name", ["bond", "vlan-on-bond"])
@@ -179,10 +118,3 @@ def test_a_gateway_outside_the_subnet_is_reached_directly(rendered, suite):
         "sysconfig": "ADDRESS0=203.0.113.1\nGATEWAY0=0.0.0.0",
     }.items():
         assert re.search(direct, "".join(rendered(suite, "on-link", renderer).values()))
-
-
-def test_cloud_inits_schema_takes_every_layout():
-    """But for the key on-link, which is netplan's. Where there is netplan, cloud-init has that check the network."""
-    plain = json.dumps(LAYOUTS).replace(', "on-link": true', "")
-    assert cloud_init.run(NEW, VALIDATE, plain) == ""
-    assert cloud_init.run(NEW, VALIDATE, plain.replace('"100"', "100")), "the schema must be able to refuse"
