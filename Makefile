@@ -35,6 +35,7 @@ test test-long: $(INSTALLED)
 	@$(call debian,git,git)
 	@$(call debian,curl,curl)
 	@$(call debian,mformat,mtools)
+	@$(call debian,docker-registry,docker-registry)
 	@$(call debian,dnsmasq,dnsmasq-base) || true
 	$(BIN)/temper lab fetch
 	$(ALONE)

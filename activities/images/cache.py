@@ -24,6 +24,7 @@ async def cache_image(scope: Scope, check: ImageCheck) -> SiteImage:
         namespace=machine_class.namespace,
         machine_class=machine_class.name,
         pinned=check.pinned,
+        architecture=machine_class.spec.hardware.architecture,
     )
     try:
         state = await scope.gateway.cache_image(request)

@@ -76,7 +76,7 @@ async def record_verdict(scope: Scope, check: ClassCheck) -> None:
 
 def _bad_image_address(spec: MachineClassSpec) -> Problem | None:
     checksum = spec.image.checksum
-    in_checksum = None if checksum.startswith("sha") else bad_address("spec.image.checksum", checksum)
+    in_checksum = bad_address("spec.image.checksum", checksum) if checksum and not spec.image.digest else None
     return bad_address("spec.image.url", spec.image.url) or in_checksum
 
 

@@ -165,19 +165,21 @@ spec:
                     maxLength: 2048
                     type: string
                     x-kubernetes-validations:
-                    - message: must be an http:// or https:// URL with no spaces, user or password
-                      rule: self.matches(r'^(https?://([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[!-~]*)?)$')
+                    - message: must be an http:// or https:// URL, oci://REGISTRY/NAME:TAG or oci://REGISTRY/NAME@sha256:<64
+                        hex digits>, with no spaces, user or password, and NAME in lower case
+                      rule: self.matches(r'^(https?://([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[!-~]*)?|oci://([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[a-z0-9]+(([.]|__?|-+)[a-z0-9]+)*)+(:[A-Za-z0-9_][-A-Za-z0-9_.]*)?(@sha256:[0-9a-f]{64})?)$')
                   checksum:
-                    description: sha256:<hex>, sha512:<hex>, or the URL of a SHA256SUMS or SHA512SUMS file.
                     maxLength: 2048
                     type: string
                     x-kubernetes-validations:
                     - message: must be sha256:<64 hex digits>, sha512:<128 hex digits>, or the URL of a checksum
                         file
                       rule: self.matches(r'^(sha256:[0-9A-Fa-f]{64}|sha512:[0-9A-Fa-f]{128}|https?://([A-Za-z0-9][-A-Za-z0-9._]*|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[!-~]*)?)$')
+                    description: Of the disk's file as published. An image in a registry needs none, and takes no
+                      checksum file.
                   credentialsSecret:
                     description: 'Keys: username and password. Sent only to the scheme, host and port of `url`,
-                      also for a checksum file there.'
+                      and a registry''s token service.'
                     properties:
                       name:
                         description: The Secret's name.
@@ -191,8 +193,14 @@ spec:
                     type: object
                 required:
                 - url
-                - checksum
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .checksum
+                  message: is required, except for an oci:// image
+                  rule: has(self.checksum) || self.url.startsWith('oci://')
+                - fieldPath: .checksum
+                  message: of an oci:// image must be sha256:<hex>, or be left out
+                  rule: '!has(self.checksum) || !self.url.startsWith(''oci://'') || self.checksum.startsWith(''sha'')'
               sshKeySecret:
                 description: 'Public keys that may log in (key: authorized_keys).'
                 properties:

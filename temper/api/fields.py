@@ -101,6 +101,17 @@ Mac = Annotated[
     str, Shaped(r"([0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2}", "must be a MAC address such as 00:00:5e:00:53:07", 64)
 ]
 Url = Annotated[str, Shaped(_URL, "must be an http:// or https:// URL with no spaces, user or password", 2048)]
+OCI = "oci://"
+_REPOSITORY = r"(/[a-z0-9]+(([.]|__?|-+)[a-z0-9]+)*)+"
+ImageUrl = Annotated[
+    str,
+    Shaped(
+        rf"{_URL}|{OCI}{_HOST_AND_PORT}{_REPOSITORY}(:[A-Za-z0-9_][-A-Za-z0-9_.]*)?(@sha256:[0-9a-f]{{64}})?",
+        "must be an http:// or https:// URL, oci://REGISTRY/NAME:TAG or oci://REGISTRY/NAME@sha256:<64 hex digits>, "
+        "with no spaces, user or password, and NAME in lower case",
+        2048,
+    ),
+]
 BmcAddress = Annotated[
     str,
     Shaped(

@@ -1,19 +1,20 @@
 """MachineClass: a template for machines."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from temper.api.base import Kind, Model, Resource, Status, keyed_by
 from temper.api.fields import (
+    OCI,
     Architecture,
     Checksum,
     Duration,
+    ImageUrl,
     Quantity,
     SecretKeyRef,
     SecretRef,
     Selector,
-    Url,
     checked_by,
     rule,
 )
@@ -22,22 +23,50 @@ from temper.api.meta_data import MetaDatum
 from temper.api.part_rules import NicRules, RootDiskRule
 
 BootPlatform = Literal["amd64/UEFI", "amd64/Legacy", "arm64/UEFI"]
+_NEEDS_CHECKSUM = "is required, except for an oci:// image"
+_NO_CHECKSUM_FILE = "of an oci:// image must be sha256:<hex>, or be left out"
 
 
 class Image(Model):
     """A disk image: raw or qcow2, plain or compressed with gzip, xz or zstd."""
 
-    url: Url
+    model_config = checked_by(
+        rule("has(self.checksum) || self.url.startsWith('oci://')", _NEEDS_CHECKSUM, "checksum"),
+        rule(
+            "!has(self.checksum) || !self.url.startsWith('oci://') || self.checksum.startsWith('sha')",
+            _NO_CHECKSUM_FILE,
+            "checksum",
+        ),
+    )
+
+    url: ImageUrl
     """Where each site's gateway fetches it."""
-    checksum: Checksum
-    """sha256:<hex>, sha512:<hex>, or the URL of a SHA256SUMS or SHA512SUMS file."""
+    checksum: Checksum | None = None
+    """Of the disk's file as published. An image in a registry needs none, and takes no checksum file."""
     credentials_secret: SecretRef | None = None
-    """Keys: username and password. Sent only to the scheme, host and port of `url`, also for a checksum file there."""
+    """Keys: username and password. Sent only to the scheme, host and port of `url`, and a registry's token service."""
+
+    @model_validator(mode="after")
+    def _has_a_fitting_checksum(self) -> Self:
+        if self.checksum is None and not self.in_registry:
+            raise ValueError(f"checksum {_NEEDS_CHECKSUM}")
+        if self.checksum and self.in_registry and not self.digest:
+            raise ValueError(f"checksum {_NO_CHECKSUM_FILE}")
+        return self
+
+    @property
+    def in_registry(self) -> bool:
+        return self.url.startswith(OCI)
+
+    @property
+    def digest(self) -> str | None:
+        """The checksum, if the spec itself gives it."""
+        return self.checksum.lower() if self.checksum and self.checksum.startswith("sha") else None
 
     @property
     def may_move(self) -> bool:
-        """Whether a checksum file says which image this is."""
-        return not self.checksum.startswith("sha")
+        """Whether a checksum file or a tag says which image this is."""
+        return self.digest is None and not (self.in_registry and "@" in self.url)
 
 
 class ImageStatus(Model):

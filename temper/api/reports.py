@@ -125,6 +125,8 @@ class ImageRequest(Image):
     machine_class: str | None = None
     """Set if it is asked for a class, and not for one install."""
     pinned: str | None = None
+    architecture: Architecture | None = None
+    """Which to take, where a registry has the image for several."""
     is_firmware: bool = False
     """It is no disk, and is kept as it is published."""
 

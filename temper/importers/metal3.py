@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from temper.api.base import ZONE, Metadata, digest
-from temper.api.fields import Requirement, SecretKeyRef, Selector
+from temper.api.fields import OCI, Requirement, SecretKeyRef, Selector
 from temper.api.machine import MetalMachineSpec
 from temper.api.machine_class import Erase, Health, Image, MachineClass, MachineClassSpec
 from temper.importers import metal3_data, metal3_hosts, metal3_pools, values
@@ -166,10 +166,12 @@ def _is_usable(machine: Field) -> bool:
 
 def _unusable(image: Field) -> tuple[Field, str] | None:
     format_, checksum = image["format"] or image["diskFormat"], image["checksum"]
-    if not image["url"] or image["url"].text.startswith("oci://"):
-        return image["url"] or image, "A class needs a disk image at an http:// or https:// URL."
+    if not image["url"]:
+        return image, "A class needs the URL of a disk image."
     if format_.text in ("live-iso", "vdi", "vmdk"):
         return format_, "Temper installs only raw and qcow2 images."
+    if image["url"].text.startswith(OCI):
+        return None
     if image["checksumType"].text == "md5" or _MD5.fullmatch(checksum.text) or not checksum:
         return checksum or image, "Temper needs the image's SHA-256 or SHA-512 checksum."
     return None
@@ -181,6 +183,8 @@ def _image(image: Field) -> Image | None:
 
     image["checksumType"].accept("sha256", "sha512", "auto")
     (image["format"] or image["diskFormat"]).accept("raw", "qcow2")
+    if image["url"].text.startswith(OCI):  # Ironic ignores its checksum, which may therefore be anything
+        return image.build(Image, url=image["url"].need(values.image_url))
     return image.build(Image, url=image["url"].need(values.url), checksum=image["checksum"].need(checksum))
 
 

@@ -12,6 +12,7 @@ from temper.api.fields import (
     Architecture,
     BmcAddress,
     Checksum,
+    ImageUrl,
     InterfaceName,
     IpOrName,
     Mac,
@@ -48,6 +49,7 @@ def shaped(shape: Any) -> Callable[[str], str]:
 
 
 checksum, interface_name, url = shaped(Checksum), shaped(InterfaceName), shaped(Url)
+image_url = shaped(ImageUrl)
 _mac, _name, _network_name, _site = shaped(Mac), shaped(Name), shaped(NetworkName), shaped(Site)
 _bmc_address, _ip_or_name = shaped(BmcAddress), shaped(IpOrName)
 

@@ -188,6 +188,7 @@ class TemperProcess(Part):
                 f"--tls-key-file={pki}/server.key",
                 f"--boot-iso={folder / 'images/agent.iso'}",
                 f"--cache-dir={self.data}",
+                f"--image-ca-file={pki}/ca.crt",
                 *(network_boot if folder.plan.network_boot else []),
             ],
         }[self.name]

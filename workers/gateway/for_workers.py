@@ -43,9 +43,12 @@ class ForWorkers:
         try:
             login = await read_login(self._kube, image.namespace, image)
             if image.pinned:
-                state = await self._images.cache_pinned(image, image.pinned, login, asker)
+                state = await self._images.cache_pinned(image, image.pinned, login, asker, image.architecture)
             else:
-                state = ImageState(image=await self._images.cache(image, login, asker, as_is=image.is_firmware))
+                found = await self._images.cache(
+                    image, login, asker, as_is=image.is_firmware, architecture=image.architecture
+                )
+                state = ImageState(image=found)
         except Blocked as blocked:
             state = ImageState(problem=blocked.problem)
         return web.json_response(state.to_json())

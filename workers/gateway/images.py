@@ -18,6 +18,7 @@ from temper.agent.gpt import sector_size_of
 from temper.agent.stamp import partition_ids
 from temper.agent.stream import Damaged, blocks
 from temper.api.base import digest
+from temper.api.fields import Architecture
 from temper.api.machine_class import BootPlatform, Image
 from temper.api.problems import Blocked, Polling, Problem, Reason
 from temper.api.reports import CachedImage, ImageState
@@ -95,13 +96,19 @@ class ImageCache:
         metrics.CACHE_BYTES.set_function(lambda: sum(map(_size, filter(_is_whole, folder.glob("*.image")))))
 
     async def cache(
-        self, image: Image, login: str | None = None, asker: Asker | None = None, *, as_is: bool = False
+        self,
+        image: Image,
+        login: str | None = None,
+        asker: Asker | None = None,
+        *,
+        as_is: bool = False,
+        architecture: Architecture | None = None,
     ) -> CachedImage:
         """Fetches once, however many ask. If that takes long, it raises and goes on in the background.
 
         `as_is` is for firmware, which is verified, and not converted.
         """
-        checksum = await self._source.checksum_of(image, login)
+        checksum = await self._source.checksum_of(image, login, architecture)
         entry = self._entry(image.url, checksum, login, as_is=as_is)
         if _is_whole(entry):
             metrics.CACHE_HITS.inc()
@@ -117,11 +124,18 @@ class ImageCache:
             cached.boots_on = self._examined.get(entry, cached.boots_on)
         return cached
 
-    async def cache_pinned(self, image: Image, pinned: str, login: str | None, asker: Asker | None) -> ImageState:
-        """Also tells what is published now. The pinned image is served even if the checksum file is unreachable."""
+    async def cache_pinned(
+        self,
+        image: Image,
+        pinned: str,
+        login: str | None,
+        asker: Asker | None,
+        architecture: Architecture | None = None,
+    ) -> ImageState:
+        """Also tells what is published now. The pinned image is served even if that cannot be found out."""
         published = None
         with contextlib.suppress(Blocked):
-            published = await self._source.checksum_of(image, login)
+            published = await self._source.checksum_of(image, login, architecture)
         if published not in (None, pinned) and not _is_whole(self._entry(image.url, pinned, login)):
             raise Polling(Reason.IMAGE_MOVED_ON, f"The image has moved on to {published}.")
         cached = await self.cache(image.model_copy(update={"checksum": pinned}), login, asker)

@@ -33,8 +33,8 @@ def class_digest(class_spec: MachineClassSpec) -> str:
 
 
 def as_planned(class_spec: MachineClassSpec, pin: str | None) -> str:
-    """What a rollout's plan notes of a class: its digest, and the pinned image if a checksum file names the image."""
-    return f"{class_digest(class_spec)}@{pin}" if pin and class_spec.image.may_move else class_digest(class_spec)
+    """What a rollout's plan notes of a class: its digest, and the pinned image unless the spec gives its checksum."""
+    return f"{class_digest(class_spec)}@{pin}" if pin and not class_spec.image.digest else class_digest(class_spec)
 
 
 def require_as_planned(

@@ -61,7 +61,7 @@ def of_class(
     changes = list(_between(install.class_digests, parts, known))
     if old := install.image:
         image = class_spec.image
-        new = pin.get(drift.PINNED, without_query(image.checksum)) if image.may_move else image.checksum
+        new = image.checksum if image.digest else pin.get(drift.PINNED, without_query(image.checksum or ""))
         before = shown({"image": {"url": without_query(old.url), "digest": old.digest}})
         changes += _differences("", before, shown({"image": {"url": without_query(image.url), "digest": new}}))
     return [change.model_copy(update={"input": f"MachineClass {name}"}) for change in changes]

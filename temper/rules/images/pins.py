@@ -58,7 +58,9 @@ def installed_image(host: HostFacts | None) -> ImageStatus | None:
 def begin_verdict(machine_class: MachineClass, secrets: str, earlier: Verdict | None) -> Verdict:
     """The pin lasts until a person names another image, or asks for the same one anew."""
     image = machine_class.spec.image
-    source = digest(image.url, image.checksum, machine_class.metadata.annotations.get(LOOK_AGAIN))
+    # With no checksum, it is the architecture that chooses among a registry's files.
+    choice = image.checksum or machine_class.spec.hardware.architecture
+    source = digest(image.url, choice, machine_class.metadata.annotations.get(LOOK_AGAIN))
     verdict = Verdict(spec=digest(machine_class.spec), secrets=secrets, source=source)
     if earlier and earlier.source == source:
         verdict.pinned, verdict.published, verdict.replaced = earlier.pinned, earlier.published, earlier.replaced
@@ -68,7 +70,7 @@ def begin_verdict(machine_class: MachineClass, secrets: str, earlier: Verdict | 
 
 
 def recheck_round(machine_class: MachineClass, now: datetime) -> int:
-    """A counter that rises when the checksum file is due to be read again, since nothing signals a change of it."""
+    """A counter that rises when the checksum file or tag is due to be read again, since nothing signals a change."""
     created = machine_class.metadata.creation_timestamp or now
     is_followed = machine_class.spec.image.may_move and not machine_class.paused
     return max((now - created) // RECHECK_EVERY, 0) if is_followed else 0

@@ -56,6 +56,8 @@ def dry_run(world, kind, field, value, name="x"):
         ("NodeRollout", "batches", ["150%"], "100)%"),
         ("NodeRollout", "batches", ["2"], "100)%"),
         ("MachineClass", "image.url", "file:///etc/passwd", "https://"),
+        ("MachineClass", "image.url", "oci://registry.example.com/Debian:13", "lower case"),
+        ("MachineClass", "image", {"url": "https://example.com/a"}, "is required"),
         ("MachineClass", "image.checksum", "sha256:abc", "64 hex digits"),
         ("MachineClass", "image.checksum", "md5:" + "0" * 32, "sha256:"),
         ("MachineClass", "health.joinTimeout", "20 minutes", "such as 90s"),

@@ -155,6 +155,13 @@ def test_an_image_with_an_md5_checksum_gives_no_class_but_a_protected_host(tmp_p
     assert (printed.flags("Host", "ash"), ("MetalMachine", "ash") in printed.objects) == ({"protect"}, False)
 
 
+def test_an_image_in_a_registry_needs_no_checksum(tmp_path):
+    url = "oci://registry.example.com/os/debian:13"
+    printed = imported(edited(tmp_path, "metal3.yaml", "https://images.example.com/plain.qcow2", url))
+    name = printed.objects["MetalMachine", "ash"]["spec"]["machineClass"]
+    assert printed.objects["MachineClass", name]["spec"]["image"] == {"url": url}
+
+
 def test_a_pools_bad_gateway_is_reported_even_if_a_template_names_another(tmp_path):
     text = METAL3.read_text().replace("gateway: {fromIPPool: inner}", "gateway: {string: 203.0.113.1}")
     printed = imported(saved(tmp_path, "a.yaml", text.replace("gateway: 203.0.113.1", "gateway: ${GATEWAY}")))

@@ -14,6 +14,7 @@ from urllib.parse import quote
 import aiohttp
 from yarl import URL
 
+from temper.api.fields import Architecture
 from temper.api.machine_class import Image
 from temper.api.problems import Polling, Reason
 from temper.clients.guarded_aiohttp import guarded_session
@@ -58,11 +59,15 @@ class Origin:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
-    async def checksum_of(self, image: Image, login: str | None = None) -> str:
-        if not image.may_move:
-            return image.checksum.lower()
+    async def checksum_of(
+        self, image: Image, login: str | None = None, architecture: Architecture | None = None
+    ) -> str:
+        if image.digest:
+            return image.digest
+        sums_url = image.checksum
+        assert sums_url, "only an image in a registry goes without"
         try:
-            return await self._look_up(image, login if _same_origin(image.url, image.checksum) else None)
+            return await self._look_up(image.url, sums_url, login if same_origin(image.url, sums_url) else None)
         except Polling as fault:
             # A mistyped image is missing from its checksum file too, so probe the image, and report that first.
             try:
@@ -75,65 +80,69 @@ class Origin:
                 pass
             raise
 
-    async def _look_up(self, image: Image, login: str | None) -> str:
+    async def _look_up(self, url: str, sums_url: str, login: str | None) -> str:
         try:
-            async with asyncio.timeout(SUMS_SECONDS), self._get(image.checksum, login, decode=True) as response:
-                sums = bytearray()
-                async for chunk in response.content.iter_any():
-                    sums += chunk
-                    if len(sums) > MAX_SUMS_BYTES:
-                        raise ValueError(f"is larger than {MAX_SUMS_BYTES // 2**20} MiB")
-            return digest_for(image.url, bytes(sums), image.checksum)
+            async with asyncio.timeout(SUMS_SECONDS), self._get(sums_url, login, decode=True) as response:
+                sums = await read_up_to(response, MAX_SUMS_BYTES)
+            return digest_for(url, sums, sums_url)
         except TimeoutError:
-            raise _unreachable(image.checksum, "no answer in time") from None
+            raise unreachable(sums_url, "no answer in time") from None
         except ValueError as error:
-            message = f"The checksum file {without_query(image.checksum)} {error}."
+            message = f"The checksum file {without_query(sums_url)} {error}."
             raise Polling(Reason.CHECKSUM_UNKNOWN, message, "Correct spec.image.checksum, or that file.") from None
 
     async def download(
         self, url: str, checksum: str, login: str | None, target: Path, on_progress: Callable[[int, int], None]
     ) -> None:
-        algorithm = checksum.partition(":")[0]
-        hasher = hashlib.new(algorithm)
-        with target.open("wb") as file:
-
-            def keep(chunk: bytes) -> None:
-                hasher.update(chunk)
-                file.write(chunk)
-
-            async with self._get(url, login) as response:  # not decoded: the checksum is of the file as published
-                async for chunk in response.content.iter_chunked(CHUNK):
-                    received = file.tell() + len(chunk)
-                    on_progress(received, max(received, response.content_length or 0))
-                    await asyncio.to_thread(keep, chunk)
-        if (found := f"{algorithm}:{hasher.hexdigest()}") != checksum:
+        async with self._get(url, login) as response:  # not decoded: the checksum is of the file as published
+            found = await save(response, target, checksum.partition(":")[0], on_progress)
+        if found != checksum:
             message = f"The image {without_query(url)} has the checksum {found}, not {checksum}."
             raise Polling(Reason.CHECKSUM_MISMATCH, message, "Correct spec.image.checksum, or the image.")
 
     @contextlib.asynccontextmanager
     async def _get(self, url: str, login: str | None, *, decode: bool = False) -> AsyncIterator[aiohttp.ClientResponse]:
+        async with self.request(url, login, name=url, decode=decode) as response:
+            if response.status != 200:
+                remedy = _CORRECT_LOGIN if response.status in (401, 403) else _CORRECT_URL
+                raise unreachable(url, f"HTTP {response.status}", remedy)
+            yield response
+
+    @contextlib.asynccontextmanager
+    async def request(
+        self,
+        url: str,
+        login: str | None,
+        *,
+        name: str,
+        accept: str = "*/*",
+        decode: bool = False,
+        tls_only: bool = False,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """The answer after any redirects, whatever its status. `name` is the URL that errors speak of."""
         # aiohttp's own errors quote the URL, which may be a signed one.
         try:
-            async with await self._follow(url, login, decode=decode) as response:
-                if response.status != 200:
-                    remedy = _CORRECT_LOGIN if response.status in (401, 403) else _CORRECT_URL
-                    raise _unreachable(url, f"HTTP {response.status}", remedy)
+            async with await self._follow(url, login, name, accept, decode=decode, tls_only=tls_only) as response:
                 yield response
         except Denied as denied:
-            message = f"Cannot fetch {without_query(url)}. {denied.problem.message}"
+            message = f"Cannot fetch {without_query(name)}. {denied.problem.message}"
             raise Polling(denied.problem.reason, message, denied.problem.remedy) from None
         except aiohttp.ClientConnectorCertificateError:
-            raise _unreachable(url, "its certificate is not trusted (see the gateway's --image-ca-file)") from None
+            raise unreachable(name, "its certificate is not trusted (see the gateway's --image-ca-file)") from None
+        except aiohttp.ClientConnectorSSLError as error:
+            raise unreachable(name, f"no TLS connection to {error.host}:{error.port}, which must serve HTTPS") from None
         except aiohttp.ClientConnectorError as error:
-            raise _unreachable(url, f"no connection to {error.host}:{error.port}") from None
+            raise unreachable(name, f"no connection to {error.host}:{error.port}") from None
         except aiohttp.ClientHttpProxyError as error:
-            raise _unreachable(url, f"the gateway's proxy answers HTTP {error.status}") from None
+            raise unreachable(name, f"the gateway's proxy answers HTTP {error.status}") from None
         except aiohttp.ClientPayloadError:
-            raise _unreachable(url, "the download was cut short") from None
+            raise unreachable(name, "the download was cut short") from None
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise _unreachable(url, type(error).__name__) from None
+            raise unreachable(name, type(error).__name__) from None
 
-    async def _follow(self, url: str, login: str | None, *, decode: bool) -> aiohttp.ClientResponse:
+    async def _follow(
+        self, url: str, login: str | None, name: str, accept: str, *, decode: bool, tls_only: bool
+    ) -> aiohttp.ClientResponse:
         """Each redirect by hand, since each may need another proxy, or none."""
         cookies = aiohttp.CookieJar()
         try:
@@ -141,7 +150,7 @@ class Origin:
             for _ in range(MAX_REDIRECTS + 1):
                 response = await self._session.get(
                     hop,
-                    headers={"Authorization": login} if login else {},
+                    headers={"Accept": accept} | ({"Authorization": login} if login else {}),
                     cookies=cookies.filter_cookies(hop),
                     proxy=_proxy_for(hop),
                     allow_redirects=False,
@@ -155,17 +164,46 @@ class Origin:
                 location = quote(response.headers["Location"], string.punctuation, errors="surrogateescape")
                 hop = hop.join(URL(location, encoded=True))
                 if hop.scheme not in ("http", "https"):
-                    raise _unreachable(url, "it redirects to a URL that is not http:// or https://")
-                if hop.user or not _same_origin(url, str(hop)):
+                    raise unreachable(name, "it redirects to a URL that is not http:// or https://")
+                if tls_only and hop.scheme != "https":
+                    raise unreachable(name, "it redirects from https:// to http://")
+                if hop.user or not same_origin(url, str(hop)):
                     login = None  # for good, or another server could choose what is asked for with it
         except aiohttp.ClientConnectorError:  # a certificate's error is a ValueError too
             raise
         except ValueError:
-            raise _unreachable(url, "it is, or redirects to, a malformed URL") from None
-        raise _unreachable(url, f"it redirects more than {MAX_REDIRECTS} times")
+            raise unreachable(name, "it is, or redirects to, a malformed URL") from None
+        raise unreachable(name, f"it redirects more than {MAX_REDIRECTS} times")
 
 
-def _same_origin(one: str, other: str) -> bool:
+async def save(
+    response: aiohttp.ClientResponse, target: Path, algorithm: str, on_progress: Callable[[int, int], None]
+) -> str:
+    """Returns the checksum of what it has saved."""
+    hasher = hashlib.new(algorithm)
+    with target.open("wb") as file:
+
+        def keep(chunk: bytes) -> None:
+            hasher.update(chunk)
+            file.write(chunk)
+
+        async for chunk in response.content.iter_chunked(CHUNK):
+            received = file.tell() + len(chunk)
+            on_progress(received, max(received, response.content_length or 0))
+            await asyncio.to_thread(keep, chunk)
+    return f"{algorithm}:{hasher.hexdigest()}"
+
+
+async def read_up_to(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    content = bytearray()
+    async for chunk in response.content.iter_any():
+        content += chunk
+        if len(content) > limit:
+            raise ValueError(f"is larger than {limit // 2**20} MiB")
+    return bytes(content)
+
+
+def same_origin(one: str, other: str) -> bool:
     try:
         urls = [URL(one, encoded=True), URL(other, encoded=True)]
         return len({(url.scheme, (url.raw_host or "").lower(), url.port) for url in urls}) == 1
@@ -177,5 +215,5 @@ def _proxy_for(url: URL) -> str | None:
     return None if urllib.request.proxy_bypass(url.raw_host or "") else urllib.request.getproxies().get(url.scheme)
 
 
-def _unreachable(url: str, cause: str, remedy: str = _CORRECT_URL) -> Polling:
+def unreachable(url: str, cause: str, remedy: str = _CORRECT_URL) -> Polling:
     return Polling(Reason.IMAGE_UNREACHABLE, f"Cannot fetch {without_query(url)}: {cause}.", remedy)
