@@ -1,0 +1,65 @@
+"""Whatever a server sends, a terminal only draws; no secret is kept; and no machine sees another's lines."""
+
+import re
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from temper.api.base import now
+from temper.api.problems import Problem
+from temper.rules.hosts import console_watch
+from temper.rules.hosts.console_redaction import LINE_LENGTH, redacted_lines, words_of
+from temper.rules.hosts.console_text import LINES, Screen, Tail
+from temper.state.operation import Boot, BootSource, Failure, Operation
+from temper.state.record import Claim, Conclusion, Hold
+from tests.unit.builders import facts
+
+PIECES = [b"\x1b", b"\x1b[", b"\x1b]", b"\x1bP", b"\x1b\\", b"\xc2", b"\x9b", b"\xe2\x80\xae", b"52;", b"?", b"1049"]
+PIECES += [bytes([byte]) for byte in b"\x05\x07\x18\r\n ;$036HZchmnqt"]
+chunks = st.lists(st.sampled_from(PIECES) | st.binary(max_size=3), max_size=60)
+PROBLEM = Problem(reason="Any", message="It failed.")
+
+
+@given(chunks)
+def test_a_terminal_gets_no_code_that_asks_or_acts_however_the_stream_is_cut(sent):
+    screen = Screen()
+    shown = "".join(map(screen.filtered, sent))
+    assert shown == Screen().filtered(b"".join(sent))
+    drawn = re.sub(r"\x1b(\[\??[0-9;:]*[@-Z`abdefghlmrsu]|[78DEHM=>]|[()][0AB])|[\b\t\n\v\f\r\x0e\x0f]", "", shown)
+    assert drawn.isprintable()
+
+
+@given(chunks, st.integers(1, 30))
+def test_the_lines_are_few_and_are_only_text(sent, repeats):
+    tail = Tail()
+    for chunk in sent * repeats:
+        tail.take(chunk)
+    assert len(tail.lines) <= LINES
+    assert all(line.isprintable() for line in tail.lines)
+
+
+@given(st.text("abcXYZ019!%=:", min_size=6, max_size=400), st.text("ab =:", max_size=400), st.text("ab =", max_size=9))
+def test_no_value_of_the_user_data_is_kept_nor_a_part_of_one(word, before, after):
+    secret = f"~~~{word}~~~"
+    known = words_of(f"#cloud-config\nchpasswd:\n  list: '{secret}'\n".encode())
+    (line,) = redacted_lines([before + secret + after], known)
+    assert "~" not in line
+    assert len(line) <= LINE_LENGTH
+
+
+@given(st.sampled_from(BootSource), st.booleans(), st.booleans(), st.sampled_from([None, "first", "second"]))
+def test_a_machine_never_finds_the_lines_of_an_earlier_one(source, has_failed, is_held, operation_id):
+    def operation(id_):
+        failure = Failure(step="Booting", problem=PROBLEM, since=now()) if has_failed else None
+        return Operation(type="Provision", id=id_, boot=Boot(source=source, number=1), failure=failure)
+
+    server = facts(claim=Claim(machine="web", id="1", machine_class="c"), operation=operation("first"))
+    boot = console_watch.boot_of(server)
+    assert console_watch.still_matters(boot, server)
+    assert console_watch.is_watched(boot, server) != has_failed
+
+    last = Conclusion(id="first", type="Provision", state="Failed", description="", time=now())
+    server.claim = Claim(machine="web", id="2", machine_class="c", last=last)
+    server.operation = operation_id and operation(operation_id)
+    server.hold = Hold(problem=PROBLEM, since=now()) if is_held else None
+    assert not console_watch.still_matters(boot, server)
