@@ -104,15 +104,19 @@ class Control:
 
     async def shut_down(self, seconds: float) -> None:
         """Asks the system to power itself off. Returns once it has, cannot be asked, or has had its time."""
+
+        def ask() -> bool:
+            try:
+                return self._bmc.shut_down()
+            except Transient:
+                return True  # the request may have arrived, and if not, waiting only delays the power cut
+
         if self.power == Power.OFF:
             return
         await require_proof(self._server, self.power)
         if self._server.operation.shutdown is None:
-            try:
-                if not await self._command(self._bmc.shut_down, powers=True):
-                    return
-            except Transient:
-                pass  # the request may have arrived, and if not, waiting only delays the power cut
+            if not await self._command(ask, powers=True, cuts_power=True):
+                return
             await self._record(lambda _, operation: setattr(operation, "shutdown", now()))
         assert self._server.operation.shutdown
         left = seconds - (now() - self._server.operation.shutdown).total_seconds()
@@ -134,7 +138,7 @@ class Control:
     async def _power_off(self) -> None:
         await require_proof(self._server, self.power)
         if self.power != Power.OFF:
-            await self._command(self._bmc.power_off, powers=True)
+            await self._command(self._bmc.power_off, powers=True, cuts_power=True)
             if not await self._observe(Power.OFF):
                 raise self._ignored(Power.OFF)
 
@@ -204,9 +208,9 @@ class Control:
         if self._server.record is not before:  # an update that changes nothing is not sent, and so proves nothing
             self._record_confirmed_at = began
 
-    async def _command(self, send: Callable[[], T], *, powers: bool = False) -> T:
+    async def _command(self, send: Callable[[], T], *, powers: bool = False, cuts_power: bool = False) -> T:
         if powers:  # every power command of every operation comes by here
-            await require_no_flash(self._server, self._bmc)
+            await require_no_flash(self._server, self._bmc, cuts_power=cuts_power)
         began = time.monotonic()
         await self._confirm(powers=powers)
         if powers and time.monotonic() - began > CONFIRMED_SECONDS:  # as after the pause that a 429 asks for

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from typing import Any
 
-from activities.hosts.flashes import look_at
+from activities.hosts.flashes import look_at, unnoted_flash
 from activities.runtime.definition import Scope
 from activities.runtime.marks import take
 from temper.api.base import now
@@ -38,11 +38,9 @@ async def obey(scope: Scope, host: Host, facts: HostFacts, request: Request, bmc
     why_not = hands_on.refusal(request.action, host, facts)
     if request.action in ("power-on", "power-off") and request.epoch != facts.epoch:
         why_not = why_not or f"Host {host.name} changed meanwhile. Look at it, and run the command again."
-    for flash in list(facts.flashes) if request.action in ("power-on", "power-off") else ():
-        # With no operation, nothing else notes since when the BMC is quiet, and the wait would never end.
-        verdict, said = await look_at(scope, host.namespace, host.name, flash, bmc)
-        if flashes.note(facts, flash, verdict, said, now()) in flashes.BUSY:
-            why_not = why_not or str(flashes.under_way(flash))
+    if request.action in ("power-on", "power-off"):
+        flashing = await _flashing(scope, host, facts, bmc, cuts_power=request.action == "power-off")
+        why_not = why_not or (str(flashing) if flashing else None)
     if request.time and now() > request.time + LAPSES_AFTER:
         why_not = why_not or "The command has waited too long, and may no longer be meant. Run it again."
     if why_not is None:
@@ -52,6 +50,16 @@ async def obey(scope: Scope, host: Host, facts: HostFacts, request: Request, bmc
         except (Polling, Waiting) as error:  # to try on would hold up the Host, with no way to withdraw the request
             why_not = str(error.problem)
     return Refusal(request=request.id, problem=Problem(reason=Reason.REFUSED, message=why_not)) if why_not else None
+
+
+async def _flashing(scope: Scope, host: Host, facts: HostFacts, bmc: BmcDriver, *, cuts_power: bool) -> Problem | None:
+    problem = None
+    for flash in list(facts.flashes):
+        # With no operation, nothing else notes since when the BMC is quiet, and the wait would never end.
+        verdict, said = await look_at(scope, host.namespace, host.name, flash, bmc)
+        if flashes.note(facts, flash, verdict, said, now()) in flashes.BUSY:
+            problem = problem or flashes.under_way(flash)
+    return problem or await unnoted_flash(facts, bmc, cuts_power=cuts_power)
 
 
 async def _switch(request: Request, bmc: BmcDriver, send: Callable[[Callable[[], Any]], Awaitable[Any]]) -> str | None:

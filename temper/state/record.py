@@ -321,6 +321,8 @@ class HostFacts(Facts):
     bmc_health: BmcHealth | None = None
     survey: Survey | None = None
     flashes: list[Flash] = Field(default_factory=list)
+    restored: datetime | None = None
+    """When the Record was last restored or moved, and so may have lost a flash."""
     boot_method: BootMethod = "VirtualMedia"
     """Chosen when the BMC was last checked."""
     sought: str | None = None

@@ -84,6 +84,9 @@ class Configurator(Protocol):
 
     def update_progress(self, task: str | None) -> Update: ...
 
+    def running_update(self) -> str | None:
+        """Names an update that the BMC is at work on, whoever began it. None, too, if its tasks cannot be read."""
+
 
 class BmcDriver(Protocol):
     """One visit to one server's BMC, from `connect` to `close`.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from temper.api.base import Json
-from temper.lab.rack.board import MODEL, REGISTRY, Task
+from temper.lab.rack.board import COMPONENTS, MODEL, REGISTRY, Task
 from temper.lab.rack.quirks.base import Answer, Call, collection, link, refusal
 from temper.lab.rack.server import Server
 
@@ -138,7 +138,8 @@ def _task(path: str, task: Task) -> Json:
     failed = task.state == "Exception"
     note = {"MessageId": f"Base.1.8.{'GeneralError' if failed else 'Success'}", "Message": task.message}
     status = "Critical" if failed else "OK"
-    return _resource(path, "Task.v1_4_0", TaskState=task.state, TaskStatus=status, Messages=[note])
+    asked = {"Payload": {"HttpOperation": "POST", "TargetUri": SIMPLE_UPDATE}} if task.component in COMPONENTS else {}
+    return _resource(path, "Task.v1_4_0", TaskState=task.state, TaskStatus=status, Messages=[note], **asked)
 
 
 def _registry() -> Json:

@@ -16,6 +16,8 @@ TO_WRITE_UNSEEN = timedelta(minutes=10)
 TO_POST = timedelta(minutes=30)
 """For a BMC that does not tell when a POST is over."""
 TO_RESTART = timedelta(minutes=30)
+AFTER_RESTORE = timedelta(hours=1)
+"""For a flash that a restore has lost to end. So long, any task of the BMC's may be that flash."""
 MAX_UNFETCHED = 3
 
 
@@ -89,7 +91,31 @@ def under_way(flash: Flash) -> Problem:
     return Problem(
         reason=Reason.FLASHING,
         message=f"The firmware {name_of(flash)} is being written, and the power is left alone until that has ended.",
-        remedy="If this lasts, look at the BMC's own list of tasks.",
+        remedy="If this lasts, look at the BMC's own list of tasks. Where Temper sees none, as over IPMI, it waits "
+        f"up to {TO_POST // timedelta(minutes=1)} minutes.",
+    )
+
+
+def may_have_lost_one(facts: HostFacts, now: datetime) -> bool:
+    return facts.restored is not None and now < facts.restored + AFTER_RESTORE
+
+
+def lost(update: Update, power: Power) -> Problem | None:
+    """`update` is what the BMC shows of all its tasks."""
+    if update.state != UpdateState.WORKING and (update.state != UpdateState.AWAITS_POST or power == Power.OFF):
+        return None
+    return Problem(
+        reason=Reason.FLASHING,
+        message="The Host's Record was restored, and its BMC has an unfinished task, which may be writing firmware.",
+        remedy="The power is left alone until that has ended. If this lasts, look at the BMC's own list of tasks.",
+    )
+
+
+def foreign(task: str) -> Problem:
+    return Problem(
+        reason=Reason.FLASHING,
+        message=f"The BMC is updating firmware ({task}), and the power is left alone until that has ended.",
+        remedy="If this lasts, look at that task on the BMC, and end it there if it is stuck.",
     )
 
 

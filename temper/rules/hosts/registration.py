@@ -87,7 +87,9 @@ def replaced(host: Host, facts: HostFacts, hardware: Hardware, now: datetime) ->
         after.install.former_macs = sorted({*after.install.former_macs, *(facts.hardware or hardware).macs})
     if after.operation:
         after.operation.agent = after.operation.order = after.operation.result = None
-        after.operation.setup = setup_progress.for_new_board(after.operation.setup)
+    operation = after.operation
+    while operation:  # one that was set aside may come back
+        operation.setup, operation = setup_progress.for_new_board(operation.setup), operation.displaced
     return after
 
 

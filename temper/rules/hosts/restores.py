@@ -63,6 +63,7 @@ def _doubt(facts: HostFacts, arrived: datetime) -> None:
     facts.access = facts.take_over = facts.adoption = None
     facts.retirement = to_inherit(facts.retirement)
     facts.epoch += 1
+    facts.restored = arrived
     facts.kept = facts.kept or KeptData()  # a machine may have come and gone since
     if facts.claim is None:
         return

@@ -31,16 +31,20 @@ def note_boot(setup: Setup, now: datetime, *, is_on: bool, posted: bool) -> None
 
 
 def is_conclusive(setup: Setup, now: datetime, *, differs: bool, must_post: bool, patience: timedelta | None) -> bool:
-    """Whether what the BMC shows now is the outcome. `patience` is for a POST whose end nothing may ever tell."""
+    """Whether what the BMC shows now is the outcome.
+
+    `patience` is for a POST whose end nothing may ever tell, and is half of the time for the boot.
+    """
     if setup.started is None or (must_post and setup.posted is None):
         return False
     if setup.posted and now >= setup.posted + AFTER_POST:
         return True
-    if differs:
-        return setup.failure is not None
+    untold = (now - setup.started) / patience if patience and setup.posted is None else 0
+    if differs:  # a slow POST gets nearly all of the boot's time, at whose end the failure would be JoinTimeout
+        return setup.failure is not None or untold >= 1.8
     # A new version may show before the POST does, in which that firmware resets a setting.
     may_be_reset = setup.changes and setup.changes.firmware and setup.changes.kept
-    return not may_be_reset or (setup.posted is None and patience is not None and now >= setup.started + patience)
+    return not may_be_reset or untold >= 1
 
 
 def for_new_board(setup: Setup | None) -> Setup | None:

@@ -29,6 +29,7 @@ def bmc_with(version):
     bmc.configurator.settings.return_value = BiosSettings()
     bmc.configurator.versions.return_value = {"BMC": version}
     bmc.configurator.update_progress.return_value = Update(UpdateState.UNKNOWN)
+    bmc.configurator.running_update.return_value = None
     return bmc
 
 

@@ -138,6 +138,13 @@ def test_a_new_board_gets_nothing_that_was_chosen_for_the_old(monkeypatch):
     assert not after.operation.setup.changes  # which a retry would send
 
 
+def test_nor_does_an_operation_that_comes_back_after_the_maintenance_for_the_swap(monkeypatch):
+    known = Bench(monkeypatch, "Provision", turbo="Off").facts
+    known.operation = Operation(type="Maintenance", id="m", displaced=known.operation)
+    after = registration.replaced(host(), known, Hardware(uuid="another"), now())
+    assert not after.operation.displaced.setup.changes
+
+
 @pytest.mark.parametrize("reason", [Reason.PROFILE_UNFIT, Reason.CHECKSUM_MISMATCH])
 def test_an_install_that_waits_for_a_better_profile_loses_its_permit_and_needs_another(monkeypatch, reason):
     bench = Bench(monkeypatch, "Provision")
@@ -153,3 +160,11 @@ def test_an_install_that_waits_for_a_better_profile_loses_its_permit_and_needs_a
     assert bench.run(steps.choose_changes) == Reason.SITE_BUSY
     assert bench.run(steps.choose_changes) is True
     assert site_limits.is_installing(permit, bench.facts, bench.clock)
+
+
+def test_where_nothing_tells_of_the_post_a_wrong_setting_is_named_before_the_time_for_the_boot_is_up(monkeypatch):
+    bench = Bench(monkeypatch, turbo="Off", version="2", has_node=False)
+    bench.bmc.power = Power.ON
+    assert bench.run(steps.read_back_changes, 16) == Reason.AWAITING_POST  # a slow POST must not fail
+    problem = bench.run(steps.read_back_changes, 4)
+    assert (problem.reason, "Turbo is Off" in problem.message) == (Reason.CHANGE_FAILED, True)

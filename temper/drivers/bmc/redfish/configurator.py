@@ -8,6 +8,7 @@ from sushy.exceptions import HTTPError
 from temper.drivers.bmc.protocol import ChangeRefused
 from temper.drivers.bmc.redfish import bios, firmware
 from temper.drivers.bmc.redfish.errors import explained, mentions
+from temper.drivers.bmc.redfish.extras import if_told
 from temper.drivers.bmc.redfish.line import is_not_yet
 from temper.drivers.bmc.redfish.system import System
 from temper.state.bmc_readings import Allowed, BiosSettings, Update
@@ -56,6 +57,11 @@ class Configurator:
         with self._translated():
             update = firmware.progress(self._system.line, task)
             return Update(update.state, self._redact(update.said))
+
+    def running_update(self) -> str | None:
+        with self._translated():
+            task = if_told(lambda: firmware.running(self._system.line))
+            return task and self._redact(task)
 
     @contextlib.contextmanager
     def _refusing(self) -> Iterator[None]:

@@ -11,6 +11,7 @@ from sushy.exceptions import ResourceNotFoundError
 from temper.api.base import Json
 from temper.api.problems import one_line
 from temper.drivers.bmc.redfish.errors import ODD_ANSWER, Unsupported
+from temper.drivers.bmc.redfish.extras import Extras
 from temper.drivers.bmc.redfish.line import Line
 from temper.drivers.bmc.redfish.login import ROOT
 from temper.drivers.bmc.redfish.system import System
@@ -22,6 +23,7 @@ NOT_IN_EFFECT = re.compile(r"^(Previous|Available|Current)-|^(Backup|Golden|Stag
 """Dell's, Supermicro's and Lenovo's ids of spare copies. Dell's Current is a twin of its Installed."""
 OTHER_NAMES = {"BIOS": ("UEFI", "HostBIOS_0", "DPU_UEFI"), "BMC": ("HostBMC_0",)}
 FAILED = ("Exception", "Killed", "Cancelled")
+ABOUT_FIRMWARE = re.compile("update|firmware|flash", re.IGNORECASE)
 
 
 def versions(system: System) -> dict[str, str]:
@@ -75,15 +77,41 @@ def progress(line: Line, task: str | None) -> Update:
             page = line.get(task)
             said = page.json() if page.content else {}
             return _update({"TaskState": "Running" if page.status_code == 202 else "Completed"} | said)
-    if ((_service(line, "UpdateService").get("Oem") or {}).get("Hpe") or {}).get("State") in (
-        *("Uploading", "Verifying", "Writing", "Updating"),  # an iLO 5 makes no task
-    ):
+    if _ilo_is_updating(_service(line, "UpdateService")):
         return Update(UpdateState.WORKING)
     tasks = line.read_if_present((_service(line, "Tasks").get("Tasks") or {}).get("@odata.id")).get("Members") or []
     pages = (line.read_if_present(member["@odata.id"]) for member in tasks[-MAX_TASKS:])
     states = {_update(page).state for page in pages if page}
     unfinished = (state for state in (UpdateState.WORKING, UpdateState.AWAITS_POST) if state in states)
     return Update(next(unfinished, UpdateState.UNKNOWN))
+
+
+def running(line: Line) -> str | None:
+    """Asked before every power cut, so it takes few requests and little time. Other work may last for days."""
+    extras, root = Extras(line), line.login.root if "Tasks" in line.login.root else line.read(ROOT)
+    if "Hpe" in (root.get("Oem") or {}) and _ilo_is_updating(extras.page(root.get("UpdateService"))):
+        return "its UpdateService says so"
+    tasks = extras.page(extras.page(root.get("Tasks")).get("Tasks")).get("Members") or []
+    for link in reversed(tasks[-MAX_TASKS:]):
+        task = extras.page(link)
+        # OpenBMC calls a task Stopping that waits for the very reset which this would hold up.
+        is_at_work = task.get("TaskState") in ("Starting", "Running") and _update(task).state == UpdateState.WORKING
+        if is_at_work and ABOUT_FIRMWARE.search(_subject(task)):
+            return f"its task {_text(link['@odata.id'])}"
+    return None
+
+
+def _subject(task: Json) -> str:
+    """Redfish gives a task no type, so these are the places in which BMCs say what it does."""
+    job, target = (task.get("Oem") or {}).get("Dell") or {}, (task.get("Payload") or {}).get("TargetUri")
+    notes = (note.get("MessageId") for note in task.get("Messages") or [])
+    return " ".join(map(str, (task.get("Name"), job.get("JobType"), target, *notes)))
+
+
+def _ilo_is_updating(service: Json) -> bool:
+    """An iLO 5 makes no task."""
+    state = ((service.get("Oem") or {}).get("Hpe") or {}).get("State")
+    return state in ("Uploading", "Verifying", "Writing", "Updating")
 
 
 def _update(task: Json) -> Update:

@@ -44,6 +44,8 @@ class Login:
         """The paths of each system's virtual CD drives, for the same reason."""
         self.makers: list[object] = []
         """Whom the service root names."""
+        self.root: Json = {}
+        """The service root, where the BMC shows it without a login."""
         self.token: str | None = None
         self._access = access
         self._frees_slots = frees_slots
@@ -111,7 +113,7 @@ class Login:
         if response.status_code in (401, 403):
             return None
         raise_for_response("GET", ROOT, response)
-        root = response.json()
+        root = self.root = response.json()
         self.makers = [root.get("Vendor"), *(root.get("Oem") or {})]
         if sessions := (root.get("Links") or {}).get("Sessions"):
             return str(sessions["@odata.id"])
