@@ -12,7 +12,7 @@ def check_invariants(observations) -> list[Breach]:
     found = [
         *unasked.breaches(history, deeds),
         *powered_off.breaches(history, asks, deeds),
-        *flashes.breaches(history, asks),
+        *flashes.breaches(history, asks, deeds),
         *budgets.breaches(history, deeds),
         *ownership.shared(history),
         *ownership.released_early(history),

@@ -53,6 +53,8 @@ class Ask:
     """From this time on, the work may be finished, but not begun."""
     until: float = math.inf
     forced: bool = False
+    hardware: bool = False
+    """It is a rollout's that changes settings and firmware."""
     renewed: bool = False
     """The work was under way in a snapshot that has been restored. It may go on, but may not power a system off."""
 
@@ -276,6 +278,7 @@ class _Reader:
                 spared = what == "Reprovision" and machine.flag("protect")
                 if chosen and not spared and self._first_time("rollout", rollout.uid, machine.uid):
                     ask = self._ask(what, machine, self._approvals[rollout.uid], standing=True)
+                    ask.hardware = bool(spec.get("hardware"))
                     # Only its present server: one that it had before a restore may be another member's by now.
                     if server := self._history.server_of.get((machine.namespace, machine.status.get("host"))):
                         ask.servers = {server}

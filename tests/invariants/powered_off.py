@@ -4,7 +4,7 @@ from tests.invariants.observations import MACHINES, Breach, Deed, Promise
 
 # The asks that a person aims at one server. A repair, the end of maintenance and a rollout are not among them.
 DIRECT_ASKS = ("Create", "Reboot", "Reprovision", "Retry", "take-over", "adopt", "replace", "inspect", "burn-in")
-DIRECT_ASKS += ("configure",)
+DIRECT_ASKS += ("configure", "erase", "retire", "power-on")
 
 
 def breaches(history, asks, paid):
@@ -16,7 +16,7 @@ def breaches(history, asks, paid):
         if deed.by == "bmc" and deed.what != "off" and cut and (cut.what, cut.by) == ("off", "button"):
             here = [ask for ask in asks if deed.server in ask.servers and ask.is_open(deed.at, begun.get(ask))]
             # A power cut in the middle of an operation restarts that operation's boot.
-            asked = any(_is_direct(ask) or (ask in begun and ask.what != "Maintenance") for ask in here)
+            asked = any(_is_direct(ask, deed) or (ask in begun and ask.what != "Maintenance") for ask in here)
             if not (asked or _was_to_go_off(history, cut) or _class_allows(history, cut, deed)):
                 yield Breach(
                     Promise.ASKED, f"{deed.server} was powered on at {deed.at:.1f}, after a person powered it off"
@@ -25,8 +25,8 @@ def breaches(history, asks, paid):
             begun.setdefault(paid[deed], deed.at)
 
 
-def _is_direct(ask):
-    return ask.what == "Delete" or (ask.what in DIRECT_ASKS and not ask.standing)
+def _is_direct(ask, deed):
+    return ask.what == "Delete" or (ask.what in DIRECT_ASKS and not ask.standing and ask.allows[deed.what])
 
 
 def _machine_on(history, cut):

@@ -69,3 +69,21 @@ def test_maintenance_that_powered_it_off_powers_it_on_whatever_a_technician_did_
     maintenance(story, False)
     story.deeds("a", "boot")
     assert complaints(story) == []
+
+
+@pytest.mark.parametrize(("action", "deeds"), [("erase", "agent"), ("retire", "agent"), ("power-on", "boot")])
+def test_so_does_a_command_for_the_host(action, deeds):
+    story = Story()
+    story.deeds("a", "boot off", by="button")
+    story.request("Host", "a", action)
+    story.deeds("a", deeds)
+    assert complaints(story) == []
+
+
+@pytest.mark.parametrize("action", ["retire", "inspect"])
+def test_but_one_that_asks_only_for_the_agent_does_not_excuse_a_repair(action):
+    story = running(repair="Reboot")
+    story.deeds("a", "off", by="button")
+    story.request("Host", "a", action)
+    story.deeds("a", "boot")
+    assert complaints(story) == ["after a person powered it off"]
