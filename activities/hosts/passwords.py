@@ -63,6 +63,8 @@ async def recover_password(scope: Scope, host: Host, record: HostRecord, credent
         return False
     if (working := await _first_to_work(scope, host, record, credentials, *spares.values())) is credentials:
         return False
+    if (await _record_of(scope, host)).spec.rotation != record.spec.rotation:
+        raise Conflict("the spare works because another attempt has gone on with a rotation", 409)
     await _promote(scope, credentials, working)
     what = f"The BMC refused the password in Secret {secret.name}. Temper put back the one that it had set."
     await scope.records.update(record, lambda latest: trail.add(latest.spec, Entry(time=now(), what=what)))
@@ -99,11 +101,16 @@ class _Step:
         if stage == "Proven":
             if new:
                 await _promote(scope, credentials, new)
+            elif not await self._may_have_it(credentials, *spares.values()):
+                lost = f"The BMC has a new password, and someone has taken it out of Secret {secret.name}."
+                return await self._fail(f"{lost} Set a password on the BMC by other means, and put that there.")
             done = f"The BMC has a new password, which is in Secret {secret.name}."
             return await self._write(lambda facts: passwords.end(facts, done, now(), succeeded=True))
         if new is None:
             return await self._fail(self.rotation.message or f"Someone has taken {NEW} out of Secret {secret.name}.")
 
+        if self.rotation.sendings > (1 if stage == "TurnedDown" else 0):
+            await asyncio.sleep(SETTLE_SECONDS)  # here, since the attempt that sent it may not be this one
         # The old one first, unless the BMC has said otherwise: so however often this starts over, one login fails.
         old = (credentials, *spares.values())
         logins = (new, *old) if stage == "Accepted" else (*old, new)
@@ -159,8 +166,15 @@ class _Step:
             if error.problem.reason != Reason.LOGIN_REFUSED:
                 raise
             return None  # the change has ended the session, or another attempt has made it
-        await self._reach("Accepted")
-        return await asyncio.sleep(SETTLE_SECONDS)
+        return await self._reach("Accepted")
+
+    async def _may_have_it(self, *logins: Credentials) -> bool:
+        """The Secret looks the same whether an earlier attempt has moved the new password, or an edit removed it."""
+        try:
+            await _first_to_work(self.scope, self.host, self.record, *logins)
+        except (Polling, Waiting) as error:
+            return error.problem.reason != Reason.LOGIN_REFUSED
+        return True
 
     async def _fail(self, cause: str) -> None:
         secret = self.credentials.secret

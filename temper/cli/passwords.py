@@ -47,8 +47,11 @@ def rotate_password(
 
         return await map_concurrently(chosen, rotate)
 
-    rotated = with_kube(rotate_all).count("Rotated")
-    if rotated:
-        say(f"{rotated} of {len(chosen)} rotated. Back up the Secrets now: no earlier backup has the new passwords.")
+    outcomes = with_kube(rotate_all)
+    rotated = outcomes.count("Rotated")
+    if set(outcomes) != {"Refused"}:  # a rotation that has failed may yet have reached the BMC
+        when = "once those that are pending have ended" if "Pending" in outcomes else "now"
+        say(f"{rotated} of {len(chosen)} rotated. No earlier backup or snapshot of etcd has a new password.")
+        say(f"Take a new one {when}: temper backup FILE --secrets")
     if rotated < len(chosen):
         raise typer.Exit(NOT_WELL)

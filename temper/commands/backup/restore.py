@@ -4,6 +4,7 @@ import contextlib
 from dataclasses import dataclass
 
 from temper.api.base import Json, Object, Resource
+from temper.api.core import Secret
 from temper.api.fields import checked_name
 from temper.api.host import Host
 from temper.api.node_rollout import NodeRollout
@@ -57,6 +58,7 @@ async def check(kube: Kube, backup: Backup, home: str) -> RestorePlan:
     faults: list[str] = []
 
     left_out: list[Item] = []
+    kept_logins: list[Secret] = []
 
     async def is_new(item: Item) -> bool:
         obj = item.obj
@@ -68,6 +70,8 @@ async def check(kube: Kube, backup: Backup, home: str) -> RestorePlan:
             faults.extend(refusals)
             return True
         found, _ = typed_anyhow(raw)
+        if isinstance(obj, Secret) and isinstance(found, Secret) and obj.value("password") != found.value("password"):
+            kept_logins.append(found)
         if found.deleting:
             faults.append(f"{label(obj)} is being deleted here.")
         elif None not in (ids := {_identity(obj), _identity(found)}) and len(ids) > 1:
@@ -83,6 +87,11 @@ async def check(kube: Kube, backup: Backup, home: str) -> RestorePlan:
         listing = " ".join(sorted(faults)[:FAULTS_SHOWN]) + more
         raise UserError(f"Nothing was restored. {listing} Restore into a cluster that has Temper, and none of these.")
     notes = [f"{label(item.obj)} had not been taken up, and is left out." for item in untracked]
+    notes += [
+        f"{label(secret)} has another password here than in the backup, and is kept. If the backup's is the newer, "
+        "delete the Secret and restore again."
+        for secret in kept_logins
+    ]
     notes += [note for item in new if (note := _unfinished(item.obj))]
     notes += [
         f"{label(item.obj)} cannot be read ({item.fault}), and comes back as it was." for item in new if item.fault
