@@ -522,6 +522,10 @@ spec:
               message: IPMI has no virtual media; leave out boot.method, or give the BMC's Redfish address
               rule: '!(self.bmc.address.startsWith(''ipmi:'') && has(self.boot) && has(self.boot.method) && self.boot.method
                 == ''VirtualMedia'')'
+            - fieldPath: .boot
+              message: an arm64 server boots only by UEFI; leave out boot.mode, or correct architecture
+              rule: '!(has(self.architecture) && self.architecture == ''arm64'' && has(self.boot) && self.boot.mode
+                == ''Legacy'')'
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 240
           message: metadata.name may have at most 240 characters

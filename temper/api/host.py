@@ -110,7 +110,12 @@ class HostSpec(Model):
             " && self.boot.method == 'VirtualMedia')",
             "IPMI has no virtual media; leave out boot.method, or give the BMC's Redfish address",
             "boot",
-        )
+        ),
+        rule(
+            "!(has(self.architecture) && self.architecture == 'arm64' && has(self.boot) && self.boot.mode == 'Legacy')",
+            "an arm64 server boots only by UEFI; leave out boot.mode, or correct architecture",
+            "boot",
+        ),
     )
 
     bmc: BmcSpec

@@ -9,7 +9,7 @@ from temper.api.host import BmcSpec, BootSpec, Host, HostSpec, Nic, RootDisk
 from temper.importers import values
 from temper.importers.job import Job
 from temper.importers.manifests import Manifest
-from temper.importers.servers import add_host, has_foreign_processors, unique
+from temper.importers.servers import add_host, has_foreign_processors, unique, unique_bmc
 from temper.importers.source import Field
 
 BARE_METAL_HOST = "BareMetalHost.metal3.io"
@@ -78,7 +78,7 @@ def _bmc(job: Job, source: Manifest) -> BmcSpec | None:
     address, insecure = _address(bmc["address"]), bmc["disableCertificateVerification"].take(values.yes)
     return bmc.build(
         BmcSpec,
-        address=unique(job, bmc["address"], "BMC", address),
+        address=unique_bmc(job, bmc["address"], address),
         credentials_secret=SecretRef(name=secret) if secret else None,
         insecure_skip_verify=insecure and not values.is_ipmi(address),
     )

@@ -43,6 +43,7 @@ class Output:
     def __init__(self) -> None:
         self._objects: dict[tuple[type[Object], str, str], Object] = {}
         self._users: dict[tuple[str, ...], Field] = {}
+        self._parts: dict[tuple[str, ...], dict[str, Field]] = {}
 
     def __iter__(self) -> Iterator[Object]:
         return iter(sorted(self._objects.values(), key=lambda made: _ORDER.index(made.KIND.name)))
@@ -85,6 +86,15 @@ class Output:
         else:
             at.error(f"It gives the same {what} as {first.place}.")
         return first is None
+
+    def claim_part(self, at: Field, what: str, whole: tuple[str, ...], part: str) -> None:
+        """The same, where each may have a part of its own. To name no part is to take them all."""
+        users = self._parts.setdefault((what, *whole), {})
+        first = users.get(part, users.get("")) if part else next(iter(users.values()), None)
+        if first is None:
+            users[part] = at
+        else:
+            at.error(f"It gives the same {what} as {first.place}.")
 
     def documents(self) -> Iterator[str]:
         return map(document_of, self)

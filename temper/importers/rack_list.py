@@ -17,6 +17,7 @@ from temper.importers.servers import (
     login_name,
     missing_login,
     unique,
+    unique_bmc,
     with_port,
 )
 from temper.importers.source import Field
@@ -66,7 +67,7 @@ def convert(job: Job, row: Field) -> None:
 
 
 def _bmc(job: Job, row: Field, host: Metadata) -> BmcSpec | None:
-    address = unique(job, row["bmc_address"], "BMC", _bmc_url(row, job.options.bmc_scheme))
+    address = unique_bmc(job, row["bmc_address"], _bmc_url(row, job.options.bmc_scheme))
     ca, insecure = row["bmc_ca_secret"].take(values.name), row["bmc_insecure"].take(values.yes)
     if values.is_ipmi(address):
         row["bmc_ca_secret"].drop("IPMI has no certificates.")

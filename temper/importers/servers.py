@@ -23,6 +23,8 @@ from temper.rules.network.subnets import can_be_fixed
 def add_host(job: Job, at: Field, metadata: Metadata, spec: HostSpec | None, *, provisioned: bool) -> Host | None:
     if spec and boots_from_network(spec) and not spec.boot_mac:
         at.note("It boots from the network, where not every server is known by its UUID. Give the Host a bootMAC.")
+    if spec and (spec.architecture, spec.boot.mode) == ("arm64", "Legacy"):
+        at.error("An arm64 server boots only by UEFI. Correct its boot mode, or its architecture.")
     return job.output.add(at, Host, flagged(metadata, protect=provisioned or job.options.provisioned), spec)
 
 
@@ -79,6 +81,16 @@ def unique(job: Job, at: Field, what: str, value: str | None) -> str | None:
     if value:
         job.output.claim(at, what, value)
     return value
+
+
+def unique_bmc(job: Job, at: Field, address: str | None) -> str | None:
+    """The usual ports of one host are one BMC, and an address without a path stands for its only system."""
+    if address:
+        parts = urlsplit(address)
+        port = None if parts.port == USUAL_PORTS[parts.scheme] else parts.port
+        place = (parts.hostname or "", f"{port} {parts.scheme == 'ipmi'}" if port else "")
+        job.output.claim_part(at, "BMC", place, parts.path.rstrip("/"))
+    return address
 
 
 @dataclass

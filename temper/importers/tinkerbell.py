@@ -8,7 +8,15 @@ from temper.api.subnet import Route
 from temper.importers import values
 from temper.importers.job import Job
 from temper.importers.manifests import REFERENCE, Manifest
-from temper.importers.servers import FixedAddresses, add_host, has_foreign_processors, missing_login, unique, with_port
+from temper.importers.servers import (
+    FixedAddresses,
+    add_host,
+    has_foreign_processors,
+    missing_login,
+    unique,
+    unique_bmc,
+    with_port,
+)
 from temper.importers.source import Field
 
 MACHINE = "Machine.bmc.tinkerbell.org"
@@ -160,7 +168,7 @@ def _bmc(job: Job, source: Manifest, connection: Field) -> BmcSpec | None:
         secret = missing_login(connection, source.name)
     return connection.build(
         BmcSpec,
-        address=unique(job, connection["host"], "BMC", address),
+        address=unique_bmc(job, connection["host"], address),
         credentials_secret=SecretRef(name=secret) if secret else None,
         insecure_skip_verify=connection["insecureTLS"].take(values.yes) and not values.is_ipmi(address),
     )

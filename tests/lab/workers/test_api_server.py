@@ -105,6 +105,13 @@ def test_a_good_value_is_taken(world, kind, field, value):
     assert dry_run(world, kind, field, value).ok
 
 
+@pytest.mark.parametrize("architecture", ["amd64", "arm64"])
+def test_only_an_amd64_server_has_a_legacy_boot(world, architecture):
+    spec = GOOD["Host"] | {"architecture": architecture, "boot": {"mode": "Legacy"}}
+    answer = world.try_apply(resource("Host", "x", **spec), dryRun="All")
+    assert answer.ok if architecture == "amd64" else "only by UEFI" in answer.json()["message"]
+
+
 def test_a_machine_cannot_change_its_class_or_host(world):
     name = world.add_machine()
     for field, spec in {"machineClass": {"machineClass": "b"}, "host": {"machineClass": "lab", "host": "h"}}.items():

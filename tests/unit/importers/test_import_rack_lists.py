@@ -227,6 +227,28 @@ def test_a_bmcs_netmask_is_not_taken_for_a_path(tmp_path, address):
     assert printed.said("error", "bmc_address", "netmask")
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "is_one"),
+    [
+        ("https://192.0.2.1", "ipmi://192.0.2.1", True),
+        ("ipmi://bmc.example.com:623", "https://BMC.example.com/redfish/v1/Systems/1", True),
+        ("https://192.0.2.1:443/redfish/v1/Systems/1/", "https://192.0.2.1/redfish/v1/Systems/1", True),
+        ("https://192.0.2.1/redfish/v1/Systems/1", "https://192.0.2.1", True),
+        ("https://192.0.2.1/redfish/v1/Systems/1", "https://192.0.2.1/redfish/v1/Systems/2", False),
+        ("https://192.0.2.1:8001", "ipmi://192.0.2.1:6231", False),
+    ],
+)
+def test_one_bmc_is_known_under_two_addresses(tmp_path, first, second, is_one):
+    rows = [SHORT, ["a", first, "root", "secret"], ["b", second, "root", "secret"]]
+    printed = imported(saved(tmp_path, "a.csv", as_text(rows)))
+    assert (len(printed.said("error", "same BMC")), printed.text == "") == (is_one, is_one)
+
+
+def test_an_arm_server_has_no_legacy_boot(tmp_path):
+    rows = [[*SHORT, "architecture", "boot_mode"], ["a", "192.0.2.1", "root", "secret", "aarch64", "legacy"]]
+    assert imported(saved(tmp_path, "a.csv", as_text(rows))).said("error", "only by UEFI")
+
+
 def test_a_workbook_gives_the_same_with_numbers_merged_cells_and_other_sheets(tmp_path):
     def as_people_do(sheet):
         sheet["D3"], sheet["D3"].number_format, sheet["R3"], sheet["R4"] = 7310, "000000", 30, 30.0
