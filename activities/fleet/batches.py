@@ -21,6 +21,7 @@ from temper.rules.fleet.members import Member
 from temper.rules.hosts.registration import remember_request
 from temper.rules.machines.lifecycle import pause_of, restraint
 from temper.rules.operations import transitions
+from temper.state.fleet_record import RolloutTarget
 from temper.state.record import HostRecord, MachineRecord, Reservation
 from temper.state.setup import Setup
 from temper.state.traits import TRAITS
@@ -42,6 +43,7 @@ async def members_in_play(run: Run, job: BatchJob, everyone: list[Member] | None
         name: rollout_plan.why_gone(
             targets[name], found.get(name), sets[targets[name].node_set], disruptive=job.disruption != "None"
         )
+        or _why_unfit(job, targets[name], found[name])
         for name in names
     }
     await run.update(lambda facts: progress.skip(facts, {name: why for name, why in reasons.items() if why}))
@@ -50,6 +52,12 @@ async def members_in_play(run: Run, job: BatchJob, everyone: list[Member] | None
         if resource and resource.paused:
             raise Waiting.of(pause_of(resource))
     return members
+
+
+def _why_unfit(job: BatchJob, target: RolloutTarget, member: Member) -> str | None:
+    """Once its reboot has been asked for, it is that operation which fails on a new board."""
+    is_asked = member.server and _operation_id(job, progress.REBOOTED) in member.server.requests
+    return None if is_asked else hardware.why_outdated(target, member.host, member.server)
 
 
 async def forget_cut_off_play(run: Run, job: BatchJob, *, sparing: Container[str] = ()) -> None:
@@ -146,6 +154,8 @@ async def _ask(run: Run, member: Member, record: HostRecord, type_: Disturbance,
     server = record.spec
     if member.host is None or server.hold or (server.operation and server.operation.failure):
         return Problem(reason=Reason.REFUSED, message="Its Host is gone or Held, or its install has failed.")
+    if why := hardware.why_outdated(run.plan.targets[member.name], member.host, server):
+        return Problem(reason=Reason.REFUSED, message=f"It is not given the changes, since {why}.")
     if problem := restraint(member.machine, member.host, destructive=TRAITS[type_].destroys_data):
         if problem.reason == Reason.PROTECTED:
             return problem

@@ -144,6 +144,8 @@ class RolloutTarget(Fact):
     why: list[str] = Field(default_factory=list)
     hardware: str | None = None
     """The key of its server's changes in the plan."""
+    checked_against: str | None = None
+    """The digest of the server that those were found to fit."""
     state: Literal["Pending", "Succeeded", "Failed", "Skipped"] = "Pending"
     reached: bool = False
     """Its batch has had it, and so may have changed it."""

@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from temper.api.base import digest
+from temper.api.host import Host
 from temper.api.host_profile import HostProfile
 from temper.api.problems import Problem, Reason
 from temper.rules.fleet.members import Member
 from temper.rules.hosts import setup
 from temper.rules.hosts.profiles import profile_of, unclear
 from temper.rules.nodes.drain import listing
-from temper.state.fleet_record import RolloutFacts, ValueChange
+from temper.state.fleet_record import RolloutFacts, RolloutTarget, ValueChange
+from temper.state.record import HostFacts
 from temper.state.setup import Changes, FirmwareFile
 
 Profiles = Sequence[HostProfile]
@@ -24,6 +26,20 @@ def changes_for(member: Member, profiles: Profiles) -> Changes:
 def values_for(member: Member, profiles: Profiles) -> list[ValueChange]:
     host, facts = member.host, member.server
     return setup.drift_in_values(host, facts, profile_of(host, profiles)) if host and facts else []
+
+
+def checked_against(host: Host | None, facts: HostFacts | None) -> str | None:
+    """All of a server on which it depends whether changes fit."""
+    if host is None or facts is None or facts.hardware is None:
+        return None
+    spec = host.spec
+    return digest(facts.hardware.uuid, facts.hardware.model, spec.bmc.is_ipmi, spec.boot.mode, facts.boot_method)
+
+
+def why_outdated(target: RolloutTarget, host: Host | None, facts: HostFacts | None) -> str | None:
+    if target.disturbed or target.checked_against in (None, checked_against(host, facts)):
+        return None
+    return "its board, its BMC's protocol or the way it boots has changed since the plan"
 
 
 def why_left_out(member: Member, profiles: Profiles) -> str | None:

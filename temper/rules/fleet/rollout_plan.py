@@ -258,8 +258,9 @@ def plan(spec: NodeRolloutSpec, views: list[SetView]) -> RolloutPlan:
     changes = {name: own for name in targets if (own := hardware.changes_for(everyone[name], profiles))}
     for name, own in changes.items():
         targets[name].hardware = digest(own)
+        targets[name].checked_against = hardware.checked_against(everyone[name].host, everyone[name].server)
     agreed = [asked_for, states, [view.revision.fingerprint for view in views], classes, batches, services]
-    name = digest(*agreed, *([changes] if changes else []))
+    name = digest(*agreed, *([changes, [targets[name].checked_against for name in changes]] if changes else []))
     return RolloutPlan(
         digest=name,
         targets=targets,
