@@ -19,13 +19,15 @@ from temper.clients.kubernetes import Conflict
 from temper.clients.machines import of_both_kinds
 from temper.clients.profiles import read_profiles
 from temper.rules.cluster_api.machines import pools_of, without_pools
+from temper.rules.hosts.booting import may_restart_agent
 from temper.rules.hosts.profiles import require_clear
 from temper.rules.network import nic_choice
 from temper.rules.network.addresses import AddressBook, Assignment, assign, may_release, present_addresses
 from temper.rules.network.network_config import network_config
 from temper.rules.network.new_board import fields_of
 from temper.rules.network.nics import macs_were_corrected
-from temper.state.record import MachineRecord, NamedNics
+from temper.state.operation import Operation
+from temper.state.record import HostFacts, InstallState, MachineRecord, NamedNics
 from temper.state.subnet_record import SubnetRecord
 from temper.state.work import Job
 
@@ -50,10 +52,29 @@ async def lease_addresses(scope: Scope, job: Job) -> None:
 
     No server has been told of a Reserved lease, so one that a crash leaves behind is safe to remove.
     """
+
+    def outdate(_: HostFacts, operation: Operation) -> None:
+        if operation.boot and operation.agent is None:
+            operation.boot.outdated = True
+
     async with owning(scope, job) as server:
-        corrected = macs_were_corrected(server.host_with_nics, server.facts, server.machine_record.spec.network)
-        if server.facts.awaits_install or corrected:  # otherwise the machine keeps what it has
+        if server.facts.awaits_install:
             await _make_network(server)
+        elif await network_is_outdated(server):  # otherwise the machine keeps what it has
+            await server.update(outdate)  # first, since afterwards nothing shows what the agent was given
+            await _make_network(server)
+
+
+async def network_is_outdated(server: ClaimedServer) -> bool:
+    """Of an install that has begun: a MAC was corrected, or NICs are known now for which the agent needed DHCP."""
+    machine = server.machine_record.spec
+    if macs_were_corrected(server.host_with_nics, server.facts, machine.network):
+        return True
+    needs_dhcp = machine.named_nics and machine.named_nics.pending and server.install.state == InstallState.WRITING
+    if not (needs_dhcp and may_restart_agent(server.operation)):
+        return False
+    named = _named_nics(server, server.class_snapshot, await read_profiles(server.scope.kube, server.job.namespace))
+    return named is None or not named.pending
 
 
 async def name_reported_nics(server: ClaimedServer, profiles: list[HostProfile]) -> None:

@@ -36,6 +36,8 @@ class Boot(Fact):
     number: int
     accepted: bool = False
     """The command went through, and had time to act. A server found off after that needs a new boot."""
+    outdated: bool = False
+    """The machine's network has been made anew since, and the agent reads that only as it starts."""
 
 
 class NetworkStage(StrEnum):

@@ -56,6 +56,11 @@ def agent_is_in_doubt(facts: HostFacts, operation: Operation) -> bool:
     return bool(facts.install and facts.install.adopted) and booted_agent and operation.agent is None
 
 
+def may_restart_agent(operation: Operation) -> bool:
+    """To give a silent one another network. An edit is no ask for a boot, but a retry is, and counts them afresh."""
+    return operation.agent is None and (operation.boot is None or operation.boot.number == 0)
+
+
 def next_move(
     host: Host, facts: HostFacts, operation: Operation, source: BootSource, power: Power, now: datetime
 ) -> Move:
@@ -63,7 +68,10 @@ def next_move(
     boot = operation.boot
     running = power != Power.OFF
     if boot and boot.source == source:
-        if running and not (source == BootSource.AGENT and network_boot.was_missed(host, facts, operation, now)):
+        is_lost = source == BootSource.AGENT and (
+            network_boot.was_missed(host, facts, operation, now) or (boot.outdated and may_restart_agent(operation))
+        )
+        if running and not is_lost:
             return Move.NOTHING
         if not (running or boot.accepted or network_boot.is_spent(facts, operation)):
             return Move.FINISH_START
