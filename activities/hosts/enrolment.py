@@ -17,7 +17,7 @@ from temper.api.base import now
 from temper.api.host import Host
 from temper.api.machine_class import MachineClass
 from temper.clients.cascades import is_swept_away
-from temper.clients.profiles import read_profiles
+from temper.clients.profiles import profiles_if_allowed
 from temper.rules.hosts import retirement
 from temper.rules.hosts.identity import own_facts, record_missing
 from temper.rules.hosts.registration import hold_after_edit, new_request, released, remember_request
@@ -77,7 +77,8 @@ async def _has_got_a_rule(scope: Scope, host: Host, facts: HostFacts) -> bool:
     if not (facts.hold and facts.claim):
         return False
     found = await scope.kube.get_or_stand_in(MachineClass, host.namespace, facts.claim.machine_class)
-    return found is not None and ends_hold(host, facts, found.spec, await read_profiles(scope.kube, host.namespace))
+    profiles = await profiles_if_allowed(scope.kube, host.namespace)  # the install reads them again, and may wait
+    return found is not None and ends_hold(host, facts, found.spec, profiles)
 
 
 async def _stop_unwanted_operation(scope: Scope, host: Host, record: HostRecord) -> HostRecord:

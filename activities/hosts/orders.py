@@ -1,7 +1,7 @@
 """Decides what the agent may do to a disk, and waits for it. The gateway carries orders and results."""
 
 from activities.machines.classes import refresh_class_snapshot, require_secrets
-from activities.network.addresses import name_reported_nics
+from activities.network.addresses import name_reported_nics, network_is_outdated
 from activities.operations.guard import ClaimedServer, install_of, owning
 from activities.runtime.definition import Scope, cached, defn
 from temper.api.base import digest, now
@@ -9,7 +9,7 @@ from temper.api.host_profile import HostProfile
 from temper.api.problems import Expecting, Failed, Reason, Superseded
 from temper.api.reports import AgentReport, Order, OrderAction
 from temper.clients.freshness import require_fresh
-from temper.clients.profiles import profiles_unless_refused
+from temper.clients.profiles import read_profiles
 from temper.drivers.firstboot import first_boot_format
 from temper.rules.fleet.drift import require_as_planned
 from temper.rules.hosts import bootability, disks, root_rule
@@ -20,7 +20,7 @@ from temper.rules.hosts.profiles import require_expected
 from temper.rules.machines import progress
 from temper.rules.network import new_board
 from temper.rules.network.nic_choice import require_settled, without_network
-from temper.rules.network.nics import macs_were_corrected, require_nics
+from temper.rules.network.nics import require_nics
 from temper.state.operation import Operation
 from temper.state.record import Erasure, HostFacts, InstallState
 from temper.state.work import Job, Step
@@ -35,7 +35,7 @@ async def order_write(scope: Scope, job: Job) -> float:
     async with owning(scope, job) as server:
         if server.install.state != InstallState.WRITING or server.operation.order:
             return extra_seconds(server.operation)
-        if macs_were_corrected(server.host_with_nics, server.facts, server.machine_record.spec.network):
+        if await network_is_outdated(server):
             raise Superseded("The Host's MACs have changed since the machine's network was made.")
         if server.operation.agent is None and (named := server.machine_record.spec.named_nics) and named.pending:
             raise Expecting.of(without_network(progress.awaiting_agent(server.operation)))
@@ -48,10 +48,10 @@ async def order_write(scope: Scope, job: Job) -> float:
 async def _order_write(server: ClaimedServer) -> float:
     await require_secrets(server)
     require_as_planned(server.machine.spec.machine_class, server.class_snapshot, server.operation.planned_class)
-    profiles = await profiles_unless_refused(server.scope.kube, server.job.namespace)
+    profiles = await read_profiles(server.scope.kube, server.job.namespace)
     await _go_by_hardware(server, profiles)
     network = server.machine_record.spec.network
-    rule = root_rule.rule_for(server.host, server.class_snapshot, profiles or [])
+    rule = root_rule.rule_for(server.host, server.class_snapshot, profiles)
 
     def decide(facts: HostFacts, operation: Operation) -> None:
         install = install_of(facts)
@@ -82,13 +82,10 @@ async def _order_write(server: ClaimedServer) -> float:
     return extra_seconds(server.operation)
 
 
-async def _go_by_hardware(server: ClaimedServer, profiles: list[HostProfile] | None) -> None:
+async def _go_by_hardware(server: ClaimedServer, profiles: list[HostProfile]) -> None:
     """This install's agent may be the first to have seen the server."""
     report = agent_report(server.operation)
     disks.check_identity(server.host, server.facts, report)
-    if profiles is None:
-        disks.require_no_choice(server.host, server.facts, server.install, report)
-        profiles = []
     if disks.is_written(server.install, report):
         return
     require_settled(server.host, server.class_snapshot, profiles, report)

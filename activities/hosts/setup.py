@@ -8,7 +8,7 @@ from uuid import uuid4
 from activities.hosts.control import Control, control, exclusively, exclusively_free
 from activities.hosts.flashes import require_no_flash
 from activities.hosts.site_limits import take_install_permit
-from activities.hosts.surveys import note_survey, read_profile, take_survey
+from activities.hosts.surveys import note_survey, profile_to_survey, read_profile, take_survey
 from activities.images.firmware import verified_digest
 from activities.nodes.membership import has_returned
 from activities.operations.guard import ClaimedServer, Server, load_free_server, load_server
@@ -216,7 +216,7 @@ async def _read_back(server: Server, bmc: Control) -> None:
         message = "The server is starting, to put the changes into effect." + f" So far {left}." * bool(left)
         raise Expecting(Reason.AWAITING_POST, message, "If this lasts, look at its console.")
     survey = server.facts.survey
-    if (profile := await read_profile(server.scope, host)) and setup.subject_of(host, server.facts, profile):
+    if (profile := await profile_to_survey(server.scope, host)) and setup.subject_of(host, server.facts, profile):
         survey, _ = await asyncio.to_thread(take_survey, host, server.facts, profile, bmc.driver)
 
     def conclude(facts: HostFacts, operation: Operation) -> None:

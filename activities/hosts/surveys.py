@@ -11,7 +11,7 @@ from temper.api.host import Host
 from temper.api.host_profile import HostProfile
 from temper.api.problems import Polling, Superseded, one_line
 from temper.clients.freshness import afresh
-from temper.clients.profiles import read_profiles
+from temper.clients.profiles import profiles_if_allowed, read_profiles
 from temper.drivers.bmc import BmcDriver
 from temper.drivers.bmc.credentials import Credentials
 from temper.rules.hosts import setup
@@ -26,6 +26,11 @@ _due_at: dict[str, float] = {}
 
 async def read_profile(scope: Scope, host: Host) -> HostProfile | None:
     return profile_of(host, await read_profiles(scope.kube, host.namespace))
+
+
+async def profile_to_survey(scope: Scope, host: Host) -> HostProfile | None:
+    """A Host is registered, and a machine comes back, also while the profiles may not be listed."""
+    return profile_of(host, await profiles_if_allowed(scope.kube, host.namespace))
 
 
 def take_survey(host: Host, facts: HostFacts, profile: HostProfile, bmc: BmcDriver) -> tuple[Survey, dict[str, str]]:
@@ -58,7 +63,7 @@ def note_survey(facts: HostFacts, survey: Survey | None, versions: dict[str, str
 
 
 async def survey_if_outdated(scope: Scope, host: Host, record: HostRecord, credentials: Credentials) -> None:
-    facts, profile = record.spec, await read_profile(scope, host)
+    facts, profile = record.spec, await profile_to_survey(scope, host)
     is_outdated = setup.is_overtaken(facts) or not setup.current_survey(host, facts, profile)
     if profile and setup.subject_of(host, facts, profile) and is_outdated:
         async with visit(scope, host, record, credentials) as bmc:
@@ -72,7 +77,7 @@ async def survey_now_and_then(scope: Scope, host: Host, record: HostRecord, bmc:
         return
     if clock >= _due_at.setdefault(facts.id, clock + random.uniform(0, AGAIN_AFTER_SECONDS)) or facts.survey.error:
         _due_at[facts.id] = clock + AGAIN_AFTER_SECONDS
-        if (profile := await read_profile(scope, host)) and setup.subject_of(host, facts, profile):
+        if (profile := await profile_to_survey(scope, host)) and setup.subject_of(host, facts, profile):
             with contextlib.suppress(Superseded):
                 await _survey(scope, host, record, profile, bmc)
 

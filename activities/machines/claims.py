@@ -119,8 +119,7 @@ async def _best_host(scope: Scope, demand: Demand, facts: MachineFacts) -> Candi
         listing(Host, namespace), listing(HostRecord, namespace), of_both_kinds(lambda model: listing(model, namespace))
     )
     found = {host_record.spec.name: host_record.spec for host_record in host_records}
-    profiles = await read_profiles(scope.kube, namespace)
-    pool = [Candidate(host, own_facts(host, found.get(host.name)), profiles) for host in hosts]
+    pool = [Candidate(host, own_facts(host, found.get(host.name))) for host in hosts]
     for candidate in pool:
         if holds_claim(facts, found.get(candidate.host.name)):
             return candidate
@@ -133,6 +132,8 @@ async def _best_host(scope: Scope, demand: Demand, facts: MachineFacts) -> Candi
         message = "The machine has lost its server, and the Host that it was to adopt is gone too."
         raise Waiting(Reason.HOST_LOST, message, "Apply that Host again, or delete the machine.")
     reserved = frozenset(other.spec.host for other in machines if other.spec.host and not other.deleting)
+    profiles = await read_profiles(scope.kube, namespace)  # only now, so that an adoption does not wait for them
+    pool = [replace(candidate, profiles=profiles) for candidate in pool]
     return choose_host(replace(demand, reserved=reserved), pool, facts.host)
 
 

@@ -68,6 +68,7 @@ class Reason(StrEnum):
     CHANGE_FAILED = "ChangeFailed"
     SHORT_OF_PROFILE = "ShortOfProfile"
     PROFILES_OVERLAP = "ProfilesOverlap"
+    PROFILES_FORBIDDEN = "ProfilesForbidden"
     HARDWARE_UNKNOWN = "HardwareUnknown"
     # A class
     IMAGE_FETCHING = "ImageFetching"

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from temper.api.base import GROUP, VERSION, Json, Kind
 from temper.api.host_profile import HostProfile
+from temper.api.problems import Polling, Reason
 from temper.clients.kubernetes import Kube, KubeError
 from temper.clients.reading import parse_or_stand_in
 
@@ -24,17 +25,23 @@ async def list_installed(
 
 
 async def read_profiles(kube: Kube, namespace: str | None) -> list[HostProfile]:
-    """Empty, too, if it is refused. So no disk may be chosen by this."""
-    return [parse_or_stand_in(HostProfile, raw) for raw in await list_installed(kube, HostProfile.KIND, namespace)]
-
-
-async def profiles_unless_refused(kube: Kube, namespace: str) -> list[HostProfile] | None:
-    """None if there may be some that Temper has no right to list. Anyone may ask which kinds the cluster has."""
+    """Waits if there may be some that the caller has no right to list. Anyone may ask which kinds the cluster has."""
     try:
         found = await list_installed(kube, HostProfile.KIND, namespace, absent_on=[404])
     except KubeError as error:
         if error.status != 403:
             raise
         served = (await kube.request("GET", f"/apis/{GROUP}/{VERSION}"))["resources"]
-        return None if any(resource["name"] == HostProfile.KIND.plural for resource in served) else []
+        if all(resource["name"] != HostProfile.KIND.plural for resource in served):
+            return []
+        raise Polling(
+            Reason.PROFILES_FORBIDDEN,
+            "The HostProfiles may not be listed, and one may say what a server must have or how it is set up.",
+            "Apply the roles of this release, which give that right. `temper doctor` says what is missing.",
+        ) from None
     return [parse_or_stand_in(HostProfile, raw) for raw in found]
+
+
+async def profiles_if_allowed(kube: Kube, namespace: str | None) -> list[HostProfile]:
+    """Empty, too, if it is refused. So this is only for what reports, and never for a claim or an install."""
+    return [parse_or_stand_in(HostProfile, raw) for raw in await list_installed(kube, HostProfile.KIND, namespace)]

@@ -16,7 +16,7 @@ from temper.api.problems import ROUTINE, UserError
 from temper.clients.kubernetes import Kube, KubeError
 from temper.clients.machines import list_machines
 from temper.clients.names import did_you_mean
-from temper.clients.profiles import read_profiles
+from temper.clients.profiles import profiles_if_allowed
 from temper.clients.records import Records
 from temper.manifests import provider
 from temper.manifests.crds import DEFINITIONS
@@ -147,7 +147,7 @@ async def read_situation(kube: Kube, namespace: str | None) -> Situation:
     lists, machines, profiles, budgets, rollouts = await asyncio.gather(
         asyncio.gather(*(kube.list_all(model, scope) for model in plain)),
         list_machines(kube, scope),
-        read_profiles(kube, scope),
+        profiles_if_allowed(kube, scope),
         records.list_all(BudgetRecord, scope),
         records.list_all(RolloutRecord, scope),
     )

@@ -13,7 +13,7 @@ from temper.api.node_set import NodeSet
 from temper.api.problems import UserError, Waiting
 from temper.clients.kubernetes import Kube, KubeError
 from temper.clients.pins import read_pins
-from temper.clients.profiles import read_profiles
+from temper.clients.profiles import profiles_if_allowed
 from temper.clients.records import Records
 from temper.clients.sets import read_members, read_revision, read_set, read_views
 from temper.commands.diff.objects import Edit, ObjectChange, by_key, declared_namespaces, edits_by, pruned
@@ -119,7 +119,7 @@ async def _read_fleet(kube: Kube, namespace: str) -> tuple[Fleet, list[str]]:
     )
     known = {record.spec.name: record.spec for record in servers}
     specs = {machine_class.name: machine_class.spec for machine_class in classes}
-    profiles = await read_profiles(kube, namespace)
+    profiles = await profiles_if_allowed(kube, namespace)
     pool = [Candidate(host, own_facts(host, known.get(host.name)), profiles) for host in hosts]
     fleet = Fleet(members, pool, [], specs, await read_pins(kube, namespace, specs))
     fleet.boots_on.update({machine_class.name: reported_platforms(machine_class) for machine_class in classes})

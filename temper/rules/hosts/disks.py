@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from temper.api.fields import size_in_bytes
 from temper.api.host import Host, RootDisk
 from temper.api.part_rules import RootDiskRule
-from temper.api.problems import Failed, Held, HeldForRootDisk, Polling, Reason, Waiting
+from temper.api.problems import Failed, Held, HeldForRootDisk, Reason, Waiting
 from temper.api.reports import AgentReport, Disk, Order
 from temper.rules.hosts import data_disks, root_rule
 from temper.rules.hosts.identity import how_it_differs, is_server, lifting_commands, namespace_flag
@@ -123,21 +123,6 @@ def root_disk_by_rule(host: Host, facts: HostFacts, install: Install, report: Ag
         f"The rootDisk of the class or profile {cause}. "
         f"Host {host.name} has {', '.join(map(describe, report.disks)) or 'no disks'}. Nothing was written.",
         "Correct that rule, or give the Host a rootDisk of its own. After a change of disks, restart the server.",
-    )
-
-
-def require_no_choice(host: Host, facts: HostFacts, install: Install, report: AgentReport) -> None:
-    """While the profiles cannot be read, an install goes on only if no rule could point elsewhere, or spare data."""
-    if host.spec.root_disk != RootDisk() or install.over_adopted or len(_stamped(report, install.id)) == 1:
-        return
-    local, own = [disk for disk in report.disks if disk.attachment == "Local"], {*install.earlier, facts.leftover}
-    if len(local) == 1 and (_is_empty(facts, local[0]) or local[0].content.install in own - {None}):
-        return
-    raise Polling(
-        Reason.ROOT_DISK_UNCLEAR,
-        f"Temper may not list the HostProfiles, and one may choose the root disk of Host {host.name}. "
-        "Nothing was written.",
-        "Give Temper the roles of this release (see `temper doctor`), or give the Host a rootDisk of its own.",
     )
 
 

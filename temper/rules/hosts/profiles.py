@@ -66,6 +66,8 @@ def shortcomings(host: Host, hardware: Hardware | None, profiles: Iterable[HostP
 
 def require_expected(host: Host, hardware: Hardware | None, profiles: Iterable[HostProfile]) -> None:
     """For a machine's first install, whose agent may be the first to see the server."""
+    if overlap := unclear(host, profiles):
+        raise Waiting.of(overlap)
     if problem := shortcomings(host, hardware, profiles):
         remedy = "Correct the profile; or mend the server and restart it; or delete the machine, and make it anew."
         raise Waiting(problem.reason, f"{problem.message} Nothing was written.", remedy)

@@ -9,7 +9,7 @@ from temper.api.host import Hardware
 from temper.api.host_profile import HostProfile
 from temper.api.problems import Waiting
 from temper.clients.kubernetes import Kube, KubeError
-from temper.clients.profiles import read_profiles
+from temper.clients.profiles import profiles_if_allowed
 from temper.clients.reading import parse_or_stand_in
 from temper.rules.hosts.choice import Candidate, Demand, choose_host
 from temper.rules.hosts.profile_status import matches_profile, profile_status
@@ -90,11 +90,11 @@ class Refusing(Kube):
         raise KubeError("refused", self.status)
 
 
-def test_only_a_missing_crd_or_role_counts_as_no_profiles():
-    assert [asyncio.run(read_profiles(Refusing(status), "default")) for status in (403, 404)] == [[], []]
+def test_for_what_decides_nothing_only_a_missing_crd_or_role_counts_as_no_profiles():
+    assert [asyncio.run(profiles_if_allowed(Refusing(status), "default")) for status in (403, 404)] == [[], []]
     for status in (None, 500):
         with pytest.raises(KubeError):
-            asyncio.run(read_profiles(Refusing(status), "default"))
+            asyncio.run(profiles_if_allowed(Refusing(status), "default"))
 
 
 def test_only_a_free_host_that_falls_short_is_not_ready():

@@ -52,6 +52,7 @@ class Bench:
             "_exclusively": lambda *_: contextlib.nullcontext(server),
             "control": lambda _: contextlib.nullcontext(self.bmc),
             "read_profile": AsyncMock(return_value=PROFILE),
+            "profile_to_survey": AsyncMock(return_value=PROFILE),
             "verified_digest": self.gateway,
             "take_install_permit": self.permit,
             "now": lambda: self.clock,

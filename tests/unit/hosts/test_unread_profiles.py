@@ -1,15 +1,16 @@
-"""A refusal to list the profiles changes no root disk, and stops no install that no profile could steer."""
+"""A refusal to list the profiles makes an install wait, unless the cluster cannot have any."""
 
 import asyncio
 from types import SimpleNamespace
 
 import pytest
 
-from activities.hosts import orders
-from temper.api.problems import Blocked
+from activities.hosts import orders, surveys
+from temper.api.problems import Blocked, Polling
 from temper.clients.kubernetes import Kube, KubeError
+from temper.rules.hosts.profiles import require_expected
 from temper.state.operation import Operation
-from tests.unit.builders import CLAIM, MACHINE, class_spec, disk, facts, host, install, machine, report
+from tests.unit.builders import CLAIM, MACHINE, class_spec, disk, facts, host, install, machine, profile, report
 
 TWO = [disk(serial="A", size=2**38), disk(serial="B")]
 IMAGE = {"url": "u", "digest": "d", "size": 1, "content": "c"}
@@ -61,9 +62,9 @@ def written(monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("disks", [TWO, [disk("Unknown")]])
-def test_the_classs_rule_does_not_stand_in_for_a_profile_that_may_exist(written, disks):
-    assert written(disks).startswith("Poll: Temper may not list the HostProfiles")
+@pytest.mark.parametrize(("disks", "hints"), [(TWO, {}), (TWO, {"serial": "B"}), ([disk()], {})])
+def test_nothing_is_written_while_a_profile_may_exist_even_with_no_choice_of_disk(written, disks, hints):
+    assert written(disks, **hints).startswith("Poll: The HostProfiles may not be listed")
 
 
 @pytest.mark.parametrize("status", [403, 404])
@@ -71,6 +72,12 @@ def test_without_the_crd_there_is_no_profile(written, status):
     assert written(TWO, status, served=["hosts"]) == "A"
 
 
-def test_without_the_right_an_install_goes_on_where_there_is_no_choice(written):
-    assert written(TWO, serial="B") == "B"
-    assert written([TWO[0], disk(serial="stick", attachment="USB")]) == "A"
+def test_nor_does_an_install_pass_over_the_settings_and_firmware():
+    with pytest.raises(Polling, match="may not be listed"):
+        asyncio.run(surveys.read_profile(SimpleNamespace(kube=Refusing(403, ["hostprofiles"])), host()))
+
+
+def test_nor_is_a_first_install_spared_what_is_expected_because_a_second_profile_has_come():
+    both = [profile("a", expect={"cpus": 4096}), profile("b")]
+    with pytest.raises(Blocked, match="The profiles a and b select"):
+        require_expected(host(), facts().hardware, both)
