@@ -113,7 +113,8 @@ class _Step:
             await asyncio.sleep(SETTLE_SECONDS)  # here, since the attempt that sent it may not be this one
         # The old one first, unless the BMC has said otherwise: so however often this starts over, one login fails.
         old = (credentials, *spares.values())
-        logins = (new, *old) if stage == "Accepted" else (*old, new)
+        # If both are refused after that, the BMC may have changed over between the two logins.
+        logins = (new, *old, new) if stage == "Accepted" else (*old, new)
         if (working := await _first_to_work(scope, self.host, self.record, *logins)) is new:
             return await self._reach("Proven")
         if working is not credentials:  # a manifest has been applied meanwhile, with a password that is older still

@@ -36,8 +36,10 @@ async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Crede
         distrust(record)
         if credentials.spare_version and credentials.spare_version not in record.spec.refused_spares:
             record.spec.refused_spares.append(credentials.spare_version)
-        if not credentials.is_spare:
-            record.spec.refused_login = credentials.login_version
+        if not credentials.is_spare and record.spec.refused_login != (version := credentials.login_version):
+            record.spec.refused_login = version
+            # A new password that was refused while this one still worked may have taken effect since.
+            record.spec.refused_spares = [spare for spare in record.spec.refused_spares if spare != version]
 
     access = credentials.access
     for secret in access.secrets:

@@ -149,7 +149,7 @@ def require_settled(
 def without_network(problem: Problem) -> Problem:
     hint = (
         "Its NICs are not known yet, so the agent needs DHCP on one of them. "
-        "With none, give the Host its nics, and run `temper machine retry` once the machine has failed."
+        "With none, give the Host its nics, and retry the machine once it has failed."
     )
     return problem.model_copy(update={"remedy": f"{problem.remedy} {hint}".strip()})
 

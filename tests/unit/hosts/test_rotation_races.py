@@ -8,16 +8,18 @@ from unittest.mock import AsyncMock, Mock
 
 import pytest
 
-from activities.hosts import passwords
+from activities.hosts import passwords, session
 from temper.api.base import ID, ROTATED, now
 from temper.api.core import Secret
 from temper.api.host import Host
+from temper.api.problems import Waiting
 from temper.cli import passwords as cli
 from temper.clients.kubernetes import Conflict
 from temper.clients.records import Records
 from temper.commands import adoption
 from temper.commands import passwords as command
 from temper.commands.backup import restore
+from temper.drivers.bmc import LoginRefused
 from temper.drivers.bmc.credentials import read_credentials, refused_login
 from temper.rules.hosts.passwords import NEW
 from temper.state.record import HostRecord
@@ -41,7 +43,7 @@ class Bench:
         rotation = Rotation(id="r", since=now(), stage=stage, sendings=sendings, message="Turned down.")
         self.record = HostRecord(metadata={"name": "host.h", "resourceVersion": "1"}, spec=facts(rotation=rotation))
         self.secret = secret(password="old", **{NEW: FRESH} if has_new else {})
-        self.works, self.coming = works, coming
+        self.works, self.coming, self.after_a_refusal = works, coming, None
         self.scope = Mock(kube=self, records=Records(self))
         monkeypatch.setattr(passwords, "_new_visit", self._visit)
         monkeypatch.setattr(passwords, "asyncio", SimpleNamespace(sleep=self._sleep, to_thread=asyncio.to_thread))
@@ -65,6 +67,7 @@ class Bench:
     @contextlib.asynccontextmanager
     async def _visit(self, _scope, _host, _record, login):
         if login.access.password.decode() != self.works:
+            self.works = self.after_a_refusal or self.works
             raise refused_login(HOST)
         yield Mock(uuid=UUID)
 
@@ -76,6 +79,29 @@ class Bench:
 @pytest.mark.parametrize(("stage", "sendings"), [("Accepted", 1), ("TurnedDown", 2)])
 def test_an_attempt_that_takes_over_just_after_a_sending_gives_the_bmc_its_moment(monkeypatch, stage, sendings):
     assert Bench(monkeypatch, stage, coming=FRESH, sendings=sendings).outcome() == ("Successful", FRESH)
+
+
+def test_a_bmc_that_changes_over_between_two_logins_has_the_new_password(monkeypatch):
+    bench = Bench(monkeypatch, "Accepted")
+    bench.after_a_refusal = FRESH
+    assert bench.outcome() == ("Successful", FRESH)
+
+
+def test_a_new_password_that_was_refused_while_the_old_one_worked_gets_one_more_try(monkeypatch):
+    bench, bmc = Bench(monkeypatch, "Failed"), Mock(**{"connect.side_effect": LoginRefused})
+    monkeypatch.setattr(session, "bmc_for", lambda *_: bmc)
+    bench.scope.outdated_logins = set()
+
+    async def logins_after(*keys):
+        old = await read_credentials(bench, HOST)
+        for key in keys:
+            with pytest.raises(Waiting):
+                async with session.visit(bench.scope, HOST, bench.record, old.spares().get(key, old)):
+                    pass
+        return bmc.connect.call_count
+
+    assert asyncio.run(logins_after(NEW, NEW, "password")) == 2
+    assert asyncio.run(logins_after(NEW, "password", NEW, "password")) == 3
 
 
 def test_an_attempt_that_hung_does_not_take_the_new_password_from_under_its_successor(monkeypatch):
