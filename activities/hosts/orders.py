@@ -144,7 +144,8 @@ async def order_boot_entry(scope: Scope, job: Job) -> None:
             order = _order(facts, operation, "AddBootEntry", disks.Targets(disk, [], secure=False))
             if install.first_macs and machine.network:
                 wanted = new_board.macs_of(machine.network)
-                order.seed_files = first_boot_format().for_new_macs(machine.network, install.first_macs, wanted)
+                seed = first_boot_format(install.system)
+                order.seed_files = seed.for_new_macs(machine.network, install.first_macs, wanted)
 
         await server.update(decide)
 
@@ -164,14 +165,14 @@ async def await_result(scope: Scope, job: Job) -> bool:
         if order is None:
             return False
         if order.action == "AddBootEntry" and server.install.first_macs and server.operation.result:
-            new_board.require_rewritten(order, server.operation.result)
+            new_board.require_rewritten(order, server.operation.result, server.install.system)
         erased = erasures_by(order, server.operation)
 
         def finish(facts: HostFacts, operation: Operation) -> None:
             install = install_of(facts)
             if order.action == "AddBootEntry":
                 install.unconfirmed = False
-                operation.done |= {Step.NEW_MACS: now()} if order.seed_files else {}
+                operation.done |= {Step.NEW_MACS: now()} if install.first_macs else {}
             elif install.id == order.install:
                 install.state = InstallState.INSTALLED if order.action == "Write" else InstallState.ERASED
                 install.sanitizing, facts.erased = False, erased

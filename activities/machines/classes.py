@@ -1,6 +1,7 @@
 """Checks a class's Secrets, and keeps the verdict that machines go by."""
 
 import asyncio
+import functools
 from urllib.parse import urlsplit
 from uuid import uuid4
 
@@ -87,7 +88,8 @@ async def _secret_faults(scope: Scope, namespace: str, spec: MachineClassSpec) -
 
     async def user_data() -> None:
         if spec.user_data_secret:
-            await read_value(scope.kube, namespace, spec.user_data_secret, classes.VALUE, classes.user_data)
+            read = functools.partial(classes.user_data, spec=spec)
+            await read_value(scope.kube, namespace, spec.user_data_secret, classes.VALUE, read)
 
     async def cluster() -> None:
         if spec.kubernetes:

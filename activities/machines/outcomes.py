@@ -1,12 +1,16 @@
 """How an install succeeds: proof that it booted. A failure ends in `give_up` (activities/operations)."""
 
+from activities.machines.classes import refresh_class_snapshot
+from activities.nodes.clusters import workload_cluster
 from activities.nodes.join_tokens import revoke_join_token
-from activities.operations.guard import install_of, owning
+from activities.operations.guard import ClaimedServer, install_of, owning
 from activities.runtime.definition import Scope, cached, defn
 from temper.api.base import now
-from temper.api.problems import Expecting
+from temper.api.core import Node
+from temper.api.problems import Expecting, Reason, Waiting
 from temper.rules.machines.lifecycle import addresses_of
-from temper.rules.machines.progress import AWAITING_FIRST_BOOT
+from temper.rules.machines.progress import awaiting_first_boot, note_first_boot
+from temper.rules.nodes.boot_proof import proof_among
 from temper.rules.operations import transitions
 from temper.state.operation import Operation
 from temper.state.record import HostFacts, InstallState, MachineRecord
@@ -17,8 +21,26 @@ from temper.state.work import Job
 @cached
 async def await_first_boot(scope: Scope, job: Job) -> None:
     async with owning(scope, job) as server:
-        if not server.install.adopted and server.install.first_boot is None:
-            raise Expecting.of(AWAITING_FIRST_BOOT)
+        if server.install.adopted or server.install.first_boot:
+            return
+        if not server.install.proved_by_node:
+            raise Expecting.of(awaiting_first_boot(server.install))
+        await _prove_by_node(server)
+
+
+async def _prove_by_node(server: ClaimedServer) -> None:
+    server.machine_record = await refresh_class_snapshot(server.scope, server.machine, server.machine_record)
+    if (kubernetes := server.class_snapshot.kubernetes) is None:
+        message = "Only a Node can prove that Talos has booted, and the class has no `kubernetes`."
+        raise Waiting(Reason.CLASS_INVALID, message, "Give it that.")
+    async with workload_cluster(server.scope, server.job.namespace, kubernetes.cluster) as cluster:
+        proof = proof_among(await cluster.list_all(Node), server.machine_record.spec, server.facts)
+
+    def store(facts: HostFacts, operation: Operation) -> None:
+        install_of(facts).first_boot = proof
+        note_first_boot(operation, server.machine_record.spec, now())
+
+    await server.update(store)
 
 
 @defn

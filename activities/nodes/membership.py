@@ -25,6 +25,7 @@ from temper.rules.hosts.booting import is_fenced
 from temper.rules.machines import cloud_init
 from temper.rules.machines.lifecycle import addresses_of
 from temper.rules.network.new_board import silent_system
+from temper.rules.nodes.boot_proof import proof_among
 from temper.rules.nodes.marks import cordon, follow_template, name_provider
 from temper.rules.nodes.matching import (
     has_registered,
@@ -209,7 +210,10 @@ async def has_joined(scope: Scope, record: MachineRecord, host: HostFacts) -> bo
         return True
     try:
         async with workload_cluster(scope, record.namespace, class_snapshot.kubernetes.cluster) as cluster:
-            joined_node(await _candidates(cluster, record.spec, host), record.spec, host)
+            nodes = await _candidates(cluster, record.spec, host)
+        if host.install and host.install.proved_by_node and host.install.first_boot is None:
+            proof_among(nodes, record.spec, host)
+        joined_node(nodes, record.spec, host)
     except Blocked:
         return False
     return True

@@ -199,7 +199,7 @@ class MachineClassSpec(Model):
     ssh_key_secret: SecretKeyRef | None = None
     """Public keys that may log in (key: authorized_keys)."""
     user_data_secret: SecretKeyRef | None = None
-    """Handed to cloud-init untouched (key: value)."""
+    """For cloud-init, Ignition or Talos, which gets it untouched (key: value)."""
     meta_data: list[MetaDatum] = Field(default_factory=list, max_length=64, json_schema_extra=keyed_by("key"))
     """More keys for the user data's templates. Every value is text."""
     host_selector: Selector = Field(default_factory=Selector)

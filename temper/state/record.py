@@ -180,6 +180,14 @@ class InstallState(StrEnum):
     ERASED = "Erased"
 
 
+class System(StrEnum):
+    """What reads an install's first-boot data. Its user data tells."""
+
+    CLOUD_INIT = "CloudInit"
+    IGNITION = "Ignition"
+    TALOS = "Talos"
+
+
 class Install(Fact):
     id: str
     state: InstallState
@@ -194,6 +202,11 @@ class Install(Fact):
     """The fingerprint of what the root disk held then."""
     signing_key: str | None = None
     """The id of the key that its join token is derived from."""
+    system: System = System.CLOUD_INIT
+    seeded: datetime | None = None
+    """When the agent last fetched the first-boot data. For cloud-init it is not noted, which spares a write."""
+    former_system: str | None = None
+    """The machine id of the system that it replaces."""
     first_boot: FirstBoot | None = None
     earlier: list[str] = Field(default_factory=list)
     """The machine's installs before this one, one of which the root disk holds until the write begins."""
@@ -211,6 +224,11 @@ class Install(Fact):
     """Those that the BMC listed for the server's earlier boards."""
     first_macs: dict[str, str] = Field(default_factory=dict)
     """The MAC that each interface was installed with. Empty until a new board changes one."""
+
+    @property
+    def proved_by_node(self) -> bool:
+        """Its system can make no first-boot call."""
+        return self.system == System.TALOS
 
     @property
     def on_disk(self) -> bool:

@@ -15,7 +15,7 @@ from temper.clients.image_login import read_login
 from temper.clients.kubeconfig import connect_with
 from temper.drivers.bmc.credentials import read_credentials
 from temper.rules.images.checksums import digest_for
-from temper.rules.machines.classes import as_text, public_keys, user_data
+from temper.rules.machines.classes import as_text, public_keys, system_of, user_data
 from tests.unit import builders
 
 URL = "https://example.com/amd64/my%20disk.raw?signature=1"
@@ -89,17 +89,33 @@ def test_user_data_is_untouched_but_for_a_byte_order_mark():
 
 @pytest.mark.parametrize("save", [*SAVERS, lambda text: gzip.compress(text.encode())])
 @pytest.mark.parametrize(
-    "text",
-    [
-        '{"ignition":{"version":"3.4.0"}}',
-        '\n{\n  "passwd": {},\n  "ignition" : {"version": "2.3.0"}\n}\n',
-        "# Butane\n---\nversion: 1.5.0\nvariant: fcos\n",
-        "systemd:\n  units: []\n",
-    ],
+    "text", ['{"ignition":{"version":"3.4.0"}}', '\n{\n  "passwd": {},\n  "ignition" : {"version": "2.3.0"}\n}\n']
 )
-def test_user_data_for_ignition_is_refused(text, save):
-    with pytest.raises(ValueError, match=r"is for Ignition.*#cloud-config"):
-        user_data(save(text))
+def test_user_data_for_ignition_is_known(text, save):
+    assert system_of(user_data(save(text))) == "Ignition"
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("# Butane\n---\nversion: 1.5.0\nvariant: fcos\n", "is Butane.*`butane --strict"),
+        ('{"variant": "fcos", "version": "1.5.0"}', "is Butane.*`butane --strict"),
+        ("systemd:\n  units: []\n", "only JSON; give it a `variant`.*`butane --strict"),
+        ('{"ignition": {"version": "3.3.0"},\n "hush": 1,}', "not valid JSON at line 2, column .*`ignition-validate`"),
+        ('{"ignition": {"version": "3.3.0"}, "hush": NaN}', "not valid JSON"),
+        ('{"a":' * 5000, "not valid JSON"),
+        ('{"ignitionVersion": 1}', "no Ignition version"),
+        ('{"ignition": {"version": 3.3}}', "no Ignition version"),
+        ('{"packages": ["hush"]}', "no Ignition version.*#cloud-config"),
+        ("eyJpZ25pdGlvbiI6e319", "encoded once too often"),
+        ("version: v1alpha1\nmachine:\n\thush: 1\n", "not valid YAML at line 3.*`talosctl validate"),
+    ],
+    ids=lambda text: text[:24],
+)
+def test_what_ignition_or_talos_could_not_read_is_refused_with_its_cure(text, says):
+    with pytest.raises(ValueError, match=says) as refusal:
+        user_data(text.encode())
+    assert "hush" not in str(refusal.value)
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
@@ -114,7 +130,7 @@ def test_user_data_for_ignition_is_refused(text, save):
 )
 def test_user_data_that_only_mentions_ignition_is_taken(header, pack):
     saved = pack(f'{header}\nstorage: {{"ignition": 1}}\nvariant: fcos\n'.encode())
-    assert user_data(saved) == saved
+    assert (user_data(saved), system_of(saved)) == (saved, "CloudInit")
 
 
 def kubeconfig(server="https://192.0.2.1/", **user):

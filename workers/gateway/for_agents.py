@@ -25,7 +25,7 @@ from temper.rules.hosts import inspection, inventory, network_boot
 from temper.rules.hosts.bootability import note_architecture
 from temper.rules.images.pins import public
 from temper.rules.machines.lifecycle import may_hand_over
-from temper.state.record import HostRecord
+from temper.state.record import HostRecord, System
 from workers.gateway import ranges
 from workers.gateway.agent_log import AgentLog
 from workers.gateway.contact import Contact
@@ -114,7 +114,16 @@ class ForAgents:
             raise web.HTTPServiceUnavailable(text="the Host or the machine's Record is missing")
         token = self._signer.sign(Grant(Purpose.FIRST_BOOT, namespace, host.name, order.install))
         call = self._contact().for_first_boot(token)
-        return web.Response(body=await seed_for(self._kube, self._signer, machine, host, install, call))
+        system, seed = await seed_for(self._kube, self._signer, machine, host, install, call)
+
+        def note_system(record: HostRecord) -> None:
+            if record.spec.install is None or record.spec.install.id != order.install:
+                raise web.HTTPGone(text="this install is over")
+            record.spec.install.system, record.spec.install.seeded = system, now()
+
+        if {system, install.system} != {System.CLOUD_INIT}:
+            await self._records.update(record, note_system)
+        return web.Response(body=seed)
 
     async def take_result(self, request: web.Request, grant: Grant) -> web.Response:
         record = await self._lookups.operation_record(grant)

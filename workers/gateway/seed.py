@@ -12,13 +12,13 @@ from temper.rules.cluster_api.machines import metal3_meta_data
 from temper.rules.machines import classes
 from temper.rules.machines.meta_data import added_meta_data
 from temper.rules.network.network_config import to_be_checked
-from temper.state.record import Install, MachineFacts
+from temper.state.record import Install, MachineFacts, System
 
 
 async def seed_for(
     kube: Kube, signer: Signer, machine: MachineFacts, host: Host, install: Install, call: dict[str, str]
-) -> bytes:
-    """`call` is what the installed system needs for its first-boot call."""
+) -> tuple[System, bytes]:
+    """What will read it, and the seed. `call` is what the installed system needs for its first-boot call."""
     assert machine.class_snapshot
     class_snapshot, keys, user_data = machine.class_snapshot, [], b""
     if class_snapshot.ssh_key_secret:
@@ -31,7 +31,8 @@ async def seed_for(
         )
     call = call | {"addresses": " ".join(machine.leased)} | to_be_checked(machine.network or {})
     meta = meta_data(signer, machine, host, install, keys)
-    return await asyncio.to_thread(first_boot_format().render, meta, machine.network, user_data, call)
+    system = classes.system_of(user_data)
+    return system, await asyncio.to_thread(first_boot_format(system).render, meta, machine.network, user_data, call)
 
 
 def meta_data(signer: Signer, machine: MachineFacts, host: Host, install: Install, ssh_keys: list[str]) -> Json:

@@ -33,19 +33,19 @@ class CloudInit:
         # cloud-init reads the seed at each boot, but from then on takes only the interfaces' names from the network.
         # It does run boot hooks. This one takes the place of the first-boot call, which has been made.
         hook = f"#cloud-boothook\n{_FIND_PYTHON}{inspect.getsource(new_macs)}\nmain({first!r}, {wanted!r})\n"
-        return {"network-config": _as_yaml(network).decode(), VENDOR_DATA: hook}
+        return {"network-config": as_yaml(network).decode(), VENDOR_DATA: hook}
 
 
 def seed_files(meta: Json, network: Json | None, user_data: bytes, call: dict[str, str]) -> dict[str, bytes]:
     # Temper's script goes into the vendor data, so that the user data stays untouched.
     script = first_boot_script(call)
-    files = {"meta-data": _as_yaml(meta), "user-data": user_data, VENDOR_DATA: script.encode()}
+    files = {"meta-data": as_yaml(meta), "user-data": user_data, VENDOR_DATA: script.encode()}
     injected = {}
     if network:
-        files["network-config"] = _as_yaml(network)
+        files["network-config"] = as_yaml(network)
         # ConfigDrive's own network_data.json has no bridges, no on-link routes and no names for VLANs. But cloud-init
         # writes injected files, and reads its settings anew, before it sets up the network.
-        injected[NETWORK_FILE] = _as_yaml({"network": network})
+        injected[NETWORK_FILE] = as_yaml({"network": network})
     return files | config_drive.files(meta, user_data, injected) | {AS_JSON: json.dumps(script).encode()}
 
 
@@ -53,7 +53,7 @@ def first_boot_script(call: dict[str, str]) -> str:
     return f'{_FIND_PYTHON}{inspect.getsource(first_boot)}\nmain("{first_boot.encode(call)}")\n'
 
 
-def _as_yaml(document: Json) -> bytes:
+def as_yaml(document: Json) -> bytes:
     """JSON, which leaves no text a way to be read as anything else, but with YAML's escape past U+FFFF.
 
     cloud-init's parser does not join JSON's surrogate pairs, and its older releases refuse such characters unescaped.

@@ -10,7 +10,7 @@ from temper.agent.seed_files import FOLDER, LONG_NAME
 
 SECTOR = 4096
 """Linux mounts a FAT whose sectors are no smaller than the disk's. A cluster is one sector too."""
-LABEL, BOOT_LABEL = b"config-2", b"cidata"
+CONFIG_DRIVE, NOCLOUD = b"config-2", b"cidata"
 
 _RESERVED = 1  # the boot sector
 _TABLE_SECTORS = 2  # FAT12 reaches 16 MiB, twice the first-boot partition
@@ -21,10 +21,10 @@ _ENTRY = struct.Struct("<11sB12xHHI")  # short name, attributes, date, first clu
 _FIRST_DAY = 0x21  # 1 January 1980
 
 
-def volume_of(files: dict[str, bytes]) -> bytes:
+def volume_of(files: dict[str, bytes], label: bytes = CONFIG_DRIVE) -> bytes:
     """`files` has the content for each path. Each lies in one piece, so that the agent can change it in place."""
     volume = _Volume()
-    root = _entry(LABEL, _VOLUME) + volume.add_entries(files, folder=0)
+    root = _entry(label, _VOLUME) + volume.add_entries(files, folder=0)
     boot = _boot_sector((_DATA_AT + len(volume.data)) // SECTOR)
     return bytes(boot.ljust(SECTOR, b"\0") + 2 * volume.table() + root.ljust(SECTOR, b"\0") + volume.data)
 
@@ -68,7 +68,7 @@ def _boot_sector(sectors: int) -> bytes:
     tables, root_entries, fixed_disk = 2, SECTOR // _ENTRY.size, 0xF8
     layout = struct.pack("<HBHBHHBH", SECTOR, 1, _RESERVED, tables, root_entries, sectors, fixed_disk, _TABLE_SECTORS)
     geometry = struct.pack("<HH8x", 1, 1)  # of no use, but some readers divide by it
-    naming = b"\x80\0\x29" + b"SEED" + BOOT_LABEL.ljust(11) + b"FAT12   "  # 0x29 says that a serial and a label follow
+    naming = b"\x80\0\x29" + b"SEED" + NOCLOUD.ljust(11) + b"FAT12   "  # 0x29 says that a serial and a label follow
     return (b"\xeb\x3c\x90TEMPER  " + layout + geometry + naming).ljust(510, b"\0") + b"\x55\xaa"
 
 

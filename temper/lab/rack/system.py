@@ -5,18 +5,15 @@ import contextlib
 import http.client
 import io
 import json
-import re
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 import asyncssh
 import pycdlib
 import structlog
-import yaml
 
 from temper.agent import first_boot
 from temper.agent import main as agent
@@ -30,6 +27,7 @@ from temper.lab.rack import network, pxe, ssh
 from temper.lab.rack.kubelet import Cluster
 from temper.lab.rack.markers import swap_markers
 from temper.lab.rack.metal import Cable, Metal, PowerCut
+from temper.lab.rack.seeds import Seed, seed_of
 from temper.lab.rack.server import Server
 from temper.ramdisk.slot import SLOT_PATH
 
@@ -41,17 +39,6 @@ FIRMWARE_SECONDS = 1.0
 _ERROR = "('scripts-user', RuntimeError('Runparts: 1 failures (runcmd) in 1 attempted commands'))"
 FAILED_RUNCMD = {"v1": {"modules-final": {"errors": [_ERROR]}}}
 """cloud-init's status.json."""
-
-
-@dataclass(frozen=True)
-class Seed:
-    meta_data: Json
-    network: Json | None
-    vendor_data: str
-
-    @property
-    def call(self) -> dict[str, str]:
-        return first_boot.decode(re.findall(r'^main\("(.+)"\)$', self.vendor_data, re.MULTILINE)[-1])
 
 
 class Firmware:
@@ -102,7 +89,8 @@ class Firmware:
             log.info("the system has no network", server=server.name)
             return
         async with asyncio.TaskGroup() as services:
-            await ssh.start(services, server, host_key, seed.meta_data["public-keys"], home)
+            if seed.has_ssh:
+                await ssh.start(services, server, host_key, seed.meta_data["public-keys"], home)
             # The lab's image stands for one that has a kubelet and its cluster's address built in.
             if seed.meta_data["kubernetes_node"]:
                 node_info = {"bootID": metal.boot_id, "machineID": machine_id, "systemUUID": server.uuid}
@@ -116,19 +104,21 @@ class Firmware:
                 "sshPort": server.ssh_port,
                 "sshHostKeys": [host_key.export_public_key().decode().strip()],
             }
-            if install not in self._has_called and seed.vendor_data.startswith("#!"):
+            if seed.call and install not in self._has_called:
                 with contextlib.suppress(first_boot.Refused):
-                    await _call(seed, facts | {"cloudInit": {"finished": False, "errors": []}})
-                    await server.until_fault("cloud-init-hangs", present=False)
-                    errors = first_boot.errors_in(FAILED_RUNCMD) if "cloud-init-fails" in server.faults else []
-                    await _call(seed, facts | {"cloudInit": {"finished": True, "errors": errors}})
+                    errors = []
+                    if seed.has_cloud_init:
+                        await _call(seed.call, facts | {"cloudInit": {"finished": False, "errors": []}})
+                        await server.until_fault("cloud-init-hangs", present=False)
+                        errors = first_boot.errors_in(FAILED_RUNCMD) if "cloud-init-fails" in server.faults else []
+                    await _call(seed.call, facts | {"cloudInit": {"finished": True, "errors": errors}})
                 self._has_called.add(install)
 
 
-async def _call(seed: Seed, facts: dict[str, object]) -> None:
+async def _call(settings: dict[str, str], facts: dict[str, object]) -> None:
     while True:
         with contextlib.suppress(OSError, http.client.HTTPException):
-            return await asyncio.to_thread(first_boot.call, seed.call, facts)
+            return await asyncio.to_thread(first_boot.call, settings, facts)
         await asyncio.sleep(1)
 
 
@@ -162,10 +152,7 @@ def _find_system(metal: Metal) -> Seed | None:
             disk.read(partition.offset, partition.size) for partition in found if partition.name == FIRST_BOOT_NAME
         ]
         if seeds and images.is_intact(found, disk.read, by_bios=metal.boot_mode == "Legacy"):
-            files = files_in(seeds[0])
-            if "meta-data" in files:
-                network_config = yaml.safe_load(files.get("network-config", b""))
-                return Seed(yaml.safe_load(files["meta-data"]), network_config, files["vendor-data"].decode())
+            return seed_of(files_in(seeds[0]))
     return None
 
 

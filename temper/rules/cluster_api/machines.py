@@ -13,6 +13,7 @@ from temper.api.machine_class import Cluster, Kubernetes, MachineClassSpec
 from temper.api.problems import Polling, Problem, Reason
 from temper.api.subnet import Subnet, SubnetSpec
 from temper.rules.hosts.identity import namespace_flag
+from temper.rules.machines import ignition_input
 from temper.rules.network.addresses import Assignment
 from temper.state.operation import Operation
 from temper.state.record import MachineFacts
@@ -91,6 +92,7 @@ def class_snapshot_for(
 
 def kubeadm_needs(bootstrap_data: bytes) -> tuple[bool, str | None]:
     """Whether the data makes a new cluster, and else the name of the Secret of the token that it joins with."""
+    bootstrap_data = b"\n".join([bootstrap_data, *ignition_input.files_in(bootstrap_data)])
     token = re.search(rb"\btoken: [\"']?([a-z0-9]{6})\.[a-z0-9]{16}\b", bootstrap_data)
     joins = token and b"kubeadm join" in bootstrap_data
     return b"kubeadm init" in bootstrap_data, f"bootstrap-token-{token[1].decode()}" if token and joins else None

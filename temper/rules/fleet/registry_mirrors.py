@@ -1,17 +1,14 @@
 """The registries' mirror configuration, as OpenShift generates it for its own nodes."""
 
-import base64
 import tomllib
-import zlib
-from urllib.parse import unquote_to_bytes
 
 from pydantic import Field
 
 from temper.api.base import Kind, Model, Object
+from temper.rules.machines.data_urls import decoded
 
 MACHINE_CONFIG_NAME = "99-master-generated-registries"
 REGISTRIES_CONF = "/etc/containers/registries.conf"
-MAX_BYTES = 2**20
 
 
 class _Contents(Model):
@@ -51,28 +48,11 @@ def registries_conf(machine_config: MachineConfig | None) -> str | None:
     if found is None:
         return None
     try:
-        text = _decoded(found.contents).decode()
+        text = decoded(found.contents.source or "", found.contents.compression).decode()
         registries = tomllib.loads(text).get("registry", [])
-    except (ValueError, zlib.error, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"MachineConfig {MACHINE_CONFIG_NAME} has an unreadable {REGISTRIES_CONF}: {error}") from None
     mirrored = isinstance(registries, list) and any(
         isinstance(registry, dict) and registry.get("mirror") for registry in registries
     )
     return text if mirrored else None
-
-
-def _decoded(contents: _Contents) -> bytes:
-    header, comma, payload = (contents.source or "").partition(",")
-    if not (header.startswith("data:") and comma):
-        raise ValueError("its source is not a data: URL")
-    data = unquote_to_bytes(payload)
-    if header.endswith(";base64"):
-        data = base64.b64decode(data, validate=True)
-    if contents.compression:
-        unpacker = zlib.decompressobj(16 + zlib.MAX_WBITS)
-        data = unpacker.decompress(data, MAX_BYTES + 1)
-        if len(data) <= MAX_BYTES and not unpacker.eof:
-            raise ValueError("it is cut short")
-    if len(data) > MAX_BYTES:
-        raise ValueError(f"it has more than {MAX_BYTES} bytes")
-    return data

@@ -11,9 +11,9 @@ from temper.api.fields import SecretRef
 from temper.api.host import Host
 from temper.api.machine_class import MachineClass, MachineClassSpec
 from temper.api.problems import Reason, Waiting
-from temper.rules.machines import cloud_init_input
+from temper.rules.machines import cloud_init_input, ignition_input, talos_input
 from temper.state.class_record import ClassFacts, Verdict
-from temper.state.record import MachineFacts
+from temper.state.record import MachineFacts, System
 
 SSH_KEYS = "authorized_keys"
 VALUE = "value"
@@ -78,11 +78,27 @@ def _is_public_key(line: str) -> bool:
     return False
 
 
-def user_data(saved: bytes) -> bytes:
+def system_of(data: bytes) -> System:
+    """Of what `user_data` has returned."""
+    text = cloud_init_input.foreign_text(data)
+    if talos_input.is_meant(text):
+        return System.TALOS
+    return System.IGNITION if ignition_input.is_meant(text) else System.CLOUD_INIT
+
+
+def user_data(saved: bytes, spec: MachineClassSpec | None = None) -> bytes:
     """Byte for byte, except that a byte order mark would hide the header from cloud-init: such text becomes UTF-8."""
     if _encoding_of(saved) != "utf-8":
         saved = as_text(saved).encode()
-    cloud_init_input.check(saved)
+    match system_of(saved):
+        case System.CLOUD_INIT:
+            cloud_init_input.check(saved)
+        case System.IGNITION:
+            ignition_input.check(cloud_init_input.foreign_text(saved))
+        case System.TALOS:
+            talos_input.check(cloud_init_input.foreign_text(saved), zipped=cloud_init_input.is_zipped(saved))
+            if spec:
+                talos_input.check_class(spec)
     return saved
 
 

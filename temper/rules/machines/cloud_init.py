@@ -2,7 +2,7 @@
 
 from temper.api.problems import Expecting, Failed, Problem, Reason
 from temper.api.reports import FirstBoot
-from temper.state.record import Install
+from temper.state.record import Install, System
 
 _LOG = "/var/log/cloud-init-output.log on the server"
 AWAITING_CLOUD_INIT = Problem(
@@ -23,7 +23,10 @@ def errors_of(install: Install) -> list[str]:
 
 
 def require_no_error(install: Install) -> None:
-    if errors := errors_of(install):
+    if (errors := errors_of(install)) and install.system == System.IGNITION:  # its call tells only of the network
+        remedy = "Look at the network on the server, and correct the user data or the image."
+        raise Failed(Reason.CLOUD_INIT_FAILED, f"The first boot failed in {'; '.join(errors)}.", remedy)
+    if errors:
         raise Failed(
             Reason.CLOUD_INIT_FAILED,
             f"cloud-init failed in {'; '.join(errors)}.",

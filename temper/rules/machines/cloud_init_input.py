@@ -41,14 +41,21 @@ _RENDERED = (CONFIG, SCRIPT, BOOT_HOOK)
 _PLAIN = "text/plain"
 _TOLD_BY_HEADER = (_PLAIN, "text/x-not-multipart", SCRIPT)
 _ZIPPED = re.compile(r"application/(gzip|gzipped|(x-)?gzip-compressed|x-(compress|compressed|gunzip|gzip))")
-# Ignition's own JSON, and the two YAML forms that compile to it: Butane and the Container Linux config.
-_IGNITION_JSON = re.compile(r'\s*\{.*"ignition(Version)?"\s*:', re.S)
-_IGNITION_YAML = re.compile(r"^(variant|ignition|passwd|storage|systemd|networkd):", re.M)
 _JINJA = jinja2.Environment(extensions=["jinja2.ext.do"])
 
 
+def is_zipped(saved: bytes) -> bool:
+    return saved.startswith(b"\x1f\x8b")
+
+
+def foreign_text(saved: bytes) -> str:
+    """Its text if it has no header that cloud-init knows, and so may be for something else. Otherwise none."""
+    text = _text(_unzipped(saved) if is_zipped(saved) else saved)
+    return "" if _type_of(text) or re.search(r"^mime-version:", text[:4096], re.I | re.M) else text
+
+
 def check(saved: bytes) -> None:
-    data = _unzipped(saved) if saved.startswith(b"\x1f\x8b") else saved
+    data = _unzipped(saved) if is_zipped(saved) else saved
     if b"mime-version:" in data[:4096].lower():
         _check_message(data)
     else:
@@ -124,13 +131,11 @@ def _check_config(text: str) -> None:
 
 
 def _without_header(text: str) -> str:
-    if _IGNITION_JSON.match(text) or _IGNITION_YAML.search(text):
-        return "is for Ignition, but Temper's first boot needs cloud-init: a #cloud-config, or a script"
     try:
         decoded = base64.b64decode("".join(text.split()), validate=True)
     except (binascii.Error, ValueError):
         decoded = b""
-    if _type_of(_text(decoded)) or decoded.startswith(b"\x1f\x8b") or b"mime-version:" in decoded.lower():
+    if _type_of(_text(decoded)) or is_zipped(decoded) or re.search(rb'(?i)mime-version:|"ignition"', decoded):
         return "is base64, which cloud-init would ignore; it was encoded once too often"
     return "has no header, so cloud-init would ignore it; its first line must be one such as #cloud-config or #!/bin/sh"
 
@@ -190,7 +195,7 @@ def _check_patch(text: str) -> None:
 
 def _load(text: str) -> Any:
     try:
-        if not _is_too_large(text):
+        if not is_too_large(text):
             return yaml.load(text, yaml.CSafeLoader)
     except Exception as error:  # a tag such as !!int or a date fails with whatever its conversion raises
         mark = getattr(error, "problem_mark", None)
@@ -199,7 +204,7 @@ def _load(text: str) -> Any:
     raise ValueError(f"nests more than {MAX_DEPTH} deep, or stands for more than {MAX_VALUES} values")
 
 
-def _is_too_large(text: str) -> bool:
+def is_too_large(text: str) -> bool:
     """Parsing alone expands no alias, and nests without recursion."""
     values, sizes = 0, dict[str | None, int]()
     opened: list[tuple[str | None, int]] = []

@@ -59,7 +59,8 @@ def came_up_late(host: HostFacts, *, node_ready: bool) -> bool:
         if operation.order is None:
             return operation.agent is not None
         return operation.result is not None and operation.result.error is None
-    return bool(errors_of(install)) or (node_ready and (is_last_call(install.first_boot) or install.adopted))
+    has_told_all = is_last_call(install.first_boot) or install.adopted or install.proved_by_node
+    return bool(errors_of(install)) or (node_ready and has_told_all)
 
 
 def next_operation(
@@ -159,6 +160,7 @@ def next_install(before: Install | None, id_: str, image: CachedImage, now: date
     install.earlier = [before.id] if written else [before.id, *before.earlier]
     install.over_adopted = before.adopted or (before.over_adopted and not written)
     install.disk = before.disk
+    install.former_system = (before.first_boot and before.first_boot.machine_id) or before.former_system
     if not written:
         install.replaces, install.sanitizing = before.replaces, before.sanitizing
     return install

@@ -8,7 +8,7 @@ from temper.rules.hosts.network_boot import how_far
 from temper.rules.machines.cloud_init import AWAITING_CLOUD_INIT
 from temper.rules.nodes.matching import not_joined
 from temper.state.operation import BootSource, Note, Operation
-from temper.state.record import Facts, HostFacts, InstallState, MachineFacts
+from temper.state.record import Facts, HostFacts, Install, InstallState, MachineFacts, System
 from temper.state.work import Step
 
 AWAITING_CD = Problem(
@@ -16,16 +16,28 @@ AWAITING_CD = Problem(
     message="The server is on, and its agent has not reported yet.",
     remedy="If this lasts, look at its console: it must boot the virtual CD, and reach the gateway.",
 )
-AWAITING_FIRST_BOOT = Problem(
-    reason=Reason.AWAITING_FIRST_BOOT,
-    message="The server is starting from disk, and has not made its first-boot call yet.",
-    remedy="If this lasts, look at its console: the image must run cloud-init, and reach the gateway.",
-)
+_FIRST_BOOT = {
+    System.CLOUD_INIT: ("has not made its first-boot call", "the image must run cloud-init, and reach the gateway"),
+    System.IGNITION: (
+        "has not made its first-boot call",
+        "the image must be one for OpenStack, Ignition must succeed, and the system must reach the gateway",
+    ),
+    System.TALOS: ("has not registered its Node", "the image must be Talos's for nocloud, and reach the cluster"),
+}
 _DOING = {"Write": "writing the image to", "Erase": "erasing", "AddBootEntry": "making a boot entry for"}
 
 
 def awaiting_agent(operation: Operation) -> Problem:
     return how_far(operation.network_boot) if operation.network_boot else AWAITING_CD
+
+
+def awaiting_first_boot(install: Install) -> Problem:
+    lack, needs = _FIRST_BOOT[install.system]
+    return Problem(
+        reason=Reason.AWAITING_FIRST_BOOT,
+        message=f"The server is starting from disk, and {lack} yet.",
+        remedy=f"If this lasts, look at its console: {needs}.",
+    )
 
 
 def awaiting_disk(order: Order) -> Problem:
@@ -40,7 +52,7 @@ def note_next_step(facts: HostFacts, now: datetime) -> None:
     if operation.failure or (install and install.adopted):
         operation.note = None
     elif install and not facts.awaits_install and not (install.first_boot and operation.note):
-        _note(operation, *_next_step(operation, install.state), now)
+        _note(operation, *_next_step(operation, install), now)
 
 
 def note_first_boot(operation: Operation, machine: MachineFacts, now: datetime) -> None:
@@ -59,10 +71,10 @@ def _note(operation: Operation, step: Step, problem: Problem | None, now: dateti
         operation.note = Note(step=step, problem=problem, since=before.since if before and goes_on else now)
 
 
-def _next_step(operation: Operation, state: InstallState) -> tuple[Step, Problem | None]:
+def _next_step(operation: Operation, install: Install) -> tuple[Step, Problem | None]:
     running = operation.boot.source if operation.boot and operation.boot.accepted else None
-    if state != InstallState.WRITING:
-        return (Step.FIRST_BOOT, AWAITING_FIRST_BOOT) if running == BootSource.DISK else (Step.BOOT_DISK, None)
+    if install.state != InstallState.WRITING:
+        return (Step.FIRST_BOOT, awaiting_first_boot(install)) if running == BootSource.DISK else (Step.BOOT_DISK, None)
     if running != BootSource.AGENT:
         return Step.BOOT_AGENT, None
     if operation.order:

@@ -10,7 +10,7 @@ from temper.api.reports import AgentReport, Order, OrderResult
 from temper.rules.hosts.identity import lifting_commands, namespace_flag
 from temper.rules.network.devices import BOOT
 from temper.state.operation import BootSource, Operation
-from temper.state.record import HostFacts, Install, MachineFacts
+from temper.state.record import HostFacts, Install, MachineFacts, System
 
 BOOT_MAC = "spec.bootMAC"
 BY_HAND = "correct the MACs in the system's network configuration, at its console"
@@ -104,8 +104,8 @@ def require_stamped(host: Host, install: Install) -> None:
         raise Held(Reason.UNKNOWN_DISK_CONTENT, message, remedy)
 
 
-def require_rewritten(order: Order, result: OrderResult) -> None:
-    if result.error is None and not result.rewritten:
+def require_rewritten(order: Order, result: OrderResult, system: System = System.CLOUD_INIT) -> None:
+    if result.error is None and not result.rewritten and system != System.IGNITION:  # which reads no seed again
         message = f"The new MACs are not on {order.disk}, since the boot ISO or the gateway is of an earlier release."
         raise Failed(Reason.WRITE_FAILED, message, "Upgrade both, and power the server off at its BMC before a retry.")
 
@@ -118,5 +118,5 @@ def silent_agent(host: Host, machine: MachineFacts, problem: Problem) -> Problem
 
 
 def silent_system(problem: Problem) -> Problem:
-    hint = f"A system takes new MACs only if cloud-init still reads its seed at each boot. If not, {BY_HAND}."
+    hint = f"A system takes new MACs only if it reads its seed at each boot, unlike Ignition. If not, {BY_HAND}."
     return problem.model_copy(update={"remedy": f"{problem.remedy or ''} {hint}".strip()})

@@ -28,8 +28,13 @@ def on_server(node: Node, host: HostFacts) -> bool:
     return node.metadata.annotations.get(SERVER) == host.hardware.uuid
 
 
-def _how_to_mark(host: HostFacts) -> str | None:
-    if host.hardware and pinned_serial(host.hardware) and host.install and host.install.adopted:
+def how_to_mark(host: HostFacts) -> str | None:
+    if (
+        host.hardware
+        and pinned_serial(host.hardware)
+        and host.install
+        and (host.install.adopted or host.install.proved_by_node)
+    ):
         return (
             "The BMC gives no UUID to know the server's Node by. "
             f"Name it with `kubectl annotate node NODE {SERVER}={host.hardware.uuid}`."
@@ -104,7 +109,7 @@ def own_node(nodes: list[Node], machine: MachineFacts, host: HostFacts) -> Node 
     if namesake := next((node for node in nodes if node.name in (machine.name, machine.node)), None):
         raise _conflict(
             f"Node {namesake.name} has this machine's name, but is not on its server.",
-            _how_to_mark(host) or "If it is stale, delete it. Otherwise give the machine another name.",
+            how_to_mark(host) or "If it is stale, delete it. Otherwise give the machine another name.",
         )
     return None
 
@@ -189,7 +194,7 @@ def joined_node(nodes: list[Node], machine: MachineFacts, host: HostFacts) -> No
     first_boot = host.install.first_boot if host.install else None
     if node is None:
         problem = not_joined(machine.name)
-        raise Expecting(Reason.AWAITING_NODE, problem.message, _how_to_mark(host) or _READ_KUBELET_LOG)
+        raise Expecting(Reason.AWAITING_NODE, problem.message, how_to_mark(host) or _READ_KUBELET_LOG)
     if first_boot and not reports_from(node, first_boot):
         message = f"Node {node.name} has not reported from this boot yet."
     elif not node.ready:

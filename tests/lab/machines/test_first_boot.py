@@ -148,7 +148,7 @@ def test_the_api_server_refuses_a_bad_meta_data_key(world, entries, says):
     assert all(words in response.json()["message"] for words in ("spec.metaData[0]", says))
 
 
-def test_the_kubeadm_example_is_taken_and_ignition_in_its_place_is_not(world):
+def test_the_kubeadm_example_is_taken_and_butane_in_its_place_is_not(world):
     example = {obj["kind"]: obj for obj in yaml.safe_load_all((ROOT / "deploy/examples/kubeadm.yaml").read_text())}
     for obj in example.values():
         response = world.try_apply(obj, dryRun="All", fieldValidation="Strict")
@@ -158,5 +158,5 @@ def test_the_kubeadm_example_is_taken_and_ignition_in_its_place_is_not(world):
     world.apply(example["Secret"])
     world.add_class(userDataSecret={"name": name})
     world.until("MachineClass", "lab", specValid=True)
-    world.apply(secret(name, value='{"ignition": {"version": "3.4.0"}}'))
-    world.until_warned("MachineClass", "lab", "SecretInvalid", "is for Ignition")
+    world.apply(secret(name, value="variant: fcos\nversion: 1.5.0\n"))
+    world.until_warned("MachineClass", "lab", "SecretInvalid", "is Butane")

@@ -16,9 +16,13 @@ from temper.agent import new_macs
 from temper.agent.orders import carry_out
 from temper.agent.seed_files import AS_JSON, files_in
 from temper.agent.stamp import FIRST_BOOT_BYTES, MIB, examine, first_boot_offset
+from temper.api.problems import Failed
+from temper.api.reports import Order, OrderResult
 from temper.drivers.firstboot.cloud_init import CloudInit, seed_files
+from temper.drivers.firstboot.ignition import Ignition
+from temper.drivers.firstboot.talos import Talos
 from temper.lab.rack.system import read_file
-from temper.rules.network.new_board import macs_of
+from temper.rules.network.new_board import macs_of, require_rewritten
 from tests import cloud_init
 from tests.unit.agent.test_agent import Machine, PowerCut
 from tests.unit.network.test_renderers import LAYOUTS
@@ -84,6 +88,18 @@ def test_the_iso_9660_seed_of_an_earlier_install_is_rewritten_too(disk):
     seed = Machine(disk).read(first_boot_offset(12 * MIB), FIRST_BOOT_BYTES)
     for name in NAMES:
         assert read_file(seed, rr_path=f"/{name}").strip() == FILES.get(name, files[name].decode()).encode().strip()
+
+
+def test_talos_is_given_the_new_macs_and_ignition_is_not_expected_to_take_any(disk):
+    Machine(disk).write(first_boot_offset(12 * MIB), Talos().render(*GIVEN))
+    assert order(Installed(disk), Talos().for_new_macs(NEW, macs_of(OLD), macs_of(NEW)))["error"] is None
+    assert macs_of(yaml.safe_load(seed_on(disk)["network-config"])) == macs_of(NEW)
+
+    result = OrderResult.model_validate(order(Installed(disk), Ignition().for_new_macs(NEW, {}, {})))
+    given = Order(id="o", action="AddBootEntry", disk="/dev/sda", expect="", install="i")
+    require_rewritten(given, result, "Ignition")
+    with pytest.raises(Failed):
+        require_rewritten(given, result, "Talos")
 
 
 @pytest.mark.parametrize("more", [{"vendor-data": "x" * len(SEED)}, {"unknown": "x"}])

@@ -14,7 +14,8 @@ from temper.api.plays import PlayHost
 from temper.api.subnet import AddressLease, Subnet
 from temper.drivers.ansible import render_inventory
 from temper.rules.fleet.generated_variables import generated_variables, host_names, hosts_file
-from temper.rules.fleet.registry_mirrors import MAX_BYTES, REGISTRIES_CONF, MachineConfig, registries_conf
+from temper.rules.fleet.registry_mirrors import REGISTRIES_CONF, MachineConfig, registries_conf
+from temper.rules.machines.data_urls import MAX_BYTES
 from tests.plays import play_of
 
 MIRRORED = '[[registry]]\nlocation = "example.com"\n[[registry.mirror]]\nlocation = "mirror.example.com"\n'

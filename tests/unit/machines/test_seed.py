@@ -10,6 +10,7 @@ import pytest
 
 from temper.agent.seed_files import files_in
 from temper.drivers.firstboot.cloud_init import CloudInit, seed_files
+from temper.drivers.firstboot.talos import Talos
 from temper.drivers.firstboot.volume import volume_of
 from tests import cloud_init
 from tests.unit.network.test_renderers import LAYOUTS
@@ -83,3 +84,12 @@ def test_each_source_gives_the_same_name_keys_network_template_values_and_vendor
     scripts = tmp_path / "var/lib/cloud/instance/scripts"
     assert json.loads((scripts / "part-001").read_text().splitlines()[1]) == list(META.values())
     assert (scripts / "vendor/part-001").read_bytes() == files["vendor-data"]
+
+
+@pytest.mark.parametrize("network", [None, NETWORK])
+def test_talos_finds_noclouds_label_and_a_network_that_it_can_read(seed, network):
+    seed.write_bytes(volume := Talos().render(META, network, b"config", {}))
+    assert subprocess.check_output([BLKID, "-p", "-sLABEL", "-ovalue", seed]) == b"cidata\n"
+    read = json.loads(files_in(volume)["network-config"])
+    intervals = [bond["parameters"]["mii-monitor-interval"] for bond in read.get("bonds", {}).values()]
+    assert (read["version"], intervals) == (2, [100] if network else [])

@@ -1156,7 +1156,7 @@ spec:
                 - name
                 type: object
               userDataSecret:
-                description: 'Handed to cloud-init untouched (key: value).'
+                description: 'For cloud-init, Ignition or Talos, which gets it untouched (key: value).'
                 properties:
                   name:
                     description: The Secret's name.
