@@ -22,6 +22,7 @@ from temper.agent.orders import carry_out
 from temper.agent.stamp import MAGIC, MIB, STAMP_BYTES, examine, stamp_offset, write_stamp
 from temper.api.reports import AgentReport, Content, Disk, FirstBoot, Order, OrderResult
 from temper.clients.tokens import Grant, Purpose, Signer
+from temper.drivers.firstboot.cloud_init import first_boot_script
 from temper.rules.images.checksums import digest_for
 from workers.gateway.agent_log import AgentLog
 from workers.gateway.bootable import Unsupported, check_bootable
@@ -157,7 +158,7 @@ def test_a_kept_log_is_short_and_printable_and_has_no_token(lines):
 @given(st.dictionaries(words, words))
 def test_the_first_boot_script_carries_any_settings(given):
     carried = []
-    exec(first_boot.script("", given), {"main": carried.append})
+    exec(first_boot_script(given).splitlines()[-1], {"main": carried.append})
     assert [first_boot.decode(value) for value in carried] == [given]
 
 

@@ -1,11 +1,11 @@
 """Things that must stay true of the tree."""
 
 import ast
-import inspect
 import sys
 
 from temper.agent import first_boot
 from temper.api.problems import Reason
+from temper.drivers.firstboot.cloud_init import first_boot_script
 from temper.manifests import crds
 from tests.support import ROOT
 
@@ -25,7 +25,7 @@ def test_the_agent_needs_only_the_standard_library():
 
 def test_the_first_boot_script_parses_under_an_old_python_and_keeps_its_settings_as_text():
     settings = {"url": '"); raise SystemExit("', "ca": "{{ 6*7 }}\n"}
-    script = ast.parse(first_boot.script(inspect.getsource(first_boot), settings), feature_version=(3, 6))
+    script = ast.parse(first_boot_script(settings), feature_version=(3, 6))
     assert first_boot.decode(script.body[-1].value.args[0].value) == settings
 
 
