@@ -56,7 +56,7 @@ rules:
     verbs: [update]  # to own an IPAddressClaim
   - apiGroups: [cluster.x-k8s.io]
     resources: [machines]
-    verbs: [get, patch]  # patch: skip-remediation
+    verbs: [get, list, patch]  # list: to see which are being replaced; patch: skip-remediation
   - apiGroups: [cluster.x-k8s.io, infrastructure.cluster.x-k8s.io, ipam.cluster.x-k8s.io]
     resources: [clusters, temperclusters, ipaddresses]
     verbs: [get]

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 from uuid import uuid4
 
+from activities.cluster_api.succession import departures_for
 from activities.machines.classes import usable_class
 from activities.operations.guard import load_task
 from activities.runtime.definition import Scope, cached, defn
@@ -18,9 +19,10 @@ from temper.clients.freshness import afresh, require_fresh
 from temper.clients.kubernetes import Conflict
 from temper.clients.machines import of_both_kinds
 from temper.clients.profiles import read_profiles
+from temper.rules.cluster_api.succession import choose_as_successor
 from temper.rules.hosts.booting import is_ours
-from temper.rules.hosts.choice import Candidate, Demand, choose_host, is_offered_to
-from temper.rules.hosts.data_disks import owner_of
+from temper.rules.hosts.choice import Candidate, Demand, is_offered_to
+from temper.rules.hosts.data_disks import owner_of, unplaced
 from temper.rules.hosts.identity import holds_claim, own_facts
 from temper.rules.hosts.install_ids import new_install_id
 from temper.rules.images.pins import boots_on
@@ -134,7 +136,8 @@ async def _best_host(scope: Scope, demand: Demand, facts: MachineFacts) -> Candi
     reserved = frozenset(other.spec.host for other in machines if other.spec.host and not other.deleting)
     profiles = await read_profiles(scope.kube, namespace)  # only now, so that an adoption does not wait for them
     pool = [replace(candidate, profiles=profiles) for candidate in pool]
-    return choose_host(replace(demand, reserved=reserved), pool, facts.host)
+    demand = replace(demand, reserved=reserved, others=unplaced(machines, found.values()))
+    return choose_as_successor(demand, pool, await departures_for(scope, demand, pool, machines), facts.host, now())
 
 
 async def _choose(

@@ -15,7 +15,7 @@ from temper.api.machine import MetalMachine
 from temper.api.problems import Problem, Reason, Superseded, Waiting
 from temper.rules import trail
 from temper.rules.hosts.booting import is_fenced, is_ours
-from temper.rules.hosts.data_disks import owner_of
+from temper.rules.hosts.data_disks import owner_on_leaving
 from temper.rules.hosts.identity import own_facts
 from temper.rules.hosts.registration import released
 from temper.rules.machines import lifecycle
@@ -52,7 +52,7 @@ async def take_server(scope: Scope, task: Task) -> Job | None:
 
     taken = facts.model_copy(deep=True, update={"adoption": None})
     assert taken.claim
-    taken.claim.owner = owner_of(machine)  # it may have joined a set since it claimed the server
+    taken.claim.owner = owner_on_leaving(machine, taken.claim)
     operation = taken.operation
     if operation is None or operation.type != task.type:
         operation = transitions.begin(taken, task.type, await _asker(scope, machine, record), now())

@@ -11,10 +11,13 @@ CORE = "cluster.x-k8s.io"
 IPAM = f"ipam.{CORE}"
 
 CLUSTER_NAME = f"{CORE}/cluster-name"
+CONTROL_PLANE = f"{CORE}/control-plane"
+DEPLOYMENT_NAME = f"{CORE}/deployment-name"
 MANAGED_BY = f"{CORE}/managed-by"
 PAUSED = f"{CORE}/paused"
 SKIP_DRAIN = f"machine.{CORE}/exclude-node-draining"
 SKIP_REMEDIATION = f"{CORE}/skip-remediation"
+TOPOLOGY_DEPLOYMENT_NAME = f"topology.{CORE}/deployment-name"
 WATCH_FILTER = f"{CORE}/watch-filter"
 
 

@@ -157,6 +157,7 @@ class Reason(StrEnum):
     AWAITING_INFRASTRUCTURE = "AwaitingInfrastructure"
     AWAITING_BOOTSTRAP_DATA = "AwaitingBootstrapData"
     AWAITING_ADDRESS = "AwaitingAddress"
+    AWAITING_PREDECESSOR = "AwaitingPredecessor"
     ENDPOINT_MISSING = "EndpointMissing"
     # A workflow
     REFUSED = "Refused"
@@ -190,6 +191,7 @@ ROUTINE = frozenset(
         Reason.AWAITING_INFRASTRUCTURE,
         Reason.AWAITING_BOOTSTRAP_DATA,
         Reason.AWAITING_ADDRESS,
+        Reason.AWAITING_PREDECESSOR,
         Reason.ROLLING_OUT,
         Reason.ROLLOUT_PAUSED,
     }

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from datetime import datetime
 from typing import TypeVar
 
 from temper.api.base import Object
-from temper.api.cluster_api import CLUSTERS, MACHINES, owner_name
+from temper.api.cluster_api import CLUSTER_NAME, CLUSTERS, MACHINES, owner_name
 from temper.api.infrastructure import Owners, TemperCluster, TemperMachine
 from temper.api.machine import MachineKind, MetalMachine
 from temper.clients.kubernetes import Kube, KubeError
@@ -94,6 +95,21 @@ async def get_served(kube: Kube, versions: Sequence[type[T]], namespace: str, na
             if error.status != 404:
                 raise
     return None
+
+
+async def deleted_owners(kube: Kube, namespace: str, cluster: str) -> dict[str, datetime]:
+    """Since when each Machine of a cluster is being deleted."""
+    for model in MACHINES:
+        try:
+            listing = kube.list_raw(model.KIND, namespace, labels=f"{CLUSTER_NAME}={cluster}", only_metadata=True)
+            items, _ = await listing
+        except KubeError as error:
+            if error.status != 404:
+                raise
+        else:
+            times = {item["metadata"]["name"]: item["metadata"].get("deletionTimestamp") for item in items}
+            return {name: datetime.fromisoformat(time) for name, time in times.items() if time}
+    return {}
 
 
 async def list_served(kube: Kube, versions: Sequence[type[T]], namespace: str) -> list[T]:

@@ -94,6 +94,8 @@ class DataOwner(Fact):
     namespace: str
     kind: Literal["NodeSet", "Cluster", "MachineClass"]
     name: str
+    part: str | None = None
+    """Of a Cluster: its control plane, or one MachineDeployment. Absent: the data is for any of its machines."""
 
 
 class KeptData(Fact):

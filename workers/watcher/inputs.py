@@ -15,6 +15,7 @@ from temper.api.signatures import signature_keys
 from temper.api.subnet import AddressLease, Subnet
 from temper.rules.cluster_api.machines import without_pools
 from temper.rules.hosts.choice import is_offered_to, obstacle
+from temper.rules.hosts.data_disks import unplaced
 from temper.rules.hosts.identity import holds_claim, own_facts
 from temper.rules.hosts.profiles import profile_of
 from temper.rules.hosts.root_rule import ends_hold
@@ -195,7 +196,8 @@ def _of_metal(view: View, machine: MetalMachine, facts: MachineFacts, host: Host
         leasing = machine_class and unleased and _address_wait(view, machine, facts, machine_class.spec)
         of_parts = (_profiles(view, namespace), host.hardware) if host.operation and host.operation.installs else None
         return of_class, leasing or None, of_parts, _of_operation(view, namespace, facts, host)
-    return of_class, _offers(view, machine), _waits_for(facts, Reason.NO_HOST_FITS) and _supply(view, machine)
+    needs_host = _waits_for(facts, Reason.NO_HOST_FITS, Reason.AWAITING_PREDECESSOR)
+    return of_class, _offers(view, machine), needs_host and _supply(view, machine)
 
 
 def _offers(view: View, machine: MetalMachine) -> list[str]:
@@ -218,7 +220,9 @@ def _profiles(view: View, namespace: str) -> object:
 
 def _pool(view: View, namespace: str) -> str:
     reserved = {machine.spec.host or "" for machine in view.machines(namespace) if not machine.deleting}
-    return digest([_standing(view, host) for host in view.all(Host, namespace)], sorted(reserved))
+    returning = unplaced(view.machines(namespace), (record.spec for record in view.all(HostRecord, namespace)))
+    specs = sorted((name, digest(machine.spec)) for name, machine in returning.items())
+    return digest([_standing(view, host) for host in view.all(Host, namespace)], sorted(reserved), specs)
 
 
 def _standing(view: View, host: Host, *, with_problem: bool = False) -> object:

@@ -17,6 +17,7 @@ from temper.rules.fleet import drift, membership, removal, rollout_plan, value_c
 from temper.rules.fleet.inventory import surroundings
 from temper.rules.fleet.members import Member, natural_order
 from temper.rules.hosts.choice import Candidate, Demand, choose_host
+from temper.rules.hosts.data_disks import unplaced
 from temper.rules.hosts.registration import released
 from temper.rules.machines.lifecycle import pause_of, restraint
 from temper.rules.machines.repair import ERASED
@@ -195,6 +196,7 @@ def _installs(fleet: Fleet, machines: list[MetalMachine], leaving: set[str]) -> 
     reserved = frozenset(machine.spec.host for machine in machines if machine.spec.host)
     sites = frozenset(candidate.host.spec.site for candidate in fleet.pool)
     in_vain: dict[str, str] = {}  # a thousand machines may ask for the same, and the pool only shrinks
+    returning = unplaced(machines, (candidate.facts for candidate in pool.values()))
     for machine in sorted(machines, key=lambda machine: natural_order(machine.name)):
         class_spec = fleet.classes.get(machine.spec.machine_class)
         if machine.spec.pre_provisioned:
@@ -206,11 +208,12 @@ def _installs(fleet: Fleet, machines: list[MetalMachine], leaving: set[str]) -> 
                 else f"There is no MachineClass {machine.spec.machine_class}."
             )
             yield _effect(Member(machine), Fate.WAITING, why)
-        elif (asked := f"{machine.node_set} {machine.spec}") in in_vain:
+        elif (asked := f"{machine.node_set} {machine.spec}") in in_vain and machine.name not in returning:
             yield _effect(Member(machine), Fate.WAITING, in_vain[asked])
         else:
             boots_on = fleet.boots_on.get(machine.spec.machine_class)
-            effect = _install(Demand(machine, class_spec, sites, reserved, boots_on), pool, leaving)
+            effect = _install(Demand(machine, class_spec, sites, reserved, boots_on, returning), pool, leaving)
+            returning.pop(machine.name, None)
             in_vain |= {asked: effect.detail} if effect.effect == Fate.WAITING else {}
             node_set = next((state.node_set for state in fleet.sets if state.node_set.name == machine.node_set), None)
             yield effect.model_copy(update={"held_back": None if machine.metadata.uid else _pause_among(node_set)})

@@ -1,8 +1,8 @@
 """Which Host a machine gets."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from temper.api.base import ZONE
 from temper.api.fields import size_in_bytes
@@ -51,6 +51,8 @@ class Demand:
     """Hosts that other machines ask for by name."""
     boots_on: Sequence[str] | None = None
     """Where the image boots. None only in a forecast, for an image that has not been fetched yet."""
+    others: Mapping[str, MetalMachine] = field(default_factory=dict)
+    """What `data_disks.unplaced` gives."""
 
 
 def is_offered_to(machine: MetalMachine, facts: HostFacts | None) -> bool:
@@ -170,8 +172,11 @@ def objection(demand: Demand, candidate: Candidate) -> str | None:
     if ground := lasting or obstacle(host, candidate.facts):
         return ground
     take_over = take_over_of(host, candidate.facts) if candidate.facts else None
-    if data_disks.is_kept_from(demand.machine, candidate.facts) and not (take_over and take_over.data_disks):
-        return KEPT_FOR_ANOTHER
+    if not (take_over and take_over.data_disks):
+        if data_disks.is_kept_from(demand.machine, candidate.facts):
+            return KEPT_FOR_ANOTHER
+        if other := data_disks.is_awaited_by(demand.machine, candidate.facts, demand.others):
+            return f"kept for machine {other}"
     if wanted.host is None and host.name in demand.reserved:
         return "named by another machine"
     if host.spec.site not in demand.sites:

@@ -1,20 +1,45 @@
 """Whose data a free server's disks hold, and who may have them next. Erasing would lose it, and sharing leak it."""
 
+from collections.abc import Iterable, Mapping
+
+from temper.api.cluster_api import CONTROL_PLANE, DEPLOYMENT_NAME, TOPOLOGY_DEPLOYMENT_NAME
 from temper.api.host import Host
 from temper.api.infrastructure import TemperMachine
 from temper.api.machine import MetalMachine
 from temper.api.reports import AgentReport, Disk
 from temper.rules.hosts.identity import namespace_flag
-from temper.state.record import DataOwner, HostFacts, Install, InstallState, KeptData
+from temper.state.record import Claim, DataOwner, HostFacts, Install, InstallState, KeptData
 
 
 def owner_of(machine: MetalMachine) -> DataOwner:
     """By name, so that a set which is deleted and applied again is the same owner."""
     if isinstance(machine, TemperMachine) and (cluster := machine.cluster_name(machine.owners.machine)):
-        return DataOwner(namespace=machine.namespace, kind="Cluster", name=cluster)
+        return DataOwner(namespace=machine.namespace, kind="Cluster", name=cluster, part=_part_of(machine))
     if machine.node_set:
         return DataOwner(namespace=machine.namespace, kind="NodeSet", name=machine.node_set)
     return DataOwner(namespace=machine.namespace, kind="MachineClass", name=machine.spec.machine_class)
+
+
+def _part_of(machine: TemperMachine) -> str | None:
+    labels = machine.metadata.labels | (machine.owners.machine.metadata.labels if machine.owners.machine else {})
+    if CONTROL_PLANE in labels:
+        return "the control plane"
+    # A ClusterClass adds random letters to a MachineDeployment's name, and others when the cluster is made again.
+    name = labels.get(TOPOLOGY_DEPLOYMENT_NAME) or labels.get(DEPLOYMENT_NAME)
+    return f"MachineDeployment {name}" if name else None
+
+
+def owner_on_leaving(machine: MetalMachine, claim: Claim) -> DataOwner:
+    """It may have joined a set since it claimed the server. A Machine that has gone took its labels with it."""
+    has_lost_labels = isinstance(machine, TemperMachine) and machine.owners.machine is None
+    return claim.owner if has_lost_labels and claim.owner else owner_of(machine)
+
+
+def may_inherit(heir: DataOwner | None, owner: DataOwner | None) -> bool:
+    if heir is None or owner is None:
+        return False
+    is_same = (heir.namespace, heir.kind, heir.name) == (owner.namespace, owner.kind, owner.name)
+    return is_same and owner.part in (None, heir.part)
 
 
 def with_data(report: AgentReport) -> list[Disk]:
@@ -39,7 +64,7 @@ def kept_beside(facts: HostFacts, install: Install, root: Disk) -> KeptData | No
 
 def is_as_its_owner_left_it(kept: KeptData, owner: DataOwner | None, disks: list[Disk]) -> bool:
     unchanged = kept.disks is None or all(kept.disks.get(disk.key) == disk.content.fingerprint for disk in disks)
-    return owner is not None and kept.owner == owner and unchanged
+    return may_inherit(owner, kept.owner) and unchanged
 
 
 def left_by(facts: HostFacts) -> KeptData | None:
@@ -58,7 +83,26 @@ def left_by(facts: HostFacts) -> KeptData | None:
 
 def is_kept_from(machine: MetalMachine, facts: HostFacts | None) -> bool:
     """Where no agent has seen the disks, any machine may claim the server, and its agent looks before it writes."""
-    return bool(facts and facts.kept and facts.kept.disks and facts.kept.owner != owner_of(machine))
+    return bool(facts and facts.kept and facts.kept.disks and not holds_data_of(machine, facts))
+
+
+def holds_data_of(machine: MetalMachine, facts: HostFacts | None) -> bool:
+    return bool(facts and facts.kept and may_inherit(owner_of(machine), facts.kept.owner))
+
+
+def unplaced(machines: Iterable[MetalMachine], servers: Iterable[HostFacts | None]) -> dict[str, MetalMachine]:
+    """By name, the machines that have yet to claim a server, and whose namesake has left data on one."""
+    known = [facts for facts in servers if facts]
+    names = {facts.kept.machine for facts in known if facts.kept and facts.kept.disks}
+    names -= {facts.claim.machine for facts in known if facts.claim}
+    return {machine.name: machine for machine in machines if machine.name in names and not machine.deleting}
+
+
+def is_awaited_by(machine: MetalMachine, facts: HostFacts | None, others: Mapping[str, MetalMachine]) -> str | None:
+    """The other machine whose own data this is. It asks for the same, so it can have the server if this one could."""
+    other = others.get(facts.kept.machine or "") if facts and facts.kept else None
+    is_rival = other and other.name != machine.name and other.spec == machine.spec and holds_data_of(other, facts)
+    return other.name if other and is_rival else None
 
 
 def precedence(machine: MetalMachine, facts: HostFacts | None) -> int:
@@ -66,7 +110,7 @@ def precedence(machine: MetalMachine, facts: HostFacts | None) -> int:
     kept = facts.kept if facts else None
     if kept is None:
         return 2
-    if kept.owner != owner_of(machine):
+    if not holds_data_of(machine, facts):
         return 3
     return 0 if kept.machine == machine.name else 1
 
@@ -74,7 +118,10 @@ def precedence(machine: MetalMachine, facts: HostFacts | None) -> int:
 def whose(kept: KeptData, namespace: str) -> str:
     if kept.owner is None:
         return "an earlier machine"
-    return f"{kept.owner.kind} {kept.owner.name}" if kept.owner.namespace == namespace else "another namespace"
+    if kept.owner.namespace != namespace:
+        return "another namespace"
+    whole = f"{kept.owner.kind} {kept.owner.name}"
+    return f"{kept.owner.part} of {whole}" if kept.owner.part else whole
 
 
 def describe(kept: KeptData, namespace: str) -> str:

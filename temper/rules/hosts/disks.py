@@ -284,7 +284,7 @@ def data_to_erase(host: Host, facts: HostFacts, install: Install, report: AgentR
         return _is_given_up(install, report, disk) or _was_erased_in_part(facts, disk)
 
     if in_the_way := [disk for disk in found if not may_go(disk)]:
-        whose = data_disks.whose(KeptData() if kept.owner == owner else kept, host.namespace)
+        whose = data_disks.whose(KeptData() if data_disks.may_inherit(owner, kept.owner) else kept, host.namespace)
         message = f"The machine could read the data of {whose} on {', '.join(map(describe, in_the_way))}."
         raise Held(Reason.DATA_DISKS_KEPT, message, data_disks.ways_out(host.name + namespace_flag(host)))
     return found

@@ -85,8 +85,8 @@ class ClusterApi:
         status = newer if self.contract == "v1beta2" else {"infrastructureReady": ready}
         self.world.patch("Cluster", "c", {"status": status})
 
-    def add_owner(self, name):
-        self.create("Machine", name, {CLUSTER_NAME: "c"}, bootstrap={"dataSecretName": name})
+    def add_owner(self, name, labels=None):
+        self.create("Machine", name, {CLUSTER_NAME: "c"} | (labels or {}), bootstrap={"dataSecretName": name})
         self.own("Machine", "TemperMachine", name)
         self.world.apply(secret(name, value=BOOTSTRAP_DATA))
 

@@ -5306,6 +5306,7 @@ rules:
   - machines
   verbs:
   - get
+  - list
   - patch
 - apiGroups:
   - cluster.x-k8s.io

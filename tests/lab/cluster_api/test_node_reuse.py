@@ -1,0 +1,37 @@
+"""A replacement Machine gets the server that its predecessor left, with the data disks as they were."""
+
+import pytest
+
+from temper.api.cluster_api import CONTROL_PLANE
+from tests.lab.cluster_api.objects import ClusterApi
+from tests.lab.cluster_api.test_cluster_api import KIND, uninstalled_afterwards  # noqa: F401
+from tests.lab.hosts.test_disks_change_hands import leave_marker, markers
+
+
+@pytest.mark.core
+def test_a_replacement_that_comes_early_waits_beside_a_spare_and_finds_the_data(world):
+    core = ClusterApi(world, "v1beta2")
+    old, new = (f"{world.namespace}-{suffix}" for suffix in ("old", "new"))
+    host = world.add_host()
+    for name in ("lab", "newer"):
+        world.add_class(name, kubernetes=None)
+    core.add_cluster()
+    core.set_infrastructure(True)
+    core.create(KIND, old, machineClass="lab")
+    core.add_owner(old, {CONTROL_PLANE: ""})
+    core.until_provisioned(KIND, old)
+    for index in (0, 1):
+        leave_marker(world, host, index)
+
+    core.create(KIND, new, machineClass="newer")
+    world.until("Host", spare := world.add_host(), state="Available")
+    world.patch("Machine", old, {"metadata": {"finalizers": ["machine.cluster.x-k8s.io"]}})
+    world.delete("Machine", old, wait=False)  # Cluster API is draining its Node
+    core.add_owner(new, {CONTROL_PLANE: ""})
+    world.until(KIND, new, reason="AwaitingPredecessor", says=f"kubectl describe machines.cluster.x-k8s.io {old}")
+
+    world.delete(KIND, old)
+    world.patch("Machine", old, {"metadata": {"finalizers": None}})
+    assert core.until_provisioned(KIND, new)["status"]["host"] == host
+    assert markers(world, host) == (False, True)
+    assert world.server(spare)["boots"] == 0
