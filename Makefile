@@ -35,6 +35,7 @@ test test-long: $(INSTALLED)
 	@$(call debian,git,git)
 	@$(call debian,curl,curl)
 	@$(call debian,mformat,mtools)
+	@$(call debian,/sbin/mkfs.ext4,e2fsprogs)
 	@$(call debian,docker-registry,docker-registry)
 	@$(call debian,ignition-validate,ignition)
 	@$(call debian,dnsmasq,dnsmasq-base) || true

@@ -26,7 +26,7 @@ class OneFile(Linux):
     def disks(self) -> list[dict[str, Any]]:
         return [{"path": str(self._disk), "size": self._disk.stat().st_size}]
 
-    def add_boot_entry(self, path: str, partition: int) -> None:
+    def set_boot_entries(self, partitions: dict[str, int]) -> None:
         pass
 
 

@@ -14,12 +14,15 @@ WITH_EFI = f"label: gpt\nstart=1MiB,size=1MiB,type={EFI_SYSTEM}\n"
 
 
 def partitioned(content, table=WITH_EFI):
-    """`content` with `table` in its first sectors. The backup GPT is left out, so that the image's end stays zeros."""
+    """`content` with `table` in its first sectors. The backup GPT is left out, so that the image's end stays zeros.
+
+    A line that begins like `disk14:` gives its partition's number.
+    """
     tools.fetch(Console(stderr=True))
     with tempfile.NamedTemporaryFile() as disk:
         disk.truncate(len(content))
         sfdisk = [tools.program("sfdisk"), "--quiet", "--no-reread", "--no-tell-kernel", disk.name]
-        subprocess.run(sfdisk, input=table, text=True, check=True)
+        subprocess.run(sfdisk, input=table.replace("\ndisk", f"\n{disk.name}p"), text=True, check=True)
         head = disk.read(34 * 512)
     return head + content[len(head) :]
 

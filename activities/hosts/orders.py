@@ -12,7 +12,7 @@ from temper.clients.freshness import require_fresh
 from temper.clients.profiles import read_profiles
 from temper.drivers.firstboot import first_boot_format
 from temper.rules.fleet.drift import require_as_planned
-from temper.rules.hosts import bootability, disks, root_rule
+from temper.rules.hosts import bootability, disk_fit, disks, root_rule
 from temper.rules.hosts.booting import needs_agent
 from temper.rules.hosts.data_disks import kept_beside
 from temper.rules.hosts.erasure import at_most
@@ -58,18 +58,19 @@ async def _order_write(server: ClaimedServer) -> float:
         if install.state != InstallState.WRITING or operation.order:
             return
         report = agent_report(operation)
-        disk = disks.disk_to_write(server.host, facts, install, report, rule)
+        disk_fit.require_able_agent(install, report)
+        disk, *halves = roots = disks.disks_to_write(server.host, facts, install, report, rule)
         bootability.require_as_specified(server.host, report, install.image)
-        if (disk.content.state, disk.content.install) == ("Installed", install.id):
-            install.state = InstallState.INSTALLED  # an earlier boot finished, and its result was lost
-            install.sanitizing, facts.kept = False, None
+        if all((root.content.state, root.content.install) == ("Installed", install.id) for root in roots):
+            _note_written(facts)  # an earlier boot finished, and its result was lost
         else:
             assert install.image
             bootability.require_bootable_as_reported(install.image, report)
-            disks.check_fit(install, disk)
+            disk_fit.check_fit(install, *roots, by_bios=report.boot_mode == "Legacy")
+            disk_fit.require_able_agent(install, report, *roots)
             require_nics(server.host_with_nics, server.class_snapshot, network, report)
             policy = at_most(server.class_snapshot.erase.on_reimage, operation.erase_at_most)
-            targets = disks.write_targets(server.host, facts, install, report, disk, policy)
+            targets = disks.write_targets(server.host, facts, install, report, disk, policy, halves)
             given_up = targets.others if targets.whole else []
             install.twins = [other.name for other in given_up]
             install.twin_contents = {other.key: other.content.fingerprint for other in given_up}
@@ -80,6 +81,12 @@ async def _order_write(server: ClaimedServer) -> float:
 
     await server.update(decide)
     return extra_seconds(server.operation)
+
+
+def _note_written(facts: HostFacts) -> None:
+    install = install_of(facts)
+    install.state, install.sanitizing, facts.kept = InstallState.INSTALLED, False, None
+    install.halves = install.halves if install.mirrored else {}
 
 
 async def _go_by_hardware(server: ClaimedServer, profiles: list[HostProfile]) -> None:
@@ -105,13 +112,15 @@ async def order_erase(scope: Scope, job: Job) -> float:
             install = install_of(facts)
             if install.state == InstallState.ERASED or operation.order:
                 return
-            targets = disks.erase_targets(
-                server.host, facts, install, agent_report(operation), server.class_snapshot.erase.on_release
-            )
+            disk_fit.require_able_agent(install, report := agent_report(operation))
+            targets = disks.erase_targets(server.host, facts, install, report, server.class_snapshot.erase.on_release)
+            install.lost_half = disks.lost_half(install, targets)
             facts.kept = kept_beside(facts, install, targets.root)
             if targets.root.content.state == "Blank" and not targets.others and not targets.secure:
                 install.state, facts.erased = InstallState.ERASED, []
             else:
+                if targets.halves:
+                    disk_fit.require_able_agent(install, report, *targets.roots)
                 _order(facts, operation, "Erase", targets)
 
         await server.update(decide)
@@ -138,10 +147,11 @@ async def order_boot_entry(scope: Scope, job: Job) -> None:
                 raise Superseded("The Host's MACs have changed since the agent was started.")
             if operation.agent is None:
                 raise Expecting.of(new_board.silent_agent(host, machine, progress.awaiting_agent(operation)))
-            disk = disks.disk_to_keep(host, facts, install, operation.agent)
+            disk_fit.require_able_agent(install, operation.agent)
+            disk, *halves = disks.disks_to_keep(host, facts, install, operation.agent)
             bootability.require_as_specified(host, operation.agent, install.image)
             new_board.require_macs(host, machine, operation.agent)
-            order = _order(facts, operation, "AddBootEntry", disks.Targets(disk, [], secure=False))
+            order = _order(facts, operation, "AddBootEntry", disks.Targets(disk, [], secure=False, halves=halves))
             if install.first_macs and machine.network:
                 wanted = new_board.macs_of(machine.network)
                 seed = first_boot_format(install.system)
@@ -174,9 +184,11 @@ async def await_result(scope: Scope, job: Job) -> bool:
                 install.unconfirmed = False
                 operation.done |= {Step.NEW_MACS: now()} if install.first_macs else {}
             elif install.id == order.install:
-                install.state = InstallState.INSTALLED if order.action == "Write" else InstallState.ERASED
-                install.sanitizing, facts.erased = False, erased
-                facts.kept = None if order.action == "Write" else facts.kept
+                facts.erased = erased
+                if order.action == "Write":
+                    _note_written(facts)
+                else:
+                    install.state, install.sanitizing = InstallState.ERASED, False
 
         await server.update(finish)
         return True
@@ -210,6 +222,8 @@ def agent_report(operation: Operation) -> AgentReport:
 def _order(facts: HostFacts, operation: Operation, action: OrderAction, targets: disks.Targets) -> Order:
     install, root = install_of(facts), targets.root
     install.disk, install.replaces = root.name, root.content.fingerprint
+    if targets.halves:
+        install.halves = {disk.key: disk.content.fingerprint for disk in targets.roots}
     install.sanitizing |= targets.secure or targets.whole
     operation.result = None
     operation.order = Order(
@@ -219,7 +233,8 @@ def _order(facts: HostFacts, operation: Operation, action: OrderAction, targets:
         expect=root.content.fingerprint,
         install=install.id,
         image=install.image if action == "Write" else None,
-        others={disk.path: disk.content.fingerprint for disk in targets.others},
+        others={disk.path: disk.content.fingerprint for disk in (*targets.halves, *targets.others)},
+        halves=[disk.path for disk in targets.halves],
         secure=targets.secure,
         whole=targets.whole,
     )

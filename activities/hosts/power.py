@@ -24,6 +24,7 @@ from temper.rules.hosts import root_rule
 from temper.rules.hosts.agent_supply import require_agent
 from temper.rules.hosts.bootability import require_bootable, require_mode_as_fixed
 from temper.rules.hosts.booting import agent_is_in_doubt, needs_agent
+from temper.rules.hosts.disk_fit import require_known_fit
 from temper.rules.hosts.identity import end_of_maintenance
 from temper.rules.hosts.install_ids import new_install_id
 from temper.rules.hosts.power import ends_off
@@ -55,9 +56,10 @@ async def require_all_for_install(server: ClaimedServer) -> tuple[MachineClassSp
 async def check_reinstall(scope: Scope, job: Job) -> None:
     async with exclusively(scope, job) as server:
         if not server.operation.committed:
-            class_snapshot, _, _ = await require_all_for_install(server)
+            class_snapshot, image, _ = await require_all_for_install(server)
             rule = root_rule.rule_for(server.host, class_snapshot, await read_profiles(scope.kube, job.namespace))
             root_rule.require_some_disk(server.host, server.facts, rule)
+            require_known_fit(server.host, server.facts, class_snapshot, rule, image)
             await require_usable_bootstrap_data(scope, server.machine, server.machine_record.spec)
             require_agent(server.host, server.facts, await scope.gateway.check())
             async with control(server) as bmc:
@@ -92,6 +94,7 @@ async def begin_install(scope: Scope, job: Job) -> bool:
         def begin(facts: HostFacts, _: Operation) -> None:
             if facts.awaits_install:
                 facts.install = next_install(facts.install, new_install_id(), image, now())
+                facts.install.mirrored = bool(class_snapshot.root_mirror)
                 facts.install.class_digests = class_parts(class_snapshot)
                 facts.install.signing_key = scope.gateway.signer.key_id
 

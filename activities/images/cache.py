@@ -6,6 +6,7 @@ from temper.api.base import digest
 from temper.api.machine_class import Image, MachineClass
 from temper.api.problems import Polling, Problem, Reason, Transient
 from temper.api.reports import CachedImage, ImageRequest
+from temper.rules.hosts.disk_fit import unmirrorable
 from temper.rules.images import pins
 from temper.state.class_record import ClassRecord
 from temper.state.work import ImageCheck, SiteImage
@@ -30,21 +31,26 @@ async def cache_image(scope: Scope, check: ImageCheck) -> SiteImage:
         state = await scope.gateway.cache_image(request)
     except Transient as error:
         return SiteImage(site=site, problem=error.problem)
-    if state.image and (problem := pins.other_architecture(machine_class, state.image)):
+    if state.image and (
+        problem := pins.other_architecture(machine_class, state.image) or unmirrorable(machine_class.spec, state.image)
+    ):
         return SiteImage(site=site, problem=problem)
     image = pins.public(state.image) if state.image else None
     return SiteImage(site=site, image=image, published=state.published, problem=state.problem)
 
 
-async def require_image(server: ClaimedServer, image: CachedImage) -> None:
+async def require_image(server: ClaimedServer, image: CachedImage) -> CachedImage:
+    """Returns it as the gateway describes it now."""
     request = ImageRequest(
         url=image.url,
         checksum=image.digest,
         credentials_secret=image.credentials_secret,
         namespace=server.job.namespace,
     )
-    if problem := (await server.scope.gateway.cache_image(request)).problem:
-        raise Polling.of(problem)
+    state = await server.scope.gateway.cache_image(request)
+    if state.problem:
+        raise Polling.of(state.problem)
+    return state.image or image
 
 
 async def image_to_install(server: ClaimedServer, source: Image, verified: CachedImage) -> CachedImage:
@@ -53,7 +59,9 @@ async def image_to_install(server: ClaimedServer, source: Image, verified: Cache
     note = server.machine_record.spec.note
     if note and note.problem and note.problem.reason in pins.FAULTS:
         await _have_class_checked(server)
-    await require_image(server, image)
+    image.obstacles = (
+        await require_image(server, image)
+    ).obstacles  # the class may have been checked before an upgrade
     return image
 
 

@@ -240,6 +240,9 @@ spec:
                         model:
                           type: string
                           description: Its model.
+                        sectorSize:
+                          type: integer
+                          description: In bytes, if the agent has seen that it is not 512.
                       required:
                       - size
                       type: object
@@ -470,7 +473,8 @@ spec:
                 maxProperties: 64
                 type: object
               rootDisk:
-                description: Which disk to install on. Exactly one must match all that is given.
+                description: Which disk to install on. Exactly one must match all that is given, or two for a class
+                  with rootMirror.
                 properties:
                   serial:
                     type: string

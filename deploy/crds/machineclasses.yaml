@@ -433,6 +433,10 @@ spec:
                     description: 'Of those that match all else. Of equal ones it takes a blank one. Left out: exactly
                       one must match.'
                 type: object
+              rootMirror:
+                type: boolean
+                description: Installs on two disks, as a RAID 1 of Linux's md. Exactly two must match the Host's
+                  rootDisk, or the rule.
               nics:
                 items:
                   description: A name for a NIC, on each Host whose own `nics` lack that name.

@@ -11,6 +11,7 @@ from temper.agent.orders import carry_out, content_of
 from temper.agent.platform import Platform
 
 PROTOCOL = 1
+ABILITIES = ["LargeSectors", "Mirror"]
 
 
 def run(platform: Platform, link: Link) -> None:
@@ -31,6 +32,7 @@ def _serve(platform: Platform, link: Link) -> None:
         link.log.say(f"Found {disk['path']}: {disk['size']} bytes, {disk['content']['state']}")
     started_on = {"architecture": platform.architecture, "bootMode": platform.boot_mode}
     report = {"protocol": PROTOCOL, **identity, **started_on, "disks": disks, "inventory": platform.inventory()}
+    report["abilities"] = ABILITIES
     link.call("POST", "/v1/agent/report", report)
     ordered = False
     while True:
@@ -46,7 +48,7 @@ def _serve(platform: Platform, link: Link) -> None:
 
 
 def _obey(platform: Platform, link: Link, order: dict[str, Any]) -> None:
-    link.log.say(f"Order: {order['action']} {order['disk']}")
+    link.log.say(f"Order: {order['action']} {' and '.join([order['disk'], *order.get('halves', ())])}")
     link.send_log()
     result = carry_out(platform, link, order)
     link.log.say(f"Failed: {result['error']}" if result["error"] else "Done")

@@ -27,7 +27,7 @@ class Platform(Protocol):
         """`bootId`, `systemUuid` and `macs`."""
 
     def disks(self) -> list[dict[str, Any]]:
-        """Each with `path` and `size`, and if known `serial`, `wwn`, `hctl`, `model`, `vendor`, `rotational`."""
+        """Each with `path` and `size`, and if known `serial`, `wwn`, `hctl`, `model`, `vendor`, and so on."""
 
     def inventory(self) -> dict[str, Any]:
         """`processor`, `cpus`, `mebibytes`, `nics`, `gpus`, `bios` and `settled`, as known by now. It does not wait."""
@@ -37,5 +37,5 @@ class Platform(Protocol):
     def run(self, *command: str, stdin: str = "") -> str:
         """Runs a program and returns its output. Raises CalledProcessError."""
 
-    def add_boot_entry(self, path: str, partition: int) -> None:
-        """Has the firmware start from this EFI system partition."""
+    def set_boot_entries(self, partitions: dict[str, int]) -> None:
+        """Has the firmware try these EFI system partitions in turn. Each is a disk's path and a number."""

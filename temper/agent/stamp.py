@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from temper.agent import gpt, mbr
+from temper.agent import gpt, mbr, md
 from temper.agent.platform import Device
 
 MIB = 2**20
@@ -30,6 +30,11 @@ def first_boot_offset(size: int) -> int:
 
 def stamp_offset(size: int) -> int:
     return first_boot_offset(size) + FIRST_BOOT_BYTES - STAMP_BYTES
+
+
+def disk_ids(install: str) -> tuple[uuid.UUID, uuid.UUID]:
+    """By which the GPT of a root disk names its install, and that of a mirror's second disk."""
+    return uuid.UUID(install), uuid.uuid5(uuid.UUID(install), "second half")
 
 
 def write_stamp(device: Device, install: str, state: str) -> None:
@@ -62,7 +67,15 @@ def examine(device: Device) -> dict[str, Any]:
     if is_zero(head) and is_zero(tail):
         blank = all(is_zero(data) for _, data in samples(device))
         return content | ({"state": "Blank"} if blank else {"blankEnds": True})
-    return content | {"partitions": partition_ids(head)} | _read_stamp(device, head)
+    return content | {"partitions": partition_ids(head)} | _read_arrays(device, head) | _read_stamp(device, head)
+
+
+def _read_arrays(device: Device, head: bytes) -> dict[str, Any]:
+    by_mbr = [
+        (entry.first_sector * gpt.SECTOR, entry.sectors * gpt.SECTOR) for entry in mbr.used_entries(head).values()
+    ]
+    arrays = [array for extent in gpt.extents(head) or by_mbr if (array := md.array_on(device, *extent))]
+    return {"arrays": arrays} if arrays else {}
 
 
 def _read_stamp(device: Device, head: bytes) -> dict[str, Any]:
@@ -78,7 +91,8 @@ def _read_stamp(device: Device, head: bytes) -> dict[str, Any]:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return {}
     # Another installer may leave the end of the disk alone. It will not leave a table that names the install.
-    in_gpt = gpt.header_of(head).disk_id == install.bytes_le
+    disk_id = gpt.header_of(head, gpt.sector_size_of(head) or gpt.SECTOR).disk_id
+    in_gpt = uuid.UUID(bytes_le=disk_id) in disk_ids(str(install))
     is_named = in_gpt or mbr.names_install(head, install, first_boot_offset(device.size))
     if not known or (state == "Installed" and not is_named):
         return {}

@@ -83,7 +83,7 @@ class Nic(Model):
 
 
 class RootDisk(Model):
-    """Which disk to install on. Exactly one must match all that is given."""
+    """Which disk to install on. Exactly one must match all that is given, or two for a class with rootMirror."""
 
     serial: str | None = None
     """Its serial number."""
@@ -179,6 +179,8 @@ class FoundDisk(Model):
     """Its maker."""
     model: str | None = None
     """Its model."""
+    sector_size: int | None = None
+    """In bytes, if the agent has seen that it is not 512."""
 
 
 class FoundNic(Model):

@@ -206,6 +206,8 @@ class MachineClassSpec(Model):
     """The Hosts that its machines may claim. Left out: every Host."""
     hardware: Minimums = Field(default_factory=Minimums)
     root_disk: RootDiskRule | None = None
+    root_mirror: bool | None = None
+    """Installs on two disks, as a RAID 1 of Linux's md. Exactly two must match the Host's rootDisk, or the rule."""
     nics: NicRules | None = None
     """Names for NICs, by speed, switch or port. For each name a Host's own entry counts first, then its profile's."""
     interfaces: list[Interface] = Field(default_factory=list, max_length=32, json_schema_extra=keyed_by("name"))

@@ -144,6 +144,9 @@ class Reason(StrEnum):
     AWAITING_SHUTDOWN = "AwaitingShutdown"
     NODE_NOT_READY = "NodeNotReady"
     NODE_GONE = "NodeGone"
+    MIRROR_DEGRADED = "MirrorDegraded"
+    MIRROR_REBUILDING = "MirrorRebuilding"
+    MIRROR_UNREPORTED = "MirrorUnreported"
     NODE_UNHEALTHY = "NodeUnhealthy"
     POWERED_OFF = "PoweredOff"
     OUTAGE = "Outage"
@@ -181,6 +184,7 @@ ROUTINE = frozenset(
         Reason.AWAITING_FIRST_BOOT,
         Reason.AWAITING_CLOUD_INIT,
         Reason.AWAITING_NODE,
+        Reason.MIRROR_REBUILDING,
         Reason.AWAITING_PODS,
         Reason.AWAITING_SHUTDOWN,
         Reason.AWAITING_MACHINES,

@@ -28,6 +28,8 @@ class Content(Model):
     """Of both ends of the disk. An order quotes it, and is refused if the disk has changed since."""
     partitions: list[Word] = Field(default_factory=list, max_length=128)
     """The ids in its partition table."""
+    arrays: list[Word] = Field(default_factory=list, max_length=128)
+    """The ids of the md arrays that its partitions are members of."""
     blank_ends: bool = False
     """It has data only between its ends, as after an erase of its signatures. Its state is then Unknown."""
 
@@ -96,10 +98,19 @@ class AgentReport(Model):
     boot_mode: FirmwareMode = "UEFI"
     """How it was started. An agent of an earlier release tells neither, and runs only on amd64 under UEFI."""
     inventory: Inventory | None = None
+    abilities: list[Word] = Field(default_factory=list, max_length=32)
+    """What it can do that the first agent of this protocol could not: LargeSectors, Mirror."""
 
     def repeats(self, earlier: "AgentReport | None") -> bool:
         """The inventory does not count: it grows as switches are heard, and no order rests on it."""
         return earlier is not None and self.model_copy(update={"inventory": earlier.inventory}) == earlier
+
+
+class ImageObstacles(Model):
+    """Why an image cannot be put to these uses. Each completes "The image ..."."""
+
+    large_sectors: str | None = None
+    mirror: str | None = None
 
 
 class CachedImage(Model):
@@ -115,6 +126,8 @@ class CachedImage(Model):
     table: Literal["GPT", "MBR"] = "GPT"
     boots_on: list[BootPlatform] = Field(default=["amd64/UEFI"])
     """An earlier release checked an image for that alone."""
+    obstacles: ImageObstacles | None = None
+    """Absent if the gateway is of an earlier release."""
     credentials_secret: SecretRef | None = None
 
 
@@ -163,6 +176,8 @@ class Order(Model):
     image: CachedImage | None = None
     others: dict[str, str] = Field(default_factory=dict)
     """More disks to erase, each with the fingerprint that it must still have."""
+    halves: list[str] = Field(default_factory=list)
+    """Those of `others` that are a mirror with `disk`. All that is done to it is done to them."""
     secure: bool = False
     whole: bool = False
     """All of each disk is to become unreadable, by the fastest way. With neither, only the signatures go."""
@@ -212,3 +227,11 @@ class FirstBoot(Model):
     ssh_host_keys: list[Annotated[str, Field(max_length=4096)]] = Field(max_length=16)
     cloud_init: CloudInit | None = None
     """Absent from the call of a system that an earlier release installed."""
+
+
+class MirrorReport(Model):
+    """What a system with a mirrored root sees of its arrays."""
+
+    state: Literal["Whole", "Rebuilding", "Degraded"]
+    working: list[Word] = Field(default_factory=list, max_length=8)
+    """The disks that are in sync in every array, each by its serial number or else its name."""

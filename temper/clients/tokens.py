@@ -17,6 +17,7 @@ class Purpose(StrEnum):
     AGENT = "a"
     FIRST_BOOT = "f"
     FIRMWARE = "u"
+    MIRROR = "m"
     TICKET = "t"
     WORKER = "w"
 

@@ -86,7 +86,7 @@ def _pack(work: Path, architecture: Architecture, root: Path, boot: Path) -> Pat
         ".disk/info": b"Temper agent\n",  # by this the signed GRUB finds its CD
         "boot/grub/grub.cfg": f"linux {KERNEL} {arguments}\ninitrd {' '.join(INITRDS)}\nboot\n".encode(),
         "boot/vmlinuz": drivers.copy(boot, root).read_bytes(),
-        "boot/slot.cpio": _cpio_header("settings.json", SLOT_BYTES),
+        "boot/slot.cpio": cpio_header("settings.json", SLOT_BYTES),
         SLOT_NAME: b" " * SLOT_BYTES,
         **{f"netboot/{name}": (boot / at).read_bytes() for name, at in netboot.LOADERS[architecture].items()},
         **(bios.files(boot, KERNEL, arguments, INITRDS) if has_bios else {}),
@@ -129,7 +129,7 @@ def _furnish(root: Path) -> None:
     shutil.rmtree(root / "etc/apt")  # a mirror's address may hold a password
 
 
-def _cpio_header(name: str, size: int) -> bytes:
+def cpio_header(name: str, size: int) -> bytes:
     inode, mode, links = 1, 0o100400, 1
     fields = (inode, mode, 0, 0, links, 0, size, 0, 0, 0, 0, len(name) + 1, 0)
     header = f"070701{''.join(f'{field:08x}' for field in fields)}{name}\0".encode()

@@ -11,7 +11,7 @@ from temper.api.host import BmcHealth, BootMethod, DataDisks, Hardware, Power
 from temper.api.machine import Address, MachineKind
 from temper.api.machine_class import Cluster, MachineClassSpec
 from temper.api.problems import Problem
-from temper.api.reports import CachedImage, EraseMethod, FirstBoot
+from temper.api.reports import CachedImage, EraseMethod, FirstBoot, MirrorReport
 from temper.state.operation import Note, Operation
 from temper.state.rotation import Rotation
 from temper.state.setup import Flash, Survey
@@ -202,6 +202,15 @@ class Install(Fact):
     """The root disk's serial, WWN or path. It is set before the first byte may be written."""
     replaces: str | None = None
     """The fingerprint of what the root disk held then."""
+    mirrored: bool = False
+    """It is to lie on two disks."""
+    halves: dict[str, str] = Field(default_factory=dict)
+    """The disks of the machine's mirror, by their keys, each with the fingerprint that it had at the latest order."""
+    lost_half: str | None = None
+    """The key of one that its erase could not find or read."""
+    mirror_report: MirrorReport | None = None
+    mirror_reported: datetime | None = None
+    """The latest word of the installed system, and when it came."""
     signing_key: str | None = None
     """The id of the key that its join token is derived from."""
     system: System = System.CLOUD_INIT
@@ -231,6 +240,10 @@ class Install(Fact):
     def proved_by_node(self) -> bool:
         """Its system can make no first-boot call."""
         return self.system == System.TALOS
+
+    @property
+    def disk_count(self) -> int:
+        return 2 if self.mirrored else 1
 
     @property
     def on_disk(self) -> bool:

@@ -54,7 +54,7 @@ def test_a_deletion_erases_only_what_the_machine_put_there(resource, server, our
 
 @given(resources, records, installs, disk_lists, one(OTHER_UUID, "", UUID[:-1], "00000000-0000-0000-0000-000000000000"))
 def test_no_disk_of_another_server_is_ever_chosen(resource, server, ours, present, uuid):
-    for rule in (disks.disk_to_write, disks.disk_to_erase, disks.disk_to_keep):
+    for rule in (disks.disk_to_write, disks.disk_to_erase, disks.disks_to_erase, disks.disks_to_keep):
         assert decided(rule, resource, server, ours, report(*present, uuid=uuid)) is None
 
 

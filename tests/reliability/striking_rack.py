@@ -17,7 +17,7 @@ from temper.lab.folder import Folder
 from temper.lab.rack import main as rack
 from temper.lab.rack.metal import Cable, Disk, Metal, PowerCut
 
-EFFECTS = ((Disk, "write"), (Disk, "zero"), (Metal, "run"), (Metal, "add_boot_entry"), (Cable, "open"))
+EFFECTS = ((Disk, "write"), (Disk, "zero"), (Metal, "run"), (Metal, "set_boot_entries"), (Cable, "open"))
 AGENT = str(Path(agent.__file__).parent)
 
 

@@ -9,13 +9,10 @@ import re
 
 import asyncssh
 import pytest
-from rich.console import Console
 
 from temper.agent.stamp import MIB, examine
-from temper.lab.folder import Folder
-from temper.lab.lab import Lab
 from temper.lab.vm import firmware, image, joining, switch
-from tests.lab.world import World, condition, secret
+from tests.lab.world import condition, secret
 from tests.support import eventually
 from tests.unit.agent.test_agent import Machine
 
@@ -26,16 +23,6 @@ at_length = functools.partial(eventually, patience=3000, every=2)
 
 # The end of the lab's runcmd. It comes after the kubelet's start, and goes on only once the test has logged in.
 LAST_COMMAND = "  - until test -e /home/debian/go; do sleep 1; done; touch /var/tmp/runcmd-ended\n"
-
-
-@pytest.fixture
-def world(tmp_path):
-    lab = Lab(Folder(tmp_path / "lab"))
-    lab.up(Console(), servers=1, vm=True)
-    try:
-        yield World(lab, "default", ["lab-0"])
-    finally:
-        lab.down()
 
 
 def shell(world, host_keys):

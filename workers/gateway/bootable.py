@@ -9,11 +9,11 @@ from pathlib import Path
 
 from temper.agent import gpt, mbr
 from temper.agent.disks import BIOS_BOOT, EFI_SYSTEM, Refused
+from temper.agent.fat import Fat, is_fat
 from temper.agent.gpt import SECTOR
 from temper.agent.linux.boot_entry import choose_loader
 from temper.agent.stream import BLOCK, reader
 from temper.api.machine_class import BootPlatform
-from workers.gateway.fat import Fat, is_fat
 
 Read = Callable[[int, int], bytes]
 
@@ -128,7 +128,7 @@ def _under_uefi(partitions: list[gpt.Entry], read: Read) -> list[BootPlatform]:
         raise Unsupported("has an EFI system partition with no file system")
     if not is_fat(first_sector):
         return ["amd64/UEFI"]  # it cannot be checked, and the firmware may be able to read it
-    files, found = Fat(lambda offset, length: read(efi + offset, length)).efi_files(), []
+    files, found = Fat(read, efi).efi_files(), []
     for architecture, platform in _UNDER_UEFI.items():
         with contextlib.suppress(Refused):
             choose_loader(files, architecture)

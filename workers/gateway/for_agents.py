@@ -114,6 +114,9 @@ class ForAgents:
             raise web.HTTPServiceUnavailable(text="the Host or the machine's Record is missing")
         token = self._signer.sign(Grant(Purpose.FIRST_BOOT, namespace, host.name, order.install))
         call = self._contact().for_first_boot(token)
+        if install.mirrored:
+            call["install"] = order.install
+            call["mirrorToken"] = self._signer.sign(Grant(Purpose.MIRROR, namespace, host.name, order.install))
         system, seed = await seed_for(self._kube, self._signer, machine, host, install, call)
 
         def note_system(record: HostRecord) -> None:

@@ -5,11 +5,13 @@ from aiohttp import web
 from temper.api.base import now
 from temper.api.reports import (
     FirstBoot,
+    MirrorReport,
 )
 from temper.clients.cache import CachedKube
 from temper.clients.records import Records
-from temper.clients.tokens import Grant
+from temper.clients.tokens import Grant, Signer
 from temper.rules.hosts.identity import is_server
+from temper.rules.machines import mirror_health
 from temper.rules.machines.cloud_init import errors_of, is_last_call
 from temper.rules.machines.progress import note_first_boot
 from temper.state.record import HostRecord, InstallState, MachineRecord
@@ -18,7 +20,8 @@ from workers.gateway.lookups import Lookups
 
 
 class ForSystems:
-    def __init__(self, kube: CachedKube) -> None:
+    def __init__(self, kube: CachedKube, signer: Signer) -> None:
+        self._signer = signer
         self._records = Records(kube)
         self._lookups = Lookups(kube)
 
@@ -49,3 +52,15 @@ class ForSystems:
         machine = await self._records.get(MachineRecord, record.namespace, claim.machine) if claim else None
         await self._records.update(record, store)
         return web.Response()
+
+    async def take_mirror_report(self, request: web.Request, grant: Grant) -> web.Response:
+        report = MirrorReport.model_validate_json(await body_of(request))
+
+        def store(record: HostRecord) -> None:
+            install = record.spec.install
+            if install is None or install.id != grant.subject:
+                raise web.HTTPGone(text="this install is over")
+            mirror_health.note_report(install, report, now())
+
+        await self._records.update(await self._lookups.record(grant), store)
+        return web.json_response({"token": self._signer.sign(grant)})

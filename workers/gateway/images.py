@@ -21,10 +21,11 @@ from temper.api.base import digest
 from temper.api.fields import Architecture
 from temper.api.machine_class import BootPlatform, Image
 from temper.api.problems import Blocked, Polling, Problem, Reason
-from temper.api.reports import CachedImage, ImageState
+from temper.api.reports import CachedImage, ImageObstacles, ImageState
 from temper.rules.images.pins import without_query
 from workers.gateway import metrics
 from workers.gateway.bootable import Unsupported, check_cached
+from workers.gateway.contents import obstacles_of
 from workers.gateway.convert import Converted, check_size, convert
 from workers.gateway.sources import ImageSource
 
@@ -87,6 +88,8 @@ class ImageCache:
         self._fetches: dict[Path, _Fetch] = {}
         self._readers: Counter[Path] = Counter()
         self._examined: dict[Path, list[BootPlatform]] = {}
+        self._obstacles: dict[Path, ImageObstacles] = {}
+        self._examining = asyncio.Lock()
         # A pool of its own, since the loop's threads read the ISO and images for every server that is booting.
         self._converters = ThreadPoolExecutor(CONVERTERS)
         folder.mkdir(parents=True, exist_ok=True)
@@ -122,6 +125,12 @@ class ImageCache:
                 with contextlib.suppress(Unsupported, Damaged, OSError):
                     self._examined[entry] = await asyncio.to_thread(check_cached, entry / _STREAM, cached.size)
             cached.boots_on = self._examined.get(entry, cached.boots_on)
+        if cached.obstacles is None and not as_is:  # likewise
+            async with self._examining:  # it holds a whole initrd, and many may ask at once
+                if entry not in self._obstacles:
+                    with contextlib.suppress(Damaged, OSError):
+                        self._obstacles[entry] = await asyncio.to_thread(obstacles_of, entry / _STREAM)
+            cached.obstacles = self._obstacles.get(entry)
         return cached
 
     async def cache_pinned(
@@ -240,6 +249,7 @@ class ImageCache:
             partitions=partition_ids(head),
             table="GPT" if sector_size_of(head) else "MBR",
             boots_on=boots_on,
+            obstacles=await asyncio.to_thread(obstacles_of, target),
         )
 
     async def _convert(self, fetch: _Fetch, source: Path, target: Path) -> Converted:

@@ -27,6 +27,8 @@ class Rate:
 
 
 CALLS = Rate(10, 200)
+MIRROR_REPORTS = Rate(1 / 60, 10)
+"""Its token lasts as long as the machine, and each report that differs is a write."""
 TICKETS = Rate(0.5, 10)
 """Of one Host. Anyone who knows its MAC can ask, and each time the API server is read."""
 # A BMC reads the ISO in many small ranges, and takes any refusal for a broken disc.

@@ -26,7 +26,7 @@ from workers.gateway.for_workers import ForWorkers
 from workers.gateway.grants import Grants
 from workers.gateway.idle_connections import IdleConnections
 from workers.gateway.images import ImageCache
-from workers.gateway.limits import CALLS, ISO_READS, MAX_BODY, Throttle
+from workers.gateway.limits import CALLS, ISO_READS, MAX_BODY, MIRROR_REPORTS, Throttle
 from workers.gateway.lookups import cached, token_of
 
 log = structlog.get_logger()
@@ -51,7 +51,7 @@ class Routes:
         self._workers = ForWorkers(kube, images, GatewayOffer(network_boot=boots_network, architectures=list(isos)))
         self._bmcs = ForBmcs(kube, images, isos, lambda: self._contact)
         self._agents = ForAgents(kube, signer, images, lambda: self._contact)
-        self._systems = ForSystems(kube)
+        self._systems = ForSystems(kube, signer)
         self.slot_for = self._bmcs.slot_for
         self.idle_connections = IdleConnections()
 
@@ -67,6 +67,7 @@ class Routes:
         flasher = functools.partial(self._guarded, Purpose.FIRMWARE, Throttle(ISO_READS))
         caller = functools.partial(self._guarded, Purpose.TICKET, calls)
         system = functools.partial(self._guarded, Purpose.FIRST_BOOT, calls)
+        mirrored = functools.partial(self._guarded, Purpose.MIRROR, Throttle(MIRROR_REPORTS))
         app.add_routes(
             [
                 web.get("/v1/check", worker(self._workers.check)),
@@ -81,6 +82,7 @@ class Routes:
                 web.post("/v1/agent/result", agent(_from_cache(self._agents.take_result))),
                 web.put("/v1/agent/log", agent(_from_cache(self._agents.take_log))),
                 web.post("/v1/first-boot", system(_from_cache(self._systems.take_first_boot))),
+                web.post("/v1/mirror", mirrored(_from_cache(self._systems.take_mirror_report))),
             ]
         )
         return app

@@ -1,5 +1,6 @@
 """Keeps each resource's status equal to what its Records say, and posts an Event when its `Ready` changes."""
 
+import asyncio
 import contextlib
 import time
 
@@ -23,6 +24,7 @@ from temper.rules.fleet.status import rollout_status, service_status, set_status
 from temper.rules.hosts.profile_status import profile_status
 from temper.rules.hosts.status import class_status, host_status, subnet_status
 from temper.rules.kstatus import with_progress
+from temper.rules.machines import mirror_health
 from temper.rules.machines.status import NodeSight, machine_status
 from temper.rules.passing import is_passing
 from temper.rules.verdicts import Moment, NotReady, common_status
@@ -47,6 +49,7 @@ EVENT = Kind("Event", "events", "v1")
 ABSENCES = (Reason.RECORD_MISSING, Reason.MACHINE_MISSING)
 ABSENCE_SECONDS = 1.5
 PASSING_SECONDS = 1
+SILENCE_SECONDS = 600
 
 
 class Reporter:
@@ -59,12 +62,20 @@ class Reporter:
         self.work_queue = WorkQueue(self._report, (KubeError,), cache.until_current)
         self._absent_since: dict[Ref, float] = {}
         self._passing_until: dict[Ref, float] = {}
+        self._reporting_mirrors: set[Ref] = set()
         self._overwritten: dict[Ref, str | None] = {}
         cache.listeners.append(self.work_queue.add)
         waker.on_outage_change = poller.on_change = started.on_change = self.work_queue.add
 
     async def run(self) -> None:
-        await self.work_queue.run()
+        await asyncio.gather(self.work_queue.run(), self._notice_silence())
+
+    async def _notice_silence(self) -> None:
+        """A system that stops reporting on its mirror changes no Record."""
+        while True:
+            await asyncio.sleep(SILENCE_SECONDS)
+            while self._reporting_mirrors:
+                self.work_queue.add(self._reporting_mirrors.pop())
 
     async def _report(self, ref: Ref) -> None:
         if not self._cache.is_whole(ref.namespace):
@@ -91,6 +102,8 @@ class Reporter:
             log.exception("cannot work out a status", **subject_of(ref))
             status = _halted(resource, _internal_error(type(error).__name__), Moment(now()))
         self.work_queue.rest(ref, view.objects_listed * REST_FOR_EACH_LISTED)
+        if status.condition(mirror_health.CONDITION):
+            self._reporting_mirrors.add(ref)
         if self._too_early_to_say(ref, status):
             self.work_queue.add_later(ref)
         elif not self._may_pass(ref, resource, status):

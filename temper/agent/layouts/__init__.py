@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
+from temper.agent.layouts.mirror import Mirror
 from temper.agent.layouts.one_disk import OneDisk
 from temper.agent.platform import Platform
 
@@ -26,5 +27,8 @@ class RootLayout(Protocol):
 
 @contextlib.contextmanager
 def open_root(platform: Platform, order: dict[str, Any]) -> Iterator[RootLayout]:
-    with platform.open(order["disk"]) as device:
-        yield OneDisk(platform, device, order)
+    with contextlib.ExitStack() as opened:
+        devices = {
+            path: opened.enter_context(platform.open(path)) for path in (order["disk"], *order.get("halves", ()))
+        }
+        yield Mirror(platform, devices, order) if len(devices) > 1 else OneDisk(platform, devices[order["disk"]], order)

@@ -30,13 +30,18 @@ def choose_loader(files: list[str], architecture: str) -> str:
     raise Refused(f"the image's EFI system partition has no loader for {architecture}, such as {usual}")
 
 
-def add(run: Callable[..., str], path: str, partition: int, architecture: str) -> None:
-    """It replaces all of Temper's entries: an older one may lead to an earlier install on another disk."""
+def add(run: Callable[..., str], partitions: dict[str, int], architecture: str) -> None:
+    """They replace all of Temper's entries: an older one may lead to an earlier install on another disk."""
+    loaders = {path: choose_loader(_files_in(run, path, number), architecture) for path, number in partitions.items()}
+    for number in _OURS.findall(run("efibootmgr")):
+        run("efibootmgr", "--quiet", "--delete-bootnum", "--bootnum", number)
+    for path, loader in reversed(loaders.items()):  # a new entry goes first in order
+        place = ["--disk", path, "--part", str(partitions[path])]
+        run("efibootmgr", "--quiet", "--create", *place, "--label", LABEL, "--loader", loader)
+
+
+def _files_in(run: Callable[..., str], path: str, partition: int) -> list[str]:
     table = json.loads(run("sfdisk", "--json", path))["partitiontable"]
     efi = next(entry for entry in table["partitions"] if re.search(rf"(?<!\d){partition}$", entry["node"]))
     listing = run("mdir", "-i", f"{path}@@{efi['start'] * table['sectorsize']}", "-/", "-a", "-b", "::")
-    loader = choose_loader([line.removeprefix("::") for line in listing.splitlines()], architecture)
-    for number in _OURS.findall(run("efibootmgr")):
-        run("efibootmgr", "--quiet", "--delete-bootnum", "--bootnum", number)
-    place = ["--disk", path, "--part", str(partition)]
-    run("efibootmgr", "--quiet", "--create", *place, "--label", LABEL, "--loader", loader)  # it goes first in order
+    return [line.removeprefix("::") for line in listing.splitlines()]

@@ -51,5 +51,5 @@ class Linux:
     def run(self, *command: str, stdin: str = "") -> str:
         return programs.run_logged(self._log, *command, stdin=stdin)
 
-    def add_boot_entry(self, path: str, partition: int) -> None:
-        boot_entry.add(self.run, path, partition, self.architecture)
+    def set_boot_entries(self, partitions: dict[str, int]) -> None:
+        boot_entry.add(self.run, partitions, self.architecture)

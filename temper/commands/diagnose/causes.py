@@ -13,6 +13,7 @@ from temper.commands.diagnose.situation import Situation
 from temper.rules.cluster_api.machines import failure_domain
 from temper.rules.fleet.budget import budget_name
 from temper.rules.hosts.choice import mismatch, reported_platforms
+from temper.rules.machines import mirror_health
 from temper.rules.operations.requests import way_to_withdraw
 from temper.rules.verdicts import PAUSED
 from temper.state.fleet_record import BatchState
@@ -26,7 +27,7 @@ _STANDSTILL = {Reason.ROLLOUT_PAUSED}
 
 
 def wait_of(resource: Resource) -> Wait | None:
-    """Even a Ready resource waits if a request is pending, if it is paused, or if Tended is False."""
+    """Even a Ready resource waits if a request is pending, if it is paused, if Tended is False, or for its mirror."""
     if resource.status and (asked := resource.status.condition("Requested")):
         message, remedy, _ = asked.message.partition(way_to_withdraw(resource))
         return Wait(reason=asked.reason, message=message.strip(), remedy=remedy, since=asked.last_transition_time)
@@ -35,7 +36,7 @@ def wait_of(resource: Resource) -> Wait | None:
     for condition in resource.status.conditions:
         if (condition.type, condition.status) == ("Paused", "True"):
             return Wait(**PAUSED.model_dump(), since=condition.last_transition_time)
-        if (condition.type, condition.status) == ("Tended", "False"):
+        if condition.type in ("Tended", mirror_health.CONDITION) and condition.status != "True":
             return Wait(reason=condition.reason, message=condition.message, since=condition.last_transition_time)
     return None
 

@@ -4,7 +4,7 @@ import inspect
 import json
 import re
 
-from temper.agent import first_boot, new_macs
+from temper.agent import first_boot, mirror_watch, new_macs
 from temper.agent.seed_files import AS_JSON, VENDOR_DATA
 from temper.api.base import Json
 from temper.drivers.firstboot import config_drive
@@ -50,7 +50,18 @@ def seed_files(meta: Json, network: Json | None, user_data: bytes, call: dict[st
 
 
 def first_boot_script(call: dict[str, str]) -> str:
-    return f'{_FIND_PYTHON}{inspect.getsource(first_boot)}\nmain("{first_boot.encode(call)}")\n'
+    return f'{_FIND_PYTHON}{inspect.getsource(first_boot)}\n{_for_mirror(call)}main("{first_boot.encode(call)}")\n'
+
+
+def _for_mirror(call: dict[str, str]) -> str:
+    """Lines that leave a service behind, which outlasts the first-boot call."""
+    if "mirrorToken" not in call:
+        return ""
+    settings = {"url": call["url"], "ca": call["ca"], "token": call["mirrorToken"], "install": call["install"]}
+    return (
+        f"source, watch = {inspect.getsource(mirror_watch)!r}, {{'__name__': 'watch'}}\n"
+        f"exec(source, watch)\nwatch['install'](source, {settings!r})\n"
+    )
 
 
 def as_yaml(document: Json) -> bytes:

@@ -9,7 +9,7 @@ LENGTH = 128
 def swap_markers(metal: Metal, name: str) -> list[str]:
     """Returns whose markers the system can read. With the fault `stores-data` it then leaves its own."""
     found = []
-    for path in metal.server.disks:
+    for path in metal.server.present_disks:
         with metal.powered(), path.open("r+b") as disk:
             place = disk.seek(path.stat().st_size * 3 // 4)
             if (marker := disk.read(LENGTH)).startswith(PREFIX):

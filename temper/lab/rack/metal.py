@@ -38,6 +38,7 @@ class Metal:
         self._powered = True
         self._lock = threading.Lock()
         self._written: set[str] = set()
+        self._last_stamp = ("", b"")
 
     def cut_power(self) -> None:
         """Once this returns, nothing more reaches a disk."""
@@ -51,6 +52,11 @@ class Metal:
             self._written.add(path)
             foreign = _head(path) not in (bytes(HEAD_BYTES), self.server.heads.get(path))
             self.server.note("write", root=stamp, foreign=foreign)
+
+    def is_second_half(self, path: str, stamp: bytes) -> bool:
+        """Both disks of a mirror get each stamp in turn, and that is one install or erase."""
+        (other, before), self._last_stamp = self._last_stamp, (path, stamp)
+        return other != path and before == stamp
 
     def note_seed_write(self, path: str) -> None:
         """Logs a write to the first-boot data, unless it is part of an install or an erase."""
@@ -75,7 +81,8 @@ class Metal:
     def disks(self) -> list[dict[str, Any]]:
         return [
             {"path": str(disk), "size": disk.stat().st_size, "serial": self.server.serial_of(disk), "model": "Lab disk"}
-            for disk in self.server.disks
+            | {"sectorSize": self.server.sector_size}
+            for disk in self.server.present_disks
         ]
 
     def inventory(self) -> dict[str, Any]:
@@ -101,12 +108,14 @@ class Metal:
                 raise PowerCut  # the agent is gone, and the server stays on
             if command[0] in ("stress-ng", "smartctl"):
                 return stress.run(command, self.server.faults)
-            arguments = [str(tools.program(command[0])), *command[1:]]
+            arguments = list(command)
+            if command[0] == "sfdisk":  # a file does not tell it the size of its sectors
+                arguments[:1] = [str(tools.program("sfdisk")), f"--sector-size={self.server.sector_size}"]
             return subprocess.run(arguments, input=stdin, capture_output=True, text=True, check=True).stdout
 
-    def add_boot_entry(self, path: str, partition: int) -> None:
+    def set_boot_entries(self, partitions: dict[str, int]) -> None:
         with self.powered():
-            self.server.boot_entry = Path(path)
+            self.server.boot_entries = [*map(Path, partitions)]
 
 
 def _head(path: str) -> bytes:
@@ -144,12 +153,14 @@ class Disk:
         with self._metal.powered():
             server, stamp = self._metal.server, offset == stamp_offset(self.size)
             in_seed = first_boot_offset(self.size) <= offset <= stamp_offset(self.size) - len(data)
-            if in_seed and self._path == str(server.disks[0]):
+            if in_seed and Path(self._path) in (server.disks[0], *server.boot_entries):
                 self._metal.note_seed_write(self._path)
             else:
                 self._metal.note_write(self._path, stamp=stamp)
             os.pwrite(self._descriptor, data, offset)
             # An install and an erase both end with this block, so here the rack sees them complete.
+            if stamp and self._metal.is_second_half(self._path, data):
+                return
             if stamp and b'"Installed"' in data:
                 server.counts["installs"] += 1
                 server.note("install")

@@ -27,6 +27,9 @@ FAULTS = (
     "network-first",
     "disk-hangs",
     "disk-fails",
+    "large-sectors",
+    "disk-0-pulled",
+    "disk-1-pulled",
     "missing-dimm",
     "bad-memory",
     "stress-hangs",
@@ -87,7 +90,7 @@ class Server:
     boot_mode: str = "UEFI"
     sent_to_network: bool = False
     """The override said so at this power-on, and the server has not loaded the agent from there yet."""
-    boot_entry: Path | None = None
+    boot_entries: list[Path] = field(default_factory=list)
     log: list[Json] = field(default_factory=list)
     heads: dict[str, bytes] = field(default_factory=dict)
     """The first bytes of each disk as an agent last left them, by which the rack detects data from elsewhere."""
@@ -151,6 +154,14 @@ class Server:
     def boots_by_bios(self) -> bool:
         return self.boot_mode == "Legacy" or "bios-only" in self.faults
 
+    @property
+    def present_disks(self) -> list[Path]:
+        return [disk for number, disk in enumerate(self.disks) if f"disk-{number}-pulled" not in self.faults]
+
+    @property
+    def sector_size(self) -> int:
+        return 4096 if "large-sectors" in self.faults else 512
+
     def serial_of(self, disk: Path) -> str:
         return f"LAB{self.number:04}D{self.disks.index(disk)}"
 
@@ -161,7 +172,7 @@ class Server:
         async with self._switch:
             if self._running is None:
                 iso = self.media if self.boot_override == "Cd" else None
-                stuck = self.boot_override == "Hdd" and self.boot_entry and "lenovo-recovery-screen" in self.faults
+                stuck = self.boot_override == "Hdd" and self.boot_entries and "lenovo-recovery-screen" in self.faults
                 self.sent_to_network = self.boot_override == "Pxe"
                 if self.boot_once:
                     self.boot_override, self.boot_once = "None", False

@@ -15,7 +15,7 @@ import asyncssh
 import pycdlib
 import structlog
 
-from temper.agent import first_boot
+from temper.agent import first_boot, md
 from temper.agent import main as agent
 from temper.agent.disks import FIRST_BOOT_NAME
 from temper.agent.partitions import partitions
@@ -23,7 +23,7 @@ from temper.agent.seed_files import files_in
 from temper.api.base import Json, digest
 from temper.lab import images
 from temper.lab.folder import Folder
-from temper.lab.rack import network, pxe, ssh
+from temper.lab.rack import mirror, network, pxe, ssh
 from temper.lab.rack.kubelet import Cluster
 from temper.lab.rack.markers import swap_markers
 from temper.lab.rack.metal import Cable, Metal, PowerCut
@@ -91,6 +91,8 @@ class Firmware:
         async with asyncio.TaskGroup() as services:
             if seed.has_ssh:
                 await ssh.start(services, server, host_key, seed.meta_data["public-keys"], home)
+            if seed.call and "mirrorToken" in seed.call:
+                services.create_task(mirror.keep_reporting(server, seed.call))
             # The lab's image stands for one that has a kubelet and its cluster's address built in.
             if seed.meta_data["kubernetes_node"]:
                 node_info = {"bootID": metal.boot_id, "machineID": machine_id, "systemUUID": server.uuid}
@@ -145,13 +147,17 @@ def _run_agent(metal: Metal, settings: Json) -> None:
 
 
 def _find_system(metal: Metal) -> Seed | None:
-    path = str(metal.server.boot_entry or metal.server.disks[0])
+    server = metal.server
+    path = next((str(disk) for disk in server.boot_entries or server.disks[:1] if disk in server.present_disks), None)
+    if path is None:
+        return None
     with contextlib.suppress(PowerCut), metal.open(path) as disk:
         found = partitions(metal, path)
         seeds = [
             disk.read(partition.offset, partition.size) for partition in found if partition.name == FIRST_BOOT_NAME
         ]
-        if seeds and images.is_intact(found, disk.read, by_bios=metal.boot_mode == "Legacy"):
+        mirrored = any(md.array_on(disk, partition.offset, partition.size) for partition in found)
+        if seeds and images.is_intact(found, disk.read, by_bios=metal.boot_mode == "Legacy", mirrored=mirrored):
             return seed_of(files_in(seeds[0]))
     return None
 

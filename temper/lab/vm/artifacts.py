@@ -26,19 +26,25 @@ def fetch(console: Console) -> tuple[Path, Path]:
     debian.require(ramdisk.PROGRAMS | image.PROGRAMS | qemu.PROGRAMS)
     qemu.require_firmware()
 
-    def make_system(target: Path) -> None:
-        console.print("Installing Debian for the image (about two minutes)")
-        debian.bootstrap(target, "amd64", "apt", image.PACKAGES, [])
-
     def make_image(target: Path) -> None:
         kubelet = tools.cache_folder() / f"kubelet-{digest(KUBELET)[:8]}"
         tools.fetch_into(kubelet, KUBELET, "the kubelet", console)
-        system = _cached("system", ".tar", (debian.SUITE, image.PACKAGES), make_system)
+        installed = system(console)
         console.print("Building the image")
-        image.build(target, system, kubelet / "bin/kubelet")
+        image.build(target, installed, kubelet / "bin/kubelet")
 
     inputs = (debian.SUITE, KUBELET, _digests([Path(image.__file__), Path(efi.__file__)]))
     return boot_iso(console, "amd64"), _cached("debian", ".qcow2", inputs, make_image)
+
+
+def system(console: Console) -> Path:
+    """The image's packages, installed, as a tar file."""
+
+    def make(target: Path) -> None:
+        console.print("Installing Debian for the image (about two minutes)")
+        debian.bootstrap(target, "amd64", "apt", image.PACKAGES, [])
+
+    return _cached("system", ".tar", (debian.SUITE, image.PACKAGES), make)
 
 
 def boot_iso(console: Console, architecture: Architecture) -> Path:

@@ -58,10 +58,14 @@ class VirtualFirmware:
         ssh = qemu.Forward(f"{server.address}:{server.ssh_port}", _guest_address(root))
         # A BIOS has no boot entries, so its setup must put the root disk before the others.
         firmware, order = (qemu.SEABIOS, ",bootindex=1") if server.boots_by_bios else (qemu.FIRMWARE, "")
+        sectors = f"logical_block_size={server.sector_size},physical_block_size={server.sector_size}"
+        drives = {
+            root: qemu.drive("root", root, f"nvme,serial={server.serial_of(root)},{sectors}{order}"),
+            data: qemu.drive("data", data, f"scsi-hd,serial={server.serial_of(data)},{sectors}"),
+        }
         return [
             *qemu.board(server.uuid, variables, folder / f"logs/console-{server.name}.log", firmware),
-            *qemu.drive("root", root, f"nvme,serial={server.serial_of(root)}{order}"),
-            *qemu.drive("data", data, f"scsi-hd,serial={server.serial_of(data)}"),
+            *(option for disk in server.present_disks for option in drives[disk]),
             *qemu.nic(
                 "nic", server.mac, [folder.plan.ports[service] for service in ("gateway", "kubernetes")], ssh, switch
             ),

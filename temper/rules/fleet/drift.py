@@ -18,13 +18,13 @@ CONTENT = "what is installed"
 LEFT_OUT = "left out"
 """These two are noted beside a service's inputs: the digest of the role or playbook that ran; and that it had no task
 for the machine."""
-_ON_DISK = ("image", "sshKeySecret", "userDataSecret", "metaData", "nics", "interfaces", "networks")
+_ON_DISK = ("image", "sshKeySecret", "userDataSecret", "metaData", "nics", "interfaces", "networks", "rootMirror")
 
 
 def class_parts(class_spec: MachineClassSpec) -> Parts:
     """Defaults are left out, so that a release which adds one changes no digest."""
     given = class_spec.model_dump(mode="json", exclude_defaults=True, exclude={"image": {"credentials_secret"}})
-    return {key: digest(given[key]) for key in _ON_DISK if key in given}
+    return {key: digest(given[key]) for key in _ON_DISK if given.get(key, False) is not False}
 
 
 def class_digest(class_spec: MachineClassSpec) -> str:

@@ -122,7 +122,9 @@ def shortfall(class_spec: MachineClassSpec, boots_on: Sequence[str] | None, cand
     # A BMC may list only some disks, and spells their models its own way.
     if hardware.inspected and hardware.disks is not None:
         rule = root_rule.rule_for(host, class_spec, candidate.profiles)
-        faults += filter(None, [root_rule.misfit(host, rule, hardware.disks)])
+        faults += filter(None, [root_rule.misfit(host, rule, hardware.disks, mirror=bool(class_spec.root_mirror))])
+    if class_spec.root_mirror and root_rule.names_one_disk(host):
+        faults.append("unfit for rootMirror (its rootDisk names one disk)")
     rules = nic_choice.rules_for(host, class_spec, candidate.profiles)
     return faults + nic_choice.misfits(host, hardware, class_spec, rules)
 

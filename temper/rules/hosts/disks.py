@@ -1,27 +1,40 @@
-"""Which disks may be written or erased."""
+"""Which disks an order may write or erase."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from temper.api.fields import size_in_bytes
-from temper.api.host import Host, RootDisk
+from temper.api.host import Host
 from temper.api.part_rules import RootDiskRule
-from temper.api.problems import Failed, Held, HeldForRootDisk, Reason, Waiting
+from temper.api.problems import Failed, Held, Reason
 from temper.api.reports import AgentReport, Disk, Order
-from temper.rules.hosts import data_disks, root_rule
+from temper.rules.hosts import data_disks
+from temper.rules.hosts.disk_consent import (
+    as_given_for,
+    covers,
+    is_as_it_was_left,
+    is_empty,
+    is_given_up,
+    is_stranger,
+    may_be_what_was_adopted,
+    may_be_written,
+    unknown_content,
+    was_erased_in_part,
+)
 from temper.rules.hosts.identity import how_it_differs, is_server, lifting_commands, namespace_flag
-from temper.rules.hosts.install_ids import made_at, predates
+from temper.rules.hosts.install_ids import predates
+from temper.rules.hosts.mirror_choice import are_one_mirror, pair
 from temper.rules.hosts.registration import take_over_of
+from temper.rules.hosts.root_choice import matching, root_disk, root_disk_by_rule
+from temper.rules.hosts.seen_disks import bears, describe, distinct, same, stamped_by
 from temper.state.operation import Operation
-from temper.state.record import HostFacts, Install, KeptData, TakeOver
+from temper.state.record import HostFacts, Install, KeptData
 
 # Holds that an edit of the Host cures. For the others a person must vouch for the server's content.
 CURED_BY_EDIT = frozenset(
     {Reason.ROOT_DISK_UNCLEAR, Reason.DUPLICATE_INSTALL, Reason.BOOT_MAC_MISSING, Reason.WRONG_SERVER}
 ) | {Reason.INTERFACE_MISSING, Reason.WRONG_BOOT_MODE, Reason.WRONG_ARCHITECTURE}
-SECTOR = 512
-MBR_REACH = 2**32 * SECTOR
-ROOM_AT_END = 10 * 2**20
-"""For the first-boot partition, the backup GPT, and alignment."""
+UNREADABLE = "unreadable"
+"""The fingerprint of a disk that the agent cannot read."""
 SLOWEST_OVERWRITE = 20 * 10**6
 """Bytes a second."""
 
@@ -34,112 +47,16 @@ class Targets:
     others: list[Disk]
     secure: bool
     whole: bool = False
+    halves: Sequence[Disk] = ()
+    """The disks that are a mirror with `root`. They are not among `others`."""
 
-
-def describe(disk: Disk) -> str:
-    attachment = "" if disk.attachment == "Local" else f", {disk.attachment}"
-    return f"{disk.path} ({disk.size / 2**30:.1f} GiB, serial {disk.serial or 'unknown'}{attachment})"
-
-
-def matches(hints: RootDisk, disk: Disk) -> bool:
-    """A disk that is not local matches only hints that name it. A size or a vendor may fit it by chance."""
-    exact = [
-        (hints.serial, disk.serial),
-        (hints.wwn and _bare_wwn(hints.wwn), _bare_wwn(disk.wwn)),
-        (hints.path, hints.path if hints.path in disk.links else disk.path),
-        (hints.hctl, disk.hctl),
-        (hints.model, disk.model),
-        (hints.vendor, disk.vendor),
-        (hints.rotational, disk.rotational),
-    ]
-    return (
-        (disk.attachment == "Local" or any((hints.serial, hints.wwn, hints.path, hints.hctl)))
-        and all(hint in (None, found) for hint, found in exact)
-        and disk.size >= size_in_bytes(hints.min_size or "0")
-    )
-
-
-def _bare_wwn(wwn: str) -> str:
-    """lsblk, the kernel and a BMC each spell it with a prefix of their own."""
-    return wwn.lower().removeprefix("0x").removeprefix("naa.").removeprefix("eui.")
-
-
-def _same(one: Disk, other: Disk) -> bool:
-    """A multipath disk is reported once for each way to it."""
-    shared = one.attachment in ("Multipath", "SAN") and one.wwn != ""
-    return one.path == other.path or (shared and (one.wwn, one.attachment) == (other.wwn, other.attachment))
-
-
-def _distinct(disks: list[Disk]) -> list[Disk]:
-    return [disk for number, disk in enumerate(disks) if not any(_same(disk, seen) for seen in disks[:number])]
-
-
-def _stamped(report: AgentReport, *installs: str) -> list[Disk]:
-    return _distinct([disk for disk in report.disks if disk.content.install in installs])
+    @property
+    def roots(self) -> list[Disk]:
+        return [self.root, *self.halves]
 
 
 def is_written(install: Install, report: AgentReport) -> bool:
-    return any(disk.content.state == "Installed" for disk in _stamped(report, install.id))
-
-
-def root_disk(host: Host, report: AgentReport, *earlier: str) -> Disk:
-    """Of several that match, one that holds an `earlier` install of the machine stays its root disk."""
-    found = _distinct([disk for disk in report.disks if matches(host.spec.root_disk, disk)])
-    found = [disk for disk in found if disk.content.install in earlier] or found
-    if len(found) == 1:
-        return found[0]
-    listing = ", ".join(map(describe, report.disks)) or "no disks"
-    raise Held(
-        Reason.ROOT_DISK_UNCLEAR,
-        f"spec.rootDisk matches {len(found)} disks, not one. The server has {listing}.",
-        "Edit spec.rootDisk so that it matches one disk; a serial is safest. "
-        "For Hosts that have none, a class or a profile can give a rootDisk.",
-    )
-
-
-def root_disk_by_rule(host: Host, facts: HostFacts, install: Install, report: AgentReport, rule: RootDiskRule) -> Disk:
-    """Nobody has looked at this server for the rule. So it keeps to the disk that has been the root, and spares data.
-
-    It waits and does not hold, since the cure may be an edit of the class or the profile.
-    """
-    local = sorted((disk for disk in report.disks if disk.attachment == "Local"), key=_in_the_kernels_order)
-    suitable, own = root_rule.suitable(rule, local), {*install.earlier, facts.leftover} - {None}
-    former = [disk for disk in suitable if disk.content.install in own]
-    if len(former := former or [disk for disk in suitable if disk.name == install.disk]) == 1:
-        return former[0]
-    found = root_rule.picked(rule, suitable)
-    if len(found) == 1 or rule.pick:
-        if empty := [disk for disk in found if _is_empty(facts, disk)]:
-            return empty[0]
-        found = [disk for disk in found if disk.content.install] or found  # only a root disk gets a stamp
-    if len(found) != 1:
-        cause = f"matches {len(found)} disks" + (", which are equal and all hold data" if found and rule.pick else "")
-    elif _may_be_data_disk(facts, install, found[0]):
-        cause = f"points to {describe(found[0])}, which is a data disk. The root disk may have failed"
-    else:
-        return found[0]
-    raise Waiting(
-        Reason.ROOT_DISK_UNCLEAR,
-        f"The rootDisk of the class or profile {cause}. "
-        f"Host {host.name} has {', '.join(map(describe, report.disks)) or 'no disks'}. Nothing was written.",
-        "Correct that rule, or give the Host a rootDisk of its own. After a change of disks, restart the server.",
-    )
-
-
-def _in_the_kernels_order(disk: Disk) -> tuple[int, str]:
-    """sdz comes before sdaa. A BIOS most likely starts the first."""
-    return len(disk.path), disk.path
-
-
-def _is_empty(facts: HostFacts, disk: Disk) -> bool:
-    return disk.content.state == "Blank" or _was_erased_in_part(facts, disk)
-
-
-def _may_be_data_disk(facts: HostFacts, install: Install, disk: Disk) -> bool:
-    """It has no stamp, and a machine that had its root disk elsewhere may have filled it."""
-    kept = data_disks.kept_on(facts)
-    is_kept = kept is not None and (kept.disks is None or disk.key in kept.disks)
-    return disk.content.install is None and (is_kept or install.on_disk)
+    return sum(disk.content.state == "Installed" for disk in stamped_by(report, install.id)) >= install.disk_count
 
 
 def check_identity(host: Host, facts: HostFacts, report: AgentReport) -> None:
@@ -155,10 +72,7 @@ def check_identity(host: Host, facts: HostFacts, report: AgentReport) -> None:
         )
 
 
-def disk_to_write(
-    host: Host, facts: HostFacts, install: Install, report: AgentReport, rule: RootDiskRule | None = None
-) -> Disk:
-    """The root disk, if all that it holds may go."""
+def _check_server(host: Host, facts: HostFacts, report: AgentReport) -> None:
     check_identity(host, facts, report)
     boot_mac = host.spec.boot_mac
     if boot_mac and boot_mac.lower() not in map(str.lower, report.macs):
@@ -167,77 +81,43 @@ def disk_to_write(
             f"The server has no interface {boot_mac}; it has {', '.join(report.macs) or 'none'}.",
             "Correct spec.bootMAC.",
         )
+
+
+def disk_to_write(
+    host: Host, facts: HostFacts, install: Install, report: AgentReport, rule: RootDiskRule | None = None
+) -> Disk:
+    """The root disk, if all that it holds may go."""
+    _check_server(host, facts, report)
+    rule = None if install.over_adopted else rule  # an adopted system has no stamp to tell its disk from the others
     # Once a disk has been written to, the install stays on it, whatever becomes of the hints.
-    begun = _stamped(report, install.id)
-    take_over = take_over_of(host, facts)
-    if len(begun) == 1:
-        disk = begun[0]
-    elif rule is None or install.over_adopted:  # an adopted system has no stamp to tell its disk from the others
-        disk = root_disk(host, report, *install.earlier)
-    else:
-        disk = root_disk_by_rule(host, facts, install, report, rule)
-        # Whoever took the server over could not know which disk the rule would come to, unless a hold said so.
-        take_over = take_over if take_over and take_over.named.get(disk.key) == disk.content.fingerprint else None
-    content = disk.content
-    if (
-        content.state == "Blank"
-        or content.install in (install.id, *install.earlier)
-        or (content.state == "Installed" and content.install == facts.leftover)
-        or (install.over_adopted and install.disk is None and not _is_stranger(install, disk))
-        or _is_as_it_was_left(install, disk)
-        or _was_erased_in_part(facts, disk)
-        or _covers(take_over, disk)
-    ):
+    if len(begun := stamped_by(report, install.id)) == 1:
+        return begun[0]
+    disk = root_disk_by_rule(host, facts, install, report, rule) if rule else root_disk(host, report, *install.earlier)
+    take_over = as_given_for(take_over_of(host, facts), disk, rule)
+    if may_be_written(facts, install, disk, take_over) or may_be_what_was_adopted(install, disk):
         return disk
-    raise _unknown_content(host, disk)
+    raise unknown_content(host, disk)
 
 
-def _covers(take_over: TakeOver | None, disk: Disk) -> bool:
-    """Whether the disk still holds what the take-over was given for, as far as anyone can tell."""
-    if take_over is None:
-        return False
-    if disk.content.state != "Blank" and disk.key in take_over.contents:
-        return disk.content.fingerprint == take_over.contents[disk.key]
-    return disk.content.install is None or predates(disk.content.install, take_over.since)
-
-
-def _is_stranger(install: Install, disk: Disk) -> bool:
-    """It bears the stamp of an install that is not the machine's. One from before an adoption is what was adopted."""
-    stamp, own = disk.content.install, (install.id, *install.earlier)
-    if stamp is None or stamp in own:
-        return disk.content.newer_stamp
-    return not ((install.adopted or install.over_adopted) and predates(stamp, made_at(own[-1])))
-
-
-def _was_erased_in_part(facts: HostFacts, disk: Disk) -> bool:
-    """Temper has erased it, in a way that zeroed only its ends."""
-    return disk.content.blank_ends and any(erasure.disk == disk.name for erasure in facts.erased)
-
-
-def _is_given_up(install: Install, report: AgentReport, disk: Disk) -> bool:
-    """By a take-over that an earlier order has spent. Until the write begins, only as the disk was then."""
-    unchanged = install.twin_contents.get(disk.key, disk.content.fingerprint) == disk.content.fingerprint
-    return disk.name in install.twins and (unchanged or bool(_stamped(report, install.id)))
-
-
-def _is_as_it_was_left(install: Install, disk: Disk) -> bool:
-    """The root disk has no stamp: the order that names it never began, or the drive has erased itself."""
-    content = disk.content
-    noise = install.sanitizing and not (content.partitions or content.install or content.newer_stamp)
-    return disk.name == install.disk and (content.fingerprint == install.replaces or noise)
-
-
-def check_fit(install: Install, disk: Disk) -> None:
-    assert install.image
-    if install.image.size > disk.size - ROOM_AT_END:
-        fault = f"The image needs {(install.image.size + ROOM_AT_END) / 2**30:.2f} GiB, more than {describe(disk)} has."
-    elif disk.sector_size != SECTOR:
-        fault = f"{describe(disk)} has sectors of {disk.sector_size} bytes, and images must have {SECTOR}."
-    elif install.image.table == "MBR" and disk.size > MBR_REACH:
-        fault = f"The image has an MBR, which reaches 2 TiB, and so not the end of {describe(disk)}."
-    else:
-        return
-    raise Failed(Reason.WRITE_FAILED, f"{fault} Nothing was written.", "Choose another root disk or image.")
+def disks_to_write(
+    host: Host, facts: HostFacts, install: Install, report: AgentReport, rule: RootDiskRule | None = None
+) -> list[Disk]:
+    """The root disk, or both halves of a mirror."""
+    if not install.mirrored:
+        return [disk_to_write(host, facts, install, report, rule)]
+    _check_server(host, facts, report)
+    rule, take_over = None if install.over_adopted else rule, take_over_of(host, facts)
+    halves = pair(host, facts, install, report, rule)
+    # Of two disks with unrelated content, one may be the adopted system's data disk.
+    hold_one_system = are_one_mirror(*halves) or any(is_empty(facts, disk) for disk in halves)
+    if unknown := [
+        disk
+        for disk in halves
+        if not may_be_written(facts, install, disk, as_given_for(take_over, disk, rule))
+        and not (hold_one_system and may_be_what_was_adopted(install, disk))
+    ]:
+        raise unknown_content(host, *unknown)
+    return halves
 
 
 def twins_to_erase(
@@ -248,15 +128,15 @@ def twins_to_erase(
     ids, take_over = set(install.image.partitions), take_over_of(host, facts)
     twins = [
         disk
-        for disk in _distinct(report.disks)
-        if (disk.content.state == "Installed" or ids & set(disk.content.partitions))
-        and not any(_same(disk, chosen) for chosen in (spoken_for.root, *spoken_for.others))
+        for disk in distinct(report.disks)
+        if (disk.content.state == "Installed" or ids & set(disk.content.partitions) or _is_half(facts, install, disk))
+        and not any(same(disk, chosen) for chosen in (*spoken_for.roots, *spoken_for.others))
     ]
 
     def may_go(disk: Disk) -> bool:
-        ours = disk.content.install is not None and disk.content.install in (*install.earlier, facts.leftover)
-        taken_over = take_over is not None and take_over.twins and _covers(take_over, disk)
-        return disk.attachment == "Local" and (ours or taken_over or _is_given_up(install, report, disk))
+        ours = bears(disk, *install.earlier, facts.leftover)
+        taken_over = take_over is not None and take_over.twins and covers(take_over, disk)
+        return disk.attachment == "Local" and (ours or taken_over or is_given_up(install, report, disk))
 
     if in_the_way := [disk for disk in twins if not may_go(disk)]:
         command = f"temper host take-over {host.name}{namespace_flag(host)}"
@@ -268,20 +148,25 @@ def twins_to_erase(
     return twins
 
 
+def _is_half(facts: HostFacts, install: Install, disk: Disk) -> bool:
+    """Of a mirror that Temper made, whose arrays the new system might assemble."""
+    return bool(disk.content.arrays and (disk.content.install or bears(disk, *install.earlier, facts.leftover)))
+
+
 def data_to_erase(host: Host, facts: HostFacts, install: Install, report: AgentReport, root: Disk) -> list[Disk]:
     """Other disks with data of another owner, which this machine must not be able to read."""
-    found = [disk for disk in data_disks.with_data(report) if not _same(disk, root)]
+    found = [disk for disk in data_disks.with_data(report) if not (same(disk, root) or _is_half(facts, install, disk))]
     kept, take_over = data_disks.kept_beside(facts, install, root), take_over_of(host, facts)
     owner = facts.claim.owner if facts.claim else None
     if kept is None or data_disks.is_as_its_owner_left_it(kept, owner, found):
-        return [disk for disk in found if _is_given_up(install, report, disk)]
+        return [disk for disk in found if is_given_up(install, report, disk)]
     if take_over and take_over.data_disks == "Keep":
         return []
 
     def may_go(disk: Disk) -> bool:
-        if take_over and take_over.data_disks == "Erase" and _covers(take_over, disk):
+        if take_over and take_over.data_disks == "Erase" and covers(take_over, disk):
             return True
-        return _is_given_up(install, report, disk) or _was_erased_in_part(facts, disk)
+        return is_given_up(install, report, disk) or was_erased_in_part(facts, disk)
 
     if in_the_way := [disk for disk in found if not may_go(disk)]:
         whose = data_disks.whose(KeptData() if data_disks.may_inherit(owner, kept.owner) else kept, host.namespace)
@@ -291,35 +176,49 @@ def data_to_erase(host: Host, facts: HostFacts, install: Install, report: AgentR
 
 
 def write_targets(
-    host: Host, facts: HostFacts, install: Install, report: AgentReport, root: Disk, policy: str
+    host: Host,
+    facts: HostFacts,
+    install: Install,
+    report: AgentReport,
+    root: Disk,
+    policy: str,
+    halves: Sequence[Disk] = (),
 ) -> Targets:
     """`policy` is for what the machine itself has put there. What others have is erased whole."""
+    report = _without(report, halves)
     own = targets(report, root, policy if install.earlier else "RootDisk")
-    not_given_up = [disk for disk in own.others if not _covers(take_over_of(host, facts), disk)]
+    not_given_up = [disk for disk in own.others if not covers(take_over_of(host, facts), disk)]
     _spare_strangers(host, install, report, replace(own, others=not_given_up))
     data = [disk for disk in data_to_erase(host, facts, install, report, root) if disk not in own.others]
     twins = twins_to_erase(host, facts, install, report, replace(own, others=[*own.others, *data]))
-    is_own = root.content.state == "Blank" or root.content.install in (install.id, *install.earlier)
+    roots = [root, *halves]
+    is_own = all(disk.content.state == "Blank" or bears(disk, install.id, *install.earlier) for disk in roots)
     # Samples may miss what an erase of the signatures has left.
     unerased = not install.on_disk and any(
-        (done.disk, done.method) == (root.name, "Signatures") for done in facts.erased
+        (done.disk, done.method) == (disk.name, "Signatures") for done in facts.erased for disk in roots
     )
     whole = bool(data or twins) or install.sanitizing or unerased or not (is_own or install.over_adopted)
-    return Targets(root, [*own.others, *data, *twins], own.secure, whole)
+    return Targets(root, [*own.others, *data, *twins], own.secure, whole, halves)
 
 
 def erase_targets(host: Host, facts: HostFacts, install: Install, report: AgentReport, policy: str) -> Targets:
-    chosen = targets(report, disk_to_erase(host, facts, install, report), policy)
+    root, *halves = disks_to_erase(host, facts, install, report)
+    chosen = targets(_without(report, halves), root, policy)
     _spare_strangers(host, install, report, chosen)
-    return replace(chosen, whole=True)
+    return replace(chosen, whole=True, halves=halves)
+
+
+def _without(report: AgentReport, halves: Sequence[Disk]) -> AgentReport:
+    rest = [disk for disk in report.disks if not any(same(disk, half) for half in halves)]
+    return report.model_copy(update={"disks": rest})
 
 
 def _spare_strangers(host: Host, install: Install, report: AgentReport, chosen: Targets) -> None:
     """Only the machine's install on the root disk shows that the other disks are still its own."""
     others = [
-        disk for disk in chosen.others if disk.content.state != "Blank" and not _is_given_up(install, report, disk)
+        disk for disk in chosen.others if disk.content.state != "Blank" and not is_given_up(install, report, disk)
     ]
-    if strangers := [disk for disk in others if _is_stranger(install, disk)]:
+    if strangers := [disk for disk in others if is_stranger(install, disk)]:
         cause = f"{', '.join(map(describe, strangers))} holds another Temper install"
     elif others and chosen.root.content.state == "Blank":
         cause = f"the root disk is blank, so the data on {', '.join(map(describe, others))} may be a later machine's"
@@ -330,7 +229,7 @@ def _spare_strangers(host: Host, install: Install, report: AgentReport, chosen: 
 
 def targets(report: AgentReport, root: Disk, policy: str) -> Targets:
     wide = policy in ("AllDisks", "Secure")
-    others = [disk for disk in report.disks if wide and disk.attachment == "Local" and not _same(disk, root)]
+    others = [disk for disk in report.disks if wide and disk.attachment == "Local" and not same(disk, root)]
     return Targets(root, others, secure=policy == "Secure")
 
 
@@ -344,13 +243,13 @@ def disk_to_erase(host: Host, facts: HostFacts, install: Install, report: AgentR
     """The disk that holds the machine's install, or did until it went blank."""
     check_identity(host, facts, report)
     if (install.adopted or install.over_adopted) and install.disk is None:
-        if _is_stranger(install, disk := root_disk(host, report)):
-            raise _unknown_content(host, disk)
+        if is_stranger(install, disk := root_disk(host, report)):
+            raise unknown_content(host, disk)
         return disk
-    stamped = _stamped(report, install.id) or _stamped(report, *install.earlier)
+    stamped = stamped_by(report, install.id) or stamped_by(report, *install.earlier)
     if len(stamped) == 1:
         return stamped[0]
-    recorded = _distinct([disk for disk in report.disks if disk.name == install.disk])
+    recorded = distinct([disk for disk in report.disks if disk.name == install.disk])
     if len(recorded) != 1:
         raise Held(
             Reason.NOT_ERASED,
@@ -359,17 +258,50 @@ def disk_to_erase(host: Host, facts: HostFacts, install: Install, report: AgentR
         )
     (disk,) = recorded
     unstamped = install.adopted or install.over_adopted or install.sanitizing
-    if disk.content.state == "Blank" or disk in stamped or (unstamped and _is_as_it_was_left(install, disk)):
+    if disk.content.state == "Blank" or disk in stamped or (unstamped and is_as_it_was_left(install, disk)):
         return disk
-    raise _unknown_content(host, disk)
+    raise unknown_content(host, disk)
 
 
-def disk_to_keep(host: Host, facts: HostFacts, install: Install, report: AgentReport) -> Disk:
-    """After a change of identity: the disk that shows the install to be still there."""
+def disks_to_erase(host: Host, facts: HostFacts, install: Install, report: AgentReport) -> list[Disk]:
+    """The same, with every disk that is or has been a half of the machine's mirror. One that is not blank is first."""
     check_identity(host, facts, report)
-    stamped = [disk for disk in _stamped(report, install.id) if disk.content.state == "Installed"]
-    if len(stamped) == 1:
-        return stamped[0]
+    if not install.halves:
+        return _adopted_mirror(host, install, report) or [disk_to_erase(host, facts, install, report)]
+    own, found = (install.id, *install.earlier), []
+    unstamped = install.adopted or install.over_adopted or install.sanitizing
+    for disk in distinct(report.disks):
+        if bears(disk, *own):
+            found.append(disk)
+        elif disk.key in install.halves and disk.content.fingerprint != UNREADABLE:
+            as_left = (unstamped and is_as_it_was_left(install, disk)) or is_given_up(install, report, disk)
+            if not (is_empty(facts, disk) or as_left):
+                raise unknown_content(host, disk)
+            found.append(disk)
+    found.sort(key=lambda disk: (disk.content.install not in own, disk.content.state == "Blank"))
+    return found or [disk_to_erase(host, facts, install, report)]
+
+
+def _adopted_mirror(host: Host, install: Install, report: AgentReport) -> list[Disk] | None:
+    """Two disks that the Host's hints match and that are one mirror; or one, and another with the same stamp."""
+    found = matching(host, report)
+    if len(found) == 1 and (stamp := found[0].content.install):
+        found = [disk for disk in stamped_by(report, stamp) if disk.content.arrays]
+    is_mirror = len(found) == 2 and are_one_mirror(*found)
+    return found if is_mirror and all(may_be_what_was_adopted(install, disk) for disk in found) else None
+
+
+def lost_half(install: Install, chosen: Targets) -> str | None:
+    """The key of a half that an erase does not reach, and that no other disk has taken the place of."""
+    return min(install.halves.keys() - {chosen.root.key}, default=None) if not chosen.halves else None
+
+
+def disks_to_keep(host: Host, facts: HostFacts, install: Install, report: AgentReport) -> list[Disk]:
+    """After a change of identity: the disk that shows the install to be still there, or a mirror's two."""
+    check_identity(host, facts, report)
+    stamped = [disk for disk in stamped_by(report, install.id) if disk.content.state == "Installed"]
+    if 0 < len(stamped) <= install.disk_count:
+        return stamped
     message = "No one disk of the replaced server bears the stamp of the machine's install."
     raise Held(Reason.UNKNOWN_DISK_CONTENT, message, lifting_commands(host))
 
@@ -385,14 +317,3 @@ def all_local_disks(host: Host, facts: HostFacts, operation: Operation, report: 
             message = f"Nothing was erased, since {describe(disk)} holds an install that is newer than the request."
             raise Held(Reason.UNKNOWN_DISK_CONTENT, message, lifting_commands(host))
     return Targets(local[0], local[1:], secure=operation.secure, whole=True)
-
-
-def _unknown_content(host: Host, disk: Disk) -> Held:
-    named = {disk.key: disk.content.fingerprint}
-    if disk.content.newer_stamp:
-        message = f"The root disk {describe(disk)} was stamped by a newer release of Temper than that of the boot ISO."
-        remedy = f"Go back to that release, with its boot ISO. {lifting_commands(host)}"
-        return HeldForRootDisk(message, remedy, named)
-    other = disk.content.install
-    content = f"another Temper install ({other})" if other else "data that Temper did not put there"
-    return HeldForRootDisk(f"The root disk {describe(disk)} holds {content}.", lifting_commands(host), named)

@@ -67,7 +67,8 @@ def _own(facts: HostFacts, report: AgentReport) -> Hardware | None:
 
 def _disk(disk: Disk) -> FoundDisk:
     names = {part: _text(getattr(disk, part)) for part in ("serial", "wwn", "vendor", "model")}
-    return FoundDisk(size=disk.size, rotational=disk.rotational, **names)
+    unusual = None if disk.sector_size == 512 else disk.sector_size
+    return FoundDisk(size=disk.size, rotational=disk.rotational, sector_size=unusual, **names)
 
 
 def _nic(seen: SeenNic, earlier: FoundNic | None) -> FoundNic:

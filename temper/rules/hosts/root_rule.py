@@ -1,4 +1,4 @@
-"""Which disks the root disk rule of a class or a profile points to. `disks.py` decides whether one may be written."""
+"""Which disks the root disk rule of a class or a profile points to. `root_choice.py` chooses among them."""
 
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
@@ -38,6 +38,26 @@ def _is_named(wanted: str | None, found: str | None) -> bool:
     return wanted is None or (bool(found) and one_line(wanted) == one_line(found or ""))
 
 
+def bare_wwn(wwn: str) -> str:
+    """lsblk, the kernel and a BMC each spell it with a prefix of their own."""
+    return wwn.lower().removeprefix("0x").removeprefix("naa.").removeprefix("eui.")
+
+
+def names_one_disk(host: Host) -> bool:
+    hints = host.spec.root_disk
+    return any((hints.serial, hints.wwn, hints.path, hints.hctl))
+
+
+def candidates(host: Host, rule: RootDiskRule | None, disks: list[FoundDisk]) -> list[FoundDisk]:
+    """Those of a Host's local disks that may be a root disk. Their paths and SCSI addresses are not known."""
+    hints = host.spec.root_disk
+    return [
+        disk
+        for disk in suitable(rule or RootDiskRule.model_construct(**hints.model_dump(by_alias=False)), disks)
+        if hints.serial in (None, disk.serial) and (not hints.wwn or bare_wwn(hints.wwn) == bare_wwn(disk.wwn or ""))
+    ]
+
+
 def picked(rule: RootDiskRule, disks: list[AnyDisk]) -> list[AnyDisk]:
     """Several, if they are equal or the rule does not pick."""
     if rule.pick is None or not disks:
@@ -46,16 +66,13 @@ def picked(rule: RootDiskRule, disks: list[AnyDisk]) -> list[AnyDisk]:
     return [disk for disk in disks if disk.size == size]
 
 
-def misfit(host: Host, rule: RootDiskRule | None, disks: list[FoundDisk]) -> str | None:
+def misfit(host: Host, rule: RootDiskRule | None, disks: list[FoundDisk], *, mirror: bool = False) -> str | None:
     """Why these local disks have no root disk among them. One that the Host names need not be local."""
-    hints = host.spec.root_disk
-    if any((hints.serial, hints.wwn, hints.path, hints.hctl)):
+    found, needed = candidates(host, rule, disks), 2 if mirror else 1
+    if names_one_disk(host) or len(found) == needed or (len(found) > needed and rule and rule.pick):
         return None
-    rule = rule or RootDiskRule.model_construct(**hints.model_dump(exclude_none=True, by_alias=False))
-    found = suitable(rule, disks)
-    if len(found) == 1 or (found and rule.pick):
-        return None
-    return f"unclear about its root disk ({len(found)} of its {len(disks)} disks would do; see rootDisk)"
+    what = "the two disks for rootMirror" if mirror else "its root disk"
+    return f"unclear about {what} ({len(found)} of its {len(disks)} disks would do; see rootDisk)"
 
 
 def require_some_disk(host: Host, facts: HostFacts, rule: RootDiskRule | None) -> None:

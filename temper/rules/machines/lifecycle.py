@@ -159,7 +159,7 @@ def next_install(before: Install | None, id_: str, image: CachedImage, now: date
     written = before.state != InstallState.WRITING
     install.earlier = [before.id] if written else [before.id, *before.earlier]
     install.over_adopted = before.adopted or (before.over_adopted and not written)
-    install.disk = before.disk
+    install.disk, install.halves = before.disk, dict.fromkeys(before.halves, "") if written else before.halves
     install.former_system = (before.first_boot and before.first_boot.machine_id) or before.former_system
     if not written:
         install.replaces, install.sanitizing = before.replaces, before.sanitizing
@@ -210,6 +210,9 @@ def after_deletion(host: Host, facts: HostFacts, class_snapshot: MachineClassSpe
         after.hold = after.hold.model_copy(update={"agent_log": facts.operation.log})
     if facts.hold or install is None:
         return after
+    if install.lost_half:
+        why = f"A half of its mirror, the disk {install.lost_half}, is gone or cannot be read."
+        after.hold = Hold(problem=not_erased(host, why), since=now)
     if install.disk and install.state != InstallState.ERASED:
         after.leftover = install.id
     return after

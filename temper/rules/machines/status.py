@@ -11,6 +11,7 @@ from temper.rules.fleet import removal
 from temper.rules.hosts.identity import holds_claim, namespace_flag, own_facts
 from temper.rules.hosts.power import in_maintenance
 from temper.rules.images.pins import installed_image
+from temper.rules.machines import mirror_health
 from temper.rules.machines.cloud_init import errors_of
 from temper.rules.machines.lifecycle import addresses_of, phase_of
 from temper.rules.machines.progress import note_of
@@ -52,6 +53,7 @@ def machine_status(
     phase = phase_of(machine, facts, host)
     host = host if holds_claim(facts, host) else None
     more = _mirror(sight) + _upkeep(facts, phase)
+    more += mirror_health.findings(host.install, moment.now) if host and phase == Phase.RUNNING else []
     operation = host.operation if host else None
     grace = removal.as_shown(operation.grace, machine, *above) if operation and operation.grace else None
     common = common_status(machine, facts, _verdict(machine, facts, host, phase, grace, moment), moment, more)

@@ -74,9 +74,9 @@ class Machine:
     def inventory(self):
         return {}
 
-    def add_boot_entry(self, path, partition):
+    def set_boot_entries(self, partitions):
         self._spend()
-        self.boot_entry = partition
+        (self.boot_entry,) = partitions.values()
 
 
 @pytest.fixture(scope="module")

@@ -141,7 +141,7 @@ def test_only_temper_s_own_boot_entries_are_replaced():
         "efibootmgr": "BootOrder: 0001\nBoot0001* Temperature tool\nBoot000A* Temper\nBoot000B  Temper\tHD(1,GPT)\n",
     }
     ran = []
-    boot_entry.add(lambda *command: ran.append(command) or answers[command[0]], "/dev/nvme0n1", 5, "amd64")
+    boot_entry.add(lambda *command: ran.append(command) or answers[command[0]], {"/dev/nvme0n1": 5}, "amd64")
     assert "/dev/nvme0n1@@1048576" in ran[1]
     assert [command[-1] for command in ran if "--delete-bootnum" in command] == ["000A", "000B"]
     assert "--create" in ran[-1]

@@ -84,7 +84,7 @@ def test_a_server_boots_the_agent_and_then_its_disk(rack, iso, faults):
         bmc.power_on()
         bmc.power_on()
         assert server.boot_mode == "UEFI"
-        server.boot_entry = "the agent's"
+        server.boot_entries = ["the agent's"]
         stop(bmc, server)
         bmc.eject()
         assert server.media is None

@@ -7,16 +7,16 @@ import pytest
 from temper.api.base import now
 from temper.api.problems import Failed, Held
 from temper.api.reports import CachedImage
+from temper.rules.hosts.disk_fit import check_fit
 from temper.rules.hosts.disks import (
     all_local_disks,
-    check_fit,
     disk_to_erase,
     disk_to_write,
-    root_disk,
     targets,
     twins_to_erase,
 )
 from temper.rules.hosts.install_ids import new_install_id
+from temper.rules.hosts.root_choice import root_disk
 from temper.state.operation import Operation
 from temper.state.record import TakeOver
 from tests.unit.builders import disk, facts, host, install, report

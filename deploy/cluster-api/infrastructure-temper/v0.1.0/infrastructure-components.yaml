@@ -248,6 +248,9 @@ spec:
                         model:
                           type: string
                           description: Its model.
+                        sectorSize:
+                          type: integer
+                          description: In bytes, if the agent has seen that it is not 512.
                       required:
                       - size
                       type: object
@@ -478,7 +481,8 @@ spec:
                 maxProperties: 64
                 type: object
               rootDisk:
-                description: Which disk to install on. Exactly one must match all that is given.
+                description: Which disk to install on. Exactly one must match all that is given, or two for a class
+                  with rootMirror.
                 properties:
                   serial:
                     type: string
@@ -1370,6 +1374,10 @@ spec:
                     description: 'Of those that match all else. Of equal ones it takes a blank one. Left out: exactly
                       one must match.'
                 type: object
+              rootMirror:
+                type: boolean
+                description: Installs on two disks, as a RAID 1 of Linux's md. Exactly two must match the Host's
+                  rootDisk, or the rule.
               nics:
                 items:
                   description: A name for a NIC, on each Host whose own `nics` lack that name.
