@@ -7,7 +7,7 @@ from temper.api.fields import SecretKeyRef, Selector, is_ip
 from temper.api.host import Host
 from temper.api.machine import PreProvisioned
 from temper.api.node_set import MemberAnsible, MemberSpec, NodeSet, NodeSetSpec, ServiceRef, SetAnsible
-from temper.importers import dataplane_generated, dataplane_variables, values
+from temper.importers import dataplane_generated, dataplane_links, dataplane_variables, values
 from temper.importers.dataplane_generated import MANAGEMENT, SERVICE
 from temper.importers.job import Job
 from temper.importers.manifests import Manifest, labels_of
@@ -37,6 +37,8 @@ def convert(job: Job, source: Manifest, networks: dict[str, str]) -> None:
     machine_class = None if installed else job.options.machine_class or source.name
     if not installed and not job.options.machine_class:
         metal.note("Its image has no URL, so no class is made. Write one with the set's name, or give --class.")
+    if not installed:
+        dataplane_links.convert(job, source, networks)
     made = spec.build(
         NodeSetSpec,
         machine_class=machine_class or None,

@@ -133,7 +133,7 @@ def _account_for_copies(host: Manifest, machine: Manifest) -> None:
 def _addresses(job: Job, source: Manifest, class_spec: MachineClassSpec, host: Manifest | None) -> dict[str, list[str]]:
     """Taken from the pools, since a machine's status has only the addresses that the server had during inspection."""
     found, holders = {}, [source.status.at("renderedData.name").text, host.key[1] if host else ""]
-    for network in (attached.network for attached in class_spec.networks):
+    for network in (attached.network for attached in class_spec.networks if not attached.dhcp):
         if address := metal3_pools.given_to(job, source, network, holders):
             found[network] = [address]
         else:

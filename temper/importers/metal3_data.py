@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from temper.api.interfaces import Bond, Interface, Network
+from temper.api.interfaces import Interface, Network
 from temper.api.meta_data import CLOUD_INITS_OWN, SET_BY_TEMPER, AddressOn, Key, MacOf, MetaDatum
 from temper.api.subnet import Route
-from temper.importers import values
+from temper.importers import bonds, values
 from temper.importers.job import Job
 from temper.importers.manifests import REFERENCE, Manifest
 from temper.importers.metal3_pools import network_of_pool
@@ -40,6 +40,10 @@ def convert(job: Job, source: Manifest) -> Data:
             routed = any(known.default_route and families[known.network] == family for known in data.networks)
             if network := _network(job, source, entry, links, data, may_be_default=not routed):
                 families[network] = family
+    for entry in network_data.at("networks.ipv4DHCP").items():
+        _dhcp_network(entry, links, data)
+    for key in ("ipv6DHCP", "ipv6SLAAC"):
+        network_data["networks"][key].drop("Temper asks DHCP only for IPv4. Take IPv6 addresses from a Subnet.")
     for entry, value in _meta_data(job, source, families):
         _add_datum(data, entry, value)
     return data
@@ -54,11 +58,13 @@ def _links(links: Field, data: Data) -> dict[str, _Link]:
             link["id"].account_for()
             found[link["id"].text] = _Link(nic, link)
     for link in links["bonds"].items():
-        members = [found[member.text] for member in link["bondLinks"].items() if member.text in found]
-        if not members or len(members) < len(link["bondLinks"].items()):
+        listed = [member.text for member in link["bondLinks"].items()]
+        members = {member: found[member].interface for member in listed if member in found}
+        if not members or len(members) < len(listed):
             continue
         name = (link["name"] or link["id"]).need(values.interface_name)
-        bond = link.build(Bond, mode=link["bondMode"].need(str), members=[member.interface for member in members])
+        link["bondMode"].need(str)
+        bond = bonds.bond_of(link, link["bondMode"], members, _bond_options(link))
         link.account_for_keys("id", "bondLinks")
         if any(interface.name == name for interface in data.interfaces):
             link.error("Another bond has its name.")
@@ -69,6 +75,38 @@ def _links(links: Field, data: Data) -> dict[str, _Link]:
         if (carrier := found.get(link["vlanLink"].text)) and not carrier.vlan:
             found[link["id"].text] = _Link(carrier.interface, link, vlan=True)
     return found
+
+
+def _bond_options(link: Field) -> dict[str, Field]:
+    """v1beta1 has a mapping of parameters, and v1beta2 a list."""
+    parameters = link["parameters"]
+    if not isinstance(parameters.raw.value, list):
+        return {"xmit_hash_policy": link["bondXmitHashPolicy"]} | parameters.entries()
+    listed = {entry["name"].need(str) or "": entry["value"] for entry in parameters.items()}
+    return {"xmit_hash_policy": link["bondXmitHashPolicy"]} | listed
+
+
+def _dhcp_network(entry: Field, links: dict[str, _Link], data: Data) -> None:
+    """Without defaultRoute, so that as in Metal3 DHCP's router counts unless a static network has one."""
+    if (link := links.get(entry["link"].text)) is None:
+        entry.drop("A network needs a link whose MACs are fromHostInterface.")
+        return
+    name, vlan = (
+        entry["id"].need(lambda text: network_of_pool(values.as_name(text))),
+        link.at["vlanID"].take(values.vlan),
+    )
+    if any(known.dhcp and (known.interface, known.vlan) == (link.interface, vlan) for known in data.networks):
+        entry.drop("Another network asks DHCP on this link.")
+    elif any(known.network == name for known in data.networks):
+        entry["id"].error("Another network, or its pool, has this name. Give it another id.")
+    elif name:
+        mtu = link.at["mtu"].take(values.mtu)
+        data.networks.append(
+            Network(network=name, interface=link.interface, dhcp=True, vlan=vlan or None, mtu=mtu or None)
+        )
+        entry["link"].account_for()
+        link.at.account_for_keys("id", "vlanLink")
+        entry["routes"].drop("A network with DHCP has only the routes that its server gives.")
 
 
 def _pool(entry: Field, key: str) -> Field:
@@ -125,9 +163,7 @@ def _routes(routes: Field, pool: str, drafts: list[Draft], *, may_be_default: bo
             draft.add_nameservers(route.at("services.dns").take_all(values.ip))
             route.at("services.dnsFromIPPool").accept(pool)
             if is_default and via:
-                if not draft.setting("gateway"):
-                    draft.settings.pop("gateway", None)  # a faulty one was never set
-                draft.agree(fixed, "gateway", via)
+                draft.fill(fixed, "gateway", via)
             elif not (router := via or draft.setting("gateway")):
                 route["gateway"].drop("The pool has no gateway.")
             elif to and not is_default:

@@ -1,7 +1,7 @@
 """Metal3's IPPool, as a network with one Subnet for each of its CIDRs."""
 
 import re
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 
 from temper.api.subnet import Range
 from temper.importers import values
@@ -9,6 +9,7 @@ from temper.importers.job import Job
 from temper.importers.manifests import Manifest
 from temper.importers.source import Field
 
+MOST_SINGLES = 256
 _LEASES = ("IPAddress.ipam.metal3.io", "IPAddress.ipam.cluster.x-k8s.io")
 
 
@@ -76,10 +77,22 @@ def _add_range(job: Job, source: Manifest, network: str | None, entry: Field) ->
     cidr = within if within and not setting("prefix") else setting("prefix").need(values.network_around(start))
     if cidr is None or network is None:
         return
-    last = min((bound[-1] for bound in (within or cidr, cidr)), key=int)
+    # With the prefix of a single address, as hosting providers give, each address is a Subnet of its own.
+    singles = cidr.num_addresses == 1
+    last = min((bound[-1] for bound in (within or cidr, within if within and singles else cidr)), key=int)
     if end is None or (within and ip_address(end) not in within):
         end = str(last)
-    draft = job.subnets.draft(entry, source.namespace, network, cidr)
-    draft.ranges.append(Range(start=start, end=end))
-    draft.agree(setting("gateway"), "gateway", setting("gateway").take(values.ip))
-    draft.add_nameservers(setting("dnsServers").take_all(values.ip))
+    ranges = {cidr: Range(start=start, end=end)}
+    if singles and (more := int(ip_address(end)) - int(ip_address(start))) > 0:
+        if more >= MOST_SINGLES:
+            entry.error(
+                f"With this prefix each address needs a Subnet, and it has more than {MOST_SINGLES}. Narrow it."
+            )
+            return
+        addresses = (str(ip_address(start) + offset) for offset in range(more + 1))
+        ranges = {ip_network(address): Range(start=address, end=address) for address in addresses}
+    for home, span in ranges.items():
+        draft = job.subnets.draft(entry, source.namespace, network, home)
+        draft.ranges.append(span)
+        draft.agree(setting("gateway"), "gateway", setting("gateway").take(values.ip))
+        draft.add_nameservers(setting("dnsServers").take_all(values.ip))

@@ -1,6 +1,5 @@
 """Subnets, which are put together from many places of the input before they are made."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from ipaddress import collapse_addresses, ip_address, ip_network
@@ -10,7 +9,7 @@ from temper.api.base import Metadata
 from temper.api.subnet import Range, Subnet, SubnetSpec
 from temper.importers.output import Output
 from temper.importers.source import Field
-from temper.importers.values import IpNetwork
+from temper.importers.values import IpNetwork, as_name
 from temper.rules.network.subnets import fault_of, routers_astray
 
 
@@ -47,9 +46,11 @@ class Draft:
         if known != (value or None):
             at.error(f"It differs from {first.place}, and the Subnet {self.cidr} has one {setting} setting for all.")
 
-
-def _as_name(text: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+    def fill(self, at: Field, setting: str, value: object) -> None:
+        """As `agree`, for a setting that the Subnet's own source may have left out."""
+        if not self.setting(setting):
+            self.settings.pop(setting, None)
+        self.agree(at, setting, value)
 
 
 class Subnets:
@@ -60,7 +61,7 @@ class Subnets:
     def draft(self, at: Field, namespace: str, network: str, cidr: IpNetwork, name: str = "") -> Draft:
         drafts = self._drafts[namespace, network]
         if cidr not in drafts:
-            drafts[cidr] = Draft(at, namespace, _as_name(name or f"{network}-{cidr}"), network, cidr)
+            drafts[cidr] = Draft(at, namespace, as_name(name or f"{network}-{cidr}"), network, cidr)
         return drafts[cidr]
 
     def of(self, namespace: str, network: str) -> list[Draft]:

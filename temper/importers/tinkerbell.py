@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from temper.api.fields import SecretRef
 from temper.api.host import BmcSpec, BootSpec, HostSpec, Nic, RootDisk
+from temper.api.interfaces import Interface, Network
 from temper.api.subnet import Route
-from temper.importers import values
+from temper.importers import bonds, values
 from temper.importers.job import Job
 from temper.importers.manifests import REFERENCE, Manifest
 from temper.importers.servers import (
@@ -20,6 +21,7 @@ from temper.importers.servers import (
 from temper.importers.source import Field
 
 MACHINE = "Machine.bmc.tinkerbell.org"
+ON_LINK = "0.0.0.0"
 _OTHER_PROVIDERS = {"intelAMT": "Intel AMT", "rpc": "a webhook", "homeassistant": "Home Assistant"}
 _SCHEMES = dict.fromkeys(("gofish", "redfish", "dell", "supermicro", "openbmc"), "https") | {"ipmitool": "ipmi"}
 
@@ -95,6 +97,18 @@ def _convert(job: Job, source: Manifest) -> None:
             )
     spec.at("metadata.instance.hostname").accept(source.name)
     fixed.give_to_machine(source.root, source.name, None)
+    _note_bond(spec.at("metadata.bonding_mode"), list(named), list(fixed.by_network))
+
+
+def _note_bond(mode: Field, nics: list[str], networks: list[str]) -> None:
+    """The Hardware has only the mode, which a template applies to all its interfaces. 0 is the same as none."""
+    if not mode or not nics or mode.accept("0"):
+        return
+    bond = bonds.bond_of(mode, mode, {nic: nic for nic in nics}, {})
+    attached = [
+        Network.model_construct(network=name, interface="bond0", default_route=name == networks[0]) for name in networks
+    ]
+    mode.note(f"Give the class {bonds.for_the_class([Interface(name='bond0', bond=bond)], attached)}.")
 
 
 def _is_provisioned(source: Manifest) -> bool:
@@ -211,4 +225,8 @@ def _add_address(fixed: FixedAddresses, network: str, interface: _Interface, ip:
         to = (route["destination_descriptor"] or route["destinationDescriptor"]).need(values.cidr)
         if (via := route["router"].need(values.ip)) and to:
             routes.append(Route(to=str(to), via=via))
-    draft.agree(listed, "routes", routes)
+    # The router 0.0.0.0 puts a destination on the link. Temper does that itself, for a router outside the Subnet.
+    routers = {ip["gateway"].text, *(route.via for route in routes)}
+    if any(route.via == ON_LINK and route.to.removesuffix("/32") not in routers for route in routes):
+        listed.note("Its routes with no router are left out: a Subnet has those only to its own routers.")
+    draft.agree(listed, "routes", [route for route in routes if route.via != ON_LINK])

@@ -58,6 +58,10 @@ def name(text: str) -> str:
     return _name(text.lower())
 
 
+def as_name(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+
+
 def site(text: str) -> str:
     return _site(text.lower())
 

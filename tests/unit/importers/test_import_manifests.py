@@ -115,7 +115,8 @@ def test_any_state_that_is_not_known_to_be_free_protects(tmp_path, state):
 def test_templates_and_a_pool_become_a_class_and_a_subnet():
     printed = imported(METAL3)
     class_spec = printed.spec("MachineClass", "workers")
-    assert class_spec["interfaces"] == [{"name": "bond0", "bond": {"mode": "802.3ad", "members": ["eno1", "eno2"]}}]
+    bond = {"mode": "802.3ad", "members": ["eno1", "eno2"], "hashPolicy": "layer2"}
+    assert class_spec["interfaces"] == [{"name": "bond0", "bond": bond}]
     assert class_spec["networks"] == [{"network": "inner", "interface": "bond0", "defaultRoute": True}]
     assert class_spec["hostSelector"] == {"matchExpressions": [{"key": "size", "operator": "In", "values": ["large"]}]}
     assert class_spec["metaData"] == [
