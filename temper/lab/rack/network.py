@@ -1,8 +1,9 @@
-"""Whether what runs on a simulated server finds its NICs. Only the fault `new-macs` takes any away."""
+"""Whether what runs on a simulated server finds its NICs, and its addresses. Only `new-macs` takes a NIC away."""
 
 import ast
 import json
 import re
+from ipaddress import ip_address
 from pathlib import Path
 
 from temper.agent import new_macs
@@ -14,6 +15,11 @@ from temper.rules.network.new_board import macs_of
 def _found(server: Server, network: Json | None) -> list[bool]:
     macs = macs_of(network).values() if "new-macs" in server.faults else ()
     return [mac in (server.mac, server.second_mac) for mac in macs]
+
+
+def on_loopback(addresses: list[str]) -> list[str]:
+    """Only these can a simulated system have, since the lab listens on no others."""
+    return [text for text in addresses if (address := ip_address(text)).is_loopback and address.version == 4]
 
 
 def agent_is_online(server: Server, network: Json | None) -> bool:

@@ -7,54 +7,72 @@ import os
 import re
 import signal
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import asyncssh
 import psutil
 
 from temper.lab.rack.server import Server
+from temper.lab.rack.switch import Switch, System
 
 
 async def start(
-    services: asyncio.TaskGroup, server: Server, host_key: asyncssh.SSHKey, public_keys: list[str], home: Path
+    services: asyncio.TaskGroup,
+    server: Server,
+    host_key: asyncssh.SSHKey,
+    public_keys: list[str],
+    home: Path,
+    *,
+    switch: Switch | None = None,
+    leased: Sequence[str] = (),
 ) -> None:
+    """It answers at the server's own address and at the `leased` ones, as far as the rack's `switch` lets it."""
     await asyncio.to_thread(home.mkdir, parents=True, exist_ok=True)
     connections: set[asyncssh.SSHServerConnection] = set()
-    commands = _Commands()
+    commands, listening = _Commands(), asyncio.Event()
+    authorized = asyncssh.import_authorized_keys("\n".join(public_keys)) if public_keys else None
 
     class Login(asyncssh.SSHServer):
         def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
             self._connection = conn
             connections.add(conn)
-            if "ssh-down" in server.faults:
+            if "ssh-down" in server.faults or not listening.is_set():
                 conn.abort()
 
         def connection_lost(self, exc: Exception | None) -> None:
             connections.discard(self._connection)
 
-    listener = await asyncssh.listen(
-        server.address,
-        server.ssh_port or 0,
-        server_factory=Login,
-        server_host_keys=[host_key],
-        authorized_client_keys=asyncssh.import_authorized_keys("\n".join(public_keys)) if public_keys else None,
-        process_factory=functools.partial(_run, home, commands),
-        encoding=None,
-        line_editor=False,
-        config=None,
-    )
-    server.ssh_port = listener.get_port()
+    async def listen(address: str) -> asyncssh.SSHAcceptor:
+        listener = await asyncssh.listen(
+            address,
+            server.ssh_port or 0,
+            server_factory=Login,
+            server_host_keys=[host_key],
+            authorized_client_keys=authorized,
+            process_factory=functools.partial(_run, home, commands),
+            encoding=None,
+            line_editor=False,
+            config=None,
+        )
+        server.ssh_port = listener.get_port()
+        return listener
 
-    async def until_power_cut() -> None:
+    async def until_power_cut(switch: Switch) -> None:
+        system = System(server.address, list(leased), listen)
         try:
+            await switch.plug(system)
+            listening.set()
             await asyncio.Future()
         finally:
-            listener.close()
+            listening.clear()
             commands.cut_power()
             for connection in list(connections):
                 connection.abort()
+            await switch.unplug(system)
 
-    services.create_task(until_power_cut())
+    services.create_task(until_power_cut(switch or Switch()))
+    await listening.wait()
 
 
 class _Commands:

@@ -29,6 +29,7 @@ from temper.lab.rack.markers import swap_markers
 from temper.lab.rack.metal import Cable, Metal, PowerCut
 from temper.lab.rack.seeds import Seed, seed_of
 from temper.lab.rack.server import Server
+from temper.lab.rack.switch import Switch
 from temper.ramdisk.slot import SLOT_PATH
 
 log = structlog.get_logger()
@@ -45,6 +46,7 @@ class Firmware:
     def __init__(self, folder: Folder, cluster: Cluster) -> None:
         self._folder = folder
         self._cluster = cluster
+        self._switch = Switch()
         # What a real system would keep on its root file system, by install.
         self._host_keys: dict[str, asyncssh.SSHKey] = {}
         self._has_called: set[str] = set()
@@ -89,8 +91,9 @@ class Firmware:
             log.info("the system has no network", server=server.name)
             return
         async with asyncio.TaskGroup() as services:
+            leased, keys = network.on_loopback(addresses), seed.meta_data["public-keys"]
             if seed.has_ssh:
-                await ssh.start(services, server, host_key, seed.meta_data["public-keys"], home)
+                await ssh.start(services, server, host_key, keys, home, switch=self._switch, leased=leased)
             if seed.call and "mirrorToken" in seed.call:
                 services.create_task(mirror.keep_reporting(server, seed.call))
             # The lab's image stands for one that has a kubelet and its cluster's address built in.
@@ -102,7 +105,7 @@ class Firmware:
                 "machineId": machine_id,
                 "systemUuid": server.uuid,
                 "serials": server.serials,
-                "addresses": [server.address],
+                "addresses": leased or [server.address],
                 "sshPort": server.ssh_port,
                 "sshHostKeys": [host_key.export_public_key().decode().strip()],
             }
