@@ -14,7 +14,7 @@ from temper.rules.network import devices, layouts, network_config, new_board, ni
 from tests import cloud_init
 from tests.networks import BOOT, CEPH, HYPERVISOR, KERNEL_NAMES, NICS, address_in, devices_of, stored
 from tests.properties.strategies import decided, one
-from tests.rendered import assert_whole
+from tests.rendered import assert_whole, assert_whole_for_ignition
 from tests.unit.builders import MACHINE, class_spec, facts, host
 
 vlans, mtus = one(None, None, 7, 30, 4094), one(None, None, 1400, 1500, 9000)
@@ -80,6 +80,7 @@ def converters(tmp_path_factory):
 def test_every_renderer_builds_the_layout_from_devices_that_exist(converters, wish, boot, suite):
     config = accepted(wish, bootMAC=boot)
     assert_whole(config, converters[suite](config))
+    assert_whole_for_ignition(config)
 
 
 @given(wishes(), boot_macs)

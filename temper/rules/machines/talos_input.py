@@ -32,3 +32,5 @@ def check_class(spec: MachineClassSpec) -> None:
         raise ValueError("is for Talos, whose only proof of a boot is its Node, so the class needs `kubernetes`")
     if any(interface.bridge for interface in spec.interfaces):
         raise ValueError("is for Talos, which takes no bridge from Temper; move the class's bridges into it")
+    if any(interface.bond and interface.bond.primary for interface in spec.interfaces):
+        raise ValueError("is for Talos, which takes no bond's primary from Temper; leave that out of the class")

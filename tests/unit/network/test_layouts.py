@@ -3,6 +3,7 @@
 import pytest
 
 from temper.api.problems import Polling, Reason, Waiting
+from temper.rules.machines import talos_input
 from temper.rules.network import nic_choice
 from temper.rules.network.addresses import AddressBook, assign
 from temper.rules.network.layouts import layout_faults
@@ -140,6 +141,15 @@ def test_bridges_whose_subnets_tell_their_vlans_may_share_a_bond():
     interfaces = [BOND, bridge(interface="bond0"), bridge("br1", interface="bond0")]
     for spec in ({"interfaces": interfaces, "networks": networks}, CEPH[0], HYPERVISOR[0]):
         assert layout_faults(class_spec(**spec)) == []
+
+
+def test_talos_is_not_given_a_primary_that_it_would_pass_over():
+    def check(interfaces):
+        talos_input.check_class(class_spec(interfaces=interfaces, kubernetes={"cluster": {"local": True}}))
+
+    check([BOND])
+    with pytest.raises(ValueError, match="takes no bond's primary"):
+        check(HYPERVISOR[0]["interfaces"][:1])
 
 
 def test_a_host_needs_the_nic_beneath_a_bridge_and_none_of_the_bridges_name():

@@ -7,7 +7,7 @@ import yaml
 
 from tests import cloud_init
 from tests.networks import BOOT, CEPH, HYPERVISOR, NICS, stored
-from tests.rendered import assert_whole
+from tests.rendered import assert_whole, assert_whole_for_ignition
 
 NEW = cloud_init.SUITES[-1]
 V4 = {"cidr": "198.51.100.0/24", "gateway": "198.51.100.1", "nameservers": ["198.51.100.2"]}
@@ -65,6 +65,7 @@ def rendered(converters):
 def test_a_layout_is_rendered_whole(converters, name):
     for convert in converters.values():
         assert_whole(LAYOUTS[name], convert(LAYOUTS[name]))
+    assert_whole_for_ignition(LAYOUTS[name])
 
 
 def test_the_schema_and_netplan_can_refuse(converters):
