@@ -14,7 +14,7 @@ debian = command -v $(1) >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-
 # Without cached bytecode, every process that a lab starts compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-long test-crashes test-outages test-upgrade chaos test-recordings test-vm
+.PHONY: demo test test-long test-crashes test-outages test-upgrade chaos test-recordings test-schemas test-vm
 .PHONY: test-cluster-api test-gitops test-prometheus test-image test-postgresql test-site-dhcp test-talos test-agent-links bench bench-agent lint format crds docs
 
 demo: $(INSTALLED)
@@ -64,6 +64,11 @@ chaos: $(INSTALLED)
 # RECORDINGS reaches it through the environment.
 test-recordings: $(INSTALLED)
 	$(BIN)/pytest -rP tests/hardware $(ARGS)
+
+# SCHEMAS reaches it through the environment.
+test-schemas: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt jsonschema
+	$(BIN)/pytest -rP tests/peers/test_redfish_schemas.py $(ARGS)
 
 # CLUSTER_API and IMAGE reach them through the environment.
 test-cluster-api test-gitops test-prometheus test-image test-site-dhcp test-talos test-agent-links: $(INSTALLED)

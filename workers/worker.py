@@ -36,6 +36,7 @@ from activities.hosts import (
     orders,
     polling,
     power,
+    raid,
     registration,
     setup,
 )
@@ -98,7 +99,7 @@ MAIN_MODULES = (
     *(machine_enrolment, claims, classes, health, outcomes, releases),
     *(drain, membership, addresses, subnets, cache),
     *(batches, budgets, follow_up, reservations, rollouts, sets),
-    *(configure, setup, firmware),
+    *(configure, setup, raid, firmware),
     *(transitions, progress, convergence, trail),
 )
 SITE_MODULES = (
@@ -114,6 +115,7 @@ SITE_MODULES = (
     removal_power,
     configure,
     setup,
+    raid,
     firmware,
 )
 ANSIBLE_MODULES = (hooks, readings, services)

@@ -22,6 +22,7 @@ from temper.rules.hosts.registration import remember_request
 from temper.rules.machines.lifecycle import pause_of, restraint
 from temper.rules.operations import transitions
 from temper.state.fleet_record import RolloutTarget
+from temper.state.raid import RaidWork
 from temper.state.record import HostRecord, MachineRecord, Reservation
 from temper.state.setup import Setup
 from temper.state.traits import TRAITS
@@ -167,6 +168,8 @@ async def _ask(run: Run, member: Member, record: HostRecord, type_: Disturbance,
     operation.planned_class = run.plan.classes.get(member.machine.spec.machine_class)
     if TRAITS[type_].powers_off and (changes := hardware.frozen(run.facts, member.name, member.site)):
         operation.setup = Setup(changes=changes)
+    if operation.installs and (approved := run.plan.targets[member.name].raid):
+        operation.raid = RaidWork(approved=approved)
     await run.scope.kube.replace(record)
     return None
 

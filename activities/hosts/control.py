@@ -66,6 +66,10 @@ class Control:
         """One that does not touch the power."""
         return await self._command(send)
 
+    async def destroy(self, send: Callable[[], T]) -> T:
+        """One that destroys data, and so is checked as closely as one that cuts the power."""
+        return await self._command(send, powers=True)
+
     @property
     def fixed_mode(self) -> FirmwareMode | None:
         return self._bmc.fixed_mode
@@ -287,6 +291,11 @@ async def exclusively_free(scope: Scope, job: HostJob, *, even_if_held: bool = F
     """The same, for an operation that needs no machine."""
     async with _lock_of(scope, job), owning_free(scope, job, even_if_held=even_if_held) as server:
         yield server
+
+
+def exclusively_for(scope: Scope, job: Job | HostJob) -> contextlib.AbstractAsyncContextManager[Server]:
+    """For a step that operations with and without a machine share."""
+    return exclusively(scope, job) if isinstance(job, Job) else exclusively_free(scope, job)
 
 
 def _lock_of(scope: Scope, job: HostJob) -> asyncio.Lock:

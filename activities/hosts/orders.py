@@ -12,11 +12,11 @@ from temper.clients.freshness import require_fresh
 from temper.clients.profiles import read_profiles
 from temper.drivers.firstboot import first_boot_format
 from temper.rules.fleet.drift import require_as_planned
-from temper.rules.hosts import bootability, disk_fit, disks, root_rule
+from temper.rules.hosts import bootability, disk_fit, disks, raid, root_rule
 from temper.rules.hosts.booting import needs_agent
 from temper.rules.hosts.data_disks import kept_beside
 from temper.rules.hosts.erasure import at_most
-from temper.rules.hosts.profiles import require_expected
+from temper.rules.hosts.profiles import profile_of, require_expected
 from temper.rules.machines import progress
 from temper.rules.network import new_board
 from temper.rules.network.nic_choice import require_settled, without_network
@@ -49,9 +49,11 @@ async def _order_write(server: ClaimedServer) -> float:
     await require_secrets(server)
     require_as_planned(server.machine.spec.machine_class, server.class_snapshot, server.operation.planned_class)
     profiles = await read_profiles(server.scope.kube, server.job.namespace)
+    if raid.is_due(server.host, server.facts, server.operation, profile_of(server.host, profiles)):
+        raise Superseded("The profile's RAID has changed since the agent was started.")
     await _go_by_hardware(server, profiles)
     network = server.machine_record.spec.network
-    rule = root_rule.rule_for(server.host, server.class_snapshot, profiles)
+    rule = root_rule.rule_for(server.host, server.class_snapshot, profiles, server.facts.hardware)
 
     def decide(facts: HostFacts, operation: Operation) -> None:
         install = install_of(facts)

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from activities.cluster_api.owners import require_usable_bootstrap_data
 from activities.hosts.control import control, exclusively
+from activities.hosts.raid import fix_approved_changes
 from activities.hosts.site_limits import take_install_permit
 from activities.images.cache import image_to_install, require_image
 from activities.machines.classes import require_meta_data, require_secrets, usable_class
@@ -28,6 +29,8 @@ from temper.rules.hosts.disk_fit import require_known_fit
 from temper.rules.hosts.identity import end_of_maintenance
 from temper.rules.hosts.install_ids import new_install_id
 from temper.rules.hosts.power import ends_off
+from temper.rules.hosts.profiles import profile_of
+from temper.rules.hosts.raid import has_root_volume
 from temper.rules.hosts.registration import may_power_off_stranger, powered_on
 from temper.rules.machines.cloud_init import is_last_call
 from temper.rules.machines.lifecycle import next_install
@@ -57,13 +60,19 @@ async def check_reinstall(scope: Scope, job: Job) -> None:
     async with exclusively(scope, job) as server:
         if not server.operation.committed:
             class_snapshot, image, _ = await require_all_for_install(server)
-            rule = root_rule.rule_for(server.host, class_snapshot, await read_profiles(scope.kube, job.namespace))
-            root_rule.require_some_disk(server.host, server.facts, rule)
-            require_known_fit(server.host, server.facts, class_snapshot, rule, image)
+            profiles = await read_profiles(scope.kube, job.namespace)
+            rule = root_rule.rule_for(server.host, class_snapshot, profiles, server.facts.hardware)
+            if server.operation.raid is None:  # or it will have other disks
+                root_rule.require_some_disk(server.host, server.facts, rule)
+                require_known_fit(server.host, server.facts, class_snapshot, rule, image)
+            elif class_snapshot.root_mirror and has_root_volume(server.host, profile_of(server.host, profiles)):
+                message = f"The class has rootMirror, and the profile of Host {job.host} makes a RAID volume the root."
+                raise Waiting(Reason.ROOT_DISK_UNCLEAR, message, "Cancel the rollout, and take one of the two out.")
             await require_usable_bootstrap_data(scope, server.machine, server.machine_record.spec)
             require_agent(server.host, server.facts, await scope.gateway.check())
             async with control(server) as bmc:
                 require_mode_as_fixed(server.host, bmc.fixed_mode)
+                await fix_approved_changes(server, bmc)
 
 
 @defn

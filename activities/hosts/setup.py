@@ -1,11 +1,10 @@
 """The steps that bring a server to its profile. An install, a rollout's reboot and `host configure` share them."""
 
 import asyncio
-import contextlib
 from datetime import timedelta
 from uuid import uuid4
 
-from activities.hosts.control import Control, control, exclusively, exclusively_free
+from activities.hosts.control import Control, control, exclusively_for
 from activities.hosts.flashes import require_no_flash
 from activities.hosts.site_limits import take_install_permit
 from activities.hosts.surveys import note_survey, profile_to_survey, read_profile, take_survey
@@ -17,7 +16,7 @@ from temper.api.base import now
 from temper.api.host import Power
 from temper.api.problems import Expecting, Failed, Held, Polling, Problem, Reason, Superseded, Transient
 from temper.drivers.bmc.protocol import ChangeRefused
-from temper.rules.hosts import flashes, setup, setup_progress
+from temper.rules.hosts import flashes, raid, setup, setup_progress
 from temper.rules.hosts.booting import is_ours
 from temper.rules.hosts.registration import may_power_off_stranger, powered_on
 from temper.state.operation import Operation
@@ -42,7 +41,7 @@ async def may_have_changes(scope: Scope, job: Job | HostJob) -> bool:
 @defn
 async def choose_changes(scope: Scope, job: Job | HostJob) -> bool:
     """From a fresh reading, unless a rollout has brought them. Returns whether there are any."""
-    async with _exclusively(scope, job) as server:
+    async with exclusively_for(scope, job) as server:
         so_far = server.operation.setup or Setup()
         if so_far.changes is None:
             try:
@@ -73,10 +72,12 @@ async def _from_profile(server: Server, asked_for: str | None) -> Changes:
     if profile is None or not setup.subject_of(host, server.facts, profile):
         return Changes()
     async with control(server) as bmc:
-        survey, versions = await asyncio.to_thread(take_survey, host, server.facts, profile, bmc.driver)
-    await server.update(lambda facts, _: note_survey(facts, survey, versions))
+        survey, versions, controllers = await asyncio.to_thread(take_survey, host, server.facts, profile, bmc.driver)
+    await server.update(lambda facts, _: note_survey(facts, survey, versions, controllers))
     if survey.faults:
         raise Polling.of(setup.unfit(host.name, profile.name, survey.faults))
+    if asked_for:
+        raid.require_agreed(server.operation.raid, raid.drift(host, server.facts, profile).changes)
     changes = setup.drift(host, server.facts, profile)
     if changes.firmware and not may_flash:  # the person was shown a reading that may have been an hour old
         found = "; ".join(map(setup.tell, setup.in_values(Changes(firmware=changes.firmware), survey, versions)))
@@ -92,7 +93,7 @@ async def hand_over_changes(scope: Scope, job: Job | HostJob) -> None:
 
     A failure is only noted. The server is started all the same, so that a machine comes back.
     """
-    async with _exclusively(scope, job) as server:
+    async with exclusively_for(scope, job) as server:
         if _setup_of(server.operation).handed_over:
             return
         changes = _changes_of(server.operation)
@@ -179,7 +180,7 @@ async def _flash_if_due(server: Server, bmc: Control, file: FirmwareFile) -> Non
 @defn
 async def read_back_changes(scope: Scope, job: Job | HostJob) -> Problem | None:
     """Once the server has been started. Returns what did not take."""
-    async with _exclusively(scope, job) as server:
+    async with exclusively_for(scope, job) as server:
         if not _setup_of(server.operation).read_back:
             async with control(server) as bmc:
                 await require_no_flash(server, bmc.driver)  # no deadline runs meanwhile
@@ -215,9 +216,9 @@ async def _read_back(server: Server, bmc: Control) -> None:
         )
         message = "The server is starting, to put the changes into effect." + f" So far {left}." * bool(left)
         raise Expecting(Reason.AWAITING_POST, message, "If this lasts, look at its console.")
-    survey = server.facts.survey
+    survey, controllers = server.facts.survey, None
     if (profile := await profile_to_survey(server.scope, host)) and setup.subject_of(host, server.facts, profile):
-        survey, _ = await asyncio.to_thread(take_survey, host, server.facts, profile, bmc.driver)
+        survey, _, controllers = await asyncio.to_thread(take_survey, host, server.facts, profile, bmc.driver)
 
     def conclude(facts: HostFacts, operation: Operation) -> None:
         own = _setup_of(operation)
@@ -226,13 +227,9 @@ async def _read_back(server: Server, bmc: Control) -> None:
         said = [f"A change did not take: {left}."] * bool(left) + [f"A setting no longer matches: {lost}."] * bool(lost)
         own.failure = (own.failure or " ".join(said)) if said else None
         own.read_back, own.confirmed = True, not said
-        note_survey(facts, survey, versions)
+        note_survey(facts, survey, versions, controllers)
 
     await server.update(conclude)
-
-
-def _exclusively(scope: Scope, job: Job | HostJob) -> contextlib.AbstractAsyncContextManager[Server]:
-    return exclusively(scope, job) if isinstance(job, Job) else exclusively_free(scope, job)
 
 
 def _setup_of(operation: Operation) -> Setup:

@@ -1,4 +1,4 @@
-"""Reads the BIOS settings and the firmware that a Host's profile names. It changes nothing on the server."""
+"""Reads the BIOS settings, the firmware and the RAID that a Host's profile names. It changes nothing on the server."""
 
 import asyncio
 import contextlib
@@ -10,12 +10,14 @@ from activities.runtime.definition import Scope
 from temper.api.host import Host
 from temper.api.host_profile import HostProfile
 from temper.api.problems import Polling, Superseded, one_line
+from temper.api.raid import FoundController
 from temper.clients.freshness import afresh
 from temper.clients.profiles import profiles_if_allowed, read_profiles
 from temper.drivers.bmc import BmcDriver
 from temper.drivers.bmc.credentials import Credentials
 from temper.rules.hosts import setup
 from temper.rules.hosts.profiles import profile_of
+from temper.rules.hosts.raid_layout import lay_out
 from temper.state.record import HostFacts, HostRecord
 from temper.state.setup import Survey
 
@@ -33,8 +35,10 @@ async def profile_to_survey(scope: Scope, host: Host) -> HostProfile | None:
     return profile_of(host, await profiles_if_allowed(scope.kube, host.namespace))
 
 
-def take_survey(host: Host, facts: HostFacts, profile: HostProfile, bmc: BmcDriver) -> tuple[Survey, dict[str, str]]:
-    """Blocks. Also returns the firmware's versions."""
+def take_survey(
+    host: Host, facts: HostFacts, profile: HostProfile, bmc: BmcDriver
+) -> tuple[Survey, dict[str, str], list[FoundController] | None]:
+    """Blocks. Also returns the firmware's versions, and the RAID controllers if the profile is about them."""
     assert facts.hardware
     configurator, wanted = bmc.configurator, setup.wanted_by(profile)
     found = configurator.settings()
@@ -47,19 +51,29 @@ def take_survey(host: Host, facts: HostFacts, profile: HostProfile, bmc: BmcDriv
         *setup.secure_boot_faults(host, facts, changes, found),
         *setup.firmware_faults(profile, changes, facts.hardware.model, versions, can_update=can_update),
     ]
+    controllers = None
+    if profile.spec.raid:
+        controllers = configurator.controllers()
+        if not (any(controller.drives for controller in controllers) or configurator.has_posted()):
+            controllers = facts.hardware.raid or controllers  # many BMCs show no drives until the POST is over
+        faults += lay_out(profile.spec.raid, controllers, host.spec.root_disk).faults
     survey = Survey(
         subject=setup.subject_of(host, facts, profile) or "",
         attributes={name: text for name in wanted.attributes if (text := found.attributes.get(name)) is not None},
         secure_boot=None if wanted.secure_boot is None else found.secure_boot,
         faults=[one_line(fault) for fault in faults],
     )
-    return survey, versions
+    return survey, versions, controllers
 
 
-def note_survey(facts: HostFacts, survey: Survey | None, versions: dict[str, str] | None) -> None:
+def note_survey(
+    facts: HostFacts, survey: Survey | None, versions: dict[str, str] | None, controllers: list[FoundController] | None
+) -> None:
     facts.survey = survey
     if facts.hardware and versions:
         facts.hardware.firmware = versions
+    if facts.hardware and controllers is not None:
+        facts.hardware.raid = controllers
 
 
 async def survey_if_outdated(scope: Scope, host: Host, record: HostRecord, credentials: Credentials) -> None:
@@ -84,11 +98,11 @@ async def survey_now_and_then(scope: Scope, host: Host, record: HostRecord, bmc:
 
 async def _survey(scope: Scope, host: Host, record: HostRecord, profile: HostProfile, bmc: BmcDriver) -> None:
     """A BMC that fails at this can still install, so the failure is only noted."""
-    before, versions = record.spec, None
+    before, versions, controllers = record.spec, None, None
     if before.hardware is None or bmc.uuid != before.hardware.uuid:
         return
     try:
-        survey, versions = await asyncio.to_thread(take_survey, host, before, profile, bmc)
+        survey, versions, controllers = await asyncio.to_thread(take_survey, host, before, profile, bmc)
     except Polling as error:
         survey = Survey(subject=setup.subject_of(host, before, profile) or "", error=error.problem.message)
 
@@ -96,7 +110,7 @@ async def _survey(scope: Scope, host: Host, record: HostRecord, profile: HostPro
         latest = record.spec
         if (latest.epoch, latest.survey, latest.hardware) != (before.epoch, before.survey, before.hardware):
             raise Superseded("An operation may have changed the server while it was being read.")
-        note_survey(latest, survey, versions)
+        note_survey(latest, survey, versions, controllers)
 
     with afresh():
         await scope.records.update(record, note)

@@ -153,7 +153,7 @@ async def load_free_server(scope: Scope, job: HostJob, *, even_if_held: bool = F
     host, facts = server.host, server.facts
     if host.paused or facts.access is None or new_request(host, facts) or is_void(host, facts):
         raise Superseded("The Host is paused, or must be checked first.")
-    if host.protected and job.traits.destroys_data and not (Step.ERASE in server.operation.done or even_if_held):
+    if host.protected and server.operation.destroys_data and not (Step.ERASE in server.operation.done or even_if_held):
         remedy = f"Remove its annotation temper.metal/protect, or run `{cancelling_command(host)}`."
         raise Waiting(Reason.PROTECTED, f"Host {host.name} is protected.", remedy)
     return server

@@ -390,6 +390,76 @@ spec:
                 x-kubernetes-list-map-keys:
                 - component
                 x-kubernetes-list-type: map
+              raid:
+                description: Volumes of the server's RAID controllers. Changing them needs the consent of an erase.
+                properties:
+                  volumes:
+                    description: Any other volume is left as it is, unless these need its drives.
+                    items:
+                      description: A volume that fills its drives. They are of one kind, and on one controller.
+                      properties:
+                        level:
+                          description: The controller must offer it.
+                          enum:
+                          - RAID0
+                          - RAID1
+                          - RAID5
+                          - RAID6
+                          - RAID10
+                          type: string
+                        count:
+                          description: How many drives it is made of.
+                          maximum: 64
+                          minimum: 1
+                          type: integer
+                        rotational:
+                          type: boolean
+                          description: True for spinning drives, and false for solid-state ones.
+                        minSize:
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a size such as 64Gi or 480G
+                            rule: self.matches(r'^([0-9]{1,19}(\.[0-9]{1,9})?([KMGTP]i|[kMGTP])?)$')
+                          description: Each drive has at least this size.
+                        maxSize:
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a size such as 64Gi or 480G
+                            rule: self.matches(r'^([0-9]{1,19}(\.[0-9]{1,9})?([KMGTP]i|[kMGTP])?)$')
+                          description: Each drive has at most this size.
+                        root:
+                          default: false
+                          description: It is the root disk of each Host that has no rootDisk of its own.
+                          type: boolean
+                      required:
+                      - level
+                      - count
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .count
+                        message: RAID1 has 2 drives
+                        rule: self.level != 'RAID1' || self.count == 2
+                      - fieldPath: .count
+                        message: RAID5 needs at least 3 drives
+                        rule: self.level != 'RAID5' || self.count >= 3
+                      - fieldPath: .count
+                        message: RAID6 needs at least 4 drives
+                        rule: self.level != 'RAID6' || self.count >= 4
+                      - fieldPath: .count
+                        message: RAID10 needs an even number of drives, and at least 4
+                        rule: self.level != 'RAID10' || self.count >= 4 && self.count % 2 == 0
+                    maxItems: 8
+                    minItems: 1
+                    type: array
+                required:
+                - volumes
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .volumes
+                  message: only one can be the root
+                  rule: self.volumes.filter(v, has(v.root) && v.root).size() <= 1
             type: object
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 240

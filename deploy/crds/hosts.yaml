@@ -291,6 +291,89 @@ spec:
                       type: string
                     type: object
                     description: The version of each component, such as BIOS and BMC.
+                  raid:
+                    items:
+                      description: A RAID controller.
+                      properties:
+                        id:
+                          description: The path of its volumes at the BMC.
+                          type: string
+                        levels:
+                          description: Those that it offers. Empty if the BMC does not tell.
+                          items:
+                            type: string
+                          type: array
+                        atPost:
+                          type: boolean
+                          description: True if it makes a change only in the server's next POST.
+                        drives:
+                          description: Also those that are in a volume.
+                          items:
+                            description: A drive on a RAID controller.
+                            properties:
+                              id:
+                                description: Its path at the BMC.
+                                type: string
+                              size:
+                                description: In bytes.
+                                type: integer
+                              rotational:
+                                type: boolean
+                                description: True for a spinning drive, and false for a solid-state one.
+                              protocol:
+                                type: string
+                                description: Such as SAS, SATA or NVMe.
+                              serial:
+                                type: string
+                                description: Its serial number.
+                              unusable:
+                                type: string
+                                description: Why no new volume is made of it.
+                            required:
+                            - id
+                            - size
+                            type: object
+                          type: array
+                        volumes:
+                          description: Without those that only pass one drive through.
+                          items:
+                            description: A RAID volume.
+                            properties:
+                              id:
+                                description: Its path at the BMC.
+                                type: string
+                              level:
+                                description: Such as RAID1.
+                                type: string
+                              size:
+                                description: In bytes.
+                                type: integer
+                              drives:
+                                description: The id of each.
+                                items:
+                                  type: string
+                                type: array
+                              wwn:
+                                type: string
+                                description: By this the agent's disk is known to be this volume.
+                              degraded:
+                                type: boolean
+                                description: True if the BMC says that it is not healthy.
+                            required:
+                            - id
+                            - level
+                            - size
+                            - drives
+                            type: object
+                          type: array
+                      required:
+                      - id
+                      - levels
+                      - drives
+                      - volumes
+                      type: object
+                    type: array
+                    description: Its RAID controllers. They are read only for a Host whose profile has `raid`.
                   inspected:
                     format: date-time
                     type: string

@@ -218,8 +218,8 @@ spec:
                 type: string
               hardware:
                 default: false
-                description: Takes the machines whose BIOS settings or firmware differ from their Host's profile,
-                  and brings them to it.
+                description: 'Brings servers to their profiles. With Reboot: BIOS settings and firmware. With Reimage:
+                  RAID too.'
                 type: boolean
               plan:
                 maxLength: 64
@@ -312,8 +312,8 @@ spec:
               message: cannot go with a disruption
               rule: '!self.check || self.disruption == ''None'''
             - fieldPath: .hardware
-              message: needs the disruption Reboot
-              rule: '!self.hardware || self.disruption == ''Reboot'''
+              message: needs the disruption Reboot or Reimage
+              rule: '!self.hardware || self.disruption in [''Reboot'', ''Reimage'']'
             - fieldPath: .disruption
               message: 'a reinstalled machine needs all of its services: leave out services, tags and skipTags'
               rule: self.disruption != 'Reimage' || (!has(self.services) || size(self.services) == 0) && (!has(self.tags)

@@ -19,6 +19,7 @@ from temper.api.fields import (
     checked_by,
     rule,
 )
+from temper.api.raid import FoundController
 from temper.api.signatures import requester
 
 DEFAULT_SITE = "default"
@@ -240,6 +241,8 @@ class Hardware(Model):
     """Its GPUs."""
     firmware: dict[str, str] | None = None
     """The version of each component, such as BIOS and BMC."""
+    raid: list[FoundController] | None = None
+    """Its RAID controllers. They are read only for a Host whose profile has `raid`."""
     inspected: datetime | None = None
     """When Temper's agent last looked. Until it has, all of this is the BMC's word."""
 
@@ -300,6 +303,8 @@ class Request(Model):
     secure: bool | None = None
     profile: str | None = Field(None, max_length=64)
     """For a configure: the digest of the settings and firmware that the person saw."""
+    raid: str | None = Field(None, max_length=64)
+    """Likewise, of the changes of RAID volumes whose loss of data the person has agreed to."""
     seconds: int | None = Field(None, ge=1, le=MAX_BURN_IN_SECONDS)
     """Of a burn-in's stress. Left out: an hour."""
 

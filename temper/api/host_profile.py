@@ -5,6 +5,7 @@ from pydantic import Field, field_validator
 from temper.api.base import Json, Kind, Model, Resource, Status, keyed_by
 from temper.api.fields import Checksum, FreeForm, Quantity, SecretRef, Selector, Speed, Url
 from temper.api.part_rules import NicRules, RootDiskRule
+from temper.api.raid import Raid
 
 MAX_ATTRIBUTES = 2000
 
@@ -88,6 +89,7 @@ class HostProfileSpec(Model):
     bios: Bios = Field(default_factory=Bios)
     firmware: list[Firmware] = Field(default_factory=list, max_length=32, json_schema_extra=keyed_by("component"))
     """At most one for each component."""
+    raid: Raid | None = None
 
 
 class HostProfileStatus(Status):

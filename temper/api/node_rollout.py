@@ -20,7 +20,11 @@ Pause = Annotated[str, Shaped(f"Manual|{DURATION}", "must be Manual, or a durati
 class NodeRolloutSpec(Model):
     model_config = checked_by(
         rule("!self.check || self.disruption == 'None'", "cannot go with a disruption", "check"),
-        rule("!self.hardware || self.disruption == 'Reboot'", "needs the disruption Reboot", "hardware"),
+        rule(
+            "!self.hardware || self.disruption in ['Reboot', 'Reimage']",
+            "needs the disruption Reboot or Reimage",
+            "hardware",
+        ),
         rule(
             "self.disruption != 'Reimage' || (!has(self.services) || size(self.services) == 0)"
             " && (!has(self.tags) || size(self.tags) == 0) && (!has(self.skipTags) || size(self.skipTags) == 0)",
@@ -34,7 +38,7 @@ class NodeRolloutSpec(Model):
     disruption: DisruptionLevel = "None"
     """Reboot and Reimage wait for `temper rollout approve`, or for `plan` to match."""
     hardware: bool = False
-    """Takes the machines whose BIOS settings or firmware differ from their Host's profile, and brings them to it."""
+    """Brings servers to their profiles. With Reboot: BIOS settings and firmware. With Reimage: RAID too."""
     plan: str | None = Field(None, max_length=64)
     """The digest that `temper rollout plan` prints. If given, the rollout runs unasked only while it matches."""
     batches: list[Amount] = Field(default_factory=list, max_length=32)

@@ -66,6 +66,8 @@ class Reason(StrEnum):
     FLASHING = "Flashing"
     AWAITING_POST = "AwaitingPOST"
     CHANGE_FAILED = "ChangeFailed"
+    CHANGING_RAID = "ChangingRAID"
+    RAID_NEEDS_CONSENT = "RAIDNeedsConsent"
     SHORT_OF_PROFILE = "ShortOfProfile"
     PROFILES_OVERLAP = "ProfilesOverlap"
     PROFILES_FORBIDDEN = "ProfilesForbidden"
@@ -175,6 +177,7 @@ ROUTINE = frozenset(
         Reason.RETIRING,
         Reason.FLASHING,
         Reason.AWAITING_POST,
+        Reason.CHANGING_RAID,
         Reason.VERIFYING_FIRMWARE,
         Reason.IMAGE_FETCHING,
         Reason.CLASS_UNCHECKED,

@@ -36,6 +36,7 @@ def print_plan(preview: "Preview") -> None:
         waves += [] if (batch.stage, batch.wave) in waves else [(batch.stage, batch.wave)]
         for name in batch.machines:
             erased = ERASES.get(preview.disks.get(name, "")) if batch.disruptive else None
+            erased = f"{erased}, RAID drives ERASED" if plan.targets[name].raid else erased
             why = ", ".join(plan.targets[name].why) or "asked for"
             target = "(all)" if batch.target == ALL_SETS else batch.target
             place, services = preview.machines[name], ", ".join(plan.services[batch.place])

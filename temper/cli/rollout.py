@@ -21,7 +21,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME", autocompletion=names("NodeR
 Sets = Annotated[list[str] | None, typer.Argument(metavar="SET", show_default=False, autocompletion=names("NodeSet"))]
 Disruption = Annotated[str, typer.Option(help="None, Drain, Reboot or Reimage.")]
 Hardware = Annotated[
-    bool, typer.Option("--hardware", help="Bring BIOS settings and firmware to the Hosts' profiles. It reboots.")
+    bool, typer.Option("--hardware", help="Bring servers to their profiles. It reboots; RAID needs Reimage.")
 ]
 Batches = Annotated[str, typer.Option(help="Such as 1,50%. The last repeats. Default: as wide as is allowed.")]
 MaxFailures = Annotated[int, typer.Option(help="With more failed machines than this, no further batch begins.")]

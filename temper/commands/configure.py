@@ -7,9 +7,10 @@ from temper.api.problems import UserError
 from temper.clients.kubernetes import Kube
 from temper.clients.profiles import read_profiles
 from temper.commands import hosts
-from temper.rules.hosts import setup
+from temper.rules.hosts import raid, raid_layout, setup
 from temper.rules.hosts.profiles import profile_of, unclear
 from temper.state.fleet_record import ValueChange
+from temper.state.raid import VolumeChange
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Preview:
     """The digest of its settings and firmware. The request counts for no other."""
     changes: list[ValueChange]
     flashes: bool
+    raid: list[VolumeChange]
 
 
 async def preview(kube: Kube, namespace: str, name: str) -> Preview:
@@ -29,8 +31,8 @@ async def preview(kube: Kube, namespace: str, name: str) -> Preview:
         hosts.require_no_request(target)
         if problem := unclear(host, profiles):
             raise UserError(str(problem))
-        if (profile := profile_of(host, profiles)) is None or not setup.wanted_by(profile):
-            raise UserError(f"No HostProfile with bios or firmware selects Host {name}. Apply one first.")
+        if (profile := profile_of(host, profiles)) is None or not setup.sets_anything(profile):
+            raise UserError(f"No HostProfile with bios, firmware or raid selects Host {name}. Apply one first.")
         if host.spec.bmc.is_ipmi:
             raise UserError(f"Host {name} has only IPMI. {setup.ONLY_IPMI}. {setup.USE_REDFISH}")
         if (survey := setup.current_survey(host, facts, profile)) and not survey.overtaken:
@@ -38,10 +40,12 @@ async def preview(kube: Kube, namespace: str, name: str) -> Preview:
                 raise UserError(survey.error or str(setup.unfit(name, profile.name, survey.faults)))
             changes = setup.drift_in_values(host, facts, profile)
             flashes = bool(setup.drift(host, facts, profile).firmware)
-            return Preview(target, setup.consent(profile, to_flash=flashes), changes, flashes)
+            volumes = raid.drift(host, facts, profile).changes
+            return Preview(target, setup.consent(profile, to_flash=flashes), changes, flashes, volumes)
         await asyncio.sleep(1)
     raise UserError(f"The BMC of Host {name} has not been read yet. Run this again, or see `temper why host/{name}`.")
 
 
 async def begin(kube: Kube, seen: Preview) -> bool:
-    return await hosts.begin(kube, seen.target, "configure", profile=seen.profile)
+    agreed = raid_layout.consent(seen.raid) if seen.raid else None
+    return await hosts.begin(kube, seen.target, "configure", profile=seen.profile, raid=agreed)

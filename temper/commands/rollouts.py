@@ -24,7 +24,7 @@ from temper.clients.records import Records
 from temper.clients.sets import read_members, read_views
 from temper.clients.signing import sign
 from temper.clients.watches import until_any_change, watch_over
-from temper.rules.fleet import rollout_plan, rollout_progress, undo
+from temper.rules.fleet import hardware, rollout_plan, rollout_progress, undo
 from temper.rules.hosts.identity import own_facts
 from temper.rules.nodes.drain import listing
 from temper.state.fleet_record import RolloutFacts, RolloutPlan, RolloutRecord, ValueChange
@@ -139,7 +139,8 @@ async def preview(kube: Kube, namespace: str, spec: NodeRolloutSpec) -> Preview:
     need_reimage = {
         member.name: changes
         for member, view in everyone
-        if spec.disruption != "Reimage" and (changes := view.class_changes(member))
+        if spec.disruption != "Reimage"
+        if (changes := view.class_changes(member) + ["RAID"] * bool(hardware.raid_for(member, view.profiles)))
     }
     values = rollout_plan.values_changed(spec, views, plan)
     machines = {

@@ -146,6 +146,8 @@ class RolloutTarget(Fact):
     """The key of its server's changes in the plan."""
     checked_against: str | None = None
     """The digest of the server that those were found to fit."""
+    raid: str | None = None
+    """The digest of the changes of its server's RAID volumes."""
     state: Literal["Pending", "Succeeded", "Failed", "Skipped"] = "Pending"
     reached: bool = False
     """Its batch has had it, and so may have changed it."""

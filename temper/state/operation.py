@@ -10,6 +10,7 @@ from temper.api.base import Fact
 from temper.api.machine_class import ErasePolicy
 from temper.api.problems import Problem
 from temper.api.reports import AgentReport, EraseMethod, Order, OrderResult
+from temper.state.raid import RaidWork
 from temper.state.setup import Setup
 from temper.state.traits import TRAITS, OperationType, Traits
 
@@ -186,6 +187,7 @@ class Operation(Fact):
     abandoned: Literal["Abandon", "ConfirmOff"] | None = None
     """A deletion that does without the BMC."""
     setup: Setup | None = None
+    raid: RaidWork | None = None
     boot: Boot | None = None
     media: bool = False
     """Whether the server may have been offered the agent: Temper's ISO may be in its virtual drive."""
@@ -208,6 +210,11 @@ class Operation(Fact):
     @property
     def installs(self) -> bool:
         return self.traits.installs
+
+    @property
+    def destroys_data(self) -> bool:
+        """By its type, or by a change of RAID that it has yet to finish."""
+        return self.traits.destroys_data or (self.raid is not None and self.raid.is_under_way)
 
     @property
     def has_removed(self) -> bool:

@@ -57,6 +57,7 @@ class Step(StrEnum):
     CHECK_PROFILE = "Checking the profile"
     SET_UP = "Changing firmware and BIOS settings"
     READ_BACK = "Reading the changes back"
+    RAID = "Changing RAID volumes"
     BOOT_AGENT = "Booting the agent"
     AWAIT_AGENT = "Awaiting the agent"
     WRITE = "Writing the image"

@@ -1,6 +1,6 @@
 """The invariant checker. It holds Temper to its promises by what shows from outside, and uses none of its code."""
 
-from tests.invariants import budgets, endings, flashes, leaks, openness, ownership, powered_off, unasked
+from tests.invariants import budgets, endings, flashes, leaks, openness, ownership, powered_off, unasked, volumes
 from tests.invariants.asks import asks_in
 from tests.invariants.observations import Breach, History
 
@@ -13,6 +13,7 @@ def check_invariants(observations) -> list[Breach]:
         *unasked.breaches(history, deeds),
         *powered_off.breaches(history, asks, deeds),
         *flashes.breaches(history, asks, deeds),
+        *volumes.breaches(history, deeds),
         *budgets.breaches(history, deeds),
         *ownership.shared(history),
         *ownership.released_early(history),

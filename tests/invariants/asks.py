@@ -32,6 +32,7 @@ ALLOWS = {
     "burn-in": "agent",
     "power-on": "boot",
     "power-off": "off",
+    "volume": "volume-made",
 }
 ROLLOUTS = {"Reboot": "Reboot", "Reimage": "Reprovision"}
 
@@ -57,6 +58,8 @@ class Ask:
     """It is a rollout's that changes settings and firmware."""
     renewed: bool = False
     """The work was under way in a snapshot that has been restored. It may go on, but may not power a system off."""
+    raid: bool = False
+    """It came with a person's word that a change of RAID may destroy data."""
 
     @property
     def allows(self):
@@ -251,7 +254,8 @@ class _Reader:
         servers = {self._history.server_of.get(host.key)}
         request = host.request
         if request.get("action") in ALLOWS and self._first_time("request", request.get("id")):
-            self.asks.append(Ask(request["action"], servers, host.written))
+            agrees = bool(request.get("raid")) or request["action"] == "take-over"
+            self.asks.append(Ask(request["action"], servers, host.written, raid=agrees))
         was, is_now = (
             bool(version and (version.spec.get("maintenance") or version.flag("maintenance")))
             for version in (before, host)
@@ -279,6 +283,7 @@ class _Reader:
                 if chosen and not spared and self._first_time("rollout", rollout.uid, machine.uid):
                     ask = self._ask(what, machine, self._approvals[rollout.uid], standing=True)
                     ask.hardware = bool(spec.get("hardware"))
+                    ask.raid = what == "Reprovision" and bool(spec.get("hardware"))
                     # Only its present server: one that it had before a restore may be another member's by now.
                     if server := self._history.server_of.get((machine.namespace, machine.status.get("host"))):
                         ask.servers = {server}

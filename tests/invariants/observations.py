@@ -47,6 +47,8 @@ class Deed:
     by: str = "bmc"
     root: bool = True
     foreign: bool = False
+    raid: bool = False
+    unseen: bool = False
     name: str = ""
     boot: str = ""
     addresses: tuple[str, ...] = ()

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 
+from tests.invariants import volumes
 from tests.invariants.observations import Breach, Deed, Promise, Restored
 
 WORDS = {
@@ -13,6 +14,8 @@ WORDS = {
     "seed": "given other first-boot data",
     "install": "installed",
     "erase": "erased",
+    "volume-made": "given a RAID volume",
+    "volume-deleted": "rid of a RAID volume",
 }
 
 
@@ -37,6 +40,12 @@ def match(history, asks):
         elif deed.what == "missed":  # a network boot that never came to the agent may be made again
             if ask := paid.get(running.get(deed.server)):
                 left[ask]["agent"] += 1
+        elif deed.what in volumes.CHANGES and not any(left[ask][deed.what] for ask in here):  # each may take a POST
+            if ask := volumes.allowed_by(here, deed):
+                left[ask]["agent"] += 1
+            paid[deed] = ask
+        elif deed.what == "write" and deed.raid and (ask := volumes.allowed_by(here, deed)):
+            paid[deed], left[ask]["erase"] = ask, 1
         elif deed.what == "write":
             paid[deed] = next((ask for ask in here if left[ask]["install"] or left[ask]["erase"]), None)
         elif deed.what == "seed":
@@ -63,7 +72,8 @@ def breaches(history, paid):
     for deed, ask in paid.items():
         if ask is None:
             yield Breach(Promise.ASKED, f"{deed.server} was {WORDS[deed.what]} at {deed.at:.1f}, and nobody asked")
-    yield from _data_lost(history, [deed for deed in paid if deed.what == "write"])
+    given_up = {deed for deed, ask in paid.items() if deed.raid and ask and ask.raid}
+    yield from _data_lost(history, [deed for deed in paid if deed.what == "write" and deed not in given_up])
 
 
 def _data_lost(history, writes):

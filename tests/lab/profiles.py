@@ -1,6 +1,12 @@
-"""Firmware files for HostProfiles."""
+"""Firmware files for HostProfiles, and RAID volumes that are there before Temper."""
 
 import hashlib
+import time
+from urllib.parse import urlsplit
+
+import requests
+
+from tests.invariants.observations import AskedElsewhere
 
 
 def firmware(world, component, version):
@@ -11,3 +17,17 @@ def firmware(world, component, version):
     url = f"http://{world.lab.folder.address('rack')}/images/{name}"
     checksum = f"sha256:{hashlib.sha256(content.encode()).hexdigest()}"
     return {"component": component, "version": version, "url": url, "checksum": checksum}
+
+
+def make_volume(world, host, level, *drives):
+    """As a person would, at the BMC."""
+    world.told.append(AskedElsewhere(time.time(), "volume", host))
+    storage = f"{world.server(host)['bmc']}/Storage/RAID"
+    links = [{"@odata.id": f"{urlsplit(storage).path}/Drives/{number}"} for number in drives]
+    requests.post(
+        f"{storage}/Volumes",
+        json={"RAIDType": level, "Links": {"Drives": links}},
+        auth=tuple(world.login(host).values()),
+        verify=str(world.lab.folder / "pki/ca.crt"),
+        timeout=30,
+    ).raise_for_status()

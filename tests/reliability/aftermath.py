@@ -55,3 +55,10 @@ def repeat_failed_burn_ins(world):
     for host in world.all("Host"):
         if _reason(host) == "BurnInFailed":
             world.ask("host", "burn-in", host["metadata"]["name"])
+
+
+def agree_to_raid(world):
+    """An earlier machine has left data on the drives of a volume that the profile wants."""
+    for host in world.all("Host"):
+        if _reason(host) == "RAIDNeedsConsent":
+            world.ask("host", "take-over", host["metadata"]["name"], "--yes")

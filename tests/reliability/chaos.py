@@ -22,6 +22,7 @@ from tests.lab.snapshots import restore_snapshot, take_snapshot
 from tests.lab.world import resource
 from tests.reliability.aftermath import (
     MERGE,
+    agree_to_raid,
     clear_up_after_a_restore,
     hand_over_data_disks,
     repeat_failed_burn_ins,
@@ -62,6 +63,9 @@ class Chaos:
         self.fleet = Fleet(world, LONE + MEMBERS, **self._class_spec)
         for host in self.fleet.hosts:
             self.lab.fault(host, "stores-data")
+            self.lab.fault(host, "raid-controller")
+        for host in self.fleet.hosts[::2]:
+            self.lab.fault(host, "raid-at-post")
         self.fleet.apply(replicas=2, removalGrace="5s", disruption={"maxUnavailable": 2, "topologyKey": ZONE})
 
     def _lone(self):
@@ -135,13 +139,14 @@ class Chaos:
     def edit_profile(self, number):
         files = [firmware(self.world, "BIOS", f"1.{number % 3}.0"), firmware(self.world, "BMC", f"1.{number % 2}.0")]
         bios = {"attributes": {"ProcVirtualization": ("Enabled", "Disabled")[number % 2]}}
-        self.world.apply(resource("HostProfile", "lab", bios=bios, firmware=files))
+        raid = {"volumes": [{"level": ("RAID0", "RAID1")[number // 3 % 2], "count": 2, "rotational": True}]}
+        self.world.apply(resource("HostProfile", "lab", bios=bios, firmware=files, raid=raid))
 
     def roll_out_hardware(self, number):
         if self._in_phase("NodeRollout", "Pending", "Running"):
             return False
         self.edit_profile(number)
-        self.fleet.start(disruption="Reboot", hardware=True)
+        self.fleet.start(disruption=("Reboot", "Reimage")[number // 6 % 2], hardware=True)
         return None
 
     def _on_a_free_host(self, number, action):
@@ -212,6 +217,7 @@ class Chaos:
     def attend(self, _):
         hand_over_data_disks(self.world)
         retry_ruined_flashes(self.world)
+        agree_to_raid(self.world)
         repeat_failed_burn_ins(self.world)
         if self.restores:
             clear_up_after_a_restore(self.world)

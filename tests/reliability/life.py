@@ -1,7 +1,7 @@
 """One machine's life, as the scenarios of the crash matrix. Each begins where the last one ended."""
 
 from tests.lab.fleet import Fleet, named, noting
-from tests.lab.profiles import firmware
+from tests.lab.profiles import firmware, make_volume
 from tests.lab.workloads import budget, is_cordoned, pods, set_condition, workload
 from tests.lab.world import resource
 from tests.support import eventually
@@ -22,6 +22,7 @@ class Life:
         (self.host,), self.machine = self.fleet.hosts, self.fleet[0]
         self.address = world.server(self.host)["ssh"].partition(":")[0]
         self.has_redfish, self.bios = world.lab.folder.plan.bmc != "ipmi", "1.0.0"
+        self.volumes = []
         self.account = None
         """What the rack must show once the scenario is over."""
         self.most_failed_logins = self.password_changes = 0
@@ -122,18 +123,30 @@ class Life:
         self._look("burn-in", "It passed a burn-in")
 
     def configure(self):
+        """A volume with data is erased and deleted, and another is made of its drives. Each change takes a POST."""
         if self.has_redfish:
-            self._want("1.3.0", "Enabled", BMC="2.0")
-            eventually(lambda: "1.3.0" in str(self.world.get("Host", self.host)["status"]), patience=PATIENCE)
+            world = self.world
+            world.lab.fault(self.host, "raid-controller")
+            make_volume(world, self.host, "RAID0", 0, 1)
+            world.scribble(self.host, 2)
+            world.lab.fault(self.host, "raid-at-post")
+            self._want(
+                "1.3.0", "Enabled", {"volumes": [{"level": "RAID1", "count": 2, "rotational": False}]}, BMC="2.0"
+            )
+            eventually(lambda: "1.3.0" in str(world.get("Host", self.host)["status"]), patience=PATIENCE)
             self._look("configure", "It was brought to its profile", "--yes")
+            power, boots, installs, erases = self.account
+            self.account, self.volumes = (power, boots + 2, installs, erases + 1), ["RAID1"]
 
-    def _want(self, bios, virtualization, **more):
+    def _want(self, bios, virtualization, raid=None, **more):
         """The checker reports a flash that is made twice."""
         if self.has_redfish:
             self.bios, versions = bios, {"BIOS": bios} | more
             files = [firmware(self.world, component, version) for component, version in versions.items()]
             settings = {"attributes": {"ProcVirtualization": virtualization}}
-            self.world.apply(resource("HostProfile", "lab", bios=settings, firmware=files))
+            self.world.apply(
+                resource("HostProfile", "lab", bios=settings, firmware=files, **{"raid": raid} if raid else {})
+            )
 
     def _look(self, command, outcome, *flags):
         power, boots, *writes = self.account
@@ -146,6 +159,7 @@ class Life:
         self.world.until_converged()
         assert self.world.account(self.host) == self.account
         assert self.world.server(self.host)["firmware"]["BIOS"] == self.bios
+        assert self.world.server(self.host)["volumes"] == self.volumes
         assert self.world.server(self.host)["failedLogins"] <= self.most_failed_logins
         assert self.world.server(self.host)["passwordChanges"] == self.password_changes
         records = [record["spec"] for record in self.world.all("Record")]

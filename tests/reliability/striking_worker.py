@@ -180,16 +180,20 @@ def _tap_writes():
 
         return send
 
-    start_update, struck = Configurator.start_update, set()
+    def fated_once(command):
+        """For each server. Its entry in the Record comes just before, so a death each time would let none be sent."""
+        struck = set()
 
-    def start_update_fated_once(self, *arguments, **options):
-        """For each server. Its entry in the Record comes just before, so a death each time would let no flash begin."""
-        is_first = FATE.get() and self._system.path not in struck
-        struck.add(self._system.path)
-        return (fated(start_update) if is_first else start_update)(self, *arguments, **options)
+        def send(self, *arguments, **options):
+            is_first = FATE.get() and self._system.path not in struck
+            struck.add(self._system.path)
+            return (fated(command) if is_first else command)(self, *arguments, **options)
+
+        return send
 
     Kube.request = fated_request
-    Configurator.start_update = start_update_fated_once
+    Configurator.start_update = fated_once(Configurator.start_update)
+    Configurator.change_volume = fated_once(Configurator.change_volume)
     Configurator.change_settings = fated(Configurator.change_settings)
     for driver, names in ((redfish.Bmc, (*BMC_COMMANDS, "insert", "eject")), (ipmi.Bmc, BMC_COMMANDS)):
         for name in names:

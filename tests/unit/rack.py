@@ -36,13 +36,13 @@ class Rack:
     def run(self, work):
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
-    def server(self, *faults, ipmi=False, **details):
+    def server(self, *faults, ipmi=False, disks=(), **details):
         async def boot(server, iso):
             server.booted.append(iso.read_text() if iso else "disk")
             await asyncio.Future()
 
         assert set(faults) <= set(FAULTS)
-        server = Server(len(self._servers), [], boot, faults=set(faults), **details)
+        server = Server(len(self._servers), list(disks), boot, faults=set(faults), **details)
         server.booted = []
         self._servers.append(server)
         listening = IpmiBmc(server).listen() if ipmi else bmc.Bmc(server, self._emulator).listen(self._tls)

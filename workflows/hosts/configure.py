@@ -1,4 +1,4 @@
-"""Configure: brings a free server to its profile's BIOS settings and firmware, in one boot, and leaves it off."""
+"""Configure: brings a free server to its profile's BIOS settings, firmware and RAID, and leaves it off."""
 
 from temporalio import workflow
 
@@ -7,7 +7,7 @@ from activities.hosts.free_servers import stop_operation, tidy_up
 from temper.api.problems import Stop
 from temper.state.versions import Versions
 from temper.state.work import LOOK_AGAIN, HostFailure, HostJob, Step
-from workflows.hosts import setup
+from workflows.hosts import raid, setup
 from workflows.runtime.steps import Steps, Stopped, failure_of
 
 
@@ -32,14 +32,19 @@ class Configure:
                 raise failure_of(problem)
         except Stopped as stopped:
             return stopped.result()
-        return self.steps.done("The server has its profile's settings and firmware.")
+        return self.steps.done("The server matches its profile.")
 
     async def _configure(self, job: HostJob) -> None:
         try:
-            if await setup.hand_over(self.steps, job):
-                # The agent gets no order. It is booted so that the POST does not end in whatever is on the disk.
+            has_changes = await setup.hand_over(self.steps, job)
+            has_raid = await raid.is_due(self.steps, job)
+            if has_changes or has_raid:
+                # Without RAID the agent gets no order. It is booted so that the POST does not end on the disk.
                 boot = await self.steps.boot(Step.BOOT_AGENT, boot_to_configure, job)
-                setup.fail_if(await setup.read_back(self.steps, job, boot))
+                if has_changes:
+                    setup.fail_if(await setup.read_back(self.steps, job, boot))
+                if has_raid:
+                    await raid.change(self.steps, job, boot, boot_to_configure)
         except Stopped as stopped:
             if stopped.stop == Stop.SUPERSEDE:
                 raise

@@ -11,6 +11,7 @@ from activities.hosts.inspection import (
     order_burn_in,
     order_inspection,
 )
+from activities.hosts.raid import read_raid
 from activities.runtime.definition import Activity
 from temper.api.problems import Stop
 from temper.state.versions import Versions
@@ -35,6 +36,7 @@ class _OneOrder:
                 while not done:  # once more each time that the agent starts afresh
                     boot.allow(await self.steps.run(Step.AWAIT_AGENT, order, job, during=boot))
                     done = await self.steps.run(step, await_findings, job, during=boot)
+                await self.steps.run_on_site(step, read_raid, job)
             except Stopped as stopped:
                 if stopped.stop == Stop.SUPERSEDE:
                     raise

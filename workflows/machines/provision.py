@@ -17,7 +17,7 @@ from activities.operations.transitions import give_up
 from temper.api.problems import Stop
 from temper.state.versions import Versions
 from temper.state.work import LOOK_AGAIN, Job, Step, StepFailure, Task
-from workflows.hosts import setup
+from workflows.hosts import raid, setup
 from workflows.runtime.steps import Steps, Stopped
 
 
@@ -56,6 +56,8 @@ async def install(steps: Steps, job: Job) -> None:
         boot = await steps.boot(Step.BOOT_AGENT, boot_agent, job)
         if has_changes:
             setup.fail_if(await setup.read_back(steps, job, boot))
+        if await raid.is_due(steps, job):  # Held if that would destroy data which nobody has given up
+            boot = await raid.change(steps, job, boot, boot_agent)
         written = False
         while not written:  # once more after each power cut
             # Held if it is another server, the root disk is unclear, or it holds something unknown.

@@ -7,8 +7,10 @@ from typing import Protocol
 
 from temper.api.base import Json
 from temper.api.host import BmcEvent, BootMode, CdBootTarget, Hardware, HealthLevel, Power
+from temper.api.raid import FoundController
 from temper.api.reports import FirmwareMode
 from temper.state.bmc_readings import Allowed, BiosSettings, Update
+from temper.state.raid import VolumeChange
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class VirtualCd(Protocol):
 
 
 class Configurator(Protocol):
-    """A server's BIOS settings and firmware. A change may raise `ChangeRefused`."""
+    """A server's BIOS settings, firmware and RAID. A change may raise `ChangeRefused`."""
 
     def settings(self) -> BiosSettings:
         """Those in effect."""
@@ -86,6 +88,15 @@ class Configurator(Protocol):
 
     def running_update(self) -> str | None:
         """Names an update that the BMC is at work on, whoever began it. None, too, if its tasks cannot be read."""
+
+    def tasks(self) -> list[str]:
+        """Those that the BMC lists, whatever they are for."""
+
+    def controllers(self) -> list[FoundController]:
+        """Those that can make RAID volumes, or have some."""
+
+    def change_volume(self, change: VolumeChange) -> str | None:
+        """Returns its task. It is not safe to repeat."""
 
 
 class BmcDriver(Protocol):

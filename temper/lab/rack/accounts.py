@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from temper.lab.rack.quirks.base import Answer, Call, collection, link, refusal
+from temper.lab.rack.quirks.base import Answer, Call, collection_at, link, refusal, resource
 
 if TYPE_CHECKING:
     from temper.lab.rack.server import Server
@@ -51,13 +51,14 @@ def answer(server: "Server", call: Call) -> Answer | None:
     etag = f'W/"{server.counts["passwordChanges"]}"'
     if (call.method, call.path) == ("GET", SERVICE):
         limits = {"MinPasswordLength": SHORTEST, "MaxPasswordLength": _longest(server)}
-        return Answer(200, link(SERVICE) | {"Id": "AccountService", "Accounts": link(ACCOUNTS)} | limits)
+        return Answer(200, resource(SERVICE, "AccountService.v1_5_0", Accounts=link(ACCOUNTS), **limits))
     if (call.method, call.path) == ("GET", ACCOUNTS):
-        return Answer(200, collection(*names))
+        return Answer(200, collection_at(ACCOUNTS, "ManagerAccount", *names))
     if call.path not in names:
         return refusal(404, "Base.1.8.ResourceMissingAtURI")
     if call.method == "GET":
-        return Answer(200, link(call.path) | {"UserName": names[call.path], "Password": None}, {"ETag": etag})
+        account = resource(call.path, "ManagerAccount.v1_3_0", UserName=names[call.path], Password=None)
+        return Answer(200, account, {"ETag": etag})
     if call.method != "PATCH" or names[call.path] != server.username or "password-forbidden" in server.faults:
         return refusal(403, "Base.1.8.InsufficientPrivilege", "The account may not do that.")
     if "password-needs-etag" in server.faults and call.headers.get("If-Match") != etag:

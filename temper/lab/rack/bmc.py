@@ -14,6 +14,7 @@ from temper.lab.rack import part_pages
 from temper.lab.rack.accounts import ACCOUNTS
 from temper.lab.rack.board import MODEL
 from temper.lab.rack.board_pages import BoardPages
+from temper.lab.rack.controller_pages import ControllerPages
 from temper.lab.rack.emulator import LOOP, SERVER
 from temper.lab.rack.logins import Logins
 from temper.lab.rack.quirks import Quirks
@@ -34,6 +35,7 @@ class Bmc:
         self._luck = random.Random(server.name)
         self._logins = Logins(server)
         self._board = BoardPages(server, self._system_path)
+        self._controller = ControllerPages(server, self._system_path)
         self._quirks = Quirks(self._system_path)
 
     async def listen(self, tls: ssl.SSLContext) -> asyncio.Server:
@@ -108,7 +110,7 @@ class Bmc:
 
     async def _answer_for_board(self, call: Call) -> Answer | None:
         """On the loop, where the board's own work runs."""
-        return self._board.answer(call)
+        return self._board.answer(call) or self._controller.answer(call)
 
 
 def _dropped(request: web.BaseRequest) -> web.Response:

@@ -88,7 +88,7 @@ class Board:
         return time.monotonic() < self._bmc_back_at
 
     async def post(self) -> None:
-        staged = [task for task in self.tasks.values() if task.state == "Pending"]
+        staged = [task for task in self.tasks.values() if task.state == "Pending" and task.component]
         if staged or self._written or self.pending or self.secure_boot != self.secure_boot_next:
             await asyncio.sleep(POST_SECONDS)
             for task in staged:
@@ -108,10 +108,14 @@ class Board:
 
     def update(self, url: str, target: str | None, *, at_post: bool) -> str:
         """Returns the id of its task."""
-        self._numbered += 1
-        task = self.tasks[str(self._numbered)] = Task()
+        task = Task()
         self._updates.add(running := asyncio.ensure_future(self._update(task, url, target, at_post)))
         running.add_done_callback(self._updates.discard)
+        return self.add(task)
+
+    def add(self, task: Task) -> str:
+        self._numbered += 1
+        self.tasks[str(self._numbered)] = task
         return str(self._numbered)
 
     async def _update(self, task: Task, url: str, target: str | None, at_post: bool) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from temper.api.base import Json
 from temper.lab.rack.board import COMPONENTS, MODEL, REGISTRY, Task
-from temper.lab.rack.quirks.base import Answer, Call, collection, link, refusal
+from temper.lab.rack.quirks.base import Answer, Call, collection_at, link, refusal, resource
 from temper.lab.rack.server import Server
 
 ROOT = "/redfish/v1"
@@ -56,24 +56,24 @@ class BoardPages:
             REGISTRIES: ("MessageRegistryFile", [REGISTRY_NAME]),
         }
         if path in lists:
-            kind, members = f"{lists[path][0]}Collection", (f"{path}/{member}" for member in lists[path][1])
-            return link(path) | {"@odata.type": f"#{kind}.{kind}"} | collection(*members)
+            kind, members = lists[path]
+            return collection_at(path, kind, *(f"{path}/{member}" for member in members))
         if parent == INVENTORY and id_ in board.firmware:
-            return _resource(path, "SoftwareInventory.v1_2_0", Version=board.firmware[id_], Updateable=True)
+            return resource(path, "SoftwareInventory.v1_2_0", Version=board.firmware[id_], Updateable=True)
         if parent == TASKS and id_ in board.tasks:
-            return _task(path, board.tasks[id_])
+            return task_page(path, board.tasks[id_])
         if path == f"{registry}/Attributes":
             return _registry()
         pages: dict[str, Callable[[], Json]] = {
             self._bios: lambda: self._settings(path, board.bios) | {"@Redfish.Settings": self._settings_link()},
             self._pending: lambda: self._settings(path, board.pending),
-            self._secure_boot: lambda: _resource(
+            self._secure_boot: lambda: resource(
                 path,
                 "SecureBoot.v1_1_0",
                 SecureBootEnable=board.secure_boot_next,
                 SecureBootCurrentBoot="Enabled" if board.secure_boot else "Disabled",
             ),
-            registry: lambda: _resource(
+            registry: lambda: resource(
                 path,
                 "MessageRegistryFile.v1_1_0",
                 Registry="BiosAttributeRegistry.1.0",
@@ -81,12 +81,12 @@ class BoardPages:
                 Location=[{"Language": "en", "Uri": f"{registry}/Attributes"}],
             ),
             UPDATES: self._update_service,
-            f"{ROOT}/TaskService": lambda: _resource(path, "TaskService.v1_1_0", Tasks=link(TASKS)),
+            f"{ROOT}/TaskService": lambda: resource(path, "TaskService.v1_1_0", Tasks=link(TASKS)),
         }
         return pages[path]() if path in pages else None
 
     def _settings(self, path: str, attributes: Json) -> Json:
-        return _resource(path, "Bios.v1_1_0", AttributeRegistry=REGISTRY_NAME, Attributes=attributes)
+        return resource(path, "Bios.v1_1_0", AttributeRegistry=REGISTRY_NAME, Attributes=attributes)
 
     def _settings_link(self) -> Json:
         times = {"SupportedApplyTimes": ["OnReset"]}
@@ -97,7 +97,7 @@ class BoardPages:
         if "flash-at-once" not in self._server.faults:
             action["@Redfish.OperationApplyTimeSupport"] = {"SupportedValues": ["Immediate", "OnReset"]}
         actions = {"#UpdateService.SimpleUpdate": action}
-        return _resource(
+        return resource(
             UPDATES, "UpdateService.v1_8_0", ServiceEnabled=True, FirmwareInventory=link(INVENTORY), Actions=actions
         )
 
@@ -126,20 +126,15 @@ class BoardPages:
         targets = [str(target) for target in body.get("Targets") or []]
         target = next((path.rpartition("/")[2] for path in targets if path.startswith(INVENTORY)), None)
         id_ = self._board.update(url, target, at_post=body.get("@Redfish.OperationApplyTime") == "OnReset")
-        return Answer(202, _task(f"{TASKS}/{id_}", self._board.tasks[id_]), {"Location": f"{TASKS}/{id_}"})
+        return Answer(202, task_page(f"{TASKS}/{id_}", self._board.tasks[id_]), {"Location": f"{TASKS}/{id_}"})
 
 
-def _resource(path: str, version: str, **properties: object) -> Json:
-    id_, kind = path.rpartition("/")[2], version.partition(".")[0]
-    return link(path) | {"@odata.type": f"#{version}.{kind}", "Id": id_, "Name": id_} | properties
-
-
-def _task(path: str, task: Task) -> Json:
+def task_page(path: str, task: Task) -> Json:
     failed = task.state == "Exception"
     note = {"MessageId": f"Base.1.8.{'GeneralError' if failed else 'Success'}", "Message": task.message}
     status = "Critical" if failed else "OK"
     asked = {"Payload": {"HttpOperation": "POST", "TargetUri": SIMPLE_UPDATE}} if task.component in COMPONENTS else {}
-    return _resource(path, "Task.v1_4_0", TaskState=task.state, TaskStatus=status, Messages=[note], **asked)
+    return resource(path, "Task.v1_4_0", TaskState=task.state, TaskStatus=status, Messages=[note], **asked)
 
 
 def _registry() -> Json:

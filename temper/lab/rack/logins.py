@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from temper.api.base import Json
 from temper.lab.rack import accounts
-from temper.lab.rack.quirks.base import Answer, Call, collection, link, refusal
+from temper.lab.rack.quirks.base import Answer, Call, collection_at, link, refusal, resource
 from temper.lab.rack.server import Server
 
 SERVICE = "/redfish/v1/SessionService"
@@ -93,9 +93,10 @@ class Logins:
 
     def _serve(self, call: Call) -> Answer | None:
         if (call.method, call.path) == ("GET", SERVICE):
-            return Answer(200, link(SERVICE) | {"SessionTimeout": TIMEOUT_SECONDS, "Sessions": link(SESSIONS)})
+            about = {"SessionTimeout": TIMEOUT_SECONDS, "Sessions": link(SESSIONS)}
+            return Answer(200, resource(SERVICE, "SessionService.v1_1_0", **about))
         if (call.method, call.path) == ("GET", SESSIONS):
-            return Answer(200, collection(*self._sessions))
+            return Answer(200, collection_at(SESSIONS, "Session", *self._sessions))
         if call.path not in self._sessions:
             return None
         if call.method == "DELETE":
@@ -104,4 +105,4 @@ class Logins:
         return Answer(200, self._describe(call.path))
 
     def _describe(self, path: str) -> Json:
-        return link(path) | {"UserName": self._server.username, "SessionType": self._sessions[path].kind}
+        return resource(path, "Session.v1_2_0", UserName=self._server.username, SessionType=self._sessions[path].kind)

@@ -51,7 +51,9 @@ class Metal:
         if path not in self._written:
             self._written.add(path)
             foreign = _head(path) not in (bytes(HEAD_BYTES), self.server.heads.get(path))
-            self.server.note("write", root=stamp, foreign=foreign)
+            self.server.note(
+                "write", root=stamp, foreign=foreign, raid=bool(self.server.controller.describe(Path(path)))
+            )
 
     def is_second_half(self, path: str, stamp: bytes) -> bool:
         """Both disks of a mirror get each stamp in turn, and that is one install or erase."""
@@ -82,6 +84,7 @@ class Metal:
         return [
             {"path": str(disk), "size": disk.stat().st_size, "serial": self.server.serial_of(disk), "model": "Lab disk"}
             | {"sectorSize": self.server.sector_size}
+            | self.server.controller.describe(disk)
             for disk in self.server.present_disks
         ]
 

@@ -15,6 +15,7 @@ def page_at(server: Server, system: str, path: str) -> Json | None:
         | {"CapacityBytes": disk.stat().st_size, "MediaType": "SSD", "Model": "Lab disk"}
         | {"SerialNumber": server.serial_of(disk), "Status": _ENABLED}
         for number, disk in enumerate(server.disks)
+        if not server.controller.describe(disk)
     }
     log = f"{system}/LogServices/SEL"
     failure = _member("LogEntry.v1_4_0", "1") | {
@@ -25,10 +26,11 @@ def page_at(server: Server, system: str, path: str) -> Json | None:
         "Message": "Power supply 2 has failed.",
     }
     processor = {"ProcessorType": "CPU", "Model": PROCESSOR, "Status": _ENABLED}
+    controllers = ("1", "RAID") if server.controller.drives else ("1",)
     pages = drives | {
         f"{system}/Processors": _collection("Processor", [_link(f"{system}/Processors/CPU")]),
         f"{system}/Processors/CPU": _member("Processor.v1_3_0", "CPU") | processor,
-        f"{system}/Storage": _collection("Storage", [_link(f"{system}/Storage/1")]),
+        f"{system}/Storage": _collection("Storage", [_link(f"{system}/Storage/{id_}") for id_ in controllers]),
         f"{system}/Storage/1": _member("Storage.v1_4_0", "1") | {"Drives": [*map(_link, drives)]},
         f"{system}/LogServices": _collection("LogService", [_link(log)]),
         log: _member("LogService.v1_1_0", "SEL") | {"Entries": _link(f"{log}/Entries")},

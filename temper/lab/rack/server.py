@@ -13,6 +13,7 @@ from typing import Literal
 from temper.api.base import Json
 from temper.lab.rack.accounts import ACCOUNT_FAULTS
 from temper.lab.rack.board import BOARD_FAULTS, Board
+from temper.lab.rack.controller import RAID_FAULTS, Controller
 from temper.lab.rack.ipmi.faults import IPMI_FAULTS
 from temper.lab.rack.quirks import QUIRKS
 
@@ -54,6 +55,7 @@ FAULTS = (
     "hpe-login-400",
     "lenovo-recovery-screen",
     *BOARD_FAULTS,
+    *RAID_FAULTS,
     *QUIRKS,
     *IPMI_FAULTS,
     *ACCOUNT_FAULTS,
@@ -100,6 +102,7 @@ class Server:
 
     def __post_init__(self) -> None:
         self.board = Board(lambda: self.faults, self.note)
+        self.controller = Controller(self.disks, lambda: self.faults, self.note)
 
     @property
     def name(self) -> str:
@@ -181,6 +184,7 @@ class Server:
                 self._running = asyncio.ensure_future(self._start(iso, stuck=bool(stuck)))
 
     async def _start(self, iso: Path | None, *, stuck: bool) -> None:
+        self.controller.post()
         await self.board.post()
         await (_hang() if stuck else self.boot(self, iso))
 
@@ -197,6 +201,7 @@ class Server:
 
     def set_fault(self, name: str, *, present: bool) -> None:
         self.faults = self.faults | {name} if present else self.faults - {name}
+        self.controller.follow_faults(self.serials["product"])
         self._faults_changed.set()
         self._faults_changed = asyncio.Event()
 
@@ -216,6 +221,7 @@ class Server:
             "bios": self.board.bios,
             "secureBoot": self.board.secure_boot,
             "firmware": self.board.firmware,
+            "volumes": [volume.level for _, volume in sorted(self.controller.volumes.items())],
             "faults": sorted(self.faults),
             "ssh": f"{self.address}:{self.ssh_port}" if self.ssh_port else None,
         }

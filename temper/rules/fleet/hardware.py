@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from temper.api.base import digest
 from temper.api.host import Host
 from temper.api.host_profile import HostProfile
+from temper.api.node_rollout import NodeRolloutSpec
 from temper.api.problems import Problem, Reason
 from temper.rules.fleet.members import Member
-from temper.rules.hosts import setup
+from temper.rules.hosts import raid, setup
 from temper.rules.hosts.profiles import profile_of, unclear
 from temper.rules.nodes.drain import listing
 from temper.state.fleet_record import RolloutFacts, RolloutTarget, ValueChange
+from temper.state.raid import VolumeChange
 from temper.state.record import HostFacts
 from temper.state.setup import Changes, FirmwareFile
 
@@ -23,9 +25,9 @@ def changes_for(member: Member, profiles: Profiles) -> Changes:
     return setup.drift(host, facts, profile_of(host, profiles)) if host and facts else Changes()
 
 
-def values_for(member: Member, profiles: Profiles) -> list[ValueChange]:
+def raid_for(member: Member, profiles: Profiles) -> list[VolumeChange]:
     host, facts = member.host, member.server
-    return setup.drift_in_values(host, facts, profile_of(host, profiles)) if host and facts else []
+    return raid.drift(host, facts, profile_of(host, profiles)).changes if host and facts else []
 
 
 def checked_against(host: Host | None, facts: HostFacts | None) -> str | None:
@@ -42,15 +44,26 @@ def why_outdated(target: RolloutTarget, host: Host | None, facts: HostFacts | No
     return "its board, its BMC's protocol or the way it boots has changed since the plan"
 
 
-def why_left_out(member: Member, profiles: Profiles) -> str | None:
+def values_for(member: Member, profiles: Profiles, *, reinstalls: bool = False) -> list[ValueChange]:
     host, facts = member.host, member.server
-    if host is None or facts is None or not setup.wanted_by(profile := profile_of(host, profiles)):
+    values = setup.drift_in_values(host, facts, profile_of(host, profiles)) if host and facts else []
+    return values + (raid.in_values(raid_for(member, profiles)) if reinstalls else [])
+
+
+def why_left_out(member: Member, profiles: Profiles, spec: NodeRolloutSpec | None = None) -> str | None:
+    host, facts = member.host, member.server
+    if host is None or facts is None or not setup.sets_anything(profile := profile_of(host, profiles)):
         return None
     if host.spec.bmc.is_ipmi:
         return setup.ONLY_IPMI
+    if spec and (volumes := raid_for(member, profiles)):
+        if spec.disruption == "Reimage":
+            return raid.why_not_in_rollout(facts, volumes)
+        if not (spec.force or changes_for(member, profiles)):
+            return "only its RAID differs, and that takes the disruption Reimage"
     survey = setup.current_survey(host, facts, profile)
     is_stuck = survey.error if survey else host.paused or (facts.note and facts.note.problem)
-    return "its BIOS settings and firmware cannot be read" if is_stuck else None
+    return "its BIOS settings, firmware or RAID cannot be read" if is_stuck else None
 
 
 def unread(members: list[Member], profiles: Profiles) -> Problem | None:

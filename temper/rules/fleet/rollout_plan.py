@@ -30,6 +30,7 @@ from temper.rules.fleet.installed import awaiting_reading
 from temper.rules.fleet.inventory import surroundings
 from temper.rules.fleet.members import Member
 from temper.rules.fleet.shown import Values
+from temper.rules.hosts import raid_layout
 from temper.rules.hosts.power import is_left_off
 from temper.rules.nodes.drain import listing
 from temper.state.fleet_record import (
@@ -68,11 +69,11 @@ class SetView:
     profiles: list[HostProfile] = field(default_factory=list)
     """Those of the namespace, for a rollout with `hardware`. Any other has none, and so changes no server."""
 
-    def value_changes(self, member: Member, *, of_class: bool) -> list[ValueChange]:
+    def value_changes(self, member: Member, *, of_class: bool, of_hardware: bool = True) -> list[ValueChange]:
         name = member.machine.spec.machine_class
         class_spec = self.classes.get(name) if of_class else None
         found = value_changes.of_class(member, class_spec, self.pins.get(name, {}), self._known) if class_spec else []
-        found += hardware.values_for(member, self.profiles)
+        found += hardware.values_for(member, self.profiles, reinstalls=of_class) if of_hardware else []
         return found + value_changes.of_services(self.revision.fingerprint, member, self._known)
 
     @cached_property
@@ -111,7 +112,14 @@ def is_due(spec: NodeRolloutSpec, fingerprint: Fingerprint, service: ServicePrin
 
 
 def _is_to_be_reimaged(spec: NodeRolloutSpec, view: SetView, member: Member) -> bool:
-    return spec.disruption == "Reimage" and bool(spec.force or view.class_changes(member))
+    if spec.disruption != "Reimage":
+        return False
+    return bool(spec.force or view.class_changes(member) or hardware.raid_for(member, view.profiles))
+
+
+def _gets_hardware(spec: NodeRolloutSpec, view: SetView, member: Member) -> bool:
+    """A Reimage only drains a machine that it need not reinstall, and that gives its server no POST."""
+    return spec.hardware and (spec.disruption == "Reboot" or _is_to_be_reimaged(spec, view, member))
 
 
 def _is_taken(spec: NodeRolloutSpec, view: SetView, services: list[ServicePrint], member: Member) -> bool:
@@ -209,9 +217,11 @@ def _is_asked_for(spec: NodeRolloutSpec, name: str) -> bool:
 
 
 def plan(spec: NodeRolloutSpec, views: list[SetView]) -> RolloutPlan:
-    if spec.hardware and spec.disruption != "Reboot":  # the API server says so too, but the CLI plans without it
+    if spec.hardware and spec.disruption not in ("Reboot", "Reimage"):  # the CLI plans without the API server
         raise Waiting(
-            Reason.ROLLOUT_INVALID, f"hardware cannot go with {spec.disruption}.", "Use the disruption Reboot."
+            Reason.ROLLOUT_INVALID,
+            f"hardware cannot go with {spec.disruption}.",
+            "Use the disruption Reboot or Reimage.",
         )
     asked = {
         view.node_set.name: [member for member in view.members if _is_asked_for(spec, member.name)] for view in views
@@ -224,7 +234,7 @@ def plan(spec: NodeRolloutSpec, views: list[SetView]) -> RolloutPlan:
     left_out = {
         name: why
         for name, member in everyone.items()
-        if (why := _why_left_out(spec, member) or hardware.why_left_out(member, profiles))
+        if (why := _why_left_out(spec, member) or hardware.why_left_out(member, profiles, spec))
     }
     if problem := hardware.fault([member for name, member in everyone.items() if name not in left_out], profiles):
         raise Waiting.of(problem)
@@ -255,12 +265,15 @@ def plan(spec: NodeRolloutSpec, views: list[SetView]) -> RolloutPlan:
         if spec.disruption == "Reimage"
     }
     asked_for = spec.model_dump(exclude={"plan"}, exclude_defaults=True)
-    changes = {name: own for name in targets if (own := hardware.changes_for(everyone[name], profiles))}
+    changed = [member for view in views for member in able[view.node_set.name] if _gets_hardware(spec, view, member)]
+    changes = {member.name: own for member in changed if (own := hardware.changes_for(member, profiles))}
     for name, own in changes.items():
         targets[name].hardware = digest(own)
         targets[name].checked_against = hardware.checked_against(everyone[name].host, everyone[name].server)
     agreed = [asked_for, states, [view.revision.fingerprint for view in views], classes, batches, services]
-    name = digest(*agreed, *([changes, [targets[name].checked_against for name in changes]] if changes else []))
+    agreed += [changes, [targets[name].checked_against for name in changes]] if changes else []
+    volumes = {name: target.raid for name, target in targets.items() if target.raid}
+    name = digest(*agreed, *([volumes] if volumes else []))
     return RolloutPlan(
         digest=name,
         targets=targets,
@@ -275,7 +288,9 @@ def plan(spec: NodeRolloutSpec, views: list[SetView]) -> RolloutPlan:
 def values_changed(spec: NodeRolloutSpec, views: list[SetView], plan: RolloutPlan) -> dict[str, list[ValueChange]]:
     """By target."""
     return {
-        member.name: view.value_changes(member, of_class=spec.disruption == "Reimage")
+        member.name: view.value_changes(
+            member, of_class=spec.disruption == "Reimage", of_hardware=_gets_hardware(spec, view, member)
+        )
         for view in views
         for member in view.members
         if member.name in plan.targets
@@ -288,7 +303,9 @@ def summary(spec: NodeRolloutSpec, plan: RolloutPlan) -> str:
 
     if spec.disruption == "Reimage":
         others = plan.targets.keys() - plan.disrupted
-        return f"It would ERASE and reinstall {count(plan.disrupted)}{f', and configure {len(others)}' * bool(others)}."
+        said = f"It would ERASE and reinstall {count(plan.disrupted)}{f', and configure {len(others)}' * bool(others)}."
+        raid = [name for name, target in plan.targets.items() if target.raid]
+        return said + f" On {count(raid)} it would change RAID, and ERASE every drive that this takes." * bool(raid)
     if spec.hardware:
         return f"It would drain and reboot {count(plan.targets)}, to change BIOS settings or firmware."
     verb = {"None": "configure", "Drain": "drain and configure", "Reboot": "configure and reboot"}
@@ -314,10 +331,13 @@ def _target(spec: NodeRolloutSpec, view: SetView, member: Member) -> RolloutTarg
     found += [f"perhaps {installed_for(service)}" for service in fingerprint.services if doubt_about(service, member)]
     if spec.disruption == "Reimage":
         found = view.class_changes(member) + found
-    found = [change.input for change in hardware.values_for(member, view.profiles)] + found
+    volumes = hardware.raid_for(member, view.profiles) if spec.disruption == "Reimage" else []
+    if _gets_hardware(spec, view, member):
+        found = [one.input for one in hardware.values_for(member, view.profiles, reinstalls=bool(volumes))] + found
     why = list(dict.fromkeys(found))
     why = why if len(why) <= REASONS_KEPT else [*why[:REASONS_KEPT], f"{len(why) - REASONS_KEPT} more"]
-    return RolloutTarget(node_set=view.node_set.name, id=member.facts.id, why=why)
+    agreed = raid_layout.consent(volumes) if volumes else None
+    return RolloutTarget(node_set=view.node_set.name, id=member.facts.id, why=why, raid=agreed)
 
 
 def _batches_by_target(

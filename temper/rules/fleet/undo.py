@@ -29,7 +29,8 @@ def inputs_digest(spec: NodeRolloutSpec, views: list[SetView]) -> str:
         if spec.disruption == "Reimage"
     ]
     profiles = [wanted_by(profile) for view in views[:1] for profile in view.profiles]
-    return digest([view.revision.fingerprint for view in views], classes, spec.extra_vars, *profiles)
+    raid = [profile.spec.raid for view in views[:1] for profile in view.profiles if profile.spec.raid]
+    return digest([view.revision.fingerprint for view in views], classes, spec.extra_vars, *profiles, *raid)
 
 
 def way_back(spec: NodeRolloutSpec, machines: list[str]) -> NodeRolloutSpec:

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from temper.api.host import Host, Power
 from temper.api.problems import Failed, Held, Reason
-from temper.rules.hosts import network_boot
+from temper.rules.hosts import network_boot, raid_progress
 from temper.rules.hosts.registration import may_power_off_stranger, powered_on
 from temper.state.operation import BootSource, DrainEnd, Operation
 from temper.state.record import HostFacts, Install, InstallState
@@ -65,7 +65,7 @@ def next_move(
     host: Host, facts: HostFacts, operation: Operation, source: BootSource, power: Power, now: datetime
 ) -> Move:
     """What it takes to have the server running from `source`."""
-    boot = operation.boot
+    boot, most = operation.boot, MAX_BOOTS + raid_progress.extra_boots(operation)
     running = power != Power.OFF
     if boot and boot.source == source:
         is_lost = source == BootSource.AGENT and (
@@ -81,11 +81,11 @@ def next_move(
         return Move.NOTHING  # the system has called, so a restore has lost the Record of its boot
     if running and not is_ours(facts) and not may_power_off_stranger(host, facts):
         raise Held.of(powered_on(host, power))
-    if boot and boot.number >= MAX_BOOTS and running and operation.network_boot and source == BootSource.AGENT:
+    if boot and boot.number >= most and running and operation.network_boot and source == BootSource.AGENT:
         stuck = network_boot.how_far(operation.network_boot)
         message = f"The server has been started {boot.number} times. {stuck.message}"
         raise Failed(Reason.TOO_MANY_BOOTS, message, stuck.remedy.replace("If this lasts, ", "To find out why, "))
-    if boot and boot.number >= MAX_BOOTS:
+    if boot and boot.number >= most:
         raise Failed(
             Reason.TOO_MANY_BOOTS,
             f"The server has been started {boot.number} times, and does not stay on.",

@@ -12,7 +12,7 @@ from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass, MachineClassSpec
 from temper.api.problems import Reason, Waiting
 from temper.rules.cluster_api.machines import failure_domain
-from temper.rules.hosts import bootability, data_disks, expectations, profiles, root_rule
+from temper.rules.hosts import bootability, data_disks, expectations, profiles, raid, root_rule
 from temper.rules.hosts.identity import namespace_flag
 from temper.rules.hosts.registration import new_request, other_serial, take_over_of
 from temper.rules.network import nic_choice
@@ -120,11 +120,14 @@ def shortfall(class_spec: MachineClassSpec, boots_on: Sequence[str] | None, cand
     if profiles.unclear(host, candidate.profiles):
         return faults  # nor is it known, then, which rules choose its disk and its NICs
     # A BMC may list only some disks, and spells their models its own way.
-    if hardware.inspected and hardware.disks is not None:
-        rule = root_rule.rule_for(host, class_spec, candidate.profiles)
+    profile = profiles.profile_of(host, candidate.profiles)
+    if hardware.inspected and hardware.disks is not None and not raid.may_differ(host, facts, profile):
+        rule = root_rule.rule_for(host, class_spec, candidate.profiles, hardware)
         faults += filter(None, [root_rule.misfit(host, rule, hardware.disks, mirror=bool(class_spec.root_mirror))])
     if class_spec.root_mirror and root_rule.names_one_disk(host):
         faults.append("unfit for rootMirror (its rootDisk names one disk)")
+    if class_spec.root_mirror and raid.has_root_volume(host, profile):
+        faults.append("unfit for rootMirror (its profile makes a RAID volume the root)")
     rules = nic_choice.rules_for(host, class_spec, candidate.profiles)
     return faults + nic_choice.misfits(host, hardware, class_spec, rules)
 

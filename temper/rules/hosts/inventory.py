@@ -53,6 +53,7 @@ def with_inspection(read: Hardware, known: Hardware | None) -> Hardware:
     if known is None or known.uuid != read.uuid:
         return read
     read = read.model_copy(update={"firmware": read.firmware or known.firmware})  # the inventory may fail to be read
+    read.raid = known.raid  # only a survey reads it
     if known.inspected is None:  # not every visit asks for the parts, and some BMCs show them only with the power on
         return read.model_copy(update={part: getattr(read, part) or getattr(known, part) for part in PARTS})
     kept = {part: value for part in BY_AGENT if (value := getattr(known, part)) is not None}

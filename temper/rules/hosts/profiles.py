@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from temper.api.host import Hardware, Host
 from temper.api.host_profile import HostProfile
 from temper.api.problems import Problem, Reason, Waiting
-from temper.rules.hosts import expectations, setup
+from temper.rules.hosts import expectations, raid, raid_layout, setup
 from temper.rules.hosts.identity import namespace_flag
 from temper.state.record import HostFacts
 
@@ -79,7 +79,7 @@ def differences(
     """All in which the server differs from its profile, or may. Only `facts` tell of its settings and firmware."""
     return [
         *_from_expected(host, hardware, profile),
-        *(_from_setup(host, facts, profile) if facts and setup.wanted_by(profile) else []),
+        *(_from_setup(host, facts, profile) if facts and setup.sets_anything(profile) else []),
     ]
 
 
@@ -92,14 +92,14 @@ def _from_expected(host: Host, hardware: Hardware, profile: HostProfile) -> list
     look = f"Its next install will tell, as will {inspect_command(host)} while it is free."
     return [
         Difference(gap.text, mend if gap.is_known else look, gap.is_known, bars_claims=gap.is_known)
-        for gap in expectations.gaps(profile.spec.expect, hardware)
+        for gap in expectations.gaps(profile.spec.expect, raid.with_drives(host, hardware, profile))
     ]
 
 
 def _from_setup(host: Host, facts: HostFacts, profile: HostProfile) -> list[Difference]:
     if host.spec.bmc.is_ipmi:
         return [Difference(setup.ONLY_IPMI, setup.USE_REDFISH, is_known=False)]
-    survey, unknown = setup.current_survey(host, facts, profile), "its BIOS settings and firmware are not known"
+    survey, unknown = setup.current_survey(host, facts, profile), "its BIOS settings, firmware and RAID are not known"
     if survey is None or survey.error:
         return [Difference(unknown, (survey and survey.error) or "They are being read.", is_known=False)]
     if survey.faults:
@@ -107,4 +107,13 @@ def _from_setup(host: Host, facts: HostFacts, profile: HostProfile) -> list[Diff
     remedy = f"`temper host configure {host.name}{namespace_flag(host)}` changes that, as does its next install."
     if facts.claim:
         remedy = f"`temper rollout start SET --hardware{namespace_flag(host)}` changes that for the machines of a set."
-    return [Difference(setup.tell(change), remedy) for change in setup.drift_in_values(host, facts, profile)]
+    found = [Difference(setup.tell(change), remedy) for change in setup.drift_in_values(host, facts, profile)]
+    return found + _from_raid(host, facts, profile)
+
+
+def _from_raid(host: Host, facts: HostFacts, profile: HostProfile) -> list[Difference]:
+    flag, lacking = namespace_flag(host), raid.drift(host, facts, profile).missing
+    remedy = f"`temper host configure {host.name}{flag}` shows which drives RAID would erase, and asks."
+    if facts.claim:
+        remedy = f"RAID takes a reinstall: see `temper rollout plan SET --hardware --disruption Reimage{flag}`."
+    return [Difference(f"it lacks {raid_layout.tell_wanted(entry)}", remedy) for entry in lacking]

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from temper.api.host import Hardware, Host, Power, Request
 from temper.api.problems import Problem, Reason
-from temper.rules.hosts import data_disks, retirement, setup_progress
+from temper.rules.hosts import data_disks, raid_progress, retirement, setup_progress
 from temper.rules.hosts.identity import lifting_commands, namespace_flag
 from temper.rules.operations import on_hosts
 from temper.state.record import Adoption, Hold, HostFacts, InstallState, KeptData, TakeOver
@@ -87,6 +87,7 @@ def replaced(host: Host, facts: HostFacts, hardware: Hardware, now: datetime) ->
         after.install.former_macs = sorted({*after.install.former_macs, *(facts.hardware or hardware).macs})
     if after.operation:
         after.operation.agent = after.operation.order = after.operation.result = None
+        raid_progress.doubt(after.operation)
     operation = after.operation
     while operation:  # one that was set aside may come back
         operation.setup, operation = setup_progress.for_new_board(operation.setup), operation.displaced

@@ -7,7 +7,7 @@ from temper.api.core import Node
 from temper.api.host import Host, Power
 from temper.api.problems import Problem, Reason
 from temper.api.subnet import AddressLeaseSpec, LeaseState
-from temper.rules.hosts import passwords
+from temper.rules.hosts import passwords, raid_progress
 from temper.rules.hosts.booting import is_ours
 from temper.rules.hosts.identity import lifting_commands
 from temper.rules.hosts.registration import released
@@ -73,6 +73,7 @@ def _doubt(facts: HostFacts, arrived: datetime) -> None:
     operation = facts.operation
     if operation is None:
         return
+    raid_progress.doubt(operation)
     if not operation.traits.disrupts:
         operation.media |= not is_ours(facts)  # it may have got that far since, and a deletion must eject the ISO
         return
@@ -87,6 +88,8 @@ def _doubt(facts: HostFacts, arrived: datetime) -> None:
     elif not operation.installs:
         operation.cleared = True  # clearing the Node begins with another power-off
         operation.setup = None  # and so does a change of settings or firmware
+    else:
+        operation.setup = None  # the rollout that brought it has lost its approval
 
 
 def lost_on(host: str) -> str:

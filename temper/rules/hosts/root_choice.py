@@ -7,7 +7,7 @@ from temper.api.problems import Held, Reason, Waiting
 from temper.api.reports import AgentReport, Disk
 from temper.rules.hosts import root_rule
 from temper.rules.hosts.disk_consent import is_empty, may_be_data_disk
-from temper.rules.hosts.seen_disks import describe, distinct
+from temper.rules.hosts.seen_disks import bare_wwn, describe, distinct
 from temper.state.record import HostFacts, Install
 
 
@@ -15,7 +15,7 @@ def matches(hints: RootDisk, disk: Disk) -> bool:
     """A disk that is not local matches only hints that name it. A size or a vendor may fit it by chance."""
     exact = [
         (hints.serial, disk.serial),
-        (hints.wwn and root_rule.bare_wwn(hints.wwn), root_rule.bare_wwn(disk.wwn)),
+        (hints.wwn and bare_wwn(hints.wwn), bare_wwn(disk.wwn)),
         (hints.path, hints.path if hints.path in disk.links else disk.path),
         (hints.hctl, disk.hctl),
         (hints.model, disk.model),

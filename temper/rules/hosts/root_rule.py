@@ -4,27 +4,45 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from temper.api.fields import size_in_bytes
-from temper.api.host import FoundDisk, Host, RootDisk
+from temper.api.host import FoundDisk, Hardware, Host, RootDisk
 from temper.api.host_profile import HostProfile
 from temper.api.machine_class import MachineClassSpec
 from temper.api.part_rules import RootDiskRule
 from temper.api.problems import Reason, Waiting, one_line
+from temper.api.raid import FoundVolume
 from temper.api.reports import Disk
+from temper.rules.hosts import raid
 from temper.rules.hosts.profiles import profile_of
+from temper.rules.hosts.raid_layout import is_same_name
+from temper.rules.hosts.seen_disks import bare_wwn
 from temper.state.record import HostFacts
 
 AnyDisk = TypeVar("AnyDisk", Disk, FoundDisk)
 
 
-def rule_for(host: Host, class_spec: MachineClassSpec, profiles: Sequence[HostProfile]) -> RootDiskRule | None:
+class RootVolume(RootDiskRule):
+    """The RAID volume that a profile marks as the root."""
+
+    volumes: list[FoundVolume]
+    """The first is meant. A machine that is installed on one of the others stays there."""
+
+
+def rule_for(
+    host: Host, class_spec: MachineClassSpec, profiles: Sequence[HostProfile], hardware: Hardware | None = None
+) -> RootDiskRule | None:
     """None where the Host has hints of its own. Two sources are never mixed."""
     if host.spec.root_disk != RootDisk():
         return None
     profile = profile_of(host, profiles)
+    if volumes := raid.root_volumes(hardware, profile):
+        # A mirror must not take a data volume for its other half.
+        return RootVolume(volumes=volumes[:1] if class_spec.root_mirror else volumes, pick="Smallest")
     return (profile.spec.root_disk if profile else None) or class_spec.root_disk
 
 
 def suitable(rule: RootDiskRule, disks: Iterable[AnyDisk]) -> list[AnyDisk]:
+    if isinstance(rule, RootVolume):
+        return _shown_as(rule.volumes, list(disks))
     return [
         disk
         for disk in disks
@@ -33,14 +51,15 @@ def suitable(rule: RootDiskRule, disks: Iterable[AnyDisk]) -> list[AnyDisk]:
     ]
 
 
+def _shown_as(volumes: list[FoundVolume], disks: list[AnyDisk]) -> list[AnyDisk]:
+    """By the size where a BMC does not tell a volume's WWN, or tells another than the kernel."""
+    named = [disk for disk in disks if any(is_same_name(disk.wwn, volume.wwn) for volume in volumes)]
+    return named or [disk for disk in disks if disk.size in {volume.size for volume in volumes}]
+
+
 def _is_named(wanted: str | None, found: str | None) -> bool:
     """Some models have two spaces in a row. The agent reports both, and a Host's hardware keeps one."""
     return wanted is None or (bool(found) and one_line(wanted) == one_line(found or ""))
-
-
-def bare_wwn(wwn: str) -> str:
-    """lsblk, the kernel and a BMC each spell it with a prefix of their own."""
-    return wwn.lower().removeprefix("0x").removeprefix("naa.").removeprefix("eui.")
 
 
 def names_one_disk(host: Host) -> bool:
@@ -60,6 +79,8 @@ def candidates(host: Host, rule: RootDiskRule | None, disks: list[FoundDisk]) ->
 
 def picked(rule: RootDiskRule, disks: list[AnyDisk]) -> list[AnyDisk]:
     """Several, if they are equal or the rule does not pick."""
+    if isinstance(rule, RootVolume):
+        return _shown_as(rule.volumes[:1], disks)
     if rule.pick is None or not disks:
         return disks
     size = (min if rule.pick == "Smallest" else max)(disk.size for disk in disks)
@@ -84,8 +105,11 @@ def require_some_disk(host: Host, facts: HostFacts, rule: RootDiskRule | None) -
 
 
 def ends_hold(host: Host, facts: HostFacts, class_spec: MachineClassSpec, profiles: Sequence[HostProfile]) -> bool:
-    """The Host was Held for want of a root disk, and a rule has been given since."""
+    """The Host was Held for want of a root disk, and a rule has been given since; or for RAID that has changed."""
+    if raid.ends_hold(host, facts, profile_of(host, profiles)):
+        return True
     hold, install, operation = facts.hold, facts.install, facts.operation
     if not (hold and hold.problem.reason == Reason.ROOT_DISK_UNCLEAR and install and operation and operation.installs):
         return False
-    return not install.over_adopted and rule_for(host, class_spec, profiles) is not None
+    has_rule = rule_for(host, class_spec, profiles, facts.hardware) is not None
+    return not install.over_adopted and (has_rule or raid.is_due(host, facts, operation, profile_of(host, profiles)))

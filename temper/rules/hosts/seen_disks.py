@@ -28,3 +28,8 @@ def bears(disk: Disk, *installs: str | None) -> bool:
     if content.install or content.newer_stamp:
         return content.install is not None and content.install in installs
     return any(array[:-2] == install[:-2] for array in content.arrays for install in installs if install)
+
+
+def bare_wwn(wwn: str) -> str:
+    """lsblk, the kernel and a BMC each spell it with a prefix of their own."""
+    return wwn.lower().removeprefix("0x").removeprefix("naa.").removeprefix("eui.")

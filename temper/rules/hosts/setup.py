@@ -14,8 +14,8 @@ from temper.state.fleet_record import ValueChange
 from temper.state.record import HostFacts
 from temper.state.setup import Changes, FirmwareFile, Survey
 
-ONLY_IPMI = "IPMI can neither read nor change BIOS settings or firmware"
-USE_REDFISH = "Give the Host its BMC's Redfish address, or a profile without bios and firmware."
+ONLY_IPMI = "IPMI can neither read nor change BIOS settings, firmware or RAID"
+USE_REDFISH = "Give the Host its BMC's Redfish address, or a profile without bios, firmware and raid."
 
 
 def wanted_by(profile: HostProfile | None) -> Changes:
@@ -38,6 +38,10 @@ def wanted_by(profile: HostProfile | None) -> Changes:
     )
 
 
+def sets_anything(profile: HostProfile | None) -> bool:
+    return profile is not None and bool(wanted_by(profile) or profile.spec.raid)
+
+
 def consent(profile: HostProfile | None, *, to_flash: bool) -> str:
     """What a person's request for a configure carries, so that it counts for nothing that they have not seen."""
     return digest(wanted_by(profile), to_flash)
@@ -45,9 +49,10 @@ def consent(profile: HostProfile | None, *, to_flash: bool) -> str:
 
 def subject_of(host: Host, facts: HostFacts, profile: HostProfile | None) -> str | None:
     """What a survey of this server has to be about. None if there is none to make."""
-    if profile is None or not wanted_by(profile) or facts.hardware is None or host.spec.bmc.is_ipmi:
+    if profile is None or not sets_anything(profile) or facts.hardware is None or host.spec.bmc.is_ipmi:
         return None
-    return digest(profile.spec.bios, profile.spec.firmware, facts.hardware.uuid, host.spec.boot.mode, facts.boot_method)
+    spec, raid = profile.spec, [profile.spec.raid, host.spec.root_disk] if profile.spec.raid else []
+    return digest(spec.bios, spec.firmware, facts.hardware.uuid, host.spec.boot.mode, facts.boot_method, *raid)
 
 
 def current_survey(host: Host, facts: HostFacts, profile: HostProfile | None) -> Survey | None:
@@ -118,7 +123,7 @@ def may_differ(host: Host, facts: HostFacts, profile: HostProfile | None) -> boo
     if subject_of(host, facts, profile) is None:
         return False
     survey = current_survey(host, facts, profile)
-    return survey is None or bool(survey.error or survey.overtaken or drift(host, facts, profile))
+    return survey is None or bool(survey.error or survey.faults or survey.overtaken or drift(host, facts, profile))
 
 
 def attribute_faults(wanted: Mapping[str, str], found: BiosSettings, allowed: Mapping[str, Allowed]) -> Iterator[str]:

@@ -142,7 +142,7 @@ def may_hand_over(machine: MetalMachine | None, host: Host | None, facts: HostFa
     if host is None or facts.operation is None or facts.hold or facts.adoption:
         return False
     if facts.own_operation:
-        forbidden = host.protected and facts.own_operation.traits.destroys_data
+        forbidden = host.protected and facts.own_operation.destroys_data
         return not (host.paused or forbidden or new_request(host, facts) or is_void(host, facts))
     if machine is None:
         return False
@@ -206,6 +206,8 @@ def after_deletion(host: Host, facts: HostFacts, class_snapshot: MachineClassSpe
         )
     if facts.hold and facts.hold.problem.reason == Reason.DATA_DISKS_KEPT and after.kept and after.kept.owner:
         after.hold = None  # its owner may have the server again
+    if facts.hold and facts.hold.problem.reason == Reason.RAID_NEEDS_CONSENT and not (install and install.on_disk):
+        after.hold = None  # the question was this machine's, and the next one's install asks its own
     if after.hold and facts.operation and facts.operation.log:
         after.hold = after.hold.model_copy(update={"agent_log": facts.operation.log})
     if facts.hold or install is None:

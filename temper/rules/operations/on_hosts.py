@@ -11,6 +11,7 @@ from temper.api.problems import Problem, Reason
 from temper.rules import trail
 from temper.rules.hosts.identity import cancelling_command, namespace_flag
 from temper.state.operation import Operation
+from temper.state.raid import RaidWork
 from temper.state.record import Conclusion, Hold, HostFacts
 from temper.state.setup import Setup
 from temper.state.traits import TRAITS, OperationType
@@ -78,6 +79,7 @@ def begin(request: Request, host: Host, facts: HostFacts, power: Power, now: dat
         since=min(request.time or now, now),
         secure=bool(request.secure),
         setup=Setup(asked_for=request.profile) if request.action == "configure" else None,
+        raid=RaidWork(approved=request.raid) if request.action == "configure" and request.raid else None,
         seconds=(request.seconds or BURN_IN_SECONDS) if request.action == "burn-in" else None,
     )
 

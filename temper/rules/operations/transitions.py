@@ -9,6 +9,7 @@ from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClassSpec
 from temper.api.problems import Problem, Reason, one_line
 from temper.rules import trail
+from temper.rules.hosts import raid_progress
 from temper.rules.hosts.identity import end_of_maintenance, holds_claim, namespace_flag
 from temper.rules.hosts.power import DOWN
 from temper.rules.hosts.registration import remember_request, take_over_of
@@ -98,6 +99,7 @@ def _retry(server: HostFacts) -> None:
         operation.failure = operation.runner = None
         if operation.setup and not operation.setup.confirmed:  # an install takes the profile as it is now
             operation.setup = Setup(changes=None if operation.traits.follows_profile else operation.setup.changes)
+        operation.raid = raid_progress.for_retry(operation)
         if operation.boot:
             operation.boot.number = 0
         if operation.result and operation.result.error is not None:

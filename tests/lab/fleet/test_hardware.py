@@ -120,7 +120,7 @@ def test_a_free_server_gets_its_profile_by_a_command_or_an_install_and_nothing_c
     world.until("Host", deleted, state="Available", says="did not take: LogicalProc is Enabled, and not Disabled")
     world.lab.fault(deleted, "ignores-settings", clear=True)
     boots = world.server(deleted)["boots"]
-    for outcome in ("was brought to", "already had"):
+    for outcome in ("was brought to", "already matched"):
         world.decide("configure", deleted)
         world.until("Host", deleted, state="Available", says=outcome)
         assert (world.server(deleted)["power"], world.server(deleted)["boots"]) == ("Off", boots + 1)

@@ -69,6 +69,8 @@ def dry_run(world, kind, field, value, name="x"):
         ("MachineClass", "rootDisk.pick", "Fastest", "Smallest"),
         ("HostProfile", "expect.memory", "lots", "64Gi"),
         ("HostProfile", "expect.nics", [{"minSpeed": "25Gi"}], "such as 25G"),
+        ("HostProfile", "raid.volumes", [{"level": "RAID10", "count": 5}], "an even number of drives"),
+        ("HostProfile", "raid.volumes", [{"level": "RAID0", "count": 1, "root": True}] * 2, "only one can be the root"),
         ("HostProfile", "nics", [{"name": "../a"}], "such as bond0"),
         ("MachineClass", "kubernetes.cluster", {}, "either kubeconfigSecret or local"),
         ("MachineClass", "hostSelector.matchExpressions", [{"key": "a", "operator": "In"}], "need values"),

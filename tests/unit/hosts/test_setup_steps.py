@@ -49,7 +49,7 @@ class Bench:
         server.operation = known.operation
         server.update = AsyncMock(side_effect=lambda change: change(known, known.operation))
         for name, stand_in in {
-            "_exclusively": lambda *_: contextlib.nullcontext(server),
+            "exclusively_for": lambda *_: contextlib.nullcontext(server),
             "control": lambda _: contextlib.nullcontext(self.bmc),
             "read_profile": AsyncMock(return_value=PROFILE),
             "profile_to_survey": AsyncMock(return_value=PROFILE),

@@ -299,6 +299,89 @@ spec:
                       type: string
                     type: object
                     description: The version of each component, such as BIOS and BMC.
+                  raid:
+                    items:
+                      description: A RAID controller.
+                      properties:
+                        id:
+                          description: The path of its volumes at the BMC.
+                          type: string
+                        levels:
+                          description: Those that it offers. Empty if the BMC does not tell.
+                          items:
+                            type: string
+                          type: array
+                        atPost:
+                          type: boolean
+                          description: True if it makes a change only in the server's next POST.
+                        drives:
+                          description: Also those that are in a volume.
+                          items:
+                            description: A drive on a RAID controller.
+                            properties:
+                              id:
+                                description: Its path at the BMC.
+                                type: string
+                              size:
+                                description: In bytes.
+                                type: integer
+                              rotational:
+                                type: boolean
+                                description: True for a spinning drive, and false for a solid-state one.
+                              protocol:
+                                type: string
+                                description: Such as SAS, SATA or NVMe.
+                              serial:
+                                type: string
+                                description: Its serial number.
+                              unusable:
+                                type: string
+                                description: Why no new volume is made of it.
+                            required:
+                            - id
+                            - size
+                            type: object
+                          type: array
+                        volumes:
+                          description: Without those that only pass one drive through.
+                          items:
+                            description: A RAID volume.
+                            properties:
+                              id:
+                                description: Its path at the BMC.
+                                type: string
+                              level:
+                                description: Such as RAID1.
+                                type: string
+                              size:
+                                description: In bytes.
+                                type: integer
+                              drives:
+                                description: The id of each.
+                                items:
+                                  type: string
+                                type: array
+                              wwn:
+                                type: string
+                                description: By this the agent's disk is known to be this volume.
+                              degraded:
+                                type: boolean
+                                description: True if the BMC says that it is not healthy.
+                            required:
+                            - id
+                            - level
+                            - size
+                            - drives
+                            type: object
+                          type: array
+                      required:
+                      - id
+                      - levels
+                      - drives
+                      - volumes
+                      type: object
+                    type: array
+                    description: Its RAID controllers. They are read only for a Host whose profile has `raid`.
                   inspected:
                     format: date-time
                     type: string
@@ -934,6 +1017,76 @@ spec:
                 x-kubernetes-list-map-keys:
                 - component
                 x-kubernetes-list-type: map
+              raid:
+                description: Volumes of the server's RAID controllers. Changing them needs the consent of an erase.
+                properties:
+                  volumes:
+                    description: Any other volume is left as it is, unless these need its drives.
+                    items:
+                      description: A volume that fills its drives. They are of one kind, and on one controller.
+                      properties:
+                        level:
+                          description: The controller must offer it.
+                          enum:
+                          - RAID0
+                          - RAID1
+                          - RAID5
+                          - RAID6
+                          - RAID10
+                          type: string
+                        count:
+                          description: How many drives it is made of.
+                          maximum: 64
+                          minimum: 1
+                          type: integer
+                        rotational:
+                          type: boolean
+                          description: True for spinning drives, and false for solid-state ones.
+                        minSize:
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a size such as 64Gi or 480G
+                            rule: self.matches(r'^([0-9]{1,19}(\.[0-9]{1,9})?([KMGTP]i|[kMGTP])?)$')
+                          description: Each drive has at least this size.
+                        maxSize:
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a size such as 64Gi or 480G
+                            rule: self.matches(r'^([0-9]{1,19}(\.[0-9]{1,9})?([KMGTP]i|[kMGTP])?)$')
+                          description: Each drive has at most this size.
+                        root:
+                          default: false
+                          description: It is the root disk of each Host that has no rootDisk of its own.
+                          type: boolean
+                      required:
+                      - level
+                      - count
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .count
+                        message: RAID1 has 2 drives
+                        rule: self.level != 'RAID1' || self.count == 2
+                      - fieldPath: .count
+                        message: RAID5 needs at least 3 drives
+                        rule: self.level != 'RAID5' || self.count >= 3
+                      - fieldPath: .count
+                        message: RAID6 needs at least 4 drives
+                        rule: self.level != 'RAID6' || self.count >= 4
+                      - fieldPath: .count
+                        message: RAID10 needs an even number of drives, and at least 4
+                        rule: self.level != 'RAID10' || self.count >= 4 && self.count % 2 == 0
+                    maxItems: 8
+                    minItems: 1
+                    type: array
+                required:
+                - volumes
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .volumes
+                  message: only one can be the root
+                  rule: self.volumes.filter(v, has(v.root) && v.root).size() <= 1
             type: object
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 240
@@ -3902,8 +4055,8 @@ spec:
                 type: string
               hardware:
                 default: false
-                description: Takes the machines whose BIOS settings or firmware differ from their Host's profile,
-                  and brings them to it.
+                description: 'Brings servers to their profiles. With Reboot: BIOS settings and firmware. With Reimage:
+                  RAID too.'
                 type: boolean
               plan:
                 maxLength: 64
@@ -3996,8 +4149,8 @@ spec:
               message: cannot go with a disruption
               rule: '!self.check || self.disruption == ''None'''
             - fieldPath: .hardware
-              message: needs the disruption Reboot
-              rule: '!self.hardware || self.disruption == ''Reboot'''
+              message: needs the disruption Reboot or Reimage
+              rule: '!self.hardware || self.disruption in [''Reboot'', ''Reimage'']'
             - fieldPath: .disruption
               message: 'a reinstalled machine needs all of its services: leave out services, tags and skipTags'
               rule: self.disruption != 'Reimage' || (!has(self.services) || size(self.services) == 0) && (!has(self.tags)

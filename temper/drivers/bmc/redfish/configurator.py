@@ -5,13 +5,15 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 
 from sushy.exceptions import HTTPError
 
+from temper.api.raid import FoundController
 from temper.drivers.bmc.protocol import ChangeRefused
-from temper.drivers.bmc.redfish import bios, firmware
+from temper.drivers.bmc.redfish import bios, firmware, storage
 from temper.drivers.bmc.redfish.errors import explained, mentions
 from temper.drivers.bmc.redfish.extras import if_told
 from temper.drivers.bmc.redfish.line import is_not_yet
 from temper.drivers.bmc.redfish.system import System
 from temper.state.bmc_readings import Allowed, BiosSettings, Update
+from temper.state.raid import VolumeChange
 
 
 class Configurator:
@@ -62,6 +64,18 @@ class Configurator:
         with self._translated():
             task = if_told(lambda: firmware.running(self._system.line))
             return task and self._redact(task)
+
+    def tasks(self) -> list[str]:
+        with self._translated():
+            return firmware.listed_tasks(self._system.line)
+
+    def controllers(self) -> list[FoundController]:
+        with self._translated():
+            return storage.controllers(self._system)
+
+    def change_volume(self, change: VolumeChange) -> str | None:
+        with self._translated(), self._refusing():
+            return storage.send(self._system, change)
 
     @contextlib.contextmanager
     def _refusing(self) -> Iterator[None]:

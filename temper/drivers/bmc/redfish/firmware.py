@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
+import requests
 from sushy.exceptions import ResourceNotFoundError
 
 from temper.api.base import Json
@@ -63,7 +64,10 @@ def start(line: Line, url: str, *, at_post: bool) -> str | None:
     # A Dell that is told nothing starts the server by itself.
     if at_post and "OnReset" in ((action.get("@Redfish.OperationApplyTimeSupport") or {}).get("SupportedValues") or ()):
         body["@Redfish.OperationApplyTime"] = "OnReset"
-    answer = line.post(action["target"], body)
+    return task_of(line.post(action["target"], body))
+
+
+def task_of(answer: requests.Response) -> str | None:
     task = None
     with contextlib.suppress(ValueError, AttributeError):
         task = answer.json().get("@odata.id")  # it outlives the monitor that Location names
@@ -79,8 +83,7 @@ def progress(line: Line, task: str | None) -> Update:
             return _update({"TaskState": "Running" if page.status_code == 202 else "Completed"} | said)
     if _ilo_is_updating(_service(line, "UpdateService")):
         return Update(UpdateState.WORKING)
-    tasks = line.read_if_present((_service(line, "Tasks").get("Tasks") or {}).get("@odata.id")).get("Members") or []
-    pages = (line.read_if_present(member["@odata.id"]) for member in tasks[-MAX_TASKS:])
+    pages = map(line.read_if_present, listed_tasks(line))
     states = {_update(page).state for page in pages if page}
     unfinished = (state for state in (UpdateState.WORKING, UpdateState.AWAITS_POST) if state in states)
     return Update(next(unfinished, UpdateState.UNKNOWN))
@@ -112,6 +115,11 @@ def _ilo_is_updating(service: Json) -> bool:
     """An iLO 5 makes no task."""
     state = ((service.get("Oem") or {}).get("Hpe") or {}).get("State")
     return state in ("Uploading", "Verifying", "Writing", "Updating")
+
+
+def listed_tasks(line: Line) -> list[str]:
+    tasks = line.read_if_present((_service(line, "Tasks").get("Tasks") or {}).get("@odata.id")).get("Members") or []
+    return [str(member["@odata.id"]) for member in tasks[-MAX_TASKS:]]
 
 
 def _update(task: Json) -> Update:

@@ -72,6 +72,9 @@ class Line:
     def post(self, path: str, data: Json) -> requests.Response:
         return self._request("POST", path, body=data)
 
+    def delete(self, path: str, data: Json | None) -> requests.Response:
+        return self._request("DELETE", path, body=data)
+
     def patch(self, path: str, data: Json, etag: str | None) -> requests.Response:
         # BMCs differ on whether a weak ETag matches itself. Some match no ETag at all, and some only the wildcard.
         for spelling in dict.fromkeys((etag, etag and etag.removeprefix("W/"), None)):

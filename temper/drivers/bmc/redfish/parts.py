@@ -8,6 +8,8 @@ from temper.api.host import FoundDisk, FoundGpu, FoundNic, Hardware
 from temper.drivers.bmc.redfish.extras import Extras, if_told, text
 from temper.rules.hosts.inventory import as_speed
 
+ROTATIONAL = {"HDD": True, "SMR": True, "SSD": False}
+
 
 def with_parts(extras: Extras, system: Json, hardware: Hardware) -> Hardware:
     chips = if_told(lambda: list(extras.members(system.get("Processors")))) or []
@@ -42,21 +44,21 @@ def _disks(extras: Extras, system: Json) -> list[FoundDisk]:
     volumes = []
     for storage in extras.members(system.get("Storage")):
         disks |= {
-            _path(page): _drive(page) for page in extras.pages(storage.get("Drives")) if page.get("CapacityBytes")
+            path_of(page): _drive(page) for page in extras.pages(storage.get("Drives")) if page.get("CapacityBytes")
         }
-        volumes += [volume for volume in extras.members(storage.get("Volumes")) if _is_raid(volume)]
+        volumes += [volume for volume in extras.members(storage.get("Volumes")) if is_raid(volume)]
     drives = dict(disks)
     for volume in volumes:
-        members = [_path(link) for link in (volume.get("Links") or {}).get("Drives") or []]
+        members = [path_of(link) for link in (volume.get("Links") or {}).get("Drives") or []]
         rotational = next((drives[path].rotational for path in members if path in drives), None)
         disks = {path: disk for path, disk in disks.items() if path not in members}
-        disks[_path(volume)] = FoundDisk(size=volume["CapacityBytes"], rotational=rotational)
+        disks[path_of(volume)] = FoundDisk(size=volume["CapacityBytes"], rotational=rotational)
     if not all(0 < disk.size < 2**63 for disk in disks.values()):  # a Host's status could not hold a larger one
         raise ValueError("no disk has such a size")
     return list(disks.values())
 
 
-def _is_raid(volume: Json) -> bool:
+def is_raid(volume: Json) -> bool:
     """A Dell also has a volume for each drive that it passes through."""
     kind = volume.get("RAIDType") or volume.get("VolumeType")
     return kind not in (None, "None", "RawDevice") and bool(volume.get("CapacityBytes"))
@@ -65,12 +67,12 @@ def _is_raid(volume: Json) -> bool:
 def _drive(drive: Json) -> FoundDisk:
     return FoundDisk(
         size=drive["CapacityBytes"],
-        rotational={"HDD": True, "SMR": True, "SSD": False}.get(drive.get("MediaType") or ""),
+        rotational=ROTATIONAL.get(drive.get("MediaType") or ""),
         serial=text(drive.get("SerialNumber")),
         vendor=text(drive.get("Manufacturer")),
         model=text(drive.get("Model")),
     )
 
 
-def _path(link: Json) -> str:
+def path_of(link: Json) -> str:
     return str(link["@odata.id"]).rstrip("/")

@@ -94,6 +94,16 @@ def collection(*paths: str) -> Json:
     return {"Name": "Collection", "Members": [link(path) for path in paths], "Members@odata.count": len(paths)}
 
 
+def resource(path: str, version: str, **properties: object) -> Json:
+    """`version` is that of its schema, such as Task.v1_4_0."""
+    id_, kind = path.rpartition("/")[2], version.partition(".")[0]
+    return link(path) | {"@odata.type": f"#{version}.{kind}", "Id": id_, "Name": id_} | properties
+
+
+def collection_at(path: str, kind: str, *members: str) -> Json:
+    return link(path) | {"@odata.type": f"#{kind}Collection.{kind}Collection"} | collection(*members)
+
+
 def refusal(status: int, message_id: str, message: str = "", *arguments: str) -> Answer:
     note = {"MessageId": message_id, "MessageArgs": list(arguments)}
     note |= {"Message": message, "Severity": "Critical"} if message else {}
