@@ -24,7 +24,9 @@ The lab is still up. To try next:
   {temper} lab servers
   {temper} lab down
 
-Temporal UI: {ui}"""
+Temper's page: {page}
+  (That address works once. `{temper} ui` serves the page anew.)
+Temporal UI:   {ui}"""
 
 
 def demo(keep: Annotated[bool, typer.Option("--keep", help="Leave the lab up afterwards.")] = False) -> None:
@@ -52,8 +54,9 @@ def demo(keep: Annotated[bool, typer.Option("--keep", help="Leave the lab up aft
             removal.pop_all()  # the message points at its logs
             raise
         if keep:
+            temper, page = "temper" if shutil.which("temper") else shlex.quote(sys.argv[0]), lab.start_page()
             cleanup.pop_all()
-            print(NEXT.format(temper="temper" if shutil.which("temper") else shlex.quote(sys.argv[0]), ui=lab.ui_url))
+            print(NEXT.format(temper=temper, page=page, ui=lab.ui_url))
 
 
 def _ignore_signals() -> None:

@@ -1,6 +1,5 @@
 """`temper status`, `why`, `history`, `doctor` and `support-bundle`."""
 
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +9,7 @@ import typer
 from temper.cli import reports
 from temper.cli.completion import names
 from temper.cli.connection import with_kube
-from temper.cli.options import NOT_WELL, AnyObject, DataFormat, Everywhere, Format, Home, Namespace
+from temper.cli.options import NOT_WELL, AnyObject, DataFormat, Everywhere, Format, Home, Namespace, TemporalUi
 from temper.cli.output import console, print_data, say
 
 if TYPE_CHECKING:
@@ -61,22 +60,20 @@ def why(
     target: AnyObject,
     namespace: Namespace = None,
     everywhere: Everywhere = False,
-    ui: Annotated[str, typer.Option("--temporal-ui", envvar="TEMPER_TEMPORAL_UI", help="Its URL, for the link.")] = "",
+    ui: TemporalUi = "",
     output: Format = "text",
     home: Home = "temper-system",
 ) -> None:
     """Follow an object's wait to its root, and say what would help. The exit code is 0 if it is ready, and 3 if not."""
-    from urllib.parse import quote
-
+    from temper.commands.diagnose.services import link_to
     from temper.commands.diagnose.why import explain
 
     answer = with_kube(lambda kube: explain(kube, target, _scope(kube, namespace, everywhere), home))
     if output in DATA:
         print_data(answer.to_json(), output)
     else:
-        theirs = os.environ.get("TEMPER_TEMPORAL_NAMESPACE") or os.environ.get("TEMPORAL_NAMESPACE") or "default"
-        link = f"{ui.rstrip('/')}/namespaces/{quote(theirs)}/workflows/{quote(answer.workflow, safe='')}"
-        reports.print_explanation(answer, link if ui else answer.workflow, everywhere=everywhere, wide=output == "wide")
+        link = link_to(ui, answer.workflow) if ui else answer.workflow
+        reports.print_explanation(answer, link, everywhere=everywhere, wide=output == "wide")
     if not answer.chain[-1].ready:
         raise typer.Exit(NOT_WELL)
 

@@ -7,7 +7,7 @@ import typer
 from temper.cli.connection import with_kube
 from temper.cli.options import DataFormat, Namespace
 from temper.cli.output import print_data, print_table, say
-from temper.cli.plans import print_value_changes
+from temper.cli.plans import print_changes
 
 if TYPE_CHECKING:
     from temper.commands.diff.report import Report
@@ -47,6 +47,8 @@ def diff(
 def _print_report(report: "Report") -> None:
     from collections import Counter
 
+    from temper.commands.plans import value_changes
+
     several = len({change.namespace for change in report.objects}) > 1
     for change in report.objects:
         say(f"{change.change}: {change.kind} {f'{change.namespace}/' * several}{change.name}", style="bold")
@@ -67,8 +69,10 @@ def _print_report(report: "Report") -> None:
         ]
         print_table(["MACHINE", "HOST", "ZONE", "EFFECT", "DETAIL"], rows)
         print()
-        print_value_changes(
-            {name: effect.changes for name, effect in zip(names, report.machines, strict=True) if effect.changes}
+        print_changes(
+            value_changes(
+                {name: effect.changes for name, effect in zip(names, report.machines, strict=True) if effect.changes}
+            )
         )
     for note in report.notes:
         say(f"Note: {note}")

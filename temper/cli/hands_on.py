@@ -8,8 +8,6 @@ from temper.cli.connection import with_kube
 from temper.cli.options import NOT_WELL, HostName, Namespace, Yes, confirm, pending
 from temper.cli.output import say
 
-MAX_REASON = 200
-
 
 def maintenance(
     name: HostName,
@@ -18,36 +16,19 @@ def maintenance(
     end: Annotated[bool, typer.Option("--end", help="End it. A machine is started and uncordoned.")] = False,
 ) -> None:
     """Drain and power off a Host's machine, and keep new ones away. Flux and Argo CD leave that in place."""
-    from temper.api.base import MAINTENANCE
-    from temper.api.host import Host
     from temper.api.problems import UserError, one_line
-    from temper.commands import restraints
-    from temper.rules.hosts.identity import namespace_flag
+    from temper.commands import maintenance
 
     reason = one_line(reason or "")
     if bool(reason) == end:
         raise UserError("Give --reason TEXT to begin maintenance, or --end to end it.")
-    if len(reason) > MAX_REASON or reason.lower() == "false":
-        raise UserError(f"--reason takes a few words, of at most {MAX_REASON} characters.")
-    target = with_kube(
-        lambda kube: restraints.find(kube, namespace or kube.default_namespace, f"host/{name}", MAINTENANCE)
-    )
-    host = target.resource
-    assert isinstance(host, Host)
-    machine, follow = host.status and host.status.machine, f"`temper why host/{name}{namespace_flag(host)}`"
     if reason:
-        with_kube(lambda kube: restraints.impose(kube, target, reason))
-        drain = f" Machine {machine} is being drained and powered off: wait until {follow} says so." if machine else ""
-        return say(f"Host {name} goes into maintenance.{drain}")
-    if not host.in_maintenance:
-        return say(f"Host {name} is not in maintenance, so nothing was changed.")
-    if host.maintenance_reason is not None:
-        with_kube(lambda kube: restraints.lift(kube, target))
-    if host.spec.maintenance or target.applied:
-        where = "spec.maintenance: true" if host.spec.maintenance else f"the annotation {MAINTENANCE}"
-        say(f"The manifest of Host {name} has {where}, which keeps it in maintenance. Change that manifest.")
+        return say(with_kube(lambda kube: maintenance.begin(kube, namespace or kube.default_namespace, name, reason)))
+    outcome, is_over = with_kube(lambda kube: maintenance.end(kube, namespace or kube.default_namespace, name))
+    say(outcome)
+    if not is_over:
         raise typer.Exit(NOT_WELL)
-    return say(f"The maintenance of Host {name} is over.{f' Machine {machine} is being started.' if machine else ''}")
+    return None
 
 
 def power(

@@ -6,6 +6,7 @@ from typing import Any
 EXAMPLES = {
     "status": "-A -l topology.kubernetes.io/zone=rack-1",
     "why": "web-0",
+    "ui": "-A",
     "history": "host/r1-u09",
     "doctor": "-n metal",
     "support-bundle": "bundle.tar.gz",

@@ -11,7 +11,6 @@ from temper.cli.options import HostName, Namespace, Yes, confirm, pending
 from temper.cli.output import print_table
 
 if TYPE_CHECKING:
-    from temper.api.host import DataDisks
     from temper.clients.kubernetes import Kube
     from temper.commands.adoption import Adoptee
 
@@ -48,24 +47,14 @@ def take_over(
 
     Good once, and only for what is there now. It may be given in advance, and a restore or a move voids it.
     """
-    from temper.commands import hosts
-    from temper.rules.hosts.data_disks import describe
-    from temper.rules.hosts.registration import word_on_data
+    from temper.commands import holds, hosts
 
     target = with_kube(lambda kube: hosts.find(kube, namespace or kube.default_namespace, name))
     if target.facts and target.facts.hold:
         print(f"Host {name} is Held: {target.facts.hold.problem.message}")
-    loss = f"Whatever runs on Host {name} will be powered off, and its root disk overwritten."
-    word: DataDisks | None = None
-    if keep_data_disks:
-        loss, word = f"{loss} The next machine can read its other disks.", "Keep"
-    elif kept := word_on_data(target.facts):
-        unless = ", unless the next machine is that owner's" if kept.owner else ""
-        loss, word = f"{loss} {describe(kept, target.host.namespace)} They will be ERASED too{unless}.", "Erase"
+    loss, word = holds.loss_by_take_over(target, keep_data_disks=keep_data_disks)
     confirm(loss, yes=yes)
-    granted = with_kube(lambda kube: hosts.ask(kube, target.host, "take-over", data_disks=word))
-    installer = f"Machine {target.claimant}" if target.claimant else "The next machine"
-    print(f"Host {name} is taken over. {installer} may install on it." if granted else PENDING)
+    print(with_kube(lambda kube: holds.take_over(kube, target, word)) or PENDING)
 
 
 @app.command()
@@ -127,7 +116,7 @@ def adopt(
     made for --selector or --set are protected.
     """
     from temper.api.problems import UserError
-    from temper.commands import hosts
+    from temper.commands import holds, hosts
 
     if bool(name) == bool(selector):
         raise UserError("Name one Host, or give --selector.")
@@ -139,17 +128,14 @@ def adopt(
 
     async def ask(kube: "Kube") -> None:
         target = await hosts.find(kube, namespace or kube.default_namespace, name)
-        adopter, create = await hosts.adopter_for(kube, target, machine, machine_class)
-        keeper = f"machine {adopter}" if adopter else f"the first machine with `host: {name}`"
+        adoption = await holds.plan_adoption(kube, target, machine, machine_class)
         if dry_run:
-            print(f"Host {name} would be kept as it is, for {'the new ' * create}{keeper}.")
+            print(f"Host {name} would be kept as it is, for {'the new ' * bool(adoption.create_as)}{adoption.keeper}.")
             return
-        granted = await hosts.ask(kube, target.host, "adopt", adopter)
-        if adopter and create and machine_class:
-            await hosts.create_machine(kube, target.host, adopter, machine_class)
-            print(f"Created the machine {adopter}.")
-        warning = "" if target.host.protected else " Deleting that machine will erase it."
-        print(f"Host {name} is kept as it is, for {keeper}.{warning}" if granted else PENDING)
+        outcome = await holds.adopt(kube, target, adoption)
+        if adoption.create_as:
+            print(f"Created the machine {adoption.machine}.")
+        print(outcome or PENDING)
 
     with_kube(ask)
 

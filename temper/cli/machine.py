@@ -53,16 +53,6 @@ def _pending(target: "Target") -> str:
     return f"{pending(_kind(target))} {way_to_withdraw(target.machine)}"
 
 
-def _loss(target: "Target", erase: str) -> str:
-    from temper.rules.machines.repair import ERASED
-
-    assert target.server
-    disk = target.server.install and target.server.install.disk
-    which = f" The root disk is {disk}." if disk else ""
-    host = f"Host {target.server.name} will have {ERASED[erase]}"
-    return f"Machine {target.machine.name} will be powered off, and {host}.{which}"
-
-
 def _kind(target: "Target") -> str:
     return target.machine.KIND.name.lower()
 
@@ -104,7 +94,7 @@ def reprovision(name: MachineName, namespace: Namespace = None, force: Force = F
 
     target = _find(name, namespace, "Reprovision")
     erase = with_kube(lambda kube: machines.erase_policies(kube, target)).on_reimage
-    confirm(_loss(target, erase), yes=yes)
+    confirm(machines.loss(target, erase), yes=yes)
     _ask(target, "Reprovision", "is being reprovisioned", force=force, erase=erase)
 
 
@@ -199,7 +189,7 @@ def delete(
             confirmed = LEFT_ALONE
         elif not abandon:
             confirmed = with_kube(lambda kube: machines.erase_policies(kube, target)).on_release
-            confirm(_loss(target, confirmed), yes=yes)
+            confirm(machines.loss(target, confirmed), yes=yes)
     ways = {"force": force, "abandon": abandon, "confirm_off": confirm_off}
     with_kube(lambda kube: machines.delete(kube, target, confirmed=confirmed, **ways))
     print(f"Machine {name} is being deleted. {_follow(target)}")

@@ -22,6 +22,7 @@ from temper.cli import (
     restraints,
     rollout,
     sets,
+    ui,
 )
 from temper.cli.root import Root
 
@@ -35,6 +36,7 @@ app = typer.Typer(
 )
 app.command()(diagnose.status)
 app.command()(diagnose.why)
+app.command()(ui.ui)
 app.command()(diagnose.history)
 app.command()(diagnose.doctor)
 app.command()(diagnose.support_bundle)

@@ -29,6 +29,7 @@ DataFormat = Annotated[Literal["text", "json", "yaml"], typer.Option("--output",
 Home = Annotated[
     str, typer.Option("--system-namespace", envvar="TEMPER_OWN_NAMESPACE", help="The namespace that Temper runs in.")
 ]
+TemporalUi = Annotated[str, typer.Option("--temporal-ui", envvar="TEMPER_TEMPORAL_UI", help="Its URL, for links.")]
 AnyObject = Annotated[str, typer.Argument(metavar="[KIND/]NAME", autocompletion=names(*OBJECTS))]
 HostName = Annotated[str, typer.Argument(metavar="HOST", autocompletion=names("Host"))]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. Needed where there is no terminal to ask on.")]

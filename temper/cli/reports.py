@@ -82,24 +82,24 @@ def print_explanation(answer: "Explanation", workflow: str, *, everywhere: bool,
 
 
 def print_history(history: "History", *, wide: bool) -> None:
+    from temper.commands.diagnose.spans import clock
+
     say(f"{history.object}  {history.note or ''}", style="bold")
-    lines = [(moment.time, moment.what) for moment in history.from_the_records]
-    for entry in history.entries:
-        of = f"Machine {entry.machine}, " if entry.machine and history.object.startswith("host/") else ""
-        lines.append((entry.time, f"{of}{entry.what}{f'  By {entry.by}.' if entry.by else ''}"))
-    for time, what in sorted(lines, key=lambda line: line[0].replace(microsecond=0)):
-        say(f"{_clock(time)}  {what}")
+    for time, what in history.lines:
+        say(f"{clock(time)}  {what}")
     for run in history.runs:
         print()
         _print_run(run, name_machine=history.object.startswith("host/"), wide=wide)
 
 
 def _print_run(run: "Run", *, name_machine: bool, wide: bool) -> None:
+    from temper.commands.diagnose.spans import clock, duration
+
     end = run.ended or datetime.now(UTC)
     whole = max((end - run.began).total_seconds(), 0.001)
     of = f" of {run.machine}" if name_machine and run.machine else ""
     asked = f", asked for by {run.asked_by}" if run.asked_by else ""
-    say(f"{_clock(run.began)}  {run.type}{of}{asked}", style="bold")
+    say(f"{clock(run.began)}  {run.type}{of}{asked}", style="bold")
     if wide:
         say(f"Workflow {run.workflow}, run {run.run}", indent=2)
     rows = []
@@ -107,11 +107,11 @@ def _print_run(run: "Run", *, name_machine: bool, wide: bool) -> None:
         start, stop = ((time - run.began).total_seconds() for time in (span.began, span.ended or end))
         left = min(max(int(start / whole * BAR), 0), BAR - 1)
         bar = " " * left + "█" * min(max(round(stop / whole * BAR) - left, 1), BAR - left)
-        took = _duration(stop - start) + ("" if span.ended else "+")
+        took = duration(stop - start) + ("" if span.ended else "+")
         rows.append([span.step, took.rjust(7), f"|{bar:{BAR}}|", ", ".join(span.waits)])
     for line in aligned(rows):
         say(line, indent=2)
-    say(f"{'After' if run.ended else 'For'} {_duration(whole)}: {run.outcome}", indent=2)
+    say(f"{'After' if run.ended else 'For'} {duration(whole)}: {run.outcome}", indent=2)
 
 
 def print_checks(checks: list["Check"]) -> None:
@@ -140,14 +140,3 @@ def _age(since: datetime) -> str:
     seconds = max(int((datetime.now(UTC) - since).total_seconds()), 0)
     size, unit = next(scale for scale in ((86_400, "d"), (3600, "h"), (60, "m"), (0, "s")) if seconds >= 2 * scale[0])
     return f"{seconds // max(size, 1)}{unit}"
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{max(seconds, 0):.1f}s"
-    minutes, rest = divmod(int(seconds), 60)
-    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
-
-
-def _clock(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z"

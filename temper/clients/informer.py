@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection
+from typing import Any
 
 import structlog
 
@@ -31,15 +32,18 @@ class Informer:
         on_change: Callable[[Key, Json | None], None],
         *,
         namespace: str | None = None,
+        labels: str = "",
+        fields: str = "",
         only_metadata: bool = False,
         on_reach: Callable[[bool], None] = lambda _: None,
         on_advance: Callable[[], None] = lambda: None,
         longest_pause: float = MAX_PAUSE,
         label: str | None = None,
+        quiet: bool = False,
         absent_on: Collection[int] = (),
         only_if: Callable[[], Awaitable[bool]] | None = None,
     ) -> None:
-        """`label` stands in the log for a cluster whose address and errors come from a Secret.
+        """`label` stands in the log for a cluster whose address and errors come from a Secret. `quiet` logs none.
 
         While the HTTP status is in `absent_on`, the kind has no objects and is asked for now and then.
         No request is made for the kind while `only_if` returns False.
@@ -51,11 +55,12 @@ class Informer:
         self._on_advance = on_advance
         self._longest_pause = longest_pause
         self._label = label
+        self._quiet = quiet
         self._kube = kube
         self.kind = kind
         self._namespace = namespace
         self._on_change = on_change
-        self._only_metadata = only_metadata
+        self._choice: dict[str, Any] = {"labels": labels, "fields": fields, "only_metadata": only_metadata}
         self._known: set[Key] = set()
         self.current = asyncio.Event()
         """Set while what was reported is whole and being kept up to date."""
@@ -63,6 +68,8 @@ class Informer:
         """All changes up to this version have been reported."""
         self.latest: dict[str, int] = {}
         """The version of the last change in each namespace."""
+        self.error: Exception | None = None
+        """Why it last lost its watch."""
 
     @property
     def is_following(self) -> bool:
@@ -97,7 +104,9 @@ class Informer:
                 self.current.clear()
                 self._on_advance()
                 if status != 410:
+                    self.error = error
                     self._on_reach(False)
+                if status != 410 and not self._quiet:
                     log.warning("cannot watch", kind=self.kind.name, error=self._label or str(error))
                 if time.monotonic() - began > TIMEOUT + ON_TIME:  # longer than a request that fails can take
                     pause = SHORTEST_PAUSE
@@ -123,7 +132,7 @@ class Informer:
         await asyncio.sleep(max(ABSENT_SECONDS, self._longest_pause))
 
     async def _list(self) -> None:
-        items, version = await self._kube.list_raw(self.kind, self._namespace, only_metadata=self._only_metadata)
+        items, version = await self._kube.list_raw(self.kind, self._namespace, **self._choice)
         listed = {_key(item): item for item in items}
         self.version, self.latest = int(version), {}
         for key in self._known | listed.keys():
@@ -133,7 +142,7 @@ class Informer:
 
     async def _follow(self) -> None:
         began, version = time.monotonic(), str(self.version)
-        changes = self._kube.watch(self.kind, version, namespace=self._namespace, only_metadata=self._only_metadata)
+        changes = self._kube.watch(self.kind, version, namespace=self._namespace, **self._choice)
         async for change, raw in changes:
             self.version = version_of(raw)
             if change != "BOOKMARK":

@@ -225,6 +225,7 @@ class Kube:
         version: str,
         *,
         namespace: str | None = None,
+        labels: str = "",
         fields: str = "",
         seconds: int = WATCH_SECONDS,
         only_metadata: bool = False,
@@ -235,6 +236,7 @@ class Kube:
             "resourceVersion": version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(seconds),
+            "labelSelector": labels,
             "fieldSelector": fields,
         }
         accept = _ONLY_METADATA.format("") if only_metadata else None

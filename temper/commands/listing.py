@@ -23,7 +23,7 @@ MACHINE_COLUMNS = (
 async def host_rows(kube: Kube, namespace: str | None, selector: str) -> list[Json]:
     situation = await read_situation(kube, namespace)
     chosen = await selected(kube, situation, namespace, selector) if selector else situation.resources
-    return _in_order([_of_host(situation, host) for host in chosen if isinstance(host, Host)])
+    return _in_order([host_row(situation, host) for host in chosen if isinstance(host, Host)])
 
 
 async def machine_rows(kube: Kube, namespace: str | None, selector: str) -> list[Json]:
@@ -56,15 +56,12 @@ def _common(resource: Resource, host: Host | None) -> Json:
     }
 
 
-def _of_host(situation: Situation, host: Host) -> Json:
-    status = host.status
-    claimant = status.machine if status else None
-    found = (situation.get(kind, host.namespace, claimant) for kind in ("MetalMachine", "TemperMachine"))
-    machine = next((machine for machine in found if isinstance(machine, MetalMachine)), None)
+def host_row(situation: Situation, host: Host) -> Json:
+    status, machine = host.status, situation.machine_on(host)
     row = _common(host, host) | {
         "state": status and status.state,
         "power": status and status.power,
-        "machine": claimant,
+        "machine": status and status.machine,
         "image": machine.status.image.url if machine and machine.status and machine.status.image else None,
         "bmc": host.spec.bmc.address,
     }

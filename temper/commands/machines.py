@@ -27,7 +27,7 @@ from temper.clients.workloads import Workloads
 from temper.commands import rollouts
 from temper.rules import trail
 from temper.rules.hosts.identity import holds_claim, own_facts
-from temper.rules.machines.repair import cluster_of
+from temper.rules.machines.repair import ERASED, cluster_of
 from temper.rules.nodes import drain
 from temper.rules.operations import requests, transitions
 from temper.state.fleet_record import RolloutRecord
@@ -87,6 +87,15 @@ async def erase_policies(kube: Kube, target: Target) -> Erase:
     said = machine_class.spec.erase if machine_class else known
     policy = await erasure.on_release(kube, machine, known.on_release, said.on_release)
     return said.model_copy(update={"on_release": policy})
+
+
+def loss(target: Target, erase: str) -> str:
+    """What a person must be told before a reinstall or a deletion."""
+    assert target.server
+    disk = target.server.install and target.server.install.disk
+    which = f" The root disk is {disk}." if disk else ""
+    host = f"Host {target.server.name} will have {ERASED[erase]}"
+    return f"Machine {target.machine.name} will be powered off, and {host}.{which}"
 
 
 async def ask(

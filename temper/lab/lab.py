@@ -14,7 +14,7 @@ from temper.api.base import Json
 from temper.api.problems import UserError
 from temper.lab import credentials, images, tools
 from temper.lab.folder import BmcProtocol, Folder
-from temper.lab.parts import parts_of
+from temper.lab.parts import page_of, parts_of
 from temper.lab.vm import artifacts
 
 
@@ -77,6 +77,7 @@ class Lab:
 
     def down(self) -> None:
         """Logs and disks stay, until the next `up`."""
+        page_of(self.folder).stop(kill=True)
         for part in reversed(parts_of(self.folder).values()):
             part.stop(kill=True)
 
@@ -93,6 +94,13 @@ class Lab:
         if not parts[name].running:
             parts[name].launch()
             parts[name].wait()
+
+    def start_page(self) -> str:
+        """Starts `temper ui`, and returns the address that it has printed."""
+        page = page_of(self.folder, self.environment())
+        page.start()
+        page.wait_until(lambda: page.has_logged("Ctrl-C"))
+        return next(word for word in page.logged().split() if word.startswith("http://"))
 
     def environment(self) -> dict[str, str]:
         return {

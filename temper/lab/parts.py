@@ -212,6 +212,11 @@ class TemperProcess(Part):
             process.wait_until(functools.partial(process.has_logged, *signs))
 
 
+def page_of(folder: Folder, environment: dict[str, str] | None = None) -> Process:
+    """`temper ui`, which only the demo starts."""
+    return Process(folder, "ui", [f"{sysconfig.get_path('scripts')}/temper", "ui", "-A"], environment or {})
+
+
 def parts_of(folder: Folder) -> dict[str, Part]:
     """In the order in which they need each other."""
     kinds: dict[str, Callable[[Folder, str], Part]] = {"kubernetes": Kubernetes, "temporal": Temporal, "rack": Rack}

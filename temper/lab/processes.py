@@ -68,10 +68,14 @@ class Process:
             )
         self._pid_file.write_text(f"{child.pid} {_birth(child.pid)}")
 
-    def has_logged(self, *texts: str) -> bool:
+    def logged(self) -> str:
+        """Since it was last started."""
         with self._log.open("rb") as log:
             log.seek(self._log_start)
-            recent = log.read().decode(errors="replace")
+            return log.read().decode(errors="replace")
+
+    def has_logged(self, *texts: str) -> bool:
+        recent = self.logged()
         return any(text in recent for text in texts)
 
     def wait_until(self, ready: Callable[[], bool]) -> None:

@@ -45,6 +45,15 @@ class History(Model):
     from_the_records: list[Moment] = Field(default_factory=list)
     runs: list[Run] = Field(default_factory=list)
 
+    @property
+    def lines(self) -> list[tuple[datetime, str]]:
+        """All but the runs, the oldest first."""
+        lines = [(moment.time, moment.what) for moment in self.from_the_records]
+        for entry in self.entries:
+            of = f"Machine {entry.machine}, " if entry.machine and self.object.startswith("host/") else ""
+            lines.append((entry.time, f"{of}{entry.what}{f'  By {entry.by}.' if entry.by else ''}"))
+        return sorted(lines, key=lambda line: line[0].replace(microsecond=0))
+
 
 async def read_history(kube: Kube, target: str, namespace: str | None, limit: int) -> History:
     situation = await read_situation(kube, namespace)

@@ -4,6 +4,7 @@ import contextlib
 import os
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from temper.api.base import Json, Kind, now
 from temper.api.problems import Problem, Reason, UserError
@@ -22,6 +23,11 @@ NO_ADDRESS = "TEMPORAL_ADDRESS is not set."
 
 def knows_temporal() -> bool:
     return bool(os.environ.get("TEMPER_TEMPORAL_ADDRESS") or os.environ.get("TEMPORAL_ADDRESS"))
+
+
+def link_to(temporal_ui: str, workflow: str) -> str:
+    theirs = os.environ.get("TEMPER_TEMPORAL_NAMESPACE") or os.environ.get("TEMPORAL_NAMESPACE") or "default"
+    return f"{temporal_ui.rstrip('/')}/namespaces/{quote(theirs)}/workflows/{quote(workflow, safe='')}"
 
 
 async def reach_temporal() -> "Client":

@@ -89,6 +89,11 @@ class Situation:
             )
         return found if isinstance(found, Host) else None
 
+    def machine_on(self, host: Host) -> MetalMachine | None:
+        claimant = host.status.machine if host.status else None
+        found = (self.get(kind, host.namespace, claimant) for kind in ("MetalMachine", "TemperMachine"))
+        return next((machine for machine in found if isinstance(machine, MetalMachine)), None)
+
     def zone_of(self, resource: Resource) -> str:
         return (self.host_of(resource) or resource).metadata.labels.get(ZONE, "")
 

@@ -41,7 +41,9 @@ class Explanation(Model):
     outages: list[Problem]
 
 
-async def explain(kube: Kube, target: str, namespace: str | None, home: str) -> Explanation:
+async def explain(
+    kube: Kube, target: str, namespace: str | None, home: str, *, ask_temporal: bool = True
+) -> Explanation:
     situation = await read_situation(kube, namespace)
     links = chain(situation, situation.find(target, namespace))
     root = finding(links[-1])
@@ -58,7 +60,7 @@ async def explain(kube: Kube, target: str, namespace: str | None, home: str) -> 
         with contextlib.suppress(Unreadable):
             answer.before_the_outage = await _last_note(kube, links[-1])
     seen = [await services.watcher_outage(kube, checked_name(home))]
-    if services.knows_temporal():
+    if ask_temporal and services.knows_temporal():
         seen.append(await _ask_temporal(answer, root))
     answer.outages += [outage for outage in seen if outage and outage.reason not in {other.reason for other in outages}]
     return answer

@@ -1,0 +1,36 @@
+"""What a person is told in place of a traceback."""
+
+from dataclasses import dataclass
+
+from temper.api.problems import Blocked, UserError
+from temper.clients.kubernetes import KubeError, Unreadable
+from temper.commands.diagnose.situation import NoSuchObject
+
+TROUBLES = (Blocked, KubeError, Unreadable, UserError)
+
+
+@dataclass(frozen=True)
+class Trouble:
+    status: int
+    title: str
+    message: str
+    remedy: str = ""
+
+
+def trouble_of(error: Exception) -> Trouble:
+    match error:
+        case KubeError(status=403):
+            remedy = "The page has the rights of your kubeconfig. Ask the cluster's admin for this one, and reload."
+            return Trouble(403, "You lack a right", f"Kubernetes: {error}.", remedy)
+        case KubeError(status=401):
+            return Trouble(
+                403, "Your login is not accepted", f"Kubernetes: {error}.", "Log in, and run `temper ui` again."
+            )
+        case KubeError():
+            remedy = "Check KUBECONFIG, and that Temper's CRDs are installed there."
+            return Trouble(502, "Kubernetes does not answer that", f"Kubernetes: {error}.", remedy)
+        case NoSuchObject():
+            return Trouble(404, "It is not there", str(error))
+        case Blocked() | Unreadable():
+            return Trouble(409, "Not now", error.problem.message, error.problem.remedy)
+    return Trouble(409, "Nothing was done", str(error))
