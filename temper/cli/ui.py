@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from temper.cli.connection import with_kube
+from temper.cli.connection import cluster_flags, with_kube
 from temper.cli.options import Everywhere, Home, Namespace, TemporalUi
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def ui(
 
     async def run(kube: "Kube") -> None:
         scope = None if everywhere else checked_name(namespace or kube.default_namespace)
-        await serve(kube, Options(scope, home, temporal_ui), port, announce)
+        await serve(kube, Options(scope, home, temporal_ui, cluster_flags()), port, announce)
 
     with contextlib.suppress(KeyboardInterrupt):
         with_kube(run)

@@ -66,7 +66,7 @@ def _as_text(value: object) -> object:
 
 def _prose(message: str | None) -> Markup:
     """Temper's messages quote commands in backticks."""
-    return Markup(_QUOTED.sub(r"<code>\1</code>", escape(_as_text(message))))
+    return Markup(_QUOTED.sub(r"<code>\1</code>", str(escape(_as_text(message)))))
 
 
 def _age(since: datetime) -> str:

@@ -125,6 +125,7 @@ class Site:
             "here": str(request.rel_url),
             "cluster": self._kube.address,
             "scope": self._options.namespace,
+            "flags": self._options.cluster_flags,
             "lost": self._watched.lost,
             "notice": unquote(request.cookies.get(NOTICE, "")),
             "plans": plans,

@@ -41,6 +41,8 @@ class Options:
     """None means all."""
     home: str
     temporal_ui: str
+    cluster_flags: str
+    """For the commands that are offered for pasting."""
 
 
 class Views:

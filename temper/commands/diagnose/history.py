@@ -112,6 +112,7 @@ async def runs_of(client: Client, query: str, limit: int) -> list[Run]:
     listed = [
         execution async for execution in client.list_workflows(query, limit=LOOKED_THROUGH, rpc_timeout=RPC_TIMEOUT)
     ]
+    listed = [execution for execution in listed if execution.workflow_type != "NeedsPerson"]  # it only marks a wait
     runs: list[Run] = []
     for execution in sorted(listed, key=lambda listed_run: listed_run.start_time, reverse=True):
         if len(runs) < limit and (run := await _read(client, execution)):
