@@ -89,6 +89,7 @@ test-vm: $(INSTALLED)
 bench: $(INSTALLED)
 	@$(call debian,qemu-img,qemu-utils)
 	@$(call debian,ssh,openssh-client)
+	@$(call debian,chromedriver,chromium chromium-driver fonts-dejavu-core)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 bench-agent: $(INSTALLED)

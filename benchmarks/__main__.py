@@ -15,6 +15,7 @@ from typing import TypeVar
 from benchmarks import installs, ironic
 from benchmarks.fleet import fleet
 from benchmarks.meter import Burst
+from benchmarks.page import page
 from benchmarks.table import at_most, compared, delayed, figure, heading, line
 from benchmarks.versus import drain, image_write, rollout, shared_image
 from temper.lab.folder import BmcProtocol
@@ -132,6 +133,14 @@ class Bench:
         yield at_most("The same: signals", figure([found.watcher_signals]), 0)
         yield at_most("`temper status` over them", figure([found.status_seconds], "s"), 2)
 
+    def ui(self) -> Iterator[str]:
+        hosts = f"{self._sizes.fleet:,} Hosts"
+        found = asyncio.run(page(self._folder(), self._sizes.fleet, self._sizes.repeats))
+        yield at_most(f"`temper ui` over {hosts}: the racks appear", figure(found.later_seconds, "s"), 1)
+        yield line("The same from its start, by way of the overview", "", figure(found.first_seconds, "s"), "", "")
+        yield at_most("A change appears on them", figure(found.change_seconds, "s"), 2)
+        yield at_most("Requests to the API server meanwhile, but watches", figure([found.requests]), 0)
+
     def tools(self) -> Iterator[str]:
         sizes = self._sizes
         for work, measure, size, share in (
@@ -179,7 +188,7 @@ def _cost(runs: list[Burst], *groups: str) -> str:
 
 
 def main() -> None:
-    parts = ["one", "burst", "network", "idle", "fleet", "tools", "images"]
+    parts = ["one", "burst", "network", "idle", "fleet", "ui", "tools", "images"]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="small sizes and no repeats: shows that all works")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

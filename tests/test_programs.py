@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import requests
 from rich.console import Console
 
 from temper.lab import tools
@@ -33,6 +34,10 @@ def test_the_demo_ends_with_three_running_machines_and_keeps_its_lab_if_asked(tm
         assert len(re.findall(r"^web-\d +Running +lab-\d +\S+ +Ready +2 +1 *$", done.stdout, re.MULTILINE)) == 3
         assert all(text in done.stdout for text in ("SIGKILL", "Temporal UI: http://127.0.0.1:", "lab down"))
         assert run("temper", "lab", "servers", env=env).stdout.count(" On ") == 3
+        with requests.Session() as visitor:
+            visitor.trust_env = False
+            overview = visitor.get(re.search(r"Temper's page: (\S+)", done.stdout)[1])
+            assert visitor.get(f"{overview.url}racks").text.count("● Running") == 3
     finally:
         assert run("temper", "lab", "down", env=env).returncode == 0
     assert processes_of(tmp_path) == []

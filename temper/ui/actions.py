@@ -169,7 +169,9 @@ ACTIONS = {
     "approve": Action(NodeRollout, "Approve", _approve, _awaits_approval),
     "pause": Action(NodeRollout, "Pause", _PAUSE, _is_in(RolloutPhase.RUNNING)),
     "resume": Action(NodeRollout, "Resume", _RESUME, _is_in(RolloutPhase.PAUSED)),
-    "cancel": Action(NodeRollout, "Cancel the rollout", partial(_command, "Cancel", _STOP, "is being cancelled"), _NOT_OVER),
+    "cancel": Action(
+        NodeRollout, "Cancel the rollout", partial(_command, "Cancel", _STOP, "is being cancelled"), _NOT_OVER
+    ),
 }
 
 

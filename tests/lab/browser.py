@@ -1,30 +1,20 @@
-"""Debian's Chromium, headless, and able to reach loopback only."""
+"""A browser, as the tests drive it."""
 
 import contextlib
 import os
 import shutil
 
-from selenium import webdriver
-from selenium.common import StaleElementReferenceException
+import pytest
+from selenium.common import NoSuchElementException, StaleElementReferenceException
 from selenium.webdriver.common.by import By
 
+from benchmarks.browsing import chromium
 from tests.support import eventually
 
-FLAGS = (
-    "--headless",
-    "--window-size=1400,900",
-    "--disable-gpu",
-    "--disable-dev-shm-usage",
-    "--force-prefers-reduced-motion",
-    "--disable-quic",
-    "--no-first-run",
-    "--no-proxy-server",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+needs_chromium = pytest.mark.skipif(
+    not all(map(shutil.which, ("chromium", "chromedriver"))) and not os.environ.get("CI"),
+    reason="needs Debian's chromium and chromium-driver",
 )
-INSTALLED = all(map(shutil.which, ("chromium", "chromedriver")))
 
 
 class Browser:
@@ -44,6 +34,17 @@ class Browser:
 
         return eventually(shown)[0]
 
+    def click(self, text):
+        """The first link or button with this text, once there is one. A live page may replace it at any moment."""
+
+        def clicked():
+            with contextlib.suppress(NoSuchElementException, StaleElementReferenceException):
+                path = f"(//a | //button)[normalize-space() = '{text}' or b = '{text}']"
+                self.driver.find_element(By.XPATH, path).click()
+                return True
+
+        eventually(clicked)
+
     def paste(self, selector, text):
         """Inserts the text whole, since the page's editor would close each bracket and quote that is typed."""
         self.find(selector).click()
@@ -51,7 +52,7 @@ class Browser:
 
     def until_it_reads(self, *words):
         def read():
-            text = self.driver.execute_script("return document.body.innerText")
+            text = self.driver.execute_script("return document.body?.innerText ?? ''")
             assert [word for word in words if word not in " ".join(text.split())] == [], text
             return text
 
@@ -60,12 +61,5 @@ class Browser:
 
 @contextlib.contextmanager
 def browser(profile):
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    options.ignore_local_proxy_environment_variables()
-    for flag in (*FLAGS, f"--user-data-dir={profile}", *["--no-sandbox"] * (os.geteuid() == 0)):
-        options.add_argument(flag)
-    # With the driver's path given, Selenium downloads nothing.
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        driver.execute_cdp_cmd("Animation.setPlaybackRate", {"playbackRate": 0})  # animations would take a core
+    with chromium(profile) as driver:
         yield Browser(driver)

@@ -3,11 +3,10 @@
 import os
 from urllib.parse import quote
 
-import pytest
 from selenium.webdriver.common.by import By
 
 from tests import manual
-from tests.lab.browser import INSTALLED, browser
+from tests.lab.browser import browser, needs_chromium
 from tests.support import eventually
 
 PAGE = "docs/temporal-ui.md"
@@ -20,7 +19,7 @@ def open_details(ui, world, workflow):
     return ui.find("iframe[src*=Step]")
 
 
-@pytest.mark.skipif(not INSTALLED and not os.environ.get("CI"), reason="needs Debian's chromium and chromium-driver")
+@needs_chromium
 def test_an_operator_reads_why_an_install_is_stuck_and_starts_a_reprovision(world, tmp_path):
     host, machine = world.machine_awaiting_agent()
     with browser(tmp_path) as ui:
