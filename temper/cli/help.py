@@ -18,6 +18,7 @@ EXAMPLES = {
     "inventory": "compute > inventory.yaml",
     "demo": "--keep",
     "import": "rack.xlsx -n metal > rack.yaml",
+    "import netbox": "https://netbox.example.com --site fra1 --role server -n metal > fra1.yaml",
     "backup": "fleet.backup --secrets --passphrase-file passphrase",
     "restore": "fleet.backup --passphrase-file passphrase --dry-run",
     "prepare-move": "-n metal",

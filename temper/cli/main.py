@@ -17,6 +17,7 @@ from temper.cli import (
     lab,
     machine,
     migrate,
+    netbox,
     network_boot,
     ramdisk,
     restraints,
@@ -55,6 +56,7 @@ app.add_typer(lab.app, name="lab")
 app.add_typer(ramdisk.app, name="ramdisk")
 app.command()(demo.demo)
 app.command("import")(migrate.import_files)
+app.command("import netbox")(netbox.import_netbox)
 app.command()(backup.backup)
 app.command()(backup.restore)
 app.command()(backup.prepare_move)

@@ -1,11 +1,14 @@
 """`temper import`."""
 
 import sys
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from temper.cli.options import checked
+
+if TYPE_CHECKING:
+    from temper.importers.importer import Result
 
 SOME_SKIPPED = 3
 
@@ -42,12 +45,12 @@ def import_files(
 
     Exit status: 0, printed; 3, printed, but whole objects were skipped; 1, nothing printed.
     """
-    from temper.api.problems import UserError
     from temper.importers import importer, titles, values
-    from temper.importers.findings import Level
     from temper.importers.job import Options
     from temper.importers.manifests import namespace_name
 
+    if files[0] == "netbox" and "://" in "".join(files[1:2]):
+        raise typer.BadParameter("options go after `temper import netbox`.", param_hint="FILE")
     given = [checked("--map", text, titles.mapping) for text in mappings or ()]
     kept = [checked("--label", title, titles.labelling) for title in labels or ()]
     options = Options(
@@ -58,7 +61,13 @@ def import_files(
         bmc_scheme=bmc and values.bmc_scheme(bmc),
         titles=titles.Titles(dict(given), dict(kept)),
     )
-    result = importer.run(files, options)
+    print_result(importer.run(files, options), strict=strict)
+
+
+def print_result(result: "Result", *, strict: bool) -> None:
+    from temper.api.problems import UserError
+    from temper.importers.findings import Level
+
     refusal = result.refusal(strict=strict)
     if not refusal:
         sys.stdout.writelines(result.output.documents())

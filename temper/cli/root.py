@@ -9,7 +9,7 @@ from typer.core import TyperGroup
 from temper.cli import connection
 from temper.cli.help import describe
 
-WITHOUT_A_CLUSTER = {"completion", "demo", "import", "lab", "network-boot", "ramdisk"}
+WITHOUT_A_CLUSTER = {"completion", "demo", "import", "import netbox", "lab", "network-boot", "ramdisk"}
 ANYWHERE = ("-n", "--namespace", "--context", "--kubeconfig")
 
 
@@ -28,6 +28,7 @@ class Root(TyperGroup):
         command: Any = self
         path, flags, rest = list[str](), list[str](), list(args)
         while rest and isinstance(command, TyperGroup):
+            rest = self._joined(rest)
             if rest[0] in command.commands:
                 if help_option := command.get_help_option(ctx):
                     help_option.default = False  # to check its None, typer would load pydantic: half of --help's time
@@ -41,6 +42,13 @@ class Root(TyperGroup):
                 break
         # With no whole command the flags are left out, so that the complaint is about the command.
         return super().parse_args(ctx, path + rest if isinstance(command, TyperGroup) else path + flags + rest)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        return super().resolve_command(ctx, self._joined(args))
+
+    def _joined(self, args: list[str]) -> list[str]:
+        """`import` takes files and so can have no subcommands: `import netbox` is one command, named by two words."""
+        return [name, *args[2:]] if (name := " ".join(args[:2])) in self.commands else args
 
 
 def _flags_of(function: Callable[..., None]) -> list[Any]:
