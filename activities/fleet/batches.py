@@ -4,6 +4,7 @@ from collections.abc import Container
 from typing import Literal
 
 from activities.fleet.rollouts import Run, load_run
+from activities.hosts.surveys import read_profile
 from activities.machines.claims import claimed_record
 from activities.runtime.definition import Scope, defn
 from temper.api.base import digest, now
@@ -18,11 +19,11 @@ from temper.rules.fleet import rollout_progress as progress
 from temper.rules.fleet.budget import is_down
 from temper.rules.fleet.drift import PINNED, require_as_planned
 from temper.rules.fleet.members import Member
+from temper.rules.hosts import raid
 from temper.rules.hosts.registration import remember_request
 from temper.rules.machines.lifecycle import pause_of, restraint
 from temper.rules.operations import transitions
 from temper.state.fleet_record import RolloutTarget
-from temper.state.raid import RaidWork
 from temper.state.record import HostRecord, MachineRecord, Reservation
 from temper.state.setup import Setup
 from temper.state.traits import TRAITS
@@ -169,7 +170,11 @@ async def _ask(run: Run, member: Member, record: HostRecord, type_: Disturbance,
     if TRAITS[type_].powers_off and (changes := hardware.frozen(run.facts, member.name, member.site)):
         operation.setup = Setup(changes=changes)
     if operation.installs and (approved := run.plan.targets[member.name].raid):
-        operation.raid = RaidWork(approved=approved)
+        profile = await read_profile(run.scope, member.host)
+        if (work := raid.as_approved(member.host, server, profile, approved)) is None:
+            message = "Its profile's RAID, or its drives, have changed since the plan. It was left as it is."
+            return Problem(reason=Reason.REFUSED, message=message)
+        operation.raid = work
     await run.scope.kube.replace(record)
     return None
 

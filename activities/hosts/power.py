@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from activities.cluster_api.owners import require_usable_bootstrap_data
 from activities.hosts.control import control, exclusively
-from activities.hosts.raid import fix_approved_changes
+from activities.hosts.raid import require_planned_drives
 from activities.hosts.site_limits import take_install_permit
 from activities.images.cache import image_to_install, require_image
 from activities.machines.classes import require_meta_data, require_secrets, usable_class
@@ -72,7 +72,7 @@ async def check_reinstall(scope: Scope, job: Job) -> None:
             require_agent(server.host, server.facts, await scope.gateway.check())
             async with control(server) as bmc:
                 require_mode_as_fixed(server.host, bmc.fixed_mode)
-                await fix_approved_changes(server, bmc)
+                await require_planned_drives(server, bmc)
 
 
 @defn

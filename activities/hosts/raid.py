@@ -51,15 +51,13 @@ async def read_raid(scope: Scope, job: HostJob) -> None:
                     await server.update(note)
 
 
-async def fix_approved_changes(server: Server, bmc: Control) -> None:
-    """Before a machine is drained for them. A later edit of the profile no longer counts."""
-    if (work := server.operation.raid) and work.approved and work.changes is None:
-        try:
-            changes = await _choose(server, await asyncio.to_thread(bmc.driver.configurator.controllers))
-        except Failed as error:  # the machine is whole, and must not count as failed
-            remedy = "Put the profile back as it was, or cancel the rollout and start another."
-            raise Polling(Reason.PROFILE_UNFIT, error.problem.message, remedy) from None
-        await server.update(lambda _, operation: setattr(_work_of(operation), "changes", changes))
+async def require_planned_drives(server: Server, bmc: Control) -> None:
+    """Before a machine is drained. Its plan was made from a reading that may have been an hour old."""
+    if (work := server.operation.raid) and work.changes:
+        controllers = await asyncio.to_thread(bmc.driver.configurator.controllers)
+        if what := raid_layout.obstacle(work.changes, controllers):
+            message = f"The RAID of Host {server.host.name} cannot be changed as planned, since {what}."
+            raise Polling(Reason.PROFILE_UNFIT, message, "Mend that, or cancel the rollout and start another.")
 
 
 @defn

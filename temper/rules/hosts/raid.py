@@ -71,6 +71,14 @@ def require_agreed(work: RaidWork | None, changes: list[VolumeChange]) -> None:
         raise Failed(Reason.REFUSED, message, "Ask again.")
 
 
+def as_approved(host: Host, facts: HostFacts, profile: HostProfile | None, approved: str) -> RaidWork | None:
+    """A rollout's plan has room only for a digest of the changes. None if they would now be others."""
+    if not (profile and profile.spec.raid and facts.hardware):
+        return None
+    changes = raid_layout.lay_out(profile.spec.raid, facts.hardware.raid or [], host.spec.root_disk).changes
+    return RaidWork(approved=approved, changes=changes) if raid_layout.consent(changes) == approved else None
+
+
 def ends_hold(host: Host, facts: HostFacts, profile: HostProfile | None) -> bool:
     """The Host was Held for the changes that its profile wanted then."""
     work = facts.operation.raid if facts.operation else None

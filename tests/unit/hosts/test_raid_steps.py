@@ -195,6 +195,18 @@ def test_an_edit_of_the_profile_gets_no_consent_and_does_not_divert_work_that_ha
     assert (bench.run(), bench.volumes) == (None, [NEW])
 
 
+def test_a_rollout_hands_a_machine_only_the_changes_that_were_approved_and_drains_none_whose_drives_differ(monkeypatch):
+    bench = Bench(monkeypatch, "Reprovision")
+    bench.facts.hardware.raid, approved = [controller(*"ab", volumes=[OLD])], bench.facts.operation.raid.approved
+    for edited in (None, profile(), profile(raid=wanted(("RAID0", 1))), profile(raid=wanted(("RAID0", 2)))):
+        assert raid.as_approved(host(), bench.facts, edited, approved) is None
+    bench.facts.operation.raid = raid.as_approved(host(), bench.facts, bench.profile, approved)
+    asyncio.run(steps.require_planned_drives(bench.server, bench.bmc))
+    bench.volumes = [volume("RAID0", "a", wwn="6C")]
+    with pytest.raises(Blocked, match="is in another volume"):
+        asyncio.run(steps.require_planned_drives(bench.server, bench.bmc))
+
+
 def test_data_that_comes_after_the_erase_is_not_deleted(monkeypatch):
     bench = Bench(monkeypatch, "Configure", disk_of(OLD, "Unknown"))
     bench.run(until=lambda: bench.erased)
