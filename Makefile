@@ -15,7 +15,7 @@ debian = command -v $(1) >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-long test-crashes test-outages test-upgrade chaos test-recordings test-schemas test-vm
-.PHONY: test-cluster-api test-gitops test-netbox test-prometheus test-image test-postgresql test-site-dhcp test-talos test-agent-links bench bench-agent lint format crds docs
+.PHONY: test-cluster-api test-gitops test-netbox test-prometheus test-image test-postgresql test-site-dhcp test-ssh-console test-talos test-agent-links bench bench-agent lint format crds docs
 
 demo: $(INSTALLED)
 	@$(BIN)/temper demo
@@ -71,7 +71,7 @@ test-schemas: $(INSTALLED)
 	$(BIN)/pytest -rP tests/peers/test_redfish_schemas.py $(ARGS)
 
 # CLUSTER_API and IMAGE reach them through the environment.
-test-cluster-api test-gitops test-netbox test-prometheus test-image test-site-dhcp test-talos test-agent-links: $(INSTALLED)
+test-cluster-api test-gitops test-netbox test-prometheus test-image test-site-dhcp test-ssh-console test-talos test-agent-links: $(INSTALLED)
 	$(BIN)/pytest -rP tests/peers/$(subst -,_,$@).py $(ARGS)
 
 # TEMPORAL_SERVER reaches it through the environment.

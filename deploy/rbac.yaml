@@ -38,6 +38,12 @@ rules:
   - apiGroups: [temper.metal]
     resources: [records, addressleases]
     verbs: [get, list, create, update, delete]
+  - apiGroups: [temper.metal]
+    resources: [consolerequests]
+    verbs: [list, watch, delete]
+  - apiGroups: [temper.metal]
+    resources: [consolerequests/status]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, create, patch, delete]  # an admission policy lets it write only its own, and BMC passwords
@@ -162,6 +168,14 @@ rules:
     resources: [clusters, machines, temperclusters, tempermachines]  # a pause stops the next order to a server
     verbs: [get]
 ---
+# For people, and bound to nobody. A RoleBinding gives the serial consoles of one namespace's Hosts.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: temper-console}
+rules:
+  - {apiGroups: [temper.metal], resources: [hosts], verbs: [get]}
+  - {apiGroups: [temper.metal], resources: [consolerequests], verbs: [create, get]}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: temper-worker}
@@ -232,6 +246,18 @@ spec:
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
+metadata: {name: temper-console-users}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [temper.metal], apiVersions: ["*"], resources: [consolerequests], operations: [CREATE, UPDATE]}
+  validations:
+    - message: spec.user must be the name of the user who writes it
+      reason: Forbidden
+      expression: object.spec.user == request.userInfo.username || oldObject != null && object.spec == oldObject.spec
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
 metadata: {name: temper-join-tokens}
 spec:
   matchConditions:
@@ -257,11 +283,11 @@ spec:
         && oldObject.data.all(key, key in variables.passwordKeys
         || key in object.data && object.data[key] == oldObject.data[key])
   validations:
-    - message: temper-worker may write only its own bootstrap tokens, the inputs of plays, and BMC passwords that it rotates
+    - message: temper-worker may write only its own bootstrap tokens, the inputs of plays, consoles' lines, and BMC passwords that it rotates
       reason: Forbidden
       expression: >-
         variables.rotates
-        || [object, oldObject].all(secret, secret == null || secret.type in ['temper.metal/play', 'temper.metal/revision']
+        || [object, oldObject].all(secret, secret == null || secret.type in ['temper.metal/play', 'temper.metal/revision', 'temper.metal/console']
         || request.namespace == 'kube-system' && secret.type == 'bootstrap.kubernetes.io/token'
         && has(secret.metadata.annotations) && 'temper.metal/install' in secret.metadata.annotations)
 ---
@@ -303,6 +329,11 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: temper-signatures}
 spec: {policyName: temper-signatures, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: temper-console-users}
+spec: {policyName: temper-console-users, validationActions: [Deny]}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

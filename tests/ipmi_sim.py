@@ -39,6 +39,7 @@ startlan 1
 endlan
 chassis_control "{folder}/chassis"
 user 2 true "{username}" "{password}" {privilege} 10
+{sol}
 """
 COMMANDS = """mc_setbmc 0x20
 mc_add 0x20 0 no-device-sdrs 0x23 9 8 0x9f {maker:#x} 0xf02
@@ -83,19 +84,22 @@ def ipmi_sim(
     privilege="admin",
     password=PASSWORD,
     maker=0x1291,
+    serial_port=None,
 ):
     """`hook` is a command that gets each command's words as arguments, and must not wait for the server.
 
     `prefix` goes before the command line, such as `ip netns exec NAME`.
+    `serial_port` is the TCP port on loopback that serial-over-LAN leads to.
     """
     folder.mkdir(exist_ok=True)
     port = port or _free_port(host)
     data = fru.image("OpenIPMI", "Simulator", *serials)
     guid = uuid.UUID(system_uuid).bytes_le.hex() if system_uuid else "ff" * 16
     login = {"username": USERNAME, "password": password, "privilege": privilege}
+    sol = f'sol "tcp:127.0.0.1:{serial_port}" 115200' if serial_port else ""
     files = {
         "chassis": CHASSIS.format(hook=shlex.join(map(str, hook))),
-        "lan.conf": LAN.format(host=host, port=port, folder=folder, guid=guid, **login),
+        "lan.conf": LAN.format(host=host, port=port, folder=folder, guid=guid, sol=sol, **login),
         "sim.emu": COMMANDS.format(maker=maker, size=len(data), fru=" ".join(map(str, data.rstrip(b"\0")))),
         "power": "0\n",
         "boot": "none\n",

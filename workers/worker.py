@@ -5,6 +5,7 @@ import contextlib
 import functools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import timedelta
 from types import ModuleType
 from typing import Any
@@ -63,6 +64,7 @@ from temper.state.ledger import LEDGER_QUEUE
 from temper.state.record import Record
 from temper.state.work import MAIN_QUEUE, ansible_queue, site_queue
 from workers import slots
+from workers.consoles.service import Consoles
 from workers.liveness import Liveness
 from workers.upgrade import end_workflows_of_other_releases
 from workflows.fleet.node_set import NodeSetWorkflow
@@ -152,7 +154,9 @@ async def serve(settings: WorkerSettings) -> None:
         kube.cache.follow(kube, [Node] if settings.allow_local_cluster else [], [])
         connection = await temporal.connect(settings, patient=True, interceptors=tracing)
         kube.store = store = Store(unguarded, LedgerClient(connection, home), home, served)
-        SCOPE.set(Scope(settings, kube, gateway, sessions, store))
+        scope = Scope(settings, kube, gateway, sessions, store)
+        consoles = Consoles(scope)
+        SCOPE.set(replace(scope, watch_console=consoles.watch))
         client = connection.client
         await search.register(client)
         await end_workflows_of_other_releases(client)
@@ -163,7 +167,7 @@ async def serve(settings: WorkerSettings) -> None:
                     await running.enter_async_context(worker)
                 HEALTH.ready = True
                 log.info("ready", site=settings.site)
-                await _attend(connection, workers, liveness, sessions, kube)
+                await _attend(connection, workers, liveness, sessions, kube, consoles)
         finally:
             await asyncio.to_thread(sessions.close)
 
@@ -212,7 +216,12 @@ def _workers(client: Client, site: str, sessions: Sessions, liveness: Liveness) 
 
 
 async def _attend(
-    connection: temporal.Connection, workers: list[Worker], liveness: Liveness, sessions: Sessions, kube: GuardedKube
+    connection: temporal.Connection,
+    workers: list[Worker],
+    liveness: Liveness,
+    sessions: Sessions,
+    kube: GuardedKube,
+    consoles: Consoles,
 ) -> None:
     def hand_over(client: Client) -> None:
         for worker in workers:
@@ -224,6 +233,7 @@ async def _attend(
         tasks.create_task(vital(liveness.run(connection)))
         tasks.create_task(vital(kube.store.run()))
         tasks.create_task(vital(kube.cache.run()))
+        tasks.create_task(vital(consoles.run()))
         while True:
             await asyncio.sleep(SWEEP_SECONDS)
             sessions.close_unused()

@@ -105,6 +105,7 @@ class Control:
         await self._record(accepted)
         if not came_on:
             raise self._ignored(Power.ON)
+        server.scope.watch_console(server.record)
 
     async def shut_down(self, seconds: float) -> None:
         """Asks the system to power itself off. Returns once it has, cannot be asked, or has had its time."""

@@ -100,11 +100,12 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
             await asyncio.to_thread(agent_boot_for(former, bmc, scope.gateway).detach_forgotten)
         by_hand = request if request and request.action in hands_on.ACTIONS else None
         refusal = await obey(scope, host, record.spec, by_hand, bmc) if by_hand else record.spec.refusal
-        power, health = bmc.power, record.spec.bmc_health
+        power, health, console_ports = bmc.power, record.spec.bmc_health, record.spec.console_ports
         if not by_hand:  # whoever switches a server's power or LED is waiting
             if not (is_same and pinned and pinned.inspected):
                 hardware = await asyncio.to_thread(bmc.with_parts, hardware)
             health = bmc_health.health_of(bmc.health, await asyncio.to_thread(bmc.critical_events))
+            console_ports = await asyncio.to_thread(bmc.console_ports)
 
     if request:
         await take(scope.kube, host)
@@ -129,7 +130,7 @@ async def _read_server(scope: Scope, host: Host, record: HostRecord, credentials
     )
     facts.untrusted, facts.refusal, facts.boot_method = None, refusal, method
     facts.refused_spares = []
-    facts.bmc_health = health
+    facts.bmc_health, facts.console_ports = health, console_ports
     facts.kept = facts.kept if pinned else lock.kept
     if facts.claim is None:
         facts.retirement = facts.retirement or lock.retirement

@@ -25,6 +25,7 @@ from temper.clients.store import Store
 from temper.drivers.bmc import Sessions
 from temper.runtime.logs import subject_of
 from temper.runtime.settings import WorkerSettings
+from temper.state.record import HostRecord
 from temper.state.versions import Versions
 from temper.state.work import Outcome
 
@@ -55,6 +56,8 @@ class Scope:
     """Shared by the whole process. They spare others needless races; no promise rests on them."""
     outdated_logins: set[str] = field(default_factory=set)
     """Shared too: versions of BMCs' logins that have been replaced, and that a lagging cache may still show."""
+    watch_console: Callable[[HostRecord], None] = lambda _: None
+    """Has the worker read the console during the Record's boot. It returns at once."""
     secrets: set[str] = field(default_factory=set)
 
     @property

@@ -475,6 +475,14 @@ spec:
                     default: false
                     description: Accept any certificate.
                     type: boolean
+                  sshHostKey:
+                    maxLength: 128
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be SHA256: and 43 characters, as `ssh-keygen -l` prints it'
+                      rule: self.matches(r'^(SHA256:[A-Za-z0-9+/]{43})$')
+                    description: The fingerprint of the BMC's SSH host key, for a serial console that it offers
+                      only by SSH.
                   cdBootTarget:
                     enum:
                     - Cd

@@ -100,6 +100,9 @@ Site = Annotated[str, Shaped(_LABEL, "must be lower-case letters, digits and das
 Mac = Annotated[
     str, Shaped(r"([0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2}", "must be a MAC address such as 00:00:5e:00:53:07", 64)
 ]
+Fingerprint = Annotated[
+    str, Shaped(r"SHA256:[A-Za-z0-9+/]{43}", "must be SHA256: and 43 characters, as `ssh-keygen -l` prints it", 128)
+]
 Url = Annotated[str, Shaped(_URL, "must be an http:// or https:// URL with no spaces, user or password", 2048)]
 OCI = "oci://"
 _REPOSITORY = r"(/[a-z0-9]+(([.]|__?|-+)[a-z0-9]+)*)+"

@@ -11,6 +11,7 @@ from temper.api.fields import (
     Architecture,
     BmcAddress,
     Duration,
+    Fingerprint,
     Mac,
     Quantity,
     SecretKeyRef,
@@ -59,6 +60,8 @@ class BmcSpec(Model):
     """The CA of the BMC's certificate, or that certificate alone (key: ca.crt). Left out: the system's CAs."""
     insecure_skip_verify: bool = False
     """Accept any certificate."""
+    ssh_host_key: Fingerprint | None = None
+    """The fingerprint of the BMC's SSH host key, for a serial console that it offers only by SSH."""
     cd_boot_target: CdBootTarget | None = None
     """The boot target that is the virtual CD. Left out: UsbCd on most Supermicro servers, and else Cd."""
 

@@ -48,6 +48,7 @@ EXAMPLES = {
     "host maintenance": "r1-u09 --reason 'replacing a DIMM'",
     "host power": "r1-u09 on",
     "host locate": "r1-u09",
+    "host console": "r1-u07",
     "host rotate-password": "-l topology.kubernetes.io/zone=rack-1",
     "host retire": "r1-u09",
     "host certificate": "r1-u09 -o json",

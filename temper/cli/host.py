@@ -4,7 +4,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from temper.cli import bmc_check, configure, discover, hands_on, inspection, listing, passwords, retirement
+from temper.cli import (
+    bmc_check,
+    configure,
+    discover,
+    hands_on,
+    inspection,
+    listing,
+    passwords,
+    retirement,
+    serial_console,
+)
 from temper.cli.completion import MACHINES, names
 from temper.cli.connection import with_kube
 from temper.cli.options import HostName, Namespace, Yes, confirm, pending
@@ -26,6 +36,7 @@ app.command()(discover.discover)
 app.command()(hands_on.maintenance)
 app.command()(hands_on.power)
 app.command()(hands_on.locate)
+app.command()(serial_console.console)
 app.command()(configure.configure)
 app.command()(inspection.inspect)
 app.command("burn-in")(inspection.burn_in)

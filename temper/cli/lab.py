@@ -93,7 +93,7 @@ def fault(
 ) -> None:
     """Give a server a fault.
 
-    NAME is bmc-down, bmc-slow, bmc-flaky, bad-password, no-boot, disk-hangs, node-not-ready or ssh-down.
+    NAME is bmc-down, bmc-slow, bmc-flaky, bad-password, no-boot, kernel-panic, disk-hangs, node-not-ready or ssh-down.
     """
     _lab().fault(server, name, clear=clear)
 

@@ -62,7 +62,7 @@ app.command()(backup.restore)
 app.command()(backup.prepare_move)
 app.command()(completion.completion)
 
-LAB_MODULES = {"asyncssh", "filelock", "platformdirs", "psutil", "rattler", "sushy_tools"}
+LAB_MODULES = {"filelock", "platformdirs", "psutil", "rattler", "sushy_tools"}
 
 
 def _print_version(asked: bool) -> None:

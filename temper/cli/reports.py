@@ -51,6 +51,8 @@ def print_overview(found: "Overview", *, everywhere: bool, wide: bool) -> None:
 
 
 def print_explanation(answer: "Explanation", workflow: str, *, everywhere: bool, wide: bool) -> None:
+    from temper.commands.diagnose.spans import clock
+
     root = answer.chain[-1]
     _print_outages([outage for outage in answer.outages if not root.waiting or outage.message != root.waiting.message])
     for depth, link in enumerate(answer.chain):
@@ -70,6 +72,16 @@ def print_explanation(answer: "Explanation", workflow: str, *, everywhere: bool,
         say(f"The BMC of Host {host} gives its health as {health.level or 'unknown'}.{events}", style="bold")
         for event in health.events:
             say(f"{f'{event.time:%Y-%m-%d %H:%M} UTC' if event.time else 'undated':20}  {event.message}", indent=2)
+    if kept := answer.console:
+        print()
+        say(f"The console of Host {kept.boot.host} in {kept.boot}, at {clock(kept.taken)}:", style="bold")
+        if not wide and len(kept.lines) > LISTED:
+            say(f"({len(kept.lines) - LISTED} earlier lines; -o wide has all)", indent=2)
+        for text in kept.lines if wide else kept.lines[-LISTED:]:
+            say(f"| {text}", indent=2)
+    elif answer.console_withheld:
+        print()
+        say(f"Any lines of the console are in Secret {answer.console_withheld}, which you may not read.")
     if root.waiting is None:
         return
     print()

@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar, cast
 from kubernetes.aio.client.configuration import Configuration
 
 from temper.api.base import Json, Kind, Object
+from temper.api.console_request import ConsoleRequest
 from temper.api.core import Node, Secret
 from temper.api.host import Host
 from temper.api.host_profile import HostProfile
@@ -33,6 +34,7 @@ NAMESPACED: tuple[type[Object], ...] = (
     *(Host, HostProfile, MachineClass, MetalMachine, TemperMachine),
     *(Subnet, AddressLease, Record, Secret),
 )
+_OPTIONAL = (TemperMachine, HostProfile, ConsoleRequest)
 CACHED_KINDS = frozenset(model.KIND.name for model in NAMESPACED) | {Node.KIND.name}
 
 
@@ -50,7 +52,7 @@ class Cache:
         """No `namespaces` means all."""
         for model in models:
             for namespace in namespaces or [""]:
-                shelf = Shelf(kube, model.KIND, namespace, optional=model in (TemperMachine, HostProfile))
+                shelf = Shelf(kube, model.KIND, namespace, optional=model in _OPTIONAL)
                 self._shelves.setdefault((model.KIND.name, namespace), shelf)
 
     async def run(self) -> None:

@@ -5,7 +5,7 @@ import contextlib
 import socket
 import ssl
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from temper.api.base import Json
+from temper.api.console_request import HEARTBEAT_SECONDS, MAX_MESSAGE_BYTES
 from temper.api.machine_class import Image
 from temper.api.problems import Problem, Reason, Transient
 from temper.api.reports import GatewayOffer, ImageState
@@ -94,6 +95,33 @@ class Gateway:
             )
             return ImageState(problem=Problem(reason=Reason.IMAGE_FETCHING, message=message))
         return next((state for state in states if state.problem), states[0])
+
+    @contextlib.asynccontextmanager
+    async def offering_console(self, subject: str) -> AsyncIterator[list[aiohttp.ClientWebSocketResponse]]:
+        """A WebSocket to every replica that answers, since the person may reach any."""
+        offers: list[aiohttp.ClientWebSocketResponse] = []
+        causes: list[str] = []
+
+        async def offer(replica: str | None) -> None:
+            try:
+                connecting = self._session.ws_connect(
+                    f"{f'https://{replica}' if replica else self._url}/v1/console/offer",
+                    params={"subject": subject},
+                    server_hostname=urlsplit(self._url).hostname,
+                    heartbeat=HEARTBEAT_SECONDS,
+                    max_msg_size=MAX_MESSAGE_BYTES,
+                )
+                offers.append(await stack.enter_async_context(connecting))
+            except aiohttp.WSServerHandshakeError as error:
+                causes.append(f"HTTP {error.status}")
+            except (aiohttp.ClientError, OSError) as error:
+                causes.append(str(error) or "no answer")
+
+        async with contextlib.AsyncExitStack() as stack:
+            await asyncio.gather(*map(offer, await self._find_replicas()))
+            if not offers:
+                raise self._unusable(Transient, causes[0] if causes else "it has no replica")
+            yield offers
 
     async def _find_replicas(self) -> Sequence[str | None]:
         """Afresh each time, since pods come and go. None stands for the gateway's own URL."""

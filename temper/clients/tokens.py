@@ -15,6 +15,7 @@ _MAC_BYTES = 18
 
 class Purpose(StrEnum):
     AGENT = "a"
+    CONSOLE = "c"
     FIRST_BOOT = "f"
     FIRMWARE = "u"
     MIRROR = "m"

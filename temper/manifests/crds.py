@@ -8,7 +8,8 @@ import jsonref
 import yaml
 from pydantic import BaseModel
 
-from temper.api.base import CLUSTERCTL, GROUP, MOVE, UNREPORTED, VERSION, Json, Object
+from temper.api.base import CLUSTERCTL, GROUP, MOVE, UNREPORTED, VERSION, Json, Object, Resource
+from temper.api.console_request import ConsoleRequest
 from temper.api.fields import VALIDATIONS, rule
 from temper.api.host import Host
 from temper.api.host_profile import HostProfile
@@ -132,6 +133,7 @@ DEFINITIONS = [
         ],
         max_name=63,  # it labels its logs
     ),
+    Definition(ConsoleRequest, "creq", [column("Host", ".spec.host"), column("User", ".spec.user"), AGE]),
     Definition(
         Record,
         "rec",
@@ -185,7 +187,7 @@ def crd(definition: Definition) -> Json:
     group = kind.api_version.partition("/")[0]
     source = schema_of(definition.model)
     parts = {name: structural(part) for name, part in source["properties"].items() if name != "metadata"}
-    if "status" in parts and group == GROUP:
+    if issubclass(definition.model, Resource) and group == GROUP:
         parts["status"]["default"] = UNREPORTED
     limit = definition.max_name
     schema = {

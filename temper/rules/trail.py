@@ -11,6 +11,7 @@ from temper.state.record import Entry, Facts, HostFacts
 ENTRIES_KEPT = 50
 MAX_ENTRY = 600
 DELETED = "Deleted it."
+ATTACHED = "Attached to the console."
 DELETION_FOLLOWS_WITHIN = timedelta(minutes=1)
 
 
@@ -21,6 +22,13 @@ def add(facts: Facts, entry: Entry) -> None:
 def add_ending(server: HostFacts, operation: Operation, outcome: str, now: datetime) -> None:
     machine = server.claim.machine if server.claim else None
     add(server, Entry(time=now, by=operation.asked_by, what=f"{operation.type}: {outcome}", machine=machine))
+
+
+def add_attachment(server: HostFacts, user: str, now: datetime) -> None:
+    """Of one user's run of them the first and the last stay, or the right to attach would be one to empty the trail."""
+    if [(entry.by, entry.what) for entry in server.trail[-2:]] == [(user, ATTACHED)] * 2:
+        server.trail = server.trail[:-1]
+    add(server, Entry(time=now, by=user, what=ATTACHED, machine=server.claim.machine if server.claim else None))
 
 
 def unnoted(obj: Object, facts: Facts | None, now: datetime) -> list[Entry]:

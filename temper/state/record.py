@@ -12,6 +12,7 @@ from temper.api.machine import Address, MachineKind
 from temper.api.machine_class import Cluster, MachineClassSpec
 from temper.api.problems import Problem
 from temper.api.reports import CachedImage, EraseMethod, FirstBoot, MirrorReport
+from temper.state.console import ConsolePort
 from temper.state.operation import Note, Operation
 from temper.state.rotation import Rotation
 from temper.state.setup import Flash, Survey
@@ -367,6 +368,10 @@ class HostFacts(Facts):
     """The version of the address and credentials that the BMC refused. They are not tried again."""
     refused_spares: list[str] = Field(default_factory=list)
     """The same, of the other passwords that rotations have left in the Secret. Emptied when a login works."""
+    console_ports: list[ConsolePort] | None = None
+    """Absent until the BMC has been asked."""
+    refused_consoles: list[str] = Field(default_factory=list)
+    """Each is a protocol and the version of the login that it refused. Neither is tried with the other again."""
     rotation: Rotation | None = None
     """The latest change of the BMC's password."""
     untrusted: ShownCertificate | None = None

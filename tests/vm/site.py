@@ -69,7 +69,7 @@ def dnsmasq(folder, lines=""):
 class Server(Background):
     """Does what its BMC was told. Unless that has it boot from disk, the network comes first."""
 
-    def __init__(self, folder, firmware, disk_mib, hardware=()):
+    def __init__(self, folder, firmware, disk_mib, hardware=(), serial_port=None):
         super().__init__()
         self.uuid = str(uuid.uuid4())
         self.mac = f"02:00:{uuid.uuid4().bytes[:4].hex(':')}"
@@ -79,7 +79,7 @@ class Server(Background):
         self._folder, self._firmware, self._hardware = folder, firmware, hardware
         self._guest, self._override, self._obeyed = None, None, 0
         self._stack = contextlib.ExitStack()
-        self.bmc = self._stack.enter_context(ipmi_sim(folder / "bmc", self.uuid))
+        self.bmc = self._stack.enter_context(ipmi_sim(folder / "bmc", self.uuid, serial_port=serial_port))
         self.tap = f"tap-{self.uuid[:8]}"
         ip(f"tuntap add {self.tap} mode tap", f"link set {self.tap} master lan up")
         with self.disk.open("wb") as disk:

@@ -61,8 +61,8 @@ def dhcp_lines(*flags):
 
 
 @contextlib.contextmanager
-def registered(world, folder, firmware, disk_mib, hardware=(), **spec):
-    with site.Server(folder, firmware, disk_mib, hardware) as server:
+def registered(world, folder, firmware, disk_mib, hardware=(), serial_port=None, **spec):
+    with site.Server(folder, firmware, disk_mib, hardware, serial_port) as server:
         bmc = {"address": server.bmc.address, "credentialsSecret": {"name": "bmc"}}
         world.apply(secret("bmc", username=ipmi_sim.USERNAME, password=ipmi_sim.PASSWORD))
         world.apply(resource("Host", "server", bmc=bmc, bootMAC=server.mac, **spec))

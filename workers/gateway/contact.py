@@ -1,14 +1,13 @@
 """What a server must be told in order to reach this gateway and trust it."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 from cryptography import x509
-from cryptography.hazmat.primitives.serialization import Encoding
 
 from temper.api.base import Json
 from temper.api.problems import UserError
+from temper.clients.tls import certificates_in
 from temper.ramdisk.slot import BootIso
 from temper.rules.network.network_config import without_bridges
 from temper.runtime.settings import GatewaySettings
@@ -24,7 +23,7 @@ class Contact:
 
     @classmethod
     def of(cls, settings: GatewaySettings) -> Self:
-        ca = _certificates_in(settings.gateway_ca_file) if settings.gateway_ca_file else ""
+        ca = certificates_in(settings.gateway_ca_file) if settings.gateway_ca_file else ""
         if len(ca) > BootIso.ROOM_FOR_CA:
             raise UserError("--gateway-ca-file is too large to go into the boot ISO. Give only the gateway's own CA.")
         chain = x509.load_pem_x509_certificates(settings.tls_cert_file.read_bytes())
@@ -37,12 +36,3 @@ class Contact:
 
     def for_agent(self, credential: dict[str, str], network: Json | None) -> Json:
         return {"url": self.url, "ca": self.ca, **credential, "valid": self.valid, "network": without_bridges(network)}
-
-
-def _certificates_in(ca_file: Path) -> str:
-    """Without the text around them: on the server, Python's `ssl` refuses a CA with a BOM or a comment in UTF-8."""
-    try:
-        authorities = x509.load_pem_x509_certificates(ca_file.read_bytes())
-    except ValueError:
-        raise UserError(f"--gateway-ca-file must hold certificates in PEM form. Correct {ca_file}.") from None
-    return "".join(authority.public_bytes(Encoding.PEM).decode() for authority in authorities)

@@ -21,6 +21,7 @@ from temper.ramdisk.slot import BootIso
 from workers.gateway.contact import Contact
 from workers.gateway.for_agents import ForAgents
 from workers.gateway.for_bmcs import ForBmcs
+from workers.gateway.for_consoles import ForConsoles
 from workers.gateway.for_systems import ForSystems
 from workers.gateway.for_workers import ForWorkers
 from workers.gateway.grants import Grants
@@ -52,6 +53,7 @@ class Routes:
         self._bmcs = ForBmcs(kube, images, isos, lambda: self._contact)
         self._agents = ForAgents(kube, signer, images, lambda: self._contact)
         self._systems = ForSystems(kube, signer)
+        self._consoles = ForConsoles()
         self.slot_for = self._bmcs.slot_for
         self.idle_connections = IdleConnections()
 
@@ -68,10 +70,13 @@ class Routes:
         caller = functools.partial(self._guarded, Purpose.TICKET, calls)
         system = functools.partial(self._guarded, Purpose.FIRST_BOOT, calls)
         mirrored = functools.partial(self._guarded, Purpose.MIRROR, Throttle(MIRROR_REPORTS))
+        person = functools.partial(self._guarded, Purpose.CONSOLE, calls)
         app.add_routes(
             [
                 web.get("/v1/check", worker(self._workers.check)),
                 web.post("/v1/images", worker(self._workers.cache_image)),
+                web.get("/v1/console/offer", worker(self._consoles.take_offer)),
+                web.get("/v1/console", person(self._consoles.attach)),
                 web.get("/v1/boot/{token}/temper.iso", bmc(self._bmcs.boot_iso)),
                 web.get("/v1/firmware/{token}/{name}", flasher(self._bmcs.give_firmware)),
                 web.post("/v1/agent/ticket", caller(_from_cache(self._agents.take_ticket))),

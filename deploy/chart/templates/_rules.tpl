@@ -19,6 +19,12 @@
 - apiGroups: [temper.metal]
   resources: [records, addressleases]
   verbs: [get, list, create, update, delete]
+- apiGroups: [temper.metal]
+  resources: [consolerequests]
+  verbs: [list, watch, delete]
+- apiGroups: [temper.metal]
+  resources: [consolerequests/status]
+  verbs: [patch]
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get, create, patch, delete]  # an admission policy lets it write only its own, and BMC passwords

@@ -39,6 +39,15 @@ spec:
         || has(oldObject.metadata.annotations) && key in oldObject.metadata.annotations
         && oldObject.metadata.annotations[key] == object.metadata.annotations[key])
 
+{{- include "temper.policy" (list $ "console-users") }}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [temper.metal], apiVersions: ["*"], resources: [consolerequests], operations: [CREATE, UPDATE]}
+  validations:
+    - message: spec.user must be the name of the user who writes it
+      reason: Forbidden
+      expression: object.spec.user == request.userInfo.username || oldObject != null && object.spec == oldObject.spec
+
 {{- include "temper.workerPolicy" (list $ "join-tokens") }}
   matchConstraints:  # a Role cannot tell one type of Secret from another
     resourceRules:
@@ -60,11 +69,11 @@ spec:
         && oldObject.data.all(key, key in variables.passwordKeys
         || key in object.data && object.data[key] == oldObject.data[key])
   validations:
-    - message: temper-worker may write only its own bootstrap tokens, the inputs of plays, and BMC passwords that it rotates
+    - message: temper-worker may write only its own bootstrap tokens, the inputs of plays, consoles' lines, and BMC passwords that it rotates
       reason: Forbidden
       expression: >-
         variables.rotates
-        || [object, oldObject].all(secret, secret == null || secret.type in ['temper.metal/play', 'temper.metal/revision']
+        || [object, oldObject].all(secret, secret == null || secret.type in ['temper.metal/play', 'temper.metal/revision', 'temper.metal/console']
         || request.namespace == 'kube-system' && secret.type == 'bootstrap.kubernetes.io/token'
         && has(secret.metadata.annotations) && 'temper.metal/install' in secret.metadata.annotations)
 

@@ -33,6 +33,15 @@ metadata: {name: temper-{{ $process }}, namespace: {{ quote $home }}}
 {{- include "temper.grant" (list $ $process $process "" (print (empty $.Values.namespaces | ternary $inside "") $beyond)) }}
 {{- end }}
 
+---
+# For people, and bound to nobody. A RoleBinding gives the serial consoles of one namespace's Hosts.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: {{ include "temper.outsideName" (list $ "console") }}}
+rules:
+  - {apiGroups: [temper.metal], resources: [hosts], verbs: [get]}
+  - {apiGroups: [temper.metal], resources: [consolerequests], verbs: [create, get]}
+
 {{- include "temper.grant" (list $ "watcher" "lease" $home (include "temper.rules.lease" $)) }}
 {{- if .Values.namespaces }}
 {{- include "temper.grant" (list $ "worker" "take-locks" $home (include "temper.rules.take-locks" $)) }}

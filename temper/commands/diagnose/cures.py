@@ -27,6 +27,8 @@ _QUOTED = re.compile(r"`((?:temper|kubectl) [-\w ./=,]+)`", re.ASCII)
 def commands_for(situation: Situation, resource: Resource, wait: Wait) -> list[str]:
     """First the commands that follow from the reason and the objects, then those that the remedy quotes."""
     found = [*_by_reason(situation, resource, wait), *_QUOTED.findall(wait.remedy or "")]
+    if (host := situation.host_of(resource)) and " console" in (wait.remedy or ""):
+        found.append(f"temper host console {host.name}")
     if not found and wait.reason not in ROUTINE:
         found = [f"kubectl describe {resource.KIND.name.lower()} {resource.name}"]
     return list(

@@ -10,8 +10,10 @@ from temper.api.fields import checked_name
 from temper.api.host import BmcHealth, Host
 from temper.api.machine import MetalMachine
 from temper.api.problems import Problem, Reason, UserError
-from temper.clients.kubernetes import Kube, Unreadable
+from temper.clients.console_lines import secret_name
+from temper.clients.kubernetes import Kube, KubeError, Unreadable
 from temper.clients.records import Records
+from temper.commands.console import ConsoleLines, last_lines
 from temper.commands.diagnose import services
 from temper.commands.diagnose.causes import chain, is_outage, other_faults, outages_in
 from temper.commands.diagnose.cures import commands_for
@@ -26,6 +28,8 @@ from temper.state.search import Attribute
 if TYPE_CHECKING:
     from temporalio.client import Client
 
+OF_A_BOOT = (Reason.AWAITING_AGENT, Reason.AWAITING_FIRST_BOOT, Reason.JOIN_TIMEOUT)
+
 
 class Explanation(Model):
     chain: list[Finding]
@@ -36,6 +40,10 @@ class Explanation(Model):
     """What the root waited for at its last reconcile."""
     bmc_health: dict[str, BmcHealth] = Field(default_factory=dict)
     """Of each Host that the chain leads through, if its BMC has anything to report."""
+    console: ConsoleLines | None = None
+    """Of a boot that has not come up, on a Host that the chain leads through."""
+    console_withheld: str | None = None
+    """The Secret that would hold those lines, if the user may not read it."""
     commands: list[str]
     workflow: str
     outages: list[Problem]
@@ -56,6 +64,8 @@ async def explain(
         workflow=root.workflow,
         outages=outages,
     )
+    if root.waiting:
+        await _add_console(kube, answer, _hosts_in(situation, links))
     if is_outage(root.waiting):
         with contextlib.suppress(Unreadable):
             answer.before_the_outage = await _last_note(kube, links[-1])
@@ -66,10 +76,27 @@ async def explain(
     return answer
 
 
-def _bmc_health(situation: Situation, links: list[Resource]) -> dict[str, BmcHealth]:
+def _hosts_in(situation: Situation, links: list[Resource]) -> list[Host]:
     machines = [link for link in links if isinstance(link, MetalMachine)]
     hosts = [*links, *(situation.get("Host", one.namespace, one.status.host) for one in machines if one.status)]
-    found = {host.name: host.status.bmc_health for host in hosts if isinstance(host, Host) and host.status}
+    return list({host.name: host for host in hosts if isinstance(host, Host)}.values())
+
+
+async def _add_console(kube: Kube, answer: Explanation, hosts: list[Host]) -> None:
+    for host in hosts:
+        try:
+            answer.console = answer.console or await last_lines(kube, host.namespace, host.name)
+        except Unreadable:
+            continue
+        except KubeError as error:
+            if error.status != 403:
+                raise
+            if (wait := answer.chain[-1].waiting) and wait.reason in OF_A_BOOT:
+                answer.console_withheld = secret_name(host.name)
+
+
+def _bmc_health(situation: Situation, links: list[Resource]) -> dict[str, BmcHealth]:
+    found = {host.name: host.status.bmc_health for host in _hosts_in(situation, links) if host.status}
     return {name: told for name, told in found.items() if told and (told.level != "OK" or told.events)}
 
 

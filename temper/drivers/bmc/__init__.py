@@ -1,13 +1,19 @@
-"""Talks to BMCs. `bmc_for` chooses the protocol."""
+"""Talks to BMCs. `bmc_for` chooses the protocol, and `open_console` that of the serial console."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from urllib.parse import urlsplit
 
 from temper.api.host import Hardware
 from temper.drivers.bmc import ipmi, redfish
+from temper.drivers.bmc.console import Console
+from temper.drivers.bmc.ipmi.sol import SerialOverLan
 from temper.drivers.bmc.protocol import Access, BmcDriver, BootDevice, LoginRefused, VirtualCd
 from temper.drivers.bmc.redfish import Sessions
+from temper.rules.network.destinations import Destinations
+from temper.state.console import ConsolePort
 
-__all__ = ["Access", "BmcDriver", "BootDevice", "LoginRefused", "Sessions", "VirtualCd", "bmc_for"]
+__all__ = ["Access", "BmcDriver", "BootDevice", "LoginRefused", "Sessions", "VirtualCd", "bmc_for", "open_console"]
 
 
 def bmc_for(
@@ -20,3 +26,18 @@ def bmc_for(
     if access.is_ipmi:
         return ipmi.Bmc(access, sessions.destinations, sessions.waiting, known)
     return redfish.Bmc(access, redact, sessions, known.uuid if known else None)
+
+
+async def open_console(access: Access, port: ConsolePort, destinations: Destinations, *, for_person: bool) -> Console:
+    """Raises `NoConsole`, `ConsoleForbidden`, `LoginRefused` or a kind of `Blocked`.
+
+    Unless it is `for_person`, it does without the console where that would leave an operation no session.
+    """
+    if port.protocol == "SSH":
+        from temper.drivers.bmc.ssh_console import SshConsole  # asyncssh is slow to load, and few BMCs need it
+
+        return await SshConsole.open(access, port, destinations)
+    if not access.is_ipmi:
+        host = urlsplit(access.address).hostname or ""
+        access = replace(access, address=f"ipmi://{f'[{host}]' if ':' in host else host}:{port.port or ipmi.PORT}")
+    return await SerialOverLan.open(access, destinations, only_if_spare=not for_person)

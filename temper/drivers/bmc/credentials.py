@@ -49,8 +49,9 @@ async def read_credentials(kube: Kube, host: Host) -> Credentials:
     if bmc.ca_secret and not bmc.is_ipmi:
         secret = await get_secret(kube, host.namespace, bmc.ca_secret)
         ca, ca_version = value_of(secret, bmc.ca_secret.key or "ca.crt", ca_bundle), secret.version
+    verify = not bmc.insecure_skip_verify
     return Credentials(
-        Access(bmc.address, username, password, ca, not bmc.insecure_skip_verify, bmc.cd_boot_target, boot.mode),
+        Access(bmc.address, username, password, ca, verify, bmc.cd_boot_target, boot.mode, bmc.ssh_host_key),
         # An account may be open to one protocol and closed to the other.
         login_version=digest(bmc.address if bmc.is_ipmi else urlsplit(bmc.address).netloc, login.version),
         version=digest(bmc, login.version, ca_version, *boot.model_dump(exclude_defaults=True).items()),

@@ -10,6 +10,7 @@ from temper.api.host import BmcEvent, BootMode, CdBootTarget, Hardware, HealthLe
 from temper.api.raid import FoundController
 from temper.api.reports import FirmwareMode
 from temper.state.bmc_readings import Allowed, BiosSettings, Update
+from temper.state.console import ConsolePort
 from temper.state.raid import VolumeChange
 
 
@@ -22,6 +23,7 @@ class Access:
     verify: bool
     cd_boot_target: CdBootTarget | None = None
     boot_mode: BootMode = "UEFI"
+    ssh_host_key: str | None = None
 
     @property
     def is_ipmi(self) -> bool:
@@ -145,6 +147,9 @@ class BmcDriver(Protocol):
 
     def critical_events(self) -> list[BmcEvent]:
         """Empty if the log cannot be read."""
+
+    def console_ports(self) -> list[ConsolePort]:
+        """The better first. Empty if the BMC tells of none."""
 
     def check_fitness(self, agent_from: BootDevice) -> None:
         """Raises unless the BMC offers all that an install needs whose agent boots from there. It only reads."""

@@ -98,6 +98,8 @@ class Bmc:
             answer.body |= {"UUID": server.uuid, "Model": MODEL, "SerialNumber": f"LAB{server.number:04}"}
             enabled = "Disabled" if server.boot_override == "None" else "Once" if server.boot_once else "Continuous"
             answer.body["Boot"]["BootSourceOverrideEnabled"] = enabled
+            if server.ipmi_port:
+                answer.body["SerialConsole"] = {"IPMI": {"ServiceEnabled": True, "Port": server.ipmi_port}}
             if "lenovo-recovery-screen" in server.faults:
                 answer.body["Manufacturer"] = "Lenovo"
         if answer.body and answer.ok:

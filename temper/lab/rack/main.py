@@ -74,7 +74,9 @@ async def serve(folder: Folder) -> None:
         servers = [Server(number, _blank_disks(folder, number), firmware.boot) for number in range(folder.plan.servers)]
         for server in servers:
             server.ssh_port = None if folder.plan.vm else folder.plan.ports["ssh"]
-            await (IpmiBmc(server).listen() if folder.plan.bmc == "ipmi" else Bmc(server, emulator).listen(tls))
+            await IpmiBmc(server, beside_redfish=folder.plan.bmc != "ipmi").listen()
+            if folder.plan.bmc != "ipmi":
+                await Bmc(server, emulator).listen(tls)
         manifests.write(folder, servers)
 
         controls, app = Controls(servers), web.Application()
@@ -96,5 +98,5 @@ async def serve(folder: Folder) -> None:
 
 if __name__ == "__main__":
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # two listening sockets a server
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # three listening sockets a server
     asyncio.run(serve(Folder(Path(sys.argv[1]))))

@@ -16,6 +16,7 @@ from temper.lab.rack.board import BOARD_FAULTS, Board
 from temper.lab.rack.controller import RAID_FAULTS, Controller
 from temper.lab.rack.ipmi.faults import IPMI_FAULTS
 from temper.lab.rack.quirks import QUIRKS
+from temper.lab.rack.serial_port import SerialPort
 
 FAULTS = (
     "bmc-down",
@@ -23,6 +24,7 @@ FAULTS = (
     "bmc-flaky",
     "bad-password",
     "no-boot",
+    "kernel-panic",
     "bios-only",
     "no-dhcp",
     "network-first",
@@ -83,7 +85,9 @@ class Server:
     username: str = field(default_factory=lambda: f"user-{secrets.token_hex(4)}")
     password: str = field(default_factory=lambda: secrets.token_urlsafe(12))
     bmc_url: str = ""
+    ipmi_port: int | None = None
     ssh_port: int | None = None
+    serial_port: SerialPort = field(default_factory=SerialPort)
     counts: Counter[str] = field(default_factory=Counter)
     faults: set[str] = field(default_factory=set)
     media: Path | None = None
@@ -185,6 +189,7 @@ class Server:
 
     async def _start(self, iso: Path | None, *, stuck: bool) -> None:
         self.controller.post()
+        self.serial_port.say(f"\x1b[2J\x1b[HTemper lab server {self.name}\n")
         await self.board.post()
         await (_hang() if stuck else self.boot(self, iso))
 
@@ -198,6 +203,7 @@ class Server:
                     self.note("missed")
                 self.note("off", by=by)
                 self.board.lose_power()
+                self.serial_port.lose_power()
 
     def set_fault(self, name: str, *, present: bool) -> None:
         self.faults = self.faults | {name} if present else self.faults - {name}

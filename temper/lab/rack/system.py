@@ -28,6 +28,7 @@ from temper.lab.rack.kubelet import Cluster
 from temper.lab.rack.markers import swap_markers
 from temper.lab.rack.metal import Cable, Metal, PowerCut
 from temper.lab.rack.seeds import Seed, seed_of
+from temper.lab.rack.serial_port import PANIC
 from temper.lab.rack.server import Server
 from temper.lab.rack.switch import Switch
 from temper.ramdisk.slot import SLOT_PATH
@@ -65,6 +66,7 @@ class Firmware:
                 await self._run_system(metal, seed)
             else:
                 log.info("nothing to boot", server=server.name)
+                server.serial_port.say("No bootable device.\n")
             await asyncio.Future()
         except Exception:
             log.exception("the system crashed", server=server.name)
@@ -85,6 +87,11 @@ class Firmware:
         machine_id = digest(install)
         addresses = [address for listed in seed.meta_data["addresses"].values() for address in listed]
         name = seed.meta_data["local-hostname"]
+        server.serial_port.say("[    0.000000] Linux version 6.1.0-lab\n")
+        if "kernel-panic" in server.faults:
+            server.serial_port.say(PANIC)
+            return
+        server.serial_port.show_prompt(f"{name} login: ")
         server.note("system", name=name, boot=metal.boot_id, addresses=addresses, markers=swap_markers(metal, name))
         root = self._folder / f"data/rack/roots/{install}"
         if not await asyncio.to_thread(network.system_is_online, server, root, seed.network, seed.vendor_data):

@@ -6,6 +6,7 @@ import contextlib
 import re
 import zlib
 from collections.abc import Iterable
+from urllib.parse import unquote
 
 MASK = "***"
 LINE_LENGTH = 300
@@ -37,6 +38,7 @@ def words_of(user_data: bytes, depth: int = 2) -> set[str]:
     with contextlib.suppress(zlib.error):
         user_data = zlib.decompressobj(wbits=31).decompress(user_data, MOST_BYTES)
     text = _NO_VALUE.sub("", user_data[:MOST_BYTES].decode(errors="replace"))
+    text += f"\n{unquote(text)}" * ("data:" in text)  # as Ignition has its files
     words = {word.strip("\"',") for word in text.split()} | set(_PART.findall(text))
     for encoded in re.findall(r"(?:[A-Za-z0-9+/]{60,}\s+)*[A-Za-z0-9+/]{8,}={0,2}", text) if depth else ():
         with contextlib.suppress(binascii.Error):

@@ -24,7 +24,7 @@ _DRAWS = re.compile(
 _MOVES_ON = re.compile(r"\x1b(?:[DE]|\[[0-9;]*[BEHdf])")
 _HARMLESS_CONTROLS = "\b\t\n\v\f\r\x0e\x0f"
 _RESET, _CLEAR = "\x1bc", "\x1b[0m\x1b[H\x1b[2J"
-_CODE_PAGE_437 = {0xDC00 + byte: bytes([byte]).decode("cp437") for byte in range(0x80, 0x100)}
+_NOT_UTF_8 = re.compile(r"[\udc80-\udcff][^\x00-\x7f]*")
 
 
 class _Pieces:
@@ -32,10 +32,17 @@ class _Pieces:
 
     def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
-        self._rest = ""
+        self._rest = self._in_box = ""
+
+    def _decoded(self, data: bytes) -> str:
+        """A BIOS draws its boxes in code page 437. Some corners are valid UTF-8, but follow a line that is not."""
+        text, repeated = self._in_box + self._decoder.decode(data), len(self._in_box)
+        runs = list(_NOT_UTF_8.finditer(text))
+        self._in_box = "\udcc4" if runs and runs[-1].end() == len(text) else ""
+        return _NOT_UTF_8.sub(lambda run: run[0].encode(errors="surrogateescape").decode("cp437"), text)[repeated:]
 
     def of(self, data: bytes) -> Iterator[str]:
-        text = self._rest + self._decoder.decode(data).translate(_CODE_PAGE_437)  # in which a BIOS draws its boxes
+        text = self._rest + self._decoded(data)
         self._rest, at = "", 0
         while at < len(text):
             piece = text[at]

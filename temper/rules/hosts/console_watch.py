@@ -7,7 +7,7 @@ from temper.state.operation import BootSource
 from temper.state.record import HostFacts
 
 _TROUBLE = re.compile(
-    r"Kernel panic|grub rescue>|error: (?:no such (?:device|partition)|file .{1,200} not found)|\(initramfs\)"
+    r"Kernel panic|grub rescue>|you need to load the kernel first|\(initramfs\)"
     r"|Gave up waiting for root|(?:in|[Ee]ntering) emergency mode|Cannot open root device"
     r"|No boot(?:able)? (?:device|option)|Operating System not found|Security Violation|bad shim signature"
 )

@@ -45,6 +45,7 @@ def dry_run(world, kind, field, value, name="x"):
         ("Host", "bootMAC", "00:00:5e:00:53:07\n", "such as 00:00:5e:00:53:07"),
         ("Host", "nics.uplink0.mac", "zz:00:5e:00:53:07", "must be a MAC"),
         ("Host", "bmc.address", "192.0.2.7", "https://"),
+        ("Host", "bmc.sshHostKey", "ssh-ed25519 AAAA", "ssh-keygen -l"),
         ("Host", "bmc.address", "ipmi://192.0.2.7/path", "ipmi://HOST[:PORT]"),
         ("Host", "bmc.address", "https://192.0.2.7:99999", "https://"),
         ("Host", "bmc.address", "https://root:calvin@192.0.2.7", "password"),

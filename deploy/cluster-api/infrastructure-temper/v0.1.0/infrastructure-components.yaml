@@ -483,6 +483,14 @@ spec:
                     default: false
                     description: Accept any certificate.
                     type: boolean
+                  sshHostKey:
+                    maxLength: 128
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be SHA256: and 43 characters, as `ssh-keygen -l` prints it'
+                      rule: self.matches(r'^(SHA256:[A-Za-z0-9+/]{43})$')
+                    description: The fingerprint of the BMC's SSH host key, for a serial console that it offers
+                      only by SSH.
                   cdBootTarget:
                     enum:
                     - Cd
@@ -4162,6 +4170,103 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: consolerequests.temper.metal
+  labels:
+    clusterctl.cluster.x-k8s.io: ''
+    clusterctl.cluster.x-k8s.io/move: ''
+    cluster.x-k8s.io/provider: infrastructure-temper
+spec:
+  group: temper.metal
+  scope: Namespaced
+  names:
+    kind: ConsoleRequest
+    plural: consolerequests
+    singular: consolerequest
+    shortNames:
+    - creq
+    categories:
+    - temper
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Host
+      type: string
+      jsonPath: .spec.host
+      priority: 0
+    - name: User
+      type: string
+      jsonPath: .spec.user
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        description: Made by `temper host console`, and deleted within two minutes. The right to create one is the
+          right to attach.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              host:
+                description: The Host whose console it is.
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: must be the name of an object, such as r1-u07
+                  rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
+              user:
+                description: For the audit trail. An admission policy takes only the name of the user who creates
+                  it.
+                maxLength: 256
+                type: string
+              keyDigest:
+                description: Of a key that the command has made up, and shows only to the gateway.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a SHA-256 in hexadecimal
+                  rule: self.matches(r'^([0-9a-f]{64})$')
+            required:
+            - host
+            - user
+            - keyDigest
+            type: object
+          status:
+            properties:
+              gatewayUrl:
+                type: string
+                description: Where the site's worker waits.
+              gatewayCa:
+                type: string
+                description: 'The CA of that gateway''s certificate. Absent: the system''s CAs.'
+              token:
+                type: string
+                description: Good for one connection, and only together with the key.
+              refusal:
+                type: string
+                description: Why there is to be no connection.
+            type: object
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 240
+          message: metadata.name may have at most 240 characters
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: records.temper.metal
   labels:
     clusterctl.cluster.x-k8s.io: ''
@@ -5422,6 +5527,20 @@ rules:
   - update
   - delete
 - apiGroups:
+  - temper.metal
+  resources:
+  - consolerequests
+  verbs:
+  - list
+  - watch
+  - delete
+- apiGroups:
+  - temper.metal
+  resources:
+  - consolerequests/status
+  verbs:
+  - patch
+- apiGroups:
   - ''
   resources:
   - secrets
@@ -5726,6 +5845,27 @@ rules:
   - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: temper-console
+  labels:
+    cluster.x-k8s.io/provider: infrastructure-temper
+rules:
+- apiGroups:
+  - temper.metal
+  resources:
+  - hosts
+  verbs:
+  - get
+- apiGroups:
+  - temper.metal
+  resources:
+  - consolerequests
+  verbs:
+  - create
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: temper-worker
@@ -5844,6 +5984,29 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: temper-console-users
+  labels:
+    cluster.x-k8s.io/provider: infrastructure-temper
+spec:
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - temper.metal
+      apiVersions:
+      - '*'
+      resources:
+      - consolerequests
+      operations:
+      - CREATE
+      - UPDATE
+  validations:
+  - message: spec.user must be the name of the user who writes it
+    reason: Forbidden
+    expression: object.spec.user == request.userInfo.username || oldObject != null && object.spec == oldObject.spec
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: temper-join-tokens
   labels:
     cluster.x-k8s.io/provider: infrastructure-temper
@@ -5875,11 +6038,11 @@ spec:
       object.data.all(key, key in variables.passwordKeys || key in oldObject.data) && oldObject.data.all(key, key
       in variables.passwordKeys || key in object.data && object.data[key] == oldObject.data[key])
   validations:
-  - message: temper-worker may write only its own bootstrap tokens, the inputs of plays, and BMC passwords that
-      it rotates
+  - message: temper-worker may write only its own bootstrap tokens, the inputs of plays, consoles' lines, and BMC
+      passwords that it rotates
     reason: Forbidden
     expression: variables.rotates || [object, oldObject].all(secret, secret == null || secret.type in ['temper.metal/play',
-      'temper.metal/revision'] || request.namespace == 'kube-system' && secret.type == 'bootstrap.kubernetes.io/token'
+      'temper.metal/revision', 'temper.metal/console'] || request.namespace == 'kube-system' && secret.type == 'bootstrap.kubernetes.io/token'
       && has(secret.metadata.annotations) && 'temper.metal/install' in secret.metadata.annotations)
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -5945,6 +6108,17 @@ metadata:
     cluster.x-k8s.io/provider: infrastructure-temper
 spec:
   policyName: temper-signatures
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: temper-console-users
+  labels:
+    cluster.x-k8s.io/provider: infrastructure-temper
+spec:
+  policyName: temper-console-users
   validationActions:
   - Deny
 ---

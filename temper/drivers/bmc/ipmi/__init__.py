@@ -1,5 +1,6 @@
 """IPMI 2.0 over the network (RMCP+), on pyghmi."""
 
 from temper.drivers.bmc.ipmi.bmc import Bmc
+from temper.drivers.bmc.ipmi.wire import PORT
 
-__all__ = ["Bmc"]
+__all__ = ["PORT", "Bmc"]

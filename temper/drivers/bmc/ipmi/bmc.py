@@ -23,6 +23,7 @@ from temper.drivers.bmc.protocol import Access, BootDevice, Configurator, Virtua
 from temper.rules.hosts.identity import identify, uuid_of_guid, uuid_of_serials
 from temper.rules.hosts.setup import ONLY_IPMI, USE_REDFISH
 from temper.rules.network.destinations import Destinations
+from temper.state.console import ConsolePort
 
 POWER_DOWN, POWER_UP, SOFT_SHUTDOWN = 0, 1, 5
 LONGEST_BLINK_SECONDS = 255
@@ -83,6 +84,9 @@ class Bmc:
 
     def critical_events(self) -> list[BmcEvent]:
         return health.critical_events(self._line)
+
+    def console_ports(self) -> list[ConsolePort]:
+        return [ConsolePort(protocol="IPMI")]  # to ask for it costs no more than to ask whether it is there
 
     def check_fitness(self, agent_from: BootDevice) -> None:
         if agent_from == BootDevice.CD:

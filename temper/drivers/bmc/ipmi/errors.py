@@ -21,9 +21,13 @@ def unusable(address: str, cause: str, remedy: str) -> Polling:
     return Polling(Reason.BMC_UNSUPPORTED, f"The BMC at {address} cannot be used: {cause}.", remedy)
 
 
-def underprivileged(address: str) -> Polling:
-    cause = "the account may not control power and boot settings"
-    return unusable(address, cause, "Give it the IPMI privilege Operator or Administrator on the LAN channel.")
+class Underprivileged(Polling):
+    def __init__(self, address: str) -> None:
+        super().__init__(
+            Reason.BMC_UNSUPPORTED,
+            f"The BMC at {address} cannot be used: the account may not control power and boot settings.",
+            "Give it the IPMI privilege Operator or Administrator on the LAN channel.",
+        )
 
 
 def turned_down(address: str, command: Command, answer: Answer) -> Blocked:

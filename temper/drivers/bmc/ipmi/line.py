@@ -1,6 +1,7 @@
 """One visit's requests to a BMC, in a session that lasts no longer than the visit, since BMCs have few."""
 
 import contextlib
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -57,6 +58,10 @@ class Line:
 
     def hang_up(self) -> None:
         self._wire.close()
+
+    def lend(self) -> tuple[socket.socket, Packets]:
+        """The open session, for a console. Only `hang_up` may follow."""
+        return self._wire.lend()
 
     def read(self, command: Command, *data: int, at_least: int = 0) -> bytes:
         return self.data_of(command, self.ask(command, *data), at_least)

@@ -7,7 +7,7 @@ from pyghmi.ipmi.private.constants import rmcp_codes
 
 from temper.api.problems import Blocked
 from temper.drivers.bmc.ipmi.commands import BUSY, GET_CAPABILITIES, OPERATOR, SET_PRIVILEGE, Answer, Command
-from temper.drivers.bmc.ipmi.errors import Silence, failed, turned_down, underprivileged, unusable
+from temper.drivers.bmc.ipmi.errors import Silence, Underprivileged, failed, turned_down, unusable
 from temper.drivers.bmc.ipmi.packets import ALGORITHMS, BAD_SESSION, NO_SLOT, WRONG_KEY, Packets
 from temper.drivers.bmc.ipmi.wire import Target, Wire
 from temper.drivers.bmc.protocol import Access, LoginRefused
@@ -33,7 +33,7 @@ def log_in(wire: Wire, access: Access, privilege: int) -> Packets:
     if answer.code in BUSY:
         raise turned_down(wire.address, SET_PRIVILEGE, answer)
     if answer.code:
-        raise underprivileged(wire.address)
+        raise Underprivileged(wire.address)
     return packets
 
 
@@ -136,7 +136,7 @@ def _prove_password(wire: Wire, packets: Packets, seconds: float) -> bool:
 
 def _refusal(address: str, status: int) -> Blocked:
     if status in _BAD_ROLE:
-        return underprivileged(address)
+        return Underprivileged(address)
     if status in (NO_SLOT, _NO_SLOT_FOR_ROLE):
         return failed(
             address, "it has no session free", "Idle ones lapse in a minute. If this lasts, see who has them."

@@ -8,6 +8,7 @@ and goes through it step by step.
 import contextlib
 import secrets
 import struct
+from collections.abc import Callable
 from typing import Any
 
 from pyghmi.ipmi.private import simplesession
@@ -20,6 +21,7 @@ NO_SLOT, BAD_SESSION, WRONG_KEY, NO_SUITE = 0x01, 0x02, 0x0F, 0x11
 
 _RMCP = b"\x06\x00\xff\x07"
 _PLAIN, _RMCP_PLUS = b"\x00", b"\x06"
+_MESSAGE, _SOL = 0, 1
 _OPENED, _RAKP_2, _RAKP_3, _RAKP_4 = 0x11, 0x13, 0x14, 0x15
 
 
@@ -31,6 +33,7 @@ class Packets(simplesession.Session):  # type: ignore[misc]
         self.localsid = secrets.randbelow(2**31) + 1
         self.outgoing = b""
         self.suite = 0
+        self.sol_handler: Callable[[bytearray], None] | None = None
         self._answer: Answer | None = None
 
     @property
@@ -46,6 +49,11 @@ class Packets(simplesession.Session):  # type: ignore[misc]
 
     def ask_again(self) -> None:
         self.send_payload()
+
+    def carry(self, characters: bytes) -> None:
+        """A packet of serial-over-LAN. Those that come are given to `sol_handler`."""
+        self.lastpayload = None
+        self.send_payload(characters, _SOL, retry=False)
 
     def propose(self, suite: int) -> None:
         self.suite, self.ipmiversion, self.attemptedhash = suite, 2.0, 256 if suite == 17 else 1
@@ -69,7 +77,7 @@ class Packets(simplesession.Session):  # type: ignore[misc]
             elif packet.startswith(_RMCP + _RMCP_PLUS):
                 if not self.is_open:
                     self._take_step(packet[5] & 0x3F, bytearray(packet[16:]))
-                elif packet[5] & 0x3F == 0:
+                elif packet[5] & 0x3F in (_MESSAGE, _SOL):
                     self._handle_ipmi2_packet(bytearray(packet))
         return self._answer
 

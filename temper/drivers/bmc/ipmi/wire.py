@@ -4,7 +4,7 @@ import contextlib
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -21,6 +21,21 @@ WAKE_SECONDS = 0.5
 """Closing a UDP socket does not wake a thread that waits on it, so the thread looks up this often."""
 
 Target = tuple[socket.AddressFamily, Any]
+
+
+def allowed_targets(destinations: Destinations, host: str, found: Iterable[tuple[Any, ...]]) -> list[Target]:
+    """Of those that `getaddrinfo` has found. Raises `Denied` if none is left."""
+    allowed: list[Target] = []
+    denials = []
+    for family, *_, target in found:
+        try:
+            destinations.check(host, str(target[0]))
+            allowed.append((family, target))
+        except Denied as denied:
+            denials.append(denied)
+    if not allowed:
+        raise denials[0]
+    return allowed
 
 
 class Wire:
@@ -42,17 +57,7 @@ class Wire:
         self._destinations.check_name(host)
         with self._reaching():
             found = socket.getaddrinfo(host, parts.port or PORT, type=socket.SOCK_DGRAM)
-        allowed: list[Target] = []
-        denials = []
-        for family, *_, target in found:
-            try:
-                self._destinations.check(host, str(target[0]))
-                allowed.append((family, target))
-            except Denied as denied:
-                denials.append(denied)
-        if not allowed:
-            raise denials[0]
-        return allowed[:MAX_ADDRESSES]
+        return allowed_targets(self._destinations, host, found)[:MAX_ADDRESSES]
 
     def begin(self, target: Target, packets: Packets) -> None:
         """Ends any earlier session."""
@@ -81,6 +86,11 @@ class Wire:
                     if self._packets and (answer := self._packets.take(packet)):
                         return answer
         return None
+
+    def lend(self) -> tuple[socket.socket, Packets]:
+        assert self._socket
+        assert self._packets
+        return self._socket, self._packets
 
     def pause(self, seconds: float) -> None:
         self._closed.wait(seconds)

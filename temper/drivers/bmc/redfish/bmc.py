@@ -10,7 +10,7 @@ from temper.api.base import Json
 from temper.api.host import BmcEvent, Hardware, HealthLevel, Power
 from temper.api.reports import FirmwareMode
 from temper.drivers.bmc.protocol import Access, BootDevice, PasswordRefused, VirtualCd
-from temper.drivers.bmc.redfish import accounts, boot, dell, firmware, health, locator, parts, recording
+from temper.drivers.bmc.redfish import accounts, boot, console_ports, dell, firmware, health, locator, parts, recording
 from temper.drivers.bmc.redfish.configurator import Configurator
 from temper.drivers.bmc.redfish.errors import Unsupported, translated
 from temper.drivers.bmc.redfish.extras import Extras
@@ -19,6 +19,7 @@ from temper.drivers.bmc.redfish.media import Media
 from temper.drivers.bmc.redfish.sessions import Sessions
 from temper.drivers.bmc.redfish.system import System
 from temper.rules.hosts.identity import as_known
+from temper.state.console import ConsolePort
 
 POWER_ON = ("On", "ForceOn")
 POWER_OFF = ("ForceOff",)
@@ -101,6 +102,10 @@ class Bmc:
         with self._translated():
             events = health.critical_events(Extras(self._line), self._system)
         return [event.model_copy(update={"message": self._redact(event.message)}) for event in events]
+
+    def console_ports(self) -> list[ConsolePort]:
+        with self._translated():
+            return console_ports.read(Extras(self._line), self._system)
 
     def check_fitness(self, agent_from: BootDevice) -> None:
         with self._translated():

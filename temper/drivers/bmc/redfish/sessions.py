@@ -43,7 +43,7 @@ class Sessions:
     def borrow(self, access: Access) -> Iterator[Login]:
         origin = origin_of(access.address)
         # Hosts that differ only in how they boot share the login.
-        account = replace(access, address=origin, cd_boot_target=None, boot_mode="UEFI")
+        account = replace(access, address=origin, cd_boot_target=None, boot_mode="UEFI", ssh_host_key=None)
         with self._lock:
             if account not in self._kept:
                 wire = self._wires.setdefault(origin, Wire(origin, self.destinations))

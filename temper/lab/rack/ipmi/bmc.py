@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import functools
 import random
 import struct
+from collections import Counter
 from typing import Any
 
 from temper.lab.folder import LOOPBACK
@@ -11,12 +13,14 @@ from temper.lab.rack.bmc import FLAKY_SHARE, SLOW_SECONDS
 from temper.lab.rack.ipmi import users
 from temper.lab.rack.ipmi.chassis import BAD_VALUE, CHASSIS_CONTROL, FORBIDDEN, OK, Chassis
 from temper.lab.rack.ipmi.fru import with_checksum
-from temper.lab.rack.ipmi.sessions import RMCP_PLUS, SEALED, Session, Sessions
+from temper.lab.rack.ipmi.sessions import RMCP_PLUS, SEALED, SEALED_SOL, Session, Sessions
+from temper.lab.rack.ipmi.sol import Send, SerialOverLan
 from temper.lab.rack.server import Server
 
 BACKLOG = 64
 BUSY, ABOVE_THE_LIMIT = b"\xc0", b"\x81"
 GET_CAPABILITIES, SET_PRIVILEGE, CLOSE_SESSION, GET_SUITES = (6, 0x38), (6, 0x3B), (6, 0x3C), (6, 0x54)
+GET_SESSION_INFO = (6, 0x3D)
 
 _PLAIN = b"\x06\x00\xff\x07\x00"
 _ASF = b"\x06\x00\x00\x11\xbe"
@@ -24,39 +28,50 @@ _ASF = b"\x06\x00\x00\x11\xbe"
 
 
 class IpmiBmc(asyncio.DatagramProtocol):
-    def __init__(self, server: Server) -> None:
-        self._server = server
+    def __init__(self, server: Server, *, beside_redfish: bool = False) -> None:
+        """`beside_redfish`: it is there for the console, and the server's counts are those of Redfish."""
+        self._server, self._beside_redfish = server, beside_redfish
+        self._counts: Counter[str] = Counter() if beside_redfish else server.counts
         self._luck = random.Random(server.name)
-        self._sessions = Sessions(server)
+        self._sessions = Sessions(server, self._counts)
+        self._sol = SerialOverLan(server, self._sessions)
         self._chassis = Chassis(server)
         self._inbox: asyncio.Queue[tuple[bytes, Any]] = asyncio.Queue(BACKLOG)
 
     async def listen(self) -> asyncio.DatagramTransport:
         transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(lambda: self, (LOOPBACK, 0))
-        self._server.bmc_url = f"ipmi://{LOOPBACK}:{transport.get_extra_info('sockname')[1]}"
+        self._port = self._server.ipmi_port = transport.get_extra_info("sockname")[1]
+        if not self._beside_redfish:
+            self._server.bmc_url = f"ipmi://{LOOPBACK}:{self._port}"
         self._work = asyncio.create_task(self._serve(transport))
         return transport
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._work.cancel()
+        self._sol.stop()
 
     def datagram_received(self, data: bytes, addr: Any) -> None:
         if "bmc-down" not in self._server.faults and not self._inbox.full():
-            self._server.counts["requests"] += 1
+            self._counts["requests"] += 1
             self._inbox.put_nowait((data, addr))
 
     async def _serve(self, transport: asyncio.DatagramTransport) -> None:
+        def send_to(receiver: Any, packet: bytes) -> None:
+            if not self._is_lost():
+                transport.sendto(packet, receiver)
+
         while True:
             packet, sender = await self._inbox.get()
             await self._server.until_fault("bmc-silent", present=False)
             with contextlib.suppress(LookupError, ValueError, struct.error):  # a malformed packet gets no answer
-                if not self._is_lost() and (answer := await self._answer(packet)) and not self._is_lost():
-                    transport.sendto(answer, sender)
+                send = functools.partial(send_to, sender)
+                if not self._is_lost() and (answer := await self._answer(packet, send)):
+                    send(answer)
 
     def _is_lost(self) -> bool:
         return "ipmi-loses-packets" in self._server.faults and self._luck.random() < FLAKY_SHARE / 2
 
-    async def _answer(self, packet: bytes) -> bytes | None:
+    async def _answer(self, packet: bytes, send: Send) -> bytes | None:
         if packet[3:9] == _ASF + b"\x80":
             pong = _ASF[1:] + bytes(4) + b"\x81" + bytes(7)  # the one set byte says that it has IPMI
             return packet[:3] + _ASF + bytes([0x40, packet[9], 0, len(pong)]) + pong
@@ -69,10 +84,14 @@ class IpmiBmc(asyncio.DatagramProtocol):
         if kind == 0:
             reply = self._before_login(packet[16 : 16 + length])
             return RMCP_PLUS + struct.pack("<9xH", len(reply)) + reply
-        if kind != SEALED:
+        if kind not in (SEALED, SEALED_SOL):
             return self._sessions.step(kind, packet[16 : 16 + length])
         if (session := self._sessions.find(session_id)) and (message := session.unseal(packet)):
-            answer = await self._in_session(session, *_parsed(message))
+            if kind == SEALED_SOL:
+                return self._sol.take(session, message)
+            command, data = _parsed(message)
+            answer = self._sol.serve(session, command, send, self._port)
+            answer = answer or await self._in_session(session, command, data)
             return answer and session.seal(_reply(message, answer))
         return None
 
@@ -96,6 +115,8 @@ class IpmiBmc(asyncio.DatagramProtocol):
         if command == CLOSE_SESSION:
             self._sessions.close(session)
             return OK
+        if command == GET_SESSION_INFO:
+            return OK + self._sessions.usage()
         if command == SET_PRIVILEGE:
             if data[0] > session.claim[0] & 0x0F:
                 return ABOVE_THE_LIMIT

@@ -20,5 +20,6 @@ IPMI_FAULTS = (
     "ipmi-ignores-flags",
     "ipmi-supermicro",
     "ipmi-shutdown-is-button",
+    "ipmi-no-sol",
     "no-uuid",
 )

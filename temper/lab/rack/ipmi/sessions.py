@@ -4,6 +4,7 @@ import hmac
 import secrets
 import struct
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
@@ -12,7 +13,7 @@ from temper.lab.rack.server import Server
 
 RMCP_PLUS = b"\x06\x00\xff\x07\x06"
 OPEN, RAKP_1, RAKP_3 = 0x10, 0x12, 0x14
-SEALED = 0xC0
+SEALED, SEALED_SOL = 0xC0, 0xC1
 USER, OPERATOR, ADMINISTRATOR = 2, 3, 4
 SLOTS, FEW_SLOTS = 8, 2
 MAX_UNFINISHED = 16
@@ -50,12 +51,12 @@ class Session:
     def mac(self, key: bytes, *parts: bytes) -> bytes:
         return hmac.digest(key, b"".join(parts), self.suite.digest)
 
-    def seal(self, message: bytes) -> bytes:
+    def seal(self, message: bytes, kind: int = SEALED) -> bytes:
         padding = -(len(message) + 1) % 16
         vector = secrets.token_bytes(16)
         body = vector + self._cipher(vector).encryptor().update(message + bytes([*range(1, padding + 1), padding]))
         self.sent += 1
-        packet = RMCP_PLUS + struct.pack("<B4sIH", SEALED, self.console_id, self.sent, len(body)) + body
+        packet = RMCP_PLUS + struct.pack("<B4sIH", kind, self.console_id, self.sent, len(body)) + body
         filler = -(len(packet) + 2) % 4
         packet += b"\xff" * filler + bytes([filler, 7])
         return packet + self._signature(packet)
@@ -78,8 +79,8 @@ class Session:
 
 
 class Sessions:
-    def __init__(self, server: Server) -> None:
-        self._server = server
+    def __init__(self, server: Server, counts: Counter[str]) -> None:
+        self._server, self._counts = server, counts
         self._guid = secrets.token_bytes(16)
         self._unfinished: dict[bytes, Session] = {}
         self._open: dict[bytes, Session] = {}
@@ -92,6 +93,14 @@ class Sessions:
         self._open.pop(session.id, None)
         self._sweep()
 
+    def usage(self) -> bytes:
+        """As Get Session Info gives it: a handle, how many there may be, and how many there are."""
+        return bytes([1, self._slots, len(self._open)])
+
+    @property
+    def _slots(self) -> int:
+        return FEW_SLOTS if "few-sessions" in self._server.faults else SLOTS
+
     def step(self, kind: int, payload: bytes) -> bytes | None:
         """Answers one message of a login."""
         self._sweep()
@@ -103,7 +112,7 @@ class Sessions:
     def _sweep(self) -> None:
         long_ago = time.monotonic() - TIMEOUT_SECONDS
         self._open = {id_: session for id_, session in self._open.items() if session.last_used > long_ago}
-        self._server.counts["sessions"] = len(self._open)
+        self._counts["sessions"] = len(self._open)
 
     def _propose(self, payload: bytes) -> bytes | None:
         faults, console_id = self._server.faults, payload[4:8]
@@ -113,7 +122,7 @@ class Sessions:
             return None
         if suite is None or "ipmi-only-suite-0" in faults or (is_17 and "ipmi-no-suite-17" in faults):
             return _status(_NO_SUITE, console_id)
-        if len(self._open) >= (FEW_SLOTS if "few-sessions" in faults else SLOTS):
+        if len(self._open) >= self._slots:
             return _status(_NO_SLOT, console_id)
         session = Session(suite, console_id)
         self._unfinished = dict([*self._unfinished.items(), (session.id, session)][-MAX_UNFINISHED:])
@@ -146,7 +155,7 @@ class Sessions:
         key = b"the BMC's own key" if "ipmi-bmc-key" in server.faults else self._password
         session.key = session.mac(key, session.console_nonce, session.nonce, session.claim)
         self._open[session.id] = session
-        server.counts["logins"] += 1
+        self._counts["logins"] += 1
         self._sweep()
         check = session.mac(session.key, session.console_nonce, session.id, self._guid)
         return _status(0, session.console_id) + check[: session.suite.signature_bytes]

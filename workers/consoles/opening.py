@@ -1,0 +1,93 @@
+"""Opens a Host's console, under the rule of one failed login."""
+
+import asyncio
+from dataclasses import replace
+
+from activities.hosts.ownership import own_lock
+from activities.hosts.session import distrust, visit
+from activities.runtime.definition import Scope
+from temper.api.host import Host
+from temper.api.problems import Blocked
+from temper.clients.freshness import afresh
+from temper.drivers.bmc import LoginRefused, open_console
+from temper.drivers.bmc.console import Console, ConsoleForbidden, ConsoleInUse, NoConsole
+from temper.drivers.bmc.credentials import Credentials, read_credentials
+from temper.rules.hosts.identity import own_facts
+from temper.rules.hosts.registration import wrong_server
+from temper.state.console import ConsolePort
+from temper.state.record import HostRecord
+
+REFUSALS_KEPT = 4
+
+
+class Opener:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._refused: set[str] = set()
+        """As in the Records, in case one could not be written."""
+
+    async def open(self, namespace: str, name: str, *, for_person: bool) -> Console:
+        """Raises `NoConsole`, or a kind of `Blocked`."""
+        scope = replace(self._scope, secrets=set())
+        host, record = await scope.kube.get(Host, namespace, name), await scope.records.get(HostRecord, namespace, name)
+        if host is None or record is None or not own_facts(host, record.spec):
+            raise NoConsole(f"Host {name} is not registered.")
+        credentials = await read_credentials(scope.kube, host)
+        if record.spec.access != credentials.version or not await own_lock(scope, record):
+            raise NoConsole(f"Temper has no login that works for this BMC. `temper why host/{name}` says why.")
+        for secret in credentials.access.secrets[1:]:  # not the name, which may be a word of any message
+            scope.conceal(secret)
+        ports = record.spec.console_ports
+        if for_person or ports is None:
+            ports = await _ask_for_ports(scope, host, record, credentials)
+        causes = []
+        for port in ports:
+            attempt = f"{port.protocol} {credentials.login_version}"
+            if attempt in (*self._refused, *record.spec.refused_consoles):
+                if not for_person:  # a second protocol would risk a second failed login
+                    raise _refused(host, port)
+                causes.append(str(_refused(host, port)))
+                continue
+            try:
+                destinations = scope.bmc_sessions.destinations
+                return await open_console(credentials.access, port, destinations, for_person=for_person)
+            except (LoginRefused, ConsoleForbidden) as refusal:
+                self._refused.add(attempt)
+                is_only_login = host.spec.bmc.is_ipmi and isinstance(refusal, LoginRefused)
+                await _remember(scope, record, attempt, credentials if is_only_login else None)
+                raise _refused(host, port) from None
+            except ConsoleInUse:
+                raise
+            except (NoConsole, Blocked) as error:
+                causes.append(scope.redact(error.problem.message if isinstance(error, Blocked) else str(error)))
+        raise NoConsole(" ".join(causes) or "The BMC offers no serial console. Turn on IPMI over LAN or SSH there.")
+
+
+async def _ask_for_ports(scope: Scope, host: Host, record: HostRecord, credentials: Credentials) -> list[ConsolePort]:
+    assert record.spec.hardware
+    async with visit(replace(scope, secrets=set()), host, record, credentials) as bmc:
+        if bmc.uuid != record.spec.hardware.uuid:
+            raise NoConsole(wrong_server(host, record.spec.hardware, bmc.uuid).message)
+        ports = await asyncio.to_thread(bmc.console_ports)
+    with afresh():
+        await scope.records.update(record, lambda record: setattr(record.spec, "console_ports", ports))
+    return ports
+
+
+async def _remember(scope: Scope, record: HostRecord, attempt: str, for_all: Credentials | None) -> None:
+    def note(record: HostRecord) -> None:
+        facts = record.spec
+        facts.refused_consoles = [*facts.refused_consoles, attempt][-REFUSALS_KEPT:]
+        if for_all and facts.access == for_all.version:
+            distrust(record)
+            facts.refused_login = for_all.login_version
+
+    with afresh():
+        await scope.records.update(record, note)
+
+
+def _refused(host: Host, port: ConsolePort) -> NoConsole:
+    return NoConsole(
+        f"The BMC has refused the account its console by {port.protocol}. Allow that there, and then edit or annotate "
+        f"Secret {host.spec.bmc.credentials_secret.name}: until then it is not tried again, lest the account be locked."
+    )
