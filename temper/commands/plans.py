@@ -38,7 +38,7 @@ def rows(preview: Preview) -> list[PlanRow]:
         batch = plan.batches[index]
         for name in batch.machines:
             erased = ERASES.get(preview.disks.get(name, "")) if batch.disruptive else None
-            erased = f"{erased}, RAID drives ERASED" if plan.targets[name].raid else erased
+            erased = f"{erased}, RAID drives ERASED" if batch.disruptive and plan.targets[name].raid else erased
             why = ", ".join(plan.targets[name].why) or "asked for"
             target = "(all)" if batch.target == ALL_SETS else batch.target
             place, services = preview.machines[name], ", ".join(plan.services[batch.place])

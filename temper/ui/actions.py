@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from temper.api.base import Resource, digest
@@ -14,6 +14,7 @@ from temper.api.node_rollout import NodeRollout, RolloutPhase
 from temper.api.problems import Reason, UserError
 from temper.clients.kubernetes import Kube
 from temper.commands import holds, hosts, machines, maintenance, rollouts
+from temper.rules.hosts.identity import end_of_maintenance
 from temper.state.work import Asked
 from temper.ui.troubles import TROUBLES
 
@@ -61,6 +62,7 @@ async def _begin_maintenance(kube: Kube, host: Resource, _: Form) -> Prompt:
     return Prompt(
         [*drain, f"No new machine will claim Host {host.name}."],
         lambda form: maintenance.begin(kube, host.namespace, host.name, form.get("reason", "")),
+        about=isinstance(host, Host) and host.maintenance_reason,
         fields=[Field("reason", "The reason, for status and history")],
     )
 
@@ -69,7 +71,14 @@ async def _end_maintenance(kube: Kube, host: Resource, _: Form) -> Prompt:
     async def run(_: Form) -> str:
         return (await maintenance.end(kube, host.namespace, host.name))[0]
 
-    return Prompt([f"Host {host.name} goes back into service. A machine on it is started and uncordoned."], run)
+    assert isinstance(host, Host)
+    if host.spec.maintenance:
+        raise UserError(f"The manifest of Host {host.name} keeps it in maintenance. {end_of_maintenance(host)}")
+    if machine := host.status and host.status.machine:
+        then = f"Machine {machine} is started and uncordoned, or an install that has waited for this goes on."
+    else:
+        then = "A machine may claim it at once, and install on it."
+    return Prompt([f"Host {host.name} goes back into service. {then}"], run, about=host.maintenance_reason)
 
 
 async def _take_over(kube: Kube, host: Resource, query: Form) -> Prompt:
@@ -118,6 +127,22 @@ async def _ask(action: Asked, effect: str, begun: str, kube: Kube, machine: Reso
     return Prompt(told, run, about=target.server and target.server.epoch, destroys=erase is not None)
 
 
+async def _retry(kube: Kube, machine: Resource, query: Form) -> Prompt:
+    prompt = await _ask("Retry", "Machine {} goes on from the step that failed.", "goes on", kube, machine, query)
+    target = await machines.find(kube, machine.namespace, machine.name)
+    server, class_spec = target.server, target.facts.class_snapshot if target.facts else None
+    if server and (operation := server.operation):
+        loss = f"That is of a {operation.type}: what it has yet to erase on Host {server.name} will be lost."
+        destroys = operation.traits.destroys_data
+        return replace(prompt, consequences=prompt.consequences + [loss] * destroys, destroys=destroys)
+    told = [f"The repairs of machine {machine.name} start again, if its class has any. The first is a reboot."]
+    if class_spec and class_spec.health.repair == "Reimage":
+        erase = (await machines.erase_policies(kube, target)).on_reimage
+        loss = f"If that does not help, it is installed again. {machines.loss(target, erase)}"
+        return replace(prompt, consequences=[*told, loss], destroys=True)
+    return replace(prompt, consequences=told)
+
+
 async def _approve(kube: Kube, rollout: Resource, _: Form) -> Prompt:
     preview = await rollouts.awaiting_approval(kube, rollout.namespace, rollout.name)
     told = "What is on those disks will be lost." if preview.disks else "This is what it will do."
@@ -127,6 +152,13 @@ async def _approve(kube: Kube, rollout: Resource, _: Form) -> Prompt:
 
 async def _command(action: CommandAction, effect: str, done: str, kube: Kube, rollout: Resource, _: Form) -> Prompt:
     return Prompt([effect], partial(_send, kube, rollout, action, done, ""))
+
+
+async def _resume(kube: Kube, rollout: Resource, _: Form) -> Prompt:
+    erases = isinstance(rollout, NodeRollout) and rollout.spec.disruption == "Reimage"
+    told = ["The batches that are left go on, up to the next pause or the end."]
+    told += ["They ERASE and reinstall their machines, as the plan that was approved says."] * erases
+    return Prompt(told, partial(_send, kube, rollout, "Resume", "goes on", ""), destroys=erases)
 
 
 async def _send(kube: Kube, rollout: Resource, action: CommandAction, done: str, plan: str, _: Form) -> str | None:
@@ -146,18 +178,16 @@ def _awaits_approval(rollout: Resource) -> bool:
     return bool(rollout.status and rollout.status.waiting and rollout.status.waiting.reason == Reason.AWAITING_APPROVAL)
 
 
-_RETRY = partial(_ask, "Retry", "Machine {} goes on from the step that failed.", "goes on")
 _REBOOT = partial(_ask, "Reboot", "Machine {} will be drained, and powered off and on.", "is being rebooted")
 _REINSTALL = "Machine {} will be drained and installed again, from its class as it is now."
 _PAUSE = partial(
     _command, "Pause", "The batches that have begun finish, and no other begins.", "begins no further batch"
 )
-_RESUME = partial(_command, "Resume", "The next batch begins.", "goes on")
 _STOP = "Ansible is stopped, and what can be is put back. A reboot or reinstall that has begun finishes by itself."
 _NOT_OVER = _is_in(RolloutPhase.PENDING, RolloutPhase.RUNNING, RolloutPhase.PAUSED)
 
 ACTIONS = {
-    "retry": Action(MetalMachine, "Retry", _RETRY),
+    "retry": Action(MetalMachine, "Retry", _retry),
     "reboot": Action(MetalMachine, "Reboot", _REBOOT),
     "reprovision": Action(
         MetalMachine, "Reprovision", partial(_ask, "Reprovision", _REINSTALL, "is being reprovisioned")
@@ -168,7 +198,7 @@ ACTIONS = {
     "end-maintenance": Action(Host, "End maintenance", _end_maintenance, _in_maintenance),
     "approve": Action(NodeRollout, "Approve", _approve, _awaits_approval),
     "pause": Action(NodeRollout, "Pause", _PAUSE, _is_in(RolloutPhase.RUNNING)),
-    "resume": Action(NodeRollout, "Resume", _RESUME, _is_in(RolloutPhase.PAUSED)),
+    "resume": Action(NodeRollout, "Resume", _resume, _is_in(RolloutPhase.PAUSED)),
     "cancel": Action(
         NodeRollout, "Cancel the rollout", partial(_command, "Cancel", _STOP, "is being cancelled"), _NOT_OVER
     ),
