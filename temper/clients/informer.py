@@ -70,6 +70,8 @@ class Informer:
         """The version of the last change in each namespace."""
         self.error: Exception | None = None
         """Why it last lost its watch."""
+        self.asked = time.monotonic()
+        """When its latest list or watch began."""
 
     @property
     def is_following(self) -> bool:
@@ -132,6 +134,7 @@ class Informer:
         await asyncio.sleep(max(ABSENT_SECONDS, self._longest_pause))
 
     async def _list(self) -> None:
+        self.asked = time.monotonic()
         items, version = await self._kube.list_raw(self.kind, self._namespace, **self._choice)
         listed = {_key(item): item for item in items}
         self.version, self.latest = int(version), {}
@@ -141,7 +144,7 @@ class Informer:
             self._report(key, listed.get(key))
 
     async def _follow(self) -> None:
-        began, version = time.monotonic(), str(self.version)
+        self.asked, version = time.monotonic(), str(self.version)
         changes = self._kube.watch(self.kind, version, namespace=self._namespace, **self._choice)
         async for change, raw in changes:
             self.version = version_of(raw)
@@ -150,7 +153,7 @@ class Informer:
                 self._report(_key(raw), None if change == "DELETED" else raw)
             self._on_advance()
         # The API server has stopped, or this process was frozen. Either leaves time for a restore of etcd.
-        if abs(time.monotonic() - began - WATCH_SECONDS) > ON_TIME:
+        if abs(time.monotonic() - self.asked - WATCH_SECONDS) > ON_TIME:
             raise KubeError("the watch did not end on time", 410)
 
     def _report(self, key: Key, raw: Json | None) -> None:

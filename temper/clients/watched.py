@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import time
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar, cast
 
 from temper.api.base import Json, Kind, Object
 from temper.clients.informer import Informer, Key
-from temper.clients.kubernetes import Kube, KubeError
+from temper.clients.kubernetes import TIMEOUT, WATCH_SECONDS, Kube, KubeError
 from temper.clients.reading import Unreadable, parse_or_stand_in
 
 T = TypeVar("T", bound=Object)
@@ -40,6 +40,18 @@ class _Watch:
         choice: dict[str, Any] = {"namespace": query.namespace, "labels": query.labels, "fields": query.fields}
         self.informer = Informer(kube, query.kind, self._put, on_reach=self._note_reach, quiet=True, **choice)
         self.task = asyncio.create_task(self.informer.run())
+        self.task.add_done_callback(self._note_end)
+
+    @property
+    def lost(self) -> tuple[datetime, str] | None:
+        error, silent = self.informer.error, time.monotonic() - self.informer.asked
+        if self.lost_since:
+            is_logged_out = isinstance(error, KubeError) and error.status == 401
+            return self.lost_since, f"{error}." + " Log in, and run `temper ui` again." * is_logged_out
+        if silent > WATCH_SECONDS + TIMEOUT and not self.refusal:  # a login program may wait for a person without end
+            why = "a watch is overdue. Look whether your kubeconfig's login waits for you."
+            return datetime.now(UTC) - timedelta(seconds=silent), why
+        return None
 
     async def ready(self) -> None:
         """Once it has listed, it goes on answering with what it last saw."""
@@ -73,6 +85,11 @@ class _Watch:
         self._owner.changes += 1
         self._answered.set()
 
+    def _note_end(self, task: asyncio.Task[None]) -> None:
+        if not (self.refusal or self._answered.is_set()):
+            self.refusal = KubeError("its watch was closed" if task.cancelled() else repr(task.exception()))
+            self._answered.set()
+
 
 class Watched(Kube):
     def __init__(self, kube: Kube) -> None:
@@ -93,8 +110,7 @@ class Watched(Kube):
     @property
     def lost(self) -> tuple[datetime, str] | None:
         """Since when some answer may be out of date, and why."""
-        broken = ((watch.lost_since, str(watch.informer.error)) for watch in self._watches.values() if watch.lost_since)
-        return min(broken, default=None)
+        return min(filter(None, (watch.lost for watch in self._watches.values())), default=None)
 
     def ask_again(self) -> None:
         """Forgets what was refused, which is otherwise not asked for a second time."""

@@ -116,9 +116,9 @@ async def find(kube: Kube, namespace: str, name: str) -> tuple[NodeRollout, Roll
     return rollout, own_facts(rollout, record.spec if record else None)
 
 
-async def preview(kube: Kube, namespace: str, spec: NodeRolloutSpec) -> Preview:
+async def preview(kube: Kube, namespace: str, spec: NodeRolloutSpec, patience: int = PATIENCE_SECONDS) -> Preview:
     views = await read_views(kube, checked_name(namespace), spec)
-    for _ in range(PATIENCE_SECONDS):  # the BMCs are read just after a profile has been applied
+    for _ in range(patience):  # the BMCs are read just after a profile has been applied
         if rollout_plan.still_surveyed(spec, views):
             await asyncio.sleep(1)
             views = await read_views(kube, namespace, spec)

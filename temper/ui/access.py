@@ -1,5 +1,6 @@
 """Lets in only the browser that was given the key, and only its own pages' requests."""
 
+import contextlib
 import secrets
 from collections.abc import Callable
 
@@ -40,7 +41,8 @@ class Access:
     async def admit(self, request: web.Request) -> web.Response:
         if not _same(request.query.get("key", ""), self._key):
             raise web.HTTPForbidden(text=NO_KEY)
-        self.new_key()
+        with contextlib.suppress(OSError):  # the terminal or the pipe has been closed
+            self.new_key()
         response = web.Response(status=303, headers={"Location": f"{self.root}/"})
         response.set_cookie(COOKIE, self._session, path=self.root, httponly=True, samesite="Strict")
         return response

@@ -5,11 +5,10 @@ import time
 from dataclasses import dataclass
 
 from temper.api.base import Resource
-from temper.api.problems import UserError
-from temper.clients.kubernetes import KubeError
 from temper.clients.watched import Watched
 from temper.commands.diagnose.history import History, read_history
 from temper.commands.diagnose.situation import label
+from temper.ui.troubles import TROUBLES, trouble_of
 
 RUNS = 5
 KEPT = 50
@@ -17,6 +16,8 @@ PAUSE_SECONDS = 2
 """The least between two readings of one history."""
 SETTLE_SECONDS = 10
 """For so long after an object's last change, its workflows may still end."""
+REFRESH_SECONDS = 60
+"""Temporal may come back, or begin a run, while no object changes."""
 
 
 @dataclass
@@ -42,14 +43,14 @@ class Histories:
             del self._readings[next(iter(self._readings))]
         if (versions := [one.metadata.resource_version for one in (resource, *related)]) != reading.versions:
             reading.versions, reading.changed = versions, time_now
-        is_due = reading.began < reading.changed + SETTLE_SECONDS and time_now > reading.began + PAUSE_SECONDS
-        if is_due and (reading.task is None or reading.task.done()):
+        pause = PAUSE_SECONDS if reading.began < reading.changed + SETTLE_SECONDS else REFRESH_SECONDS
+        if time_now > reading.began + pause and (reading.task is None or reading.task.done()):
             reading.began, reading.task = time_now, asyncio.create_task(self._read(reading, *key))
         return reading.history
 
     async def _read(self, reading: _Reading, namespace: str, target: str) -> None:
         try:
             reading.history = await read_history(self._kube, target, namespace, RUNS)
-        except (KubeError, UserError) as error:
-            reading.history = History(object=target, note=str(error))
+        except TROUBLES as error:
+            reading.history = History(object=target, note=trouble_of(error).message)
         self._kube.changes += 1

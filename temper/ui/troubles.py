@@ -21,6 +21,7 @@ def trouble_of(error: Exception) -> Trouble:
     match error:
         case KubeError(status=403):
             remedy = "The page has the rights of your kubeconfig. Ask the cluster's admin for this one, and reload."
+            remedy += " If your rights are in one namespace, run `temper ui -n NAMESPACE`."
             return Trouble(403, "You lack a right", f"Kubernetes: {error}.", remedy)
         case KubeError(status=401):
             return Trouble(

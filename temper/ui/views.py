@@ -125,7 +125,7 @@ class Views:
                 return "server.html", values | await self._of_a_server(situation, host, machine)
             case NodeSet():
                 return "set.html", values | _of_a_set(situation, resource)
-            case NodeRollout():
+            case NodeRollout() if not resource.fault:
                 return "rollout.html", values | await self._of_a_rollout(resource, query.get("machine"))
         return "object.html", values
 
@@ -155,7 +155,7 @@ class Views:
         return {
             "facts": facts,
             "batches": [(index, number, plan.batches[index]) for index, number in batch_numbers(plan)] if plan else [],
-            "preview": await _or_why_not(rollouts.preview(self._kube, rollout.namespace, rollout.spec))
+            "preview": await _or_why_not(rollouts.preview(self._kube, rollout.namespace, rollout.spec, patience=0))
             if is_open
             else None,
             "only": machine,

@@ -3,6 +3,7 @@
 import asyncio
 import http.server
 import json
+import time
 from unittest import mock
 
 import pytest
@@ -87,9 +88,15 @@ def test_a_token_from_a_program_is_renewed_once_when_it_is_refused(tmp_path):
         await asyncio.gather(*(kube.request("GET", "/version") for _ in range(5)))
         assert runs.read_text().count("run") == 2
         valid.clear()
-        with pytest.raises(KubeError, match="401"):
+        for _ in range(3):  # as a watch keeps trying
+            with pytest.raises(KubeError, match="401"):
+                await kube.request("GET", "/version")
+        assert runs.read_text().count("run") == 3
+        token.write_text("third")
+        valid.add("third")
+        with mock.patch("time.monotonic", return_value=time.monotonic() + 60):
             await kube.request("GET", "/version")
 
     with api_server(lambda given: (200 if given in valid else 401, {})) as url:
         run(tmp_path, url, user, scenario)
-    assert runs.read_text().count("run") == 3
+    assert runs.read_text().count("run") == 4
