@@ -1,26 +1,21 @@
 """One repository of an OCI registry, and the login to it.
 
-oras-py reads the reference, makes the URLs and gets the token. Its `Registry` class is not used: that reads Docker's
+oras-py reads the reference and the challenge, and makes the URLs. Its `Registry` class is not used: that reads Docker's
 configuration, runs credential helpers, sleeps for minutes between retries, and answers the challenge of any host that
 a redirect leads to. Every request goes through `Origin`, which has the guard, the CAs and the proxies.
 """
 
 import asyncio
-import base64
 import contextlib
-import io
+import json
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator
 from typing import Any
 
 import aiohttp
-import requests
 from oras import defaults
-from oras.auth import get_auth_backend
 from oras.auth.utils import parse_auth_header
 from oras.container import Container
-from requests.adapters import BaseAdapter
 from yarl import URL
 
 from temper.api.fields import OCI
@@ -81,32 +76,24 @@ class Repository:
 
     async def _token(self, text: str) -> str:
         challenge = parse_auth_header(text)
-        challenge.scope = challenge.scope or f"repository:{self._reference.api_prefix}:pull"
+        scope = challenge.scope or f"repository:{self._reference.api_prefix}:pull"
         if not (challenge.realm or "").startswith("https://"):
             cause = "the registry's token service has no https:// URL"
             raise unreachable(self.name, cause, "Correct the realm in the registry's configuration.")
-        # oras-py blocks. It gets a thread of its own, since the loop's threads serve the servers that are booting.
-        thread = ThreadPoolExecutor(1)
+        query = {"scope": scope} | ({"service": challenge.service} if challenge.service else {})
         try:
-            with requests.Session() as session:
-                session.trust_env = False
-                session.adapters.clear()
-                session.mount("https://", _OnTheLoop(self._ask_for_token))
-                backend = get_auth_backend("token", session)
-                if self._login:
-                    backend.set_basic_auth(*base64.b64decode(self._login.split()[1]).decode().split(":", 1))
-                token = await asyncio.wrap_future(thread.submit(backend.request_token, challenge))
-        except (ValueError, AttributeError, RecursionError, requests.RequestException):  # a bad realm, or bad JSON
+            realm = URL(challenge.realm).update_query(query)
+            answer = json.loads(await self._ask_for_token(str(realm))) if realm.host else {}
+            token = answer.get("token") or answer.get("access_token")
+        except (ValueError, AttributeError, RecursionError):  # a bad realm, or bad JSON
             token = None
-        finally:
-            thread.shutdown(wait=False)
         if not isinstance(token, str) or not _TOKEN.fullmatch(token):
             raise unreachable(self.name, "the registry's token service gives no token", _CHECK_REGISTRY)
         return token
 
-    async def _ask_for_token(self, url: str, login: str | None) -> bytes:
+    async def _ask_for_token(self, url: str) -> bytes:
         try:
-            asked = self._web.request(url, login, name=self.name, accept="application/json", tls_only=True)
+            asked = self._web.request(url, self._login, name=self.name, accept="application/json", tls_only=True)
             async with asyncio.timeout(SUMS_SECONDS), asked as response:
                 if response.status != 200:
                     raise self._refusal("the registry's token service", response.status)
@@ -135,27 +122,6 @@ class Repository:
             )
             return unreachable(self.name, f"{who} limits the rate of pulls (HTTP 429)", remedy)
         return unreachable(self.name, f"{who} answers HTTP {status}", _CHECK_REGISTRY)
-
-
-class _OnTheLoop(BaseAdapter):
-    """Has the event loop make the requests of a library that runs in a thread."""
-
-    def __init__(self, fetch: Callable[[str, str | None], Awaitable[bytes]]) -> None:
-        self._fetch = fetch
-        self._loop = asyncio.get_running_loop()
-
-    def send(self, request: requests.PreparedRequest, *_: Any, **__: Any) -> requests.Response:
-        async def fetch() -> bytes:
-            login = request.headers.get("Authorization")
-            return await self._fetch(request.url or "", str(login) if login else None)
-
-        response = requests.Response()
-        response.status_code = 200
-        response.raw = io.BytesIO(asyncio.run_coroutine_threadsafe(fetch(), self._loop).result())
-        return response
-
-    def close(self) -> None:
-        pass
 
 
 def _parse(url: str) -> Any:
