@@ -59,7 +59,8 @@ def may_leave_data(candidate: Candidate) -> bool:
     facts = candidate.facts
     assert facts
     disks = facts.hardware.disks if facts.hardware and facts.hardware.inspected else None
-    return data_disks.left_by(facts) is not None and (disks is None or len(disks) > 1)
+    roots = facts.install.disk_count if facts.install else 1
+    return data_disks.left_by(facts) is not None and (disks is None or len(disks) > roots)
 
 
 def choose_as_successor(

@@ -103,6 +103,14 @@ def test_no_wait_for_a_server_that_will_not_come_or_will_bring_no_data():
     assert outcome(of(CEPH, failureDomain="b"), spare(zone="b"), running(of(CEPH))) == "a-spare"
 
 
+@pytest.mark.parametrize(("count", "said"), [(2, "a-spare"), (3, "AwaitingPredecessor")])
+def test_a_mirror_s_second_half_is_no_data_disk_to_wait_for(count, said):
+    hardware = builders.facts().hardware.model_copy(update={"inspected": NOW, "disks": [builders.disk()] * count})
+    leaving = running(of(CEPH), hardware=hardware)
+    leaving.facts.install.mirrored, leaving.host.spec.root_disk.serial = True, "S1"
+    assert outcome(of(CEPH), spare(), leaving).startswith(said)
+
+
 def test_a_surge_takes_a_spare_and_without_one_says_how_to_go_on():
     assert outcome(of(CEPH), spare(), running(of(CEPH)), leaving=()) == "a-spare"
     assert "set maxSurge to 0" in outcome(of(CEPH), running(of(CEPH)), leaving=())
