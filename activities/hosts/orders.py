@@ -115,7 +115,8 @@ async def order_erase(scope: Scope, job: Job) -> float:
             if install.state == InstallState.ERASED or operation.order:
                 return
             disk_fit.require_able_agent(install, report := agent_report(operation))
-            targets = disks.erase_targets(server.host, facts, install, report, server.class_snapshot.erase.on_release)
+            policy, mirror = server.class_snapshot.erase.on_release, bool(server.class_snapshot.root_mirror)
+            targets = disks.erase_targets(server.host, facts, install, report, policy, mirror=mirror)
             install.lost_half = disks.lost_half(install, targets)
             facts.kept = kept_beside(facts, install, targets.root)
             if targets.root.content.state == "Blank" and not targets.others and not targets.secure:

@@ -92,7 +92,8 @@ async def erase_policies(kube: Kube, target: Target) -> Erase:
 def loss(target: Target, erase: str) -> str:
     """What a person must be told before a reinstall or a deletion."""
     assert target.server
-    disk = target.server.install and target.server.install.disk
+    install = target.server.install
+    disk = install and (" with ".join(install.halves) or install.disk)
     which = f" The root disk is {disk}." if disk else ""
     host = f"Host {target.server.name} will have {ERASED[erase]}"
     return f"Machine {target.machine.name} will be powered off, and {host}.{which}"

@@ -46,6 +46,8 @@ def was_erased_in_part(facts: HostFacts, disk: Disk) -> bool:
 
 def is_given_up(install: Install, report: AgentReport, disk: Disk) -> bool:
     """By a take-over that an earlier order has spent. Until the write begins, only as the disk was then."""
+    if install.twin_contents and disk.key not in install.twin_contents:
+        return False  # NVMe namespaces share a name, as may RAID volumes
     unchanged = install.twin_contents.get(disk.key, disk.content.fingerprint) == disk.content.fingerprint
     return disk.name in install.twins and (unchanged or bool(stamped_by(report, install.id)))
 
@@ -75,10 +77,18 @@ def may_be_what_was_adopted(install: Install, disk: Disk) -> bool:
     return (install.adopted or install.over_adopted) and install.disk is None and not is_stranger(install, disk)
 
 
-def as_given_for(take_over: TakeOver | None, disk: Disk, rule: RootDiskRule | None) -> TakeOver | None:
-    """Whoever took the server over could not know which disk a rule would come to, unless a hold said so."""
+def as_given_for(take_over: TakeOver | None, disk: Disk, *, foreseen: bool) -> TakeOver | None:
+    """Whoever took the server over could not know which disk a rule or a mirror would take, unless a hold said so."""
     is_named = take_over is not None and take_over.named.get(disk.key) == disk.content.fingerprint
-    return take_over if rule is None or is_named else None
+    return take_over if foreseen or is_named else None
+
+
+def may_become_half(
+    facts: HostFacts, install: Install, disk: Disk, take_over: TakeOver | None, rule: RootDiskRule | None
+) -> bool:
+    """Hints that match two disks name neither, so they do not give up a data disk."""
+    is_spared = may_be_data_disk(facts, install, disk) and not (take_over and take_over.data_disks == "Erase")
+    return may_be_written(facts, install, disk, as_given_for(take_over, disk, foreseen=not (rule or is_spared)))
 
 
 def unknown_content(host: Host, disk: Disk, *halves: Disk) -> Held:

@@ -17,6 +17,7 @@ from temper.rules.hosts.disk_consent import (
     is_stranger,
     may_be_what_was_adopted,
     may_be_written,
+    may_become_half,
     unknown_content,
     was_erased_in_part,
 )
@@ -93,7 +94,7 @@ def disk_to_write(
     if len(begun := stamped_by(report, install.id)) == 1:
         return begun[0]
     disk = root_disk_by_rule(host, facts, install, report, rule) if rule else root_disk(host, report, *install.earlier)
-    take_over = as_given_for(take_over_of(host, facts), disk, rule)
+    take_over = as_given_for(take_over_of(host, facts), disk, foreseen=rule is None)
     if may_be_written(facts, install, disk, take_over) or may_be_what_was_adopted(install, disk):
         return disk
     raise unknown_content(host, disk)
@@ -110,10 +111,12 @@ def disks_to_write(
     halves = pair(host, facts, install, report, rule)
     # Of two disks with unrelated content, one may be the adopted system's data disk.
     hold_one_system = are_one_mirror(*halves) or any(is_empty(facts, disk) for disk in halves)
+    # An order for one disk noted only its name, which says nothing where two disks share it.
+    known = install.model_copy(update={"disk": ""}) if install.disk == halves[0].name == halves[1].name else install
     if unknown := [
         disk
         for disk in halves
-        if not may_be_written(facts, install, disk, as_given_for(take_over, disk, rule))
+        if not may_become_half(facts, known, disk, take_over, rule)
         and not (hold_one_system and may_be_what_was_adopted(install, disk))
     ]:
         raise unknown_content(host, *unknown)
@@ -149,7 +152,9 @@ def twins_to_erase(
 
 
 def _is_half(facts: HostFacts, install: Install, disk: Disk) -> bool:
-    """Of a mirror that Temper made, whose arrays the new system might assemble."""
+    """Of a mirror that Temper made, whose arrays the new system might assemble. One that was cut short has none."""
+    if disk.key in install.halves and bears(disk, *install.earlier):
+        return True
     return bool(disk.content.arrays and (disk.content.install or bears(disk, *install.earlier, facts.leftover)))
 
 
@@ -193,16 +198,20 @@ def write_targets(
     twins = twins_to_erase(host, facts, install, report, replace(own, others=[*own.others, *data]))
     roots = [root, *halves]
     is_own = all(disk.content.state == "Blank" or bears(disk, install.id, *install.earlier) for disk in roots)
+    is_adopted = install.over_adopted and not any(is_stranger(install, disk) for disk in roots)
     # Samples may miss what an erase of the signatures has left.
     unerased = not install.on_disk and any(
         (done.disk, done.method) == (disk.name, "Signatures") for done in facts.erased for disk in roots
     )
-    whole = bool(data or twins) or install.sanitizing or unerased or not (is_own or install.over_adopted)
+    whole = bool(data or twins) or install.sanitizing or unerased or not (is_own or is_adopted)
     return Targets(root, [*own.others, *data, *twins], own.secure, whole, halves)
 
 
-def erase_targets(host: Host, facts: HostFacts, install: Install, report: AgentReport, policy: str) -> Targets:
-    root, *halves = disks_to_erase(host, facts, install, report)
+def erase_targets(
+    host: Host, facts: HostFacts, install: Install, report: AgentReport, policy: str, *, mirror: bool = False
+) -> Targets:
+    """`mirror`: the machine's class has rootMirror."""
+    root, *halves = disks_to_erase(host, facts, install, report, mirror=mirror)
     chosen = targets(_without(report, halves), root, policy)
     _spare_strangers(host, install, report, chosen)
     return replace(chosen, whole=True, halves=halves)
@@ -263,16 +272,21 @@ def disk_to_erase(host: Host, facts: HostFacts, install: Install, report: AgentR
     raise unknown_content(host, disk)
 
 
-def disks_to_erase(host: Host, facts: HostFacts, install: Install, report: AgentReport) -> list[Disk]:
+def disks_to_erase(
+    host: Host, facts: HostFacts, install: Install, report: AgentReport, *, mirror: bool = False
+) -> list[Disk]:
     """The same, with every disk that is or has been a half of the machine's mirror. One that is not blank is first."""
     check_identity(host, facts, report)
     if not install.halves:
-        return _adopted_mirror(host, install, report) or [disk_to_erase(host, facts, install, report)]
+        return _adopted_mirror(host, install, report, mirror=mirror) or [disk_to_erase(host, facts, install, report)]
     own, found = (install.id, *install.earlier), []
     unstamped = install.adopted or install.over_adopted or install.sanitizing
+    both_found = sum(bears(disk, *own) for disk in distinct(report.disks)) > 1
     for disk in distinct(report.disks):
         if bears(disk, *own):
             found.append(disk)
+        elif both_found and disk.key == disk.path:
+            continue  # at an earlier boot that path may have been a half's
         elif disk.key in install.halves and disk.content.fingerprint != UNREADABLE:
             as_left = (unstamped and is_as_it_was_left(install, disk)) or is_given_up(install, report, disk)
             if not (is_empty(facts, disk) or as_left):
@@ -282,12 +296,13 @@ def disks_to_erase(host: Host, facts: HostFacts, install: Install, report: Agent
     return found or [disk_to_erase(host, facts, install, report)]
 
 
-def _adopted_mirror(host: Host, install: Install, report: AgentReport) -> list[Disk] | None:
+def _adopted_mirror(host: Host, install: Install, report: AgentReport, *, mirror: bool) -> list[Disk] | None:
     """Two disks that the Host's hints match and that are one mirror; or one, and another with the same stamp."""
     found = matching(host, report)
     if len(found) == 1 and (stamp := found[0].content.install):
         found = [disk for disk in stamped_by(report, stamp) if disk.content.arrays]
-    is_mirror = len(found) == 2 and are_one_mirror(*found)
+    # An array with no stamp may as well hold data, unless the class says that the root is a mirror.
+    is_mirror = len(found) == 2 and are_one_mirror(*found) and (mirror or any(disk.content.install for disk in found))
     return found if is_mirror and all(may_be_what_was_adopted(install, disk) for disk in found) else None
 
 

@@ -1,5 +1,7 @@
 """Which two disks a mirror takes and gives up, and what stops an install on them or on large sectors."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from temper.agent.md import array_id
@@ -8,12 +10,13 @@ from temper.api.machine_class import MachineClassSpec
 from temper.api.part_rules import RootDiskRule
 from temper.api.problems import Expecting, Failed, Held, Waiting
 from temper.api.reports import CachedImage, ImageObstacles
+from temper.commands.machines import loss
 from temper.rules.fleet.drift import class_parts
 from temper.rules.hosts import disk_fit, disks, root_rule
 from temper.rules.hosts.install_ids import new_install_id
-from temper.state.record import TakeOver
+from temper.state.record import KeptData, TakeOver
 from tests.properties.strategies import T0
-from tests.unit.builders import disk, facts, host, install, report
+from tests.unit.builders import disk, facts, host, install, machine, report
 
 IMAGE = CachedImage(url="u", digest="d", size=2**30, content="c", partitions=["p1"], obstacles=ImageObstacles())
 UNFIT = IMAGE.model_copy(update={"obstacles": ImageObstacles(large_sectors="is odd", mirror="has no mdadm")})
@@ -42,9 +45,9 @@ def serials(targets):
     return [each.serial for each in targets.roots], [each.serial for each in targets.others]
 
 
-def erased(*present, policy="RootDisk", hints=None, **changes):
+def erased(*present, policy="RootDisk", hints=None, mirror=False, **changes):
     ours = install(**{"id": OLD, "disk": "S1", "halves": HALVES} | changes)
-    targets = disks.erase_targets(host(rootDisk=hints or {}), facts(), ours, report(*present), policy)
+    targets = disks.erase_targets(host(rootDisk=hints or {}), facts(), ours, report(*present), policy, mirror=mirror)
     return (*serials(targets), disks.lost_half(ours, targets))
 
 
@@ -73,6 +76,50 @@ def test_one_hold_names_both_halves_and_one_take_over_covers_them():
         written(*present, rule=rule, known=facts(take_over=TakeOver(uid="uid", running=False)))
     answered = facts(take_over=TakeOver(uid="uid", running=False, named=held.value.named))
     assert written(*present, rule=rule, known=answered)[0] == ["S1", "S2"]
+
+
+def test_a_take_over_that_keeps_the_data_disks_does_not_make_one_of_them_a_half():
+    present, kept = [disk(), disk("Unknown", serial="S2")], KeptData(disks={"S2": "Unknown/None"})
+    keeping = TakeOver(uid="uid", running=False, data_disks="Keep")
+    with pytest.raises(Held, match="S2") as held:
+        written(*present, known=facts(kept=kept, take_over=keeping))
+    for answer in ({"named": held.value.named}, {"data_disks": "Erase"}):
+        assert written(*present, known=facts(kept=kept, take_over=keeping.model_copy(update=answer)))[0] == ["S1", "S2"]
+
+
+def namespace(of, wwn):
+    return of.model_copy(update={"wwn": wwn, "path": f"{of.path}{wwn}"})
+
+
+def test_a_data_disk_is_not_given_up_with_a_half_that_has_the_same_serial():
+    old, data = namespace(half("S2"), "n1"), namespace(disk("Unknown", serial="S2"), "n2")
+    begun = {"mirrored": False, "earlier": [OLD], "disk": "S1", "twins": ["S2"], "twin_contents": {old.key: ""}}
+    assert written(disk("Writing", "ours"), old, data, **begun) == (["S1"], ["S2"])
+
+
+def test_nor_does_it_become_a_half_because_the_drive_of_a_root_disk_with_that_serial_may_have_erased_itself():
+    root, data = namespace(disk("Writing", OLD), "n1"), namespace(disk("Unknown"), "n2")
+    with pytest.raises(Held, match="S1n2"):
+        written(root, data, earlier=[OLD], disk="S1", sanitizing=True)
+
+
+@pytest.mark.parametrize("sanitizing", [False, True])
+def test_nor_is_it_erased_because_it_has_come_to_the_path_of_a_half_without_a_serial(sanitizing):
+    present = [disk("Unknown", serial="", path="/dev/vda"), *(half("", path=f"/dev/vd{end}") for end in "bc")]
+    ours = install(id=OLD, disk="/dev/vda", halves={"/dev/vda": "", "/dev/vdb": ""}, sanitizing=sanitizing)
+    assert disks.disks_to_erase(host(), facts(), ours, report(*present)) == present[1:]
+
+
+def test_an_install_on_one_disk_erases_a_half_that_was_cut_short_before_it_had_arrays():
+    present, before = [disk("Writing", OLD, serial) for serial in HALVES], {"earlier": [OLD], "halves": HALVES}
+    assert written(*present, mirrored=False, hints={"serial": "S1"}, disk="S1", **before) == (["S1"], ["S2"])
+
+
+def test_a_stranger_s_disk_is_erased_whole_even_beside_an_adopted_system():
+    ours, root = install(image=IMAGE, mirrored=True, over_adopted=True, earlier=[new_install_id()]), disk("Unknown")
+    for second, whole in ((half("S2"), False), (half("S2", new_install_id()), True)):
+        targets = disks.write_targets(host(), facts(), ours, report(root, second), root, "RootDisk", [second])
+        assert targets.whole == whole
 
 
 def test_after_a_power_cut_between_the_two_stamps_the_second_disk_must_be_as_it_was():
@@ -113,7 +160,10 @@ def test_an_adopted_system_gives_up_two_disks_only_if_they_are_one_mirror():
     with pytest.raises(Held, match="data that Temper did not put there"):
         written(theirs[0], disk("Unknown", serial="S2"), **adopted)
     never_ordered = {"id": new_install_id(), "adopted": True, "disk": None, "halves": {}}
-    assert erased(*theirs, **never_ordered) == (["S1", "S2"], [], None)
+    with pytest.raises(Held, match="matches 2 disks, not one"):  # they may be the data of a system on an SD card
+        erased(*theirs, **never_ordered)
+    assert erased(*theirs, mirror=True, **never_ordered) == (["S1", "S2"], [], None)
+    assert erased(half("S1"), half("S2"), **never_ordered) == (["S1", "S2"], [], None)
     assert erased(*theirs, hints={"serial": "S1"}, **never_ordered) == (["S1"], [], None)
     assert erased(half("S1"), half("S2"), hints={"serial": "S1"}, **never_ordered) == (["S1", "S2"], [], None)
 
@@ -181,3 +231,8 @@ def test_only_a_class_that_asks_for_a_mirror_needs_an_image_for_one_or_is_out_of
     assert "has no mdadm" in disk_fit.unmirrorable(MIRRORED, UNFIT).message
     assert (disk_fit.unmirrorable(MIRRORED, IMAGE), disk_fit.unmirrorable(PLAIN, UNFIT)) == (None, None)
     assert class_parts(PLAIN.model_copy(update={"root_mirror": False})) == class_parts(PLAIN) != class_parts(MIRRORED)
+
+
+def test_a_person_is_told_of_both_halves_before_they_are_lost():
+    target = SimpleNamespace(machine=machine(), server=facts(install=install(disk="S1", halves=HALVES)))
+    assert loss(target, "RootDisk").endswith("The root disk is S1 with S2.")
