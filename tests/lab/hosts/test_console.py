@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.lab.ui.visitor import visiting
 from tests.lab.world import resource, secret
 from tests.support import assert_one_line_error, eventually
 
@@ -79,7 +80,7 @@ def terminal(world, host, env):
             os.close(theirs)
 
 
-def test_why_shows_a_kernel_panic_which_is_nowhere_else_and_goes_with_the_machine(world):
+def test_why_shows_a_kernel_panic_which_is_nowhere_else_and_goes_with_the_machine(world, tmp_path):
     world.apply(secret("user-data", value="#cloud-config\nruncmd: [echo kernel_init+0x16/0x130]\n"))
     world.add_class(userDataSecret={"name": "user-data"})
     host = world.add_host()
@@ -92,6 +93,8 @@ def test_why_shows_a_kernel_panic_which_is_nowhere_else_and_goes_with_the_machin
     assert f"The console of Host {host} in boot 2 of the Provision, from the disk" in said
     assert "| [    1.913530] Kernel panic - not syncing: VFS: Unable to mount root fs" in said
     assert "| [    1.914918]  ***\n" in said  # a word of the user data
+    with visiting(world, tmp_path) as visitor:
+        assert "Kernel panic - not syncing" in visitor.open(f"host/{world.namespace}/{host}")
     assert "Kernel panic" not in in_the_open(world)
 
     world.delete("MetalMachine", machine)

@@ -1,14 +1,10 @@
 """The page as the API server sees it: with its user's rights, and through watches alone."""
 
 import contextlib
-import html
 import re
 
-import requests
-import yaml
-
-from benchmarks.browsing import temper_ui
 from tests.lab.fleet import Fleet, named, noting
+from tests.lab.ui.visitor import visiting
 from tests.reliability.proxy import Proxy
 from tests.support import eventually
 
@@ -22,39 +18,6 @@ class Counting(Proxy):
         if "watch" not in request.query:
             self.not_watches.append(f"{request.method} {request.path}")
         return await self.relay(request, body)
-
-
-class Visitor:
-    def __init__(self, address):
-        self.http = requests.Session()
-        self.http.trust_env = False
-        self.root = self.http.get(address).url
-        self.http.headers["Origin"] = address.partition("/?")[0]
-
-    def open(self, path, status=200):
-        answer = self.http.get(self.root + path)
-        assert answer.status_code == status, answer.text
-        return html.unescape(answer.text)
-
-    def poll(self, path, screen):
-        """As an open page does that has none of the parts."""
-        return html.unescape(
-            self.http.get(self.root + path, headers={"Temper-Seen": "0", "Temper-Screen": screen}).text
-        )
-
-    def submit(self, path, **form):
-        shown = re.search(r'name="shown" value="(\w+)"', self.open(path))[1]
-        return self.http.post(self.root + path, data={"shown": shown} | form)
-
-
-@contextlib.contextmanager
-def visiting(world, folder, *, token=None, port=None):
-    config = yaml.safe_load((world.lab.folder / "kubeconfig").read_text())
-    config["users"][0]["user"] |= {"token": token} if token else {}
-    config["clusters"][0]["cluster"] |= {"server": f"https://127.0.0.1:{port}"} if port else {}
-    (folder / "kubeconfig").write_text(yaml.safe_dump(config))
-    with temper_ui(world.lab.environment() | {"KUBECONFIG": str(folder / "kubeconfig")}, "-n", world.namespace) as url:
-        yield Visitor(url)
 
 
 def test_open_pages_ask_nothing_but_their_watches_and_say_when_the_cluster_is_lost(world, tmp_path):

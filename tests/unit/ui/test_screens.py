@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -10,6 +11,8 @@ from temper.api.host import HostStatus
 from temper.api.machine import MetalMachineStatus
 from temper.api.machine_class import MachineClass
 from temper.commands import plans, racks
+from temper.commands.console import ConsoleLines
+from temper.commands.diagnose import why
 from temper.commands.diagnose.situation import Situation
 from temper.ui.rendering import Renderer
 from temper.ui.views import Options, Views
@@ -135,7 +138,10 @@ def test_the_url_chooses_the_servers_and_their_order(query, names):
         lambda views: views.one("host", "default", "h", {}),
     ],
 )
-def test_what_a_bmc_or_a_user_has_said_stays_text(view):
+def test_what_a_bmc_a_console_or_a_user_has_said_stays_text(view, monkeypatch):
+    boot = {"host": "h", "operation": "Provision", "operationId": "1", "number": 2, "source": "Disk"}
+    kept = ConsoleLines(boot=boot, taken=now(), lines=[HOSTILE])
+    monkeypatch.setattr(why, "last_lines", AsyncMock(return_value=kept))
     health = {"level": "Critical", "events": [{"message": HOSTILE}]}
     said = server("h", "Held", zone=HOSTILE, model=HOSTILE, waits="BMCError", bmc_health=health, agent_log=[HOSTILE])
     page = shown(view, said)
