@@ -84,11 +84,29 @@ def with_install(head: bytes, install: str, offset: int, size: int) -> bytes:
         raise Refused(f"the image {cause}")
     if offset + size > MAX_DISK_BYTES:
         raise Refused("the image has an MBR, which cannot reach the end of a disk of over 2 TiB")
-    changed, free = bytearray(head), min({1, 2, 3, 4} - set(used_entries(head)))
-    entry = Entry(0, _NO_CHS, LINUX, _NO_CHS, offset // SECTOR, size // SECTOR)
-    _ENTRY.pack_into(changed, _ENTRIES_AT + (free - 1) * _ENTRY.size, *entry)
+    changed = bytearray(head)
+    _put(changed, _free_numbers(head)[0], offset, size)
     changed[_ID] = _id_sector(uuid.UUID(install))
     return bytes(changed)
+
+
+def with_split(head: bytes, extents: list[tuple[int, int]]) -> bytes:
+    """With the partition that begins at the first of these divided into all of them, if there are entries for that."""
+    whole = [number for number, entry in used_entries(head).items() if entry.first_sector * SECTOR == extents[0][0]]
+    changed, numbers = bytearray(head), whole + _free_numbers(head)
+    if len(numbers) >= len(extents):
+        for number, extent in zip(numbers, extents, strict=False):
+            _put(changed, number, *extent)
+    return bytes(changed)
+
+
+def _free_numbers(head: bytes) -> list[int]:
+    return sorted({1, 2, 3, 4} - set(used_entries(head)))
+
+
+def _put(head: bytearray, number: int, offset: int, size: int) -> None:
+    entry = Entry(0, _NO_CHS, LINUX, _NO_CHS, offset // SECTOR, size // SECTOR)
+    _ENTRY.pack_into(head, _ENTRIES_AT + (number - 1) * _ENTRY.size, *entry)
 
 
 def names_install(head: bytes, install: uuid.UUID, offset: int) -> bool:

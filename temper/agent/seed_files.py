@@ -1,6 +1,6 @@
-"""Finds the files of the first-boot partition, and changes them where they lie.
+"""Finds the seed's file systems and their files, and changes those where they lie.
 
-It is a FAT, or the ISO 9660 file system that earlier releases wrote. In both, each file lies in one piece.
+It is a FAT, or two, or the ISO 9660 file system that earlier releases wrote. In all, each file lies in one piece.
 """
 
 import json
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from temper.agent.disks import Refused
 from temper.agent.platform import Device
-from temper.agent.stamp import FIRST_BOOT_BYTES, STAMP_BYTES, first_boot_offset
+from temper.agent.stamp import FIRST_BOOT_BYTES, MIB, STAMP_BYTES, first_boot_offset
 
 VENDOR_DATA, AS_JSON = "vendor-data", "openstack/latest/vendor_data.json"
 """NoCloud's file, and ConfigDrive's with the same text."""
@@ -44,14 +44,32 @@ def files_in(seed: bytes) -> dict[str, bytes]:
     return {name: seed[offset : offset + size] for name, offset, size in _listing(seed)}
 
 
+def extents(seed: bytes) -> list[tuple[int, int]]:
+    """The offset and the size of a partition for each file system. Together they fill the room for the seed."""
+    if _is_fat(seed, 0) and _is_fat(seed, second := next_offset(seed)):
+        return [(0, second), (second, FIRST_BOOT_BYTES - second)]
+    return [(0, FIRST_BOOT_BYTES)]
+
+
+def next_offset(fat: bytes) -> int:
+    """Where a second file system begins: at the first whole MiB that this one leaves free."""
+    sector, sectors = struct.unpack_from("<11xH6xH", fat)
+    return int(sector * sectors + MIB - 1) // MIB * MIB
+
+
+def _is_fat(seed: bytes, at: int) -> bool:
+    return seed[at + 54 : at + 59] == b"FAT12"
+
+
 def _listing(seed: bytes) -> Iterator[Place]:
-    return _in_fat(seed) if seed[54:59] == b"FAT12" else _in_iso(seed)
+    for start, _ in extents(seed):
+        yield from _in_fat(seed, start) if _is_fat(seed, start) else _in_iso(seed)
 
 
-def _in_fat(seed: bytes) -> Iterator[Place]:
+def _in_fat(seed: bytes, begin: int) -> Iterator[Place]:
     """As Temper makes it: a cluster is one sector, and so is a folder."""
-    sector, reserved, tables, table_sectors = struct.unpack_from("<11xHxHB5xH", seed)
-    root = (reserved + tables * table_sectors) * sector
+    sector, reserved, tables, table_sectors = struct.unpack_from("<11xHxHB5xH", seed, begin)
+    root = begin + (reserved + tables * table_sectors) * sector
 
     def walk(at: int, path: str) -> Iterator[Place]:
         long_name = b""

@@ -52,11 +52,14 @@ class RootDisks(abc.ABC):
             self._remake_efi_partitions(head, placement)
         disks = zip(self._devices.items(), placement.heads, disk_ids(self._order["install"]), strict=False)
         for (path, device), its_head, disk_id in disks:
-            device.write(0, its_head)  # its partition table comes last, so that half an image never boots
-            device.write(first_boot_offset(device.size), seed)
+            start, has_gpt = first_boot_offset(device.size), gpt.sector_size_of(its_head)
+            for_seed = [(start + offset, size) for offset, size in seed_files.extents(seed)]
+            # Its partition table comes last, so that half an image never boots.
+            device.write(0, its_head if has_gpt else mbr.with_split(its_head, for_seed))
+            device.write(start, seed)
             device.sync()
-            if gpt.sector_size_of(its_head):
-                self._complete_gpt(path, its_head, str(disk_id), sector, end)
+            if has_gpt:
+                self._complete_gpt(path, its_head, str(disk_id), sector, end, for_seed)
         self._finish()
         self._stamp("Installed")
         return erased
@@ -104,18 +107,22 @@ class RootDisks(abc.ABC):
                     device.sync()
                     self._fill(at, at + place.size, efi_partition.remade(self._platform, path, at, place.size, old))
 
-    def _complete_gpt(self, path: str, head: bytes, disk_id: str, sector: int, end: int) -> None:
-        """Stretches the GPT over the disk, and adds the install's id and the first-boot partition."""
+    def _complete_gpt(
+        self, path: str, head: bytes, disk_id: str, sector: int, end: int, for_seed: list[tuple[int, int]]
+    ) -> None:
+        """Stretches the GPT over the disk, and adds the install's id and the seed's partitions."""
         platform, device = self._platform, self._devices[path]
         platform.run("sfdisk", "--relocate", "gpt-bak-std", path)
         old_backup = gpt.header_of(head, sector).backup_sector * sector
         if 2 * sector < old_backup < end and device.read(old_backup, len(gpt.SIGNATURE)) == gpt.SIGNATURE:
             device.write(old_backup, bytes(sector))  # or recovery tools would find the old backup after an erase
         platform.run("sfdisk", "--disk-id", path, disk_id)
-        start, size = first_boot_offset(device.size) // sector, FIRST_BOOT_BYTES // sector
-        entry = f"start={start},size={size},type={LINUX_DATA},name={FIRST_BOOT_NAME}\n"
+        entries = "".join(
+            f"start={offset // sector},size={size // sector},type={LINUX_DATA},name={FIRST_BOOT_NAME}\n"
+            for offset, size in for_seed
+        )
         platform.run(
-            "sfdisk", "--append", "--no-reread", "--no-tell-kernel", "--wipe-partitions", "never", path, stdin=entry
+            "sfdisk", "--append", "--no-reread", "--no-tell-kernel", "--wipe-partitions", "never", path, stdin=entries
         )
         if platform.boot_mode == "Legacy":  # some BIOSes pass over a disk with no active entry, and sfdisk clears that
             device.write(0, mbr.with_flags_of(head, device.read(0, SECTOR)))

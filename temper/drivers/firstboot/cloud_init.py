@@ -5,10 +5,10 @@ import json
 import re
 
 from temper.agent import first_boot, mirror_watch, new_macs
-from temper.agent.seed_files import AS_JSON, VENDOR_DATA
+from temper.agent.seed_files import AS_JSON, VENDOR_DATA, next_offset
 from temper.api.base import Json
 from temper.drivers.firstboot import config_drive
-from temper.drivers.firstboot.volume import volume_of
+from temper.drivers.firstboot.volume import CONFIG_DRIVE, NOCLOUD, volume_of
 
 NETWORK_FILE = "/etc/cloud/cloud.cfg.d/90-temper-network.cfg"
 
@@ -27,7 +27,12 @@ exit 1
 
 class CloudInit:
     def render(self, meta: Json, network: Json | None, user_data: bytes, call: dict[str, str]) -> bytes:
-        return volume_of(seed_files(meta, network, user_data, call))
+        # Each source goes by a label, and older systems see only one on a file system. NoCloud's comes first, because
+        # an older agent makes one partition of the whole seed, as does any agent under an MBR that has room for one.
+        files = seed_files(meta, network, user_data, call)
+        drive = {path: files.pop(path) for path in list(files) if path.startswith(f"{config_drive.FOLDER}/")}
+        first = volume_of(files, NOCLOUD)
+        return first.ljust(next_offset(first), b"\0") + volume_of(drive, CONFIG_DRIVE)
 
     def for_new_macs(self, network: Json, first: dict[str, str], wanted: dict[str, str]) -> dict[str, str]:
         # cloud-init reads the seed at each boot, but from then on takes only the interfaces' names from the network.

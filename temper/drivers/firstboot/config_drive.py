@@ -4,7 +4,8 @@ import json
 
 from temper.api.base import Json
 
-META_DATA, USER_DATA = "openstack/latest/meta_data.json", "openstack/latest/user_data"
+FOLDER = "openstack"
+META_DATA, USER_DATA = f"{FOLDER}/latest/meta_data.json", f"{FOLDER}/latest/user_data"
 _OBEYED = ("files", "meta", "network_config", "random_seed")
 """Keys that a class may have for its templates, and that cloud-init would take for orders here, or fail on."""
 
@@ -22,5 +23,5 @@ def files(meta: Json, user_data: bytes, injected: dict[str, bytes]) -> dict[str,
     }
     kept = {key: value for key, value in meta.items() if key not in _OBEYED}
     return {META_DATA: json.dumps(kept | own).encode(), USER_DATA: user_data} | {
-        f"openstack{contents[path]}": content for path, content in injected.items()
+        f"{FOLDER}{contents[path]}": content for path, content in injected.items()
     }

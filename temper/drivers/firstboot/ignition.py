@@ -6,7 +6,7 @@ from importlib import resources
 
 from temper.api.base import Json
 from temper.drivers.firstboot import config_drive, network_manager, networkd
-from temper.drivers.firstboot.volume import volume_of
+from temper.drivers.firstboot.volume import CONFIG_DRIVE, volume_of
 from temper.rules.machines import data_urls
 from temper.rules.machines.cloud_init_input import is_zipped
 
@@ -43,7 +43,7 @@ class Ignition:
         # Afterburn, which comes with Ignition, reads the meta data.
         known = {"uuid": meta["instance-id"], "hostname": meta["local-hostname"], "public_keys": {}}
         files = {config_drive.META_DATA: known, config_drive.USER_DATA: _config(meta, network or {}, user_data, call)}
-        return volume_of({path: json.dumps(content).encode() for path, content in files.items()})
+        return volume_of({path: json.dumps(content).encode() for path, content in files.items()}, CONFIG_DRIVE)
 
     def for_new_macs(self, network: Json, first: dict[str, str], wanted: dict[str, str]) -> dict[str, str]:
         return {}  # Ignition runs only once

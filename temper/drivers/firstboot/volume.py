@@ -1,8 +1,4 @@
-"""The seed's file system: one FAT that is found as ConfigDrive's and as NoCloud's, on a disk of any sector size.
-
-A FAT has its label twice. blkid gives the one in the root folder as LABEL, which is all that ConfigDrive and Ignition
-look for. It gives the one in the boot sector as LABEL_FATBOOT, which NoCloud accepts too.
-"""
+"""A file system of the seed: a FAT that mounts on a disk of any sector size."""
 
 import struct
 
@@ -21,11 +17,11 @@ _ENTRY = struct.Struct("<11sB12xHHI")  # short name, attributes, date, first clu
 _FIRST_DAY = 0x21  # 1 January 1980
 
 
-def volume_of(files: dict[str, bytes], label: bytes = CONFIG_DRIVE) -> bytes:
+def volume_of(files: dict[str, bytes], label: bytes) -> bytes:
     """`files` has the content for each path. Each lies in one piece, so that the agent can change it in place."""
     volume = _Volume()
     root = _entry(label, _VOLUME) + volume.add_entries(files, folder=0)
-    boot = _boot_sector((_DATA_AT + len(volume.data)) // SECTOR)
+    boot = _boot_sector((_DATA_AT + len(volume.data)) // SECTOR, label)
     return bytes(boot.ljust(SECTOR, b"\0") + 2 * volume.table() + root.ljust(SECTOR, b"\0") + volume.data)
 
 
@@ -64,11 +60,11 @@ class _Volume:
         return packed.to_bytes(_TABLE_SECTORS * SECTOR, "little")
 
 
-def _boot_sector(sectors: int) -> bytes:
+def _boot_sector(sectors: int, label: bytes) -> bytes:
     tables, root_entries, fixed_disk = 2, SECTOR // _ENTRY.size, 0xF8
     layout = struct.pack("<HBHBHHBH", SECTOR, 1, _RESERVED, tables, root_entries, sectors, fixed_disk, _TABLE_SECTORS)
     geometry = struct.pack("<HH8x", 1, 1)  # of no use, but some readers divide by it
-    naming = b"\x80\0\x29" + b"SEED" + NOCLOUD.ljust(11) + b"FAT12   "  # 0x29 says that a serial and a label follow
+    naming = b"\x80\0\x29" + label[:4] + label.ljust(11) + b"FAT12   "  # 0x29 says that a serial and a label follow
     return (b"\xeb\x3c\x90TEMPER  " + layout + geometry + naming).ljust(510, b"\0") + b"\x55\xaa"
 
 

@@ -40,7 +40,7 @@ def test_a_machine_runs_after_two_boots(world):
     sfdisk = [tools.program("sfdisk"), world.disk(host)]
     assert "No errors detected" in subprocess.check_output([*sfdisk, "--verify"], text=True)
     table = json.loads(subprocess.check_output([*sfdisk, "--json"]))["partitiontable"]["partitions"]
-    assert [row["name"] for row in table] == ["efi", "root", "temper-first-boot"]
+    assert [row["name"] for row in table] == ["efi", "root", "temper-first-boot", "temper-first-boot"]
     assert user_data.encode() in world.disk(host).read_bytes()
 
     pinned = world.get("Record", f"host.{host}")["spec"]["install"]["firstBoot"]["sshHostKeys"]

@@ -17,8 +17,9 @@ from temper.agent.layouts import open_root
 from temper.agent.linux.device import BlockDevice
 from temper.agent.partitions import partitions
 from temper.agent.stamp import MIB, examine, first_boot_offset
+from temper.drivers.firstboot.cloud_init import CloudInit
 from temper.lab import mirrorable, tools
-from tests.disk_images import partitioned, with_boot_code, with_efi_files
+from tests.disk_images import partitioned, with_boot_code, with_efi_files, with_mbr
 from tests.unit.agent.test_agent import INSTALL
 
 ROOT_BYTES = 2 * MIB
@@ -76,11 +77,11 @@ class Server:
         with open_root(self, order) as root:
             return act(root)
 
-    def write(self, image):
+    def write(self, image, seed=b"seed"):
         digest = stream.Digest()
         sent = b"".join(stream.frames(((at, image[at : at + MIB]) for at in range(0, len(image), MIB)), digest))
         described = {"size": len(image), "content": str(digest)}
-        self.carry_out(lambda root: root.write(b"seed", io.BytesIO(sent).read), image=described)
+        self.carry_out(lambda root: root.write(seed, io.BytesIO(sent).read), image=described)
 
     def contents(self):
         with contextlib.ExitStack() as stack:
@@ -122,6 +123,28 @@ def test_on_large_sectors_the_partitions_keep_their_numbers_ids_and_files(tmp_pa
     efi = blkid(path, MIB, MIB)
     assert (efi["UUID"], efi["LABEL"], efi["BLOCK_SIZE"]) == ("1234-ABCD", "esp", "4096")
     assert [server.run("mtype", "-i", f"{path}@@{MIB}", f"::{name}") for name in LOADERS] == ["MZ", "MZ"]
+
+
+def seed_labels(server, image):
+    """Of the partitions that fill the room for the seed, on each disk."""
+    server.write(image, CloudInit().render({"instance-id": "i", "local-hostname": "h", "public-keys": []}, {}, b"", {}))
+    assert {content["state"] for content in server.contents()} == {"Installed"}
+    for path in server.paths:
+        own = [found for found in server.table(path).values() if found.offset >= first_boot_offset(22 * MIB)]
+        assert sum(found.size for found in own) == 8 * MIB
+        yield [blkid(path, found.offset, found.size)["LABEL"] for found in own]
+
+
+@pytest.mark.parametrize("sizes", [[22], [22, 22]])
+@pytest.mark.parametrize("sector", [512, 4096])
+def test_nocloud_and_configdrive_each_get_a_partition(tmp_path, image, sector, sizes):
+    assert list(seed_labels(Server(tmp_path, sector, *sizes), image)) == [["cidata", "config-2"]] * len(sizes)
+
+
+@pytest.mark.parametrize(("used", "labels"), [(2, ["cidata", "config-2"]), (3, ["cidata"])])
+def test_the_last_free_entry_of_an_mbr_goes_to_nocloud(tmp_path, used, labels):
+    image = with_mbr("".join(f"start={2048 + 512 * number},size=512\n" for number in range(used)))
+    assert list(seed_labels(Server(tmp_path, 512, 22, boot_mode="Legacy"), image)) == [labels]
 
 
 @pytest.mark.parametrize(("sectors", "kind"), [(25_600, "FAT16"), (65_600, "FAT16"), (66_000, "FAT32")])

@@ -8,10 +8,10 @@ import subprocess
 
 import pytest
 
-from temper.agent.seed_files import files_in
+from temper.agent.seed_files import extents, files_in
 from temper.drivers.firstboot.cloud_init import CloudInit, seed_files
 from temper.drivers.firstboot.talos import Talos
-from temper.drivers.firstboot.volume import volume_of
+from temper.drivers.firstboot.volume import NOCLOUD, volume_of
 from tests import cloud_init
 from tests.unit.network.test_renderers import LAYOUTS
 
@@ -30,35 +30,51 @@ KEYS = [key.replace("-", "_") for key in META]
 
 
 @pytest.fixture
-def seed(tmp_path):
-    (tmp_path / "partition").write_bytes(CloudInit().render(META, NETWORK, b"", {}).ljust(2**23, b"x"))
-    return tmp_path / "partition"
+def partitions(tmp_path):
+    seed = CloudInit().render(META, NETWORK, b"", {}).ljust(2**23, b"x")
+    for offset, size in extents(seed):
+        (tmp_path / f"partition-{offset}").write_bytes(seed[offset : offset + size])
+    return sorted(map(str, tmp_path.glob("partition-*")))
 
 
 @pytest.mark.parametrize("size", [0, 1, 4096, 4097, 2**20])
 def test_mtools_and_the_agent_read_every_file_back(tmp_path, size):
     files = seed_files(META, NETWORK, random.Random(size).randbytes(size), {}) | {"thirteen-long": b"x"}
-    (tmp_path / "partition").write_bytes(volume := volume_of(files))
+    (tmp_path / "partition").write_bytes(volume := volume_of(files, NOCLOUD))
     (out := tmp_path / "out").mkdir()
     subprocess.run(["mcopy", "-s", "-i", tmp_path / "partition", "::*", out], check=True)
     assert {str(file.relative_to(out)): file.read_bytes() for file in out.rglob("*") if file.is_file()} == files
     assert files_in(volume) == files
 
 
-@pytest.mark.parametrize("token", ["LABEL=config-2", "LABEL_FATBOOT=cidata", "TYPE=vfat", "BLOCK_SIZE=4096"])
-def test_blkid_finds_it_by_what_each_source_asks(seed, token):
-    found = subprocess.check_output([BLKID, "-c", os.devnull, f"-t{token}", "-odevice", seed], text=True)
-    assert found.split() == [str(seed)]
+def test_blkid_finds_each_sources_partition_by_what_that_asks(partitions):
+    def having(token):
+        command = [BLKID, "-c", os.devnull, f"-t{token}", "-odevice", *partitions]
+        return subprocess.run(command, capture_output=True, text=True).stdout.split()
+
+    # NoCloud's comes first, since an older agent makes only one partition.
+    assert [having("LABEL=cidata"), having("LABEL=config-2")] == [[partition] for partition in partitions]
+    assert having("TYPE=vfat") == having("BLOCK_SIZE=4096") == partitions
+
+
+@pytest.mark.parametrize("size", [0, 2**20])
+def test_each_partition_has_only_its_own_sources_files(size):
+    seed = CloudInit().render(META, NETWORK, user_data := b"#" * size, {})
+    nocloud, config_drive = (files_in(seed[offset : offset + length]) for offset, length in extents(seed))
+    assert set(nocloud) == {"meta-data", "user-data", "vendor-data", "network-config"}
+    assert all(path.startswith("openstack/") for path in config_drive)
+    assert nocloud | config_drive == files_in(seed) == seed_files(META, NETWORK, user_data, {})
 
 
 @pytest.mark.parametrize("suite", cloud_init.SUITES)
 @pytest.mark.parametrize("found", ["NoCloud, ConfigDrive", "NoCloud", "ConfigDrive"])
-def test_ds_identify_finds_whichever_source_the_image_has(seed, tmp_path, suite, found):
+def test_ds_identify_finds_whichever_source_the_image_has(partitions, tmp_path, suite, found):
     root = tmp_path / "root"
     files = {
         "etc/cloud/cloud.cfg": f"datasource_list: [ OVF, {found}, None ]\n",
         "proc/cmdline": "ro\n",
-        "bin/blkid": f'#!/bin/sh\nexec {BLKID} "$@" {seed}\n',
+        # As that of RHEL 8, or of any util-linux before 2.33, it does not know the label in a FAT's boot sector.
+        "bin/blkid": f'#!/bin/sh\n{BLKID} "$@" {" ".join(partitions)} | grep -v LABEL_FATBOOT\n',
         "bin/systemd-detect-virt": "#!/bin/sh\necho none; exit 1\n",
         "run/cloud-init/ds-identify.log": "",
     }
@@ -87,8 +103,8 @@ def test_each_source_gives_the_same_name_keys_network_template_values_and_vendor
 
 
 @pytest.mark.parametrize("network", [None, NETWORK])
-def test_talos_finds_noclouds_label_and_a_network_that_it_can_read(seed, network):
-    seed.write_bytes(volume := Talos().render(META, network, b"config", {}))
+def test_talos_finds_noclouds_label_and_a_network_that_it_can_read(tmp_path, network):
+    (seed := tmp_path / "partition").write_bytes(volume := Talos().render(META, network, b"config", {}))
     assert subprocess.check_output([BLKID, "-p", "-sLABEL", "-ovalue", seed]) == b"cidata\n"
     read = json.loads(files_in(volume)["network-config"])
     intervals = [bond["parameters"]["mii-monitor-interval"] for bond in read.get("bonds", {}).values()]
