@@ -36,6 +36,11 @@ RestartSec=10
 [Install]
 WantedBy=multi-user.target
 """
+# In a virtual machine Flatcar keeps the seed mounted, and by itself would let every user read the user data there.
+_PRIVATE_MOUNT = {
+    "name": "media-configdrive.mount",
+    "dropins": [{"name": "temper.conf", "contents": "[Mount]\nOptions=ro,umask=0077\n"}],
+}
 
 
 class Ignition:
@@ -66,7 +71,9 @@ def _config(meta: Json, network: Json, user_data: bytes, call: dict[str, str]) -
         "ignition": {"version": VERSION, "config": {"merge": [users]}},
         "passwd": {"users": [{"name": USER, "sshAuthorizedKeys": keys}] if keys else []},
         "storage": {"files": files},
-        "systemd": {"units": [{"name": "temper-first-boot.service", "enabled": True, "contents": _UNIT}]},
+        "systemd": {
+            "units": [{"name": "temper-first-boot.service", "enabled": True, "contents": _UNIT}, _PRIVATE_MOUNT]
+        },
     }
 
 

@@ -119,6 +119,12 @@ def test_ignition_applies_the_users_config_and_tempers(tmp_path, pack):
     assert with_token.stat().st_mode & 0o777 == 0o600
 
 
+def test_where_flatcar_mounts_the_seed_only_root_can_read_it(tmp_path):
+    root = apply(config_for(json.dumps(USERS).encode()), tmp_path)
+    (dropin,) = (root / "etc/systemd/system").glob("media-configdrive.mount.d/*.conf")
+    assert dropin.read_text().splitlines() == ["[Mount]", "Options=ro,umask=0077"]
+
+
 def test_the_users_own_host_name_wins(tmp_path):
     own = USERS | {"storage": {"files": [{"path": "/etc/hostname", "contents": {"source": "data:,own"}}]}}
     assert (apply(config_for(json.dumps(own).encode()), tmp_path) / "etc/hostname").read_text() == "own"
