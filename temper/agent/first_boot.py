@@ -32,6 +32,8 @@ STATUS = Path("/run/cloud-init/status.json")
 FINISHED = Path("/run/cloud-init/result.json")
 LOCK = Path("/run/cloud-init/temper-first-boot.lock")
 CONSOLE = Path("/dev/console")
+LINKS = Path("/sys/class/net")
+PROFILES = Path("/etc/NetworkManager/system-connections")
 
 STAGES = ("init-local", "init", "modules-config", "modules-final")
 CUT_OFF = "scripts-user: cut off by a reset or a loss of power"
@@ -80,16 +82,39 @@ def _addresses(*scope: str) -> "list[str]":
 
 
 def _lacking(settings: "dict[str, str]") -> "set[str]":
-    """Some of cloud-init's renderers leave out a bond, a VLAN, a route or an MTU, and call that a success."""
+    """Some of cloud-init's renderers leave out a bond, a VLAN, a route or an option, and call that a success."""
     routes = subprocess.check_output(["ip", "-o", "route", "show", "table", "all"]).decode()  # of both IP versions
     links = subprocess.check_output(["ip", "-o", "link", "show"]).decode()
     found = {
         "addresses": _addresses(),
         "routers": re.findall(r" via (\S+)", routes),
         "mtus": ["=".join(link) for link in re.findall(r"^\d+: ([^:@]+).* mtu (\d+)", links, re.MULTILINE)],
+        "bonding": list(filter(_has_bond_option, settings.get("bonding", "").split())),
+        "bridges": [name for name in re.findall(r"^\d+: (\S+): <\S*\bUP\b", links, re.M) if not _asks_dhcp(name)],
     }
-    names = {"addresses": "the address", "routers": "a route through", "mtus": "the MTU"}
-    return {f"{names[key]} {item}" for key in found for item in settings.get(key, "").split() if item not in found[key]}
+    names = {
+        "addresses": "the address {}",
+        "routers": "a route through {}",
+        "mtus": "the MTU {}",
+        "bonding": "the bond option {}",
+        "bridges": "the bridge {}, up and without DHCP",
+    }
+    return {
+        names[key].format(item) for key in found for item in settings.get(key, "").split() if item not in found[key]
+    }
+
+
+def _has_bond_option(wanted: str) -> bool:
+    """Such as bond0:lacp_rate=fast. The kernel puts a number after a value's name."""
+    bond, option, value = re.split("[:=]", wanted)
+    path = LINKS / bond / "bonding" / option
+    return path.exists() and path.read_text().split()[:1] == [value]
+
+
+def _asks_dhcp(name: str) -> bool:
+    """NetworkManager does, unless told not to. It keeps the link up while it asks, and takes it down minutes later."""
+    profile = PROFILES / f"cloud-init-{name}.nmconnection"
+    return profile.exists() and not re.search(r"^\[ipv4\][^[]*^method=(?!auto)", profile.read_text(), re.MULTILINE)
 
 
 def _network_errors(settings: "dict[str, str]") -> "list[str]":

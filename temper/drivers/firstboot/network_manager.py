@@ -6,15 +6,9 @@ from ipaddress import ip_address, ip_interface
 from temper.api.base import Json
 from temper.drivers.firstboot.ini import Section, ini
 from temper.drivers.firstboot.networkd import master_of
+from temper.rules.network.network_config import BOND_OPTIONS
 
 _TYPES = {"ethernets": "ethernet", "bonds": "bond", "vlans": "vlan", "bridges": "bridge"}
-_BOND_OPTIONS = {
-    "mode": "mode",
-    "mii-monitor-interval": "miimon",
-    "transmit-hash-policy": "xmit_hash_policy",
-    "lacp-rate": "lacp_rate",
-    "primary": "primary",
-}
 
 
 def files(network: Json) -> dict[str, str]:
@@ -50,7 +44,7 @@ def _of_kind(kind: str, device: Json) -> Json:
     if kind == "vlan":
         return {"id": device["id"], "parent": _uuid(device["link"])}
     parameters = device.get("parameters", {})
-    return {_BOND_OPTIONS[key]: value for key, value in parameters.items()} if kind == "bond" else dict(parameters)
+    return {BOND_OPTIONS[key]: value for key, value in parameters.items()} if kind == "bond" else dict(parameters)
 
 
 def _ip(device: Json, version: int) -> Section:

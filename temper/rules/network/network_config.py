@@ -9,13 +9,21 @@ from temper.api.machine_class import MachineClassSpec
 from temper.api.problems import Polling, Reason
 from temper.api.subnet import SubnetSpec
 from temper.rules.network.addresses import Assignment
-from temper.rules.network.devices import Devices
+from temper.rules.network.devices import USUAL_MONITOR_INTERVAL, Devices
 from temper.rules.network.subnets import is_off_link, network_of
 
 DEFAULT_ROUTE = {4: "0.0.0.0/0", 6: "::/0"}
 GLOBAL_IPV6 = "2000::/3"
 PREFERRED, LAST_RESORT = 50, 2000
 """Metrics. Those that systems give to DHCP's routes by themselves lie between: from 100 to 1024."""
+BOND_OPTIONS = {
+    "mode": "mode",
+    "mii-monitor-interval": "miimon",
+    "transmit-hash-policy": "xmit_hash_policy",
+    "lacp-rate": "lacp_rate",
+    "primary": "primary",
+}
+"""The kernel's names, by netplan's."""
 
 Attached = list[tuple[Network, Assignment]]
 
@@ -49,8 +57,8 @@ def network_config(host: Host, class_snapshot: MachineClassSpec, assignments: li
         if device.get("dhcp4") and "mtu" in device:  # a smaller MTU from DHCP would shrink the VLANs on it too
             device.setdefault("dhcp4-overrides", {})["use-mtu"] = False
     for bridge in devices.bridges.values():
-        if not bridge.keys() & {"addresses", "dhcp4"}:
-            # It is for guests only, which must neither reach the system there nor give it a route.
+        if _is_for_guests(bridge):
+            # They must neither reach the system there nor give it a route.
             bridge |= {"link-local": [], "accept-ra": False, "optional": True}
     kinds = {"ethernets": devices.ethernets, "bonds": devices.bonds, "vlans": devices.vlans, "bridges": devices.bridges}
     return {"version": 2} | {name: section for name, section in kinds.items() if section}
@@ -64,7 +72,19 @@ def to_be_checked(config: Json) -> dict[str, str]:
     return {
         "routers": " ".join(sorted(str(router) for router in routers if not router.is_unspecified)),
         "mtus": " ".join(f"{name}={device['mtu']}" for name, device in named.items() if "mtu" in device),
+        "bonding": " ".join(
+            f"{name}:{BOND_OPTIONS[key]}={value}"
+            for name, bond in config.get("bonds", {}).items()
+            for key, value in bond["parameters"].items()
+            # The kernel shows a primary only while that NIC is in the bond, which may take a link.
+            if key not in ("mode", "primary") and str(value) != str(USUAL_MONITOR_INTERVAL)
+        ),
+        "bridges": " ".join(name for name, bridge in config.get("bridges", {}).items() if _is_for_guests(bridge)),
     }
+
+
+def _is_for_guests(bridge: Json) -> bool:
+    return not bridge.keys() & {"addresses", "dhcp4"}
 
 
 def without_bridges(config: Json | None) -> Json | None:

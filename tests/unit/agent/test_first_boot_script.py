@@ -15,6 +15,7 @@ from temper.api.reports import FirstBoot
 from temper.drivers.firstboot.cloud_init import first_boot_script
 from temper.rules.network.network_config import to_be_checked
 from tests import cloud_init
+from tests.networks import CEPH, HYPERVISOR, stored
 from tests.support import eventually, serving
 
 RUNCMD_FAILED = "('scripts-user', RuntimeError('Runparts: 1 failures (runcmd) in 1 attempted commands'))"
@@ -144,6 +145,40 @@ def test_what_the_system_lacks_of_its_network_is_an_error(system, gateway, netwo
     system.boot(**network)
     system.finish()
     assert result(system, gateway) == ("boot-1", [f"the network: the system lacks {lacking}"])
+
+
+@pytest.fixture
+def lacking(tmp_path, monkeypatch):
+    """Of a layout's bonds and bridges, on a system with these links and files."""
+
+    def look(layout, links="", files=()):
+        for name, text in dict(files).items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+        monkeypatch.setattr(subprocess, "check_output", lambda command: links.encode() * ("link" in command))
+        return first_boot._lacking(to_be_checked(stored(*layout)) | {"routers": "", "mtus": ""})
+
+    monkeypatch.setattr(first_boot, "LINKS", tmp_path, raising=False)
+    monkeypatch.setattr(first_boot, "PROFILES", tmp_path, raising=False)
+    return look
+
+
+def test_a_bonds_option_that_the_renderer_has_lost_is_noticed(lacking):
+    policy, rate = "bond0/bonding/xmit_hash_policy", "bond0/bonding/lacp_rate"
+    lost = {"the bond option bond0:xmit_hash_policy=layer3+4", "the bond option bond0:lacp_rate=fast"}
+    assert lacking(CEPH) == lacking(CEPH, files={policy: "layer2 0\n", rate: "slow 0\n"}) == lost
+    assert lacking(CEPH, files={policy: "layer3+4 1\n", rate: "fast 1\n"}) == set()
+
+
+def test_a_bridge_with_no_address_must_be_up_and_must_not_ask_dhcp(lacking, tmp_path):
+    up, down = (f"7: br-guests: <BROADCAST,MULTICAST{flags}> mtu 9000" for flags in (",UP,LOWER_UP", ""))
+    missing = {"the bridge br-guests, up and without DHCP"}
+    assert [lacking(HYPERVISOR, links) for links in ("", down, up)] == [missing, missing, set()]
+    with cloud_init.converters(tmp_path) as converters:
+        files = converters[cloud_init.SUITES[-1]](stored(*HYPERVISOR))["files"]["network-manager"]
+    assert lacking(HYPERVISOR, up, files) == missing
+    mended = {name: f"{text}\n[ipv4]\nmethod=disabled\n" for name, text in files.items()}
+    assert lacking(HYPERVISOR, up, mended) == set()
 
 
 @pytest.mark.parametrize("boots", [1, 2])
