@@ -89,7 +89,9 @@ async def _take_over(kube: Kube, host: Resource, query: Form) -> Prompt:
         lambda _: holds.take_over(kube, target, word),
         about=(target.host.spec, target.facts and target.facts.epoch),
         destroys=True,
-        otherwise=("Keep the data disks for the next machine", {"keep-data-disks": "yes"}) if word == "Erase" else None,
+        otherwise=("Keep the data disks for the next machine", {"keep-data-disks": "yes"})
+        if word and not keeps
+        else None,
     )
 
 
@@ -115,10 +117,12 @@ def _why_held(target: hosts.Target) -> list[str]:
     return [f"Host {target.host.name} is Held: {hold.problem.message}"] if hold else []
 
 
-async def _ask(action: Asked, effect: str, begun: str, kube: Kube, machine: Resource, _: Form) -> Prompt:
+async def _ask(
+    action: Asked, effect: str, begun: str, kube: Kube, machine: Resource, _: Form, *, erases: bool = False
+) -> Prompt:
     target = await machines.find(kube, machine.namespace, machine.name)
     machines.check(target, action)
-    erase = (await machines.erase_policies(kube, target)).on_reimage if action == "Reprovision" else None
+    erase = (await machines.erase_policies(kube, target)).on_reimage if erases else None
 
     async def run(_: Form) -> str | None:
         return f"Machine {machine.name} {begun}." if await machines.ask(kube, target, action, erase=erase) else None
@@ -190,7 +194,7 @@ ACTIONS = {
     "retry": Action(MetalMachine, "Retry", _retry),
     "reboot": Action(MetalMachine, "Reboot", _REBOOT),
     "reprovision": Action(
-        MetalMachine, "Reprovision", partial(_ask, "Reprovision", _REINSTALL, "is being reprovisioned")
+        MetalMachine, "Reprovision", partial(_ask, "Reprovision", _REINSTALL, "is being reprovisioned", erases=True)
     ),
     "take-over": Action(Host, "Take over", _take_over, _is_in(HostState.HELD)),
     "adopt": Action(Host, "Adopt", _adopt, _is_in(HostState.HELD)),
