@@ -55,7 +55,8 @@ async def require_planned_drives(server: Server, bmc: Control) -> None:
     """Before a machine is drained. Its plan was made from a reading that may have been an hour old."""
     if (work := server.operation.raid) and work.changes:
         controllers = await asyncio.to_thread(bmc.driver.configurator.controllers)
-        if what := raid_layout.obstacle(work.changes, controllers):
+        what = raid_layout.obstacle(work.changes, controllers) or raid_layout.unusable_drive(work.changes, controllers)
+        if what:
             message = f"The RAID of Host {server.host.name} cannot be changed as planned, since {what}."
             raise Polling(Reason.PROFILE_UNFIT, message, "Mend that, or cancel the rollout and start another.")
 
@@ -115,7 +116,9 @@ async def _clear(server: Server, controllers: list[FoundController], report: Age
     work = before.model_copy(deep=True) if before and not before.done else RaidWork()
     work.subject = raid.subject_of(host, await read_profile(server.scope, host))
     changes = await _choose(server, controllers) if work.changes is None else work.changes
-    _require_unchanged(changes, controllers)
+    if changes:
+        raid_disks.require_able_agent(report)
+    _fail_for(raid_layout.obstacle(changes, controllers) or raid_layout.unusable_drive(changes, controllers))
     raid_disks.require_erasable(changes, controllers, report)
     problem = raid_disks.objection(host, server.facts, server.operation, changes, report) if changes else None
 
@@ -139,13 +142,14 @@ async def _take_next_step(
     server: Server, bmc: Control, controllers: list[FoundController], report: AgentReport
 ) -> None:
     work = _work_of(server.operation)
+    raid_disks.require_able_agent(report)
     shown = {controller.id for controller in controllers if controller.drives}
     if any(change.controller not in shown for change in work.changes or []):  # so a volume may only seem to be gone
         raise Expecting(Reason.CHANGING_RAID, "The BMC does not show the RAID controller yet.", READ_THE_LOG)
     if work.sent:
         await _follow(server, bmc, controllers, report)
     elif work.remaining:
-        _require_unchanged(work.remaining, controllers)
+        _fail_for(raid_layout.obstacle(work.remaining, controllers))
         raid_disks.require_erasable(work.remaining, controllers, report)
         if disks := raid_disks.to_erase_first(work, report):
             await _order_erase(server, report, disks)
@@ -157,9 +161,9 @@ async def _take_next_step(
         await _finish(server, controllers, report)
 
 
-def _require_unchanged(changes: list[VolumeChange], controllers: list[FoundController]) -> None:
-    if what := raid_layout.obstacle(changes, controllers):
-        message = f"RAID was not changed any further, since {what}."
+def _fail_for(obstacle: str | None) -> None:
+    if obstacle:
+        message = f"RAID was not changed any further, since {obstacle}."
         raise Failed(Reason.CHANGE_FAILED, message, "Look at the server's drives, and ask again.")
 
 

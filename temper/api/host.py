@@ -307,7 +307,7 @@ class Request(Model):
     profile: str | None = Field(None, max_length=64)
     """For a configure: the digest of the settings and firmware that the person saw."""
     raid: str | None = Field(None, max_length=64)
-    """Likewise, of the changes of RAID volumes whose loss of data the person has agreed to."""
+    """Of the changes of RAID whose loss of data the person has agreed to, in a configure or a take-over."""
     seconds: int | None = Field(None, ge=1, le=MAX_BURN_IN_SECONDS)
     """Of a burn-in's stress. Left out: an hour."""
 

@@ -146,7 +146,7 @@ async def carry_out(kube: Kube, plan: AdoptionPlan) -> None:
     async def adopt(adoptee: Adoptee) -> None:
         machine, labels = adoptee.machine, {SET: node_set.name} if node_set else {}
         if adoptee.asks:
-            await hosts.request(kube, adoptee.target.host, "adopt", machine.name)
+            await hosts.send(kube, adoptee.target.host, "adopt", machine=machine.name)
         if machine.metadata.uid is None:
             machine.metadata.labels = labels
             await kube.create(machine)

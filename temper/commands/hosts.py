@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from temper.api.base import TAKEN, Metadata
 from temper.api.fields import checked_name
-from temper.api.host import DataDisks, Host, HostAction, Power, Request
+from temper.api.host import Host, HostAction, Power, Request
 from temper.api.machine import MetalMachine, MetalMachineSpec
 from temper.api.machine_class import MachineClass
 from temper.api.problems import UserError
@@ -110,20 +110,12 @@ async def _check_is_free_for(kube: Kube, machine: MetalMachine, host: Host) -> N
         raise UserError(f"Machine {machine.name} belongs on Host {elsewhere}. Choose another with --machine.")
 
 
-async def ask(
-    kube: Kube, host: Host, action: HostAction, machine: str | None = None, data_disks: DataDisks | None = None
-) -> bool:
+async def ask(kube: Kube, host: Host, action: HostAction, machine: str | None = None) -> bool:
     """Returns whether Temper has acted on the request by now. If not, the request stays pending."""
     facts = (await find(kube, host.namespace, host.name, even_in_use=True)).facts if action == "replace" else None
     if facts and facts.retirement:
         raise UserError(in_the_way(host))
-    return await is_answered(kube, host, await request(kube, host, action, machine, data_disks))
-
-
-async def request(
-    kube: Kube, host: Host, action: HostAction, machine: str | None, data_disks: DataDisks | None = None
-) -> Request:
-    return await send(kube, host, action, machine=machine, data_disks=data_disks)
+    return await is_answered(kube, host, await send(kube, host, action, machine=machine))
 
 
 async def find_free(kube: Kube, namespace: str, name: str, action: HostAction = "erase") -> Target:

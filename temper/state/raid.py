@@ -8,6 +8,9 @@ from pydantic import Field
 from temper.api.base import Fact, Model
 from temper.api.raid import FoundDrive, FoundVolume
 
+ANSWER = "raid"
+"""Under this name a hold says which changes it asks about, and a take-over which ones it agrees to."""
+
 
 class VolumeChange(Fact):
     controller: str

@@ -16,8 +16,10 @@ from temper.api.problems import ROUTINE, Waiting
 from temper.rules.fleet import drift, membership, removal, rollout_plan, value_changes
 from temper.rules.fleet.inventory import surroundings
 from temper.rules.fleet.members import Member, natural_order
+from temper.rules.hosts import raid
 from temper.rules.hosts.choice import Candidate, Demand, choose_host
 from temper.rules.hosts.data_disks import unplaced
+from temper.rules.hosts.profiles import profile_of
 from temper.rules.hosts.registration import released
 from temper.rules.machines.lifecycle import pause_of, restraint
 from temper.rules.machines.repair import ERASED
@@ -302,7 +304,26 @@ def _rolled_out(fleet: Fleet) -> Iterator[Effect]:
         due = {name for name, target in plan.targets.items() if target.state == "Pending" and not spec.check}
         disturbed = {"Reimage": Fate.REINSTALLED, "Reboot": Fate.REBOOTED}.get(spec.disruption, Fate.CONFIGURED)
         disrupted = plan.disrupted
-        for member in (member for member in fleet.members if member.name in due):
-            fate = disturbed if member.name in disrupted and member.server else Fate.CONFIGURED
+        unread = set() if has_started else _with_unread_raid(fleet, rollout, plan)
+        for member in (member for member in fleet.members if member.name in due or member.name in unread):
+            fate, said = disturbed if member.name in disrupted and member.server else Fate.CONFIGURED, detail
+            if member.name in unread:
+                fate, said = Fate.REINSTALLED, f"{detail} Its RAID may differ, and the drives that takes be ERASED."
+            elif plan.targets[member.name].raid:
+                said = f"{detail} Its RAID is changed, and every drive that this takes is ERASED."
             held_back = _pause_among(rollout, *sets, member.machine, member.host)
-            yield _effect(member, fate, detail, destroys_data=fate == Fate.REINSTALLED, held_back=held_back)
+            yield _effect(member, fate, said, destroys_data=fate == Fate.REINSTALLED, held_back=held_back)
+
+
+def _with_unread_raid(fleet: Fleet, rollout: NodeRollout, plan: RolloutPlan) -> set[str]:
+    """No BMC is read for a profile until that is applied, so these machines are not in the plan yet."""
+    spec, profiles = rollout.spec, fleet.pool[0].profiles if fleet.pool else ()
+    if not spec.hardware or spec.disruption != "Reimage" or spec.check:
+        return set()
+    return {
+        member.name
+        for member in fleet.members
+        if member.machine.node_set in spec.node_sets and rollout_plan.is_asked_for(spec, member.name)
+        if member.name not in plan.left_out and member.host and member.server
+        if raid.may_turn_out_to_change(member.host, member.server, profile_of(member.host, profiles))
+    }

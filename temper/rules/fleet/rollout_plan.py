@@ -180,7 +180,7 @@ def still_coming(spec: NodeRolloutSpec, views: list[SetView]) -> Problem | None:
         return member.install is None and not stuck and not waits and not (member.facts and member.facts.handled)
 
     for view in views:
-        asked = [member for member in view.members if _is_asked_for(spec, member.name)]
+        asked = [member for member in view.members if is_asked_for(spec, member.name)]
         coming = [member.name for member in asked if is_coming(member)] + view.absent
         if coming or (asked and not any(member.install for member in asked)):
             names = listing(coming or [member.name for member in asked])
@@ -192,7 +192,7 @@ def still_coming(spec: NodeRolloutSpec, views: list[SetView]) -> Problem | None:
 def still_unread(spec: NodeRolloutSpec, views: list[SetView], sites_read: list[str]) -> Problem | None:
     """Each site must read its roles anew, since one may have been edited just before the rollout was created."""
     for view in views:
-        sites = {member.site for member in view.members if member.install and _is_asked_for(spec, member.name)}
+        sites = {member.site for member in view.members if member.install and is_asked_for(spec, member.name)}
         for service in view.revision.fingerprint.services:
             if service.installed is not None and (unread := sites - (service.installed.keys() & sites_read)):
                 return awaiting_reading(service.name, f"the site {min(unread)}")
@@ -200,7 +200,7 @@ def still_unread(spec: NodeRolloutSpec, views: list[SetView], sites_read: list[s
 
 
 def still_surveyed(spec: NodeRolloutSpec, views: list[SetView]) -> Problem | None:
-    asked = [member for view in views for member in view.members if _is_asked_for(spec, member.name)]
+    asked = [member for view in views for member in view.members if is_asked_for(spec, member.name)]
     return hardware.unread([member for member in asked if not _why_left_out(spec, member)], _profiles(views))
 
 
@@ -208,7 +208,7 @@ def _profiles(views: list[SetView]) -> list[HostProfile]:
     return views[0].profiles if views else []
 
 
-def _is_asked_for(spec: NodeRolloutSpec, name: str) -> bool:
+def is_asked_for(spec: NodeRolloutSpec, name: str) -> bool:
     return (
         not spec.limit
         or name in spec.limit
@@ -224,7 +224,7 @@ def plan(spec: NodeRolloutSpec, views: list[SetView]) -> RolloutPlan:
             "Use the disruption Reboot or Reimage.",
         )
     asked = {
-        view.node_set.name: [member for member in view.members if _is_asked_for(spec, member.name)] for view in views
+        view.node_set.name: [member for member in view.members if is_asked_for(spec, member.name)] for view in views
     }
     everyone = {member.name: member for members in asked.values() for member in members}
     if spec.limit and not everyone:

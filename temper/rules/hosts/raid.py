@@ -63,6 +63,15 @@ def may_differ(host: Host, facts: HostFacts, profile: HostProfile | None) -> boo
     return survey is None or bool(survey.error or survey.overtaken or drift(host, facts, profile).missing)
 
 
+def may_turn_out_to_change(host: Host, facts: HostFacts, profile: HostProfile | None) -> bool:
+    """For a profile that the BMC has yet to be read for, going by an earlier reading if there is one."""
+    wanted = profile.spec.raid if profile and subject_of(host, profile) else None
+    if wanted is None or facts.hardware is None or setup.current_survey(host, facts, profile):
+        return False
+    known = facts.hardware.raid
+    return known is None or bool(raid_layout.lay_out(wanted, known, host.spec.root_disk).changes)
+
+
 def require_agreed(work: RaidWork | None, changes: list[VolumeChange]) -> None:
     """The person was shown a reading that may have been an hour old."""
     if changes and (work is None or work.approved != raid_layout.consent(changes)):

@@ -9,7 +9,7 @@ from datetime import datetime
 
 from temper.api.base import digest
 from temper.api.host import Host
-from temper.api.problems import Failed, Problem, Reason
+from temper.api.problems import Expecting, Failed, Problem, Reason
 from temper.api.reports import AgentReport, Disk
 from temper.rules.hosts import data_disks, raid_layout
 from temper.rules.hosts.identity import namespace_flag
@@ -18,11 +18,8 @@ from temper.rules.hosts.raid_layout import Controllers, is_same_name
 from temper.rules.hosts.registration import take_over_of
 from temper.rules.hosts.seen_disks import describe
 from temper.state.operation import Operation
-from temper.state.raid import RaidWork, VolumeChange
+from temper.state.raid import ANSWER, RaidWork, VolumeChange
 from temper.state.record import HostFacts, KeptData
-
-ANSWER = "raid"
-"""Under this name a hold says which changes it asks about, and a take-over which ones it agrees to."""
 
 
 def _local(report: AgentReport) -> list[Disk]:
@@ -51,8 +48,22 @@ def at_stake(changes: Sequence[VolumeChange], report: AgentReport) -> list[Disk]
     return [disk for _, disks in _parts(changes, report) for disk in disks]
 
 
+def require_able_agent(report: AgentReport) -> None:
+    """One that names no abilities looks at only the ends of a disk, and erases only its signatures."""
+    if not report.abilities:
+        raise Expecting(
+            Reason.AGENT_OUTDATED,
+            "The gateway's boot ISO is of an earlier release, whose agent cannot erase the drives that RAID takes.",
+            "Give the gateway the boot ISO of this release, and then power the server off: Temper starts it again.",
+        )
+
+
 def require_erasable(changes: Sequence[VolumeChange], controllers: Controllers, report: AgentReport) -> None:
     """A volume that cannot be told from other disks of its size is deleted only if all of those are blank."""
+    for name, disks in _parts(changes, report):
+        if len(disks) > 1:
+            message = f"{len(disks)} disks bear the name of {name}: {', '.join(map(describe, disks))}."
+            raise Failed(Reason.CHANGE_FAILED, f"{message} None was erased.", "Change the volumes at the BMC yourself.")
     wwns = [volume.wwn for volume in raid_layout.volumes_of(controllers)]
     serials = [drive.serial for controller in controllers for drive in controller.drives]
     unnamed = [
@@ -172,6 +183,7 @@ def to_erase_last(work: RaidWork, controllers: Controllers, report: AgentReport)
             continue
         volume = raid_layout.outcome_of(change, controllers)
         found = [disk for disk in _local(report) if volume and is_same_name(disk.wwn, volume.wwn)]
+        found = found if len(found) == 1 else []  # a WWN that several bear names none of them
         found = found or [disk for disk in new if volume and disk.size == volume.size and disk.key != disk.path]
         if not found:
             message = f"The agent finds no disk for the new volume {raid_layout.tell_volume(change)}."

@@ -235,6 +235,13 @@ def obstacle(changes: list[VolumeChange], controllers: Controllers) -> str | Non
     return None
 
 
+def unusable_drive(changes: list[VolumeChange], controllers: Controllers) -> str | None:
+    """One that a new volume is to get. Asked only before the first erase, after which there is no way back."""
+    needed = {drive.id for change in changes if not change.deletes for drive in change.drives}
+    found = (one for controller in controllers for one in controller.drives if one.id in needed and one.unusable)
+    return next((f"the drive {name_of(drive)} {drive.unusable}" for drive in found), None)
+
+
 def name_of(drive: FoundDrive) -> str:
     return drive.serial or drive.id.rpartition("/")[2]
 

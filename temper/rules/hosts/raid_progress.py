@@ -64,17 +64,24 @@ def doubt(operation: Operation) -> None:
     if operation.displaced:  # it may come back
         doubt(operation.displaced)
     work = operation.raid
-    if work and work.erasing:
-        operation.agent = operation.order = operation.result = None
+    _withdraw_erase(operation)
     may_change = operation.installs and (operation.traits.follows_profile or (work and not work.done))
     operation.raid = RaidWork(doubted=True) if may_change else None
 
 
-def for_retry(operation: Operation) -> RaidWork | None:
-    """A first install takes the profile as it is now. A reinstall goes on with what was approved."""
+def retry(operation: Operation) -> None:
+    """Changes `operation`. A first install takes the profile as it is now, and a reinstall what was approved."""
     work = operation.raid
     if work is None or work.done:
-        return work
+        return
     if work.approved is None:
-        return RaidWork(doubted=work.doubted)
-    return work.model_copy(update={"sent": None})
+        _withdraw_erase(operation)
+        operation.raid = RaidWork(doubted=work.doubted)
+    else:
+        work.sent = None
+
+
+def _withdraw_erase(operation: Operation) -> None:
+    """An order must not outlive the work that gave it. The agent reports afresh."""
+    if operation.raid and operation.raid.erasing:
+        operation.agent = operation.order = operation.result = None

@@ -7,6 +7,7 @@ from temper.api.problems import Problem, Reason
 from temper.rules.hosts import data_disks, raid_progress, retirement, setup_progress
 from temper.rules.hosts.identity import lifting_commands, namespace_flag
 from temper.rules.operations import on_hosts
+from temper.state.raid import ANSWER
 from temper.state.record import Adoption, Hold, HostFacts, InstallState, KeptData, TakeOver
 
 REMEMBERED_REQUESTS = 20
@@ -120,7 +121,7 @@ def grant(
             twins=twins,
             since=min(request.time or now, now),
             contents=_known_contents(facts),
-            named=_named_disks(host, facts),
+            named=_named_disks(request, host, facts),
             data_disks=request.data_disks,
         )
     else:
@@ -136,10 +137,12 @@ def _known_contents(facts: HostFacts) -> dict[str, str]:
     return (facts.kept.disks if facts.kept and not facts.hold else None) or {}
 
 
-def _named_disks(host: Host, facts: HostFacts) -> dict[str, str]:
+def _named_disks(request: Request, host: Host, facts: HostFacts) -> dict[str, str]:
     """One install may be Held for several things in turn, and the answer to one must not undo that to another."""
-    before = take_over_of(host, facts)
-    return (before.named if before else {}) | (facts.hold.named if facts.hold else {})
+    before, asked = take_over_of(host, facts), dict(facts.hold.named if facts.hold else {})
+    if asked.get(ANSWER) != request.raid:  # the person saw no such hold, or one about other changes
+        asked.pop(ANSWER, None)
+    return (before.named if before else {}) | asked
 
 
 def word_on_data(facts: HostFacts | None) -> KeptData | None:

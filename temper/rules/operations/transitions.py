@@ -99,7 +99,7 @@ def _retry(server: HostFacts) -> None:
         operation.failure = operation.runner = None
         if operation.setup and not operation.setup.confirmed:  # an install takes the profile as it is now
             operation.setup = Setup(changes=None if operation.traits.follows_profile else operation.setup.changes)
-        operation.raid = raid_progress.for_retry(operation)
+        raid_progress.retry(operation)
         if operation.boot:
             operation.boot.number = 0
         if operation.result and operation.result.error is not None:

@@ -10,24 +10,32 @@ import pytest
 
 from activities.hosts import raid as steps
 from activities.operations.guard import Server
+from temper.agent.main import ABILITIES
 from temper.api.base import now
-from temper.api.host import Hardware, Power
+from temper.api.host import Hardware, Power, Request
 from temper.api.problems import Blocked, Reason, Transient
 from temper.api.reports import OrderResult
+from temper.commands import holds, hosts
 from temper.drivers.bmc.protocol import ChangeRefused
-from temper.rules.hosts import data_disks, raid, raid_layout, registration, restores
+from temper.rules.hosts import data_disks, raid, raid_disks, raid_layout, registration, restores
 from temper.rules.hosts.install_ids import new_install_id
 from temper.rules.machines.lifecycle import after_deletion, may_hand_over
+from temper.rules.operations import transitions
 from temper.state.bmc_readings import Update, UpdateState
 from temper.state.operation import Operation
 from temper.state.raid import RaidWork
 from temper.state.record import DataOwner, Hold, HostRecord, KeptData, TakeOver
-from tests.unit.builders import CLAIM, class_spec, disk, facts, host, install, profile, report
-from tests.unit.raid import controller, disk_of, volume, wanted
+from tests.unit import builders
+from tests.unit.builders import CLAIM, class_spec, disk, facts, host, install, profile
+from tests.unit.raid import controller, disk_of, drive, volume, wanted
 
 OLD, NEW = volume("RAID0", "a", "b"), volume("RAID1", "a", "b", wwn="6B0")
 OWNER = DataOwner(namespace="default", kind="NodeSet", name="ceph")
 WANTED = wanted(("RAID1", 2))
+
+
+def report(*disks):
+    return builders.report(*disks).model_copy(update={"abilities": ABILITIES})
 
 
 class Bench:
@@ -306,3 +314,80 @@ def test_no_reinstall_changes_raid_unasked_and_no_install_that_has_begun_to_writ
     ):
         known = facts(operation=Operation(type=type_, id="o"), install=install(disk=disk_name))
         assert raid.is_due(host(), known, known.operation, own) == is_due
+
+
+@pytest.mark.parametrize("type_", ["Configure", "Provision", "Reprovision"])
+def test_an_old_agent_which_erases_only_signatures_has_no_volume_deleted(monkeypatch, type_):
+    old = disk_of(OLD, "Installed", "before")
+    bench = Bench(monkeypatch, type_, old, leftover="before")
+    bench.facts.operation.agent = builders.report(old)
+    assert (bench.run().reason, bench.erased, bench.sent) == (Reason.AGENT_OUTDATED, [], [])
+
+
+def test_nor_does_one_take_up_work_that_has_begun_but_it_may_install_where_nothing_is_to_change(monkeypatch):
+    bench = Bench(monkeypatch, "Configure", disk_of(OLD, "Unknown"))
+    bench.run(until=lambda: bench.facts.operation.raid.cleared)
+    bench.facts.operation.agent = builders.report(*bench.disks)
+    assert (bench.run().reason, bench.erased) == (Reason.AGENT_OUTDATED, [])
+    bench = Bench(monkeypatch, "Provision", volumes=[NEW])
+    bench.facts.operation.agent = builders.report(disk_of(NEW))
+    assert bench.run() is None
+
+
+@pytest.mark.parametrize("seen", ["this hold", "an earlier hold", "no hold"])
+def test_a_take_over_says_that_raid_erases_and_agrees_only_to_the_hold_that_was_shown(monkeypatch, seen):
+    bench = Bench(monkeypatch, "Provision", disk_of(OLD, "Unknown"))
+
+    def hold():
+        return Hold(problem=bench.run(), since=now(), named=bench.server.hold.call_args.args[1])
+
+    shown = None if seen == "no hold" else hold()
+    target, send = hosts.Target(host(), bench.facts.model_copy(update={"hold": shown}), "web"), AsyncMock()
+    loss, word = holds.loss_by_take_over(target, keep_data_disks=False)
+    monkeypatch.setattr(hosts, "send", send)
+    monkeypatch.setattr(hosts, "is_answered", AsyncMock())
+    asyncio.run(holds.take_over(Mock(), target, word))
+    if seen == "an earlier hold":
+        bench.profile = profile(raid=wanted(("RAID0", 1)))
+    bench.facts.hold = hold()
+    request = Request(id="r", action="take-over", uid="uid", **send.call_args.kwargs)
+    bench.server.facts = registration.grant(request, host(), bench.facts, Power.ON, now(), claimant_exists=True)
+    bench.facts.operation.agent = report(*bench.disks)
+    bench.run()
+    assert (bool(bench.erased), "ERASED" in loss) == (seen == "this hold", seen != "no hold")
+
+
+def test_a_retry_that_chooses_afresh_leaves_no_erase_that_the_install_would_take_for_its_write(monkeypatch):
+    bench = Bench(monkeypatch, "Provision", disk_of(OLD, "Installed", "gone"), leftover="gone")
+    bench.run(until=lambda: bench.facts.operation.order)
+    transitions._retry(bench.facts)
+    assert bench.facts.operation.order is None
+
+
+def test_no_machine_is_drained_or_erased_for_a_volume_whose_drive_has_begun_to_fail_since_the_plan(monkeypatch):
+    bench = Bench(monkeypatch, "Reprovision", disk_of(OLD, "Installed", "before"))
+    bench.facts.operation.raid.changes = raid_layout.lay_out(WANTED, [controller(*"ab", volumes=[OLD])]).changes
+    bench.configurator.controllers.side_effect = lambda: [
+        controller("a", drive("b", unusable="is failing"), volumes=bench.volumes)
+    ]
+    with pytest.raises(Blocked, match="the drive b is failing"):
+        asyncio.run(steps.require_planned_drives(bench.server, bench.bmc))
+    assert ("the drive b is failing" in bench.run().message, bench.erased) == (True, [])
+
+
+def test_a_volume_that_is_kept_is_not_erased_for_sharing_its_wwn_with_one_that_goes(monkeypatch):
+    twin = volume("RAID0", "c", id_="1", wwn=OLD.wwn)
+    other = disk("Unknown", serial="other", wwn=disk_of(OLD).wwn)
+    bench = Bench(monkeypatch, "Configure", disk_of(OLD, "Unknown"), other)
+    bench.configurator.controllers.side_effect = lambda: [controller(*"abc", volumes=[*bench.volumes, twin])]
+    problem = bench.run()
+    assert (bench.erased, bench.sent) == ([], [])
+    assert "2 disks" in problem.message
+
+
+def test_nor_for_sharing_it_with_a_new_one():
+    twin, new = volume("RAID0", "c", id_="1", wwn=NEW.wwn), disk_of(NEW, "Unknown")
+    other = disk("Unknown", serial="other", wwn=new.wwn, size=NEW.size)
+    changes = raid_layout.lay_out(WANTED, [controller(*"abc", volumes=[twin])]).changes
+    work, after = RaidWork(changes=changes, known=[other.key]), [controller(*"abc", volumes=[NEW, twin])]
+    assert raid_disks.to_erase_last(work, after, report(new, other)) == [new]
