@@ -104,8 +104,9 @@ async def hand_over_changes(scope: Scope, job: Job | HostJob) -> None:
                     raise Held.of(powered_on(server.host, bmc.power))
                 await bmc.power_off()
             await server.update(lambda facts, _: setup.overtake(facts))
-            failure = None
+            failure, stale_post = None, False
             try:
+                stale_post = bmc.driver.configurator.shows_last_post()
                 for file in changes.firmware:
                     await _flash_if_due(server, bmc, file)
                 if not _setup_of(server.operation).failure:
@@ -119,7 +120,7 @@ async def hand_over_changes(scope: Scope, job: Job | HostJob) -> None:
 
         def hand_over(_: HostFacts, operation: Operation) -> None:
             own = _setup_of(operation)
-            own.handed_over, own.failure = True, own.failure or failure
+            own.handed_over, own.failure, own.stale_post = True, own.failure or failure, stale_post
 
         await server.update(hand_over)
 
@@ -160,6 +161,7 @@ async def _flash_if_due(server: Server, bmc: Control, file: FirmwareFile) -> Non
         return
     await verified_digest(scope, job.namespace, file)  # the gateway must be up, and still have the file
     flash = Flash(id=uuid4().hex[:16], operation=server.operation.id, file=file, since=now())
+    flash.stale_post = configurator.shows_last_post()
     token = scope.gateway.firmware_token(job.namespace, job.host, flash.id)
     scope.conceal(token.encode())
     url = scope.gateway.firmware_url(token, file.source.url)
@@ -196,24 +198,25 @@ async def _read_back(server: Server, bmc: Control) -> None:
     changes, is_on = _changes_of(operation), bmc.power == Power.ON
     # Without the id of its former boot, a Node that is Ready may be so from before.
     has_node = bool(operation.drain and operation.drain.boot_id)
-    posted = is_on and (configurator.has_posted() or operation.agent is not None)
+    says_posted = is_on and configurator.has_posted()
+    posted = is_on and ((says_posted and not _setup_of(operation).stale_post) or operation.agent is not None)
     if is_on and not posted and has_node and isinstance(server, ClaimedServer):
         posted = await has_returned(server)
     found = await asyncio.to_thread(configurator.settings)
     versions = await asyncio.to_thread(configurator.versions) if changes.firmware else {}
     left, lost = (setup.tell_lacking(part, found, versions) for part in (changes, changes.kept or Changes()))
 
-    seen = _setup_of(operation).model_copy()
-    setup_progress.note_boot(seen, now(), is_on=is_on, posted=posted)
+    def note_boot(own: Setup) -> None:
+        setup_progress.note_boot(own, now(), is_on=is_on, posted=posted, bmc_says_posted=says_posted)
+
+    note_boot(seen := _setup_of(operation).model_copy())
     # A free server is powered off next, and the BIOS may be storing its settings until the POST is over.
     must_post = not server.job.traits.needs_machine
     patience = None if has_node or operation.installs else timedelta(seconds=server.job.timeout / 2)
     if not setup_progress.is_conclusive(
         seen, now(), differs=bool(left or lost), must_post=must_post, patience=patience
     ):
-        await server.update(
-            lambda _, latest: setup_progress.note_boot(_setup_of(latest), now(), is_on=is_on, posted=posted)
-        )
+        await server.update(lambda _, latest: note_boot(_setup_of(latest)))
         message = "The server is starting, to put the changes into effect." + f" So far {left}." * bool(left)
         raise Expecting(Reason.AWAITING_POST, message, "If this lasts, look at its console.")
     survey, controllers = server.facts.survey, None

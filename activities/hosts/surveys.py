@@ -18,6 +18,7 @@ from temper.drivers.bmc.credentials import Credentials
 from temper.rules.hosts import setup
 from temper.rules.hosts.profiles import profile_of
 from temper.rules.hosts.raid_layout import lay_out
+from temper.rules.nodes.drain import listing
 from temper.state.record import HostFacts, HostRecord
 from temper.state.setup import Survey
 
@@ -61,6 +62,7 @@ def take_survey(
         subject=setup.subject_of(host, facts, profile) or "",
         attributes={name: text for name in wanted.attributes if (text := found.attributes.get(name)) is not None},
         secure_boot=None if wanted.secure_boot is None else found.secure_boot,
+        locked_by={name: one_line(listing(list(rule.locked_by))) for name, rule in allowed.items() if rule.locked_by},
         faults=[one_line(fault) for fault in faults],
     )
     return survey, versions, controllers

@@ -27,6 +27,8 @@ class Allowed:
     most: int | None = None
     """These two bound a number, or the length of a text."""
     fixed: bool = False
+    locked_by: tuple[str, ...] = ()
+    """It is marked read-only, and these attributes may make it writable."""
 
 
 class UpdateState(Enum):

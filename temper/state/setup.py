@@ -17,6 +17,8 @@ class Survey(Fact):
     secure_boot: bool | None = None
     faults: list[str] = Field(default_factory=list)
     """What the profile asks for that this server cannot be given."""
+    locked_by: dict[str, str] = Field(default_factory=dict)
+    """For each attribute to change that is marked read-only, those that may make it writable."""
     error: str | None = None
     """Why the BMC could not be read."""
     overtaken: bool = False
@@ -65,6 +67,8 @@ class Setup(Fact):
     """When the server was first seen on, with no flash under way."""
     posted: datetime | None = None
     """When the POST was first seen to be over."""
+    stale_post: bool = False
+    """The BMC told of the last boot while the server was off, and has not been seen to tell of this one."""
     read_back: bool = False
     confirmed: bool = False
     """All is in effect."""
@@ -83,5 +87,7 @@ class Flash(Fact):
     """The path of the BMC's task."""
     fetched: bool = False
     """The gateway notes this before it sends a byte. Until then nothing can have been written."""
+    stale_post: bool = False
+    """The BMC told of the last boot while the server was off, so its word that a POST is over does not count."""
     quiet_since: datetime | None = None
     """Since when the BMC shows no work on it, though the new version is not in effect."""

@@ -78,6 +78,9 @@ class Configurator(Protocol):
     def has_posted(self) -> bool:
         """As of the last read of the power, and with no request. False, too, if the BMC does not tell."""
 
+    def shows_last_post(self) -> bool:
+        """Likewise: the server is off, and its POST still shows as over. So it may, too, early in the next one."""
+
     def versions(self) -> dict[str, str]:
         """By component."""
 

@@ -56,7 +56,7 @@ def judge(flash: Flash, update: Update, version: str | None, power: Power, now: 
         return Verdict.QUIET if quiet < TO_WRITE_UNSEEN else Verdict.OVER
     if power == Power.OFF:
         return Verdict.WRITING if state == UpdateState.UNKNOWN and age < TO_WRITE_UNSEEN else Verdict.STAGED
-    return Verdict.OVER if posted or quiet >= TO_POST else Verdict.QUIET
+    return Verdict.OVER if (posted and not flash.stale_post) or quiet >= TO_POST else Verdict.QUIET
 
 
 def note(facts: HostFacts, seen: Flash, verdict: Verdict, said: str, now: datetime) -> Verdict:

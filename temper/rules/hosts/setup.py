@@ -96,7 +96,10 @@ def drift(host: Host, facts: HostFacts, profile: HostProfile | None) -> Changes:
 def drift_in_values(host: Host, facts: HostFacts, profile: HostProfile | None) -> list[ValueChange]:
     if facts.survey is None or facts.hardware is None:
         return []
-    return in_values(drift(host, facts, profile), facts.survey, facts.hardware.firmware)
+    changes = drift(host, facts, profile)
+    for name in changes.attributes.keys() & facts.survey.locked_by.keys():
+        changes.attributes[name] += f" (read-only, unless {facts.survey.locked_by[name]} makes it writable)"
+    return in_values(changes, facts.survey, facts.hardware.firmware)
 
 
 def in_values(changes: Changes, found: Survey | BiosSettings, versions: Mapping[str, str] | None) -> list[ValueChange]:

@@ -25,7 +25,9 @@ def note_stall(setup: Setup, problem: Problem, now: datetime) -> None:
         )
 
 
-def note_boot(setup: Setup, now: datetime, *, is_on: bool, posted: bool) -> None:
+def note_boot(setup: Setup, now: datetime, *, is_on: bool, posted: bool, bmc_says_posted: bool) -> None:
+    """Changes `setup`. A BMC that shows a POST as not over has let go of the last boot."""
+    setup.stale_post &= bmc_says_posted or not is_on
     setup.started = setup.started or now if is_on else None
     setup.posted = setup.posted or now if is_on and posted else None
 

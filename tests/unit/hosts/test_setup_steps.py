@@ -15,8 +15,8 @@ from temper.api.base import now
 from temper.api.core import Node
 from temper.api.host import Hardware, Power
 from temper.api.problems import Blocked, Polling, Reason, Transient
-from temper.rules.hosts import registration, setup, site_limits
-from temper.state.bmc_readings import BiosSettings
+from temper.rules.hosts import flashes, registration, setup, site_limits
+from temper.state.bmc_readings import BiosSettings, Update, UpdateState
 from temper.state.operation import Draining, Operation
 from temper.state.setup import Setup, Survey
 from temper.state.site_record import Permit
@@ -40,7 +40,7 @@ class Bench:
         known.operation.drain = Draining(ticked=self.clock, boot_id="before") if has_node else None
         self.bmc = Mock(power=Power.OFF, command=AsyncMock(side_effect=lambda send: send()))
         self.configurator = self.bmc.driver.configurator
-        self.configurator.has_posted.return_value = False
+        self.configurator.has_posted.return_value = self.configurator.shows_last_post.return_value = False
         self.configurator.allowed.return_value = {}
         self.shows(turbo, version)
         self.job = Mock(traits=known.operation.traits, timeout=1200)
@@ -169,3 +169,30 @@ def test_where_nothing_tells_of_the_post_a_wrong_setting_is_named_before_the_tim
     assert bench.run(steps.read_back_changes, 16) == Reason.AWAITING_POST  # a slow POST must not fail
     problem = bench.run(steps.read_back_changes, 4)
     assert (problem.reason, "Turbo is Off" in problem.message) == (Reason.CHANGE_FAILED, True)
+
+
+@pytest.mark.parametrize("catches_up", [True, False])
+def test_a_bmc_that_still_tells_of_the_last_boot_fails_no_change(monkeypatch, catches_up):
+    bench = Bench(monkeypatch, turbo="Off", version="2")
+    bench.configurator.shows_last_post.return_value = True
+    assert bench.run(steps.hand_over_changes) is None
+    bench.bmc.power, bench.configurator.has_posted.return_value = Power.ON, True
+    assert bench.run(steps.read_back_changes, 5) == Reason.AWAITING_POST
+    if catches_up:
+        bench.configurator.has_posted.return_value = False
+        assert bench.run(steps.read_back_changes) == Reason.AWAITING_POST
+        bench.configurator.has_posted.return_value = True
+    else:
+        bench.boot_id = "after"
+    assert bench.run(steps.read_back_changes, 2).reason == Reason.CHANGE_FAILED
+
+
+@pytest.mark.parametrize("is_stale", [True, False])
+def test_nor_does_it_end_a_flash_that_the_post_may_be_writing(monkeypatch, is_stale):
+    bench = Bench(monkeypatch)
+    bench.configurator.shows_last_post.return_value = is_stale
+    assert bench.run(steps.hand_over_changes) == Reason.FLASHING
+    (flash,) = bench.facts.flashes
+    flash.fetched = True
+    verdict = flashes.judge(flash, Update(UpdateState.DONE), "1", Power.ON, bench.clock, posted=True)
+    assert (verdict in flashes.BUSY) == is_stale

@@ -1,5 +1,6 @@
 """BIOS attributes, their registry, and Secure Boot. A change is pending until the server's next POST."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from sushy.exceptions import HTTPError
@@ -30,10 +31,15 @@ def read(system: System) -> BiosSettings:
 def allowed(system: System, names: Collection[str]) -> dict[str, Allowed]:
     """Empty where the BMC has no registry that can be read. It then judges a value only when it is sent."""
     try:
-        entries = (_registry(system).get("RegistryEntries") or {}).get("Attributes") or []
+        registry = _registry(system).get("RegistryEntries") or {}
     except (Misbehaved, Unsupported, ValueError):  # it is too large, on another host, or no JSON
         return {}
-    return {entry["AttributeName"]: _allowed(entry) for entry in entries if entry.get("AttributeName") in names}
+    depends_on: defaultdict[str, set[str]] = defaultdict(set)
+    for dependency in (entry.get("Dependency") or {} for entry in registry.get("Dependencies") or []):
+        sources = (str(source.get("MapFromAttribute")) for source in dependency.get("MapFrom") or [])
+        depends_on[str(dependency.get("MapToAttribute"))].update(sources)
+    entries = ((entry.get("AttributeName"), entry) for entry in registry.get("Attributes") or [])
+    return {name: _allowed(entry, depends_on[name]) for name, entry in entries if name in names}
 
 
 def change(system: System, attributes: Mapping[str, str], secure_boot: bool | None) -> None:
@@ -48,9 +54,17 @@ def change(system: System, attributes: Mapping[str, str], secure_boot: bool | No
 
 def has_posted(system: System) -> bool:
     """False, too, where the BMC does not tell."""
+    return system.power == "On" and _says_posted(system)
+
+
+def shows_last_post(system: System) -> bool:
+    return system.power == "Off" and _says_posted(system)
+
+
+def _says_posted(system: System) -> bool:
     oem = system.json.get("Oem") or {}
     said = (system.json.get("BootProgress") or {}).get("LastState"), (oem.get("Hpe") or {}).get("PostState")
-    return system.power == "On" and any(state in AFTER_POST for state in said)
+    return any(state in AFTER_POST for state in said)
 
 
 def _change_attributes(system: System, attributes: Mapping[str, str]) -> None:
@@ -103,12 +117,15 @@ def _registry(system: System) -> Json:
     return line.read_if_present(next((uri for uri in english if isinstance(uri, str)), None))
 
 
-def _allowed(entry: Json) -> Allowed:
+def _allowed(entry: Json, depends_on: set[str]) -> Allowed:
+    """ReadOnly may be the attribute's state now, or its default, and a dependency may lift either."""
+    is_locked = bool(entry.get("ReadOnly"))
     least, most = ("LowerBound", "UpperBound") if entry.get("Type") == "Integer" else ("MinLength", "MaxLength")
     return Allowed(
         type=str(entry.get("Type")),
         values=tuple(as_text(value.get("ValueName")) for value in entry.get("Value") or []),
         least=entry.get(least),
         most=entry.get(most),
-        fixed=bool(entry.get("Immutable")),  # ReadOnly may depend on another attribute of the same change
+        fixed=bool(entry.get("Immutable")) or (is_locked and not depends_on),
+        locked_by=tuple(sorted(depends_on)) if is_locked else (),
     )

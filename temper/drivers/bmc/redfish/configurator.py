@@ -43,6 +43,10 @@ class Configurator:
         with self._translated():
             return bios.has_posted(self._system)
 
+    def shows_last_post(self) -> bool:
+        with self._translated():
+            return bios.shows_last_post(self._system)
+
     def versions(self) -> dict[str, str]:
         with self._translated():
             return firmware.versions(self._system)
