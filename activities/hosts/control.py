@@ -178,7 +178,8 @@ class Control:
             if facts.claim:
                 facts.claim.started = True
                 facts.claim.in_doubt &= source == BootSource.DISK  # the agent is Temper's own, and reads the stamp
-            operation.boot = Boot(source=source, number=operation.boot.number + 1 if operation.boot else 1)
+            number = operation.boot.number + 1 if operation.boot else 1
+            operation.boot = Boot(source=source, number=number, since=now())
             operation.agent = operation.order = operation.result = None
             operation.network_boot = invitation()
 

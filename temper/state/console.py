@@ -32,11 +32,16 @@ class WatchedBoot(Model):
     """Its type, such as Provision."""
     operation_id: str
     number: int
-    """Counts the operation's boots, from 1."""
+    """Counts the operation's boots, from 1. A retry makes it 0, with no new boot."""
     source: BootSource
+    since: datetime | None = None
+
+    def is_same(self, other: "WatchedBoot | None") -> bool:
+        return other is not None and self == other.model_copy(update={"number": self.number})
 
     def __str__(self) -> str:
-        return f"boot {self.number} of the {self.operation}, {_FROM[self.source]}"
+        which = f"boot {self.number}" if self.number else "the latest boot"
+        return f"{which} of the {self.operation}, {_FROM[self.source]}"
 
 
 _FROM = {BootSource.AGENT: "into Temper's agent", BootSource.DISK: "from the disk"}

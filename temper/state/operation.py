@@ -35,6 +35,7 @@ class Boot(Fact):
 
     source: BootSource
     number: int
+    since: datetime | None = None
     accepted: bool = False
     """The command went through, and had time to act. A server found off after that needs a new boot."""
     outdated: bool = False

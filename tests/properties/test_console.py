@@ -1,6 +1,7 @@
 """Whatever a server sends, a terminal only draws; no secret is kept; and no machine sees another's lines."""
 
 import re
+from datetime import timedelta
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -62,4 +63,15 @@ def test_a_machine_never_finds_the_lines_of_an_earlier_one(source, has_failed, i
     server.claim = Claim(machine="web", id="2", machine_class="c", last=last)
     server.operation = operation_id and operation(operation_id)
     server.hold = Hold(problem=PROBLEM, since=now()) if is_held else None
+    assert not console_watch.still_matters(boot, server)
+
+
+@given(st.sampled_from(BootSource), st.integers(1, 3))
+def test_the_lines_outlast_a_retry_and_not_the_next_boot(source, number):
+    operation = Operation(type="Provision", id="o", boot=Boot(source=source, number=number, since=now()))
+    server = facts(claim=Claim(machine="web", id="1", machine_class="c"), operation=operation)
+    boot = console_watch.boot_of(server)
+    server.operation.boot.number = 0  # a retry counts afresh, and leaves a running server as it is
+    assert console_watch.still_matters(boot, server)
+    server.operation.boot = Boot(source=source, number=1, since=now() + timedelta(minutes=1))
     assert not console_watch.still_matters(boot, server)

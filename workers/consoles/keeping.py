@@ -31,7 +31,7 @@ async def keep(scope: Scope, record: HostRecord, boot: WatchedBoot, lines: list[
     # A server that restarts after its panic must not push that out with its next POST.
     earlier = await console_lines.load(scope.kube, host.namespace, host.name)
     shows_less = earlier and any(map(shows_trouble, earlier.lines)) and not any(map(shows_trouble, lines))
-    if earlier and earlier.boot == boot and shows_less:
+    if earlier and boot.is_same(earlier.boot) and shows_less:
         return
     secrets = _tokens(scope, record, boot) | spellings_of((await read_credentials(scope.kube, host)).access.password)
     if (user_data := await _user_data(scope, record, boot)) is None:

@@ -31,11 +31,12 @@ def boot_of(facts: HostFacts) -> WatchedBoot | None:
         operation_id=operation.id,
         number=operation.boot.number,
         source=operation.boot.source,
+        since=operation.boot.since,
     )
 
 
 def is_watched(boot: WatchedBoot, facts: HostFacts) -> bool:
-    return facts.under_way and boot_of(facts) == boot
+    return facts.under_way and boot.is_same(boot_of(facts))
 
 
 def has_come_up(facts: HostFacts) -> bool:
@@ -47,7 +48,7 @@ def has_come_up(facts: HostFacts) -> bool:
 def has_failed(boot: WatchedBoot, facts: HostFacts) -> bool:
     """Whether that boot's operation has stopped short, and nothing has had the server since."""
     if facts.operation:
-        return boot_of(facts) == boot and bool(facts.operation.failure or facts.hold)
+        return boot.is_same(boot_of(facts)) and bool(facts.operation.failure or facts.hold)
     if facts.claim and facts.claim.id != boot.claim:
         return False
     last = facts.claim.last if facts.claim else facts.last
