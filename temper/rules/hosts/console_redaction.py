@@ -5,13 +5,16 @@ import binascii
 import contextlib
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
+
+from temper.rules.hosts.console_text import LONGEST_LINE
 
 MASK = "***"
 LINE_LENGTH = 300
 SHORTEST_WORD = 6
 """Shorter ones, such as `root` or `mount`, would be found in all that a kernel says."""
+SHORTEST_PART = 4
 MOST_BYTES = 2**20
 
 _LOOKS_SECRET = (
@@ -25,6 +28,7 @@ _LOOKS_SECRET = (
 _LONG_RUN = re.compile(r"[A-Za-z0-9+/_-]{32,}={0,2}")
 _KEY_BEGINS, _KEY_ENDS = re.compile(r"BEGIN [A-Z ]*PRIVATE KEY"), re.compile(r"END [A-Z ]*PRIVATE KEY")
 _KEY_LINE = re.compile(r"(?:^|\s)([A-Za-z0-9+/=]+)$")
+_LAST_WORD = re.compile(r"(?<!\S)(\S+)$")
 _PASSWORDS_FOLLOW = "'random' passwords"
 _MADE_PASSWORD = re.compile(r"(?:^|\s)[-\w.]+:(\S+)$")
 """As cloud-init prints those that it has made up."""
@@ -48,18 +52,35 @@ def words_of(user_data: bytes, depth: int = 2) -> set[str]:
 
 def redacted_lines(lines: list[str], secrets: Iterable[str]) -> list[str]:
     """All is sought in the lines as they came, since a secret that was partly masked or cut would not be known."""
-    whole = "\n".join(lines)
-    known = [re.compile(f"(?=({re.escape(secret)}))") for secret in set(secrets) if secret and secret in whole]
-    kept, in_key, has_passwords = [], False, False
+    whole = "".join(lines)  # a terminal breaks a long line anywhere
+    known = [span for secret in set(secrets) if secret for span in _places_of(secret, whole)]
+    # The line with which a key begins may be among those that are gone.
+    in_key = bool(_KEY_ENDS.search(_KEY_BEGINS.split(whole)[0]))
+    kept, begin, has_passwords = [], 0, False
     for line in lines:
-        in_key = in_key and not _KEY_ENDS.search(line)
-        patterns = [*known, *_LOOKS_SECRET, *[_KEY_LINE] * in_key, *[_MADE_PASSWORD] * has_passwords]
+        in_key, end = in_key and not _KEY_ENDS.search(line), begin + len(line)
+        patterns = [*_LOOKS_SECRET, *[_KEY_LINE] * in_key, *[_MADE_PASSWORD] * has_passwords]
+        patterns += [_LAST_WORD] * (len(line) >= LONGEST_LINE)
         spans = [found.span(1) for pattern in patterns for found in pattern.finditer(line)]
         spans += [run.span() for run in _LONG_RUN.finditer(line) if _is_random(run[0])]
+        spans += [(max(first - begin, 0), last - begin) for first, last in known if first < end and last > begin]
         kept.append(_masked(line, spans)[:LINE_LENGTH])
+        begin = end
         in_key |= bool(_KEY_BEGINS.search(line))
         has_passwords |= _PASSWORDS_FOLLOW in line
     return kept
+
+
+def _places_of(secret: str, text: str) -> Iterator[tuple[int, int]]:
+    """Also of a part at either end of the text, whose rest is gone or is yet to come."""
+    at = -1
+    while (at := text.find(secret, at + 1)) >= 0:
+        yield at, at + len(secret)
+    lengths = range(SHORTEST_PART, min(len(secret), len(text) + 1))
+    if secret[-SHORTEST_PART:] in text[: len(secret)]:
+        yield from ((0, length) for length in lengths if text.startswith(secret[-length:]))
+    if secret[:SHORTEST_PART] in text[-len(secret) :]:
+        yield from ((len(text) - length, len(text)) for length in lengths if text.endswith(secret[:length]))
 
 
 def _masked(line: str, spans: list[tuple[int, int]]) -> str:

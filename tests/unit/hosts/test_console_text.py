@@ -86,6 +86,24 @@ def test_what_looks_like_a_secret_is_masked(said, kept):
     assert redacted_lines(said.split("\n"), []) == (kept or said).split("\n")
 
 
+@pytest.mark.parametrize(
+    ("said", "kept"),
+    [
+        (b"-p correct-ho\r\nrse-battery ok\r\n", ["-p ***", "*** ok"]),
+        (b"-p corr\rect-horse\x1b[2;1H-battery ok\n", ["-p ***", "***", "*** ok"]),
+        (b"-p correct-horse-batt", ["-p ***"]),
+        (b"aB3" * 660 + b" -p correct-horse-battery\nok\n", ["*** -p ***", "ok"]),
+        (b"aB3" * 660 + b" https://me:unknown-to-temper@example.com\nok\n", ["*** ***", "ok"]),
+        (b"abc=\n--END EC PRIVATE KEY--\nok\n", ["***", "--END EC PRIVATE KEY--", "ok"]),
+    ],
+    ids=["wrapped", "redrawn", "unfinished", "cut", "cut login", "end of a key"],
+)
+def test_a_secret_is_masked_wherever_its_line_was_broken(said, kept):
+    tail = Tail()
+    tail.take(said)
+    assert redacted_lines(tail.lines, ["correct-horse-battery"]) == kept
+
+
 PLAIN = b"#cloud-config\n# Kernel settings\nruncmd:\n- login -p hunter22\n"
 
 
