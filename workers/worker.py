@@ -57,7 +57,7 @@ from temper.clients.gateway import Gateway
 from temper.clients.ledger import LedgerClient
 from temper.clients.store import GuardedKube, Store
 from temper.drivers.bmc import Sessions
-from temper.runtime import process, traces
+from temper.runtime import open_files, process, traces
 from temper.runtime.health import HEALTH, vital
 from temper.runtime.settings import WorkerSettings
 from temper.state.ledger import LEDGER_QUEUE
@@ -142,6 +142,7 @@ def _activities(*modules: ModuleType) -> list[Callable[..., Any]]:
 async def serve(settings: WorkerSettings) -> None:
     # A visit to a BMC takes a thread, which outlives its activity if that is cancelled. They start on demand.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2 * slots.IN_ALL))
+    open_files.allow_most()
     tracing, liveness = traces.interceptors("temper-worker", settings.otlp_endpoint), Liveness()
     sessions = Sessions(settings.destinations())
     gateway = Gateway(settings.gateway_url, settings.gateway_ca_file, settings.signer(), settings.replicas_of_gateway)

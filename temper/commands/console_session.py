@@ -98,6 +98,8 @@ async def _ask(kube: Kube, namespace: str, name: str, key: str) -> ConsoleReques
                     await asyncio.sleep(0.2)
                     request = await kube.get(ConsoleRequest, namespace, metadata.name)
     except KubeError as error:
+        if error.status == 404:
+            raise UserError("The cluster has no ConsoleRequests: upgrade the chart, or apply deploy/crds.") from None
         if error.status != 403:
             raise
         raise UserError(

@@ -6,14 +6,14 @@ from datetime import timedelta
 from hypothesis import given
 from hypothesis import strategies as st
 
-from temper.api.base import now
+from temper.api.base import PAUSED, now
 from temper.api.problems import Problem
-from temper.rules.hosts import console_watch
+from temper.rules.hosts import console_access, console_watch
 from temper.rules.hosts.console_redaction import LINE_LENGTH, redacted_lines, words_of
 from temper.rules.hosts.console_text import LINES, Screen, Tail
 from temper.state.operation import Boot, BootSource, Failure, Operation
 from temper.state.record import Claim, Conclusion, Hold
-from tests.unit.builders import facts
+from tests.unit.builders import facts, host
 
 PIECES = [b"\x1b", b"\x1b[", b"\x1b]", b"\x1bP", b"\x1b\\", b"\xc2", b"\x9b", b"\xe2\x80\xae", b"52;", b"?", b"1049"]
 PIECES += [bytes([byte]) for byte in b"\x05\x07\x18\r\n ;$036HZchmnqt"]
@@ -75,3 +75,17 @@ def test_the_lines_outlast_a_retry_and_not_the_next_boot(source, number):
     assert console_watch.still_matters(boot, server)
     server.operation.boot = Boot(source=source, number=1, since=now() + timedelta(minutes=1))
     assert not console_watch.still_matters(boot, server)
+
+
+@given(st.lists(st.sampled_from([None, "1", "2"]), min_size=2, max_size=2), st.booleans())
+def test_a_session_lasts_just_as_long_as_its_machine(claims, is_paused):
+    first, later = (facts(claim=id_ and Claim(machine="web", id=id_, machine_class="c")) for id_ in claims)
+    ending = console_access.ending(host(), first, host(annotations={PAUSED: str(is_paused)}), later)
+    assert (ending is None) == (claims[0] == claims[1])
+
+
+@given(st.text("abcXYZ019", min_size=6, max_size=40), st.integers(1, 30))
+def test_no_part_of_a_secret_is_kept_at_any_width_of_the_terminal(word, width):
+    text = f"... {word} ..."
+    lines = [text[start : start + width] for start in range(0, len(text), width)]
+    assert set("".join(redacted_lines(lines, [word]))) <= set(". *")

@@ -20,6 +20,7 @@ from temper.clients.tls import certificates_in
 from temper.clients.tokens import Grant, Purpose
 from temper.drivers.bmc.console import Console, ConsoleInUse, NoConsole
 from temper.rules import trail
+from temper.rules.hosts import console_access
 from temper.state.record import HostRecord
 from workers.consoles.opening import Opener
 from workers.consoles.tasks import Tasks
@@ -30,6 +31,8 @@ log = structlog.get_logger()
 ARRIVAL_SECONDS = 30
 REQUEST_SECONDS = 60
 IDLE_SECONDS = 3600
+CHECK_SECONDS, FAILED_CHECKS = 5, 3
+"""Together well short of the two boots after which another machine could run on the server."""
 TRIES_IF_IN_USE = 3
 """A second apart. A worker that was reading a boot is only just letting go."""
 
@@ -117,18 +120,44 @@ class Attachments:
             while True:
                 await console.write(await keys.get())
 
+        host, record = await self._read(key)
+        if host is None or record is None:
+            raise NoConsole(f"Host {key[1]} is not registered.")
+        if refusal := console_access.refusal(host, record.spec):
+            raise NoConsole(refusal)
         with contextlib.closing(await self._open(key)) as console:
             # No key and no character passes before this is written.
-            if (record := await self._scope.records.get(HostRecord, *key)) is None:
-                raise NoConsole("The Host is gone.")
-            await self._scope.records.update(record, lambda record: trail.add_attachment(record.spec, user, now()))
+            latest = await self._confirm(host, record)
+            await self._scope.records.update(latest, lambda record: trail.add_attachment(record.spec, user, now()))
             began, who = time.monotonic(), {"namespace": key[0], "host": key[1], "user": user}
             log.info("attached to a console", **who)
             try:
                 await person.send_str(ATTACHED)
-                await first_of(show(), type_())
+                await first_of(show(), type_(), self._guard(host, record))
             finally:
                 log.info("detached from a console", seconds=round(time.monotonic() - began), **who)
+
+    async def _guard(self, first: Host, record: HostRecord) -> None:
+        """Asks the API server, since a watch that has stalled looks like one with no news."""
+        failures = 0
+        while failures < FAILED_CHECKS:
+            await asyncio.sleep(CHECK_SECONDS)
+            try:
+                await self._confirm(first, record)
+                failures = 0
+            except (KubeError, Blocked, Unreadable):
+                failures += 1
+        raise NoConsole("The worker cannot tell whose server this is now, so the session has ended.")
+
+    async def _confirm(self, first: Host, record: HostRecord) -> HostRecord:
+        host, latest = await self._read((first.namespace, first.name))
+        if why := console_access.ending(first, record.spec, host, latest.spec if latest else None):
+            raise NoConsole(f"{why} The session has ended.")
+        assert latest
+        return latest
+
+    async def _read(self, key: Key) -> tuple[Host | None, HostRecord | None]:
+        return await self._scope.kube.get(Host, *key), await self._scope.records.get(HostRecord, *key)
 
     async def _open(self, key: Key) -> Console:
         for _ in range(TRIES_IF_IN_USE - 1):

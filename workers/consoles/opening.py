@@ -1,6 +1,7 @@
 """Opens a Host's console, under the rule of one failed login."""
 
 import asyncio
+import contextlib
 from dataclasses import replace
 
 from activities.hosts.ownership import own_lock
@@ -18,6 +19,7 @@ from temper.state.console import ConsolePort
 from temper.state.record import HostRecord
 
 REFUSALS_KEPT = 4
+LAST_ANSWER_SECONDS = 10
 
 
 class Opener:
@@ -28,6 +30,16 @@ class Opener:
 
     async def open(self, namespace: str, name: str, *, for_person: bool) -> Console:
         """Raises `NoConsole`, or a kind of `Blocked`."""
+        opening = asyncio.create_task(self._open(namespace, name, for_person=for_person))
+        try:
+            return await asyncio.shield(opening)
+        except asyncio.CancelledError:
+            # The password may be on its way. A refusal that nobody notes would be tried again, and lock the account.
+            with contextlib.suppress(Exception):
+                (await asyncio.wait_for(opening, LAST_ANSWER_SECONDS)).close()
+            raise
+
+    async def _open(self, namespace: str, name: str, *, for_person: bool) -> Console:
         scope = replace(self._scope, secrets=set())
         host, record = await scope.kube.get(Host, namespace, name), await scope.records.get(HostRecord, namespace, name)
         if host is None or record is None or not own_facts(host, record.spec):
@@ -49,8 +61,8 @@ class Opener:
                 causes.append(str(_refused(host, port)))
                 continue
             try:
-                destinations = scope.bmc_sessions.destinations
-                return await open_console(credentials.access, port, destinations, for_person=for_person)
+                destinations, server = scope.bmc_sessions.destinations, record.spec.hardware
+                return await open_console(credentials.access, port, destinations, server, for_person=for_person)
             except (LoginRefused, ConsoleForbidden) as refusal:
                 self._refused.add(attempt)
                 is_only_login = host.spec.bmc.is_ipmi and isinstance(refusal, LoginRefused)

@@ -1,8 +1,13 @@
 """Puts the parts together, and feeds them from the worker's watches."""
 
+from functools import partial
+
 from activities.runtime.definition import Scope
 from temper.api.console_request import ConsoleRequest
 from temper.api.core import Secret
+from temper.api.host import Host
+from temper.api.infrastructure import TemperMachine
+from temper.api.machine import MetalMachine
 from temper.state.record import Record
 from workers.consoles.attachments import Attachments
 from workers.consoles.keeping import Sweeper
@@ -26,6 +31,9 @@ class Consoles:
         ):
             for shelf in cache.shelves_of(kind).values():
                 shelf.listeners.append(listener)
+        for model in (Host, MetalMachine, TemperMachine):
+            for shelf in cache.shelves_of(model.KIND).values():
+                shelf.listeners.append(partial(watches.note_pause, model))
 
     async def run(self) -> None:
         try:

@@ -9,15 +9,17 @@ from collections.abc import Iterator
 import structlog
 
 from activities.runtime.definition import Scope
-from temper.api.base import Json, now
+from temper.api.base import Json, Resource, now
+from temper.api.host import Host
 from temper.api.problems import Blocked
 from temper.clients.freshness import MayBeStale, from_cache
 from temper.clients.informer import Key
 from temper.clients.kubernetes import KubeError, Unreadable, parse
-from temper.clients.reading import decode
+from temper.clients.reading import decode, parse_or_stand_in
 from temper.drivers.bmc.console import Console, ConsoleInUse, ConsoleTaken, NoConsole
 from temper.rules.hosts import console_watch
 from temper.rules.hosts.console_text import Tail
+from temper.runtime import open_files
 from temper.state.console import WatchedBoot
 from temper.state.record import HostRecord
 from workers.consoles import keeping
@@ -52,6 +54,8 @@ class Watches:
             earlier.note(record)
             if not earlier.is_over:
                 return
+        elif len(self._watches) >= open_files.allowed() // 4:  # each takes a socket, and the installs need theirs
+            return
         self._watches[key] = watch = _Watch(self._scope, self._opener, record, boot)
         watch.stand_back(self._wanted.get(key, 0) > 0)
         shelf = self._scope.kube.cache.shelf(HostRecord.KIND.name, record.namespace)
@@ -65,6 +69,13 @@ class Watches:
                 watch.note(parse(HostRecord, raw) if raw else None)
             except Unreadable:
                 watch.note(None)
+
+    def note_pause(self, model: type[Resource], key: Key, raw: Json | None) -> None:
+        """Of a Host or a machine. The first check of the boot after the pause begins anew."""
+        if raw and self._watches and parse_or_stand_in(model, raw).paused:
+            for (namespace, _), watch in self._watches.items():
+                if key == (namespace, watch.boot.host if model is Host else watch.boot.machine):
+                    watch.note(None)
 
     @contextlib.contextmanager
     def making_way(self, namespace: str, host: str) -> Iterator[None]:
@@ -92,7 +103,7 @@ class Watches:
 
 class _Watch:
     def __init__(self, scope: Scope, opener: Opener, record: HostRecord, boot: WatchedBoot) -> None:
-        self._scope, self._opener, self._record, self._boot = scope, opener, record, boot
+        self._scope, self._opener, self._record, self.boot = scope, opener, record, boot
         self.is_over = False
         self._tail, self._taken, self._is_kept = Tail(), now(), True
         self._heard_at, self._trouble_at = time.monotonic(), math.inf
@@ -102,7 +113,7 @@ class _Watch:
     def note(self, record: HostRecord | None) -> None:
         if record and int(record.metadata.resource_version or 0) >= int(self._record.metadata.resource_version or 0):
             self._record = record
-        if record is None or not console_watch.is_watched(self._boot, self._record.spec):
+        if record is None or not console_watch.is_watched(self.boot, self._record.spec):
             self.is_over = True
             self._let_go()
 
@@ -128,7 +139,7 @@ class _Watch:
                     pause = min(2 * pause, LONGEST_PAUSE)  # no server can make Temper write without end
                     not_before = time.monotonic() + pause
             reader.cancel()
-        if console_watch.has_failed(self._boot, self._record.spec) and not self._is_kept:
+        if console_watch.has_failed(self.boot, self._record.spec) and not self._is_kept:
             await self._keep()
 
     def _looks_stuck(self) -> bool:
@@ -140,7 +151,7 @@ class _Watch:
     async def _keep(self) -> None:
         trouble_at, self._trouble_at, self._is_kept = self._trouble_at, math.inf, True
         try:
-            await keeping.keep(self._scope, self._record, self._boot, self._tail.lines, self._taken)
+            await keeping.keep(self._scope, self._record, self.boot, self._tail.lines, self._taken)
         except (KubeError, Blocked, Unreadable) as error:
             self._trouble_at, self._is_kept = min(trouble_at, self._trouble_at), False
             self._say("cannot keep the console's lines", error)
@@ -152,7 +163,7 @@ class _Watch:
             await self._may_read.wait()
             try:
                 with from_cache():
-                    self._console = await self._opener.open(self._record.namespace, self._boot.host, for_person=False)
+                    self._console = await self._opener.open(self._record.namespace, self.boot.host, for_person=False)
             except (ConsoleInUse, MayBeStale):
                 pass
             except (NoConsole, Blocked, KubeError, Unreadable) as error:
@@ -178,4 +189,4 @@ class _Watch:
             self._trouble_at = min(self._trouble_at, self._heard_at)
 
     def _say(self, event: str, error: Exception) -> None:
-        log.info(event, namespace=self._record.namespace, host=self._boot.host, error=str(error))
+        log.info(event, namespace=self._record.namespace, host=self.boot.host, error=str(error))

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import resource
 import socket
 import ssl
 from collections.abc import AsyncIterator
@@ -10,6 +9,7 @@ from collections.abc import AsyncIterator
 from aiohttp import web
 
 from temper.api.problems import UserError
+from temper.runtime import open_files
 from workers.gateway import limits
 from workers.gateway.idle_connections import AdmissionLimiter, IdleConnections
 
@@ -23,8 +23,7 @@ async def listening(
     tls: ssl.SSLContext | None,
     flags: str = "--listen-host or --listen-port",
 ) -> AsyncIterator[web.AppRunner]:
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # the usual 1024 would run out first
+    open_files.allow_most()
     runner = web.AppRunner(
         app,
         access_log=None,  # the ISO's path holds a token

@@ -23,7 +23,9 @@ TO_COMMAND = {"patch": "hosts metalmachines nodesets noderollouts", "create": "n
 PROCESSES = {
     "temper-worker": {
         "get list patch": "hosts metalmachines subnets nodesets noderollouts",
-        "list watch": "hostprofiles",
+        "list watch": "hostprofiles consolerequests",
+        "patch": "consolerequests/status",
+        "delete": "consolerequests",
         "get": "machineclasses nodeservices secrets configmaps",
         "create delete": "metalmachines",
         "get list create update delete": "records addressleases",

@@ -28,9 +28,12 @@ def bmc_for(
     return redfish.Bmc(access, redact, sessions, known.uuid if known else None)
 
 
-async def open_console(access: Access, port: ConsolePort, destinations: Destinations, *, for_person: bool) -> Console:
+async def open_console(
+    access: Access, port: ConsolePort, destinations: Destinations, server: Hardware | None, *, for_person: bool
+) -> Console:
     """Raises `NoConsole`, `ConsoleForbidden`, `LoginRefused` or a kind of `Blocked`.
 
+    By IPMI it opens no console that is known to be of another than `server`.
     Unless it is `for_person`, it does without the console where that would leave an operation no session.
     """
     if port.protocol == "SSH":
@@ -40,4 +43,4 @@ async def open_console(access: Access, port: ConsolePort, destinations: Destinat
     if not access.is_ipmi:
         host = urlsplit(access.address).hostname or ""
         access = replace(access, address=f"ipmi://{f'[{host}]' if ':' in host else host}:{port.port or ipmi.PORT}")
-    return await SerialOverLan.open(access, destinations, only_if_spare=not for_person)
+    return await SerialOverLan.open(access, destinations, server, only_if_spare=not for_person)

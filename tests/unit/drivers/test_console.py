@@ -5,11 +5,13 @@ import contextlib
 import re
 import socket
 import subprocess
+import uuid
 from dataclasses import replace
 
 import asyncssh
 import pytest
 
+from temper.api.host import Hardware
 from temper.drivers.bmc import Access, LoginRefused, open_console, ssh_console
 from temper.drivers.bmc.console import ConsoleForbidden, ConsoleInUse, ConsoleTaken, NoConsole
 from temper.drivers.bmc.ipmi import sol
@@ -32,8 +34,9 @@ def run(test):
 
 
 @contextlib.asynccontextmanager
-async def opened(access, port=IPMI, destinations=USUAL, *, for_person=True):
-    with contextlib.closing(await open_console(access, port, destinations, for_person=for_person)) as console:
+async def opened(access, port=IPMI, destinations=USUAL, *, for_person=True, server=None):
+    console = await open_console(access, port, destinations, server, for_person=for_person)
+    with contextlib.closing(console):
         yield console
 
 
@@ -180,6 +183,20 @@ def test_the_operators_lists_hold(rack, protocol):
     assert server.counts["requests"] == 0
 
 
+def test_another_servers_console_at_the_same_host_is_not_opened(rack):
+    """As behind forwarded ports, or in a chassis with one address and one account for several servers."""
+    server = rack.server(ipmi=True)
+    access = replace(rack.access(server), address="https://127.0.0.1:1/redfish/v1")
+    port, another = ConsolePort(protocol="IPMI", port=server.ipmi_port), Hardware(uuid=str(uuid.uuid4()))
+
+    async def test():
+        await fails(access, NoConsole, "another server", port=port, server=another)
+        async with opened(access, port, server=Hardware(uuid=server.uuid)):
+            pass
+
+    run(test)
+
+
 class SshBmc(asyncssh.SSHServer):
     """It takes a password in two ways, as many do. `console com2` leads to a console that echoes."""
 
@@ -256,8 +273,9 @@ def test_by_ssh_the_password_goes_once_and_only_to_a_trusted_key(changes, comman
 class Pages:
     """Stands for both the system and the reader of other pages."""
 
-    def __init__(self, maker, console=None, manager=None, protocols=None):
-        self.json, self.managers = {"SerialConsole": console}, [{"SerialConsole": manager}]
+    def __init__(self, maker, console=None, manager=None, protocols=None, servers=1):
+        links = {"ManagerForServers": [{}] * servers}
+        self.json, self.managers = {"SerialConsole": console}, [{"SerialConsole": manager, "Links": links}]
         self.is_made_by, self.page = lambda *names: maker in names, lambda _: protocols
 
 
@@ -272,6 +290,7 @@ ONLY_SSH = {"IPMI": {"ProtocolEnabled": False, "Port": 623}, "SSH": {"ProtocolEn
         (Pages("dell", {"SSH": ON | {"Port": 22, "ConsoleEntryCommand": "go\r\n"}}), [("SSH", 22, "go")]),
         (Pages("dell", None, BOTH, ONLY_SSH), [("SSH", 22, "console com2")]),
         (Pages("hpe", None, BOTH, ONLY_SSH | {"SSH": {"ProtocolEnabled": True, "Port": 2}}), [("SSH", 2, "vsp")]),
+        (Pages("dell", None, BOTH, ONLY_SSH, servers=2), []),  # it could be either's console
         (Pages("unknown", None, BOTH, ONLY_SSH), []),  # it would be the BMC's own prompt
         (Pages("any", {"IPMI": {"ServiceEnabled": False}}), []),
         (Pages("any", {"IPMI": ON | {"Port": "623; x"}}), [("IPMI", None, None)]),

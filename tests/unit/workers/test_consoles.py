@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import functools
+import resource
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -10,7 +12,7 @@ from aiohttp import WSServerHandshakeError, web
 from aiohttp.test_utils import TestClient, TestServer
 
 from activities.runtime.definition import Scope
-from temper.api.base import now
+from temper.api.base import PAUSED, now
 from temper.api.console_request import ATTACHED, KEY_HEADER, key_digest
 from temper.api.core import Secret
 from temper.api.host import Host
@@ -22,8 +24,8 @@ from temper.drivers.bmc.console import ConsoleInUse, ConsoleTaken, NoConsole
 from temper.drivers.bmc.credentials import read_credentials
 from temper.state.console import ConsolePort
 from temper.state.operation import Boot, Failure, Operation
-from temper.state.record import HostRecord
-from tests.unit.builders import facts, host, report
+from temper.state.record import Claim, HostRecord
+from tests.unit.builders import facts, host, machine, report
 from tests.unit.drivers.test_console import run
 from workers.consoles import keeping, opening, watches
 from workers.consoles.tasks import Tasks
@@ -66,6 +68,8 @@ class Bmc:
         if isinstance(output := await self.output.get(), Exception):
             raise output
         return output
+
+    async def write(self, keys): ...
 
     def close(self):
         self.is_open = False
@@ -155,6 +159,47 @@ def test_a_console_that_is_not_there_or_was_taken_is_left_alone_for_that_boot(is
             reader.begin(record())
             await some_ticks()
             assert (bmc.is_open, bmc.tries) == (False, 1)
+
+    run(test)
+
+
+@pytest.mark.usefixtures("kept")
+@pytest.mark.parametrize("paused", [host(), machine()], ids=["host", "machine"])
+def test_a_pause_frees_the_console_until_the_boot_is_checked_again(paused):
+    def note(value):
+        paused.metadata.annotations[PAUSED] = value
+        listener(("default", paused.name), paused.manifest())
+
+    async def test():
+        nonlocal listener
+        async with watching(bmc := Bmc(), first) as reader:
+            listener = functools.partial(reader.note_pause, type(paused))
+            await bmc.say(b"up")
+            note("false")
+            assert bmc.is_open
+            note("true")
+            await some_ticks()
+            assert (bmc.is_open, bmc.tries) == (False, 1)
+            reader.begin(first)
+            await bmc.say(b"again")
+
+    first, listener = record(), None
+    first.spec.claim = Claim(machine="web", id="1", machine_class="c")
+    run(test)
+
+
+@pytest.mark.usefixtures("kept")
+def test_a_burst_of_boots_leaves_most_of_the_workers_files_to_its_activities(monkeypatch):
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (8, 8))
+
+    async def test():
+        async with watching(bmc := Bmc()) as reader:
+            for number in range(8):
+                other = record()
+                other.metadata.name = f"host.{number}"
+                reader.begin(other)
+            await some_ticks()
+            assert bmc.tries == 2
 
     run(test)
 

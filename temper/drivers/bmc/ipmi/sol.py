@@ -8,13 +8,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
+from temper.api.host import Hardware
 from temper.drivers.bmc.console import ConsoleForbidden, ConsoleInUse, ConsoleTaken, NoConsole
-from temper.drivers.bmc.ipmi.commands import APPLICATION, FORBIDDEN, NOT_OFFERED, Command
+from temper.drivers.bmc.ipmi.commands import APPLICATION, FORBIDDEN, GET_SYSTEM_GUID, NOT_OFFERED, Command
 from temper.drivers.bmc.ipmi.errors import Underprivileged
 from temper.drivers.bmc.ipmi.line import Line
 from temper.drivers.bmc.ipmi.packets import Packets
 from temper.drivers.bmc.ipmi.wire import MAX_PACKET_BYTES
 from temper.drivers.bmc.protocol import Access
+from temper.rules.hosts.identity import may_be_server, uuid_of_guid
 from temper.rules.network.destinations import Destinations
 
 GET_SESSION_INFO = Command("Get Session Info", APPLICATION, 0x3D)
@@ -42,10 +44,12 @@ class SerialOverLan:
     """Only the login takes a thread. The rest runs on the event loop, since a site may boot hundreds at once."""
 
     @classmethod
-    async def open(cls, access: Access, destinations: Destinations, *, only_if_spare: bool) -> Self:
+    async def open(
+        cls, access: Access, destinations: Destinations, server: Hardware | None, *, only_if_spare: bool
+    ) -> Self:
         line = Line(access, destinations, contextlib.nullcontext)
         try:
-            most = await asyncio.get_running_loop().run_in_executor(_LOGINS, _activate, line, only_if_spare)
+            most = await asyncio.get_running_loop().run_in_executor(_LOGINS, _activate, line, server, only_if_spare)
             return cls(line, most)
         except BaseException:
             line.hang_up()
@@ -155,9 +159,13 @@ class SerialOverLan:
         self._news.set()
 
 
-def _activate(line: Line, only_if_spare: bool) -> int:
+def _activate(line: Line, server: Hardware | None, only_if_spare: bool) -> int:
     """Returns how many keys a packet may hold."""
     try:
+        # Redfish tells only a port. Behind forwarded ports, or in a chassis, another server's BMC may answer there.
+        guid = line.ask(GET_SYSTEM_GUID)
+        if server and not guid.code and not may_be_server(server, uuid_of_guid(guid.data)):
+            raise NoConsole(f"The BMC at {line.address} is that of another server, so its console is left alone.")
         if only_if_spare and len(info := line.ask(GET_SESSION_INFO, 0).data) >= 3:
             possible, active = info[1] & 0x3F, info[2] & 0x3F
             if possible and possible - active < SPARE_SESSIONS:

@@ -24,7 +24,8 @@ def _from_manager(extras: Extras, system: System) -> Json:
     manager = next(iter(system.managers), {})
     console = manager.get("SerialConsole") or {}
     ways = {"IPMI", "SSH"}.intersection(console.get("ConnectTypesSupported") or [])
-    if not (console.get("ServiceEnabled") and ways):
+    servers = (manager.get("Links") or {}).get("ManagerForServers") or []
+    if not (console.get("ServiceEnabled") and ways) or len(servers) > 1:  # it does not say whose console it is
         return {}
     protocols = extras.page(manager.get("NetworkProtocol"))
     return {
