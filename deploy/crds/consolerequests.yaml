@@ -5,7 +5,6 @@ metadata:
   name: consolerequests.temper.metal
   labels:
     clusterctl.cluster.x-k8s.io: ''
-    clusterctl.cluster.x-k8s.io/move: ''
 spec:
   group: temper.metal
   scope: Namespaced

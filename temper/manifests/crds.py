@@ -47,6 +47,7 @@ class Definition:
     columns: list[Json]
     max_name: int = 240  # leaves room for the prefix of its Record's name
     scalable: bool = False
+    moves: bool = True
 
 
 DEFINITIONS = [
@@ -133,7 +134,12 @@ DEFINITIONS = [
         ],
         max_name=63,  # it labels its logs
     ),
-    Definition(ConsoleRequest, "creq", [column("Host", ".spec.host"), column("User", ".spec.user"), AGE]),
+    Definition(
+        ConsoleRequest,
+        "creq",
+        [column("Host", ".spec.host"), column("User", ".spec.user"), AGE],
+        moves=False,  # only its own user may create it, so it would fail the move
+    ),
     Definition(
         Record,
         "rec",
@@ -224,7 +230,10 @@ def crd(definition: Definition) -> Json:
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{kind.plural}.{group}", "labels": MOVES_WITH_ITS_NAMESPACE},
+        "metadata": {
+            "name": f"{kind.plural}.{group}",
+            "labels": MOVES_WITH_ITS_NAMESPACE if definition.moves else {CLUSTERCTL: ""},
+        },
         "spec": {"group": group, "scope": "Namespaced", "names": names, "versions": [version]},
     }
 

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from activities.runtime.definition import Scope
-from temper.api.base import DELETE_FOR_MOVE, PAUSED, now
-from temper.api.console_request import ATTACHED
+from temper.api.base import DELETE_FOR_MOVE, MOVE, PAUSED, now
+from temper.api.console_request import ATTACHED, ConsoleRequest
 from temper.api.problems import UserError
 from temper.clients.kubernetes import KubeError
 from temper.commands import console_session
@@ -16,6 +16,7 @@ from temper.commands.diagnose import installation
 from temper.drivers.bmc import LoginRefused
 from temper.drivers.bmc.console import NoConsole
 from temper.drivers.bmc.credentials import read_credentials
+from temper.manifests import crds
 from temper.state.record import Claim, Retirement
 from tests.unit.drivers.test_console import run
 from tests.unit.workers.test_consoles import Bmc, Cluster, until
@@ -154,3 +155,8 @@ def test_the_doctor_finds_a_worker_with_the_rights_of_an_earlier_release():
 
     check = asyncio.run(installation.check_processes_rights(Old(), ["default"], "temper-system"))
     assert re.search("temper-worker may not .*consolerequests", check.message)
+
+
+def test_clusterctl_moves_no_request_since_it_could_not_create_one_in_anothers_name():
+    made = {definition.model: crds.crd(definition) for definition in crds.DEFINITIONS}
+    assert [model for model, crd in made.items() if MOVE not in crd["metadata"]["labels"]] == [ConsoleRequest]

@@ -4173,7 +4173,6 @@ metadata:
   name: consolerequests.temper.metal
   labels:
     clusterctl.cluster.x-k8s.io: ''
-    clusterctl.cluster.x-k8s.io/move: ''
     cluster.x-k8s.io/provider: infrastructure-temper
 spec:
   group: temper.metal
