@@ -254,7 +254,7 @@ class _Reader:
         servers = {self._history.server_of.get(host.key)}
         request = host.request
         if request.get("action") in ALLOWS and self._first_time("request", request.get("id")):
-            agrees = bool(request.get("raid")) or request["action"] == "take-over"
+            agrees = bool(request.get("raid"))
             self.asks.append(Ask(request["action"], servers, host.written, raid=agrees))
         was, is_now = (
             bool(version and (version.spec.get("maintenance") or version.flag("maintenance")))

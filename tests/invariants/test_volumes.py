@@ -55,3 +55,13 @@ def test_an_install_makes_a_volume_only_of_drives_that_it_has_seen_to_be_blank(b
     story.comes_up("a")
     found = breaches_in(story)
     assert (says in found, bool(found)) == (True, bool(says))
+
+
+@pytest.mark.parametrize("consent", ["digest", None])
+def test_a_take_over_allows_a_volume_only_in_answer_to_that_question(consent):
+    story = Story()
+    story.create("a")
+    story.deeds("a", "agent")
+    story.request("Host", "a", "take-over", raid=consent)
+    story.deeds("a", "volume-made", unseen=True)
+    assert ("given a RAID volume" in breaches_in(story)) == (consent is None)

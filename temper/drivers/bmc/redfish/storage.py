@@ -1,9 +1,11 @@
 """RAID controllers with their drives and volumes, and the requests that make or delete a volume."""
 
+from sushy.exceptions import HTTPError
+
 from temper.api.base import Json
 from temper.api.raid import FoundController, FoundDrive, FoundVolume
 from temper.drivers.bmc.protocol import ChangeRefused
-from temper.drivers.bmc.redfish.errors import Misbehaved
+from temper.drivers.bmc.redfish.errors import Misbehaved, mentions
 from temper.drivers.bmc.redfish.extras import text
 from temper.drivers.bmc.redfish.firmware import task_of
 from temper.drivers.bmc.redfish.line import Line
@@ -25,7 +27,7 @@ def controllers(system: System) -> list[FoundController]:
 
 
 def send(system: System, change: VolumeChange) -> str | None:
-    """Sent once, whatever comes of it. Returns the path of its task."""
+    """Sent again only after a clear refusal. Returns the path of its task."""
     line = system.line
     times = _apply_times(line.read(change.controller))
     # At once if it can be, which saves a boot. A BMC that names no times gets none: HPE refuses what it does not list.
@@ -37,7 +39,12 @@ def send(system: System, change: VolumeChange) -> str | None:
     else:
         if outcome_of(change, controllers(system)) is None:  # the path may be another volume's by now
             raise ChangeRefused("the volume is no longer the one that was to be deleted")
-        answer = line.delete(change.deletes.id, body or None)
+        try:
+            answer = line.delete(change.deletes.id, body or None)
+        except HTTPError as error:
+            if not (body and mentions(error, "SYS029")):  # some iDRACs list apply times, and take none in a DELETE
+                raise
+            answer = line.delete(change.deletes.id, None)
     return task_of(answer) if answer.status_code == 202 else None
 
 
