@@ -63,6 +63,8 @@ class Task:
     message: str = "The file is being fetched."
     component: str = ""
     version: str = ""
+    request: Json | None = None
+    """The Payload of one that is no update."""
 
     def fail(self, message: str) -> None:
         self.state, self.message = "Exception", message

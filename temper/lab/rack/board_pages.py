@@ -133,7 +133,8 @@ def task_page(path: str, task: Task) -> Json:
     failed = task.state == "Exception"
     note = {"MessageId": f"Base.1.8.{'GeneralError' if failed else 'Success'}", "Message": task.message}
     status = "Critical" if failed else "OK"
-    asked = {"Payload": {"HttpOperation": "POST", "TargetUri": SIMPLE_UPDATE}} if task.component in COMPONENTS else {}
+    request = {"HttpOperation": "POST", "TargetUri": SIMPLE_UPDATE} if task.component in COMPONENTS else task.request
+    asked = {"Payload": request} if request else {}
     return resource(path, "Task.v1_4_0", TaskState=task.state, TaskStatus=status, Messages=[note], **asked)
 
 

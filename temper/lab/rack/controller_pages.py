@@ -34,14 +34,14 @@ class ControllerPages:
             if not set(paths) <= set(self._drives()):
                 return refusal(400, "Base.1.8.ResourceMissingAtURI", "There is no such drive.")
             numbers = [self._drives().index(path) for path in paths]
-            return self._as_task(lambda task: self._controller.create(str(body.get("RAIDType")), numbers, task))
+            return self._as_task(call, lambda task: self._controller.create(str(body.get("RAIDType")), numbers, task))
         if (call.method, parent) == ("DELETE", self._volumes):
-            return self._as_task(lambda task: self._controller.delete(int(id_), task))
+            return self._as_task(call, lambda task: self._controller.delete(int(id_), task))
         return refusal(405, "Base.1.8.OperationNotAllowed")
 
-    def _as_task(self, work: Callable[[Task], None]) -> Answer:
+    def _as_task(self, call: Call, work: Callable[[Task], None]) -> Answer:
         try:
-            work(task := Task())
+            work(task := Task(request={"HttpOperation": call.method, "TargetUri": call.path}))
         except Refused as error:
             return refusal(400, "Base.1.8.GeneralError", str(error))
         path = f"{TASKS}/{self._server.board.add(task)}"

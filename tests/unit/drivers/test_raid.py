@@ -52,6 +52,8 @@ def test_a_controller_that_needs_a_post_is_told_so(rack, server):
         task = bmc.configurator.change_volume(made)
         assert bmc.configurator.update_progress(task).state == UpdateState.AWAITS_POST
         assert not is_in_effect(made, bmc.configurator.controllers())
+        # Were it taken for a flash that a restore has lost, it would hold up the very restart that it waits for.
+        assert bmc.configurator.update_progress(None).state == UpdateState.UNKNOWN
         bmc.power_on()
         eventually(lambda: is_in_effect(made, bmc.configurator.controllers()))
 

@@ -25,6 +25,7 @@ NOT_IN_EFFECT = re.compile(r"^(Previous|Available|Current)-|^(Backup|Golden|Stag
 OTHER_NAMES = {"BIOS": ("UEFI", "HostBIOS_0", "DPU_UEFI"), "BMC": ("HostBMC_0",)}
 FAILED = ("Exception", "Killed", "Cancelled")
 ABOUT_FIRMWARE = re.compile("update|firmware|flash", re.IGNORECASE)
+ABOUT_OTHER_WORK = re.compile("raid|volume|configuration|settings", re.IGNORECASE)
 
 
 def versions(system: System) -> dict[str, str]:
@@ -75,7 +76,7 @@ def task_of(answer: requests.Response) -> str | None:
 
 
 def progress(line: Line, task: str | None) -> Update:
-    """Where the task is not known, any that is unfinished may be the one."""
+    """Where the task is not known, any that is unfinished may be the one, unless it says that it is not."""
     if task:
         with contextlib.suppress(ResourceNotFoundError):
             page = line.get(task)
@@ -84,7 +85,7 @@ def progress(line: Line, task: str | None) -> Update:
     if _ilo_is_updating(_service(line, "UpdateService")):
         return Update(UpdateState.WORKING)
     pages = map(line.read_if_present, listed_tasks(line))
-    states = {_update(page).state for page in pages if page}
+    states = {_update(page).state for page in pages if page and _may_be_a_flash(page)}
     unfinished = (state for state in (UpdateState.WORKING, UpdateState.AWAITS_POST) if state in states)
     return Update(next(unfinished, UpdateState.UNKNOWN))
 
@@ -102,6 +103,10 @@ def running(line: Line) -> str | None:
         if is_at_work and ABOUT_FIRMWARE.search(_subject(task)):
             return f"its task {_text(link['@odata.id'])}"
     return None
+
+
+def _may_be_a_flash(task: Json) -> bool:
+    return bool(ABOUT_FIRMWARE.search(subject := _subject(task)) or not ABOUT_OTHER_WORK.search(subject))
 
 
 def _subject(task: Json) -> str:
