@@ -17,12 +17,13 @@ from urllib.parse import urlsplit
 HOME = Path("/var/lib/temper-mirror")
 UNIT = Path("/etc/systemd/system/temper-mirror.service")
 LOOK_SECONDS = 10
-RETRY_SECONDS = 60
+LONGEST_RETRY_SECONDS = 300
 REPEAT_SECONDS = 3600
 """By which Temper knows that no news is good news."""
 
 _UNIT = """[Unit]
 Description=Tell Temper how the mirrored root fares
+After=network-online.target
 [Service]
 ExecStart={python} {script}
 Restart=always
@@ -77,6 +78,7 @@ def tell(settings: "dict[str, str]", state: str, working: "list[str]") -> str:
 
 def watch() -> None:
     settings, told, due = json.loads((HOME / "settings.json").read_text()), None, 0.0
+    pause = LOOK_SECONDS
     while True:
         try:
             state, disks = seen = look(settings["install"])
@@ -86,10 +88,11 @@ def watch() -> None:
                 if token != settings["token"]:
                     settings["token"] = token
                     _keep(HOME / "settings.json", json.dumps(settings))
+            pause = LOOK_SECONDS
         except (OSError, http.client.HTTPException) as error:
             print(f"Cannot tell {settings['url']} of the mirror: {error}", flush=True)
-            time.sleep(RETRY_SECONDS if told else 0)  # at a boot, the network is about to come up
-        time.sleep(LOOK_SECONDS)
+            pause = min(2 * pause, LONGEST_RETRY_SECONDS)
+        time.sleep(pause)
 
 
 def _serial_of(disk: str) -> str:

@@ -62,10 +62,9 @@ def test_an_image_with_only_config_drive_and_no_python_runs_on_an_nvme_disk_with
     assert examine(Machine(world.disk("lab-0")))["state"] == "Installed"
 
 
-def test_a_mirror_runs_boots_from_either_disk_alone_and_tells_of_the_lost_half(world):
+def install_mirror(world, **host_changes):
     os.truncate(world.disk("lab-0", 1), (firmware.DISK_MIB[0] + 512) * MIB)
-    machine, run = install(world, {"rootDisk": {"serial": None}}, rootMirror=True)
-    console = world.lab.folder / "logs/console-lab-0.log"
+    machine, run = install(world, {"rootDisk": {"serial": None}} | host_changes, rootMirror=True)
 
     def mdstat():
         with contextlib.suppress(OSError, asyncssh.DisconnectError):  # the report may come before sshd is up
@@ -81,6 +80,12 @@ def test_a_mirror_runs_boots_from_either_disk_alone_and_tells_of_the_lost_half(w
         assert run("findmnt --noheadings --output SOURCE --types ext4,vfat | cut -c1-7").split() == ["/dev/md"] * 2
 
     until_mirror("MirrorWhole", "LAB0000D0 and LAB0000D1")
+    return machine, run, until_mirror
+
+
+def test_a_mirror_runs_boots_from_either_disk_alone_and_tells_of_the_lost_half(world):
+    machine, run, until_mirror = install_mirror(world)
+    console = world.lab.folder / "logs/console-lab-0.log"
     assert run("cloud-id") == "nocloud"
     assert has_grown(run)
     run("sudo touch /written /boot/efi/written && sync")
@@ -97,3 +102,29 @@ def test_a_mirror_runs_boots_from_either_disk_alone_and_tells_of_the_lost_half(w
         assert b'"Temper" from HD(1,GPT' in started.partition(b"starting Boot")[2].partition(b"\n")[0]
         assert (run("hostname"), run("ls /written /boot/efi/written | wc -l")) == (machine, "2")
         assert run("systemctl is-system-running --wait || systemctl --failed") == "running"
+
+
+def test_under_a_bios_a_disk_that_is_replaced_as_the_manual_says_is_a_half_and_is_erased_with_the_other(world):
+    machine, run, until_mirror = install_mirror(world, boot={"mode": "Legacy"})
+    run("sync")
+    world.lab.power("lab-0", "off")
+    for size in (0, firmware.DISK_MIB[0] * MIB):
+        os.truncate(world.disk("lab-0"), size)
+    world.lab.power("lab-0", "on")
+    until_mirror("MirrorDegraded", "only on LAB0000D1")
+
+    run(
+        """sudo sh -ec "
+        sfdisk --dump /dev/sda | sed -e '/^label-id/d; /^last-lba/d; s/, uuid=[^,]*//' | sfdisk /dev/nvme0n1
+        udevadm settle
+        mdadm /dev/md/temper-1 --add /dev/nvme0n1p1
+        mdadm /dev/md/temper-2 --add /dev/nvme0n1p2
+        dd if=/dev/sda4 of=/dev/nvme0n1p4
+        " """
+    )
+    until_mirror("MirrorWhole", "LAB0000D0 and LAB0000D1")
+
+    world.delete("MetalMachine", machine, wait=False)
+    at_length(lambda: world.get("MetalMachine", machine) is None)
+    world.until("Host", "lab-0", state="Available")
+    assert [examine(Machine(world.disk("lab-0", index)))["state"] for index in (0, 1)] == ["Blank"] * 2

@@ -55,7 +55,7 @@ class VirtualFirmware:
             shutil.copyfile(qemu.BLANK_VARIABLES, variables)
         with socket.create_server((server.address, 0)) as probe:
             server.ssh_port = probe.getsockname()[1]
-        ssh = qemu.Forward(f"{server.address}:{server.ssh_port}", _guest_address(root))
+        ssh = qemu.Forward(f"{server.address}:{server.ssh_port}", _guest_address(server.present_disks))
         # A BIOS has no boot entries, so its setup must put the root disk before the others.
         firmware, order = (qemu.SEABIOS, ",bootindex=1") if server.boots_by_bios else (qemu.FIRMWARE, "")
         sectors = f"logical_block_size={server.sector_size},physical_block_size={server.sector_size}"
@@ -91,15 +91,12 @@ class _Account:
         return _read(disk, stamp_offset(disk.stat().st_size), STAMP_BYTES)
 
 
-def _guest_address(disk: Path) -> str:
-    """Where the system on a disk has been told to be. QEMU must know that to lead SSH there."""
-    with contextlib.suppress(KeyError):
-        seed = _read(disk, first_boot_offset(disk.stat().st_size), FIRST_BOOT_BYTES)
-        for addresses in yaml.safe_load(files_in(seed)["meta-data"])["addresses"].values():
-            for address in addresses:
-                if address.startswith("10.0.2."):
-                    return str(address)
-    return DHCP_ADDRESS
+def _guest_address(disks: list[Path]) -> str:
+    """Where the system on the disks has been told to be. QEMU must know that to lead SSH there."""
+    seeds = (files_in(_read(disk, first_boot_offset(disk.stat().st_size), FIRST_BOOT_BYTES)) for disk in disks)
+    networks = next((yaml.safe_load(seed["meta-data"])["addresses"] for seed in seeds if "meta-data" in seed), {})
+    addresses = (str(address) for listed in networks.values() for address in listed)
+    return next((address for address in addresses if address.startswith("10.0.2.")), DHCP_ADDRESS)
 
 
 def _read(disk: Path, offset: int, length: int) -> bytes:
