@@ -40,7 +40,8 @@ def with_files(changes):
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, lzma.compress, zstd.compress])
 def test_an_image_like_debian_s_with_mdadm_has_none(found, pack):
     microcode = cpio(("kernel/x86/microcode/GenuineIntel.bin",)).ljust(512, b"\0")
-    assert found(with_files({INITRD: microcode + pack(cpio(IN_INITRD))})).to_json() == {}
+    grub = FILES["boot/grub/grub.cfg"] + b"linux /boot/memtest86+x64.efi\n"
+    assert found(with_files({INITRD: microcode + pack(cpio(IN_INITRD)), "boot/grub/grub.cfg": grub})).to_json() == {}
 
 
 def test_boot_may_be_a_partition_of_its_own(found):

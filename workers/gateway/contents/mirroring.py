@@ -67,7 +67,8 @@ def _check_fstab(fstab: str) -> None:
 
 def _check_grub(config: str) -> None:
     lines = [line.split() for line in config.replace('"', "").replace("'", "").splitlines()]
-    kernels = [words for words in lines if words and words[0] in ("linux", "linux16", "linuxefi")]
+    started = [words for words in lines if words[1:] and words[0] in ("linux", "linux16", "linuxefi")]
+    kernels = [words for words in started if "memtest" not in words[1]]
     if not kernels:
         raise Unsupported("starts no kernel from /boot/grub/grub.cfg, where Temper looks for how it finds its root")
     for words in kernels:
