@@ -108,18 +108,24 @@ def test_under_a_bios_a_disk_that_is_replaced_as_the_manual_says_is_a_half_and_i
     machine, run, until_mirror = install_mirror(world, boot={"mode": "Legacy"})
     run("sync")
     world.lab.power("lab-0", "off")
-    for size in (0, firmware.DISK_MIB[0] * MIB):
-        os.truncate(world.disk("lab-0"), size)
+    world.lab.fault("lab-0", "disk-0-pulled")
     world.lab.power("lab-0", "on")
     until_mirror("MirrorDegraded", "only on LAB0000D1")
 
+    # A BIOS tries only its first disk, so it is the second that is replaced by a blank one.
+    world.lab.power("lab-0", "off")
+    world.lab.fault("lab-0", "disk-0-pulled", clear=True)
+    for size in (0, firmware.DISK_MIB[0] * MIB):
+        os.truncate(world.disk("lab-0", 1), size)
+    world.lab.power("lab-0", "on")
+    until_mirror("MirrorDegraded", "only on LAB0000D0")
     run(
         """sudo sh -ec "
-        sfdisk --dump /dev/sda | sed -e '/^label-id/d; /^last-lba/d; s/, uuid=[^,]*//' | sfdisk /dev/nvme0n1
+        sfdisk --dump /dev/nvme0n1 | sed -e '/^label-id/d; /^last-lba/d; s/, uuid=[^,]*//' | sfdisk /dev/sda
         udevadm settle
-        mdadm /dev/md/temper-1 --add /dev/nvme0n1p1
-        mdadm /dev/md/temper-2 --add /dev/nvme0n1p2
-        dd if=/dev/sda4 of=/dev/nvme0n1p4
+        mdadm /dev/md/temper-1 --add /dev/sda1
+        mdadm /dev/md/temper-2 --add /dev/sda2
+        dd if=/dev/nvme0n1p4 of=/dev/sda4
         " """
     )
     until_mirror("MirrorWhole", "LAB0000D0 and LAB0000D1")
