@@ -94,8 +94,8 @@ class _Account:
 def _guest_address(disks: list[Path]) -> str:
     """Where the system on the disks has been told to be. QEMU must know that to lead SSH there."""
     seeds = (files_in(_read(disk, first_boot_offset(disk.stat().st_size), FIRST_BOOT_BYTES)) for disk in disks)
-    networks = next((yaml.safe_load(seed["meta-data"])["addresses"] for seed in seeds if "meta-data" in seed), {})
-    addresses = (str(address) for listed in networks.values() for address in listed)
+    networks = (yaml.safe_load(seed["meta-data"])["addresses"] for seed in seeds if "meta-data" in seed)
+    addresses = (str(address) for by_network in networks for listed in by_network.values() for address in listed)
     return next((address for address in addresses if address.startswith("10.0.2.")), DHCP_ADDRESS)
 
 
