@@ -172,9 +172,7 @@ def test_a_shutdown_that_is_forbidden_counts_as_not_offered(rack):
 
 
 def test_the_manual_has_every_fault():
-    manual = "".join(
-        (ROOT / "docs" / page).read_text() for page in ("hardware.md", "ipmi.md", "lab.md", "passwords.md")
-    )
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("bmc-quirks.md", "lab.md"))
     assert [name for name in FAULTS if f"`{name}`" not in manual] == []
 
 

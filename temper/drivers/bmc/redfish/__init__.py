@@ -1,4 +1,4 @@
-"""The BMC driver for Redfish. docs/hardware.md lists the vendors' quirks that it allows for."""
+"""The BMC driver for Redfish. docs/bmc-quirks.md lists the vendors' quirks that it allows for."""
 
 from temper.drivers.bmc.redfish.bmc import Bmc
 from temper.drivers.bmc.redfish.sessions import Sessions

@@ -1,4 +1,4 @@
-"""Quirks of real BMCs over IPMI, as faults. docs/ipmi.md describes each."""
+"""Quirks of real BMCs over IPMI, as faults. docs/bmc-quirks.md describes each."""
 
 IPMI_FAULTS = (
     "ipmi-no-suite-17",

@@ -1,4 +1,4 @@
-"""Quirks of real BMCs, as faults. docs/hardware.md describes each."""
+"""Quirks of real BMCs, as faults. docs/bmc-quirks.md describes each."""
 
 import functools
 from collections import Counter, defaultdict
