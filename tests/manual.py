@@ -1,6 +1,7 @@
 """Reads the manual: its pages, and the links, command lines and manifests in them."""
 
 import functools
+import itertools
 import re
 
 import yaml
@@ -31,8 +32,19 @@ def tokens(page):
     return [token for block in blocks for token in (block, *(block.children or ()))]
 
 
-def scripts(page):
-    return [token.content for token in tokens(page) if token.type == "fence" and token.info in ("sh", "bash", "shell")]
+def scripts(page, section=None):
+    found = _section(page, section) if section else tokens(page)
+    return [token.content for token in found if token.type == "fence" and token.info in ("sh", "bash", "shell")]
+
+
+def _section(page, heading):
+    """The tokens under the second-level heading with this text."""
+    inside = False
+    for token, following in itertools.pairwise(tokens(page)):
+        if token.type == "heading_open" and token.tag == "h2":
+            inside = following.content == heading
+        if inside:
+            yield following
 
 
 def manifests(file):

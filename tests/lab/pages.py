@@ -9,9 +9,9 @@ ASKING = ("retire", "approve", "replace")
 
 
 class Page:
-    def __init__(self, world, page, names):
+    def __init__(self, world, page, names, section=None):
         self._world, self._names = world, names
-        lines = (line for script in manual.scripts(f"docs/{page}.md") for line in script.splitlines())
+        lines = (line for script in manual.scripts(f"docs/{page}.md", section) for line in script.splitlines())
         self._left = [line for line in lines if not line.startswith("#")]
 
     def run(self, begins, exit_code=0):

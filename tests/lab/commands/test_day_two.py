@@ -22,7 +22,7 @@ def led_of(world, host):
 def test_a_server_is_found_and_switched_in_maintenance_which_applying_its_manifest_does_not_end(world):
     host, machine = world.running_machine()
     assert_one_line_error(world.ask("host", "power", host, "off"), f"temper host maintenance {host}")
-    page = Page(world, "maintenance", {"r1-u07": host})
+    page = Page(world, "maintenance", {"r1-u07": host}, "Take a server out of service")
     page.run("host maintenance")
     world.until("Host", host, state="Maintenance")
     manifest = world.manifest("Host", host)

@@ -302,7 +302,7 @@ def test_after_a_class_is_put_back_an_undo_takes_only_the_machine_that_had_the_c
     fleet.cli("rollout", "start", *flags, "--name", "new-image", "--plan", re.search(r"Plan: (\w+)", shown)[1])
     world.until("NodeRollout", "new-image", phase="Paused", succeeded=1)
 
-    page = Page(world, "rolling-back", {"compute-0": fleet[0]})
+    page = Page(world, "rollouts", {"compute-0": fleet[0]}, "Roll back")
     page.run("rollout cancel")
     assert f"=== rollout new-image: hello on {fleet[0]} ===" in page.run("machine logs")
     fleet.until_over("new-image", "Cancelled")

@@ -1,4 +1,4 @@
-"""docs/replacing-a-board.md, step by step."""
+"""The board swap of docs/maintenance.md, step by step."""
 
 from tests.lab.network.test_addresses import leases, subnet
 from tests.lab.pages import Page
@@ -15,7 +15,7 @@ def test_a_machine_comes_back_on_a_board_with_other_macs(world):
     world.until_running(machine)
     before = leases(world), world.get("Node", machine)["metadata"]["uid"]
 
-    page = Page(world, "replacing-a-board", {"r1-u07": host, "00:00:5e:00:53:a7": new})
+    page = Page(world, "maintenance", {"r1-u07": host, "00:00:5e:00:53:a7": new}, "Replace a board")
     page.run("host maintenance")
     world.until("Host", host, state="Maintenance")
     for fault in ("new-board", "new-macs"):
