@@ -2,7 +2,7 @@
 # It needs a PostgreSQL, and in the namespace `temporal` these Secrets:
 #   temporal-db   the key `password`, of a user who may create databases
 #   temporal-tls  tls.crt, tls.key and ca.crt. The certificate serves as server and client, and has the name below.
-# Temper's client certificate comes from the same CA, and that CA signs for nobody else. See docs/temporal.md.
+# Temper's client certificate comes from the same CA, and that CA signs for nobody else. See docs/installing.md.
 server:
   replicaCount: 2
   tls:

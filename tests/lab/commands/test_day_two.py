@@ -107,7 +107,7 @@ def test_history_names_each_kubernetes_user_and_the_scale_down_and_nobody_can_cl
     assert [(by, what.split()[0]) for by, what in trail_of(world, f"set/{fleet.name}")] == [
         *((None, "Scaled"), ("admin", "Approved"))
     ]
-    page = Page(world, "history", {"web-0": machine, "r1-u07": host})
+    page = Page(world, "history", {"web-0": machine, "r1-u07": host}, "Who did what")
     assert f"Reboot, asked for by {ada}" in page.run("history")
     assert json.loads(page.run("history"))["entries"][0]["machine"] == machine
     page.assert_finished()
@@ -146,7 +146,7 @@ def test_the_lists_select_count_and_export_and_a_bmcs_formula_stays_text(world):
     world.apply(world.manifest("Host", odd))
     model = world.until("Host", odd, state="Available")["status"]["hardware"]["model"]
 
-    page = Page(world, "listing", {"compute": fleet.name})
+    page = Page(world, "history", {"compute": fleet.name}, "Listing the fleet")
     assert [line.split()[:3] for line in page.run("host list").splitlines()[1:]] == [
         *([fleet.hosts[0], "Claimed", "On"], [odd, "Available", "Off"])
     ]
