@@ -208,6 +208,12 @@ def after_deletion(host: Host, facts: HostFacts, class_snapshot: MachineClassSpe
         after.hold = None  # its owner may have the server again
     if facts.hold and facts.hold.problem.reason == Reason.RAID_NEEDS_CONSENT and not (install and install.on_disk):
         after.hold = None  # the question was this machine's, and the next one's install asks its own
+    if facts.hold and after.hold is None and facts.power not in (None, Power.OFF):
+        # It was not powered off, since a person may have started a system of their own on it while it was Held.
+        message = "Its machine was deleted while this Host was Held, so the server was left on."
+        after.hold = Hold(
+            problem=Problem(reason=Reason.POWERED_ON, message=message, remedy=lifting_commands(host)), since=now
+        )
     if after.hold and facts.operation and facts.operation.log:
         after.hold = after.hold.model_copy(update={"agent_log": facts.operation.log})
     if facts.hold or install is None:

@@ -159,7 +159,10 @@ def test_the_hold_ends_with_an_edit_of_the_profile_or_with_the_machine(monkeypat
     bench.facts.hold = Hold(problem=bench.run(), since=now())
     assert not raid.ends_hold(host(), bench.facts, bench.profile)
     assert raid.ends_hold(host(), bench.facts, profile())
+    bench.facts.power = Power.OFF
     assert after_deletion(host(), bench.facts, class_spec(), now()).hold is None
+    bench.facts.power = Power.ON  # a deletion powers off no Held server, so this one is not free
+    assert after_deletion(host(), bench.facts, class_spec(), now()).hold.problem.reason == Reason.POWERED_ON
 
 
 @pytest.mark.parametrize("since", [None, "other data", "other profile", "keep"])
