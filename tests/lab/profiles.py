@@ -1,5 +1,6 @@
 """Firmware files for HostProfiles, and RAID volumes that are there before Temper."""
 
+import base64
 import hashlib
 import time
 from urllib.parse import urlsplit
@@ -24,10 +25,11 @@ def make_volume(world, host, level, *drives):
     world.told.append(AskedElsewhere(time.time(), "volume", host))
     storage = f"{world.server(host)['bmc']}/Storage/RAID"
     links = [{"@odata.id": f"{urlsplit(storage).path}/Drives/{number}"} for number in drives]
+    login = world.get("Secret", f"{host}-bmc")["data"]  # its password may have been rotated
     requests.post(
         f"{storage}/Volumes",
         json={"RAIDType": level, "Links": {"Drives": links}},
-        auth=tuple(world.login(host).values()),
+        auth=tuple(base64.b64decode(login[key]).decode() for key in ("username", "password")),
         verify=str(world.lab.folder / "pki/ca.crt"),
         timeout=30,
     ).raise_for_status()
