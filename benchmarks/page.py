@@ -15,7 +15,7 @@ from temper.api.host import Host
 from temper.api.machine import MetalMachine
 from temper.clients.kubernetes import path_of
 from temper.clients.many import map_concurrently
-from temper.lab.rack.kubelet import MERGE
+from temper.commands.adoption import MERGE
 
 RACK = 40
 CHANGES = 10
