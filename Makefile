@@ -54,6 +54,7 @@ test-outages: $(INSTALLED)
 
 # FROM reaches it through the environment.
 test-upgrade: $(INSTALLED)
+	@$(call debian,mtype,mtools)
 	$(BIN)/pytest -rP tests/reliability/test_upgrade.py $(ARGS)
 
 # SEED and STEPS reach it through the environment.

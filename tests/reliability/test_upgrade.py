@@ -13,6 +13,21 @@ from tests.reliability.stage import Stage
 from tests.support import ROOT, assert_no_traceback, run
 
 PROCESSES = ("gateway", "worker", "watcher")
+# A real kernel mounts a seed of either file system. The simulated one of the first release knows only ISO 9660.
+MOUNTS_FAT = """
+
+_read_iso = read_file
+
+
+def read_file(image, **where):
+    import subprocess, tempfile
+
+    if image[0x8001:0x8006] == b"CD001":
+        return _read_iso(image, **where)
+    with tempfile.NamedTemporaryFile(buffering=0) as volume:
+        volume.write(image)
+        return subprocess.check_output(["mtype", "-i", volume.name, "::" + where["rr_path"]])
+"""
 
 
 @pytest.fixture
@@ -21,6 +36,8 @@ def old_tree(tmp_path):
     archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
     (tree := tmp_path / "old").mkdir()
     subprocess.run(["tar", "-x"], input=archive, cwd=tree, check=True)
+    if "\ndef read_file(" in (source := (system := tree / "temper/lab/rack/system.py").read_text()):
+        system.write_text(source + MOUNTS_FAT)
     return tree
 
 
