@@ -260,6 +260,8 @@ def test_by_ssh_it_carries_both_ways_but_not_the_keys_to_the_bmcs_own_prompt(tru
         ({}, "vsp", ConsoleInUse, None, ["right"]),
         ({}, "other", NoConsole, r"said: COMMAND NOT \[31mRECOGNIZED", ["right"]),
     ],
+    # The key is new in each process, and so must not be in an id.
+    ids=["unknown key", "another key", "wrong password", "in use", "wrong command"],
 )
 def test_by_ssh_the_password_goes_once_and_only_to_a_trusted_key(changes, command, error, match, sent):
     async def test():
