@@ -31,7 +31,7 @@ def breaches(history, paid):
                 ask = paid.get(seen)
                 if machine and ask and not ask.forced and machine.uid in well and _was_well(machine, nodes):
                     down[seen.server] = machine
-                    down = {server: member for server, member in down.items() if not machines[member.key].gone}
+                    down = {server: member for server, member in down.items() if _exists(member, machines)}
                     yield from _check(machine, down, sets, hosts, allowed)
                     if ask.what == "Removal":  # once it is off, its set no longer counts on it
                         del down[seen.server]
@@ -39,6 +39,12 @@ def breaches(history, paid):
             # A slot is taken well before the power-off, under the limit of that time.
             for key in sets:
                 allowed[key] = max(allowed.get(key, 1), _limit(_group(sets[key], sets), machines))
+
+
+def _exists(member, machines):
+    """A set makes a member anew, under the same name, as soon as the old one has gone. A move keeps its id."""
+    latest = machines[member.key]
+    return not latest.gone and (latest.uid == member.uid or latest.annotation("id") == member.annotation("id"))
 
 
 def _was_well(machine, nodes):

@@ -240,6 +240,24 @@ def test_a_rollout_needs_approval_and_keeps_to_the_budget(approved, disruption, 
     assert story.verdict() == verdict
 
 
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_deleted_member_counts_as_down_until_it_is_gone_though_a_new_one_takes_its_name(replaced):
+    story = in_a_set()
+    story.delete("set-0")
+    story.deeds("a", "off")
+    if replaced:
+        story.put("MetalMachine", "set-0", gone=True)
+        story.put(
+            "MetalMachine",
+            "set-0",
+            {"uid": "another", "annotations": {}},
+            status=ready("False", phase="Pending", waiting=WAITING),
+        )
+    story.delete("set-1")
+    story.deeds("b", "off")
+    assert (Promise.BUDGET in story.verdict()) != replaced
+
+
 def test_two_owners_and_one_address_twice_are_caught():
     assert Story().install("a").install("b").verdict() == set()
     assert Story().install("a").install("b", address="address-a").verdict() == {Promise.ONE_OWNER}
