@@ -243,6 +243,8 @@ def test_a_rollout_needs_approval_and_keeps_to_the_budget(approved, disruption, 
 @pytest.mark.parametrize("replaced", [False, True])
 def test_a_deleted_member_counts_as_down_until_it_is_gone_though_a_new_one_takes_its_name(replaced):
     story = in_a_set()
+    for name in ("set-0", "set-1"):
+        story.add(ByHand, name)
     story.delete("set-0")
     story.deeds("a", "off")
     if replaced:
@@ -255,7 +257,7 @@ def test_a_deleted_member_counts_as_down_until_it_is_gone_though_a_new_one_takes
         )
     story.delete("set-1")
     story.deeds("b", "off")
-    assert (Promise.BUDGET in story.verdict()) != replaced
+    assert story.verdict() == (set() if replaced else {Promise.BUDGET})
 
 
 def test_two_owners_and_one_address_twice_are_caught():
