@@ -18,6 +18,7 @@ from temper.clients.freshness import MayBeStale, afresh, cached_first, from_cach
 from temper.clients.gateway import Gateway
 from temper.clients.kubernetes import Conflict, Unreadable
 from temper.clients.records import Records
+from temper.drivers.bmc.redfish.wire import Wire
 from temper.runtime.settings import WorkerSettings
 from temper.state.operation import BootSource
 from temper.state.record import Record
@@ -211,8 +212,18 @@ def open_a_new_epoch(world, host):
     world.patch("Record", f"host.{host}", {"spec": {"epoch": 99}})
 
 
-@pytest.mark.parametrize(("missed", "counted"), [(pause, "powerCommands"), (open_a_new_epoch, "requests")])
-def test_a_pause_that_the_cache_has_missed_stops_power_commands_and_a_new_epoch_stops_all(world, missed, counted):
+@pytest.mark.parametrize(("missed", "barred"), [(pause, "Reset"), (open_a_new_epoch, "")])
+def test_a_pause_that_the_cache_has_missed_stops_power_commands_and_a_new_epoch_stops_all(
+    world, monkeypatch, missed, barred
+):
+    """The BMC may be read: it is asked about flashes first, so that the fence is the last thing before a command."""
+    commands, send = [], Wire.send
+
+    def noted(wire, access, method, link, *more):
+        commands.extend([link] * (method != "GET"))
+        return send(wire, access, method, link, *more)
+
+    monkeypatch.setattr(Wire, "send", noted)
     host, machine = world.machine_awaiting_agent()
     world.lab.stop("worker", kill=True)
     facts = world.get("Record", f"host.{host}")["spec"]
@@ -229,10 +240,12 @@ def test_a_pause_that_the_cache_has_missed_stops_power_commands_and_a_new_epoch_
             for source in (BootSource.DISK, BootSource.AGENT):  # the first would power off, the second insert the ISO
                 with having_seen({}), from_cache():
                     async with control(await load_server(scope_of(world, kube, gateway), job)) as bmc:
-                        before = world.server(host)[counted]
+                        before = world.server(host)["powerCommands"]
+                        commands.clear()
                         with pytest.raises((Waiting, Superseded, MayBeStale, Conflict)):
                             await bmc.run_from(source)
-                        assert world.server(host)[counted] == before
+                        assert world.server(host)["powerCommands"] == before
+                        assert [link for link in commands if barred in link] == []
                 world.lab.power(host, "off")
 
     with_worker(world, act, NAMESPACED)
