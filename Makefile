@@ -26,7 +26,7 @@ test: ALONE = $(if $(ARGS),true,$(BIN)/pytest -m alone tests/lab/workers)
 test-long: CHOICE = -m long $(ARGS)
 test-long: ALONE = true
 test test-long: $(INSTALLED)
-	@# Where these cannot be installed, the tests that need qemu-img, a browser or an IPMI tool are skipped.
+	@# Where these cannot be installed, the tests that need qemu-img, a browser, an IPMI tool, a registry or Ignition are skipped.
 	@$(call debian,qemu-img,qemu-utils) || true
 	@$(call debian,chromedriver,chromium chromium-driver fonts-dejavu-core) || true
 	@$(call debian,ipmi_sim,openipmi) || true

@@ -3,6 +3,8 @@
 import base64
 import contextlib
 import json
+import os
+import shutil
 import socket
 import subprocess
 import time
@@ -11,6 +13,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import bcrypt
+import pytest
 import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -87,6 +90,8 @@ class Registry:
 @contextlib.contextmanager
 def registry(folder, pki, realm=None, **more):
     """It takes a Basic login, or with `realm` the tokens of `token_service`. `more` goes into its configuration."""
+    if not shutil.which("docker-registry") and not os.environ.get("CI"):
+        pytest.skip("needs Debian's docker-registry")
     (folder / "files").mkdir(parents=True)
     (folder / "htpasswd").write_bytes(f"{USER}:".encode() + bcrypt.hashpw(PASSWORD.encode(), bcrypt.gensalt(4)))
     (port,) = free_ports(1)

@@ -119,8 +119,9 @@ class Steps:
             if stop in (Stop.HOLD, Stop.FAIL, Stop.SUPERSEDE):
                 self.display.show(step, problem, self._task.branch if isinstance(self._task, RolloutTask) else "")
                 raise Stopped(step, stop, problem)
-            if plays:
-                self._reported = None  # the play may have written over the last report
+            # A play may have written over the last report, and a restore of etcd during a long wait drops it.
+            if plays or (stop == Stop.WAIT and isinstance(self._task, Task)):
+                self._reported = None
             await self._report(step, problem)
             if boot and problem.reason == Reason.CLUSTER_UNREACHABLE:
                 boot.start_afresh()

@@ -5,6 +5,8 @@ from datetime import timedelta
 
 import pytest
 
+from temper.api.base import now
+from temper.rules.hosts.restores import rollback_mark
 from tests.lab.conftest import PARTS
 from tests.support import eventually
 
@@ -178,3 +180,15 @@ def test_status_says_when_no_worker_runs(world):
     world.until_warned("MetalMachine", machine, "NoWorker", "temper-worker")
     world.lab.start("worker")
     world.until_running(machine)
+
+
+def test_a_machine_says_again_what_it_waits_for_after_a_restore_has_dropped_its_note(world):
+    world.add_class()
+    machine = world.add_machine()
+    world.until("MetalMachine", machine, reason="NoHostFits")
+    world.patch("Record", f"machine.{machine}", {"spec": {"uid": rollback_mark(now())}})
+
+    eventually(
+        lambda: (record := world.get("Record", f"machine.{machine}"))["spec"]["uid"] == record["metadata"]["uid"]
+    )
+    world.until("MetalMachine", machine, reason="NoHostFits")

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import subprocess
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -72,8 +73,14 @@ def write(root, files):
         (root / name).chmod(0o755)
 
 
+def require_ignition():
+    if not Path(IGNITION).exists() and not os.environ.get("CI"):
+        pytest.skip("needs Debian's ignition")
+
+
 def apply(config, folder):
     """Its platform is `file`, so it asks no metadata service. Returns the system's root."""
+    require_ignition()
     accounts = {"passwd": "core:x:0:0::/home/core:/bin/sh\n", "group": "core:x:0:\n", "shadow": "core:*:1::::::\n"}
     write(
         root := folder / "root", {f"etc/{name}": text for name, text in accounts.items()} | {"home/core/.profile": ""}
@@ -97,6 +104,7 @@ def apply(config, folder):
 @pytest.mark.parametrize("network", [None, NETWORK, *LAYOUTS.values()], ids=["none", "all", *LAYOUTS])
 def test_ignition_has_no_word_to_say_against_any_layout(network):
     config = config_for(json.dumps(USERS).encode(), network)
+    require_ignition()
     done = subprocess.run(["ignition-validate", "-"], input=config, capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 
