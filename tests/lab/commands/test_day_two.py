@@ -95,6 +95,7 @@ def test_history_names_each_kubernetes_user_and_the_scale_down_and_nobody_can_cl
     world.until("MetalMachine", machine, phase="Removed")
     fleet.cli("set", "approve", fleet.name)
     world.until("Host", host, state="Available")
+    world.until_gone("MetalMachine", machine)  # it frees its Host first, and until it goes its own trail shows too
 
     scale_down = f"the set {fleet.name} (scaled from 1 to 0 replicas)"
     assert trail_of(world, machine)[1:] == [
