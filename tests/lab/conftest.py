@@ -47,7 +47,7 @@ def lab(tmp_path_factory, pytestconfig, full_size):
 @pytest.fixture(scope="session")
 def new_world(lab):
     unused, numbers = [server["name"] for server in lab.servers()], itertools.count()
-    return lambda: World(lab, f"t{next(numbers):03}", unused)
+    return lambda: World(lab, f"t{next(numbers):03}", unused, seeds=True)
 
 
 @pytest.fixture

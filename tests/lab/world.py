@@ -27,6 +27,7 @@ from temper.api.base import now
 from temper.clients.kubernetes import Kube
 from temper.lab.parts import kubectl
 from tests.invariants.observations import ByHand
+from tests.lab.seeding import seed_hosts, seed_machines
 from tests.support import eventually, in_process
 
 API_VERSION = "temper.metal/v1alpha1"
@@ -83,7 +84,9 @@ def _by_name(*files):
 
 
 class World:
-    def __init__(self, lab, namespace, unused_servers):
+    def __init__(self, lab, namespace, unused_servers, *, seeds=False):
+        self.seeds, self.seeded_hosts = seeds, set()
+        """Whether Hosts and Running machines are seeded, unless a test asks for `real` ones."""
         self.lab = lab
         self.namespace = namespace
         self._unused = unused_servers
@@ -274,15 +277,17 @@ class World:
         self.apply(self.manifest("Secret", "lab-bmc-ca"), self.manifest("Secret", f"{name}-bmc"))
         return name
 
-    def add_hosts(self, count):
+    def add_hosts(self, count, *, real=False):
         names = [self.new_server() for _ in range(count)]
-        self.apply(*(self.manifest("Host", name) for name in names))
+        manifests = [self.manifest("Host", name) for name in names]
+        if real or not (self.seeds and seed_hosts(self, manifests)):
+            self.apply(*manifests)
         for name in names:  # a machine that is waiting may claim it between two polls
             eventually(lambda name=name: self.get("Host", name)["status"]["state"] in ("Available", "Claimed"))
         return names
 
-    def add_host(self):
-        return self.add_hosts(1)[0]
+    def add_host(self, *, real=False):
+        return self.add_hosts(1, real=real)[0]
 
     def add_class(self, name="lab", **changes):
         spec = self.manifest("MachineClass", "lab")["spec"] | changes
@@ -304,12 +309,21 @@ class World:
         self.lab.fault(host, fault)
         return self.add_machine()
 
-    def running_machine(self, **class_changes):
+    def running_machines(self, *suffixes, real=False, **spec):
+        """Of the class `lab`, on Hosts that are there."""
+        names = [f"{self.namespace}-{suffix}" for suffix in suffixes]
+        manifests = {name: resource("MetalMachine", name, **{"machineClass": "lab", **spec}) for name in names}
+        seeded = seed_machines(self, list(manifests.values())) if self.seeds and not real else []
+        self.applied |= {("MetalMachine", name): manifests[name] for name in seeded}
+        self.apply(*(manifests[name] for name in names if name not in seeded))
+        for name in names:
+            self.until_running(name)
+        return names
+
+    def running_machine(self, *, real=False, **class_changes):
         self.add_class(**class_changes)
-        host = self.add_host()
-        machine = self.add_machine()
-        self.until_running(machine)
-        return host, machine
+        host = self.add_host(real=real)
+        return host, self.running_machines("web", real=real)[0]
 
     def machine_awaiting_agent(self, **class_changes):
         """Its server is on, and hangs until the fault `no-boot` is cleared."""

@@ -10,13 +10,16 @@ from pathlib import Path
 from aiohttp import web
 
 from temper.agent.stamp import MIB
+from temper.api.reports import CachedImage
 from temper.clients.kubernetes import Kube
 from temper.lab.folder import LOOPBACK, Folder
+from temper.lab.images import IMAGE
 from temper.lab.rack import manifests
 from temper.lab.rack.bmc import CURVE, Bmc
 from temper.lab.rack.emulator import create_app
 from temper.lab.rack.ipmi.bmc import IpmiBmc
 from temper.lab.rack.kubelet import Cluster
+from temper.lab.rack.preinstalled import preinstall, sighting_of
 from temper.lab.rack.server import DISK_MIB, FAULTS, Server
 from temper.lab.rack.system import Firmware
 from temper.lab.vm import firmware as virtual
@@ -51,6 +54,27 @@ class Controls:
         if name not in self._servers:
             raise web.HTTPNotFound(text=f"There is no server {name}. `temper lab servers` lists them.")
         return self._servers[name]
+
+
+class Shortcuts(Controls):
+    """For seeding: what a registration would read of a simulated server, and what an install would do to it."""
+
+    def __init__(self, servers: list[Server], firmware: Firmware, image: Path) -> None:
+        super().__init__(servers)
+        self._firmware = firmware
+        self._image = image
+
+    async def sighting(self, request: web.Request) -> web.Response:
+        return web.json_response(sighting_of(self._server(request)).to_json())
+
+    async def install(self, request: web.Request) -> web.Response:
+        """The body is the first-boot data."""
+        server, seed = self._server(request), await request.content.read()
+        if server.counts["boots"]:
+            raise web.HTTPConflict(text="Only a server that has never been on can be preinstalled.")
+        image = CachedImage.model_validate_json(request.query["image"])
+        told = await preinstall(self._firmware, server, request.match_info["install"], image, self._image, seed)
+        return web.json_response(told.to_json())
 
 
 def _blank_disks(folder: Folder, number: int) -> list[Path]:
@@ -90,6 +114,10 @@ async def serve(folder: Folder) -> None:
                 web.static("/images", folder / "images"),
             ]
         )
+        if isinstance(firmware, Firmware):
+            shortcuts = Shortcuts(servers, firmware, folder / f"images/{IMAGE}")
+            app.router.add_get("/servers/{server}/sighting", shortcuts.sighting)
+            app.router.add_put("/servers/{server}/installs/{install}", shortcuts.install)
         runner = web.AppRunner(app, access_log=None)
         await runner.setup()
         await web.TCPSite(runner, LOOPBACK, folder.plan.ports["rack"]).start()

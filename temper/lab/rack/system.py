@@ -51,6 +51,12 @@ class Firmware:
         # What a real system would keep on its root file system, by install.
         self._host_keys: dict[str, asyncssh.SSHKey] = {}
         self._has_called: set[str] = set()
+        self._intercepted: dict[str, asyncio.Future[Json]] = {}
+
+    def intercept_first_boot(self, install: str) -> asyncio.Future[Json]:
+        """What this install's system would tell the gateway, which it then does not call."""
+        self._has_called.add(install)
+        return self._intercepted.setdefault(install, asyncio.Future())
 
     async def boot(self, server: Server, iso: Path | None) -> None:
         metal = Metal(server, instant=self._folder.plan.instant)
@@ -116,6 +122,8 @@ class Firmware:
                 "sshPort": server.ssh_port,
                 "sshHostKeys": [host_key.export_public_key().decode().strip()],
             }
+            if intercepted := self._intercepted.pop(install, None):
+                intercepted.set_result(facts)
             if seed.call and install not in self._has_called:
                 with contextlib.suppress(first_boot.Refused):
                     errors = []

@@ -46,7 +46,7 @@ def test_an_operator_reads_why_an_install_is_stuck_and_starts_a_reprovision(worl
 
 
 def test_the_manuals_queries_find_what_is_stuck_and_all_that_happened_to_a_server(world):
-    host, machine = world.running_machine()
+    host, machine = world.running_machine(real=True)
     world.command("reboot", machine)
     world.until_done(machine, "Reboot")
     homeless = world.add_machine("homeless")

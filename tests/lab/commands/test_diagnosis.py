@@ -117,7 +117,7 @@ def test_the_doctor_names_a_refused_login_before_the_host_s_workflow_has_noted_i
 
 
 def test_history_tells_who_asked_and_each_step_and_nothing_is_destroyed_unasked(world):
-    host, machine = world.running_machine()
+    host, machine = world.running_machine(real=True)
     for command in ("reprovision", "delete"):
         assert_one_line_error(world.ask("machine", command, machine), f"{host} will have its root disk erased", "--yes")
     metadata = world.get("MetalMachine", machine)["metadata"]
@@ -158,7 +158,7 @@ def test_history_tells_who_asked_and_each_step_and_nothing_is_destroyed_unasked(
 
 
 def test_a_support_bundle_has_none_of_the_secrets_planted_for_it(world, origin, tmp_path):
-    host = world.add_host()
+    host = world.add_host(real=True)
     world.add_class(
         image={"url": f"{origin}/PLANTED-path/disk.raw?sig=PLANTED-query", "checksum": "sha256:" + "0" * 64},
         metaData=[{"key": "licence", "value": "PLANTED-meta"}],

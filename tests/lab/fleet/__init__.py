@@ -2,6 +2,7 @@
 
 import yaml
 
+from tests.lab.seeding import seed_members
 from tests.lab.world import condition, resource
 from tests.support import Background, eventually
 
@@ -35,17 +36,22 @@ def named(*names):
 class Fleet:
     """One set. It has the namespace's name, since Nodes have no namespace."""
 
-    def __init__(self, world, hosts, *, suffix="", **class_changes):
+    def __init__(self, world, hosts, *, suffix="", real=False, **class_changes):
         self.world, self.name, self._rollouts = world, world.namespace + suffix, 0
         world.add_class(**class_changes)
-        self.hosts = world.add_hosts(hosts)
+        self.hosts, self._seeds = world.add_hosts(hosts, real=real), world.seeds and not real
 
     def __getitem__(self, number):
         return f"{self.name}-{number}"
 
     def apply(self, **spec):
+        """The set's first members are seeded. Those that come later are installed."""
         spec = {"machineClass": "lab", **spec, "ansible": SSH | spec.get("ansible", {})}
-        self.world.apply(resource("NodeSet", self.name, **spec))
+        node_set = resource("NodeSet", self.name, **spec)
+        if self._seeds:
+            seed_members(self.world, node_set)
+        self._seeds = False
+        self.world.apply(node_set)
 
     def change(self, **spec):
         self.world.patch("NodeSet", self.name, {"spec": spec})

@@ -14,7 +14,7 @@ UNTOUCHED = ("Off", 0, 0, 0)
 
 @pytest.mark.core
 def test_a_server_that_is_off_becomes_available_with_its_hardware(world):
-    name = world.add_host()
+    name = world.add_host(real=True)
     host = world.get("Host", name)
     hardware = host["status"]["hardware"]
     assert (hardware["cpus"], hardware["memory"], hardware["macs"]) == (32, "128Gi", [host["spec"]["bootMAC"]])
@@ -136,7 +136,7 @@ def test_a_wrong_password_costs_one_failed_login_until_the_secret_changes(world)
 
 
 def test_a_password_that_stops_working_costs_one_failed_login_too(world):
-    name = world.add_host()
+    name = world.add_host(real=True)
     world.add_class()
     machine = world.add_machine_with_fault(name, "bad-password")
     world.until_warned("Host", name, "LoginRefused")

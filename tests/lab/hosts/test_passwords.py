@@ -30,8 +30,8 @@ def until_checked(world, host, failed_logins):
 
 
 def test_each_bmc_gets_a_password_of_its_own_or_keeps_one_that_works(world):
-    running, machine = world.running_machine()
-    free, strict, mute, deaf = hosts = world.add_hosts(4)
+    running, machine = world.running_machine(real=True)
+    free, strict, mute, deaf = hosts = world.add_hosts(4, real=True)
     faults = ("password-ends-sessions", "password-turned-down", "password-answer-lost", "password-ignored")
     for host, fault in zip(hosts, faults, strict=True):
         world.lab.fault(host, fault)

@@ -67,7 +67,7 @@ def test_every_bmc_is_read_within_about_a_minute(world):
     parked, machine = world.running_machine()
     set_maintenance(world, parked, True)
     world.until("Host", parked, state="Maintenance", says="drained and off")
-    dead, refusing, started, quiet = world.add_hosts(4)
+    dead, refusing, started, quiet = world.add_hosts(4, real=True)
     world.until_converged()
     before = world.get("Host", quiet), world.get("Record", f"host.{quiet}")
     world.lab.power(parked, "on")

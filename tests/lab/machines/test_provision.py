@@ -22,7 +22,7 @@ def test_a_machine_runs_after_two_boots(world):
         secret("join", value=(user_data := "## template: jinja\n#cloud-config\nfqdn: {{ v1.local_hostname }}\n"))
     )
     world.add_class(userDataSecret={"name": "join"})
-    host = world.add_host()
+    host = world.add_host(real=True)
     world.scribble(host, 1)
     data_disk = world.disk_digest(host, 1)
     name = world.add_machine()

@@ -76,7 +76,7 @@ def test_an_install_goes_on_under_mtls_through_a_renewal_and_its_traces_hold_no_
         (tmp_path / "temper.yaml").write_text(yaml.safe_dump(settings))
         with configured(lab, tmp_path / "temper.yaml") as processes:
             world.add_class()
-            host = world.add_host()
+            host = world.add_host(real=True)
 
             (tmp_path / "tls.key").write_text("half written")
             until_logged(processes, "keeping Temporal's old credentials")
