@@ -26,6 +26,9 @@ class OneFile(Linux):
     def disks(self) -> list[dict[str, Any]]:
         return [{"path": str(self._disk), "size": self._disk.stat().st_size}]
 
+    def inventory(self) -> dict[str, Any]:
+        return {}
+
     def set_boot_entries(self, partitions: dict[str, int]) -> None:
         pass
 
