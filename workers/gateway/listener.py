@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import socket
 import ssl
+from asyncio.sslproto import SSLProtocol
 from collections.abc import AsyncIterator
 
 from aiohttp import web
@@ -24,6 +25,8 @@ async def listening(
     flags: str = "--listen-host or --listen-port",
 ) -> AsyncIterator[web.AppRunner]:
     open_files.allow_most()
+    # asyncio gives each TLS connection a buffer of 256 KiB to read into, and has no setting for that.
+    SSLProtocol.max_size = 2**15
     runner = web.AppRunner(
         app,
         access_log=None,  # the ISO's path holds a token
