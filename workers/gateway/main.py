@@ -20,9 +20,6 @@ from temper.state.record import Record
 from workers.gateway.certificate import Certificate
 from workers.gateway.images import ImageCache
 from workers.gateway.listener import listening
-from workers.gateway.netboot.files import Files
-from workers.gateway.netboot.invitations import Invitations
-from workers.gateway.netboot.listeners import origin_of, serving
 from workers.gateway.routes import Routes
 from workers.gateway.sources import open_image_source
 
@@ -61,6 +58,11 @@ async def serve(settings: GatewaySettings) -> None:
 def _network_boot(
     settings: GatewaySettings, kube: CachedKube, isos: dict[Architecture, BootIso], routes: Routes
 ) -> contextlib.AbstractAsyncContextManager[None]:
+    # Only when used, so that the gateway starts sooner.
+    from workers.gateway.netboot.files import Files
+    from workers.gateway.netboot.invitations import Invitations
+    from workers.gateway.netboot.listeners import origin_of, serving
+
     records, signer = Records(kube), settings.signer()
     invitations = Invitations(records, signer)
     for shelf in kube.cache.shelves_of(Record.KIND).values():
