@@ -28,9 +28,9 @@ from temper.api.problems import Polling, Reason
 from temper.api.reports import CachedImage
 from temper.lab import credentials, tools
 from temper.lab.folder import LOOPBACK, Folder
-from workers.gateway import ranges
 from workers.gateway.images import ImageCache
 from workers.gateway.sources.http import Origin
+from workers.gateway.streams import send_stream
 
 SPARE_MIB = 64
 
@@ -133,9 +133,8 @@ class _Gateway:
         return web.json_response(self._order)
 
     async def _give_image(self, request: web.Request) -> web.StreamResponse:
-        with self._cache.reading(self._image) as stream, stream.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            return await ranges.send(request, size, lambda offset, length: os.pread(file.fileno(), length, offset))
+        with self._cache.reading(self._image) as stream:
+            return await send_stream(request, stream)
 
     async def _take_result(self, request: web.Request) -> web.Response:
         self.error = (await request.json())["error"]

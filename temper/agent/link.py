@@ -97,6 +97,7 @@ class Download:
         self._connection = contextlib.ExitStack()
         self._response: http.client.HTTPResponse | None = None
         self._offset = 0
+        self.resumed = False
 
     def read(self, length: int) -> bytes:
         while True:
@@ -104,6 +105,7 @@ class Download:
                 if self._response is None:
                     opened = self._link.open("GET", "/v1/agent/image", start=self._offset)
                     self._response = self._connection.enter_context(opened)
+                    self.resumed = self._offset > 0
                 if len(data := self._response.read(length)) == length:
                     self._offset += length
                     return data

@@ -1,7 +1,6 @@
 """Finds out where a disk image can boot. It refuses one that boots nowhere, or that the agent would give up on."""
 
 import contextlib
-import os
 import uuid
 import zlib
 from collections.abc import Callable, Iterable
@@ -26,23 +25,14 @@ class Unsupported(Exception):
     """Its text completes "The image ..."."""
 
 
-def check_bootable(file: Path, size: int) -> list[BootPlatform]:
-    """Returns where it boots."""
-    with file.open("rb", buffering=0) as raw:
-
-        def read(offset: int, length: int) -> bytes:
-            return os.pread(raw.fileno(), length, min(offset, size)).ljust(length, b"\0")
-
-        return _platforms(read, size)
-
-
 def check_cached(file: Path, size: int) -> list[BootPlatform]:
-    """The same for an image that is a stream already."""
+    """As `platforms`, for an image that is a stream already."""
     with file.open("rb") as stored:
-        return _platforms(reader(stored), size)
+        return platforms(reader(stored), size)
 
 
-def _platforms(read: Read, size: int) -> list[BootPlatform]:
+def platforms(read: Read, size: int) -> list[BootPlatform]:
+    """Where it boots. `read` gives zeros beyond the disk's end."""
     head = read(0, BLOCK)
     if head[_ISO_MARK] == b"CD001":
         raise Unsupported("is an ISO, such as an installer's, and not the image of a disk")

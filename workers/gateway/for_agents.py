@@ -26,13 +26,13 @@ from temper.rules.hosts.bootability import note_architecture
 from temper.rules.images.pins import public
 from temper.rules.machines.lifecycle import may_hand_over
 from temper.state.record import HostRecord, System
-from workers.gateway import ranges
 from workers.gateway.agent_log import AgentLog
 from workers.gateway.contact import Contact
 from workers.gateway.images import ImageCache
 from workers.gateway.limits import body_of
 from workers.gateway.lookups import Lookups, cached, operation_of, token_of
 from workers.gateway.seed import seed_for
+from workers.gateway.streams import send_stream
 
 LONG_POLL_SECONDS = 20
 
@@ -98,7 +98,7 @@ class ForAgents:
                 raise web.HTTPUnprocessableEntity(text=blocked.problem.message) from None
             raise
         with self._images.reading(image, login) as stream:
-            return await ranges.send_file(request, stream)
+            return await send_stream(request, stream)
 
     async def give_seed(self, request: web.Request, grant: Grant) -> web.Response:
         record, order = await self._open_write(grant)

@@ -287,7 +287,7 @@ class ImageCache:
             return
         self._require_within_limit(fetch, size)
         self._evict_broken()
-        size += self._step
+        size = min(size + self._step, self._limit)
         others = sum(other.held for other in self._fetches.values() if other is not fetch)
         excess = size + others + sum(map(_size, self._folder.glob("*.image"))) - self._limit
         idle = self._idle() if excess > 0 else []

@@ -4,12 +4,18 @@ import contextlib
 from typing import Any
 
 from temper.agent.layouts import open_root
-from temper.agent.link import Download, Link
+from temper.agent.link import Download, Link, OutOfStep
 from temper.agent.platform import Platform
+from temper.agent.stream import Damaged
 
 
 def run(platform: Platform, link: Link, order: dict[str, Any]) -> dict[str, Any]:
     with open_root(platform, order) as root:
         seed = link.call("GET", "/v1/agent/seed")
         with contextlib.closing(Download(link)) as image:
-            return {"erased": root.write(seed, image.read)}
+            try:
+                return {"erased": root.write(seed, image.read)}
+            except Damaged:
+                if image.resumed:  # perhaps at a gateway that has packed the image differently, and could not tell
+                    raise OutOfStep from None
+                raise

@@ -181,16 +181,22 @@ async def save(
 ) -> str:
     """Returns the checksum of what it has saved."""
     hasher = hashlib.new(algorithm)
+    # What arrives at once is often 16 KiB, which would cost more to hand to a thread than to keep.
+    gathered, filled = memoryview(bytearray(CHUNK)), 0
     with target.open("wb") as file:
 
-        def keep(chunk: bytes) -> None:
+        def keep(chunk: memoryview) -> None:
             hasher.update(chunk)
             file.write(chunk)
 
-        async for chunk in response.content.iter_chunked(CHUNK):
-            received = file.tell() + len(chunk)
+        received = 0
+        while piece := await response.content.read(CHUNK - filled):
+            received += len(piece)
             on_progress(received, max(received, response.content_length or 0))
-            await asyncio.to_thread(keep, chunk)
+            gathered[filled : filled + len(piece)] = piece
+            if not (filled := received % CHUNK):
+                await asyncio.to_thread(keep, gathered)
+        await asyncio.to_thread(keep, gathered[:filled])
     return f"{algorithm}:{hasher.hexdigest()}"
 
 
