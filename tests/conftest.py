@@ -1,6 +1,7 @@
 import contextlib
 import os
 import ssl
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -23,6 +24,10 @@ providers._get_local_constants = lambda: providers._local_constants
 
 
 def pytest_configure():
+    # While a Go program works, its runtime wakes every 20 microseconds. Every process that a test starts inherits this
+    # leave for the kernel to end a sleep 2 ms late, which halves a lab's context switches.
+    with contextlib.suppress(OSError):
+        Path("/proc/self/timerslack_ns").write_text("2000000")
     if "PYTEST_XDIST_WORKER" in os.environ:
         os.environ["GOMAXPROCS"] = "1"  # with many labs on few cores, Go's idle threads only spin
 

@@ -18,6 +18,19 @@ from temper.lab.folder import LOOPBACK, NETWORK_BOOT_SERVICES, Folder, worker_na
 from temper.lab.processes import Process
 from temper.lab.vm import joining
 
+TEMPORAL_CONFIG = {
+    # Partitions spread a queue over servers. With one server, they only forward tasks and polls to each other.
+    "matching.numTaskqueueReadPartitions": "1",
+    "matching.numTaskqueueWritePartitions": "1",
+    # As in production. The development server would read them from its database for every request.
+    "system.forceSearchAttributesCacheRefreshOnRead": "false",
+    # These serve replication and load shedding, which one server has no use for.
+    "history.enableTransitionHistory": "false",
+    "system.historyHealthSignalMetricsEnabled": "false",
+    "system.persistenceHealthSignalMetricsEnabled": "false",
+    "system.persistenceHealthSignalAggregationEnabled": "false",
+}
+
 
 class Part(ABC):
     def __init__(self, folder: Folder, name: str) -> None:
@@ -111,9 +124,9 @@ class Kubernetes(Part):
         etcd.wait_until(lambda: _answers(self.folder, "etcd", "/health"))
         api_server.wait_until(lambda: _answers(self.folder, "kubernetes", "/readyz", tls=True))
         deploy = _deploy_folder()
-        kubectl(
-            self.folder, "apply", "--server-side", "--force-conflicts", f"-f={deploy}/crds", f"-f={deploy}/rbac.yaml"
-        )
+        # To validate, kubectl would have the API server build its OpenAPI documents.
+        flags = ("--server-side", "--force-conflicts", "--validate=false")
+        kubectl(self.folder, "apply", *flags, f"-f={deploy}/crds", f"-f={deploy}/rbac.yaml")
         if self.folder.plan.vm:
             kubectl(self.folder, "apply", "-f=-", stdin=joining.role_bindings())
         for controller in controllers:  # they give up if the API server is slow to come
@@ -134,7 +147,10 @@ class Temporal(Part):
             f"--ui-port={ports['temporal-ui']}",
             f"--db-filename={self.data}/temporal.db",
             "--sqlite-pragma=journal_mode=WAL",
-            "--sqlite-pragma=synchronous=NORMAL",
+            "--sqlite-pragma=synchronous=OFF",  # as for etcd
+            "--sqlite-pragma=cache_size=-65536",
+            "--sqlite-pragma=temp_store=MEMORY",
+            *(f"--dynamic-config-value={key}={value}" for key, value in TEMPORAL_CONFIG.items()),
         )
         server.environment |= {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}
         return [server]
