@@ -166,6 +166,8 @@ class Rack(Part):
             "TMPDIR": str(self.data),
             "TEMPER_CACHE_DIR": str(tools.cache_folder()),
             "PYTHONWARNINGS": "ignore",
+            # A BMC that verifies nothing would still read all public CAs for each ISO that it fetches.
+            "SSL_CERT_FILE": str(self.folder / "pki/ca.crt"),
         }
         return [Process(self.folder, "rack", command, environment)]
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import ssl
 import threading
 from dataclasses import replace
@@ -83,8 +82,7 @@ def shared_rack(tmp_path_factory):
 
 @pytest.fixture
 def rack(shared_rack, brisk):
-    yield shared_rack
-    gc.collect()  # the emulator leaves its database's files open until then, some thirty for each test
+    return shared_rack
 
 
 @pytest.fixture

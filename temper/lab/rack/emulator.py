@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import copy
 import logging
+from collections import UserDict
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ import flask
 import requests
 from sushy_tools import error
 from sushy_tools.emulator import main as sushy_emulator
+from sushy_tools.emulator import memoize
 from sushy_tools.emulator.resources.systems import fakedriver
 from sushy_tools.emulator.resources.systems.base import AbstractSystemsDriver
 
@@ -20,7 +23,18 @@ LOOP = "temper.lab.loop"
 """Keys in a request's WSGI environment. Each BMC sees only the server that it belongs to."""
 
 
+class Memory(UserDict[Any, Any]):
+    """In place of the emulator's database, which it opens anew for each value. Like that, it gives out copies."""
+
+    def __getitem__(self, key: Any) -> Any:
+        return copy.deepcopy(super().__getitem__(key))
+
+    def make_permanent(self, *_: Any) -> None:
+        """The rack's state ends with its process."""
+
+
 def create_app(state: Path) -> flask.Flask:
+    memoize.PersistentDict = Memory
     fakedriver.FakeDriver = Driver  # it has no other way to take a driver
     app: flask.Flask = sushy_emulator.app
     app.config.update(SUSHY_EMULATOR_FAKE_DRIVER=True, SUSHY_EMULATOR_STATE_DIR=str(state))

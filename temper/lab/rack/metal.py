@@ -16,6 +16,7 @@ from temper.agent.link import Link
 from temper.agent.stamp import MIB, STAMP_BYTES, first_boot_offset, stamp_offset
 from temper.lab import tools
 from temper.lab.rack import stress
+from temper.lab.rack.bmc import CURVE
 from temper.lab.rack.server import CPUS, PROCESSOR, Server
 
 BYTES_PER_SECOND = 16 * MIB  # slow enough that a write can be watched, and interrupted
@@ -174,12 +175,14 @@ class Disk:
     def zero(self, offset: int, length: int) -> None:
         if "disk-fails" in self._metal.server.faults:
             raise OSError(errno.EIO, os.strerror(errno.EIO))
-        for at in range(offset, offset + length, MIB):
-            zeros = bytes(min(MIB, offset + length - at))
+        at, end = offset, min(offset + length, self.size)
+        while at < end:
+            zeros = bytes(min(MIB, end - at))
             with self._metal.powered():
                 self._metal.note_write(self._path, stamp=False)
                 if self.read(at, len(zeros)) != zeros:  # keeps the file sparse
                     os.pwrite(self._descriptor, zeros, at)
+            at = self._next_data(at + len(zeros))
 
     def sync(self) -> None:
         """A simulated power cut loses no cached write, so there is nothing to flush."""
@@ -191,6 +194,7 @@ class Cable(Link):
     def __init__(self, settings: dict[str, str], metal: Metal) -> None:
         super().__init__(settings)
         self._metal = metal
+        self._tls.set_ecdh_curve(CURVE)
 
     @contextlib.contextmanager
     def open(self, method: str, path: str, body: Any = None, start: int = 0) -> Iterator[http.client.HTTPResponse]:
