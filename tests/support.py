@@ -33,10 +33,14 @@ def to_qcow2(raw, folder):
     return (folder / "qcow2").read_bytes()
 
 
-def eventually(check, *, every=None, patience=PATIENCE):
-    """Polls until `check` returns something true. It may also assert, or stumble over what is not there yet."""
+def eventually(check, *, every=None, patience=PATIENCE, news=None):
+    """Polls until `check` returns something true. It may also assert, or stumble over what is not there yet.
+
+    `news` is cheap, and returns a count of changes. While that is above 0 and stands still, polls are 2 seconds apart.
+    """
     began = time.monotonic()
     while True:
+        seen, checked = news and news(), time.monotonic()
         try:
             result = check()
             assert result, f"still {result!r}"
@@ -46,6 +50,8 @@ def eventually(check, *, every=None, patience=PATIENCE):
                 raise
         # By default the polls of a long wait get rarer, since they compete with the lab for the processors.
         time.sleep(min(0.1 + waited / 10, 0.4) if every is None else every)
+        while seen and seen == news() and time.monotonic() < checked + 2:
+            time.sleep(0.05)
 
 
 class Background(threading.Thread):

@@ -35,6 +35,7 @@ KINDS = {
     "Namespace": ("api/v1", "namespaces"),
 }
 CLUSTER_WIDE = ("nodes", "volumeattachments", "customresourcedefinitions", "namespaces")
+OF_CLUSTER_API = ("TemperMachine", "Machine")
 COMMANDS = ("Reprovision", "Reboot", "Retry")
 PROCESSES = ("worker*", "watcher*", "gateway*")
 
@@ -54,6 +55,7 @@ class Observer:
         self._changes, self._known = [], {kind: {} for kind in KINDS}
         self._restores, self._listed_after = 0, dict.fromkeys(KINDS, 0)
         self._loop, self._ending, self._failure = asyncio.new_event_loop(), asyncio.Event(), None
+        self._crds_changed = asyncio.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
@@ -119,7 +121,9 @@ class Observer:
 
     async def _watch_all(self):
         api = self._world.api
-        connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=api.verify))
+        tls = ssl.create_default_context(cafile=api.verify)
+        tls.set_ecdh_curve("prime256v1")  # each watch is a handshake, and larger curves cost several times as much
+        connector = aiohttp.TCPConnector(ssl=tls)
         options = {"headers": {"Authorization": api.headers["Authorization"]}, "timeout": aiohttp.ClientTimeout()}
         session = aiohttp.ClientSession(connector=connector, read_bufsize=2**22, **options)
         async with session, asyncio.TaskGroup() as group:
@@ -141,7 +145,15 @@ class Observer:
                         if event["type"] == "ERROR":
                             break
                         self._take(kind, event["object"], gone=event["type"] == "DELETED")
-            await asyncio.sleep(1 if kind in ("TemperMachine", "Machine") else 0.2)
+            await asyncio.sleep(0.2)
+            while kind in OF_CLUSTER_API and not self._is_installed(kind):
+                self._crds_changed.clear()
+                await self._crds_changed.wait()
+
+    def _is_installed(self, kind):
+        root, plural = KINDS[kind]
+        name = f"{plural}.{root.split('/')[1]}"
+        return any(crd["metadata"]["name"] == name for crd in self._known["CustomResourceDefinition"].values())
 
     def _take_list(self, kind, listing):
         version, items = listing["metadata"]["resourceVersion"], listing["items"] or []
@@ -158,6 +170,9 @@ class Observer:
         self._known[kind][obj["metadata"]["uid"]] = obj
         if gone:
             del self._known[kind][obj["metadata"]["uid"]]
+        if kind == "CustomResourceDefinition":
+            self._crds_changed.set()
+        self._world.note_change(kind, obj["metadata"]["name"])
         change = Change(time.time(), kind, obj, gone, listed, lost)
         self._changes.append(((self._restores, int(version or obj["metadata"]["resourceVersion"])), change))
 

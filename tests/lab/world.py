@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import collections
 import contextlib
 import copy
 import errno
@@ -89,11 +90,12 @@ class World:
         """Whether Hosts and Running machines are seeded, unless a test asks for `real` ones."""
         self.lab = lab
         self.namespace = namespace
-        self._unused = unused_servers
+        self._unused, self._made = unused_servers, now()
         self._manifests = _by_name(*((lab.folder / file).read_text() for file in ("hosts.yaml", "class.yaml")))
         self.applied, self.used = {}, []
         self.told = []
         """For the invariant checker: what this test did that the API server does not show to be a person's doing."""
+        self._changes = collections.Counter()
         self.other_apis = {}
         """The API version and plural of each kind from another group."""
         self.api = requests.Session()
@@ -189,18 +191,24 @@ class World:
 
     # Waiting
 
+    def note_change(self, kind, name):
+        self._changes[kind, name] += 1
+
+    def _until_true_of(self, kind, name, check):
+        """Polls one object, but only rarely while an Observer sees it unchanged."""
+        return eventually(lambda: check(self.get(kind, name)), news=lambda: self._changes[kind, name])
+
     def until(self, kind, name, **wanted):
         """Until the status has these fields; `reason` and `says` are about its Ready condition."""
         says = wanted.pop("says", "")
 
-        def reached():
-            obj = self.get(kind, name)
+        def reached(obj):
             found = obj["status"] | {"reason": condition(obj)["reason"]}
             assert {key: found.get(key) for key in wanted} == wanted, obj["status"]
             assert says in condition(obj)["message"]
             return obj
 
-        return eventually(reached)
+        return self._until_true_of(kind, name, reached)
 
     def until_running(self, name):
         return self.until("MetalMachine", name, phase="Running")
@@ -208,13 +216,12 @@ class World:
     def until_done(self, name, operation):
         """Until the machine is Running after a successful operation of this type."""
 
-        def done():
-            obj = self.get("MetalMachine", name)
+        def done(obj):
             status, last = obj["status"], obj["status"]["lastOperation"]
             assert (status["phase"], last["type"], last["state"]) == ("Running", operation, "Successful"), status
             return obj
 
-        return eventually(done)
+        return self._until_true_of("MetalMachine", name, done)
 
     def until_older(self, timestamp, *, seconds):
         eventually(lambda: (now() - datetime.fromisoformat(timestamp)).total_seconds() > seconds)
@@ -227,12 +234,11 @@ class World:
         self.until_converged()
 
     def until_gone(self, kind, name):
-        def gone():
-            obj = self.get(kind, name)
+        def gone(obj):
             assert obj is None, obj.get("status")
             return True
 
-        eventually(gone)
+        self._until_true_of(kind, name, gone)
 
     def until_warned(self, kind, name, reason, says=""):
         """A fault shows both in the Ready condition and in an Event."""
@@ -283,7 +289,7 @@ class World:
         if real or not (self.seeds and seed_hosts(self, manifests)):
             self.apply(*manifests)
         for name in names:  # a machine that is waiting may claim it between two polls
-            eventually(lambda name=name: self.get("Host", name)["status"]["state"] in ("Available", "Claimed"))
+            self._until_true_of("Host", name, lambda host: host["status"]["state"] in ("Available", "Claimed"))
         return names
 
     def add_host(self, *, real=False):
@@ -420,7 +426,8 @@ class World:
         """Those of this namespace that do work, as (id, run id)."""
 
         async def listed(client):
-            query = "WorkflowType != 'NeedsPerson'" + " AND ExecutionStatus = 'Running'" * running
+            query = f"WorkflowType != 'NeedsPerson' AND StartTime >= '{self._made.isoformat()}'"
+            query += " AND ExecutionStatus = 'Running'" * running
             return [(run.id, run.run_id) async for run in client.list_workflows(query)]
 
         return [run for run in self.temporal(listed) if f"/{self.namespace}/" in run[0]]
