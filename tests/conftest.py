@@ -12,6 +12,7 @@ from temper.lab import credentials
 from temper.lab.folder import Folder
 from temper.lab.lab import Lab
 from temper.lab.tools import NEWEST_KUBERNETES
+from tests.forking import forking
 from tests.support import assert_no_traceback
 
 settings.register_profile(
@@ -37,6 +38,12 @@ def pytest_addoption(parser):
     parser.addoption("--bmc", default="redfish", choices=["redfish", "ipmi"], help="of the labs that tests start")
     parser.addoption("--two-workers", action="store_true", help="for every test of the shared labs, as if so marked")
     parser.addoption("--full-size", action="store_true", help="race 100 machines for 60 addresses, instead of 6 for 2")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_restarts():
+    with forking():
+        yield
 
 
 @pytest.fixture

@@ -55,18 +55,11 @@ class Process:
         direct = ",".join(
             filter(None, [LOOPBACK, "localhost", os.environ.get("no_proxy") or os.environ.get("NO_PROXY")])
         )
-        with self._log.open("ab") as log:
-            self._log_start = log.tell()
-            child = subprocess.Popen(
-                self.command,
-                env=inherited | {"no_proxy": direct, "NO_PROXY": direct} | self.environment,
-                cwd=self.folder / "data",
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        self._pid_file.write_text(f"{child.pid} {_birth(child.pid)}")
+        environment = inherited | {"no_proxy": direct, "NO_PROXY": direct} | self.environment
+        self._log.touch()
+        self._log_start = self._log.stat().st_size
+        pid = spawn(self.command, environment, self.folder / "data", self._log)
+        self._pid_file.write_text(f"{pid} {_birth(pid)}")
 
     def logged(self) -> str:
         """Since it was last started."""
@@ -100,6 +93,20 @@ class Process:
         if process := self.find():
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, number)
+
+
+def spawn(command: list[str], environment: dict[str, str], folder: Path, log: Path) -> int:
+    """Starts a process in a session of its own, and returns its pid."""
+    with log.open("ab") as output:
+        return subprocess.Popen(
+            command,
+            env=environment,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        ).pid
 
 
 def _birth(pid: int) -> str:
