@@ -19,6 +19,7 @@ from temper.clients.guarded_aiohttp import guarded_session
 from temper.clients.kubernetes import Kube
 from temper.clients.tokens import Signer
 from temper.drivers.bmc.redfish.guard import GuardedAdapter
+from temper.drivers.bmc.redfish.trust import trusting
 from temper.lab import tools
 from temper.rules.network.destinations import Destinations
 from tests.support import ROOT, serving
@@ -112,8 +113,8 @@ async def to_kubernetes(url, ca):
 
 async def to_bmc(url, ca):
     with requests.Session() as session:
-        session.mount("https://", GuardedAdapter(LOOPBACK))
-        session.get(url, verify=str(ca))
+        session.mount("https://", GuardedAdapter(LOOPBACK, trusting(ca.read_bytes())))
+        session.get(url)
 
 
 @pytest.mark.usefixtures("strict_defaults")

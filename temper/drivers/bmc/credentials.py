@@ -1,8 +1,6 @@
 """A BMC's login and CA, from its Host's Secrets."""
 
 import contextlib
-import ssl
-import tempfile
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
@@ -14,6 +12,7 @@ from temper.api.problems import Reason, Waiting
 from temper.clients.kubernetes import Kube
 from temper.clients.secrets import get_secret, value_of
 from temper.drivers.bmc.protocol import Access
+from temper.drivers.bmc.redfish.trust import trusting
 from temper.rules.hosts.passwords import COPY, NEW
 from temper.rules.machines.classes import as_text
 
@@ -76,14 +75,9 @@ def _without_line_end(saved: bytes) -> bytes:
 
 def ca_bundle(saved: bytes) -> bytes:
     pem = as_text(saved).encode()
-    # Through a file, since `cadata` takes only ASCII, and bundles have comments in any language.
-    with tempfile.NamedTemporaryFile(buffering=0) as file:
-        file.write(pem)
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        with contextlib.suppress(ssl.SSLError):
-            tls.load_verify_locations(file.name)
-            if tls.cert_store_stats()["x509"]:  # a file with only a revocation list loads too
-                return pem
+    with contextlib.suppress(OSError):
+        if trusting(pem).cert_store_stats()["x509"]:  # a file with only a revocation list loads too
+            return pem
     raise ValueError("holds no certificate in PEM form")
 
 

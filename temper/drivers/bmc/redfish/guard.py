@@ -10,28 +10,34 @@ import requests
 from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.connectionpool import HTTPConnectionPool, HTTPSConnectionPool
 from urllib3.util.connection import allowed_gai_family, create_connection
-from urllib3.util.ssl_ import create_urllib3_context, resolve_cert_reqs
 
-from temper.clients.tls import lenient
 from temper.rules.network.destinations import Denied, Destinations
 
 
 class GuardedAdapter(requests.adapters.HTTPAdapter):
     """Its requests raise `Denied`."""
 
-    def __init__(self, destinations: Destinations, fingerprint: str | None = None) -> None:
+    def __init__(self, destinations: Destinations, tls: ssl.SSLContext, fingerprint: str | None = None) -> None:
         """`fingerprint`: the SHA-256 of the only certificate to accept."""
         super().__init__()
         self._destinations = destinations
+        self._tls = tls
         self._fingerprint = fingerprint
+
+    def cert_verify(self, *_: Any, **__: Any) -> None:
+        """The context alone says what is trusted. requests would load its own CAs into it, for each connection."""
+
+    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
+        own = {"proxy_ssl_context": self._tls} if proxy.lower().startswith("https:") else {}
+        return super().proxy_manager_for(proxy, **options, **own)
 
     def get_connection_with_tls_context(
         self, request: requests.PreparedRequest, *arguments: Any, **options: Any
     ) -> HTTPConnectionPool:
         pool = super().get_connection_with_tls_context(request, *arguments, **options)
         if isinstance(pool, HTTPSConnectionPool):
-            pool.assert_fingerprint = self._fingerprint
-            pool.conn_kw["ssl_context"] = lenient(create_urllib3_context(cert_reqs=resolve_cert_reqs(pool.cert_reqs)))
+            pool.assert_fingerprint, pool.cert_reqs = self._fingerprint, self._tls.verify_mode
+            pool.conn_kw["ssl_context"] = self._tls
         if self.proxy_manager:  # an adapter serves one request, so this request goes through a proxy
             self._destinations.check_unresolved(urlsplit(request.url or "").hostname or "")
         else:

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import ssl
-import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -17,6 +16,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from temper.api.base import Json
 from temper.drivers.bmc import metrics
 from temper.drivers.bmc.protocol import Access
+from temper.drivers.bmc.redfish import trust
 from temper.drivers.bmc.redfish.errors import NO_ANSWER, Misbehaved, Unsupported, distrust_in
 from temper.drivers.bmc.redfish.guard import GuardedAdapter, certificate_at
 from temper.rules.network.destinations import Destinations
@@ -28,7 +28,13 @@ MAX_ANSWER_MIB = 4
 MAX_CERTIFICATE_BYTES = 16_384
 MAX_REDIRECTS = 3
 # Some BMCs choke on connections that stay open, and some weaken their ETags when they may compress.
-HEADERS = {"Accept": "application/json", "Accept-Encoding": "identity", "Connection": "close", "OData-Version": "4.0"}
+HEADERS = {
+    "User-Agent": requests.utils.default_user_agent(),
+    "Accept": "application/json",
+    "Accept-Encoding": "identity",
+    "Connection": "close",
+    "OData-Version": "4.0",
+}
 
 urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)  # a Host has chosen insecureSkipVerify
 
@@ -44,6 +50,7 @@ class Wire:
     def __init__(self, origin: str, destinations: Destinations) -> None:
         self.origin = origin
         self._destinations = destinations
+        self._proxies: dict[str, str] | None = None
         self._lock = threading.Lock()
         self._is_pinned = False
         """Whether the last "CA" that worked was the BMC's own certificate."""
@@ -90,7 +97,7 @@ class Wire:
         own, refusals = _fingerprint(access.ca) if access.ca else None, {}
         for fingerprint in dict.fromkeys([own, None] if self._is_pinned else [None, own]):
             try:
-                response = _exchange(access, self._destinations, method, url, headers, body, fingerprint)
+                response = self._exchange(access, method, url, headers, body, fingerprint)
             except requests.exceptions.SSLError as error:
                 if not (distrust_in(error) or "Fingerprints did not match" in str(error)):  # urllib3 has no type for it
                     raise
@@ -99,6 +106,29 @@ class Wire:
                 self._is_pinned = fingerprint is not None
                 return response
         raise refusals[None]
+
+    def _exchange(
+        self, access: Access, method: str, url: str, headers: Mapping[str, str], body: Json | None, pin: str | None
+    ) -> requests.Response:
+        """With no `requests.Session`, which would take a login from ~/.netrc and read a redirect's body of any size."""
+        deadline = time.monotonic() + CONNECT_SECONDS + ANSWER_SECONDS
+        if self._proxies is None:
+            self._proxies = requests.utils.get_environ_proxies(self.origin)
+        request = requests.Request(method, url, {**HEADERS, **headers}, json=body).prepare()
+        tls, timeouts = trust.unchecked() if pin else _context_for(access), (CONNECT_SECONDS, ANSWER_SECONDS)
+        with (
+            contextlib.closing(GuardedAdapter(self._destinations, tls, pin)) as http,
+            http.send(request, stream=True, timeout=timeouts, proxies=self._proxies) as response,
+        ):
+            content = bytearray()
+            while piece := response.raw.read1(2**16, decode_content=True):
+                content += piece
+                if len(content) > MAX_ANSWER_MIB * 2**20:
+                    raise Misbehaved(f"its answer is longer than {MAX_ANSWER_MIB} MiB")
+                if time.monotonic() > deadline:
+                    raise TimeoutError("its answer does not end")
+            response._content = bytes(content)
+            return response
 
     def _own(self, url: str) -> str:
         if origin_of(url) != self.origin:
@@ -116,16 +146,6 @@ def _outcome_of(status: int) -> str:
     return "ok" if status < 400 else "client_error" if status < 500 else "server_error"
 
 
-class _Http(requests.Session):
-    def __init__(self, destinations: Destinations, fingerprint: str | None) -> None:
-        super().__init__()
-        for scheme in ("http://", "https://"):
-            self.mount(scheme, GuardedAdapter(destinations, fingerprint))
-
-    def get_redirect_target(self, resp: requests.Response) -> None:
-        """Even when told not to follow a redirect, requests would read its body, of any size."""
-
-
 @functools.lru_cache
 def _fingerprint(ca: bytes) -> str | None:
     """Of a file with exactly one certificate."""
@@ -135,47 +155,7 @@ def _fingerprint(ca: bytes) -> str | None:
     return None
 
 
-def _exchange(
-    access: Access,
-    destinations: Destinations,
-    method: str,
-    url: str,
-    headers: Mapping[str, str],
-    body: Json | None,
-    fingerprint: str | None,
-) -> requests.Response:
-    deadline = time.monotonic() + CONNECT_SECONDS + ANSWER_SECONDS
-    with (
-        _trust(access) as verify,
-        _Http(destinations, fingerprint) as http,
-        http.request(
-            method,
-            url,
-            json=body,
-            headers={**HEADERS, **headers},
-            auth=lambda request: request,  # or a ~/.netrc would replace the login
-            verify=False if fingerprint else verify,
-            timeout=(CONNECT_SECONDS, ANSWER_SECONDS),
-            allow_redirects=False,
-            stream=True,
-        ) as response,
-    ):
-        content = bytearray()
-        while piece := response.raw.read1(2**16, decode_content=True):
-            content += piece
-            if len(content) > MAX_ANSWER_MIB * 2**20:
-                raise Misbehaved(f"its answer is longer than {MAX_ANSWER_MIB} MiB")
-            if time.monotonic() > deadline:
-                raise TimeoutError("its answer does not end")
-        response._content = bytes(content)
-        return response
-
-
-@contextlib.contextmanager
-def _trust(access: Access) -> Iterator[bool | str]:
-    if not access.ca:
-        yield access.verify
-        return
-    with tempfile.NamedTemporaryFile(buffering=0) as file:
-        file.write(access.ca)
-        yield file.name
+def _context_for(access: Access) -> ssl.SSLContext:
+    if access.ca:
+        return trust.trusting(access.ca)
+    return trust.trusting_public_cas() if access.verify else trust.unchecked()
