@@ -1,16 +1,24 @@
 """Which workflow is told of a change, when, and how urgently."""
 
 from temper.rules.hosts.identity import holds_claim
+from temper.state.fleet_record import RolloutRecord
 from temper.state.kinds import RECORD_OF
 from temper.state.record import HostFacts, HostRecord, InstallState, MachineRecord
 from temper.state.work import Ref, Urgency
 from workers.watcher.view import View
 
 
-def is_installing(view: View, ref: Ref) -> bool:
-    """Most signals are news of a first install. They go straight to it, since passing each on would double its cost."""
-    server = server_of(view, ref)
-    return bool(server and server.under_way and server.operation and not server.operation.traits.disrupts)
+def child_at_work(view: View, ref: Ref) -> str | None:
+    """The id of the child workflow to which the object's own would only pass a signal on, at twice the cost."""
+    if ref.kind == "NodeRollout":
+        rollout = view.record(RolloutRecord, ref.namespace, ref.name)
+        return ref.child_id("Rollout") if rollout and rollout.spec.under_way else None
+    host = view.record(HostRecord, ref.namespace, ref.name) if ref.kind == "Host" else None
+    server = host.spec if host and host.spec.own_operation else server_of(view, ref)
+    # Beside a runner that a person has started, the machine's own workflow still answers requests.
+    if server and server.under_way and server.operation and not server.operation.runner:
+        return ref.child_id(server.operation.type)
+    return None
 
 
 def is_starting(view: View, ref: Ref) -> bool:
@@ -20,6 +28,17 @@ def is_starting(view: View, ref: Ref) -> bool:
         return False
     record = view.record(RECORD_OF[ref.kind], ref.namespace, ref.name)
     return record is None or not (record.spec.handled or record.spec.note or server_of(view, ref))
+
+
+def is_on_first_steps(view: View, ref: Ref) -> bool:
+    """Whether its workflow is busy with writes that are no news to it: until a Host's BMC is checked, or a claim."""
+    if not is_starting(view, ref):
+        return False
+    if ref.kind == "Host":
+        host = view.record(HostRecord, ref.namespace, ref.name)
+        return host is not None and host.spec.access is None
+    machine = view.record(MachineRecord, ref.namespace, ref.name)
+    return machine is not None and bool(machine.spec.machine_class)  # a pre-provisioned one claims nothing
 
 
 def priority_of(view: View, ref: Ref) -> Urgency:

@@ -1,8 +1,9 @@
 """Signals the workflow of each object whose inputs have changed, and restarts work that has lost its own."""
 
 import asyncio
+import time
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import structlog
 from temporalio.common import Priority, WorkflowIDConflictPolicy
@@ -19,9 +20,9 @@ from temper.state.work import LOOK_AGAIN, MAIN_QUEUE, Ref, Trigger, Urgency
 from workers.watcher.admission import AdmissionLimiter
 from workers.watcher.cache import Cache
 from workers.watcher.inputs import trigger_for
-from workers.watcher.routing import is_installing, is_starting, priority_of
+from workers.watcher.routing import child_at_work, is_on_first_steps, is_starting, priority_of
 from workers.watcher.survey import NO_TEMPORAL, NO_WORKER, RPC_TIMEOUT, running_workflows, workers_keep_up
-from workers.watcher.view import NotSeenYet
+from workers.watcher.view import NotSeenYet, View
 from workers.watcher.work_queue import REST_FOR_EACH_LISTED, WorkQueue
 
 log = structlog.get_logger()
@@ -31,12 +32,22 @@ SWEPT_A_SECOND = 50
 TICK_SECONDS = 60
 BREATH_FOR_EACH = 0.01
 LONGEST_BREATH = 3
+FIRST_STEPS_SECONDS = 5
+"""For how long news may be held back from a workflow that is on its first steps."""
 
 
-class Sent(NamedTuple):
+@dataclass(frozen=True)
+class Sent:
     inputs: str
-    installing: bool
-    """The signal went straight to the install, so the machine's own workflow needs one when the install is over."""
+    child: str | None
+    """Signals go straight to this child, so the object's own workflow needs one when the child's work is over."""
+    for_parent: tuple[int | None, bool, bool]
+    """What the object's own workflow takes from a trigger. It gets each signal in which this has changed."""
+    at: float = field(default_factory=time.monotonic, compare=False)
+
+    @classmethod
+    def of(cls, trigger: Trigger, child: str | None) -> "Sent":
+        return cls(trigger.inputs, child, (trigger.generation, trigger.paused, trigger.signed))
 
 
 class Waker:
@@ -102,14 +113,23 @@ class Waker:
             self._unfinished.pop(ref, None)
         elif record is None and is_starting(view, ref) and not self._admission.admits(ref):
             self._unfinished[ref] = None
-        elif (before := self._unfinished.get(ref)) != (news := Sent(trigger.inputs, is_installing(view, ref))):
-            self._unfinished[ref], priority = None, priority_of(view, ref)
-            trigger.seen, install = self._cache.versions(ref.namespace), ref.child_id("Provision")
-            if not (before and news.installing and await self._signal_if_running(install, trigger.seen)):
-                await self._signal(trigger, priority)
-            self._unfinished[ref] = news
-            if priority == Urgency.NEW_MACHINE:
-                self.work_queue.rest(ref, self.breathing_space)
+        elif (before := self._unfinished.get(ref)) != (news := Sent.of(trigger, child_at_work(view, ref))):
+            await self._send(view, trigger, before, news)
+
+    async def _send(self, view: View, trigger: Trigger, before: Sent | None, news: Sent) -> None:
+        ref, child = trigger.ref, None
+        if before and before.for_parent == news.for_parent:
+            if news.at - before.at < FIRST_STEPS_SECONDS and is_on_first_steps(view, ref):
+                self.work_queue.add_later(ref)
+                return
+            child = news.child
+        self._unfinished[ref], priority = None, priority_of(view, ref)
+        trigger.seen = self._cache.versions(ref.namespace)
+        if not (child and await self._signal_if_running(child, trigger.seen)):
+            await self._signal(trigger, priority)
+        self._unfinished[ref] = news
+        if priority == Urgency.NEW_MACHINE:
+            self.work_queue.rest(ref, self.breathing_space)
 
     async def _signal(self, trigger: Trigger, priority: Urgency) -> None:
         ref = trigger.ref

@@ -1,7 +1,5 @@
 """What the workflows of all resources share: reconcile, until nothing is left to do."""
 
-from __future__ import annotations
-
 import contextlib
 from abc import ABC, abstractmethod
 from typing import Any
@@ -48,6 +46,8 @@ class ObjectWorkflow(ABC):
             trigger = self.latest
             outcome = await self._reconcile_and_note_commands(trigger)
             is_paused = trigger.paused and outcome.problem and outcome.problem.reason == Reason.PAUSED
+            if outcome.stop is None and self.wakeup.pending and passes == 1:
+                continue  # a first pass mostly hears of its own writes, and the next would only mark it again
             if outcome.stop is None or is_paused:
                 pause, outcome = outcome.problem, await attempt(mark_converged, trigger, "Converged")
                 if outcome.stop is None and not self.wakeup.pending:

@@ -10,7 +10,7 @@ from temporalio.worker import (
     WorkflowInterceptorClassInput,
 )
 
-HISTORY_FORMAT = "history-format-2"
+HISTORY_FORMAT = "history-format-3"
 """Raise it in a release that changes the steps of a workflow, or what they hand each other."""
 ENDS_A_WORKFLOW = [workflow.NondeterminismError]
 """Left to itself, Temporal would have such a workflow stand still until the old code came back."""
