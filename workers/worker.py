@@ -7,13 +7,13 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
+from importlib.metadata import version
 from types import ModuleType
 from typing import Any
 
 import structlog
 from temporalio.client import Client
-from temporalio.worker import Worker
-from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from activities.fleet import (
     batches,
@@ -121,9 +121,6 @@ SITE_MODULES = (
     firmware,
 )
 ANSIBLE_MODULES = (hooks, readings, services)
-SANDBOX = SandboxedWorkflowRunner(
-    restrictions=SandboxRestrictions.default.with_passthrough_modules("activities", "temper")
-)
 SWEEP_SECONDS = 30
 GRACE = timedelta(seconds=5)
 HEARTBEAT_EVERY = timedelta(seconds=3)  # the default, four fifths of the timeout, is too late for a busy worker
@@ -177,6 +174,9 @@ def _workers(client: Client, site: str, sessions: Sessions, liveness: Liveness) 
     new_worker = functools.partial(
         Worker,
         client,
+        build_id=version("temper-metal"),  # or the SDK would make one, by reading and hashing every loaded module
+        # The sandbox would import the workflows' modules anew for each run. `make lint` keeps them deterministic.
+        workflow_runner=UnsandboxedWorkflowRunner(),
         interceptors=[liveness],
         graceful_shutdown_timeout=GRACE,
         max_heartbeat_throttle_interval=HEARTBEAT_EVERY,
@@ -185,7 +185,6 @@ def _workers(client: Client, site: str, sessions: Sessions, liveness: Liveness) 
         new_worker(
             task_queue=MAIN_QUEUE,
             workflows=WORKFLOWS,
-            workflow_runner=SANDBOX,
             interceptors=[liveness, upgrades.HistoryFormat()],
             workflow_failure_exception_types=upgrades.ENDS_A_WORKFLOW,
             activities=_activities(*MAIN_MODULES),
@@ -210,7 +209,6 @@ def _workers(client: Client, site: str, sessions: Sessions, liveness: Liveness) 
         new_worker(
             task_queue=LEDGER_QUEUE,
             workflows=[LedgerWorkflow],
-            workflow_runner=SANDBOX,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         ),
     ]

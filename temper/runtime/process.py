@@ -28,6 +28,7 @@ def run(program: str, model: type[S], serve: Callable[[S], Awaitable[None]]) -> 
         # What has been imported lives for ever, and so do most objects of a cache. Searching them is wasted.
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)
+        gc.enable()
         asyncio.run(_until_signalled(settings, serve))
     except UserError as error:
         sys.exit(f"{program}: {one_line(str(error))}")

@@ -1,7 +1,5 @@
 """What membership of a set adds to an operation: a slot of the budget before it, and follow-up work after it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from activities.fleet.budgets import await_slot

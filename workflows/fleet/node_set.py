@@ -1,7 +1,5 @@
 """The workflow of a NodeSet."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from temporalio import workflow

@@ -3,8 +3,6 @@
 The rollout's Record holds its plan and how far it has come, so a new run takes up where any other stopped.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable, Iterable
 from typing import Any

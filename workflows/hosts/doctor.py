@@ -1,7 +1,5 @@
 """`temper doctor`: has a worker of each site say what it can reach."""
 
-from __future__ import annotations
-
 import asyncio
 
 from temporalio import workflow

@@ -1,7 +1,5 @@
 """The workflow of a Host. It checks the BMC, and has an operation run that needs no machine."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from temporalio import workflow

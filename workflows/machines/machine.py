@@ -1,7 +1,5 @@
 """The workflow of a machine. It has the operation run that is due, and otherwise checks the machine's health."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from temporalio import workflow

@@ -1,7 +1,5 @@
 """The workflow of a MachineClass."""
 
-from __future__ import annotations
-
 import asyncio
 from typing import Any
 

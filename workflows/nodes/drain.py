@@ -1,7 +1,5 @@
 """Drain: cordons a machine's Node, and evicts its pods as their budgets allow."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from temporalio import workflow

@@ -1,7 +1,5 @@
 """How workflows call activities, report, and pause. All timeouts and retry policies are here."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 from datetime import timedelta

@@ -1,7 +1,5 @@
 """The deadline of one boot. It does not run while Temper itself is down, so an outage fails no machine."""
 
-from __future__ import annotations
-
 from typing import Any, TypeVar
 
 from temporalio import workflow
