@@ -192,6 +192,7 @@ async def _send(server: Server, bmc: Control, controllers: list[FoundController]
     configurator, before = bmc.driver.configurator, _work_of(server.operation).model_copy(deep=True)
     change, task = before.remaining[0], None
     sent = Sent(since=now(), boot_id=report.boot_id, earlier_tasks=await asyncio.to_thread(configurator.tasks))
+    outcome: Sent | None = None
 
     def begin(facts: HostFacts, operation: Operation) -> None:
         _as_it_was(operation, before, report).sent = sent.model_copy()
@@ -204,15 +205,19 @@ async def _send(server: Server, bmc: Control, controllers: list[FoundController]
         return work.made == before.made and work.sent is not None and work.sent.since == sent.since
 
     def send() -> str | None:
+        nonlocal outcome
         if now() >= sent.since + raid_progress.TO_ARRIVE:  # another attempt may take it for lost, and send it too
             raise Superseded("This attempt has taken too long.")
-        return configurator.change_volume(change)
+        try:
+            return configurator.change_volume(change)
+        except Polling as error:
+            outcome = sent.model_copy(update={"error": error.problem.message})
+            raise
 
     def note(_: HostFacts, operation: Operation) -> None:
         if is_ours(operation):
             _work_of(operation).sent = outcome
 
-    outcome: Sent | None = None
     await server.update(begin)
     try:
         if not raid_layout.is_in_effect(change, controllers):
@@ -221,6 +226,10 @@ async def _send(server: Server, bmc: Control, controllers: list[FoundController]
         await server.update(note)
         message = f"The BMC refused to {raid_layout.tell(change)}: {refusal}."
         raise Failed(Reason.CHANGE_FAILED, message, READ_THE_LOG) from None
+    except Polling:
+        if outcome:  # or it came before anything was sent
+            await server.update(note)
+        raise
     outcome = sent.model_copy(update={"accepted": True, "task": task})
     await server.update(note)
 
@@ -235,7 +244,10 @@ async def _follow(server: Server, bmc: Control, controllers: list[FoundControlle
     task = await asyncio.to_thread(configurator.update_progress, sent.task) if sent.task else Update(UpdateState.DONE)
     at_post = any(controller.at_post for controller in controllers if controller.id == change.controller)
     in_effect = raid_layout.is_in_effect(change, controllers)
-    verdict = raid_progress.judge(sent, task.state, report.boot_id, now(), in_effect=in_effect, at_post=at_post)
+    is_last_try = before.made in before.resent
+    verdict = raid_progress.judge(
+        sent, task.state, report.boot_id, now(), in_effect=in_effect, at_post=at_post, is_last_try=is_last_try
+    )
 
     def note(facts: HostFacts, operation: Operation) -> None:
         work = _as_it_was(operation, before, report)
@@ -246,7 +258,11 @@ async def _follow(server: Server, bmc: Control, controllers: list[FoundControlle
     await server.update(note)
     told = f"The BMC was told to {raid_layout.tell(change)}"
     if verdict == Verdict.FAILED:
-        raise Failed(Reason.CHANGE_FAILED, f"{told}, and that did not take. {task.said}".strip(), READ_THE_LOG)
+        said = task.said or sent.error or ""
+        raise Failed(Reason.CHANGE_FAILED, f"{told}, and that did not take. {said}".strip(), READ_THE_LOG)
+    if verdict == Verdict.QUIET and not sent.accepted:
+        message = f"{told}, and Temper waits to see whether it does so despite this error. {sent.error}"
+        raise Polling(Reason.BMC_ERROR, message, READ_THE_LOG)
     if verdict in (Verdict.WORKING, Verdict.QUIET):
         raise Polling(Reason.CHANGING_RAID, f"{told}.", "If this lasts, look at the BMC's own list of tasks.")
 

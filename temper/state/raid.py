@@ -30,6 +30,8 @@ class Sent(Fact):
     """By these the change's own task is found, if a crash has lost the BMC's answer."""
     accepted: bool = False
     task: str | None = None
+    error: str | None = None
+    """What came in place of a clear answer, such as HTTP 500. The BMC may have acted all the same."""
     quiet_since: datetime | None = None
     """Since when the BMC shows neither the change nor any work on it."""
 
@@ -58,6 +60,8 @@ class RaidWork(Fact):
     made: int = 0
     """How many of the changes are in effect."""
     sent: Sent | None = None
+    resent: list[int] = Field(default_factory=list)
+    """The index of each change that has had its one more try after an error."""
     stale_boot: str | None = None
     """The agent with this boot id is to be restarted, for a POST or to see the new disks."""
     done: bool = False

@@ -66,12 +66,15 @@ def test_an_install_goes_ahead_only_if_it_has_seen_all_that_it_takes_to_be_blank
     assert (problem is None) == all(one.id in blank for change in changes for one in change.drives)
 
 
-@given(st.sampled_from(UpdateState), st.integers(0, 300), st.lists(st.booleans(), min_size=4, max_size=4))
+@given(st.sampled_from(UpdateState), st.integers(0, 300), st.lists(st.booleans(), min_size=6, max_size=6))
 def test_a_change_is_sent_again_only_if_nothing_shows_that_it_arrived(task, seconds, flags):
-    accepted, in_effect, at_post, restarted = flags
-    sent = Sent(since=(began := now()), boot_id="a", accepted=accepted, quiet_since=began)
+    accepted, in_effect, at_post, restarted, erred, is_last = flags
+    sent = Sent(since=(began := now()), boot_id="a", accepted=accepted, quiet_since=began, error="500" * erred or None)
     later = began + timedelta(seconds=seconds)
-    verdict = raid_progress.judge(sent, task, "b" if restarted else "a", later, in_effect=in_effect, at_post=at_post)
+    verdict = raid_progress.judge(
+        sent, task, "b" if restarted else "a", later, in_effect=in_effect, at_post=at_post, is_last_try=is_last
+    )
     assert verdict != Verdict.LOST or not (accepted or in_effect or seconds < 30)
+    assert verdict != Verdict.LOST or not erred or (restarted and seconds >= 120 and not is_last)
     assert verdict != Verdict.IN_EFFECT or in_effect
     assert verdict != Verdict.NEEDS_POST or not (restarted or task == UpdateState.WORKING)

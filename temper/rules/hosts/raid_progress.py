@@ -17,14 +17,16 @@ class Verdict(Enum):
     WORKING = auto()
     QUIET = auto()
     LOST = auto()
-    """It never arrived, and is sent again."""
+    """It has had no effect, and is sent again."""
     NEEDS_POST = auto()
     IN_EFFECT = auto()
     FAILED = auto()
 
 
-def judge(sent: Sent, task: UpdateState, boot_id: str, now: datetime, *, in_effect: bool, at_post: bool) -> Verdict:
-    """`boot_id`: of the agent that runs now."""
+def judge(
+    sent: Sent, task: UpdateState, boot_id: str, now: datetime, *, in_effect: bool, at_post: bool, is_last_try: bool
+) -> Verdict:
+    """`boot_id`: of the agent that runs now. A request that got an error has as long to show as an accepted one."""
     has_posted = boot_id != sent.boot_id
     if task == UpdateState.WORKING:
         return Verdict.WORKING
@@ -32,14 +34,16 @@ def judge(sent: Sent, task: UpdateState, boot_id: str, now: datetime, *, in_effe
         return Verdict.IN_EFFECT
     if task == UpdateState.FAILED:
         return Verdict.FAILED
-    if not sent.accepted:
+    if not (sent.accepted or sent.error):
         return Verdict.LOST if now >= sent.since + TO_ARRIVE else Verdict.WORKING
     if at_post and not has_posted:
         return Verdict.NEEDS_POST
     if now < (sent.quiet_since or now) + TO_SHOW:
         return Verdict.QUIET
     # Some controllers wait for a POST, and do not say so.
-    return Verdict.FAILED if has_posted else Verdict.NEEDS_POST
+    if not has_posted:
+        return Verdict.NEEDS_POST
+    return Verdict.FAILED if sent.accepted or is_last_try else Verdict.LOST
 
 
 def note(work: RaidWork, verdict: Verdict, boot_id: str, now: datetime) -> None:
@@ -51,12 +55,14 @@ def note(work: RaidWork, verdict: Verdict, boot_id: str, now: datetime) -> None:
     is_unseen = verdict == Verdict.IN_EFFECT and not work.remaining and boot_id == work.sent.boot_id
     if verdict == Verdict.NEEDS_POST or is_unseen:  # a running kernel need not notice a new volume
         work.stale_boot = boot_id
+    if verdict == Verdict.LOST and work.sent.error:
+        work.resent.append(work.made)
     if verdict in (Verdict.IN_EFFECT, Verdict.LOST):
         work.sent = None
 
 
 def extra_boots(operation: Operation) -> int:
-    return len(operation.raid.changes or []) if operation.raid else 0
+    return len(operation.raid.changes or []) + len(operation.raid.resent) if operation.raid else 0
 
 
 def doubt(operation: Operation) -> None:
@@ -78,7 +84,7 @@ def retry(operation: Operation) -> None:
         _withdraw_erase(operation)
         operation.raid = RaidWork(doubted=work.doubted)
     else:
-        work.sent = None
+        work.sent, work.resent = None, []
 
 
 def _withdraw_erase(operation: Operation) -> None:

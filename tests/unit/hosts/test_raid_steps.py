@@ -17,7 +17,7 @@ from temper.api.problems import Blocked, Reason, Transient
 from temper.api.reports import OrderResult
 from temper.commands import holds, hosts
 from temper.drivers.bmc.protocol import ChangeRefused
-from temper.rules.hosts import data_disks, raid, raid_disks, raid_layout, registration, restores
+from temper.rules.hosts import data_disks, raid, raid_disks, raid_layout, raid_progress, registration, restores
 from temper.rules.hosts.install_ids import new_install_id
 from temper.rules.machines.lifecycle import after_deletion, may_hand_over
 from temper.rules.operations import transitions
@@ -84,7 +84,7 @@ class Bench:
 
     def run(self, until=lambda: False):
         """Returns what it stops at, or None."""
-        for _ in range(60):
+        for _ in range(100):
             self.clock += timedelta(seconds=10)
             if until():
                 return None
@@ -238,6 +238,38 @@ def test_a_change_whose_answer_is_lost_is_made_once(monkeypatch, arrives):
 
     bench.configurator.change_volume.side_effect = lose_the_first
     assert (bench.run(), bench.sent) == (None, ["delete", "make"])
+
+
+ERROR = Transient(Reason.BMC_ERROR, "The BMC failed: HTTP 500.")
+
+
+@pytest.mark.parametrize("volumes", [(), (OLD,)], ids=["make", "delete"])
+def test_a_bmc_that_keeps_failing_is_quoted_in_the_wait_and_then_fails_the_operation(monkeypatch, volumes):
+    bench = Bench(monkeypatch, "Configure", *map(disk_of, volumes), volumes=volumes)
+    bench.configurator.change_volume.side_effect = ERROR
+    bench.run(until=lambda: bench.configurator.change_volume.called)
+    with pytest.raises(Blocked, match="HTTP 500") as waits:
+        bench.call(steps.advance_raid)
+    assert waits.value.problem.reason == Reason.BMC_ERROR
+    problem = bench.run()
+    assert (problem.reason, "HTTP 500" in problem.message) == (Reason.CHANGE_FAILED, True)
+    assert bench.configurator.change_volume.call_count == 2
+    assert bench.bmc.power_off.call_count <= raid_progress.extra_boots(bench.facts.operation)
+
+
+@pytest.mark.parametrize("shows", ["late", "after a POST"])
+def test_a_volume_that_is_made_despite_an_error_and_has_no_task_is_not_asked_for_again(monkeypatch, shows):
+    bench = Bench(monkeypatch, "Configure", volumes=())
+    requests = bench.configurator.change_volume
+    requests.side_effect = ERROR
+    bench.run(until=lambda: requests.called)
+    change, late = requests.call_args.args[0], bench.clock + timedelta(seconds=90)
+    if shows == "late":
+        bench.run(until=lambda: bench.clock > late)
+        bench.carry_out(change)
+    else:
+        bench.bmc.power_off.side_effect = lambda: bench.volumes or bench.carry_out(change)
+    assert (bench.run(), requests.call_count) == (None, 1)
 
 
 def test_a_staged_change_whose_answer_is_lost_is_found_by_its_task(monkeypatch):
