@@ -23,6 +23,12 @@ PENDING = "Temper has not acted on this yet, and will when it can. The page says
 
 
 @dataclass(frozen=True)
+class Notice:
+    text: str
+    is_done: bool
+
+
+@dataclass(frozen=True)
 class Field:
     name: str
     label: str
@@ -32,8 +38,8 @@ class Field:
 @dataclass(frozen=True)
 class Prompt:
     consequences: list[str]
-    run: Callable[[Form], Awaitable[str | None]]
-    """Returns what to tell the person, or None while the request is pending."""
+    run: Callable[[Form], Awaitable[Notice | str | None]]
+    """Returns what to tell the person. Plain text tells of a success, and None of a request that is pending."""
     about: object = None
     """What else must be as it was when the person was asked."""
     destroys: bool = False
@@ -68,8 +74,8 @@ async def _begin_maintenance(kube: Kube, host: Resource, _: Form) -> Prompt:
 
 
 async def _end_maintenance(kube: Kube, host: Resource, _: Form) -> Prompt:
-    async def run(_: Form) -> str:
-        return (await maintenance.end(kube, host.namespace, host.name))[0]
+    async def run(_: Form) -> Notice:
+        return Notice(*await maintenance.end(kube, host.namespace, host.name))
 
     assert isinstance(host, Host)
     if host.spec.maintenance:
@@ -221,11 +227,12 @@ async def offered(kube: Kube, resources: list[Resource]) -> list[tuple[Resource,
     return found
 
 
-async def carry_out(prompt: Prompt, resource: Resource, form: Form) -> str:
+async def carry_out(prompt: Prompt, resource: Resource, form: Form) -> Notice:
     """`prompt` has just been made anew, and `form` answers the one that the person saw."""
     if form.get("shown") != prompt.digest_for(resource):
         what = "The plan has" if prompt.preview else "Something has"
         raise UserError(f"{what} changed since you were asked. Read this again.")
     if prompt.destroys and form.get("name", "").strip() != resource.name:
         raise UserError(f"To confirm this, type {resource.name}.")
-    return await prompt.run(form) or PENDING
+    told = await prompt.run(form)
+    return told if isinstance(told, Notice) else Notice(told or PENDING, is_done=bool(told))

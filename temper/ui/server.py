@@ -24,7 +24,8 @@ from temper.ui.rendering import Rendered, Renderer
 from temper.ui.troubles import TROUBLES, Trouble, trouble_of
 from temper.ui.views import Options, Screen, Views
 
-NOTICE = "temper-notice"
+NOTICE, PENDING = "temper-notice", "temper-pending"
+"""The cookies that tell the next page what a button has done, or has yet to bring about."""
 SEEN = "Temper-Seen"
 """The header in which an open page says what it has: a version, and then the digests of its parts."""
 AGEING_SECONDS = 3
@@ -72,10 +73,11 @@ class Site:
                 return web.Response(status=204)
             try:
                 status, (template, values) = 200, await view(request)
-            except TROUBLES as error:
+                rendered = self._render(request, template, values | {"version": version})
+            except Exception as error:
                 trouble = trouble_of(error)
-                status, template, values = trouble.status, "trouble.html", {"trouble": trouble}
-            rendered = self._render(request, template, values | {"version": version})
+                status, template = trouble.status, "trouble.html"
+                rendered = self._render(request, template, {"trouble": trouble, "version": version})
             if not had:
                 return self._page(rendered, status)
             if request.headers.get("Temper-Screen") != template:  # its object has come or gone, and its parts with it
@@ -88,22 +90,26 @@ class Site:
 
     async def _act(self, request: web.Request) -> web.Response:
         form = {key: str(value) for key, value in (await request.post()).items()}
-        trouble: Trouble | None = None
         try:
-            resource, action = await self._target(request)
-            prompt = await action.prompt(self._kube, resource, request.query)
-        except TROUBLES as error:
+            return await self._ask_or_carry_out(request, form)
+        except Exception as error:
             trouble = trouble_of(error)
             return self._page(self._render(request, "trouble.html", {"trouble": trouble}), trouble.status)
+
+    async def _ask_or_carry_out(self, request: web.Request, form: actions.Form) -> web.Response:
+        trouble: Trouble | None = None
+        resource, action = await self._target(request)
+        prompt = await action.prompt(self._kube, resource, request.query)
         if request.method == "POST":
             try:
                 # Once begun it is finished, even if the browser does not wait for the answer.
-                outcome = await asyncio.shield(actions.carry_out(prompt, resource, form))
+                notice = await asyncio.shield(actions.carry_out(prompt, resource, form))
             except TROUBLES as error:
                 trouble = trouble_of(error)
             else:
                 response = web.Response(status=303, headers={"Location": self._renderer.url_of(resource)})
-                response.set_cookie(NOTICE, quote(outcome), path=self._root, httponly=True, samesite="Strict")
+                cookie = NOTICE if notice.is_done else PENDING
+                response.set_cookie(cookie, quote(notice.text), path=self._root, httponly=True, samesite="Strict")
                 return response
         values = {"resource": resource, "action": action, "name": request.match_info["action"], "prompt": prompt}
         rendered = self._render(request, "prompt.html", values | {"form": form, "trouble": trouble})
@@ -128,13 +134,15 @@ class Site:
             "flags": self._options.cluster_flags,
             "lost": self._watched.lost,
             "notice": unquote(request.cookies.get(NOTICE, "")),
+            "pending": unquote(request.cookies.get(PENDING, "")),
             "plans": plans,
         }
         return self._renderer.render(template, common | values)
 
     def _page(self, rendered: Rendered, status: int) -> web.Response:
         response = web.Response(status=status, text=rendered.page, content_type="text/html")
-        response.del_cookie(NOTICE, path=self._root)
+        for cookie in (NOTICE, PENDING):
+            response.del_cookie(cookie, path=self._root)
         return response
 
 

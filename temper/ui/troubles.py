@@ -1,5 +1,9 @@
 """What a person is told in place of a traceback."""
 
+import contextlib
+import functools
+import sys
+import traceback
 from dataclasses import dataclass
 
 from temper.api.problems import Blocked, UserError
@@ -34,4 +38,16 @@ def trouble_of(error: Exception) -> Trouble:
             return Trouble(404, "It is not there", str(error))
         case Blocked() | Unreadable():
             return Trouble(409, "Not now", error.problem.message, error.problem.remedy)
-    return Trouble(409, "Nothing was done", str(error))
+        case UserError():
+            return Trouble(409, "Nothing was done", str(error))
+    _print_once(f"Traceback:\n{''.join(traceback.format_tb(error.__traceback__))}{type(error).__name__}")
+    remedy = "If you pressed a button, look at the object before you press it again. "
+    remedy += "Please report this, with the traceback that `temper ui` has printed."
+    return Trouble(500, "This is a fault in Temper", f"An unexpected {type(error).__name__} stopped the page.", remedy)
+
+
+@functools.lru_cache
+def _print_once(text: str) -> None:
+    """An open page meets its fault again every few seconds. The error's message is left out: it may quote a Secret."""
+    with contextlib.suppress(OSError):  # the terminal or the pipe has been closed
+        print(text, file=sys.stderr)
