@@ -25,6 +25,7 @@ from temper.clients.freshness import afresh, freshness, require_fresh
 from temper.drivers.bmc import BmcDriver, BootDevice
 from temper.drivers.bmc.credentials import read_credentials
 from temper.drivers.boot import agent_boot_for
+from temper.rules.hosts import console_turns
 from temper.rules.hosts.booting import Move, next_move
 from temper.rules.hosts.identity import lifting_commands
 from temper.rules.hosts.network_boot import renewed
@@ -99,8 +100,10 @@ class Control:
 
         def accepted(facts: HostFacts, operation: Operation) -> None:
             facts.power = Power.ON if came_on else self.power
-            if operation.boot:
+            if operation.boot and not operation.boot.accepted:
                 operation.boot.accepted = True
+                if facts.console_ports != []:  # in this write, so that reading the console needs none of its own
+                    console_turns.offer(facts, server.scope.worker, now())
 
         await self._record(accepted)
         if not came_on:

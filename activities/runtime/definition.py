@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import traceback
+import uuid
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
@@ -56,6 +57,8 @@ class Scope:
     """Shared by the whole process. They spare others needless races; no promise rests on them."""
     outdated_logins: set[str] = field(default_factory=set)
     """Shared too: versions of BMCs' logins that have been replaced, and that a lagging cache may still show."""
+    worker: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+    """Tells this process from the site's other workers."""
     watch_console: Callable[[HostRecord], None] = lambda _: None
     """Has the worker read the console during the Record's boot. It returns at once."""
     secrets: set[str] = field(default_factory=set)

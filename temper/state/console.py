@@ -21,6 +21,13 @@ class ConsolePort(Fact):
     """Those that lead back to that command line."""
 
 
+class ConsoleTurn(Fact):
+    """Lets one worker try a login that it does not know to work."""
+
+    worker: str
+    since: datetime
+
+
 class WatchedBoot(Model):
     """One power-on of a Host's server."""
 

@@ -12,7 +12,7 @@ from temper.api.machine import Address, MachineKind
 from temper.api.machine_class import Cluster, MachineClassSpec
 from temper.api.problems import Problem
 from temper.api.reports import CachedImage, EraseMethod, FirstBoot, MirrorReport
-from temper.state.console import ConsolePort
+from temper.state.console import ConsolePort, ConsoleTurn
 from temper.state.operation import Note, Operation
 from temper.state.rotation import Rotation
 from temper.state.setup import Flash, Survey
@@ -372,6 +372,7 @@ class HostFacts(Facts):
     """Absent until the BMC has been asked."""
     refused_consoles: list[str] = Field(default_factory=list)
     """Each is a protocol and the version of the login that it refused. Neither is tried with the other again."""
+    console_turn: ConsoleTurn | None = None
     rotation: Rotation | None = None
     """The latest change of the BMC's password."""
     untrusted: ShownCertificate | None = None

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from temper.api.base import PAUSED, now
 from temper.api.problems import Problem
-from temper.rules.hosts import console_access, console_watch
+from temper.rules.hosts import console_access, console_turns, console_watch
 from temper.rules.hosts.console_redaction import LINE_LENGTH, redacted_lines, words_of
 from temper.rules.hosts.console_text import LINES, Screen, Tail
 from temper.state.operation import Boot, BootSource, Failure, Operation
@@ -89,3 +89,16 @@ def test_no_part_of_a_secret_is_kept_at_any_width_of_the_terminal(word, width):
     text = f"... {word} ..."
     lines = [text[start : start + width] for start in range(0, len(text), width)]
     assert set("".join(redacted_lines(lines, [word]))) <= set(". *")
+
+
+@given(st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 70)), max_size=12))
+def test_no_worker_begins_a_login_while_that_of_another_may_be_under_way(steps):
+    known, clock, began = facts(), now(), {}
+    for worker, seconds in steps:
+        clock += timedelta(seconds=seconds)
+        if not console_turns.may_log_in(known, worker, clock):
+            console_turns.offer(known, worker, clock)
+        if console_turns.may_log_in(known, worker, clock):
+            assert all(clock - last > timedelta(seconds=35) for other, last in began.items() if other != worker)
+            began[worker] = clock
+    assert bool(began) == bool(steps)

@@ -70,11 +70,16 @@ class Attachments:
             host = await self._scope.kube.get(Host, request.namespace, request.spec.host)
             if host is None or host.spec.site != self._scope.settings.site:
                 return
+            self._tasks.start(self._give_up_turn(host))
             with contextlib.suppress(Conflict):
                 if request.status is None:
                     await self._serve(request)
                     return
             await asyncio.sleep(ARRIVAL_SECONDS)  # another worker has it, and must find the console free
+
+    async def _give_up_turn(self, host: Host) -> None:
+        with contextlib.suppress(KubeError, Blocked, Unreadable):  # the turn then ends by itself
+            await self._opener.give_up_turn(host.namespace, host.name)
 
     async def _serve(self, request: ConsoleRequest) -> None:
         scope, settings = self._scope, self._scope.settings

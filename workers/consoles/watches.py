@@ -163,7 +163,9 @@ class _Watch:
             await self._may_read.wait()
             try:
                 with from_cache():
-                    self._console = await self._opener.open(self._record.namespace, self.boot.host, for_person=False)
+                    self._console = await self._opener.open(
+                        self._record.namespace, self.boot.host, self._record, for_person=False
+                    )
             except (ConsoleInUse, MayBeStale):
                 pass
             except (NoConsole, Blocked, KubeError, Unreadable) as error:
