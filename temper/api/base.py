@@ -13,6 +13,7 @@ from pydantic_core import PydanticCustomError, to_jsonable_python
 GROUP = "temper.metal"
 VERSION = "v1alpha1"
 
+ALLOW_PLAIN_HTTP = f"{GROUP}/allow-plain-http"
 CONFIRMED = f"{GROUP}/confirmed"
 FINALIZER = f"{GROUP}/finalizer"
 FORCE_DELETION = f"{GROUP}/force-deletion"

@@ -30,6 +30,7 @@ class Reason(StrEnum):
     AGENT_UNAVAILABLE = "AgentUnavailable"
     ADDRESS_DENIED = "AddressDenied"
     ADDRESS_INVALID = "AddressInvalid"
+    PLAIN_HTTP = "PlainHTTP"
     OTHER_FINALIZERS = "OtherFinalizers"
     INTERNAL_ERROR = "InternalError"
     # A Host

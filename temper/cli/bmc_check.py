@@ -8,7 +8,7 @@ import typer
 from temper.cli import reports
 from temper.cli.completion import names
 from temper.cli.connection import with_kube
-from temper.cli.options import NOT_WELL, DataFormat, Namespace, read_secret
+from temper.cli.options import NOT_WELL, AllowPlainHttp, DataFormat, Namespace, read_secret
 from temper.cli.output import print_data, say
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ def check(
     insecure_skip_verify: Annotated[
         bool, typer.Option("--insecure-skip-verify", help="Send the login to whoever answers.")
     ] = False,
+    allow_plain_http: AllowPlainHttp = False,
     record: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Save what the BMC shows, without what identifies it.")
     ] = None,
@@ -40,6 +41,7 @@ def check(
     begins with ipmi://. The exit code is 3 if anything would stop Temper.
     """
     from temper.api.problems import Blocked, UserError
+    from temper.clients import plain_http
     from temper.commands import bmc_check
     from temper.commands.diagnose.checks import Verdict
 
@@ -48,8 +50,9 @@ def check(
     if record:
         bmc_check.require_empty(record)
     if username or bmc_check.is_address(target):
-        subject = _at_address(bmc_check.as_url(target), username, password_file, ca_file, not insecure_skip_verify)
-    elif password_file or ca_file or insecure_skip_verify:
+        plain_http.check_command("The login", url := bmc_check.as_url(target), is_allowed=allow_plain_http)
+        subject = _at_address(url, username, password_file, ca_file, not insecure_skip_verify)
+    elif password_file or ca_file or insecure_skip_verify or allow_plain_http:
         raise UserError(f"A Host's spec says how to reach its BMC. If {target} is an address, add --username.")
     else:
         subject = with_kube(lambda kube: bmc_check.subject_of_host(kube, namespace or kube.default_namespace, target))

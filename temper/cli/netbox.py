@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from temper.cli.migrate import print_result
-from temper.cli.options import checked, read_secret
+from temper.cli.options import AllowPlainHttp, checked, read_secret
 
 Several = list[str] | None
 
@@ -19,6 +19,7 @@ def import_netbox(
     ca_file: Annotated[
         Path | None, typer.Option(help="The CA of NetBox's certificate. Default: the system's CAs.")
     ] = None,
+    allow_plain_http: AllowPlainHttp = False,
     sites: Annotated[Several, typer.Option("--site", metavar="SLUG", help="Only devices of this NetBox site.")] = None,
     racks: Annotated[Several, typer.Option("--rack", metavar="NAME", help="Only devices in this rack.")] = None,
     roles: Annotated[
@@ -53,6 +54,7 @@ def import_netbox(
 
     Exit status: 0, printed; 3, printed, but whole objects were skipped; 1, nothing printed.
     """
+    from temper.clients import plain_http
     from temper.importers import netbox, netbox_api, values
     from temper.importers.findings import Findings
     from temper.importers.job import Options
@@ -88,6 +90,8 @@ def import_netbox(
     )
     url = checked("URL", url, netbox_api.base_url)
     token = read_secret(token_file, "token") if token_file else os.environ.get(netbox_api.TOKEN_VARIABLE) or None
+    if token:
+        plain_http.check_command("The token", url, is_allowed=allow_plain_http)
     source = netbox_api.NetBox(url, token, ca_file, Findings())
     wanted = None if no_subnets else Wanted(within, vrf, everywhere=not (sites or racks))
     print_result(netbox.run(source, filters, wanted, access, options), strict=strict)

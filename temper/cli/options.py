@@ -25,6 +25,9 @@ Everywhere = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look i
 Format = Annotated[
     Literal["text", "wide", "json", "yaml"], typer.Option("--output", "-o", help="wide leaves nothing out.")
 ]
+AllowPlainHttp = Annotated[
+    bool, typer.Option("--allow-plain-http", help="Send the login to an http:// URL, unencrypted.")
+]
 DataFormat = Annotated[Literal["text", "json", "yaml"], typer.Option("--output", "-o")]
 Home = Annotated[
     str, typer.Option("--system-namespace", envvar="TEMPER_OWN_NAMESPACE", help="The namespace that Temper runs in.")

@@ -3,6 +3,7 @@
 import base64
 
 from temper.api.machine_class import Image
+from temper.clients import plain_http
 from temper.clients.kubernetes import Kube
 from temper.clients.secrets import get_secret, value_of
 from temper.rules.machines.classes import as_text
@@ -13,6 +14,7 @@ async def read_login(kube: Kube, namespace: str, image: Image) -> str | None:
     if image.credentials_secret is None:
         return None
     secret = await get_secret(kube, namespace, image.credentials_secret)
+    plain_http.check_secret(secret, image.url)
     pair = f"{value_of(secret, 'username', _user_name)}:{value_of(secret, 'password', _without_line_end)}"
     return f"Basic {base64.b64encode(pair.encode()).decode()}"
 

@@ -13,7 +13,8 @@ from kubernetes.aio.client.configuration import Configuration
 from pydantic import TypeAdapter
 
 from temper.api.fields import Url, has_sound_host
-from temper.clients.kubernetes import LOOPBACK, Kube
+from temper.clients.kubernetes import EXPOSED_TOKEN, Kube
+from temper.clients.plain_http import LOOPBACK, is_exposed
 from temper.rules.machines.classes import as_text
 from temper.rules.network.destinations import USUAL, Destinations
 
@@ -54,6 +55,8 @@ def connect_with(kubeconfig: bytes, destinations: Destinations = USUAL) -> Kube:
     configuration = Configuration(host=server, proxy=_proxy_for(server))
     configuration.verify_ssl = settings.get("insecure-skip-tls-verify") is not True
     configuration.tls_server_name = server_name or None
+    if token and is_exposed(server):
+        raise ValueError(EXPOSED_TOKEN)
     if token:
         configuration.api_key["BearerToken"] = f"Bearer {token}"
     with tempfile.NamedTemporaryFile() as identity:  # ssl loads a client's key only from a file

@@ -28,6 +28,7 @@ from temper.api.problems import UserError
 from temper.clients.clocks import offset_by_header
 from temper.clients.exec_login import ExecLogin, exec_login
 from temper.clients.guarded_aiohttp import guarded_session
+from temper.clients.plain_http import LOOPBACK, is_exposed
 from temper.clients.reading import Unreadable as Unreadable
 from temper.clients.reading import decode, parse_or_stand_in, readable
 from temper.clients.reading import parse as parse
@@ -41,7 +42,6 @@ WATCH_SECONDS = 60
 PAGE = 500
 MAX_EVENT_BYTES = 64 * 2**20
 """The API server takes 3 MiB, and JSON may spell each byte as six."""
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
 RECORD_OF = f"{GROUP}/record-of"
 _ONLY_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 _OWN_KINDS = re.compile(rf"/apis/(?:{GROUP}|infrastructure\.cluster\.x-k8s\.io)/[^/]+/namespaces/([^/]+)")
@@ -78,6 +78,7 @@ def path_of(kind: Kind, namespace: str | None = None, name: str | None = None) -
     return f"{root}/{kind.api_version}{scope}/{kind.plural}" + (f"/{name}" if name else "")
 
 
+EXPOSED_TOKEN = "would send its token unencrypted; give it an https:// server, or no token"
 _WHO_AM_I = Kind("SelfSubjectReview", "selfsubjectreviews", "authentication.k8s.io/v1")
 
 
@@ -117,6 +118,8 @@ class Kube:
             loader = await config.load_kube_config(
                 _present(file), context, client_configuration=configuration, persist_config=False
             )
+            if configuration.api_key and is_exposed(configuration.host):
+                raise UserError(f"The kubeconfig {file} {EXPOSED_TOKEN}.")
             kube = cls(configuration, loader.current_context["context"].get("namespace", "default"))
             kube._exec_login = exec_login(loader, configuration)
             return kube

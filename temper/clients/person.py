@@ -5,7 +5,8 @@ from urllib.parse import urlsplit
 
 from temper.api.fields import SecretKeyRef
 from temper.clients.kubeconfig import connect_with
-from temper.clients.kubernetes import LOOPBACK, Kube
+from temper.clients.kubernetes import Kube
+from temper.clients.plain_http import LOOPBACK
 from temper.clients.secrets import read_value
 from temper.rules.machines.classes import VALUE
 from temper.rules.network.destinations import Destinations

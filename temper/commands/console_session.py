@@ -23,8 +23,9 @@ from temper.api.console_request import (
 from temper.api.fields import checked_name
 from temper.api.host import Host
 from temper.api.problems import UserError
-from temper.clients.kubernetes import LOOPBACK, Kube, KubeError
+from temper.clients.kubernetes import Kube, KubeError
 from temper.clients.names import no_such
+from temper.clients.plain_http import LOOPBACK
 from temper.clients.tls import lenient
 
 ANSWER_SECONDS = 20

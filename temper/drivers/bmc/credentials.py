@@ -9,6 +9,7 @@ from temper.api.core import Secret
 from temper.api.fields import bad_address
 from temper.api.host import Host
 from temper.api.problems import Reason, Waiting
+from temper.clients import plain_http
 from temper.clients.kubernetes import Kube
 from temper.clients.secrets import get_secret, value_of
 from temper.drivers.bmc.protocol import Access
@@ -43,6 +44,7 @@ async def read_credentials(kube: Kube, host: Host) -> Credentials:
     if problem := bad_address("spec.bmc.address", bmc.address):
         raise Waiting.of(problem)
     login = await get_secret(kube, host.namespace, bmc.credentials_secret)
+    plain_http.check_secret(login, bmc.address)
     username, password = login_in(login)
     ca = ca_version = None
     if bmc.ca_secret and not bmc.is_ipmi:

@@ -14,6 +14,7 @@ from temper.api.core import Secret
 from temper.api.fields import has_sound_host
 from temper.api.node_service import GitSource
 from temper.api.problems import Reason, Waiting
+from temper.clients import plain_http
 from temper.clients.secrets import spellings_of, value_of
 from temper.rules.machines.classes import as_text
 
@@ -54,6 +55,7 @@ def login_in(secret: Secret | None, git: GitSource) -> Login:
         key, known_hosts = value_of(secret, "ssh-privatekey", _private_key), value_of(secret, "known_hosts", _lines)
     given = secret.data.keys() & {"username", "password"}
     if len(given) == 2 or (not by_ssh and (given or not ca)):
+        plain_http.check_secret(secret, git.url)
         username, password = value_of(secret, "username", _line), value_of(secret, "password", _line)
     pair = base64.b64encode(f"{username}:{password}".encode()).decode()
     spellings = {*spellings_of(password.encode()), quote(password, safe=""), pair} if password else set()
