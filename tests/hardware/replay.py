@@ -4,9 +4,14 @@ A recording has only the bodies of GETs. So a write is taken if the recording li
 values, and then has the effect that the standard describes.
 """
 
+import contextlib
 import http.server
 import json
 from urllib.parse import unquote
+
+from temper.drivers.bmc import Access
+from temper.drivers.bmc.redfish import Bmc
+from tests.support import serving
 
 ROOT = "/redfish/v1"
 TARGET = "BootSourceOverrideTarget"
@@ -115,6 +120,15 @@ class Replay:
             self.booted.append("agent" if has_iso and self._override in CD_TARGETS else "disk")
             self._override = None
         system["PowerState"] = "On" if on else "Off"
+
+    @contextlib.contextmanager
+    def client(self, path="", username="u"):
+        """Temper's client, not yet connected, for the system at `path`."""
+        with (
+            serving(self.handler()) as url,
+            contextlib.closing(Bmc(Access(url + path, username.encode(), b"p", None, True), str)) as bmc,
+        ):
+            yield bmc
 
     def handler(self):
         replay = self

@@ -1,15 +1,10 @@
 """Finds each recorded account, and a length of password that its BMC allows."""
 
-import contextlib
-
 import pytest
 
-from temper.drivers.bmc import Access
-from temper.drivers.bmc.redfish import Bmc
 from temper.rules.hosts.passwords import length_within
 from tests.hardware.replay import ROOT, Replay, recordings_in
 from tests.hardware.test_recordings import FOLDER
-from tests.support import serving
 
 
 def accounts():
@@ -30,10 +25,7 @@ def accounts():
 def test_the_password_goes_to_the_own_account_and_is_within_the_limits(root, service, account):
     replay, sent = Replay(root), []
     replay.patch = lambda path, body: sent.append((replay.page(path)["UserName"], body)) or (204, None)
-    with (
-        serving(replay.handler()) as url,
-        contextlib.closing(Bmc(Access(url, account["UserName"].encode(), b"p", None, True), str)) as bmc,
-    ):
+    with replay.client(username=account["UserName"]) as bmc:
         length = length_within(*bmc.password_lengths())
         bmc.set_password(b"new")
     assert (service.get("MinPasswordLength") or 8) <= length <= (service.get("MaxPasswordLength") or 16)

@@ -1,16 +1,10 @@
 """Reads the RAID controllers of each recording, and prints what it finds."""
 
-import contextlib
-
 import pytest
 
-from temper.api.problems import Blocked
-from temper.drivers.bmc import Access
-from temper.drivers.bmc.redfish import Bmc
 from temper.rules.hosts.raid_layout import lay_out, tell
 from tests.hardware.replay import Replay
-from tests.hardware.test_recordings import describe, systems
-from tests.support import serving
+from tests.hardware.test_recordings import connected, describe, systems
 from tests.unit.rack import brisk  # noqa: F401  (a fixture)
 from tests.unit.raid import wanted
 
@@ -30,14 +24,7 @@ def recorded_volumes(replay, path):
 @pytest.mark.parametrize(("root", "path"), list(systems()))
 def test_its_controllers_are_read_and_its_volumes_would_be_kept(root, path):
     replay = Replay(root)
-    with (
-        serving(replay.handler()) as url,
-        contextlib.closing(Bmc(Access(url + path, b"u", b"p", None, True), str)) as bmc,
-    ):
-        try:
-            bmc.connect()
-        except Blocked:
-            pytest.skip("it is no server")
+    with connected(replay, path) as bmc:
         controllers = bmc.configurator.controllers()
     volumes = [volume for controller in controllers for volume in controller.volumes]
     mirror = lay_out(wanted(("RAID1", 2)), controllers)

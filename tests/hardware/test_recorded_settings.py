@@ -1,16 +1,10 @@
 """Reads the BIOS settings, their registry and the firmware of each recording, and prints what it finds."""
 
-import contextlib
-
 import pytest
 
-from temper.api.problems import Blocked
-from temper.drivers.bmc import Access
-from temper.drivers.bmc.redfish import Bmc
 from temper.rules.hosts.setup import attribute_faults
 from tests.hardware.replay import Replay
-from tests.hardware.test_recordings import describe, systems
-from tests.support import serving
+from tests.hardware.test_recordings import connected, describe, systems
 from tests.unit.rack import brisk  # noqa: F401  (a fixture)
 
 
@@ -18,14 +12,7 @@ from tests.unit.rack import brisk  # noqa: F401  (a fixture)
 @pytest.mark.parametrize(("root", "path"), list(systems()))
 def test_its_settings_and_firmware_are_read(root, path):
     replay = Replay(root)
-    with (
-        serving(replay.handler()) as url,
-        contextlib.closing(Bmc(Access(url + path, b"u", b"p", None, True), str)) as bmc,
-    ):
-        try:
-            bmc.connect()
-        except Blocked:
-            pytest.skip("it is no server")
+    with connected(replay, path) as bmc:
         found, versions = bmc.configurator.settings(), bmc.configurator.versions()
         allowed, can_update = bmc.configurator.allowed(found.attributes), bmc.configurator.can_update()
     present = {name: value for name, value in found.attributes.items() if value and name in allowed}

@@ -10,7 +10,6 @@ import pytest
 from temper.api.problems import Blocked
 from temper.commands.bmc_check import Subject, check
 from temper.drivers.bmc import Access, BootDevice
-from temper.drivers.bmc.redfish import Bmc
 from temper.rules.hosts.bmc_health import health_of
 from tests.hardware.replay import ROOT, Replay, recordings_in
 from tests.support import serving
@@ -28,6 +27,16 @@ def systems():
             yield pytest.param(root, path, id=f"{name}{path.removeprefix(f'{ROOT}/Systems')}")
 
 
+@contextlib.contextmanager
+def connected(replay, path):
+    with replay.client(path) as bmc:
+        try:
+            bmc.connect()
+        except Blocked:
+            pytest.skip("it is no server")
+        yield bmc
+
+
 def describe(replay, path):
     system = replay.page(path) if path else {}
     links = system.get("Links") or {}
@@ -39,10 +48,7 @@ def describe(replay, path):
 @pytest.mark.parametrize(("root", "path"), list(systems()))
 def test_a_server_boots_twice_or_is_refused_at_registration(root, path):
     replay, architecture = Replay(root), None
-    with (
-        serving(replay.handler()) as url,
-        contextlib.closing(Bmc(Access(url + path, b"u", b"p", None, True), str)) as bmc,
-    ):
+    with replay.client(path) as bmc:
         try:
             bmc.connect()
             architecture = bmc.hardware().architecture
@@ -70,12 +76,8 @@ def test_a_server_boots_twice_or_is_refused_at_registration(root, path):
 @pytest.mark.parametrize(("root", "path"), list(systems()))
 def test_its_parts_and_events_are_read_and_are_its_own(root, path):
     replay = Replay(root)
-    with (
-        serving(replay.handler()) as url,
-        contextlib.closing(Bmc(Access(url + path, b"u", b"p", None, True), str)) as bmc,
-    ):
+    with connected(replay, path) as bmc:
         try:
-            bmc.connect()
             known = bmc.hardware()
         except Blocked:
             pytest.skip("it is refused at registration")
