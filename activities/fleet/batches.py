@@ -14,7 +14,7 @@ from temper.api.node_set import NodeSet
 from temper.api.problems import Problem, Reason, Waiting
 from temper.clients.pins import read_pins
 from temper.clients.sets import read_member, read_members
-from temper.rules.fleet import hardware, rollout_plan
+from temper.rules.fleet import hardware, rollout_targets
 from temper.rules.fleet import rollout_progress as progress
 from temper.rules.fleet.budget import is_down
 from temper.rules.fleet.drift import PINNED, require_as_planned
@@ -42,7 +42,7 @@ async def members_in_play(run: Run, job: BatchJob, everyone: list[Member] | None
     }
     sets = {name: await kube.get(NodeSet, job.namespace, name) for name in {targets[name].node_set for name in names}}
     reasons = {
-        name: rollout_plan.why_gone(
+        name: rollout_targets.why_gone(
             targets[name], found.get(name), sets[targets[name].node_set], disruptive=job.disruption != "None"
         )
         or _why_unfit(job, targets[name], found[name])

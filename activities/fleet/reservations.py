@@ -6,8 +6,8 @@ from activities.fleet.rollouts import Run, load_run
 from activities.runtime.definition import Scope, defn
 from temper.api.problems import Blocked
 from temper.clients.kubernetes import Conflict
-from temper.rules.fleet import rollout_plan
 from temper.rules.fleet import rollout_progress as progress
+from temper.rules.fleet import rollout_targets
 from temper.rules.fleet.budget import is_down
 from temper.rules.fleet.members import Member
 from temper.rules.operations import transitions
@@ -37,7 +37,7 @@ async def _reserve(run: Run, job: BatchJob) -> None:
     progress.wait_if_paused(run.rollout, run.facts)
     members = await members_in_play(run, job)
     passed = {
-        member.name: why for member in members if (why := rollout_plan.why_pass_over(member, disruptive=disruptive))
+        member.name: why for member in members if (why := rollout_targets.why_pass_over(member, disruptive=disruptive))
     }
     await run.update(lambda facts: progress.skip(facts, passed))
     members = [member for member in members if member.name not in passed]

@@ -12,7 +12,7 @@ from temper.api.node_rollout import NodeRollout, RolloutPhase
 from temper.api.problems import Polling, Reason, Superseded, Waiting
 from temper.clients import checkouts, revisions
 from temper.clients.sets import read_members, read_views
-from temper.rules.fleet import hardware, rollout_plan, rollout_progress
+from temper.rules.fleet import hardware, rollout_plan, rollout_progress, rollout_targets
 from temper.rules.fleet.undo import inputs_digest
 from temper.rules.hosts.identity import namespace_flag, own_facts
 from temper.rules.verdicts import PAUSED
@@ -112,9 +112,9 @@ async def _start(run: Run) -> None:
     await run.update(lambda facts: setattr(facts, "spec", spec))
     sites_read = run.facts.sites_read  # read first, so that the readings below are at least as new
     views = await read_views(scope.kube, rollout.namespace, spec)
-    if problem := rollout_plan.still_coming(spec, views) or rollout_plan.still_unread(spec, views, sites_read):
+    if problem := rollout_targets.still_coming(spec, views) or rollout_targets.still_unread(spec, views, sites_read):
         raise Waiting.of(problem)
-    if problem := rollout_plan.still_surveyed(spec, views):
+    if problem := rollout_targets.still_surveyed(spec, views):
         raise Waiting.of(problem)
     plan = rollout_plan.plan(spec, views).in_brief()
     await run.update(lambda facts: setattr(facts, "plan", plan))

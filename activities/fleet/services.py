@@ -16,7 +16,8 @@ from temper.rules.fleet import rollout_progress as progress
 from temper.rules.fleet.budget import is_free_for_follow_up
 from temper.rules.fleet.drift import has_had
 from temper.rules.fleet.members import Member
-from temper.rules.fleet.rollout_plan import ALL_SETS, is_due
+from temper.rules.fleet.rollout_batches import ALL_SETS
+from temper.rules.fleet.rollout_targets import is_due
 from temper.rules.hosts.identity import namespace_flag
 from temper.rules.nodes.drain import listing
 from temper.state.fleet_record import Playing, RolloutFacts

@@ -20,7 +20,7 @@ from temper.rules.fleet.budget import Budget, budget_name
 from temper.rules.fleet.installed import may_use_installed
 from temper.rules.fleet.members import Member, members_of
 from temper.rules.fleet.registry_mirrors import MACHINE_CONFIG_NAME, MachineConfig
-from temper.rules.fleet.rollout_plan import SetView, services_for
+from temper.rules.fleet.rollout_targets import SetView, services_for
 from temper.rules.hosts.identity import own_facts
 from temper.state.fleet_record import SetFacts, SetRecord
 from temper.state.record import HostRecord, MachineRecord

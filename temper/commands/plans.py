@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from temper.commands.rollouts import Preview
-from temper.rules.fleet.rollout_plan import ALL_SETS, summary
+from temper.rules.fleet.rollout_batches import ALL_SETS
+from temper.rules.fleet.rollout_plan import summary
 from temper.rules.nodes.drain import listing
 from temper.state.fleet_record import RolloutPlan, ValueChange
 

@@ -24,7 +24,7 @@ from temper.clients.records import Records
 from temper.clients.sets import read_members, read_views
 from temper.clients.signing import sign
 from temper.clients.watches import until_any_change, watch_over
-from temper.rules.fleet import hardware, rollout_plan, rollout_progress, undo
+from temper.rules.fleet import hardware, rollout_plan, rollout_progress, rollout_targets, undo
 from temper.rules.hosts.identity import own_facts
 from temper.rules.nodes.drain import listing
 from temper.state.fleet_record import RolloutFacts, RolloutPlan, RolloutRecord, ValueChange
@@ -119,11 +119,11 @@ async def find(kube: Kube, namespace: str, name: str) -> tuple[NodeRollout, Roll
 async def preview(kube: Kube, namespace: str, spec: NodeRolloutSpec, patience: int = PATIENCE_SECONDS) -> Preview:
     views = await read_views(kube, checked_name(namespace), spec)
     for _ in range(patience):  # the BMCs are read just after a profile has been applied
-        if rollout_plan.still_surveyed(spec, views):
+        if rollout_targets.still_surveyed(spec, views):
             await asyncio.sleep(1)
             views = await read_views(kube, namespace, spec)
     plan = rollout_plan.plan(spec, views)
-    coming = rollout_plan.still_coming(spec, views) or rollout_plan.still_surveyed(spec, views)
+    coming = rollout_targets.still_coming(spec, views) or rollout_targets.still_surveyed(spec, views)
     everyone, disrupted = [(member, view) for view in views for member in view.members], plan.disrupted
     members = [(member, view) for member, view in everyone if member.name in disrupted]
     disks = {

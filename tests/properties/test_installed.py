@@ -11,7 +11,7 @@ from temper.api.node_service import NodeService, NodeServiceSpec
 from temper.rules.fleet import drift, installed
 from temper.rules.fleet.inventory import surroundings
 from temper.rules.fleet.revisions import freeze
-from temper.rules.fleet.rollout_plan import is_due
+from temper.rules.fleet.rollout_targets import is_due
 from temper.rules.fleet.status import service_status, set_status
 from temper.rules.verdicts import Moment
 from temper.state.fleet_record import MemberFacts, SetFacts

@@ -9,7 +9,7 @@ from temper.api.base import ZONE
 from temper.api.commands import Command
 from temper.api.node_rollout import NodeRollout, NodeRolloutSpec, RolloutPhase
 from temper.api.plays import HostResult, PlayResult
-from temper.rules.fleet import rollout_plan, rollout_progress, status
+from temper.rules.fleet import rollout_batches, rollout_plan, rollout_progress, rollout_targets, status
 from temper.rules.fleet.budget import Budget
 from temper.rules.verdicts import Moment
 from temper.state.fleet_record import RolloutFacts
@@ -27,11 +27,14 @@ specs = st.builds(
 )
 
 
-def plan_for(spec, members, services=("motd",), **disruption):
+def view_of(members, services=("motd",), **disruption):
     of = node_set(services=[{"name": service} for service in services], disruption=disruption)
     revision = frozen(of, services={"motd": {}})
-    view = rollout_plan.SetView(of, revision, members, [], {"c": class_spec()}, Budget([of], members, []))
-    return rollout_plan.plan(spec, [view])
+    return rollout_targets.SetView(of, revision, members, [], {"c": class_spec()}, Budget([of], members, []))
+
+
+def plan_for(spec, members, services=("motd",), **disruption):
+    return rollout_plan.plan(spec, [view_of(members, services, **disruption)])
 
 
 @given(specs, rosters(8), one(1, 2, 5), one(None, ZONE))
@@ -52,6 +55,15 @@ def test_a_plan_accounts_for_every_machine_and_no_wave_is_over_the_budget(spec, 
 
 def healthy(listed):
     return members_in([("well", zone) for zone in listed])
+
+
+@given(specs, st.lists(zones, min_size=1, max_size=6))
+def test_waves_are_numbered_in_order_and_a_machine_that_is_disturbed_has_a_batch_to_itself(spec, listed):
+    spec, view = spec.model_copy(update={"force": True}), view_of(members := healthy(listed), maxUnavailable=2)
+    ((batches, _),) = rollout_batches.batches_by_target(spec, [view], {view.node_set.name: members})
+    waves = [batch.wave for batch in batches]
+    assert (sorted(waves), set(waves)) == (waves, set(range(waves[-1] + 1)))
+    assert spec.disruption == "None" or all(batch.disruptive and len(batch.machines) == 1 for batch in batches)
 
 
 @given(specs, st.lists(zones, min_size=1, max_size=3), one("rebooted", "reinstalled", "replaced by a protected one"))

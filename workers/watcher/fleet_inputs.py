@@ -16,8 +16,8 @@ from temper.rules.fleet.members import Member
 from temper.rules.fleet.membership import usefulness
 from temper.rules.fleet.registry_mirrors import MACHINE_CONFIG_NAME, MachineConfig
 from temper.rules.fleet.revisions import all_services, sources_of
-from temper.rules.fleet.rollout_plan import services_for
 from temper.rules.fleet.rollout_progress import has_failed, holds
+from temper.rules.fleet.rollout_targets import services_for
 from temper.rules.fleet.status import hosts_config_map
 from temper.state.class_record import ClassRecord
 from temper.state.fleet_record import BatchState, BudgetRecord, RolloutFacts, RolloutRecord, SetFacts, SetRecord

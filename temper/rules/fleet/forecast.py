@@ -13,7 +13,7 @@ from temper.api.machine_class import ErasePolicy, MachineClassSpec
 from temper.api.node_rollout import NodeRollout
 from temper.api.node_set import MemberSpec, NodeSet
 from temper.api.problems import ROUTINE, Waiting
-from temper.rules.fleet import drift, membership, removal, rollout_plan, value_changes
+from temper.rules.fleet import drift, membership, removal, rollout_plan, rollout_targets, value_changes
 from temper.rules.fleet.inventory import surroundings
 from temper.rules.fleet.members import Member, natural_order
 from temper.rules.hosts import raid
@@ -323,7 +323,7 @@ def _with_unread_raid(fleet: Fleet, rollout: NodeRollout, plan: RolloutPlan) -> 
     return {
         member.name
         for member in fleet.members
-        if member.machine.node_set in spec.node_sets and rollout_plan.is_asked_for(spec, member.name)
+        if member.machine.node_set in spec.node_sets and rollout_targets.is_asked_for(spec, member.name)
         if member.name not in plan.left_out and member.host and member.server
         if raid.may_turn_out_to_change(member.host, member.server, profile_of(member.host, profiles))
     }

@@ -4,7 +4,7 @@ from temper.api.base import digest
 from temper.api.node_rollout import NodeRolloutSpec
 from temper.rules.fleet.drift import PINNED, as_planned
 from temper.rules.fleet.members import Member
-from temper.rules.fleet.rollout_plan import SetView
+from temper.rules.fleet.rollout_targets import SetView
 from temper.rules.hosts.setup import wanted_by
 from temper.state.fleet_record import RolloutFacts
 

@@ -17,7 +17,8 @@ from temper.rules.fleet import drift, rollout_progress
 from temper.rules.fleet.budget import Budget
 from temper.rules.fleet.inventory import play_host, surroundings
 from temper.rules.fleet.members import Member
-from temper.rules.fleet.rollout_plan import MAX_TARGETS, NEEDS_FORCE, SetView, is_rolled_out, plan, summary
+from temper.rules.fleet.rollout_plan import MAX_TARGETS, NEEDS_FORCE, is_rolled_out, plan, summary
+from temper.rules.fleet.rollout_targets import SetView
 from temper.rules.fleet.status import set_status
 from temper.rules.verdicts import Moment
 from temper.state.fleet_record import MemberFacts, RolloutFacts, SetFacts, StoredRevision

@@ -12,7 +12,7 @@ from temper.api.problems import Problem
 from temper.clients.kubernetes import KubeError
 from temper.clients.watched import Watched
 from temper.commands.diagnose.history import History
-from temper.rules.fleet import rollout_plan
+from temper.rules.fleet import rollout_targets
 from temper.ui import histories
 from temper.ui.access import Access
 from temper.ui.views import Options, Views
@@ -85,7 +85,7 @@ def test_a_rollout_s_screen_does_not_wait_for_bmcs_to_be_read():
 
     with (
         mock.patch("temper.commands.rollouts.read_views", return_value=[]) as read,
-        mock.patch.object(rollout_plan, "still_surveyed", return_value=Problem(reason="Queued", message="Unread.")),
+        mock.patch.object(rollout_targets, "still_surveyed", return_value=Problem(reason="Queued", message="Unread.")),
     ):
         assert asyncio.run(scenario())[1]["preview"].coming == "Unread."
     assert read.await_count == 1
