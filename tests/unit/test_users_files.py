@@ -99,6 +99,10 @@ def test_user_data_for_ignition_is_known(text, save):
     ("text", "says"),
     [
         ("# Butane\n---\nversion: 1.5.0\nvariant: fcos\n", "is Butane.*`butane --strict"),
+        ('// a comment\n{"ignition": {"version": "3.3.0"}}', "is not valid JSON at line 1"),
+        ('```json\n{\n  "ignition": {"version": "3.3.0"}\n}\n```\n', "is not valid JSON at line 1"),
+        ("version:\N{NO-BREAK SPACE}v1alpha1\nmachine:\n  type: worker\n", "not valid YAML at line 2.*talosctl"),
+        ("version: v1alpha1\rmachine:\r\thush: 1\r", "not valid YAML at line 3.*talosctl"),
         ('{"variant": "fcos", "version": "1.5.0"}', "is Butane.*`butane --strict"),
         ("systemd:\n  units: []\n", "only JSON; give it a `variant`.*`butane --strict"),
         ('{"ignition": {"version": "3.3.0"},\n "hush": 1,}', "not valid JSON at line 2, column .*`ignition-validate`"),

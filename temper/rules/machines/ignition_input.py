@@ -11,6 +11,8 @@ from typing import NoReturn
 from temper.rules.machines.data_urls import decoded
 
 _JSON = re.compile(r"\s*\{(?![{%#])")  # the others begin a Jinja template
+# Finds a config behind a comment or a code fence, whose cure is not the header that cloud-init would ask for.
+_SECTION = re.compile(r'"ignition"\s*:')
 # The two YAML forms that compile to it: Butane, and the Container Linux config before that.
 _BUTANE = re.compile(r"^variant:", re.M)
 _OTHER_YAML = re.compile(r"^(ignition|passwd|storage|systemd|networkd):", re.M)
@@ -19,14 +21,15 @@ _CONVERT = "convert it with `butane --strict config.bu >config.ign`, and store c
 
 
 def is_meant(text: str) -> bool:
-    return bool(_JSON.match(text) or _BUTANE.search(text) or _OTHER_YAML.search(text))
+    return bool(_JSON.match(text) or _SECTION.search(text) or _BUTANE.search(text) or _OTHER_YAML.search(text))
 
 
 def check(text: str) -> None:
     if not _JSON.match(text):
         if _BUTANE.search(text):
             raise ValueError(f"is Butane, which no system reads; {_CONVERT}")
-        raise ValueError(f"is YAML, and Ignition reads only JSON; give it a `variant` and a `version`, {_CONVERT}")
+        if _OTHER_YAML.search(text):
+            raise ValueError(f"is YAML, and Ignition reads only JSON; give it a `variant` and a `version`, {_CONVERT}")
     try:
         config = json.loads(text, parse_constant=_refuse)
     except (ValueError, RecursionError) as error:

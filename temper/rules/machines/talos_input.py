@@ -7,8 +7,9 @@ import yaml
 from temper.api.machine_class import MachineClassSpec
 from temper.rules.machines.cloud_init_input import MAX_DEPTH, is_too_large
 
-_VERSION = re.compile(r"""^version:[ \t]*["']?v1alpha1\b""", re.M)
-_MACHINE = re.compile(r"^machine:", re.M)
+# A lone CR ends a line of YAML too. A no-break space is a mistake, which `check` then places.
+_VERSION = re.compile(r"""(?:^|\r)version:[ \t\xa0]*["']?v1alpha1\b""", re.M)
+_MACHINE = re.compile(r"(?:^|\r)machine:", re.M)
 
 
 def is_meant(text: str) -> bool:
