@@ -90,6 +90,7 @@ spec:
                 type: string
                 description: Why there is to be no connection.
             type: object
+            x-kubernetes-map-type: atomic
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 240
           message: metadata.name may have at most 240 characters

@@ -140,6 +140,7 @@ spec:
             type: object
             default:
               observedGeneration: -1
+            x-kubernetes-map-type: atomic
           spec:
             properties:
               hostSelector:

@@ -228,6 +228,7 @@ spec:
             type: object
             default:
               observedGeneration: -1
+            x-kubernetes-map-type: atomic
           spec:
             properties:
               machineClass:

@@ -53,6 +53,3 @@ spec:
           spec:
             type: object
             x-kubernetes-preserve-unknown-fields: true
-        x-kubernetes-validations:
-        - rule: size(self.metadata.name) <= 253
-          message: metadata.name may have at most 253 characters

@@ -23,6 +23,8 @@ from temper.manifests.descriptions import WithDocstrings
 from temper.state.record import Record
 
 HEADER = "# Generated from temper/api by `make crds`. Do not edit.\n"
+MAX_NAME = 253
+"""Kubernetes' own limit."""
 READY = '.status.conditions[?(@.type=="Ready")]'
 MOVES_WITH_ITS_NAMESPACE = {CLUSTERCTL: "", MOVE: ""}
 SCALE = {
@@ -149,7 +151,7 @@ DEFINITIONS = [
             column("Install", ".spec.operation.note.step"),
             AGE,
         ],
-        253,
+        MAX_NAME,
     ),
 ]
 
@@ -195,7 +197,9 @@ def crd(definition: Definition) -> Json:
     parts = {name: structural(part) for name, part in source["properties"].items() if name != "metadata"}
     if issubclass(definition.model, Resource) and group == GROUP:
         parts["status"]["default"] = UNREPORTED
-    limit = definition.max_name
+    if "status" in parts:
+        # It is always written whole. Otherwise managedFields would list each of its fields, and be half of the object.
+        parts["status"]["x-kubernetes-map-type"] = "atomic"
     schema = {
         "description": source["description"],
         "type": "object",
@@ -206,10 +210,10 @@ def crd(definition: Definition) -> Json:
             "metadata": {"type": "object"},
             **parts,
         },
-        VALIDATIONS: [
-            rule(f"size(self.metadata.name) <= {limit}", f"metadata.name may have at most {limit} characters")
-        ],
     }
+    if (limit := definition.max_name) < MAX_NAME:
+        message = f"metadata.name may have at most {limit} characters"
+        schema[VALIDATIONS] = [rule(f"size(self.metadata.name) <= {limit}", message)]
     version = {
         "name": VERSION,
         "served": True,

@@ -432,6 +432,7 @@ spec:
             type: object
             default:
               observedGeneration: -1
+            x-kubernetes-map-type: atomic
           spec:
             properties:
               bmc:
@@ -775,6 +776,7 @@ spec:
             type: object
             default:
               observedGeneration: -1
+            x-kubernetes-map-type: atomic
           spec:
             properties:
               hostSelector:
@@ -1257,6 +1259,7 @@ spec:
             type: object
             default:
               observedGeneration: -1
+            x-kubernetes-map-type: atomic
           spec:
             properties:
               image:
@@ -2253,6 +2256,7 @@ spec:
             type: object
             default:
               observedGeneration: -1
+            x-kubernetes-map-type: atomic
           spec:
             properties:
               machineClass:
@@ -2512,6 +2516,7 @@ spec:
             type: object
             default:
               observedGeneration: -1
+            x-kubernetes-map-type: atomic
           spec:
             properties:
               network:
@@ -3018,6 +3023,7 @@ spec:
             type: object
             default:
               observedGeneration: -1
+            x-kubernetes-map-type: atomic
           spec:
             properties:
               machineClass:
@@ -3721,6 +3727,7 @@ spec:
             type: object
             default:
               observedGeneration: -1
+            x-kubernetes-map-type: atomic
           spec:
             properties:
               playbookContents:
@@ -4039,6 +4046,7 @@ spec:
             type: object
             default:
               observedGeneration: -1
+            x-kubernetes-map-type: atomic
           spec:
             properties:
               nodeSets:
@@ -4259,6 +4267,7 @@ spec:
                 type: string
                 description: Why there is to be no connection.
             type: object
+            x-kubernetes-map-type: atomic
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 240
           message: metadata.name may have at most 240 characters
@@ -4318,9 +4327,6 @@ spec:
           spec:
             type: object
             x-kubernetes-preserve-unknown-fields: true
-        x-kubernetes-validations:
-        - rule: size(self.metadata.name) <= 253
-          message: metadata.name may have at most 253 characters
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -4469,6 +4475,7 @@ spec:
                 description: 'The Hosts'' zones: a list under the contract v1beta2, and a map under v1beta1.'
                 x-kubernetes-preserve-unknown-fields: true
             type: object
+            x-kubernetes-map-type: atomic
           spec:
             properties:
               controlPlaneEndpoint:
@@ -4494,9 +4501,6 @@ spec:
                 description: A cloud provider gives each Node its providerID, so Temper waits for that one.
                 type: boolean
             type: object
-        x-kubernetes-validations:
-        - rule: size(self.metadata.name) <= 253
-          message: metadata.name may have at most 253 characters
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -4610,6 +4614,7 @@ spec:
                 - since
                 type: object
             type: object
+            x-kubernetes-map-type: atomic
           spec:
             properties:
               template:
@@ -4661,9 +4666,6 @@ spec:
             required:
             - template
             type: object
-        x-kubernetes-validations:
-        - rule: size(self.metadata.name) <= 253
-          message: metadata.name may have at most 253 characters
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -4914,6 +4916,7 @@ spec:
                 type: string
                 description: What goes with failureReason.
             type: object
+            x-kubernetes-map-type: atomic
           spec:
             properties:
               machineClass:
@@ -5245,6 +5248,7 @@ spec:
                 type: object
                 description: For scaling from zero.
             type: object
+            x-kubernetes-map-type: atomic
           spec:
             properties:
               template:
@@ -5434,9 +5438,6 @@ spec:
             required:
             - template
             type: object
-        x-kubernetes-validations:
-        - rule: size(self.metadata.name) <= 253
-          message: metadata.name may have at most 253 characters
 ---
 apiVersion: v1
 kind: ServiceAccount
