@@ -100,6 +100,7 @@ class Kubernetes(Part):
                 f"--service-account-key-file={pki}/service-accounts.key",
                 f"--service-account-signing-key-file={pki}/service-accounts.key",
                 "--service-cluster-ip-range=10.96.0.0/16",
+                "--enable-priority-and-fairness=false",  # a tenth of each request's cost, and the lab has one tenant
                 "--shutdown-watch-termination-grace-period=1s",
             ),
             self._tool(
