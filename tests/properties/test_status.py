@@ -191,9 +191,11 @@ def test_a_status_is_held_back_only_between_two_routine_waits(resource, earlier,
     facts = MACHINE.model_copy(update={"note": note})
     before = machine_status.machine_status(resource, MACHINE, earlier, Moment(T0))
     after = machine_status.machine_status(resource, facts, later, Moment(T0, outage))
-    if passing.is_passing(before, after):
-        assert not resource.deleting
+    if delay := passing.delay_of(before, after):
         assert {before.waiting.reason, after.waiting.reason} <= ROUTINE
+        if resource.deleting or delay > passing.SHORT_DELAY:
+            assert after.waiting.reason in (Reason.QUEUED, Reason.IN_PROGRESS)
+            assert after.last_operation.type == before.last_operation.type
 
 
 @given(st.lists(st.none() | st.sampled_from(Reason), min_size=1, max_size=4))

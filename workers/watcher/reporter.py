@@ -26,7 +26,7 @@ from temper.rules.hosts.status import class_status, host_status, subnet_status
 from temper.rules.kstatus import with_progress
 from temper.rules.machines import mirror_health
 from temper.rules.machines.status import NodeSight, machine_status
-from temper.rules.passing import is_passing
+from temper.rules.passing import SHORT_DELAY, delay_of
 from temper.rules.verdicts import Moment, NotReady, common_status
 from temper.runtime.logs import subject_of
 from temper.state.class_record import ClassRecord
@@ -48,7 +48,6 @@ EVENT = Kind("Event", "events", "v1")
 # Each kind has a watch of its own, so for a moment a Record and its object may seem to have lost each other.
 ABSENCES = (Reason.RECORD_MISSING, Reason.MACHINE_MISSING)
 ABSENCE_SECONDS = 1.5
-PASSING_SECONDS = 1
 SILENCE_SECONDS = 600
 
 
@@ -61,7 +60,7 @@ class Reporter:
         self._started = started
         self.work_queue = WorkQueue(self._report, (KubeError,), cache.until_current)
         self._absent_since: dict[Ref, float] = {}
-        self._passing_until: dict[Ref, float] = {}
+        self._held_since: dict[Ref, float] = {}
         self._reporting_mirrors: set[Ref] = set()
         self._overwritten: dict[Ref, str | None] = {}
         cache.listeners.append(self.work_queue.add)
@@ -86,11 +85,11 @@ class Reporter:
         if resource is None or (isinstance(resource, TemperCluster) and MANAGED_BY in resource.metadata.annotations):
             self._cache.forget(self.work_queue.add, ref)
             self._absent_since.pop(ref, None)
-            self._passing_until.pop(ref, None)
+            self._held_since.pop(ref, None)
             return
         if overwritten and overwritten == resource.metadata.resource_version:
             # The last write is not back from the watch yet, so another would be refused.
-            self.work_queue.add_later(ref, PASSING_SECONDS)
+            self.work_queue.add_later(ref, SHORT_DELAY)
             return
         try:
             outage = view.unreadable_record(ref) or self._waker.outage_of(ref)
@@ -132,14 +131,14 @@ class Reporter:
         return time.monotonic() - self._absent_since.setdefault(ref, time.monotonic()) < ABSENCE_SECONDS
 
     def _may_pass(self, ref: Ref, resource: Resource, status: Status) -> bool:
-        """Holds back news of an install's progress for a moment, so that quick steps share one write."""
-        if status != resource.status and is_passing(resource.status, status):
-            if ref not in self._passing_until:
-                self._passing_until[ref] = time.monotonic() + PASSING_SECONDS
-            if (left := self._passing_until[ref] - time.monotonic()) > 0:
-                self.work_queue.add_later(ref, left)
+        """Holds back news of routine progress for a moment, so that quick steps share one write."""
+        if status != resource.status and (delay := delay_of(resource.status, status)):
+            since = self._held_since.setdefault(ref, time.monotonic())
+            if (left := since + delay - time.monotonic()) > 0:
+                # An object has one timer, and the next status may have the shorter delay.
+                self.work_queue.add_later(ref, min(left, SHORT_DELAY))
                 return True
-        self._passing_until.pop(ref, None)
+        self._held_since.pop(ref, None)
         return False
 
     async def _announce(self, resource: Resource, status: Status) -> None:
@@ -147,7 +146,7 @@ class Reporter:
         assert ready
         news = before is None or (before.reason, before.message) != (ready.reason, ready.message)
         progress_only = before is not None and before.reason == ready.reason == Reason.IMAGE_FETCHING
-        progress_only |= ready.reason in (Reason.QUEUED, Reason.IN_PROGRESS) or is_passing(resource.status, status)
+        progress_only |= ready.reason in (Reason.QUEUED, Reason.IN_PROGRESS) or delay_of(resource.status, status) > 0
         if news and not progress_only:
             try:
                 await self._kube.request("POST", path_of(EVENT, resource.namespace), _event(resource, ready))
