@@ -22,7 +22,6 @@ from temper.rules.hosts.root_rule import ends_hold
 from temper.rules.hosts.setup import is_overtaken, subject_of
 from temper.rules.images.pins import recheck_round
 from temper.rules.machines.classes import secrets_of, sites_of
-from temper.rules.machines.repair import outage, peers_of
 from temper.rules.network.addresses import ADDRESS_WAITS, assign, is_stray
 from temper.rules.nodes.marks import follow_template, uncordon
 from temper.state.class_record import ClassRecord
@@ -34,6 +33,7 @@ from temper.state.subnet_record import SubnetRecord
 from temper.state.work import Ref, Trigger
 from workers.watcher import fleet_inputs
 from workers.watcher.cluster_api import of_owners
+from workers.watcher.outages import has_failed, outages
 from workers.watcher.view import NotSeenYet, View
 
 
@@ -239,19 +239,12 @@ def _of_installed(view: View, namespace: str, machine: MachineFacts, host: HostF
     if machine.node and cluster and view.reaches(cluster) is None:
         raise NotSeenYet
     resource, node = view.get(Host, namespace, host.name), view.node_of(namespace, machine, host)
-    sickness = host.claim.sickness if host.claim else None
-    in_an_outage = None
-    if resource and sickness and sickness.failed:
-        machines, servers = view.all(MachineRecord, namespace), view.all(HostRecord, namespace)
-        nodes = view.all(Node, cluster) if cluster is not None else []
-        specs = (machine_record.spec for machine_record in machines), (host_record.spec for host_record in servers)
-        in_an_outage = outage(machine, resource, peers_of(machine, *specs, view.all(Host, namespace), nodes))
     return (
         _own(resource),
         (host.epoch, host.hold, host.adoption, host.requests, host.power),
         _secrets_of_cluster(view, namespace, machine),
         node and _of_node(node, machine),
-        in_an_outage,
+        view.shared(outages, namespace).get(machine.name) if has_failed(host) else None,
     )
 
 

@@ -71,6 +71,10 @@ def keys_of(obj: Object | None) -> set[str]:
     """Under which the index has it."""
     if isinstance(obj, Node):
         return clues_on(obj)
+    if isinstance(obj, MetalMachine):
+        return {obj.node_set} if obj.node_set else set()
+    if isinstance(obj, AddressLease):
+        return {obj.spec.machine_id}
     return {OFFERED} if isinstance(obj, HostRecord) and obj.spec.adoption else set()
 
 
@@ -109,6 +113,7 @@ class View:
         for key in keys:
             self._follow(clue := (model, namespace, (key,)))
             names |= self._store.index.get(clue, set())
+        self.objects_listed += len(names)
         return [cast(T, self._store.objects[model, namespace][name]) for name in sorted(names)]
 
     def offered_for_adoption(self, namespace: str) -> list[HostRecord]:
@@ -154,19 +159,19 @@ class View:
     def member(self, namespace: str, name: str) -> Member | None:
         """Without its addresses."""
         machine = self.get(MetalMachine, namespace, name)
-        return self._members(namespace, [machine], [], [])[0] if machine else None
+        return self._members(namespace, [machine], with_addresses=False)[0] if machine else None
 
     def members(self, namespace: str, node_set: str) -> list[Member]:
-        machines = [machine for machine in self.all(MetalMachine, namespace) if machine.node_set == node_set]
-        return self._members(namespace, machines, self.all(AddressLease, namespace), self.all(Subnet, namespace))
+        return self._members(namespace, self._indexed(MetalMachine, namespace, {node_set}), with_addresses=True)
 
-    def _members(
-        self, namespace: str, machines: list[MetalMachine], leases: list[AddressLease], subnets: list[Subnet]
-    ) -> list[Member]:
+    def _members(self, namespace: str, machines: list[MetalMachine], *, with_addresses: bool) -> list[Member]:
         facts = [found.spec for machine in machines if (found := self.record(MachineRecord, namespace, machine.name))]
         servers = [server.spec for own in facts if (server := self.record(HostRecord, namespace, own.host))]
         hosts = [host for held in servers if (host := self.get(Host, namespace, held.name))]
-        return members_of(machines, facts, servers, hosts, leases, subnets)
+        if not with_addresses:
+            return members_of(machines, facts, servers, hosts)
+        leases = self._indexed(AddressLease, namespace, {own.id for own in facts})
+        return members_of(machines, facts, servers, hosts, leases, self.all(Subnet, namespace))
 
     def cluster_of(self, namespace: str, machine: MachineFacts) -> str | None:
         kubernetes = machine.class_snapshot.kubernetes if machine.class_snapshot else None

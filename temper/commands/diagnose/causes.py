@@ -16,7 +16,6 @@ from temper.rules.hosts.choice import mismatch, reported_platforms
 from temper.rules.machines import mirror_health
 from temper.rules.operations.requests import way_to_withdraw
 from temper.rules.verdicts import PAUSED
-from temper.state.fleet_record import BatchState
 from temper.state.work import MAIN_QUEUE
 
 _OF_ITS_CLASS = {Reason.CLASS_INVALID, Reason.CLASS_UNCHECKED}
@@ -87,7 +86,7 @@ def other_faults(situation: Situation, links: list[Resource]) -> list[Resource]:
     """Beside that chain, what else needs a person among a set's members, and their Hosts and classes."""
     first = links[0]
     if isinstance(first, NodeSet | NodeRollout):
-        machines = _members(situation, first.namespace, set(situation.sets_of(first)))
+        machines = situation.members(first.namespace, set(situation.sets_of(first)))
     else:
         machines = [first] if isinstance(first, MetalMachine) else []
     related = [
@@ -121,10 +120,8 @@ def _suspects(situation: Situation, resource: Resource, wait: Wait) -> Iterator[
             if wait.reason in _OF_ITS_CLASS:
                 yield situation.get("MachineClass", namespace, resource.spec.machine_class)
             if wait.reason in _OF_ITS_ROLLOUT:
-                rollouts = (other for other in situation.resources if isinstance(other, NodeRollout))
-                yield from (
-                    rollout for rollout in rollouts if resource.name in _in_its_batches(situation, rollout, namespace)
-                )
+                rollouts = situation.all(NodeRollout, namespace)
+                yield from (rollout for rollout in rollouts if resource.name in _in_its_batches(situation, rollout))
             if wait.reason == Reason.AWAITING_BUDGET:
                 yield from _in_the_way(situation, resource)
         case Host() if wait.reason in (Reason.HOST_IN_USE, Reason.RETIRING):
@@ -134,10 +131,10 @@ def _suspects(situation: Situation, resource: Resource, wait: Wait) -> Iterator[
             for past in (resource.status.rollouts or [])[:1] if resource.status else ():
                 yield situation.get("NodeRollout", namespace, past.name)
         case NodeSet():
-            yield from map(passes_on, _members(situation, namespace, {resource.name}))
+            yield from map(passes_on, situation.members(namespace, {resource.name}))
         case NodeRollout():
-            members = _members(situation, namespace, set(resource.spec.node_sets))
-            batched = _in_its_batches(situation, resource, namespace)
+            members = situation.members(namespace, set(resource.spec.node_sets))
+            batched = _in_its_batches(situation, resource)
             if wait.reason == Reason.AWAITING_BUDGET:
                 yield from (
                     other for member in members if member.name in batched for other in _in_the_way(situation, member)
@@ -162,36 +159,28 @@ def _would_fit(situation: Situation, machine: MetalMachine) -> Host | None:
     return situation.fitting[demand]
 
 
-def _members(situation: Situation, namespace: str, sets: set[str]) -> list[MetalMachine]:
-    machines = (resource for resource in situation.resources if isinstance(resource, MetalMachine))
-    return [machine for machine in machines if machine.namespace == namespace and machine.node_set in sets]
+def _in_its_batches(situation: Situation, rollout: NodeRollout) -> set[str]:
+    return situation.in_batches.get((rollout.namespace, rollout.name), set())
 
 
-def _in_its_batches(situation: Situation, rollout: NodeRollout, namespace: str) -> set[str]:
-    own = (
-        record.spec
-        for record in situation.rollouts
-        if (record.namespace, record.spec.name) == (namespace, rollout.name)
-    )
-    batches = [batch for facts in own if facts.plan and rollout.namespace == namespace for batch in facts.plan.batches]
-    return {name for batch in batches if BatchState.PLANNED < batch.state < BatchState.DONE for name in batch.machines}
-
-
-def _in_the_way(situation: Situation, machine: MetalMachine) -> Iterator[Resource | None]:
+def _in_the_way(situation: Situation, machine: MetalMachine) -> list[MetalMachine]:
     """The members of its budget that hold a slot, or else are not Running and wait for no slot themselves."""
-    sets = [
-        resource
-        for resource in situation.resources
-        if isinstance(resource, NodeSet) and resource.namespace == machine.namespace
-    ]
-    own = next((budget_name(node_set) for node_set in sets if node_set.name == machine.node_set), None)
-    budgets = (
-        record.spec for record in situation.budgets if (record.namespace, record.spec.name) == (machine.namespace, own)
-    )
-    holders = {slot.machine for budget in budgets for slot in budget.slots}
-    sharing = {node_set.name for node_set in sets if budget_name(node_set) == own}
-    for member in _members(situation, machine.namespace, sharing):
-        wait = wait_of(member)
-        is_down = member.status and member.status.phase in (Phase.UNKNOWN, Phase.FAILED)
-        if member.name in holders or (is_down and wait and wait.reason != Reason.AWAITING_BUDGET):
-            yield member
+    namespace, own = machine.namespace, situation.get("NodeSet", machine.namespace, machine.node_set)
+    if not isinstance(own, NodeSet):
+        return []
+    name = budget_name(own)
+    if (namespace, name) not in situation.in_the_way:
+        budgets = (
+            record.spec for record in situation.budgets if (record.namespace, record.spec.name) == (namespace, name)
+        )
+        holders = {slot.machine for budget in budgets for slot in budget.slots}
+        sharing = {node_set.name for node_set in situation.all(NodeSet, namespace) if budget_name(node_set) == name}
+        situation.in_the_way[namespace, name] = [
+            member for member in situation.members(namespace, sharing) if member.name in holders or _is_down(member)
+        ]
+    return situation.in_the_way[namespace, name]
+
+
+def _is_down(machine: MetalMachine) -> bool:
+    wait, phase = wait_of(machine), machine.status and machine.status.phase
+    return phase in (Phase.UNKNOWN, Phase.FAILED) and wait is not None and wait.reason != Reason.AWAITING_BUDGET

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar, cast
 
 from temper.api.base import ZONE, Resource
 from temper.api.fields import checked_name
@@ -21,8 +22,10 @@ from temper.clients.records import Records
 from temper.manifests import provider
 from temper.manifests.crds import DEFINITIONS
 from temper.rules.hosts.choice import Candidate
-from temper.state.fleet_record import BudgetRecord, RolloutRecord
+from temper.state.fleet_record import BatchState, BudgetRecord, RolloutRecord
 from temper.state.record import HostFacts
+
+R = TypeVar("R", bound=Resource)
 
 _KINDS = [
     (definition.model, definition.short_name) for definition in DEFINITIONS if issubclass(definition.model, Resource)
@@ -54,10 +57,41 @@ class Situation:
     rollouts: list[RolloutRecord]
     fitting: dict[tuple[str | None, ...], Host | None] = field(default_factory=dict)
     """The spare Host that was found for each kind of demand, since a thousand machines may make the same."""
+    in_the_way: dict[tuple[str, str], list[MetalMachine]] = field(default_factory=dict)
+    """Likewise, the machines that use up each budget."""
 
     @cached_property
     def _by_key(self) -> dict[tuple[str, str, str], Resource]:
         return {(resource.KIND.name, resource.namespace, resource.name): resource for resource in self.resources}
+
+    @cached_property
+    def _by_kind(self) -> dict[tuple[type[Resource], str], list[Resource]]:
+        found: dict[tuple[type[Resource], str], list[Resource]] = {}
+        for resource in self.resources:
+            found.setdefault((type(resource), resource.namespace), []).append(resource)
+        return found
+
+    @cached_property
+    def _by_set(self) -> dict[tuple[str, str], list[MetalMachine]]:
+        found: dict[tuple[str, str], list[MetalMachine]] = {}
+        for resource in self.resources:
+            if isinstance(resource, MetalMachine) and resource.node_set:
+                found.setdefault((resource.namespace, resource.node_set), []).append(resource)
+        return found
+
+    @cached_property
+    def in_batches(self) -> dict[tuple[str, str], set[str]]:
+        """By a rollout's namespace and name: the machines of its batches that are under way."""
+        return {
+            (record.namespace, record.spec.name): {
+                name
+                for batch in record.spec.plan.batches
+                if BatchState.PLANNED < batch.state < BatchState.DONE
+                for name in batch.machines
+            }
+            for record in self.rollouts
+            if record.spec.plan
+        }
 
     @cached_property
     def spare_hosts(self) -> dict[str, list[Candidate]]:
@@ -79,6 +113,13 @@ class Situation:
 
     def get(self, kind: str, namespace: str, name: str | None) -> Resource | None:
         return self._by_key.get((kind, namespace, name or ""))
+
+    def all(self, model: type[R], namespace: str) -> list[R]:
+        return cast(list[R], self._by_kind.get((model, namespace), []))
+
+    def members(self, namespace: str, sets: set[str]) -> list[MetalMachine]:
+        found = (machine for name in sets for machine in self._by_set.get((namespace, name), ()))
+        return sorted(found, key=lambda machine: machine.name)
 
     def host_of(self, resource: Resource) -> Host | None:
         """The resource itself if it is a Host, or the Host that a machine has or asks for."""

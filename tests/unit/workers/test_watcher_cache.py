@@ -2,13 +2,16 @@
 
 import asyncio
 
+from temper.api.base import SET, now
 from temper.api.host import Host
+from temper.api.problems import Problem
+from temper.rules.machines.repair import peers_of
 from temper.runtime.settings import WatcherSettings
-from temper.state.record import Adoption, Record
+from temper.state.record import Adoption, HostRecord, MachineRecord, Record, Sickness
 from temper.state.work import Ref
 from tests.properties.strategies import node
-from tests.unit.builders import MACHINE, OTHER_UUID, facts, host
-from workers.watcher import admission
+from tests.unit.builders import CLAIM, MACHINE, OTHER_UUID, class_spec, facts, host, install, machine
+from workers.watcher import admission, outages
 from workers.watcher.cache import Cache
 from workers.watcher.work_queue import WorkQueue
 
@@ -36,6 +39,49 @@ def test_a_new_machine_hears_of_an_offer_but_not_of_other_servers():
     for server, expected in ((facts(), []), (facts(adoption=Adoption(machine="web")), [REF])):
         cache._put(Record, ("default", "host.h"), {"metadata": {"name": "host.h"}, "spec": server.to_json()})
         assert woken == expected
+
+
+def put(cache, obj, kind=None):
+    cache._put(kind or type(obj), ("default", obj.name), obj.manifest())
+
+
+def put_record(cache, model, spec):
+    put(cache, model(metadata={"name": model.name_for(spec.name), "namespace": "default"}, spec=spec), Record)
+
+
+def test_a_set_hears_only_of_its_own_members():
+    cache, woken = Cache(None, WatcherSettings()), []
+
+    def look():
+        return [member.name for member in cache.view(woken.append, REF).members("default", "ours")]
+
+    for node_set, wakes, members in (("theirs", 0, []), ("ours", 1, ["web"]), ("theirs", 2, []), ("others", 2, [])):
+        look()
+        member = machine()
+        member.metadata.labels[SET] = node_set
+        put(cache, member)
+        assert (len(woken), look()) == (wakes, members)
+
+
+def test_failed_machines_share_one_look_at_their_peers(monkeypatch):
+    cache, looks = Cache(None, WatcherSettings()), []
+    monkeypatch.setattr(outages, "peers_of", lambda *given: looks.append(given) or peers_of(*given))
+    sickness = Sickness(
+        problem=Problem(reason="Off", message="Off."), since=now(), checked=now(), clocks={}, failed=True
+    )
+    for name in "abcd":
+        is_down = name != "d"
+        claim = CLAIM.model_copy(update={"machine": name, "sickness": sickness if is_down else None})
+        server = facts(name, claim=claim, install=install(state="Running"), power="Off" if is_down else "On")
+        snapshot = class_spec(health={"powerOn": True})
+        put(cache, host(name))
+        put_record(cache, HostRecord, server)
+        put_record(
+            cache, MachineRecord, MACHINE.model_copy(update={"name": name, "host": name, "class_snapshot": snapshot})
+        )
+    found = outages.outages(cache.glance(), "default")
+    assert {name: problem.message[:10] for name, problem in found.items()} == dict.fromkeys("abc", "3 of the 4")
+    assert len(looks) == 1
 
 
 def test_what_many_readers_share_is_computed_once_for_a_run_of_changes():
