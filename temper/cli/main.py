@@ -1,9 +1,12 @@
 """The root of the command, and the one place where errors become a line of text."""
 
+import atexit
+import copy
+import functools
 import gc
 import os
 import sys
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -82,14 +85,29 @@ def root(
     """Takes bare-metal servers from powered off to running."""
 
 
+@functools.cache
+def _tree_for(word: str) -> Any:
+    """Only the commands that begin with `word`, if there are any. Typer takes a millisecond to build each."""
+    branch = copy.copy(app)
+    branch.registered_groups = [group for group in app.registered_groups if group.name == word]
+    branch.registered_commands = [command for command in app.registered_commands if _first_word(command) == word]
+    return typer.main.get_command(branch if branch.registered_groups or branch.registered_commands else app)
+
+
+def _first_word(command: Any) -> str:
+    return str(command.name or typer.main.get_command_name(command.callback.__name__)).split()[0]
+
+
 def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(100_000)  # a command keeps what it imports and reads, so a search for garbage finds little
+    atexit.register(gc.freeze)  # or Python would search it all as it exits
+    first, *_ = (sys.argv[1:] if arguments is None else arguments) or [""]
     if completion.VARIABLE in os.environ:
         from typer._completion_classes import completion_init
 
         completion_init()  # typer does this only along with its own --install-completion
     try:
-        sys.exit(app(arguments, prog_name="temper", standalone_mode=False))
+        sys.exit(_tree_for(first)(arguments, prog_name="temper", standalone_mode=False))
     except typer.Abort:
         _fail("Stopped.", 130)
     except typer.TyperException as error:
