@@ -17,7 +17,7 @@ from benchmarks.fleet import fleet
 from benchmarks.meter import Burst
 from benchmarks.page import page
 from benchmarks.table import at_most, compared, delayed, figure, heading, line
-from benchmarks.versus import drain, image_write, rollout, shared_image
+from benchmarks.versus import drain, image_write, rollout, shared_image, status
 from temper.lab.folder import BmcProtocol
 
 T = TypeVar("T")
@@ -131,7 +131,15 @@ class Bench:
         yield at_most("The same: share of a core", figure([100 * found.idle_cores], "%"), 3)
         yield at_most("Watcher restart over them: ready after", figure([found.watcher_ready_seconds], "s"), 10)
         yield at_most("The same: signals", figure([found.watcher_signals]), 0)
-        yield at_most("`temper status` over them", figure([found.status_seconds], "s"), 2)
+
+    def status(self) -> Iterator[str]:
+        sizes = self._sizes
+        found = asyncio.run(status.measure(self._folder(), sorted({sizes.machines, sizes.fleet}), sizes.repeats))
+        for hosts, runs in found.items():
+            ours, theirs = figure((run.temper for run in runs), "s"), figure((run.other for run in runs), "s")
+            yield compared(
+                f"`temper status` over {hosts:,} Hosts, against `kubectl get hosts -o json`", ours, theirs, 4
+            )
 
     def ui(self) -> Iterator[str]:
         hosts = f"{self._sizes.fleet:,} Hosts"
@@ -188,7 +196,7 @@ def _cost(runs: list[Burst], *groups: str) -> str:
 
 
 def main() -> None:
-    parts = ["one", "burst", "network", "idle", "fleet", "ui", "tools", "images"]
+    parts = ["one", "burst", "network", "idle", "fleet", "status", "ui", "tools", "images"]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="small sizes and no repeats: shows that all works")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

@@ -2,9 +2,6 @@
 
 import asyncio
 import math
-import os
-import subprocess
-import sysconfig
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +32,6 @@ class Fleet:
     idle_cores: float
     watcher_ready_seconds: float
     watcher_signals: int
-    status_seconds: float
 
 
 async def fleet(folder: Path, servers: int, idle_seconds: float) -> Fleet:
@@ -59,7 +55,6 @@ async def fleet(folder: Path, servers: int, idle_seconds: float) -> Fleet:
             await _post_heartbeats(lab, names, idle_seconds)
         idle_workflows, idle_requests = await lab.workflows(OF_OBJECTS) - workflows, lab.api_requests() - requests
 
-        status = await asyncio.to_thread(_status_seconds, lab)
         lab.lab.stop("watcher")
         workflows, began = await lab.workflows(OF_OBJECTS), time.monotonic()
         lab.lab.start("watcher")
@@ -76,7 +71,6 @@ async def fleet(folder: Path, servers: int, idle_seconds: float) -> Fleet:
             idle.cpu["control"] / idle.seconds,
             ready,
             await lab.workflows(OF_OBJECTS) - workflows,  # none was running, so any signal has started one
-            status,
         )
 
 
@@ -92,9 +86,3 @@ async def _post_heartbeats(lab: Rig, nodes: list[str], seconds: float) -> None:
         beat = {"status": {"conditions": [{"type": "Ready", "lastHeartbeatTime": now().isoformat()}]}}
         await lab.kube.request("PATCH", f"{path_of(Node.KIND, name=node)}/status", beat, MERGE)
         await asyncio.sleep(began + min(number * pause, seconds) - time.monotonic())
-
-
-def _status_seconds(lab: Rig) -> float:
-    command, began = [f"{sysconfig.get_path('scripts')}/temper", "status"], time.monotonic()
-    subprocess.run(command, env=os.environ | lab.lab.environment(), check=True, capture_output=True)
-    return time.monotonic() - began
