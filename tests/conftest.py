@@ -13,6 +13,7 @@ from temper.lab.folder import Folder
 from temper.lab.lab import Lab
 from temper.lab.tools import NEWEST_KUBERNETES
 from tests.forking import forking
+from tests.lab.shared import full_size, lab, lab_without_temper, new_world, origin  # noqa: F401
 from tests.support import assert_no_traceback
 
 settings.register_profile(
@@ -62,12 +63,12 @@ def own_lab(tmp_path_factory, pytestconfig):
 
     @contextlib.contextmanager
     def up(servers, workers=1, *, expected_traceback=None, **options):
-        lab = Lab(Folder(tmp_path_factory.mktemp("lab")))
-        lab.up(Console(), servers, workers, **{"bmc": pytestconfig.getoption("--bmc")} | options)
+        own = Lab(Folder(tmp_path_factory.mktemp("lab")))
+        own.up(Console(), servers, workers, **{"bmc": pytestconfig.getoption("--bmc")} | options)
         try:
-            yield lab
+            yield own
         finally:
-            lab.down()
-        assert_no_traceback(lab, but=expected_traceback)
+            own.down()
+        assert_no_traceback(own, but=expected_traceback)
 
     return up

@@ -33,13 +33,19 @@ def to_qcow2(raw, folder):
     return (folder / "qcow2").read_bytes()
 
 
+def before_each_check(*, first):
+    """In tests/steps, Temper does its work here."""
+
+
 def eventually(check, *, every=None, patience=PATIENCE, news=None):
     """Polls until `check` returns something true. It may also assert, or stumble over what is not there yet.
 
     `news` is cheap, and returns a count of changes. While that is above 0 and stands still, polls are 2 seconds apart.
     """
-    began = time.monotonic()
+    began, waited = time.monotonic(), None
     while True:
+        if threading.current_thread() is threading.main_thread() and not asyncio._get_running_loop():
+            before_each_check(first=waited is None)
         seen, checked = news and news(), time.monotonic()
         try:
             result = check()

@@ -1,20 +1,12 @@
 """One lab for all of these tests: real Kubernetes, real Temporal, and Temper's own processes."""
 
-import itertools
 from pathlib import Path
 
 import pytest
-from rich.console import Console
 
-from temper.lab.folder import Folder, free_ports
-from temper.lab.lab import Lab
 from temper.lab.parts import parts_of
-from tests.invariants import check_invariants
-from tests.invariants.observer import Observer
-from tests.lab.world import World
-from tests.support import serving_folder
+from tests.lab.shared import checked
 
-SERVERS = 250
 SLOWEST = ("tests/lab/recovery/test_etcd", "tests/lab/fleet/test_rollouts", "tests/lab/recovery", "tests/lab")
 PARTS = ("kubernetes", "temporal", "gateway", "worker", "watcher")
 
@@ -26,28 +18,6 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.long)
     # The slowest first, so that no job is left with one of them while the others have nothing to do.
     items.sort(key=lambda item: next((rank for rank, part in enumerate(SLOWEST) if part in item.nodeid), len(SLOWEST)))
-
-
-@pytest.fixture(scope="session")
-def full_size(pytestconfig):
-    return pytestconfig.getoption("--full-size")
-
-
-@pytest.fixture(scope="session")
-def lab(tmp_path_factory, pytestconfig, full_size):
-    lab = Lab(Folder(tmp_path_factory.mktemp("lab")))
-    lab.up(Console(), SERVERS + (100 if full_size else 0), workers=1, kubernetes=pytestconfig.getoption("--kubernetes"))
-    (lab.folder.plan.ports["worker-2-status"],) = free_ports(1)
-    try:
-        yield lab
-    finally:
-        lab.down()
-
-
-@pytest.fixture(scope="session")
-def new_world(lab):
-    unused, numbers = [server["name"] for server in lab.servers()], itertools.count()
-    return lambda: World(lab, f"t{next(numbers):03}", unused, seeds=True)
 
 
 @pytest.fixture
@@ -64,21 +34,9 @@ def workers(lab, request):
 
 @pytest.fixture
 def world(lab, new_world, workers):
-    logs = {log: log.stat().st_size for name in ("w*", "gateway*", "rack*") for log in (lab.folder / "logs").glob(name)}
-    world = new_world()
-    observer = Observer(world)
-    yield world
-    for part in PARTS:
+    for part in ("worker", "watcher"):  # the tests of steps and workflows leave them stopped
         lab.start(part)
-    observations = observer.finish()
-    world.clear_away()
-    for log, start in logs.items():
-        assert "Traceback" not in log.read_bytes()[start:].decode(), log
-    assert check_invariants(observations) == []
-
-
-@pytest.fixture
-def origin(tmp_path):
-    """The URL under which `tmp_path` is published."""
-    with serving_folder(tmp_path) as url:
-        yield url
+    with checked(new_world()) as world:
+        yield world
+        for part in PARTS:
+            lab.start(part)

@@ -9,11 +9,34 @@ import threading
 from tests.support import eventually
 
 HOSTNAME = "kubernetes.io/hostname"
+CLUSTER_WIDE = (
+    "Node",
+    "PersistentVolume",
+    "VolumeAttachment",
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding",
+    "CustomResourceDefinition",
+    "MachineConfig",
+)
 CONTAINERS = [{"name": "main", "image": "none"}]
 
 
+def url_of(world, api_version, kind, name=""):
+    root = "api/v1" if api_version == "v1" else f"apis/{api_version}"
+    scope = "" if kind in CLUSTER_WIDE else f"/namespaces/{world.namespace}"
+    plural = f"{kind.lower()}s".replace("policys", "policies")
+    return f"https://{world.lab.folder.address('kubernetes')}/{root}{scope}/{plural}/{name}".rstrip("/")
+
+
 def create(world, *objects):
-    world.kubectl("apply", "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+    options = {
+        "params": {"fieldManager": "test", "force": "true"},
+        "headers": {"Content-Type": "application/apply-patch+yaml"},
+    }
+    for obj in objects:
+        url = url_of(world, obj["apiVersion"], obj["kind"], obj["metadata"]["name"])
+        response = world.api.patch(url, data=json.dumps(obj), **options)
+        assert response.ok, response.text
 
 
 def pods(world, app=""):
@@ -41,7 +64,7 @@ def budget(world, app, **spec):
     create(world, {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app}, "spec": spec})
 
     def counted():
-        found = json.loads(world.kubectl("get", "pdb", app, "-o", "json"))
+        found = world.api.get(url_of(world, "policy/v1", "PodDisruptionBudget", app)).json()
         return found["status"]["observedGeneration"] == found["metadata"]["generation"]
 
     eventually(counted)
@@ -70,7 +93,8 @@ def attach(world, node, name):
 
 
 def attachments(world):
-    names = world.kubectl("get", "volumeattachments", "-o", "jsonpath={.items[*].metadata.name}").split()
+    found = world.api.get(url_of(world, "storage.k8s.io/v1", "VolumeAttachment")).json()["items"]
+    names = [attachment["metadata"]["name"] for attachment in found]
     return [name for name in names if name.startswith(f"{world.namespace}-")]
 
 

@@ -1,7 +1,5 @@
 """Which changes in a cluster wake a drain that is blocked."""
 
-import pytest
-
 from temper.clients.workloads import Workloads
 from tests.lab.workloads import CONTAINERS, budget, create
 from tests.lab.world import with_kube
@@ -15,7 +13,6 @@ def pod(name, node, app):
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
-@pytest.mark.core
 def test_a_drain_wakes_for_the_replicas_and_budgets_of_its_own_pods_and_for_no_others(world):
     here, there = (f"{world.namespace}-{name}" for name in ("here", "there"))
     create(world, *({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}} for name in (here, there)))

@@ -5,27 +5,23 @@ import pytest
 from activities.nodes.membership import keep_template
 from temper.api.core import Node
 from temper.clients.kubernetes import Conflict
-from tests.lab.workloads import CONTAINERS, Uplink, budget, create, guarded_pod, is_cordoned, until_pods_run, workload
+from tests.lab.nodes.scenes import ERASED, add_node, until_deletion_waits
+from tests.lab.workloads import (
+    CONTAINERS,
+    Uplink,
+    budget,
+    create,
+    guarded_pod,
+    is_cordoned,
+    until_pods_run,
+    url_of,
+    workload,
+)
 from tests.lab.world import condition, secret, with_kube
 from tests.support import eventually
 from tests.unit import builders
 
-RUNNING, ERASED = ("On", 2, 1, 0), ("Off", 3, 1, 1)
 ELSEWHERE = "9b2f7c1e-55aa-4d10-8053-0123456789ab"
-
-
-def add_node(world, name, like, **info):
-    """Another Node that reports as `like` does."""
-    status = like["status"] | {"nodeInfo": like["status"]["nodeInfo"] | info}
-    manifest = {"metadata": {"name": name}, "spec": {"providerID": f"k3s://{name}"}, "status": status}
-    assert world.api.post(world.url("Node"), json=manifest).ok
-
-
-def until_deletion_waits(world, host, machine, reason, says):
-    world.delete("MetalMachine", machine, wait=False)
-    way_out = f"temper machine delete {machine} -n {world.namespace} --force"
-    eventually(lambda: way_out in condition(world.until("MetalMachine", machine, reason=reason, says=says))["message"])
-    assert world.account(host) == RUNNING
 
 
 def force_deletion(world, host, machine):
@@ -34,7 +30,6 @@ def force_deletion(world, host, machine):
     assert world.account(host) == ERASED
 
 
-@pytest.mark.core
 def test_a_node_with_its_own_name_and_provider_id_is_matched_and_drained(world):
     world.add_class()
     host = world.add_host()
@@ -49,20 +44,6 @@ def test_a_node_with_its_own_name_and_provider_id_is_matched_and_drained(world):
     budget(world, "db", minAvailable=0)
     world.until_gone("MetalMachine", machine)
     assert (world.account(host), world.get("Node", node)) == (ERASED, None)
-
-
-def test_a_second_node_on_the_server_holds_up_a_reboot_and_a_deletion_until_one_is_left(world):
-    host, machine = world.running_machine()
-    second = f"{machine}-second"
-    add_node(world, second, world.get("Node", machine))
-    world.command("reboot", machine)
-    world.until("MetalMachine", machine, reason="NodeConflict", says=f"temper machine cancel {machine}")
-    until_deletion_waits(world, host, machine, "NodeConflict", second)
-    assert not is_cordoned(world, second)
-
-    world.delete("Node", machine)
-    world.until_gone("MetalMachine", machine)
-    assert (world.account(host), world.get("Node", second)) == (ERASED, None)
 
 
 def test_a_namesake_on_another_server_holds_up_a_deletion_and_outlives_a_forced_one(world):
@@ -129,7 +110,8 @@ def test_status_quotes_the_policy_and_the_finalizer_that_keep_pods_on_the_node(w
     blocked = world.until("MetalMachine", machine, says="slow (it has the finalizer example.com/backup")
     assert "budget" not in condition(blocked)["message"].lower()
 
-    world.kubectl("delete", "validatingadmissionpolicybinding,validatingadmissionpolicy", world.namespace)
+    for kind in reversed(specs):
+        assert world.api.delete(url_of(world, shared["apiVersion"], kind, world.namespace)).ok
     world.patch("Pod", "slow", {"metadata": {"finalizers": None}})
     world.until_gone("MetalMachine", machine)
     assert world.account(host) == ERASED

@@ -1,0 +1,67 @@
+"""The lab that a job's tests share, whether they are in tests/lab, tests/steps or tests/workflows."""
+
+import contextlib
+import itertools
+
+import pytest
+from rich.console import Console
+
+from temper.lab.folder import Folder, free_ports
+from temper.lab.lab import Lab
+from tests.invariants import check_invariants
+from tests.invariants.observer import Observer
+from tests.lab.world import World
+from tests.support import serving_folder
+
+SERVERS = 250
+
+
+@pytest.fixture(scope="session")
+def full_size(pytestconfig):
+    return pytestconfig.getoption("--full-size")
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory, pytestconfig, full_size):
+    lab = Lab(Folder(tmp_path_factory.mktemp("lab")))
+    lab.up(Console(), SERVERS + (100 if full_size else 0), workers=1, kubernetes=pytestconfig.getoption("--kubernetes"))
+    (lab.folder.plan.ports["worker-2-status"],) = free_ports(1)
+    try:
+        yield lab
+    finally:
+        lab.down()
+
+
+@pytest.fixture(scope="session")
+def new_world(lab):
+    unused, numbers = [server["name"] for server in lab.servers()], itertools.count()
+    return lambda kind=World: kind(lab, f"t{next(numbers):03}", unused, seeds=True)
+
+
+@pytest.fixture
+def lab_without_temper(lab):
+    """Without its watcher and worker. These tests come after the whole-lab ones, so that a job stops them once."""
+    for part in ("watcher", "worker"):
+        lab.stop(part, kill=True)
+    return lab
+
+
+@contextlib.contextmanager
+def checked(world):
+    """Afterwards, no log may have a traceback, and no invariant may be broken."""
+    folder = world.lab.folder / "logs"
+    logs = {log: log.stat().st_size for name in ("w*", "gateway*", "rack*") for log in folder.glob(name)}
+    observer = Observer(world)
+    yield world
+    observations = observer.finish()
+    world.clear_away()
+    for log, start in logs.items():
+        assert "Traceback" not in log.read_bytes()[start:].decode(), log
+    assert check_invariants(observations) == []
+
+
+@pytest.fixture
+def origin(tmp_path):
+    """The URL under which `tmp_path` is published."""
+    with serving_folder(tmp_path) as url:
+        yield url
