@@ -1,6 +1,6 @@
 PYTHON ?= python3
-# Each job has a lab of its own. Tests spend much of their time waiting, so four pay off on two cores.
-JOBS ?= 4
+# Each job has a lab of its own. Tests spend much of their time waiting, so six pay off on two cores.
+JOBS ?= 6
 BIN := .venv/bin
 INSTALLED := .venv/installed
 VM_PACKAGES := dnsmasq-base iproute2 ipxe-qemu openipmi \
@@ -14,7 +14,7 @@ debian = command -v $(1) >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-
 # Without cached bytecode, every process that a lab starts compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-long test-crashes test-outages test-upgrade chaos test-recordings test-schemas test-vm
+.PHONY: demo test test-long test-packages test-crashes test-outages test-upgrade chaos test-recordings test-schemas test-vm
 .PHONY: test-cluster-api test-gitops test-netbox test-prometheus test-image test-postgresql test-site-dhcp test-ssh-console test-talos test-agent-links bench bench-agent lint format crds docs
 
 demo: $(INSTALLED)
@@ -25,7 +25,12 @@ test: CHOICE = $(or $(ARGS),-m 'not alone$(if $(ALL),, and not long)')
 test: ALONE = $(if $(ARGS),true,$(BIN)/pytest -m alone tests/lab/workers)
 test-long: CHOICE = -m long $(ARGS)
 test-long: ALONE = true
-test test-long: $(INSTALLED)
+test test-long: $(INSTALLED) test-packages
+	$(BIN)/temper lab fetch
+	$(ALONE)
+	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile --no-loadscope-reorder $(CHOICE)
+
+test-packages:
 	@# Where these cannot be installed, the tests that need qemu-img, a browser, an IPMI tool, a registry or Ignition are skipped.
 	@$(call debian,qemu-img,qemu-utils) || true
 	@$(call debian,chromedriver,chromium chromium-driver fonts-dejavu-core) || true
@@ -39,9 +44,6 @@ test test-long: $(INSTALLED)
 	@$(call debian,docker-registry,docker-registry)
 	@$(call debian,ignition-validate,ignition)
 	@$(call debian,dnsmasq,dnsmasq-base) || true
-	$(BIN)/temper lab fetch
-	$(ALONE)
-	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile --no-loadscope-reorder $(CHOICE)
 
 test-crashes: $(INSTALLED)
 	$(BIN)/temper lab fetch

@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import ssl
 from pathlib import Path
@@ -12,6 +13,7 @@ from temper.lab import credentials
 from temper.lab.folder import Folder
 from temper.lab.lab import Lab
 from temper.lab.tools import NEWEST_KUBERNETES
+from tests import scheduling
 from tests.forking import forking
 from tests.lab.shared import full_size, lab, lab_without_temper, new_world, origin  # noqa: F401
 from tests.support import assert_no_traceback
@@ -32,6 +34,25 @@ def pytest_configure():
         Path("/proc/self/timerslack_ns").write_text("2000000")
     if "PYTEST_XDIST_WORKER" in os.environ:
         os.environ["GOMAXPROCS"] = "1"  # with many labs on few cores, Go's idle threads only spin
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Nearly all that is made here lives to the end, so searching it for garbage is wasted, now and later."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=scheduling.rank)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return scheduling.Scheduling(config, log) if config.getoption("dist") == "loadfile" else None
 
 
 def pytest_addoption(parser):

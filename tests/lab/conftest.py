@@ -7,7 +7,6 @@ import pytest
 from temper.lab.parts import parts_of
 from tests.lab.shared import checked
 
-SLOWEST = ("tests/lab/recovery/test_etcd", "tests/lab/fleet/test_rollouts", "tests/lab/recovery", "tests/lab")
 PARTS = ("kubernetes", "temporal", "gateway", "worker", "watcher")
 
 
@@ -16,8 +15,6 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(Path(__file__).parent) and not item.get_closest_marker("core"):
             item.add_marker(pytest.mark.long)
-    # The slowest first, so that no job is left with one of them while the others have nothing to do.
-    items.sort(key=lambda item: next((rank for rank, part in enumerate(SLOWEST) if part in item.nodeid), len(SLOWEST)))
 
 
 @pytest.fixture

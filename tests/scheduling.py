@@ -1,0 +1,38 @@
+"""Which of pytest-xdist's jobs runs a test, and when."""
+
+import functools
+
+from xdist.scheduler import LoadFileScheduling
+
+from tests.support import ROOT
+
+SLOWEST = (
+    "tests/lab/recovery/test_etcd",
+    "tests/lab/recovery",
+    "tests/lab/workers/test_odd",
+    "tests/lab/fleet",
+    "tests/lab",
+    "tests/steps",
+    "tests/workflows",
+    "tests/test_programs",
+    "tests/unit/drivers",
+    "tests/unit/agent",
+)
+
+
+def rank(item):
+    """The slowest first, so that no job is left with one of them while the others have nothing to do."""
+    return next((rank for rank, start in enumerate(SLOWEST) if item.nodeid.startswith(start)), len(SLOWEST))
+
+
+class Scheduling(LoadFileScheduling):
+    """Hands out whole files, but lab tests one by one, since a file of them can take minutes."""
+
+    def _split_scope(self, nodeid):
+        file = super()._split_scope(nodeid)
+        return nodeid if file.startswith("tests/lab/") and not _shares_a_fixture(file) else file
+
+
+@functools.cache
+def _shares_a_fixture(file):
+    return 'scope="module"' in (ROOT / file).read_text()
