@@ -2,20 +2,14 @@
 
 import gc
 import importlib
+from typing import Any
+
+_MODULES = {"worker": "workers.worker", "watcher": "workers.watcher.main", "gateway": "workers.gateway.main"}
 
 
-def worker() -> None:
-    _run("workers.worker")
-
-
-def watcher() -> None:
-    _run("workers.watcher.main")
-
-
-def gateway() -> None:
-    _run("workers.gateway.main")
-
-
-def _run(module: str) -> None:
+def __getattr__(program: str) -> Any:
+    """The program's `main`. It is loaded as its script imports the name, and the other two are not."""
+    if program not in _MODULES:
+        raise AttributeError(program)
     gc.disable()  # `process.run` enables it
-    importlib.import_module(module).main()
+    return importlib.import_module(_MODULES[program]).main
