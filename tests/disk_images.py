@@ -7,10 +7,7 @@ from pathlib import Path
 from rich.console import Console
 
 from temper.agent.disks import EFI_SYSTEM
-from temper.agent.stream import across
 from temper.lab import tools
-from workers.gateway.bootable import platforms
-from workers.gateway.convert import Raw
 
 MIB = 2**20
 WITH_EFI = f"label: gpt\nstart=1MiB,size=1MiB,type={EFI_SYSTEM}\n"
@@ -53,8 +50,3 @@ def with_boot_code(image, grub_at=None):
 def with_mbr(table="start=1MiB,size=1MiB,bootable\n"):
     """Its partitions are full of text, and its first MiB is empty but for the table and its boot code."""
     return with_boot_code(partitioned(bytes(MIB) + b"root" * MIB, f"label: dos\nlabel-id: 0x1234abcd\n{table}"))
-
-
-def check_bootable(file, size):
-    with file.open("rb") as opened:
-        return platforms(across(Raw(opened).block), size)

@@ -112,21 +112,16 @@ def reader(file: BinaryIO) -> Callable[[int, int], bytes]:
     """Reads the image in a stored stream by offset and length, and unpacks only the blocks that this takes."""
     places = {offset: (length, start) for offset, length, start in _places(file)}
 
+    @functools.lru_cache(16)
     def block(offset: int) -> bytes:
         try:
-            return zlib.decompress(os.pread(file.fileno(), *places[offset])) if offset in places else b""
+            data = zlib.decompress(os.pread(file.fileno(), *places[offset])) if offset in places else b""
         except zlib.error:
             raise Damaged from None
-
-    return across(block)
-
-
-def across(block: Callable[[int], bytes]) -> Callable[[int, int], bytes]:
-    """Reads an image by offset and length, given the block at each offset. What a block lacks is zeros."""
-    whole = functools.lru_cache(16)(lambda offset: block(offset).ljust(BLOCK, b"\0"))
+        return data.ljust(BLOCK, b"\0")
 
     def read(offset: int, length: int) -> bytes:
         starts = range(offset - offset % BLOCK, offset + length, BLOCK)
-        return b"".join(whole(start)[max(offset - start, 0) : offset + length - start] for start in starts)
+        return b"".join(block(start)[max(offset - start, 0) : offset + length - start] for start in starts)
 
     return read

@@ -24,9 +24,8 @@ from temper.api.reports import AgentReport, Content, Disk, FirstBoot, Order, Ord
 from temper.clients.tokens import Grant, Purpose, Signer
 from temper.drivers.firstboot.cloud_init import first_boot_script
 from temper.rules.images.checksums import digest_for
-from tests.disk_images import check_bootable
 from workers.gateway.agent_log import AgentLog
-from workers.gateway.bootable import Unsupported
+from workers.gateway.bootable import Unsupported, check_bootable
 from workers.gateway.ranges import wanted_range
 
 quick = settings(

@@ -24,9 +24,9 @@ from temper.lab.vm import artifacts, qemu
 from temper.lab.vm.image import install_bios_grub
 from temper.ramdisk import debian, efi
 from temper.ramdisk.slot import BootIso, fill
-from tests.disk_images import check_bootable
 from tests.support import eventually, serving
 from tests.unit.agent.test_agent import Machine
+from workers.gateway.bootable import check_bootable
 
 pytestmark = pytest.mark.timeout(1800)
 

@@ -1,6 +1,7 @@
 """Finds out where a disk image can boot. It refuses one that boots nowhere, or that the agent would give up on."""
 
 import contextlib
+import os
 import uuid
 import zlib
 from collections.abc import Callable, Iterable
@@ -25,14 +26,23 @@ class Unsupported(Exception):
     """Its text completes "The image ..."."""
 
 
+def check_bootable(file: Path, size: int) -> list[BootPlatform]:
+    """Returns where it boots."""
+    with file.open("rb", buffering=0) as raw:
+
+        def read(offset: int, length: int) -> bytes:
+            return os.pread(raw.fileno(), length, min(offset, size)).ljust(length, b"\0")
+
+        return _platforms(read, size)
+
+
 def check_cached(file: Path, size: int) -> list[BootPlatform]:
-    """As `platforms`, for an image that is a stream already."""
+    """The same for an image that is a stream already."""
     with file.open("rb") as stored:
-        return platforms(reader(stored), size)
+        return _platforms(reader(stored), size)
 
 
-def platforms(read: Read, size: int) -> list[BootPlatform]:
-    """Where it boots. `read` gives zeros beyond the disk's end."""
+def _platforms(read: Read, size: int) -> list[BootPlatform]:
     head = read(0, BLOCK)
     if head[_ISO_MARK] == b"CD001":
         raise Unsupported("is an ISO, such as an installer's, and not the image of a disk")

@@ -3,24 +3,31 @@
 import contextlib
 import errno
 import gzip
+import json
 import lzma
 import os
 import shutil
+import struct
 import subprocess
+import sys
 import time
 import zlib
 from collections.abc import Callable, Iterator
 from io import BufferedIOBase
 from pathlib import Path
-from subprocess import DEVNULL, PIPE
-from typing import BinaryIO, NamedTuple, Protocol
+from subprocess import PIPE
+from typing import NamedTuple
 
-from temper.agent.parallel import in_order
-from temper.agent.stream import BLOCK, Digest, across, frames
+from isal import isal_zlib
+
+from temper.agent.stream import BLOCK, Block, Digest, frames
 from temper.api.machine_class import BootPlatform
-from workers.gateway import qcow2
-from workers.gateway.bootable import Unsupported, platforms
-from workers.gateway.compressors import fast_zlib, zstd
+from workers.gateway.bootable import Unsupported, check_bootable
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 MAX_IMAGE_BYTES = 256 * 2**30
 QEMU_SECONDS = 3600
@@ -29,7 +36,10 @@ MAX_XZ_MEMORY = 2**30
 Hold = Callable[[int], None]
 """Called repeatedly with the bytes that the folder is about to hold. It raises to stop the conversion."""
 
-_SOUND, _CORRUPT, _LEAKING = 0, 2, 3  # statuses of `qemu-img check`. Leaked clusters do no harm.
+_QCOW2 = b"QFI\xfb"
+_QCOW2_HEADER = struct.Struct(">4sIQ8xQI36xQ")  # version, backing file, size, encryption, incompatible features
+_EXTERNAL_DATA_FILE = 1 << 2
+_CORRUPT = 2  # the status of `qemu-img check`. Leaked clusters, which do no harm, are 3.
 _OTHER_FORMATS = {b"BZh9": "bzip2", b"PK\3\4": "zip", b"KDMV": "VMDK", b"vhdxfile": "VHDX", b"conectix": "VHD"}
 
 
@@ -39,16 +49,6 @@ class Converted(NamedTuple):
     content: str
     """The stream's digest."""
     boots_on: list[BootPlatform]
-
-
-class Disk(Protocol):
-    size: int
-
-    def starts(self) -> Iterator[int]:
-        """Of the first block, and of each other one that is not known to be a hole."""
-
-    def block(self, start: int) -> bytes:
-        """Empty beyond the disk's end. Several threads may call it at once."""
 
 
 def check_size(size: int) -> None:
@@ -66,31 +66,20 @@ def convert(source: Path, target: Path, hold: Hold) -> Converted:
         raise Unsupported(f"is a {kind} file")
     if head[257:262] == b"ustar":
         raise Unsupported("is a tar archive")
+    if head.startswith(_QCOW2):
+        _check_qcow2(head)
+        _replace(source, lambda raw: _qcow2_to_raw(source, raw, _beside(source, hold)))
+    size, digest = source.stat().st_size, Digest()
+    boots_on = check_bootable(source, size)
     hold = _beside(source, hold)
-    with source.open("rb", buffering=0) as file, target.open("wb") as stream:
-        disk: Disk = _checked_qcow2(source, file, head, hold) if head.startswith(qcow2.MAGIC) else Raw(file)
-        boots_on = platforms(across(disk.block), disk.size)
-        content = _write_stream(disk, stream, hold)
-    source.unlink()
-    return Converted(disk.size, content, boots_on)
-
-
-def _write_stream(disk: Disk, stream: BinaryIO, hold: Hold) -> str:
-    """Returns its digest."""
-
-    def starts() -> Iterator[int]:
-        for start in disk.starts():
-            hold(stream.tell())  # or it could not be stopped amid blocks of zeros, which make no frames
-            yield start
-
-    digest = Digest()
-    with contextlib.closing(in_order(lambda start: (start, disk.block(start)), starts())) as blocks:
-        for frame in frames(blocks, digest, fast_zlib.compress):
+    with target.open("wb") as stream:
+        for frame in frames(_blocks(source, size), digest, isal_zlib.compress):
             hold(stream.tell() + len(frame))
             stream.write(frame)
-    stream.flush()
-    os.fsync(stream.fileno())
-    return str(digest)
+        stream.flush()
+        os.fsync(stream.fileno())
+    source.unlink()
+    return Converted(size, str(digest), boots_on)
 
 
 def _beside(source: Path, hold: Hold) -> Hold:
@@ -156,50 +145,60 @@ def _write_sparse(pieces: Iterator[bytes], target: Path, hold: Hold) -> None:
         raise Unsupported(f"cannot be decompressed: {error}") from None
 
 
-def _checked_qcow2(source: Path, file: BinaryIO, head: bytes, hold: Hold) -> Disk:
-    header = qcow2.header_of(head)
-    check_size(header.size)
+def _check_qcow2(head: bytes) -> None:
+    # Before qemu-img sees it: it would open the named file on this machine, and copy it into the image.
+    _, version, backing_file, size, encryption, features = _QCOW2_HEADER.unpack_from(head)
+    if version not in (2, 3):
+        raise Unsupported(f"is a qcow file of version {version}")
+    if backing_file or (version == 3 and features & _EXTERNAL_DATA_FILE):
+        raise Unsupported("names a backing or data file")
+    if encryption:
+        raise Unsupported("is encrypted")
+    check_size(size)
+
+
+def _qcow2_to_raw(source: Path, target: Path, hold: Hold) -> None:
     if shutil.which("qemu-img") is None:
-        raise Unsupported("is a qcow2 file, and the gateway has no qemu-img to check it with")
-    status, complaint = _qemu_img_check(source, lambda: hold(0))
-    if status == _CORRUPT:
+        raise Unsupported("is a qcow2 file, and the gateway has no qemu-img to read it with")
+    # On its own, `convert` reads zeros for whatever lies past the end of the file, and says nothing.
+    if _qemu_img(source, lambda: hold(0), "check").returncode == _CORRUPT:
         raise Unsupported("is damaged or cut short, as `qemu-img check` shows")
-    if status not in (_SOUND, _LEAKING):
-        raise Unsupported(f"cannot be converted: {complaint}")
-    return qcow2.Qcow2(file, header)
+    # For raw it would give the whole disk's size. An uncompressed qcow2 takes about what a sparse raw file does.
+    done = _qemu_img(source, lambda: hold(0), "measure", "--output=json", "-O", "qcow2")
+    if not done.returncode:
+        needed = json.loads(done.stdout)["required"]
+        done = _qemu_img(source, lambda: hold(needed), "convert", "-O", "raw", target.name)
+    if (no_space := os.strerror(errno.ENOSPC)) in done.stderr:
+        raise OSError(errno.ENOSPC, no_space)
+    if done.returncode:
+        raise Unsupported(f"cannot be converted: {done.stderr}")
 
 
-def _qemu_img_check(source: Path, go_on: Callable[[], None]) -> tuple[int, str]:
+def _qemu_img(source: Path, go_on: Callable[[], None], action: str, *more: str) -> subprocess.CompletedProcess[str]:
     """`go_on` is called first, and then every second. It raises to stop the program."""
     go_on()
-    command, deadline = ["qemu-img", "check", "-f", "qcow2", source.name], time.monotonic() + QEMU_SECONDS
-    with subprocess.Popen(command, cwd=source.parent, stdout=DEVNULL, stderr=PIPE, text=True) as process:
+    command, deadline = ["qemu-img", action, "-f", "qcow2", source.name, *more], time.monotonic() + QEMU_SECONDS
+    with subprocess.Popen(command, cwd=source.parent, stdout=PIPE, stderr=PIPE, text=True) as process:
         try:
             while time.monotonic() < deadline:
                 with contextlib.suppress(subprocess.TimeoutExpired):
-                    _, complaint = process.communicate(timeout=1)
-                    return process.returncode, complaint
+                    said, complained = process.communicate(timeout=1)
+                    return subprocess.CompletedProcess(command, process.returncode, said, complained)
                 go_on()
         finally:
             process.kill()
-    raise Unsupported("takes too long to check")
+    raise Unsupported("takes too long to convert")
 
 
-class Raw:
-    def __init__(self, file: BinaryIO) -> None:
-        self._descriptor = file.fileno()
-        self.size = os.fstat(self._descriptor).st_size
-
-    def starts(self) -> Iterator[int]:
-        start = 0
-        while start < self.size:
-            yield start
+def _blocks(file: Path, size: int) -> Iterator[Block]:
+    """All but those that the file system knows to be holes."""
+    with file.open("rb", buffering=0) as raw:
+        offset = 0
+        while offset < size:
+            yield offset, os.pread(raw.fileno(), BLOCK, offset)
             try:
-                start = os.lseek(self._descriptor, start + BLOCK, os.SEEK_DATA) // BLOCK * BLOCK
+                offset = os.lseek(raw.fileno(), offset + BLOCK, os.SEEK_DATA) // BLOCK * BLOCK
             except OSError as error:
                 if error.errno != errno.ENXIO:  # no more data
                     raise
                 return
-
-    def block(self, start: int) -> bytes:
-        return os.pread(self._descriptor, BLOCK, min(start, self.size))

@@ -11,9 +11,9 @@ import pytest
 from temper.agent.disks import BIOS_BOOT
 from temper.api.problems import Blocked
 from temper.api.reports import CachedImage
-from tests.disk_images import MIB, WITH_EFI, check_bootable, partitioned, with_boot_code, with_efi_files, with_mbr
+from tests.disk_images import MIB, WITH_EFI, partitioned, with_boot_code, with_efi_files, with_mbr
 from tests.unit.images.test_image_cache import NOISE, image_of, ok, origin, published, with_cache
-from workers.gateway.bootable import Unsupported
+from workers.gateway.bootable import Unsupported, check_bootable
 
 
 def flipped(content, at):

@@ -25,7 +25,7 @@ from tests.disk_images import MIB, WITH_EFI, partitioned
 from tests.small_disk import leave_free, small_disk
 from tests.support import needs_qemu_img, serving, to_qcow2
 from workers.gateway import convert, images
-from workers.gateway.compressors import zstd
+from workers.gateway.convert import zstd
 from workers.gateway.images import ImageCache
 from workers.gateway.sources.http import Origin
 
@@ -209,7 +209,7 @@ def test_a_qcow2_that_was_published_half_written_is_refused(tmp_path):
     [
         ("download", 1, lambda _: NOISE),
         ("unpack", 1, lambda _: gzip.compress(TEXT)),
-        pytest.param("qcow2", 6, lambda folder: to_qcow2(NOISE, folder), marks=needs_qemu_img),
+        pytest.param("qemu-img", 1, lambda folder: to_qcow2(TEXT, folder), marks=needs_qemu_img),
         ("stream", 6, lambda _: NOISE),
     ],
 )

@@ -13,7 +13,7 @@ import pytest
 from temper.api.machine_class import Image
 from temper.api.problems import Blocked
 from tests.support import eventually, needs_qemu_img, serving, to_qcow2
-from tests.unit.images.test_image_cache import DISK, MIB, NOISE, TEXT, fetched, image_of, ok, with_cache
+from tests.unit.images.test_image_cache import DISK, MIB, TEXT, fetched, image_of, ok, with_cache
 from workers.gateway import images
 
 LOGIN = "Basic dXNlcjpwYXNz"
@@ -177,8 +177,7 @@ def watching(folder):
     [
         pytest.param(lambda content, _: content, id="no length"),
         pytest.param(lambda content, _: gzip.compress(content, 1), id="gzip"),
-        # It is not unpacked to a file, so it needs content with which the download fits, but not the stream beside it.
-        pytest.param(lambda content, folder: to_qcow2(NOISE + content, folder), marks=needs_qemu_img, id="qcow2"),
+        pytest.param(to_qcow2, marks=needs_qemu_img, id="qcow2"),
     ],
 )
 def test_no_step_of_a_fetch_outgrows_the_cache(tmp_path, monkeypatch, pack):

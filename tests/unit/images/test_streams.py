@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
+from isal import isal_zlib
 
 from temper.agent import link, parallel, stream
 from temper.agent.link import Download, Link, OutOfStep
@@ -19,7 +20,6 @@ from temper.agent.orders import write
 from temper.agent.stream import BLOCK
 from tests.support import PATIENCE
 from workers.gateway import ranges
-from workers.gateway.compressors import fast_zlib
 from workers.gateway.idle_connections import IdleConnections
 from workers.gateway.listener import listening
 from workers.gateway.streams import send_stream
@@ -60,7 +60,7 @@ def test_work_on_threads_keeps_its_order_and_takes_only_a_few_items_ahead():
 
 def test_a_block_that_does_not_shrink_travels_as_it_is():
     noise = random.Random(0).randbytes(BLOCK)
-    frame, _ = stream.frames([(0, noise)], stream.Digest(), fast_zlib.compress)
+    frame, _ = stream.frames([(0, noise)], stream.Digest(), isal_zlib.compress)
     assert frame[12:] == zlib.compress(noise, 0)
 
 
