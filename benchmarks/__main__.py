@@ -18,7 +18,7 @@ from benchmarks.meter import Burst
 from benchmarks.page import page
 from benchmarks.table import at_most, compared, delayed, figure, heading, line
 from benchmarks.versus import drain, image_write, rollout, shared_image, status
-from temper.lab.folder import BmcProtocol
+from temper.lab.folder import BmcProtocol, Delays
 
 T = TypeVar("T")
 
@@ -26,6 +26,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Sizes:
     repeats: int
+    rack: int
     burst: int
     fleet: int
     idle_seconds: int
@@ -33,12 +34,33 @@ class Sizes:
     pods: int
     image_mib: int
     shared_mib: tuple[int, int]
+    boot_seconds: int
 
 
 FULL = Sizes(
-    repeats=3, burst=100, fleet=1000, idle_seconds=60, machines=50, pods=100, image_mib=2048, shared_mib=(16, 128)
+    repeats=3,
+    rack=25,
+    burst=100,
+    fleet=1000,
+    idle_seconds=60,
+    machines=50,
+    pods=100,
+    image_mib=2048,
+    shared_mib=(16, 128),
+    boot_seconds=300,
 )
-QUICK = Sizes(repeats=1, burst=1, fleet=2, idle_seconds=3, machines=2, pods=10, image_mib=64, shared_mib=(4, 16))
+QUICK = Sizes(
+    repeats=1,
+    rack=1,
+    burst=1,
+    fleet=2,
+    idle_seconds=3,
+    machines=2,
+    pods=10,
+    image_mib=64,
+    shared_mib=(4, 16),
+    boot_seconds=3,
+)
 IDLE_SERVERS, POLL_SECONDS = 3, 3
 BMC_PROTOCOLS: tuple[BmcProtocol, ...] = ("ipmi", "redfish")
 
@@ -82,14 +104,30 @@ class Bench:
         ours, theirs = (figure((run.seconds for run in side), "s") for side in self._side_by_side(1))
         yield compared("One server, apply to installed, against Ironic", ours, theirs, 1 / 2)
 
+    def cpu(self) -> Iterator[str]:
+        ours, theirs = (
+            figure((sum(run.cpu.get(group, 0) for group in ("control", *installs.STORES)) for run in side), "s")
+            for side in self._side_by_side(self._sizes.rack)
+        )
+        work = f"CPU for one install among {self._sizes.rack}, with the stores, against Ironic"
+        yield compared(work, ours, theirs, 1 / 2)
+
     def burst(self) -> Iterator[str]:
         ours, theirs = (figure((run.seconds for run in side), "s") for side in self._bursts)
-        yield compared(f"A burst of {self._sizes.burst}, against Ironic", ours, theirs, 1 / 3)
+        yield compared(f"A burst of {self._sizes.burst}, against Ironic", ours, theirs, 1 / 10)
         ours, theirs = (figure((run.cpu["control"] for run in side), "s") for side in self._bursts)
         yield compared("Control CPU for an install", ours, theirs, 1 / 2)
         ours, theirs = (figure(run.redfish_requests for run in side) for side in self._bursts)
         yield compared("Redfish requests for an install", ours, theirs, 1 / 2)
         yield at_most("Boots from unknown server to Running", figure(run.boots for run in self._bursts[0]), 2)
+
+    def slow(self) -> Iterator[str]:
+        count, delays = self._sizes.burst, Delays(boot=self._sizes.boot_seconds, redfish_request=1)
+        run = asyncio.run(installs.burst(self._folder(), count, delays=delays))
+        boots = run.boots * delays.boot
+        work = f"A burst of {count}, with boots of {delays.boot:g} s and 1 s for each BMC request, against its boots"
+        yield line(work, "", figure([run.seconds], "s"), figure([boots], "s"), f"{run.seconds - boots:+.0f} s")
+        yield line("Redfish requests for such an install", "", figure([run.redfish_requests]), "", "")
 
     def network(self) -> Iterator[str]:
         count = self._sizes.burst
@@ -116,7 +154,9 @@ class Bench:
         large, against = found.burst, f"for each server, {sizes.fleet:,} against {sizes.burst}"
         self.breakdowns |= {f"Temper, {sizes.burst}": small, f"Temper, {sizes.fleet:,}": [large]}
         yield line(f"Registering {sizes.fleet:,} Hosts", "", figure([found.registration_seconds], "s"), "", "")
-        yield at_most(f"{sizes.fleet:,} servers from Off to Running", figure([large.seconds], "s"), 600)
+        rack = figure([large.cpu["rack"] * sizes.fleet / (os.cpu_count() or 1)], "s")
+        work = f"{sizes.fleet:,} servers from Off to Running, against the rack's own CPU time on all cores"
+        yield compared(work, figure([large.seconds], "s"), rack, 2)
         yield at_most("Memory of Temper's processes meanwhile", figure([large.peak_mib["control"]], "MiB"), 1024)
         cpu = figure((run.cpu["control"] for run in small), "s")
         yield compared(f"CPU {against}", figure([large.cpu["control"]], "s"), cpu, 1.3)
@@ -152,7 +192,7 @@ class Bench:
     def tools(self) -> Iterator[str]:
         sizes = self._sizes
         for work, measure, size, share in (
-            (f"A rollout to {sizes.machines} machines, against ansible-playbook", rollout.measure, sizes.machines, 1.2),
+            (f"A rollout to {sizes.machines} machines, against ansible-playbook", rollout.measure, sizes.machines, 1.1),
             (f"Draining {sizes.pods} pods, against `kubectl drain`", drain.measure, sizes.pods, 1),
         ):
             runs = [asyncio.run(measure(self._folder(), size)) for _ in self._repeats]
@@ -196,7 +236,7 @@ def _cost(runs: list[Burst], *groups: str) -> str:
 
 
 def main() -> None:
-    parts = ["one", "burst", "network", "idle", "fleet", "status", "ui", "tools", "images"]
+    parts = ["one", "cpu", "burst", "slow", "network", "idle", "fleet", "status", "ui", "tools", "images"]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="small sizes and no repeats: shows that all works")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

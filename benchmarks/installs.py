@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.meter import Burst
 from benchmarks.rig import Rig, rig
-from temper.lab.folder import BmcProtocol
+from temper.lab.folder import BmcProtocol, Delays
 
 STORES = ("temporal", "kube-apiserver", "etcd")
 """What Temper has in place of a database."""
@@ -35,8 +35,8 @@ def machine_names(count: int) -> list[str]:
     return [f"node-{number}" for number in range(count)]
 
 
-async def burst(folder: Path, servers: int, bmc: BmcProtocol = "redfish") -> Burst:
-    async with rig(folder, servers, bmc) as lab:
+async def burst(folder: Path, servers: int, bmc: BmcProtocol = "redfish", delays: Delays | None = None) -> Burst:
+    async with rig(folder, servers, bmc, delays) as lab:
         await lab.add_class()
         await lab.add_hosts()
         await lab.until_converged()

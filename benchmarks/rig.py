@@ -19,7 +19,7 @@ from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass
 from temper.clients.informer import Informer, Key
 from temper.clients.kubernetes import Kube, path_of
-from temper.lab.folder import BmcProtocol, Folder
+from temper.lab.folder import BmcProtocol, Delays, Folder
 from temper.lab.lab import Lab
 from temper.lab.parts import parts_of
 
@@ -122,9 +122,11 @@ def api_requests(folder: Folder, processes: Iterable[str] = TEMPER) -> Counter[s
 
 
 @contextlib.asynccontextmanager
-async def rig(folder: Path, servers: int, bmc: BmcProtocol = "redfish") -> AsyncIterator[Rig]:
+async def rig(
+    folder: Path, servers: int, bmc: BmcProtocol = "redfish", delays: Delays | None = None
+) -> AsyncIterator[Rig]:
     lab = Lab(Folder(folder))
-    lab.up(Console(), servers, instant=True, bmc=bmc)
+    lab.up(Console(), servers, instant=True, delays=delays, bmc=bmc)
     try:
         async with await Kube.connect(lab.folder / "kubeconfig") as kube:
             yield Rig(lab, kube, await Client.connect(lab.folder.address("temporal")))

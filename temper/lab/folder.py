@@ -26,6 +26,13 @@ PORT_BLOCKS = range(10_300, 31_000, 50)
 _CONTENTS = ("bin", "data", "disks", "images", "logs", "pids", "pki", "kubeconfig", "hosts.yaml", "class.yaml")
 
 
+class Delays(Model):
+    """Seconds that each simulated server adds, to be as slow as a real one."""
+
+    boot: float = 0
+    redfish_request: float = 0
+
+
 class LabSpec(Model):
     servers: int
     workers: int
@@ -33,6 +40,7 @@ class LabSpec(Model):
     vm: bool = False
     instant: bool = False
     """Its servers boot and write in no time, and its image is tiny, so that only Temper's own time is left."""
+    delays: Delays = Delays()
     kubernetes: str = NEWEST_KUBERNETES
     bmc: BmcProtocol = "redfish"
     network_boot: bool = False
@@ -73,6 +81,7 @@ class Folder:
         *,
         vm: bool = False,
         instant: bool = False,
+        delays: Delays | None = None,
         kubernetes: str = NEWEST_KUBERNETES,
         bmc: BmcProtocol = "redfish",
     ) -> None:
@@ -96,6 +105,7 @@ class Folder:
             ports=ports,
             vm=vm,
             instant=instant,
+            delays=delays or Delays(),
             kubernetes=kubernetes,
             bmc=bmc,
             network_boot=bmc == "ipmi",

@@ -13,7 +13,7 @@ from rich.console import Console
 from temper.api.base import Json
 from temper.api.problems import UserError
 from temper.lab import credentials, images, tools
-from temper.lab.folder import BmcProtocol, Folder
+from temper.lab.folder import BmcProtocol, Delays, Folder
 from temper.lab.parts import page_of, parts_of
 from temper.lab.vm import artifacts
 
@@ -39,6 +39,7 @@ class Lab:
         *,
         vm: bool = False,
         instant: bool = False,
+        delays: Delays | None = None,
         kubernetes: str = tools.NEWEST_KUBERNETES,
         bmc: BmcProtocol = "redfish",
     ) -> None:
@@ -52,7 +53,9 @@ class Lab:
                 tools.fetch(console)
                 tools.fetch_kubernetes(kubernetes, console)
                 built = artifacts.fetch(console) if vm else None
-                self.folder.start_afresh(servers, workers, vm=vm, instant=instant, kubernetes=kubernetes, bmc=bmc)
+                self.folder.start_afresh(
+                    servers, workers, vm=vm, instant=instant, delays=delays, kubernetes=kubernetes, bmc=bmc
+                )
                 if built:
                     artifacts.publish(self.folder, *built)
                 else:

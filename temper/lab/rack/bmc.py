@@ -28,8 +28,9 @@ CURVE = "prime256v1"
 
 
 class Bmc:
-    def __init__(self, server: Server, emulator: flask.Flask) -> None:
+    def __init__(self, server: Server, emulator: flask.Flask, delay: float = 0) -> None:
         self._server = server
+        self._delay = delay
         self._emulator = emulator
         self._system_path = f"/redfish/v1/Systems/{server.system_id}"
         self._luck = random.Random(server.name)
@@ -50,8 +51,8 @@ class Bmc:
             return _dropped(request)
         server.counts["requests"] += 1
         await server.until_fault("bmc-silent", present=False)
-        if "bmc-slow" in server.faults:
-            await asyncio.sleep(SLOW_SECONDS)
+        if delay := SLOW_SECONDS if "bmc-slow" in server.faults else self._delay:
+            await asyncio.sleep(delay)
         try:
             call = Call(request.method, request.path.rstrip("/"), request.headers, json.loads(content or "null"))
         except ValueError:

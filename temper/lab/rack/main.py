@@ -100,7 +100,7 @@ async def serve(folder: Folder) -> None:
             server.ssh_port = None if folder.plan.vm else folder.plan.ports["ssh"]
             await IpmiBmc(server, beside_redfish=folder.plan.bmc != "ipmi").listen()
             if folder.plan.bmc != "ipmi":
-                await Bmc(server, emulator).listen(tls)
+                await Bmc(server, emulator, folder.plan.delays.redfish_request).listen(tls)
         manifests.write(folder, servers)
 
         controls, app = Controls(servers), web.Application()

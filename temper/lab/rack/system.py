@@ -61,7 +61,7 @@ class Firmware:
     async def boot(self, server: Server, iso: Path | None) -> None:
         metal = Metal(server, instant=self._folder.plan.instant)
         try:
-            await asyncio.sleep(0 if metal.instant else FIRMWARE_SECONDS)
+            await asyncio.sleep(self._folder.plan.delays.boot + (0 if metal.instant else FIRMWARE_SECONDS))
             await server.until_fault("no-boot", present=False)
             if iso:
                 _in_background(_run_agent_from_iso, metal, iso)
