@@ -3,6 +3,7 @@
 import contextlib
 import http.server
 import json
+import os
 import ssl
 import subprocess
 
@@ -15,18 +16,18 @@ from tests.support import serving
 from tests.unit.builders import UUID
 
 
-def factory_certificate(folder, name):
-    """Self-signed, and with no address in it. Returns it, and the server's side of TLS."""
+def factory_certificate(folder, name, *options):
+    """Self-signed, and by default with no address in it. Returns it, and the server's side of TLS."""
     key, certificate = folder / f"{name}.key", folder / f"{name}.crt"
     command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=idrac-SVCTAG"]
-    subprocess.run([*command, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    subprocess.run([*command, *options, "-keyout", key, "-out", certificate], check=True, capture_output=True)
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(certificate, key)
     return certificate.read_bytes(), tls
 
 
 @contextlib.contextmanager
-def bmc_behind(tls, ca):
+def bmc_behind(tls, ca, *, verify=True):
     """Yields the client, and the requests that got through."""
     received = []
 
@@ -38,7 +39,7 @@ def bmc_behind(tls, ca):
             self.wfile.write(json.dumps({"UUID": UUID}).encode())
 
     with serving(Handler, tls) as url:
-        access = Access(f"{url}/redfish/v1/Systems/1", b"root", b"hunter2", ca, verify=True)
+        access = Access(f"{url}/redfish/v1/Systems/1", b"root", b"hunter2", ca, verify=verify)
         with contextlib.closing(Bmc(access, str)) as bmc:
             yield bmc, received
 
@@ -61,6 +62,29 @@ def test_a_factory_certificate_counts_where_it_is_the_very_one_that_is_given(tmp
         with pytest.raises(Blocked, match="is not trusted"):
             bmc.read_power()
         assert len(received) == 2
+
+
+def test_what_one_host_trusts_is_not_trusted_for_the_next(tmp_path):
+    own, tls = factory_certificate(tmp_path, "own", "-addext", "subjectAltName=IP:127.0.0.1")
+    other, _ = factory_certificate(tmp_path, "other")
+    for ca, verify, trusted in [(None, False, True), (own, True, True), (None, True, False), (other, True, False)] * 2:
+        with bmc_behind(tls, ca, verify=verify) as (bmc, received):
+            with contextlib.suppress(Blocked):
+                bmc.connect()
+            assert bool(received) == trusted
+
+
+def test_the_bundle_of_public_cas_is_read_again_when_it_changes(tmp_path, monkeypatch):
+    own, tls = factory_certificate(tmp_path, "own", "-addext", "subjectAltName=IP:127.0.0.1")
+    other, _ = factory_certificate(tmp_path, "other")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(bundle := tmp_path / "bundle.pem"))
+    for changed, ca in enumerate((other, own, other)):
+        bundle.write_bytes(ca)
+        os.utime(bundle, (changed, changed))
+        with bmc_behind(tls, None) as (bmc, received):
+            with contextlib.suppress(Blocked):
+                bmc.connect()
+            assert bool(received) == (ca == own)
 
 
 def test_a_bmc_with_no_cipher_in_common_is_not_called_unreachable(tmp_path):
