@@ -3,6 +3,7 @@
 from temper.api.base import Status
 from temper.api.host import HostState, HostStatus, Power
 from temper.api.machine import MetalMachineStatus, Phase
+from temper.api.node_rollout import NodeRolloutStatus
 from temper.api.problems import Reason
 
 SHORT_DELAY = 1
@@ -24,6 +25,9 @@ def delay_of(before: Status | None, status: Status) -> float:
         return _of_host(before, status)
     if isinstance(status, MetalMachineStatus) and isinstance(before, MetalMachineStatus):
         return _of_machine(before, status)
+    if isinstance(status, NodeRolloutStatus) and isinstance(before, NodeRolloutStatus):
+        is_next_step = _reason(before) == _reason(status) == Reason.IN_PROGRESS
+        return SHORT_DELAY if is_next_step and _course(before) == _course(status) else 0
     return 0
 
 
@@ -32,7 +36,7 @@ def _of_host(before: HostStatus, status: HostStatus) -> float:
     if readings is None or readings.reason != Reason.IN_PROGRESS:
         return 0
     if status == before.model_copy(update={"power": status.power, "power_since": status.power_since}):
-        return LONG_DELAY if status.power == Power.OFF else SHORT_DELAY  # it is mostly off between two boots
+        return SHORT_DELAY if status.power == Power.ON else LONG_DELAY  # an operation mostly powers it on again
     is_claim = (before.state, status.state, status.waiting) == (HostState.AVAILABLE, HostState.CLAIMED, None)
     return SHORT_DELAY if is_claim else 0
 
@@ -50,6 +54,10 @@ def _gist(status: MetalMachineStatus) -> object:
     """What stays the same from one step of an operation to the next."""
     operation = status.last_operation and (status.last_operation.type, status.last_operation.state)
     return status.observed_generation, operation, [(entry.type, entry.status) for entry in status.conditions]
+
+
+def _course(status: NodeRolloutStatus) -> object:
+    return status.phase, status.failed, [(entry.type, entry.status) for entry in status.conditions]
 
 
 def _is_installing(status: Status) -> bool:

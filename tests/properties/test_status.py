@@ -1,12 +1,13 @@
 """Every wait explains itself, and a status that is computed again from the same facts is the same."""
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
-from temper.api.base import PAUSED, Status
+from temper.api.base import PAUSED, Status, Wait
 from temper.api.cluster_api import CLUSTER_NAME, SKIP_REMEDIATION, Cluster, Machine
 from temper.api.infrastructure import Owners, TemperMachine
 from temper.api.machine import Phase
+from temper.api.node_rollout import NodeRolloutStatus, RolloutPhase
 from temper.api.problems import ROUTINE, Problem, Reason
 from temper.rules import kstatus, passing, verdicts
 from temper.rules.cluster_api import machines as cluster_api
@@ -196,6 +197,18 @@ def test_a_status_is_held_back_only_between_two_routine_waits(resource, earlier,
         if resource.deleting or delay > passing.SHORT_DELAY:
             assert after.waiting.reason in (Reason.QUEUED, Reason.IN_PROGRESS)
             assert after.last_operation.type == before.last_operation.type
+
+
+@given(st.sampled_from(Reason), st.sampled_from(RolloutPhase), st.integers(0, 1))
+@example(Reason.IN_PROGRESS, RolloutPhase.RUNNING, 0)
+@example(Reason.IN_PROGRESS, RolloutPhase.RUNNING, 1)
+def test_a_rollout_s_status_is_held_back_only_from_one_step_to_the_next(reason, phase, failed):
+    def status(reason, phase, failed):
+        return NodeRolloutStatus(phase=phase, failed=failed, waiting=Wait(reason=reason, message="", since=T0))
+
+    running = (Reason.IN_PROGRESS, RolloutPhase.RUNNING, 0)
+    now = (reason, phase, failed)
+    assert bool(passing.delay_of(status(*running), status(*now))) == (now == running)
 
 
 @given(st.lists(st.none() | st.sampled_from(Reason), min_size=1, max_size=4))
