@@ -16,6 +16,7 @@ T = TypeVar("T", bound=Object)
 
 IDLE_SECONDS = 300
 """A watch that nobody has read for so long is closed."""
+LOOK_SECONDS = 0.1
 REFUSALS = (403, 404)
 
 
@@ -111,6 +112,13 @@ class Watched(Kube):
     def lost(self) -> tuple[datetime, str] | None:
         """Since when some answer may be out of date, and why."""
         return min(filter(None, (watch.lost for watch in self._watches.values())), default=None)
+
+    async def until_changed_from(self, changes: int) -> None:
+        """Changes that come in quick succession end one wait."""
+        while True:
+            await asyncio.sleep(LOOK_SECONDS)
+            if self.changes != changes:
+                return
 
     def ask_again(self) -> None:
         """Forgets what was refused, which is otherwise not asked for a second time."""

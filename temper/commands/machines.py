@@ -154,8 +154,17 @@ async def _send(kube: Kube, machine: MetalMachine, request: MachineRequest, aski
             if (refusal := server.claim.refusal) and refusal.request == request.id:
                 raise UserError(str(refusal.problem))
             return True
-        await asyncio.sleep(0.2)
+        await _until_changed(kube, machine.namespace, server, deadline)
     return False
+
+
+async def _until_changed(kube: Kube, namespace: str, server: HostFacts | None, deadline: float) -> None:
+    """Polls only the Host's Record, where the answer comes."""
+    while time.monotonic() < deadline:
+        await asyncio.sleep(0.2)
+        record = await Records(kube).get(HostRecord, namespace, server.name) if server else None
+        if record is None or record.spec != server:
+            return
 
 
 async def delete(

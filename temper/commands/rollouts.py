@@ -23,7 +23,7 @@ from temper.clients.names import no_such
 from temper.clients.records import Records
 from temper.clients.sets import read_members, read_views
 from temper.clients.signing import sign
-from temper.clients.watches import until_any_change, watch_over
+from temper.clients.watched import Watched
 from temper.rules.fleet import hardware, rollout_plan, rollout_progress, rollout_targets, undo
 from temper.rules.hosts.identity import own_facts
 from temper.rules.nodes.drain import listing
@@ -224,15 +224,16 @@ async def way_back(kube: Kube, namespace: str, name: str) -> Preview:
 
 async def follow(kube: Kube, namespace: str, name: str) -> AsyncIterator[tuple[NodeRolloutStatus, list[str]]]:
     """Each new status, up to the last, with a line for each batch that is under way."""
-    watched = ((NodeRollout.KIND, checked_name(name)), (RolloutRecord.KIND, RolloutRecord.name_for(name)))
-    while True:
-        watches = [await watch_over(kube, kind, subject, checked_name(namespace)) for kind, subject in watched]
-        rollout, facts = await find(kube, namespace, name)
-        if rollout.status:
-            yield rollout.status, rollout_progress.batches_under_way(facts) if facts else []
-            if rollout.status.finished:
-                return
-        await until_any_change(watches, PATIENCE_SECONDS)
+    async with Watched(kube) as watched:
+        while True:
+            changes = watched.changes
+            # Without its watches it asks the API server, whose error then ends the command.
+            rollout, facts = await find(kube if watched.lost else watched, namespace, name)
+            if rollout.status:
+                yield rollout.status, rollout_progress.batches_under_way(facts) if facts else []
+                if rollout.status.finished:
+                    return
+            await watched.until_changed_from(changes)
 
 
 async def output(kube: Kube, namespace: str, name: str, machine: str | None) -> list[tuple[str, str]]:
