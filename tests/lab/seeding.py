@@ -45,9 +45,12 @@ def seed_members(world, node_set):
 def seed_machines(world, manifests):
     """Returns the names of those that it has seeded: all that find a Host, or none if anything is out of the usual."""
     machines = [MetalMachine.model_validate(manifest) for manifest in manifests]
-    if not machines or any(machine.spec.machine_class != "lab" or machine.spec.addresses for machine in machines):
+    classes = {machine.spec.machine_class for machine in machines}
+    if len(classes) != 1 or any(machine.spec.addresses for machine in machines):
         return []
-    machine_class = parse(MachineClass, world.get("MachineClass", "lab"))
+    if (found := world.get("MachineClass", classes.pop())) is None:
+        return []
+    machine_class = parse(MachineClass, found)
     usual = MachineClass.model_validate(world.manifest("MachineClass", "lab")).spec
     is_usual = (machine_class.spec.image, machine_class.spec.ssh_key_secret) == (usual.image, usual.ssh_key_secret)
     if not (is_usual and facts.covers(machine_class.spec)) or world.all("HostProfile"):
@@ -94,7 +97,8 @@ def _place(machines, machine_class, pool):
 
 
 def _image_of(world, machine_class):
-    verdict = current_verdict(machine_class, parse(ClassRecord, world.get("Record", "class.lab")).spec)
+    record = parse(ClassRecord, world.get("Record", ClassRecord.name_for(machine_class.name)))
+    verdict = current_verdict(machine_class, record.spec)
     return verdict and verdict.complete and verdict.images["default"]
 
 
