@@ -34,7 +34,7 @@ def standing(world, machines):
 
 def converged(world, fleet, machines):
     world.until("NodeSet", fleet.name, running=len(machines))
-    eventually(lambda: sorted(host["status"]["state"] for host in world.all("Host")) == ["Available"] + ["Claimed"] * 3)
+    eventually(lambda: sorted(host["status"]["state"] for host in world.all("Host")) == ["Available"] + ["Claimed"] * 2)
     found = standing(world, machines)
     world.until_converged()
     return found
@@ -61,13 +61,13 @@ def test_machines_are_moved_and_then_restored_with_no_boot(world, tmp_path):
     kubeconfig = secret("workload", value=(world.lab.folder / "kubeconfig").read_text())
     world.apply(SUBNET, kubeconfig, config_map("settings", colour="blue"), noting("base"), secret("unrelated", a="b"))
     cluster = {"cluster": {"kubeconfigSecret": {"name": "workload"}}}
-    fleet = Fleet(world, 4, kubernetes=cluster, networks=[{"network": "net"}])
+    fleet = Fleet(world, 3, kubernetes=cluster, networks=[{"network": "net"}])
     members = {
-        fleet[n]: {"host": host, "addresses": {"net": [address_of(host)]}} for n, host in enumerate(fleet.hosts[:3])
+        fleet[n]: {"host": host, "addresses": {"net": [address_of(host)]}} for n, host in enumerate(fleet.hosts[:2])
     }
     ansible = {"varsFrom": [{"configMapRef": {"name": "settings"}}]}
-    fleet.apply(replicas=3, members=members, services=named("base"), ansible=ansible)
-    fleet.until(running=3)
+    fleet.apply(replicas=2, members=members, services=named("base"), ansible=ansible)
+    fleet.until(running=2)
     machines = fleet.machines()
     rollout = fleet.start()
     fleet.until_over(rollout)
@@ -84,7 +84,7 @@ def test_machines_are_moved_and_then_restored_with_no_boot(world, tmp_path):
             for obj in objects:
                 step(side, obj)
         assert converged(there, fleet, machines) == before
-        there.until("NodeSet", fleet.name, upToDate=3)
+        there.until("NodeSet", fleet.name, upToDate=2)
         assert (rack(world, fleet.hosts), world.all("MetalMachine"), world.all("Host")) == (counts, [], [])
         reprovision(there, machines[0])
         before, counts = converged(there, fleet, machines), rack(world, fleet.hosts)
@@ -96,15 +96,15 @@ def test_machines_are_moved_and_then_restored_with_no_boot(world, tmp_path):
             there.get("Secret", "workload")["data"]["value"][-80:] not in gzip.decompress(archive.read_bytes()).decode()
         )
         lab.start_empty()
-        world.lab.fault(fleet.hosts[2], "ssh-down")  # its Node alone must vouch for it
+        world.lab.fault(fleet.hosts[0], "ssh-down")  # its Node alone must vouch for it
         restore = ("restore", archive, "--passphrase-file", passphrase)
         assert "note" not in succeed(there, *restore, "--dry-run")
         assert there.get("Namespace", world.namespace) is None
         assert "; 0 were there" in succeed(there, *restore)
         assert converged(there, fleet, machines) == before
-        assert not any(there.get("Record", f"host.{host}")["spec"]["claim"]["inDoubt"] for host in fleet.hosts[:3])
+        assert not any(there.get("Record", f"host.{host}")["spec"]["claim"]["inDoubt"] for host in fleet.hosts[:2])
         assert "Restored 0 objects" in succeed(there, *restore)
-        there.until("NodeSet", fleet.name, upToDate=3)
+        there.until("NodeSet", fleet.name, upToDate=2)
         there.until("NodeRollout", rollout, phase="Succeeded")
         assert (rack(world, fleet.hosts), there.get("Secret", "unrelated")) == (counts, None)
         reprovision(there, machines[1])
@@ -115,9 +115,7 @@ def test_an_archive_that_is_out_of_date_ends_in_held_and_not_in_a_power_command(
     world.add_class("plain", kubernetes=None)
     hosts = node, plain, silent, kept, free = world.add_hosts(5)
     classes = {node: "lab", plain: "plain", silent: "plain", kept: "plain"}
-    old = {host: world.add_machine(f"old-{host}", class_name, host=host) for host, class_name in classes.items()}
-    for machine in old.values():
-        world.until_running(machine)
+    old = {host: world.running_machines(f"old-{host}", machineClass=classes[host], host=host)[0] for host in classes}
     world.decide("take-over", free)
     world.lab.fault(kept, "bmc-down")
     world.command("reboot", old[kept])

@@ -6,6 +6,7 @@ from temporalio.client import WorkflowExecutionStatus
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from temper.state.work import MAIN_QUEUE
+from tests.support import eventually
 from workflows.runtime.upgrades import HISTORY_FORMAT
 
 ENDINGS = {
@@ -31,15 +32,15 @@ class OfAnotherRelease:
 @pytest.mark.core
 def test_a_workflow_of_another_release_makes_way_for_a_new_one(world):
     world.add_class()
-    formats = dict(zip(world.add_hosts(3), ENDINGS, strict=True))
+    formats = dict(zip("abc", ENDINGS, strict=True))
     world.until_converged()
     world.lab.stop("worker")
 
     async def begin(client):
         runner, runs = UnsandboxedWorkflowRunner(), []
         async with Worker(client, task_queue=MAIN_QUEUE, workflows=[OfAnotherRelease], workflow_runner=runner):
-            for host, format_ in formats.items():
-                ref = {"kind": "MetalMachine", "namespace": world.namespace, "name": f"{world.namespace}-{host}"}
+            for suffix, format_ in formats.items():
+                ref = {"kind": "MetalMachine", "namespace": world.namespace, "name": f"{world.namespace}-{suffix}"}
                 id_ = f"metalmachine/{world.namespace}/{ref['name']}"
                 trigger = {"ref": ref, "inputs": format_}
                 handle = await client.start_workflow("MetalMachine", trigger, id=id_, task_queue=MAIN_QUEUE)
@@ -49,11 +50,14 @@ def test_a_workflow_of_another_release_makes_way_for_a_new_one(world):
 
     old_runs = world.temporal(begin)
     world.lab.start("worker")
-    for machine in [world.add_machine(host, host=host) for host in formats]:
-        world.until_running(machine)
-    assert [world.account(host) for host in formats] == [("On", 2, 1, 0)] * 3
+    for machine in [world.add_machine(suffix) for suffix in formats]:
+        world.until("MetalMachine", machine, reason="NoHostFits")  # which only this release's workflow finds out
     for (id_, run), ending in zip(old_runs, ENDINGS.values(), strict=True):
         described = world.temporal(
             lambda client, id_=id_, run=run: client.get_workflow_handle(id_, run_id=run).describe()
         )
         assert described.status == ending
+
+    host = world.add_host()
+    world.until_running(eventually(lambda: world.get("Record", f"host.{host}")["spec"]["claim"]["machine"]))
+    assert world.account(host) == ("On", 2, 1, 0)
