@@ -107,7 +107,7 @@ def shown(view, *resources):
 
     template, values = asyncio.run(screen())
     common = {"screen": template, "version": "", "cluster": "", "scope": "default", "flags": "", "plans": plans}
-    return Renderer("/root").render(template, common | {"lost": None, "notice": ""} | values).page
+    return Renderer("/root").render(template, common | {"lost": None, "notice": "", "pending": ""} | values).page
 
 
 @pytest.mark.parametrize(
