@@ -4,6 +4,8 @@ import contextlib
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
+from requests.exceptions import SSLError
+
 from temper.api.base import digest
 from temper.api.core import Secret
 from temper.api.fields import bad_address
@@ -77,7 +79,7 @@ def _without_line_end(saved: bytes) -> bytes:
 
 def ca_bundle(saved: bytes) -> bytes:
     pem = as_text(saved).encode()
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(SSLError):
         if trusting(pem).cert_store_stats()["x509"]:  # a file with only a revocation list loads too
             return pem
     raise ValueError("holds no certificate in PEM form")

@@ -35,3 +35,9 @@ def test_only_a_byte_order_mark_and_a_password_s_line_end_are_dropped(certificat
 def test_a_damaged_certificate_is_refused_and_not_mended(certificate):
     with pytest.raises(Waiting, match="holds no certificate in PEM form"):
         access_with(certificate[0].read_bytes().replace(b"\nMI", "\nMéI".encode(), 1))
+
+
+def test_a_temporary_folder_that_takes_no_file_is_not_blamed_on_the_secret(certificate, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    with pytest.raises(FileNotFoundError):
+        access_with(b"# No context has been made of this bundle yet.\n" + certificate[0].read_bytes())
