@@ -229,11 +229,14 @@ async def follow(kube: Kube, namespace: str, name: str) -> AsyncIterator[tuple[N
             changes = watched.changes
             # Without its watches it asks the API server, whose error then ends the command.
             rollout, facts = await find(kube if watched.lost else watched, namespace, name)
+            if rollout.status and rollout.status.finished:
+                yield rollout.status, []  # the Record's watch may lag, and still show a batch
+                return
             if rollout.status:
                 yield rollout.status, rollout_progress.batches_under_way(facts) if facts else []
-                if rollout.status.finished:
-                    return
-            await watched.until_changed_from(changes)
+            with contextlib.suppress(TimeoutError):  # a watch that has died tells of no change
+                async with asyncio.timeout(PATIENCE_SECONDS):
+                    await watched.until_changed_from(changes)
 
 
 async def output(kube: Kube, namespace: str, name: str, machine: str | None) -> list[tuple[str, str]]:
