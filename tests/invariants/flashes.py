@@ -3,7 +3,7 @@
 import itertools
 import math
 
-from tests.invariants.observations import Breach, Deed, Promise
+from tests.invariants.observations import Breach, Deed, Promise, Restored
 
 POWER = {"off": "powered off", "boot": "powered on", "agent": "powered on"}
 
@@ -20,7 +20,7 @@ def breaches(history, asks, paid):
             fetch = fetched.pop(part, deed)
             if not any(_covers(history, ask, begun.get(ask), deed, fetch) for ask in asks):
                 yield Breach(Promise.ASKED, f"{deed.server} was flashed at {deed.at:.1f}, and nobody asked")
-            if written.get(part) == deed.version:
+            if written.get(part) == deed.version and not _is_resent_after_a_restore(history, deed):
                 yield Breach(Promise.ASKED, f"{deed.server} was flashed twice with {deed.component} {deed.version}")
         elif deed.what in ("flashed", "flash-failed"):
             writing.pop(deed.server, None)
@@ -28,6 +28,17 @@ def breaches(history, asks, paid):
         elif deed.what in POWER and deed.by == "bmc" and (flash := writing.get(deed.server)):
             what = f"{POWER[deed.what]} at {deed.at:.1f}, while its {flash.component} was being flashed"
             yield Breach(Promise.ASKED, f"{deed.server} was {what}")
+
+
+def _is_resent_after_a_restore(history, flash):
+    """A restore lost the note of a file that awaited the next POST, so it was staged again."""
+    file = flash.server, flash.component, flash.version
+    deeds = (deed for deed in history.of(Deed) if (deed.server, deed.component, deed.version) == file)
+    earlier = [deed for deed in deeds if deed.what in ("fetched", "flash") and deed.at < flash.at]
+    if [deed.what for deed in earlier[-3:]] != ["fetched", "fetched", "flash"]:
+        return False
+    first, again, _ = earlier[-3:]
+    return any(restore.taken < first.at < restore.at < again.at for restore in history.of(Restored))
 
 
 def _covers(history, ask, begun, deed, fetch):

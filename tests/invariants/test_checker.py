@@ -347,13 +347,21 @@ def test_work_that_does_not_end_once_the_faults_stop_is_caught(phase, calm, caug
         ("agent flash write install off flash-failed boot", "was powered off"),
         ("flash agent flashed write install off boot", "was powered on"),
         ("agent flash flashed flash flashed write install off boot", "flashed twice"),
+        ("fetched restore fetched agent flash flashed flash flashed write install off boot", None),
+        ("restore fetched fetched agent flash flashed flash flashed write install off boot", "flashed twice"),
+        ("fetched fetched restore agent flash flashed flash flashed write install off boot", "flashed twice"),
+        ("fetched agent flash flashed restore fetched flash flashed write install off boot", "flashed twice"),
     ],
 )
 def test_the_power_is_left_alone_in_a_flash_and_none_is_made_twice(deeds, says):
     story = Story()
     story.create("a")
+    taken = story.seen[-1].at + 0.01
     for what in deeds.split():
-        story.deeds("a", what, component="BIOS", version="" if what == "flash-failed" else "2")
+        if what == "restore":
+            story.add(Restored, taken)
+        else:
+            story.deeds("a", what, component="BIOS", version="" if what == "flash-failed" else "2")
     story.comes_up("a")
     story.add(End)
     found = [str(breach) for breach in check_invariants(story.seen)]
