@@ -9,9 +9,10 @@ from tests.lab.world import World, condition, resource
 from tests.support import eventually
 
 CLASS_SPEC = {"networks": [{"network": "net"}], "drain": {"shutdownTimeout": "5s"}}
+# In this order, since the worker that saw the lost time must not have been restarted, and the last forgets for good.
 REMEMBERS = {
-    "Temporal": {"restart": PROCESSES},
     "a process": {"wipe_temporal": True},
+    "Temporal": {"restart": PROCESSES},
     "nothing": {"restart": PROCESSES, "wipe_temporal": True},
 }
 
@@ -19,16 +20,21 @@ REMEMBERS = {
 @pytest.fixture(scope="module")
 def new_world(own_lab):
     """In a lab of this file's own, since a restore takes every namespace back."""
-    with own_lab(30) as lab:
+    with own_lab(14) as lab:
         unused, numbers = [server["name"] for server in lab.servers()], itertools.count()
-        yield lambda: World(lab, f"back{next(numbers)}", unused)
+
+        def new():
+            world = World(lab, f"back{next(numbers)}", unused, seeds=lab.folder.plan.bmc != "ipmi")
+            world.apply(resource("Subnet", "main", network="net", cidr="198.51.100.0/24"))
+            world.add_class(**CLASS_SPEC)
+            return world
+
+        yield new
 
 
 @pytest.fixture
 def world(new_world):
     world = new_world()
-    world.apply(resource("Subnet", "main", network="net", cidr="198.51.100.0/24"))
-    world.add_class(**CLASS_SPEC)
     yield world
     world.clear_away()
 
@@ -46,54 +52,6 @@ def running_addresses(world):
         elif deed["what"] == "off":
             systems.pop(deed["server"], None)
     return [address for addresses in systems.values() for address in addresses]
-
-
-@pytest.mark.parametrize("remembers", REMEMBERS)
-def test_old_records_harm_no_live_system(world, remembers):
-    world.add_class("plain", kubernetes=None)
-    taken, adopted, deleted, reinstalled, untouched, spare = hosts = world.add_hosts(6)
-    for host in (taken, adopted):
-        world.scribble(host)
-    assert world.ask("host", "take-over", taken, "--yes").returncode == 0
-    assert world.ask("host", "adopt", adopted, "--machine", "legacy", "--class", "plain").returncode == 0
-    old = {host: world.add_machine(f"old-{host}", host=host) for host in (deleted, reinstalled, untouched)}
-    for machine in ("legacy", *old.values()):
-        world.until_running(machine)
-    for host in (deleted, reinstalled):
-        world.lab.fault(host, "bmc-down")
-    world.delete("MetalMachine", old[deleted], wait=False)
-    assert world.ask("machine", "reprovision", old[reinstalled], "--yes").returncode == 0
-    for host in (deleted, reinstalled):
-        world.until("MetalMachine", old[host], reason="BMCUnreachable")
-    snapshot = take_snapshot(world.lab)
-
-    for host in (deleted, reinstalled):
-        world.lab.fault(host, "bmc-down", clear=True)
-    world.delete("MetalMachine", "legacy", wait=False)
-    world.until_gone("MetalMachine", old[deleted])
-    world.until("Host", adopted, state="Available")
-    for machine in [world.add_machine(f"new-{host}", host=host) for host in (taken, adopted, deleted)]:
-        world.until_running(machine)
-    world.until_done(old[reinstalled], "Reprovision")
-    live = [host for host in hosts if host != spare]
-    disks, commands = disks_of(world, live), [world.server(host)["powerCommands"] for host in live]
-    restore_snapshot(world.lab, snapshot, **REMEMBERS[remembers])
-
-    again, newcomer = world.add_machine("again", host=taken), world.add_machine("newcomer", host=spare)
-    world.delete("MetalMachine", "legacy")
-    world.until_gone("MetalMachine", old[deleted])
-    for host in (taken, adopted, deleted, reinstalled):
-        world.until("Host", host, state="Held")
-    world.until_running(newcomer)
-    assert disks_of(world, live) == disks
-    assert world.get("MetalMachine", again)["status"]["phase"] != "Running"
-    if remembers != "nothing":
-        assert [world.server(host)["powerCommands"] for host in live] == commands
-        addresses = running_addresses(world)
-        assert len(addresses) == len(set(addresses)) == 6
-
-    assert world.ask("machine", "reboot", old[untouched]).returncode == 0  # it is what its Record says
-    world.until_done(old[untouched], "Reboot")
 
 
 def test_a_request_in_the_snapshot_does_not_count_again_and_a_restart_alone_is_no_restore(world):
@@ -167,3 +125,62 @@ def test_a_snapshot_from_the_middle_of_an_install_restarts_no_system_and_leaves_
     world.until("Host", free, state="Available")
     assert [world.server(host)["powerCommands"] for host in hosts] == commands
     eventually(lambda: not world.server(free)["media"])
+
+
+@pytest.fixture(scope="module")
+def lost_time(new_world):
+    """A snapshot, since which four of five servers have got new systems. A restore must leave that so for the next."""
+    world = new_world()
+    world.add_class("plain", kubernetes=None)
+    taken, adopted, deleted, reinstalled, untouched = live = world.add_hosts(5)
+    spares = dict(zip(REMEMBERS, world.add_hosts(len(REMEMBERS)), strict=True))
+    for host in (taken, adopted):
+        world.scribble(host)
+    assert world.ask("host", "take-over", taken, "--yes").returncode == 0
+    assert world.ask("host", "adopt", adopted, "--machine", "legacy", "--class", "plain").returncode == 0
+    old = {host: world.add_machine(f"old-{host}", host=host) for host in (deleted, reinstalled, untouched)}
+    for machine in ("legacy", *old.values()):
+        world.until_running(machine)
+    for host in (deleted, reinstalled):
+        world.lab.fault(host, "bmc-down")
+    world.delete("MetalMachine", old[deleted], wait=False)
+    assert world.ask("machine", "reprovision", old[reinstalled], "--yes").returncode == 0
+    for host in (deleted, reinstalled):
+        world.until("MetalMachine", old[host], reason="BMCUnreachable")
+    snapshot = take_snapshot(world.lab)
+
+    for host in (deleted, reinstalled):
+        world.lab.fault(host, "bmc-down", clear=True)
+    world.delete("MetalMachine", "legacy", wait=False)
+    world.until_gone("MetalMachine", old[deleted])
+    world.until("Host", adopted, state="Available")
+    for machine in [world.add_machine(f"new-{host}", host=host) for host in (taken, adopted, deleted)]:
+        world.until_running(machine)
+    world.until_done(old[reinstalled], "Reprovision")
+    return world, snapshot, live, old, spares
+
+
+@pytest.mark.parametrize("remembers", REMEMBERS)
+def test_old_records_harm_no_live_system(lost_time, remembers):
+    world, snapshot, live, old, spares = lost_time
+    taken, adopted, deleted, reinstalled, untouched = live
+    for spare in spares.values():  # an earlier case has installed one
+        world.lab.power(spare, "off")
+    disks, commands = disks_of(world, live), [world.server(host)["powerCommands"] for host in live]
+    restore_snapshot(world.lab, snapshot, **REMEMBERS[remembers])
+
+    again, newcomer = world.add_machine("again", host=taken), world.add_machine("newcomer", host=spares[remembers])
+    world.delete("MetalMachine", "legacy")
+    world.until_gone("MetalMachine", old[deleted])
+    for host in (taken, adopted, deleted, reinstalled):
+        world.until("Host", host, state="Held")
+    world.until_running(newcomer)
+    assert disks_of(world, live) == disks
+    assert world.get("MetalMachine", again)["status"]["phase"] != "Running"
+    if remembers != "nothing":
+        assert [world.server(host)["powerCommands"] for host in live] == commands
+        addresses = running_addresses(world)
+        assert len(addresses) == len(set(addresses)) == 6
+
+    assert world.ask("machine", "reboot", old[untouched]).returncode == 0  # it is what its Record says
+    world.until_done(old[untouched], "Reboot")
