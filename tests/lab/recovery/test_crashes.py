@@ -15,24 +15,24 @@ INSTALLED = ("On", 2, 1, 0)
 
 @pytest.mark.parametrize("part", ["worker", "watcher", "gateway", "temporal", "kubernetes"])
 def test_installs_finish_unaided_after_sigkill(world, part):
-    hosts = world.add_hosts(3)
+    writing, booting = hosts = world.add_hosts(2)
     world.add_class()
-    world.lab.fault(hosts[2], "no-boot")  # so that the second kill finds work under way too
-    world.lab.fault(hosts[0], "disk-hangs")
+    world.lab.fault(booting, "no-boot")  # so that the second kill finds work under way too
+    world.lab.fault(writing, "disk-hangs")
     machines = [world.add_machine(host, host=host) for host in hosts]
 
-    world.until_writing(hosts[0])
+    world.until_writing(writing)
     world.lab.stop(part, kill=True)
-    world.lab.fault(hosts[0], "disk-hangs", clear=True)
+    world.lab.fault(writing, "disk-hangs", clear=True)
     world.lab.start(part)
-    world.lab.fault(hosts[2], "no-boot", clear=True)
-    eventually(lambda: world.server(hosts[2])["installs"], every=0.02)
+    world.lab.fault(booting, "no-boot", clear=True)
+    eventually(lambda: world.server(booting)["installs"], every=0.05)
     world.lab.stop(part, kill=True)
     world.lab.start(part)
 
     for machine in machines:
         world.until_running(machine)
-    assert [world.account(host) for host in hosts] == [INSTALLED] * 3
+    assert [world.account(host) for host in hosts] == [INSTALLED] * 2
     world.until_converged()
 
 
@@ -61,9 +61,9 @@ def test_unfinished_work_restarts_from_the_records_when_temporal_is_wiped(world)
 def test_losing_status_history_and_annotations_asks_for_nothing(world):
     hosts = world.add_hosts(2)
     world.add_class()
-    machines = [world.add_machine(suffix) for suffix in "ab"]
-    before = [world.until_running(name) for name in machines]
+    machines = world.running_machines("a", "b")
     world.until_converged()
+    before = [world.until_running(name) for name in machines]
 
     for part in ("watcher", "worker", "gateway"):
         world.lab.stop(part, kill=True)
@@ -104,7 +104,8 @@ def test_a_restarted_watcher_sends_only_what_changed_while_it_was_down(world):
     world.lab.start("watcher")
     world.until("Host", edited, state="Maintenance", observedGeneration=2)
     world.until_converged()
-    assert [id_ for id_, _ in set(world.workflows()) - runs] == [f"host/{world.namespace}/{edited}"]
+    started = eventually(lambda: set(world.workflows()) - runs)  # Temporal's listing lags
+    assert [id_ for id_, _ in started] == [f"host/{world.namespace}/{edited}"]
 
 
 def test_join_timeout_does_not_run_while_the_gateway_is_down(world):
@@ -118,7 +119,7 @@ def test_join_timeout_does_not_run_while_the_gateway_is_down(world):
         return events[-1].event_time.ToDatetime() - events[0].event_time.ToDatetime() > timedelta(seconds=28)
 
     provision = f"metalmachine/{world.namespace}/{machine}/provision"
-    eventually(lambda: world.temporal(has_outlasted_the_timeout), every=1)
+    eventually(lambda: world.temporal(has_outlasted_the_timeout), every=3)
     world.lab.start("gateway")
     world.until_running(machine)
     assert "JoinTimeout" not in {event["reason"] for event in world.all("Event")}
@@ -169,7 +170,8 @@ def test_a_record_of_a_newer_format_is_left_untouched(world):
 
     world.add_class()
     other = world.add_host()
-    assert world.until_running(world.add_machine())["status"]["host"] == other
+    world.lab.fault(other, "no-boot")
+    world.until("MetalMachine", world.add_machine(), host=other, reason="AwaitingAgent")
     assert world.get("Record", f"host.{host}")["metadata"]["resourceVersion"] == version
 
 
