@@ -36,6 +36,7 @@ def as_sent(body: Any) -> bytes:
 class Link:
     def __init__(self, settings: dict[str, str], log: Log | None = None) -> None:
         self.log = log or Log()
+        self.has_met_damage = False
         self._sent: list[str] = []
         self._sending = threading.Lock()
         self._url = urlsplit(settings["url"])

@@ -16,6 +16,9 @@ def run(platform: Platform, link: Link, order: dict[str, Any]) -> dict[str, Any]
             try:
                 return {"erased": root.write(seed, image.read)}
             except Damaged:
-                if image.resumed:  # perhaps at a gateway that has packed the image differently, and could not tell
+                # Perhaps it resumed at a gateway that has packed the image differently, and could not tell.
+                # That excuses it only once, since every write resumes that follows a long erase.
+                if image.resumed and not link.has_met_damage:
+                    link.has_met_damage = True
                     raise OutOfStep from None
                 raise

@@ -7,6 +7,7 @@ import itertools
 import os
 import random
 import ssl
+import tracemalloc
 import zlib
 from types import SimpleNamespace
 
@@ -103,14 +104,19 @@ def test_an_agent_goes_on_at_another_gateway_only_if_that_has_the_same_bytes(
         assert gateway(answer, lambda port: asyncio.to_thread(take, port)) == (BLOCKS, True)
 
 
-@pytest.mark.parametrize(("resumed", "raised"), [(True, OutOfStep), (False, stream.Damaged)])
-def test_damage_fails_a_write_only_if_the_stream_came_in_one_go(monkeypatch, resumed, raised):
+@pytest.mark.parametrize(("resumed", "ends"), [(True, [OutOfStep, stream.Damaged]), (False, [stream.Damaged])])
+def test_damage_fails_a_write_unless_it_is_the_first_and_the_stream_was_resumed(
+    monkeypatch, certificate, resumed, ends
+):
     root = SimpleNamespace(write=lambda _, read: list(stream.blocks(read, BLOCK, "")))
     download = SimpleNamespace(read=lambda length: b"\xff" * length, resumed=resumed, close=lambda: None)
     monkeypatch.setattr(write, "open_root", lambda *_: contextlib.nullcontext(root))
     monkeypatch.setattr(write, "Download", lambda _: download)
-    with pytest.raises(raised):
-        write.run(None, SimpleNamespace(call=lambda *_: b""), {})
+    monkeypatch.setattr(Link, "call", lambda *_: b"")
+    line = Link({"url": "https://127.0.0.1", "ca": certificate[0].read_text()})
+    for raised in ends:
+        with pytest.raises(raised):
+            write.run(None, line, {})
 
 
 @pytest.mark.parametrize("cached", [True, False], ids=["in the page cache", "on the disk"])
@@ -140,3 +146,21 @@ def test_a_reader_that_stalls_ties_up_little_memory_and_then_gets_the_whole_file
 
     held, whole = gateway(answer, stall)
     assert (held <= 2**17, whole) == (True, True)
+
+
+def test_a_tls_connection_gets_no_large_buffer_to_read_into(gateway, certificate):
+    """The gateway sees to that by an attribute that asyncio does not document, and that a new Python may drop."""
+
+    async def answer(_):
+        held = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*/asyncio/sslproto.py")])
+        return web.json_response(max((trace.size for trace in held.traces), default=0))
+
+    def ask(port):
+        line = Link({"url": f"https://127.0.0.1:{port}", "ca": certificate[0].read_text()})
+        tracemalloc.start()
+        try:
+            return int(line.call("GET", "/v1/agent/image"))
+        finally:
+            tracemalloc.stop()
+
+    assert 2**14 <= gateway(answer, lambda port: asyncio.to_thread(ask, port)) < 2**17
