@@ -150,7 +150,7 @@ async def _flash_if_due(server: Server, bmc: Control, file: FirmwareFile) -> Non
     def note_task(facts: HostFacts, _: Operation) -> None:
         for known in facts.flashes:
             if known.id == flash.id:
-                known.task, known.sent = task, True
+                known.task, known.sent, known.error = task, True, error
 
     def take_back(facts: HostFacts, _: Operation) -> None:
         facts.flashes = [known for known in facts.flashes if known.id != flash.id or known.fetched]
@@ -165,14 +165,15 @@ async def _flash_if_due(server: Server, bmc: Control, file: FirmwareFile) -> Non
     token = scope.gateway.firmware_token(job.namespace, job.host, flash.id)
     scope.conceal(token.encode())
     url = scope.gateway.firmware_url(token, file.source.url)
+    task, error = None, None
     await server.update(begin)
     try:
         task = await bmc.command(lambda: configurator.start_update(url, at_post=file.component != "BMC"))
     except ChangeRefused:
         await server.update(take_back)
         raise
-    except Transient:  # it may have arrived all the same
-        task = None
+    except Transient as unclear:  # it may have arrived all the same
+        error = unclear.problem.message
         await server.update(note_task)
         raise
     await server.update(note_task)

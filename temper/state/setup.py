@@ -85,6 +85,8 @@ class Flash(Fact):
     """Noted after the request, so a crash may leave it unset."""
     task: str | None = None
     """The path of the BMC's task."""
+    error: str | None = None
+    """What came in place of a clear answer, such as HTTP 500."""
     fetched: bool = False
     """The gateway notes this before it sends a byte. Until then nothing can have been written."""
     stale_post: bool = False

@@ -75,6 +75,7 @@ def note(facts: HostFacts, seen: Flash, verdict: Verdict, said: str, now: dateti
     if setup and verdict == Verdict.UNFETCHED:
         setup.unfetched += flash.sent  # crashes, however many, are not the BMC's fault
         if setup.unfetched >= MAX_UNFETCHED:
+            said = said or flash.error or ""
             setup.failure = setup.failure or f"The BMC does not fetch {name_of(flash)} from the gateway. {said}"
     elif setup:
         setup.flashed.append(flash.file.component)

@@ -196,3 +196,14 @@ def test_nor_does_it_end_a_flash_that_the_post_may_be_writing(monkeypatch, is_st
     flash.fetched = True
     verdict = flashes.judge(flash, Update(UpdateState.DONE), "1", Power.ON, bench.clock, posted=True)
     assert (verdict in flashes.BUSY) == is_stale
+
+
+def test_a_flash_that_the_bmc_answers_with_an_error_is_offered_three_times_and_the_failure_quotes_it(monkeypatch):
+    bench = Bench(monkeypatch, "Provision")
+    bench.configurator.start_update.side_effect = Transient(Reason.BMC_ERROR, "The BMC failed: HTTP 500.")
+    bench.bmc.driver.read_power.return_value = Power.OFF
+    bench.configurator.update_progress.return_value = Update(UpdateState.UNKNOWN)
+    monkeypatch.setattr("activities.hosts.flashes.now", lambda: bench.clock)
+    assert bench.run(steps.hand_over_changes, 10) is None
+    assert bench.configurator.start_update.call_count == 3
+    assert "HTTP 500" in bench.facts.operation.setup.failure
