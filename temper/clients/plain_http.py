@@ -15,7 +15,8 @@ def is_exposed(url: str) -> bool:
     if not url.lower().startswith("http://"):
         return False
     parts = urlsplit(url)
-    has_proxy = "http" in urllib.request.getproxies() and not urllib.request.proxy_bypass(parts.netloc)
+    proxies = urllib.request.getproxies()
+    has_proxy = ("http" in proxies or "all" in proxies) and not urllib.request.proxy_bypass(parts.netloc)
     return has_proxy or parts.hostname not in LOOPBACK
 
 

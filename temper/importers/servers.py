@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from temper.api.base import Metadata
+from temper.api.base import ALLOW_PLAIN_HTTP, Metadata
 from temper.api.host import Host, HostSpec
 from temper.api.machine import MetalMachine, MetalMachineSpec
 from temper.api.subnet import SubnetSpec
+from temper.clients.plain_http import is_exposed
 from temper.importers import values
 from temper.importers.job import Job
 from temper.importers.output import flagged
@@ -23,6 +24,8 @@ from temper.rules.network.subnets import can_be_fixed
 def add_host(job: Job, at: Field, metadata: Metadata, spec: HostSpec | None, *, provisioned: bool) -> Host | None:
     if spec and boots_from_network(spec) and not spec.boot_mac:
         at.note("It boots from the network, where not every server is known by its UUID. Give the Host a bootMAC.")
+    if spec and is_exposed(spec.bmc.address):
+        at.note(f"Its BMC gets no login by plain HTTP. Use https://, or annotate its Secret {ALLOW_PLAIN_HTTP}=true.")
     if spec and (spec.architecture, spec.boot.mode) == ("arm64", "Legacy"):
         at.error("An arm64 server boots only by UEFI. Correct its boot mode, or its architecture.")
     return job.output.add(at, Host, flagged(metadata, protect=provisioned or job.options.provisioned), spec)

@@ -47,7 +47,7 @@ def of_a_repository(kube, origin):
 
 @pytest.fixture(autouse=True)
 def _no_proxy(monkeypatch):
-    for name in ("http_proxy", "HTTP_PROXY", "no_proxy", "NO_PROXY"):
+    for name in ("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -61,9 +61,11 @@ def test_a_secret_is_for_https_or_loopback_unless_it_says_otherwise(login, monke
             login(Holding(), origin)
     with pytest.raises(Waiting, match="unencrypted"):
         login(Holding(dict.fromkeys(ALLOWED, "false")), "http://192.0.2.7")
-    monkeypatch.setenv("http_proxy", "http://proxy.example.com:3128")
-    with pytest.raises(Waiting, match="unencrypted"):
-        login(Holding(), "http://127.0.0.1:8000")
+    for variable in ("http_proxy", "all_proxy"):
+        monkeypatch.setenv(variable, "http://proxy.example.com:3128")
+        with pytest.raises(Waiting, match="unencrypted"):
+            login(Holding(), "http://127.0.0.1:8000")
+        monkeypatch.delenv(variable)
 
 
 def kubeconfig(**user):

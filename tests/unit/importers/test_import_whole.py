@@ -30,7 +30,14 @@ def one_row(tmp_path, **cells):
 )
 def test_the_parts_of_a_bmcs_address_may_have_columns_of_their_own(tmp_path, cells, url):
     printed = one_row(tmp_path, **cells)
-    assert (printed.spec("Host", "a")["bmc"]["address"], printed.lines) == (url, [])
+    assert printed.spec("Host", "a")["bmc"]["address"] == url
+    assert ["allow-plain-http" in line for line in printed.lines] == [True] * url.startswith("http://")
+
+
+def test_a_bmc_on_plain_http_is_noted_and_its_secret_gets_no_consent_unasked():
+    printed = imported(INPUTS / "metal3.yaml")
+    assert printed.said("note", "elm", "temper.metal/allow-plain-http=true")
+    assert "allow-plain-http" not in str(printed.objects)
 
 
 @pytest.mark.parametrize(
