@@ -41,7 +41,7 @@ def play(own_lab, seed, steps, patience):
     """Returns the breaches."""
     print(f"\nTo run this schedule again: make chaos SEED={seed} STEPS={steps}")
     with own_lab(LONE + MEMBERS, workers=2) as lab, behind_a_proxy(lab, seed) as proxy:
-        world = World(lab, "chaos", [server["name"] for server in lab.servers()])
+        world = World(lab, "chaos", [server["name"] for server in lab.servers()], seeds=lab.folder.plan.bmc != "ipmi")
         observer = Observer(world)
         chaos = Chaos(world, proxy, observer)
         done, endings = Counter(), []

@@ -6,7 +6,6 @@ from collections import Counter
 from temper.lab.parts import parts_of
 from tests.invariants import check_invariants
 from tests.invariants.observer import Observer
-from tests.lab.world import World
 from tests.reliability.life import SCENARIOS, Life
 from tests.support import ROOT, eventually
 
@@ -31,19 +30,18 @@ def start_striking_worker(lab, orders):
 
 
 class Run:
-    def __init__(self, lab, orders, namespace, faults, server):
-        """`faults`: by scenario."""
-        self.world = World(lab, namespace, [server])
-        self._orders, self._faults = orders / namespace, faults
+    def __init__(self, world, orders, faults):
+        """`faults`: by scenario. One that has none is left out."""
+        self.world = world
+        self._orders, self._faults = orders / world.namespace, faults
         self.passed, self.failure, self.breaches = [], None, None
 
     def live(self):
         observer = Observer(self.world)
         try:
             life = Life(self.world)
-            for scenario in SCENARIOS:
-                if scenario == "Retire":
-                    life.before_retire()
+            for scenario in sorted(self._faults, key=SCENARIOS.index):
+                life.prepare(scenario)
                 self._orders.write_text(f"{scenario} {self._faults[scenario]}")
                 getattr(life, scenario.lower())()
                 self.world.until_converged()

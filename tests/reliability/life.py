@@ -1,4 +1,6 @@
-"""One machine's life, as the scenarios of the crash matrix. Each begins where the last one ended."""
+"""One machine's life, as the scenarios of the crash matrix. They keep their order, but any may be left out."""
+
+import operator
 
 from tests.lab.fleet import Fleet, named, noting
 from tests.lab.profiles import firmware, make_volume
@@ -8,6 +10,7 @@ from tests.support import eventually
 
 SCENARIOS = ("Provision", "Reprovision", "Drain", "Repair", "Rollout", "Rotate", "Deprovision", "Erase", "Retire")
 SCENARIOS += ("Inspect", "BurnIn", "Configure")
+OF_A_MACHINE = ("Reprovision", "Drain", "Repair", "Rollout", "Rotate", "Deprovision", "Retire")
 PATIENCE = 300
 
 
@@ -18,26 +21,35 @@ class Life:
         self.world = world
         world.apply(resource("Subnet", "main", network="net", cidr="127.1.0.0/16"), noting("base"), noting("hook"))
         health = {"conditions": [{"type": "Smoke", "timeout": "1s"}]}
-        self.fleet = Fleet(world, 1, networks=[{"network": "net"}], health=health)
+        self.fleet = Fleet(world, 1, real=True, networks=[{"network": "net"}], health=health)
         (self.host,), self.machine = self.fleet.hosts, self.fleet[0]
         self.address = world.server(self.host)["ssh"].partition(":")[0]
         self.has_redfish, self.bios = world.lab.folder.plan.bmc != "ipmi", "1.0.0"
         self.volumes = []
-        self.account = None
+        self.account = ("Off", 0, 0, 0)
         """What the rack must show once the scenario is over."""
         self.most_failed_logins = self.password_changes = 0
         self.certificates = []
         """For each that there must be by then, whether it is of a retirement."""
 
+    def prepare(self, scenario):
+        """Gives the server a machine, if the scenario needs one."""
+        if scenario in OF_A_MACHINE and not self.fleet.machines():
+            self.fleet.change(replicas=1, services=None, disruption=None)
+            self._until_done("Provision")
+            self._expect("On", boots=2, installs=1)
+
     def provision(self):
         self._want("1.1.0", "Enabled")
         self.fleet.apply(replicas=1, members={self.machine: {"addresses": {"net": [self.address]}}})
-        self._until_done("Provision", ("On", 2, 1, 0))
+        self._until_done("Provision")
+        self._expect("On", boots=2, installs=1)
         workload(self.world, self.machine, "web")
 
     def reprovision(self):
         self._start("Reprovision")
-        self._until_done("Reprovision", ("On", 4, 2, 0))
+        self._until_done("Reprovision")
+        self._expect("On", boots=2, installs=1)
 
     def drain(self):
         self._until_pod_runs()
@@ -45,7 +57,7 @@ class Life:
         self._start("Drain")
         self.world.until("MetalMachine", self.machine, reason="DrainBlocked")
         budget(self.world, "web", minAvailable=0)
-        self._until_done("Drain", ("On", 4, 2, 0))
+        self._until_done("Drain")
         assert is_cordoned(self.world, self.machine)
         assert [pod for pod in pods(self.world) if pod["spec"].get("nodeName")] == []
         self.world.kubectl("uncordon", self.machine)
@@ -54,10 +66,12 @@ class Life:
         self._until_pod_runs()
         self.world.lab.fault(self.host, "no-boot")
         set_condition(self.world, self.machine, "Smoke", "True")
-        eventually(lambda: self.world.server(self.host)["boots"] > 4, every=0.5, patience=PATIENCE)
+        _, boots, *_ = self.account
+        eventually(lambda: self.world.server(self.host)["boots"] > boots, every=0.5, patience=PATIENCE)
         set_condition(self.world, self.machine, "Smoke", "False")
         self.world.lab.fault(self.host, "no-boot", clear=True)
-        self._until_done("Repair", ("On", 5, 2, 0))
+        self._until_done("Repair")
+        self._expect("On", boots=1)
 
     def rollout(self):
         self._until_pod_runs()
@@ -70,7 +84,7 @@ class Life:
         assert self.fleet.until_over(rollout, every=0.5, patience=PATIENCE)["succeeded"] == 1
         self.fleet.until(reason="Ready", upToDate=1)
         assert set(self.fleet.runs(self.machine)) == {"hook", "base"}
-        self.account = ("On", 6, 2, 0)
+        self._expect("On", boots=1)
 
     def rotate(self):
         """The BMC of a running server. One login may fail, to learn whether a change that was cut short was made."""
@@ -91,18 +105,14 @@ class Life:
         self.fleet.change(replicas=0, members=None, removalGrace="1s")
         eventually(lambda: not self.fleet.machines(), every=0.5, patience=PATIENCE)
         self.world.until("Host", self.host, state="Available")
-        self.account = ("Off", 7, 2, 1)
+        self._expect("Off", boots=1, erases=1)
 
     def erase(self):
         self.world.scribble(self.host, 1)
         self.world.decide("erase", self.host)
         eventually(lambda: self.world.until("Host", self.host, says="Every local disk was erased"), patience=PATIENCE)
-        self.account = ("Off", 8, 2, 2)
-        self.certificates = [False]
-
-    def before_retire(self):
-        self.fleet.change(replicas=1, services=None, disruption=None)
-        self._until_done("Provision", ("On", 10, 3, 2))
+        self._expect("Off", boots=1, erases=1)
+        self.certificates.append(False)
 
     def retire(self):
         """Its set wants another machine all the while, and has no other server."""
@@ -111,21 +121,22 @@ class Life:
         self.world.until("MetalMachine", self.machine, reason="NoHostFits", says="1 retired")
         self.fleet.change(replicas=0)
         eventually(lambda: not self.fleet.machines(), every=0.5, patience=PATIENCE)
-        self.account = ("Off", 12, 3, 4)
-        self.certificates = [False, True]
+        self._expect("Off", boots=2, erases=2)
+        self.certificates.append(True)
 
     def inspect(self):
-        self.fleet.cli("host", "retire", self.host, "--undo")
-        eventually(lambda: self.world.until("Host", self.host, state="Available"), patience=PATIENCE)
+        self._end_retirement()
         self._look("inspect", "It was inspected")
 
     def burnin(self):
+        self._end_retirement()
         self._look("burn-in", "It passed a burn-in")
 
     def configure(self):
         """A volume with data is erased and deleted, and another is made of its drives. Each change takes a POST."""
         if self.has_redfish:
             world = self.world
+            self._end_retirement()
             world.lab.fault(self.host, "raid-controller")
             make_volume(world, self.host, "RAID0", 0, 1)
             world.scribble(self.host, 2)
@@ -135,8 +146,17 @@ class Life:
             )
             eventually(lambda: "1.3.0" in str(world.get("Host", self.host)["status"]), patience=PATIENCE)
             self._look("configure", "It was brought to its profile", "--yes")
-            power, boots, installs, erases = self.account
-            self.account, self.volumes = (power, boots + 2, installs, erases + 1), ["RAID1"]
+            self._expect("Off", boots=2, erases=1)
+            self.volumes = ["RAID1"]
+
+    def _end_retirement(self):
+        if self.world.get("Host", self.host)["status"]["state"] == "Retired":
+            self.fleet.cli("host", "retire", self.host, "--undo")
+            eventually(lambda: self.world.until("Host", self.host, state="Available"), patience=PATIENCE)
+
+    def _expect(self, power, *, boots, installs=0, erases=0):
+        """So many more than before."""
+        self.account = (power, *map(operator.add, self.account[1:], (boots, installs, erases)))
 
     def _want(self, bios, virtualization, raid=None, **more):
         """The checker reports a flash that is made twice."""
@@ -149,10 +169,9 @@ class Life:
             )
 
     def _look(self, command, outcome, *flags):
-        power, boots, *writes = self.account
         self.fleet.cli("host", command, self.host, *flags)
         eventually(lambda: self.world.until("Host", self.host, state="Available", says=outcome), patience=PATIENCE)
-        self.account = (power, boots + 1, *writes)
+        self._expect("Off", boots=1)
 
     def check(self):
         """Call it only after every activity attempt that hung has resumed and ended."""
@@ -181,7 +200,7 @@ class Life:
     def _until_pod_runs(self):
         eventually(lambda: [pod["status"]["phase"] for pod in pods(self.world)] == ["Running"], every=0.5)
 
-    def _until_done(self, operation, account):
+    def _until_done(self, operation):
         def done():
             status = self.world.get("MetalMachine", self.machine)["status"]
             last = status["lastOperation"]
@@ -189,4 +208,3 @@ class Life:
             return True
 
         eventually(done, every=0.5, patience=PATIENCE)
-        self.account = account

@@ -17,6 +17,7 @@ def test_a_machine_s_life_amid_429s_lost_replies_and_late_or_expired_watches(own
         proxy.throttled, proxy.unanswered, proxy.watch_delay = 0.03, 0.2, 3
         life = Life(world)
         for scenario in SCENARIOS:
+            life.prepare(scenario)
             proxy.expire_watches()
             getattr(life, scenario.lower())()
             life.check()

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.lab.world import World
 from tests.reliability.crash_run import FAULTS, Run, start_striking_worker
 from tests.reliability.life import SCENARIOS
 
@@ -21,7 +22,7 @@ def runs(own_lab, tmp_path_factory, request):
     with own_lab(len(faults)) as lab:
         start_striking_worker(lab, orders)
         runs = {
-            fault: Run(lab, orders, fault, dict.fromkeys(SCENARIOS, fault), f"lab-{number}")
+            fault: Run(World(lab, fault, [f"lab-{number}"]), orders, dict.fromkeys(SCENARIOS, fault))
             for number, fault in enumerate(faults)
         }
         with ThreadPoolExecutor(len(runs)) as threads:
