@@ -119,6 +119,11 @@ class StepWorld(World):
         with _Meanwhile(self):
             return super().ask(*arguments, env=env)
 
+    def kubectl(self, *arguments, stdin=None):
+        """`kubectl delete` waits for the finalizers."""
+        with _Meanwhile(self) if "delete" in arguments else contextlib.nullcontext():
+            return super().kubectl(*arguments, stdin=stdin)
+
     def skip(self, seconds):
         """Sets the workflows' clock forward, in strides of a poll. Records and the rack keep the real time."""
         while seconds > 0:

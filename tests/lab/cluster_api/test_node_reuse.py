@@ -5,7 +5,7 @@ import pytest
 from temper.api.cluster_api import CONTROL_PLANE
 from tests.lab.cluster_api.objects import ClusterApi
 from tests.lab.cluster_api.test_cluster_api import KIND, uninstalled_afterwards  # noqa: F401
-from tests.lab.hosts.test_disks_change_hands import leave_marker, markers
+from tests.lab.hosts.scenes import leave_marker, markers
 
 
 @pytest.mark.core

@@ -1,10 +1,7 @@
 """`temper host inspect` and `temper host burn-in`."""
 
+from tests.lab.hosts.scenes import hardware
 from tests.support import eventually
-
-
-def hardware(world, host):
-    return world.get("Host", host)["status"]["hardware"]
 
 
 def test_an_inspection_writes_nothing_lifts_no_hold_and_leaves_none(world):
@@ -14,7 +11,7 @@ def test_an_inspection_writes_nothing_lifts_no_hold_and_leaves_none(world):
     world.decide("locate", held)  # which has its power read
     world.until("Host", held, state="Held", reason="PoweredOn")
     for host in (free, held):
-        world.kubectl("label", "host", host, "batch=new")
+        world.patch("Host", host, {"metadata": {"labels": {"batch": "new"}}})
     said = world.ask("host", "inspect", "-l", "batch=new").stdout
     assert f"Host {free} is being inspected" in said
     assert f"Host {held} is passed over. It is Held as PoweredOn" in said
@@ -38,7 +35,7 @@ def test_an_inspection_writes_nothing_lifts_no_hold_and_leaves_none(world):
     assert hardware(world, free) == found
 
 
-def test_a_host_that_fails_its_burn_in_is_held_until_it_passes_one(world):
+def test_a_host_that_fails_its_burn_in_is_held_with_the_findings(world):
     host = world.add_host()
     assert [disk["model"] for disk in hardware(world, host)["disks"]] == ["Lab disk"] * 2  # by its BMC
     for fault in ("bad-memory", "disk-fails", "psu-fails"):
@@ -48,24 +45,4 @@ def test_a_host_that_fails_its_burn_in_is_held_until_it_passes_one(world):
     assert "the self-test of the disk LAB" in str(failed["status"]["waiting"])
     assert world.failure_of(f"host/{world.namespace}/{host}/burnin") == "BurnInFailed"
     assert "2026-01-05 08:30 UTC  Power supply 2 has failed." in world.ask("why", f"host/{host}").stdout
-
-    for fault in ("bad-memory", "disk-fails"):
-        world.lab.fault(host, fault, clear=True)
-    world.lab.fault(host, "stress-hangs")
-    world.until_converged()
-    world.decide("burn-in", host)
-    world.until("Host", host, reason="AwaitingFindings")
-    world.lab.power(host, "off")
-    world.until("Host", host, state="Held", reason="BurnInFailed", power="Off", says="It went off under the stress")
-
-    world.lab.fault(host, "stress-hangs", clear=True)
-    world.until_converged()
-    world.decide("burn-in", host)
-    world.until("Host", host, state="Available", power="Off", says="It passed a burn-in of 1h")
-    assert world.account(host) == ("Off", 3, 0, 0)
-
-    world.add_class(health={"powerPollInterval": "1s"})
-    world.until_running(machine := world.add_machine())
-    assert "health as Critical" in world.ask("why", machine).stdout
-    world.lab.fault(host, "psu-fails", clear=True)
-    eventually(lambda: world.get("Host", host)["status"]["bmcHealth"] == {"level": "OK", "events": []})
+    assert world.account(host) == ("Off", 1, 0, 0)

@@ -1,6 +1,7 @@
 """A mirrored root, on disks with 4096-byte sectors."""
 
 from temper.lab.images import IMAGE, MIRRORABLE
+from tests.lab.hosts.scenes import is_blank
 from tests.lab.world import condition
 from tests.support import eventually
 
@@ -29,5 +30,5 @@ def test_a_mirror_runs_on_either_half_says_so_and_is_erased_as_far_as_it_is_ther
 
     world.delete("MetalMachine", machine)
     world.until("Host", host, state="Held", reason="NotErased", says="D0, is gone")
-    assert not any(world.disk(host, 1).read_bytes().strip(b"\0"))
+    assert is_blank(world, host, disks=[1])
     assert world.account(host) == ("Off", 4, 1, 1)

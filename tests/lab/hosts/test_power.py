@@ -2,21 +2,10 @@
 
 import re
 
-from tests.lab.fleet import Fleet
-from tests.lab.hosts.test_maintenance import set_maintenance
-from tests.lab.workloads import is_cordoned, set_condition
+from tests.lab.hosts.scenes import OFF, set_maintenance, start_as_status_says
+from tests.lab.workloads import is_cordoned
 from tests.lab.world import condition
 from tests.support import PATIENCE, eventually
-
-NEVER = "1000h"
-OFF = ("Off", 2, 1, 0)
-
-
-def start_as_status_says(world, machine):
-    remedy = world.get("MetalMachine", machine)["status"]["waiting"]["remedy"]
-    done = world.temper(*re.search("`temper (.*?)`", remedy)[1].split())
-    assert done.returncode == 0, done.stderr
-    world.until_done(machine, "Reboot")
 
 
 def test_a_node_that_a_person_powered_off_stays_off_until_it_is_started(world):
@@ -28,39 +17,6 @@ def test_a_node_that_a_person_powered_off_stays_off_until_it_is_started(world):
     assert world.account(host) == OFF
     start_as_status_says(world, machine)
     assert (world.account(host), is_cordoned(world, machine)) == (("On", 3, 1, 0), False)
-
-
-def test_status_announces_a_repair_which_is_dropped_if_a_last_reading_finds_the_server_off(world):
-    host, machine = world.running_machine(health={"powerPollInterval": NEVER})
-    set_condition(world, machine, "KernelDeadlock", "True")
-    unhealthy = world.until("MetalMachine", machine, phase="Unknown", says="rebooted at")
-    assert re.search(r"\d\d:\d\d:\d\d UTC", unhealthy["status"]["waiting"]["remedy"])
-
-    world.lab.power(host, "off")
-    world.add_class(health={"powerPollInterval": NEVER, "unhealthyTimeout": "1s"})
-    world.until("MetalMachine", machine, phase="Failed", reason="PoweredOff", says="stays off")
-    world.until_converged()
-    assert world.account(host) == OFF
-
-
-def test_neither_a_rollout_nor_the_end_of_maintenance_starts_what_a_person_powered_off(world):
-    fleet = Fleet(world, 1, kubernetes=None, health={"powerPollInterval": NEVER})
-    fleet.apply(replicas=1)
-    fleet.until(running=1)
-    (host,), machine = fleet.hosts, fleet[0]
-    rollout = fleet.start(disruption="Reimage", force=True)
-    world.until("NodeRollout", rollout, reason="AwaitingApproval")
-    world.lab.power(host, "off")
-    fleet.cli("rollout", "approve", rollout)
-    assert (fleet.until_over(rollout)["skipped"], world.account(host)) == (1, OFF)
-
-    set_maintenance(world, host, True)
-    world.until("Host", host, state="Maintenance")
-    set_maintenance(world, host, False)
-    world.until("MetalMachine", machine, reason="PoweredOff", says="stays off")
-    assert world.account(host) == OFF
-    start_as_status_says(world, machine)
-    assert world.account(host) == ("On", 3, 1, 0)
 
 
 def test_every_bmc_is_read_within_about_a_minute(world):

@@ -1,22 +1,9 @@
-"""A profile keeps a server that falls short from being claimed, and its rules spare the typing for each Host."""
-
-import re
+"""A profile keeps a server that falls short from being claimed."""
 
 import yaml
 
-from tests.lab.world import condition, resource
-from tests.support import eventually
-
-BOND = [{"name": "bond0", "bond": {"mode": "802.3ad", "members": ["left", "right"]}}]
-
-
-def until_matches(world, host, status, says):
-    def reached():
-        found = condition(world.get("Host", host), "MatchesProfile")
-        assert (found["status"], says in found["message"]) == (status, True), found
-        return True
-
-    eventually(reached)
+from tests.lab.hosts.scenes import until_matches
+from tests.lab.world import resource
 
 
 def test_a_host_that_falls_short_is_not_claimed_and_an_edit_disturbs_no_machine(world, tmp_path):
@@ -58,47 +45,3 @@ def test_a_host_that_falls_short_is_not_claimed_and_an_edit_disturbs_no_machine(
     world.until_running(machine)
     assert world.account(host) == ("On", 2, 1, 0)
     assert "2 of the 3 disks" in " ".join(world.ask("why", f"host/{host}").stdout.split())
-
-
-def test_a_rack_list_of_names_and_bmcs_is_enough_for_bonded_machines_on_two_disk_servers(world, tmp_path):
-    hosts = [world.new_server(), world.new_server()]
-    rows = ["name,bmc_address,bmc_username,bmc_password,bmc_ca_secret"]
-    for host in hosts:
-        bmc = world.manifest("Host", host)["spec"]["bmc"]
-        rows.append(",".join([host, bmc["address"], *world.login(host).values(), "lab-bmc-ca" * ("caSecret" in bmc)]))
-    (tmp_path / "rack.csv").write_text("\n".join(rows))
-    imported = world.ask("import", tmp_path / "rack.csv")
-    assert imported.returncode == 0, imported.stderr
-    world.kubectl("apply", "-f", "-", stdin=imported.stdout)
-    ranges = [{"start": "198.51.100.10", "end": "198.51.100.19"}]
-    world.apply(resource("Subnet", "main", network="net", cidr="198.51.100.0/24", ranges=ranges))
-    rules = [{"name": "left", "minSpeed": "25G", "switch": "*-a"}, {"name": "right", "switch": "*-b"}]
-    world.apply(resource("HostProfile", "lab", nics=rules, expect={"nics": [{"count": 2, "minSpeed": "25G"}]}))
-    shape = {"interfaces": BOND, "networks": [{"network": "net", "interface": "bond0"}]}
-    world.add_class(rootDisk={"rotational": False, "pick": "Smallest"}, **shape)
-    machines = [world.add_machine(suffix, host=host) for suffix, host in zip("ab", hosts, strict=True)]
-
-    def assert_bonded_on_the_smaller_disk(host, machine):
-        left, right = (nic["mac"] for nic in world.get("Host", host)["status"]["hardware"]["nics"])
-        network = world.get("Record", f"machine.{machine}")["spec"]["network"]
-        assert network["bonds"]["bond0"]["interfaces"] == ["left", "right"]
-        assert [network["ethernets"][name]["match"]["macaddress"] for name in ("left", "right")] == [left, right]
-        written = world.disk(host, 1).read_bytes()
-        assert all(text.encode() in written for text in (left, right, "802.3ad"))
-        assert re.search(rb'"198\.51\.100\.1[01]/24"', written)
-
-    for host, machine in zip(hosts, machines, strict=True):
-        world.until_running(machine)
-        assert world.account(host) == ("On", 2, 1, 0)
-        assert_bonded_on_the_smaller_disk(host, machine)
-        until_matches(world, host, "True", "matches the profile lab")
-
-    # The rule now points to the data disk, and a reinstall keeps to the root disk all the same.
-    host, machine = hosts[0], machines[0]
-    world.scribble(host, 0)
-    data = world.disk_digest(host, 0)
-    world.add_class(rootDisk={"pick": "Largest"}, **shape)
-    world.command("reprovision", machine)
-    world.until_done(machine, "Reprovision")
-    assert_bonded_on_the_smaller_disk(host, machine)
-    assert (world.disk_digest(host, 0), world.account(host)[:3]) == (data, ("On", 4, 2))

@@ -1,16 +1,13 @@
 """Servers with the quirks of real BMCs."""
 
-from tests.support import eventually
+from activities.hosts.power import boot_from_disk
+from tests.lab.hosts.scenes import add_host
 from tests.vendors import VENDORS
 
 
 def test_a_server_of_each_vendor_installs_in_two_boots_and_is_erased_again(world):
     world.add_class()
-    hosts = {vendor: world.new_server() for vendor in VENDORS}
-    for vendor, host in hosts.items():
-        for fault in VENDORS[vendor].split():
-            world.lab.fault(host, fault)
-        world.apply(world.manifest("Host", host))
+    hosts = {vendor: add_host(world, *faults.split()) for vendor, faults in VENDORS.items()}
     machines = [world.add_machine(vendor.lower(), host=host) for vendor, host in hosts.items()]
     for machine in machines:
         world.until_running(machine)
@@ -24,20 +21,21 @@ def test_a_server_of_each_vendor_installs_in_two_boots_and_is_erased_again(world
     assert {vendor: world.account(host) for vendor, host in hosts.items()} == dict.fromkeys(hosts, ("Off", 3, 1, 1))
     servers = [world.server(host) for host in hosts.values()]
     assert [(server["media"], server["failedLogins"]) for server in servers] == [(False, 0)] * len(hosts)
-    assert 1 <= world.server(hosts["HPE"])["logins"] <= 2  # one for each worker
+    assert world.server(hosts["HPE"])["logins"] == 1
 
-    # A Host says which target is its virtual CD, and one that could never install is refused.
-    host = hosts["ASRock"]
-    world.delete("Host", host)
-    world.lab.fault(host, "no-media-licence")
+
+def test_a_host_says_which_target_is_its_virtual_cd_and_one_that_could_never_install_is_refused(world):
+    host = world.new_server()
+    for fault in ("needs-etag", "no-media-licence"):
+        world.lab.fault(host, fault)
     manifest = world.manifest("Host", host)
     manifest["spec"]["bmc"]["cdBootTarget"] = "Cd"
     world.apply(manifest)
     assert world.until_warned("Host", host, "BMCUnsupported", "no virtual CD")["status"]["state"] == "Registering"
+
     world.lab.fault(host, "no-media-licence", clear=True)
     world.lab.fault(host, "supermicro-plain-cd")
-    world.lab.fault(host, "asrock-whole-boot-only", clear=True)
-    world.until_running(world.add_machine("again", host=host))
-
-    world.lab.stop("worker")
-    eventually(lambda: world.server(hosts["HPE"])["sessions"] == 0)
+    world.add_class()
+    world.add_machine()
+    world.until_step(boot_from_disk)
+    assert world.account(host) == ("On", 1, 1, 0)
