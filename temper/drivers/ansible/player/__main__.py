@@ -18,7 +18,7 @@ from pathlib import Path
 
 import ansible_runner
 
-from . import checkout, processes, protocol, ssh
+from . import checkout, launch, processes, protocol, ssh
 from .account import Account
 from .protocol import Order
 from .questions import DEBUGGER
@@ -53,6 +53,7 @@ class Player:
         config = self._config()
         config.prepare()
         config.command[1:1] = self._order.arguments  # before the player's own extra variables, so that those win
+        config.command[:1] = launch.command_for(config.command[0], config.env.get("PATH"))
         config.expect_passwords[DEBUGGER] = "quit"
         ansible_runner.Runner(config, cancel_callback=self._must_end, event_handler=self._note_event).run()
         if self._signalled:  # a signal says nothing of the play, so print no result, and make the Job fail
