@@ -1,5 +1,8 @@
 """Sets, services and rollouts, and what they left in the homes of the lab's servers."""
 
+import json
+import time
+
 import yaml
 
 from tests.lab.seeding import seed_members
@@ -31,6 +34,23 @@ def held_until(gate):
 
 def named(*names):
     return [{"name": name} for name in names]
+
+
+def hook(name, log, test="true"):
+    """It notes its name, the machine that is disrupted, and the machine that it runs on."""
+    return service(name, f"{test} && echo {name} {{{{ temper_disrupted }}}} {{{{ inventory_hostname }}}} >> {log}")
+
+
+def hooks_run(log):
+    return [tuple(line.split()) for line in log.read_text().splitlines()]
+
+
+def applied(world, machine):
+    return world.get("Record", f"machine.{machine}")["spec"].get("applied", {})
+
+
+def record_kinds(world):
+    return {record["spec"]["kind"] for record in world.all("Record")}
 
 
 class Fleet:
@@ -77,6 +97,9 @@ class Fleet:
         file = self.home(self.host_of(machine)) / "runs"
         return [line.strip() for line in file.read_text().splitlines()] if file.exists() else []
 
+    def hosts_by_machine(self):
+        return {machine: self.host_of(machine) for machine in self.machines()}
+
     def start(self, **spec):
         self._rollouts += 1
         name = f"{self.name}-r{self._rollouts}"
@@ -113,15 +136,27 @@ class Lookout(Background):
     def __init__(self, world, hosts):
         super().__init__()
         self._world, self._hosts, self.seen = world, hosts, set()
+        self._nodes, self._began = world.api.get(world.url("Node")).json(), time.time()
 
     def run(self):
-        while not self._ending.wait(0.2):
-            nodes = {node["metadata"]["name"]: node for node in self._world.all("Node")}
-            self.seen.add(frozenset(name for name in self._hosts if not _serves(nodes.get(name))))
-            off = {server["name"] for server in self._world.lab.servers() if server["power"] == "Off"}
-            self.seen.add(frozenset(name for name, host in self._hosts.items() if host in off))
+        serving = {node["metadata"]["name"]: _serves(node) for node in self._nodes["items"]}
+        version = self._nodes["metadata"]["resourceVersion"]
+        while not self._ending.is_set():
+            query = {"watch": "true", "resourceVersion": version, "timeoutSeconds": 2}
+            for event in map(json.loads, self._world.api.get(self._world.url("Node"), params=query).iter_lines()):
+                node, version = event["object"], event["object"]["metadata"]["resourceVersion"]
+                serving[node["metadata"]["name"]] = event["type"] != "DELETED" and _serves(node)
+                self.seen.add(frozenset(name for name in self._hosts if not serving.get(name)))
+
+    def __exit__(self, *failure):
+        super().__exit__(*failure)
+        is_off = {}
+        for deed in self._world.lab.rack_log():
+            if deed["at"] >= self._began and deed["what"] in ("off", "boot", "agent"):
+                is_off[deed["server"]] = deed["what"] == "off"
+                self.seen.add(frozenset(name for name, host in self._hosts.items() if is_off.get(host)))
 
 
 def _serves(node):
-    ready = node and any((c["type"], c["status"]) == ("Ready", "True") for c in node["status"].get("conditions", []))
+    ready = any((c["type"], c["status"]) == ("Ready", "True") for c in node["status"].get("conditions", []))
     return ready and not node["spec"].get("unschedulable")

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from temper.api.base import now
-from tests.lab.nodes.scenes import ERASED, NETWORK, add_node, add_subnet, is_untouched, until_deletion_waits
+from tests.lab.nodes.scenes import is_untouched
 from tests.lab.workloads import (
     attach,
     attachments,
@@ -21,7 +21,7 @@ from tests.support import eventually
 
 def refused_evictions(world):
     """How many evictions the API server has refused, by its own metrics."""
-    metrics = world.kubectl("get", "--raw=/metrics")
+    metrics = world.api.get(f"https://{world.lab.folder.address('kubernetes')}/metrics").text
     return sum(map(int, re.findall(r'apiserver_request_total{code="429".*subresource="eviction".*} (\d+)', metrics)))
 
 
@@ -93,28 +93,3 @@ def test_a_reboot_uncordons_only_what_temper_cordoned(world):
     world.until_converged()
     assert (world.account(host), is_cordoned(world, machine)) == (("On", 4, 1, 0), True)
     eventually(lambda: "temper.metal/request" not in world.get("MetalMachine", machine)["metadata"]["annotations"])
-
-
-def test_a_word_that_the_server_is_off_may_come_with_the_deletion(world):
-    add_subnet(world)
-    host, machine = world.running_machine(**NETWORK)
-    pod = guarded_pod(world, machine)
-    world.lab.fault(host, "bmc-down")
-    world.command("delete", machine, "--abandon", "--confirm-off")
-    world.until_gone("MetalMachine", machine)
-    assert (world.get("Node", machine), world.get("Pod", pod), world.all("AddressLease")) == (None, None, [])
-    world.until("Host", host, state="Held")
-
-
-def test_a_second_node_on_the_server_holds_up_a_reboot_and_a_deletion_until_one_is_left(world):
-    host, machine = world.running_machine()
-    second = f"{machine}-second"
-    add_node(world, second, world.get("Node", machine))
-    world.command("reboot", machine)
-    world.until("MetalMachine", machine, reason="NodeConflict", says=f"temper machine cancel {machine}")
-    until_deletion_waits(world, host, machine, "NodeConflict", second)
-    assert not is_cordoned(world, second)
-
-    world.delete("Node", machine)
-    world.until_gone("MetalMachine", machine)
-    assert (world.account(host), world.get("Node", second)) == (ERASED, None)

@@ -12,6 +12,7 @@ from tests.lab.workloads import (
     guarded_pod,
     pods,
     until_pods_run,
+    url_of,
 )
 from tests.lab.world import condition
 from tests.support import assert_one_line_error, eventually
@@ -31,7 +32,7 @@ def test_replicas_with_volumes_go_one_at_a_time_and_a_volume_that_sticks_is_name
         create(world, {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
 
     world.add_host()
-    elsewhere = world.until_running(world.add_machine("other"))["status"]["node"]
+    (elsewhere,) = world.running_machines("other")
     for name in ("db-0", "db-1", "db-2"):
         add_replica(name, machine)
     until_pods_run(world, "db", 3)
@@ -42,7 +43,7 @@ def test_replicas_with_volumes_go_one_at_a_time_and_a_volume_that_sticks_is_name
 
     world.delete("MetalMachine", machine, wait=False)
     world.until("MetalMachine", machine, says=f"to detach: {volumes[0]}.")
-    world.kubectl("delete", "volumeattachment", volumes[0])
+    assert world.api.delete(url_of(world, "storage.k8s.io/v1", "VolumeAttachment", volumes[0])).ok
     eventually(lambda: "to detach" not in condition(world.get("MetalMachine", machine))["message"])
     assert left() == ["db-1", "db-2"]
     add_replica("replacement", elsewhere, "moved")
@@ -81,6 +82,17 @@ def test_an_abandoned_server_keeps_all_that_it_has_until_a_person_says_it_is_off
     assert world.get("Host", host)["status"]["state"] == "Held"
     assert world.account(host) == ("On", 2, 1, 0)
     assert_one_line_error(world.temper("host", "confirm-off", host, "-n", world.namespace), "No deleted machine")
+
+
+def test_a_word_that_the_server_is_off_may_come_with_the_deletion(world):
+    add_subnet(world)
+    host, machine = world.running_machine(**NETWORK)
+    pod = guarded_pod(world, machine)
+    world.lab.fault(host, "bmc-down")
+    world.command("delete", machine, "--abandon", "--confirm-off")
+    world.until_gone("MetalMachine", machine)
+    assert (world.get("Node", machine), world.get("Pod", pod), world.all("AddressLease")) == (None, None, [])
+    world.until("Host", host, state="Held")
 
 
 def test_a_timeout_waits_by_default_and_with_force_powers_off_before_it_takes_the_pods(world):

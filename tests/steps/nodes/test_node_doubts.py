@@ -61,6 +61,20 @@ def test_a_namesake_on_another_server_holds_up_a_deletion_and_outlives_a_forced_
     assert not is_cordoned(world, machine)
 
 
+def test_a_second_node_on_the_server_holds_up_a_reboot_and_a_deletion_until_one_is_left(world):
+    host, machine = world.running_machine()
+    second = f"{machine}-second"
+    add_node(world, second, world.get("Node", machine))
+    world.command("reboot", machine)
+    world.until("MetalMachine", machine, reason="NodeConflict", says=f"temper machine cancel {machine}")
+    until_deletion_waits(world, host, machine, "NodeConflict", second)
+    assert not is_cordoned(world, second)
+
+    world.delete("Node", machine)
+    world.until_gone("MetalMachine", machine)
+    assert (world.account(host), world.get("Node", second)) == (ERASED, None)
+
+
 def test_a_node_still_counts_after_its_class_has_dropped_kubernetes(world):
     world.add_class()
     host = world.add_host()
