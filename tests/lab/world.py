@@ -182,7 +182,11 @@ class World:
                 with contextlib.suppress(RPCError):  # it has just ended
                     await client.get_workflow_handle(run.id).terminate()
 
-        self.temporal(end_workflows)
+        try:
+            self.temporal(end_workflows)
+        except RPCError as error:  # a Temporal that is new or was wiped may not know the attribute yet, so none has it
+            if "not a valid search attribute" not in error.message:
+                raise
         for server in self.used:
             self.lab.power(server, "off")
         for node in self.all("Node"):
