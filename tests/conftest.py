@@ -59,7 +59,7 @@ def pytest_addoption(parser):
     parser.addoption("--kubernetes", default=NEWEST_KUBERNETES, help="the version that the shared labs run")
     parser.addoption("--bmc", default="redfish", choices=["redfish", "ipmi"], help="of the labs that tests start")
     parser.addoption("--two-workers", action="store_true", help="for every test of the shared labs, as if so marked")
-    parser.addoption("--full-size", action="store_true", help="race and roll out over as many machines as is claimed")
+    parser.addoption("--full-size", action="store_true", help="use the sizes that are too dear for CI")
 
 
 @pytest.fixture(scope="session", autouse=True)

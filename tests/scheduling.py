@@ -9,7 +9,6 @@ from tests.support import ROOT
 SLOWEST = (
     "tests/lab/recovery/test_etcd",
     "tests/lab/recovery",
-    "tests/lab/workers/test_odd",
     "tests/lab/fleet",
     "tests/lab",
     "tests/steps",

@@ -37,3 +37,9 @@ def world(lab, new_world, workers):
         yield world
         for part in PARTS:
             lab.start(part)
+
+
+@pytest.fixture
+def bare_world(new_world):
+    """For a test that gives Temper's processes no work: nothing is observed, checked or cleared away."""
+    return new_world()

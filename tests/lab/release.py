@@ -10,13 +10,13 @@ import threading
 import requests
 import yaml
 
-from temper.api.problems import UserError
 from temper.lab.folder import LOOPBACK, free_ports
 from temper.lab.parts import kubectl, parts_of
 from temper.lab.processes import Process
 from temper.lab.tools import OLDER_KUBERNETES
 from tests.chart import CHART, arguments_of, container_of, run_helm, site_secrets
 from tests.lab.elsewhere import OtherLab
+from tests.lab.world import admin_session
 from tests.support import eventually
 
 HOME = "metal"
@@ -29,18 +29,19 @@ class Release:
         self.pods = []
 
     def __enter__(self):
-        parts = parts_of(self.folder)
+        parts, api = parts_of(self.folder), admin_session(self.folder)
+        root = f"https://{self.folder.address('kubernetes')}"
 
         def answers():
-            with contextlib.suppress(UserError):
-                return self.kubectl("get", "--raw=/readyz") and self.kubectl("get", "namespace", "kube-system")
+            with contextlib.suppress(requests.ConnectionError):
+                return all(api.get(root + path).ok for path in ("/readyz", "/api/v1/namespaces/kube-system"))
 
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.lab.down)
             parts["kubernetes"].launch()
             parts["temporal"].launch()
             parts["temporal"].wait()
-            eventually(answers, every=1)
+            eventually(answers)
             on_failure.pop_all()
         return self
 

@@ -47,16 +47,22 @@ def lab_without_temper(lab):
 
 
 @contextlib.contextmanager
-def checked(world):
-    """Afterwards, no log may have a traceback, and no invariant may be broken."""
-    folder = world.lab.folder / "logs"
+def logging_no_traceback(lab):
+    folder = lab.folder / "logs"
     logs = {log: log.stat().st_size for name in ("w*", "gateway*", "rack*") for log in folder.glob(name)}
-    observer = Observer(world)
-    yield world
-    observations = observer.finish()
-    world.clear_away()
+    yield
     for log, start in logs.items():
         assert "Traceback" not in log.read_bytes()[start:].decode(), log
+
+
+@contextlib.contextmanager
+def checked(world):
+    """Afterwards, no log may have a traceback, and no invariant may be broken."""
+    with logging_no_traceback(world.lab):
+        observer = Observer(world)
+        yield world
+        observations = observer.finish()
+        world.clear_away()
     assert check_invariants(observations) == []
 
 

@@ -61,6 +61,15 @@ def condition(obj, type_="Ready"):
     return {entry["type"]: entry for entry in obj["status"]["conditions"]}[type_]
 
 
+def admin_session(folder):
+    api = requests.Session()
+    api.trust_env = False
+    api.verify = str(folder / "pki/ca.crt")
+    token = yaml.safe_load((folder / "kubeconfig").read_text())["users"][0]["user"]["token"]
+    api.headers["Authorization"] = f"Bearer {token}"
+    return api
+
+
 def with_kube(lab, act):
     async def connected():
         async with await Kube.connect(lab.folder / "kubeconfig") as kube:
@@ -98,11 +107,7 @@ class World:
         self._changes = collections.Counter()
         self.other_apis = {}
         """The API version and plural of each kind from another group."""
-        self.api = requests.Session()
-        self.api.trust_env = False
-        self.api.verify = str(lab.folder / "pki/ca.crt")
-        token = yaml.safe_load((lab.folder / "kubeconfig").read_text())["users"][0]["user"]["token"]
-        self.api.headers["Authorization"] = f"Bearer {token}"
+        self.api = admin_session(lab.folder)
         self.api.hooks["response"].append(self._tell_of_request)
         self.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
 

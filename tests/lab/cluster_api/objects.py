@@ -1,5 +1,6 @@
 """Cluster API's side of the contract: its kinds, as bare CRDs, and what its controllers would write."""
 
+import functools
 import json
 
 from temper.api.cluster_api import CLUSTER_NAME, CORE, IPAM
@@ -18,6 +19,7 @@ KINDS = {
 BOOTSTRAP_DATA = b"## template: jinja\n#cloud-config\nruncmd:\n  - 'echo {{ ds.meta_data.uuid }} ${HOME}'\n"
 
 
+@functools.cache
 def crds(contract):
     """The provider's own as it ships them, and those of a Cluster API that serves only `contract`."""
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}

@@ -8,6 +8,11 @@ import pytest
 from tests.support import assert_one_line_error, run
 
 
+@pytest.fixture
+def world(bare_world):
+    return bare_world
+
+
 def test_the_rack_can_be_read_and_driven(world):
     name = world.new_server()
     assert world.temper("lab", "power", name, "on").returncode == 0
@@ -22,6 +27,7 @@ def test_the_rack_can_be_read_and_driven(world):
     assert world.temper("lab", "stop", "gateway").returncode == 0
     assert world.temper("lab", "start", "gateway").returncode == 0
     assert world.server(name)["faults"] == []
+    world.lab.power(name, "off")
 
 
 def test_env_points_kubectl_and_temporal_at_the_lab(world):
@@ -48,7 +54,7 @@ def test_a_mistake_gets_one_line(world, arguments, says):
 @pytest.mark.parametrize("program", ["temper-worker", "temper-watcher"])
 def test_a_temporal_namespace_that_does_not_exist_gets_one_line(world, program):
     site = {
-        "TEMPER_GATEWAY_URL": "https://localhost",
+        "TEMPER_GATEWAY_URL": f"https://{world.lab.folder.address('gateway')}",
         "TEMPER_SIGNING_KEY_FILE": str(world.lab.folder / "pki/signing.key"),
     }
     done = run(program, "--temporal-namespace=typo", "--log-level=error", env=world.lab.environment() | site)

@@ -12,6 +12,7 @@ from temporalio.client import Client
 
 from temper.clients import search
 from temper.commands.diagnose.temporal_checks import check_temporal, check_version
+from tests.lab.commands.queries import found_by, manuals_queries
 from tests.lab.fleet import SSH, service
 from tests.lab.world import resource
 from tests.support import assert_one_line_error, eventually, in_process
@@ -80,22 +81,22 @@ def test_the_doctor_finds_all_well_commands_no_server_and_names_what_breaks(worl
     assert world.server(host)["failedLogins"] == 1
 
 
-def test_the_doctor_names_a_temporal_namespace_that_forgets_soon_and_has_no_room_for_the_search_attributes(world):
-    namespace = ("--namespace", world.namespace)
-    world.temporal_cli("operator", "namespace", "create", *namespace, "--retention=1h")
+def test_the_doctor_names_a_temporal_namespace_that_forgets_soon_and_has_no_room_for_the_search_attributes(bare_world):
+    namespace = ("--namespace", bare_world.namespace)
+    bare_world.temporal_cli("operator", "namespace", "create", *namespace, "--retention=1h")
     others = [flag for number in range(4) for flag in (f"--name=Other{number}", "--type=Keyword")]
 
     def add_others():
         with contextlib.suppress(subprocess.CalledProcessError):  # a new namespace takes a moment
-            return world.temporal_cli("operator", "search-attribute", "create", *namespace, *others)
+            return bare_world.temporal_cli("operator", "search-attribute", "create", *namespace, *others)
 
     async def check(client):
-        client = await Client.connect(client.service_client.config.target_host, namespace=world.namespace)
+        client = await Client.connect(client.service_client.config.target_host, namespace=bare_world.namespace)
         assert not await search.register(client)
         return await check_temporal(client)
 
     eventually(add_others, every=1)
-    attributes, _, retention = world.temporal(check)
+    attributes, _, retention = bare_world.temporal(check)
     assert (attributes.verdict, retention.verdict) == ("fault", "warning")
     assert "4 other Keywords. A SQL database allows 10" in attributes.message
     assert [check_version(version).verdict for version in ("1.30.6", "1.31.0", "")] == ["fault", "ok", "skipped"]
@@ -147,6 +148,11 @@ def test_history_tells_who_asked_and_each_step_and_nothing_is_destroyed_unasked(
     steps = ["Booting the agent", "Awaiting the agent", "Writing the image", "Booting from disk", "Joining the cluster"]
     assert list(dict.fromkeys(it["step"] for run in installs for it in run["steps"] if it["step"] in steps)) == steps
     assert finished(machine, "Reboot")[0]["askedBy"] == "admin"
+
+    of_server = manuals_queries()[2].replace("default", world.namespace).replace("r1-u07", host)
+    own = f"metalmachine/{world.namespace}/{machine}"
+    expected = {f"host/{world.namespace}/{host}", f"{own}/provision", f"{own}/reboot"}
+    eventually(lambda: found_by(world, of_server) >= expected, every=1)
 
     remembered = world.ask("history", machine, env={"TEMPORAL_ADDRESS": ""}).stdout
     assert "only what the Records know" in remembered

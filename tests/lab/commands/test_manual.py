@@ -12,18 +12,13 @@ DRY_RUN = "apply", "--server-side", "--force-conflicts", "--dry-run=server", "--
 pytestmark = pytest.mark.core
 
 
-@pytest.fixture(scope="module")
-def world(new_world):
-    return new_world()
-
-
 def served(file):
     """The lab has no CRDs of the Cluster API provider. tests/unit/test_manual.py checks those kinds."""
     return [obj for obj in manual.manifests(file) if obj["apiVersion"] != API_VERSION]
 
 
-@pytest.mark.parametrize("file", list(filter(served, [*manual.PAGES, *manual.EXAMPLES])))
-def test_the_api_server_takes_the_manifests_of(world, file):
-    items = [obj | {"metadata": obj["metadata"] | {"namespace": world.namespace}} for obj in served(file)]
-    taken = world.kubectl(*DRY_RUN, "-f=-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
-    assert len(taken.splitlines()) == len(items)
+def test_the_api_server_takes_every_manifest(bare_world):
+    manifests = [obj for file in (*manual.PAGES, *manual.EXAMPLES) for obj in served(file)]
+    items = [obj | {"metadata": obj["metadata"] | {"namespace": bare_world.namespace}} for obj in manifests]
+    taken = bare_world.kubectl(*DRY_RUN, "-f=-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+    assert len(taken.splitlines()) == len(items) > 0

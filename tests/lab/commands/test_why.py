@@ -10,7 +10,7 @@ import requests
 from temporalio.api.sdk.v1 import WorkflowMetadata
 from temporalio.service import RPCError
 
-from tests.lab.fleet import SSH, named, service
+from tests.lab.fleet import Fleet, named, service
 from tests.lab.workloads import guarded_pod
 from tests.lab.world import resource, secret
 from tests.support import assert_one_line_error, eventually
@@ -25,10 +25,17 @@ class Case(NamedTuple):
 
 
 def set_up(world):
-    """Each fault has a class of its own, which selects only its own Hosts."""
+    """Each machine that waits for a server has a class of its own, which selects only its own Host."""
     hosts, machines = {}, {}
 
-    def add(name, *, fault=None, host=None, machine=True, **class_spec):
+    def add_sound(name, *, fault=None, **class_spec):
+        server = hosts[name] = world.add_host()
+        world.patch("Host", server, {"metadata": {"labels": {"case": name}}})
+        if fault:
+            world.lab.fault(server, fault)
+        add_machine(name, **class_spec)
+
+    def add_faulty(name, *, fault=None, host=None):
         server = hosts[name] = world.new_server()
         manifest = world.manifest("Host", server)
         manifest["metadata"]["labels"]["case"] = name
@@ -40,38 +47,33 @@ def set_up(world):
         if name == "held":
             world.lab.power(server, "on")
         world.apply(manifest)
-        if machine:
-            add_class(name, **class_spec)
-            machines[name] = world.add_machine(name, machineClass=name)
 
-    def add_class(name, **class_spec):
+    def add_machine(name, **class_spec):
         world.add_class(name, hostSelector={"matchLabels": {"case": name}}, **class_spec)
+        machines[name] = world.add_machine(name, machineClass=name)
 
-    add("site", host={"site": "far"}, machine=False)
-    add("set", machine=False)
-    add_class("set")
-    member = f"{world.namespace}-0"
-    spec = {"machineClass": "set", "replicas": 1, "services": named("motd"), "ansible": SSH}
-    world.apply(service("motd", "false"), resource("NodeSet", world.namespace, **spec))
-    add("budget")
-    add("boot", fault="no-boot", health={"joinTimeout": "5s"})
-    add("password")
-    add("dead", fault="bmc-down")
-    add("held")
-    add("small", hardware={"minCPUs": 4096})
+    fleet = Fleet(world, 2)
+    world.apply(service("motd", "false"))
+    fleet.apply(replicas=1, services=named("motd"))
+    (machines["budget"],) = world.running_machines("budget")
+    world.add_class(hostSelector={"matchExpressions": [{"key": "case", "operator": "DoesNotExist"}]})
+    add_faulty("site", host={"site": "far"})
+    add_sound("boot", fault="no-boot", health={"joinTimeout": "5s"})
+    for name, fault in (("password", None), ("dead", "bmc-down"), ("held", None)):
+        add_faulty(name, fault=fault)
+        add_machine(name)
+    add_sound("small", hardware={"minCPUs": 4096})
     image = world.manifest("MachineClass", "lab")["spec"]["image"] | {"checksum": "sha256:" + "0" * 64}
-    add("checksum", image=image)
+    add_sound("checksum", image=image)
     only = {"ranges": [{"start": "198.51.100.1", "end": "198.51.100.1"}], "gateway": "198.51.100.1"}
     world.apply(resource("Subnet", "tiny", network="net", cidr="198.51.100.0/24", **only))
-    add("subnet", networks=[{"network": "net"}])
-    add_class("paused")
-    machines["paused"] = world.add_machine("paused", machineClass="paused")
+    add_sound("subnet", networks=[{"network": "net"}])
+    add_machine("paused")
     world.until("MetalMachine", machines["paused"], reason="NoHostFits")
     world.annotate("MetalMachine", machines["paused"], "paused", "true")
 
-    world.until_running(member)
+    fleet.until(running=1)
     world.apply(resource("NodeRollout", "first", nodeSets=[world.namespace]))
-    world.until_running(machines["budget"])
     pod = guarded_pod(world, machines["budget"])
     assert world.ask("machine", "reboot", machines["budget"]).returncode == 0
     return hosts, machines, pod
@@ -214,7 +216,12 @@ def test_each_of_eleven_faults_is_named_with_its_cure_by_the_command_and_by_temp
         return set(re.findall(rf'_a_person_seconds{{namespace="{world.namespace}",object="(.*?)"', text))
 
     faults = {case.chain[-1]: len(case.chain) - 1 for case in cases if case.reason != "Paused"}
-    eventually(lambda: needing_a_person() == faults and alerting() == set(faults), every=1)
+
+    def all_are_listed():
+        assert (needing_a_person(), alerting()) == (faults, set(faults))
+        return True
+
+    eventually(all_are_listed, every=1)
     assert needing_a_person("-l", "case in (held, small)") == {f"host/{hosts['held']}": 0}
     assert_one_line_error(world.ask("status", "-l", "a b c"), "selector is not valid")
     shown = world.ask("status").stdout

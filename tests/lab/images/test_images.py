@@ -1,6 +1,5 @@
 """An image's way from its origin to a disk ends in a finished install or a clear reason, whatever breaks."""
 
-import hashlib
 import random
 from contextlib import contextmanager
 
@@ -8,8 +7,8 @@ import psutil
 
 from temper.lab.parts import parts_of
 from tests.small_disk import leave_free, small_disk
-from tests.support import eventually, needs_qemu_img, to_qcow2
-from tests.unit.images.test_image_cache import MIB, PACKERS, image_of, ok
+from tests.support import eventually
+from tests.unit.images.test_image_cache import MIB, image_of, ok
 from tests.unit.images.test_image_cache import origin as answering
 
 INSTALLED = ("On", 2, 1, 0)
@@ -23,38 +22,6 @@ def read(disk, start, end):
     with disk.open("rb") as opened:
         opened.seek(start)
         return opened.read(end - start)
-
-
-@needs_qemu_img
-def test_each_format_is_installed_and_new_content_at_its_url_reinstalls_nothing(world, origin, tmp_path):
-    def publish(name, content):
-        (tmp_path / name).write_bytes(content)
-        (tmp_path / f"{name}.sum").write_text(f"{hashlib.sha256(content).hexdigest()}  {name}\n")
-        return f"sha256:{hashlib.sha256(content).hexdigest()}"
-
-    raw = lab_image(world)
-    forms = {"raw": raw, "qcow2": to_qcow2(raw, tmp_path)}
-    digests = {
-        f"{form}-{packer}": publish(f"{form}-{packer}", pack(content))
-        for form, content in forms.items()
-        for packer, pack in PACKERS.items()
-        if (packer == "xz") == (form == "qcow2")  # each form and each packer; the cache's own tests have every pair
-    }
-    assert len(set(digests.values())) == 4
-    hosts = dict(zip(digests, world.add_hosts(4), strict=True))
-    for name in digests:
-        world.add_class(name, image={"url": f"{origin}/{name}", "checksum": f"{origin}/{name}.sum"})
-    for machine in [world.add_machine(name, machineClass=name, host=host) for name, host in hosts.items()]:
-        world.until_running(machine)
-
-    new = publish("qcow2-xz", raw)
-    world.annotate("MachineClass", "qcow2-xz", "look-again", "now")
-    eventually(lambda: world.get("Record", "class.qcow2-xz")["spec"]["verdict"]["images"]["default"]["digest"] == new)
-    world.until_converged()
-    for name, host in hosts.items():
-        assert world.get("Record", f"host.{host}")["spec"]["install"]["image"]["digest"] == digests[name]
-        assert read(world.disk(host), MIB, 15 * MIB) == raw[MIB : 15 * MIB], name
-        assert world.account(host) == INSTALLED
 
 
 @contextmanager

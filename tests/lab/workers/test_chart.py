@@ -120,12 +120,12 @@ def test_a_confined_release_installs_a_machine_while_one_of_each_process_ends(wo
         assert inside.get("MetalMachine", machine)["status"]["phase"] == "Running"
 
 
-def test_a_confined_process_keeps_to_its_namespaces_whatever_its_rights(world):
+def test_a_confined_process_keeps_to_its_namespaces_whatever_its_rights(bare_world):
     async def read(kube):
-        kube.keep_to([world.namespace])
-        assert await Records(kube).get(ServerRecord, world.namespace, "x") is None
+        kube.keep_to([bare_world.namespace])
+        assert await Records(kube).get(ServerRecord, bare_world.namespace, "x") is None
         with pytest.raises(KubeError, match="default is not among") as refusal:
             await Records(kube).get(ServerRecord, "default", "x")
         assert refusal.value.status == 403
 
-    with_kube(world.lab, read)
+    with_kube(bare_world.lab, read)

@@ -2,8 +2,15 @@
 
 import asyncio
 
+import pytest
+
 from tests.lab.world import with_kube
 from workers.watcher.election import TERM_SECONDS, Election
+
+
+@pytest.fixture
+def world(bare_world):
+    return bare_world
 
 
 def test_one_watcher_leads_until_it_hands_over_or_falls_silent(world):

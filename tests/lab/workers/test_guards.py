@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import select
+import socket
 
 import pytest
 
@@ -32,18 +34,18 @@ def restarted(lab, without=None, **flags):
             part.stop(kill=True)
 
 
-def test_no_name_leads_out_of_its_namespace(world, new_world):
+def test_no_name_leads_out_of_its_namespace(bare_world, new_world):
     (other := new_world()).apply(secret("theirs", value="x"))
 
     async def read(namespace, name):
-        async with await Kube.connect(world.lab.folder / "pki/worker.kubeconfig") as kube:
+        async with await Kube.connect(bare_world.lab.folder / "pki/worker.kubeconfig") as kube:
             return await kube.get(Secret, namespace, name)
 
     assert asyncio.run(read(other.namespace, "theirs"))
     for name in (f"../../{other.namespace}/secrets/theirs", f"..%2F..%2F{other.namespace}%2Fsecrets%2Ftheirs", ".."):
-        assert asyncio.run(read(world.namespace, name)) is None
+        assert asyncio.run(read(bare_world.namespace, name)) is None
         with pytest.raises(KubeError):
-            path_of(Secret.KIND, world.namespace, name)
+            path_of(Secret.KIND, bare_world.namespace, name)
 
 
 def test_an_install_outlasts_a_rotation_and_each_guard_says_why_it_refuses(world, new_world, tmp_path):
@@ -55,15 +57,16 @@ def test_an_install_outlasts_a_rotation_and_each_guard_says_why_it_refuses(world
     # Half-way through: the gateway signs with the new key, and the worker still with the old.
     gateway = [deny, f"--signing-key-file={new}", f"--other-signing-key-files={old}"]
     worker = [deny, f"--other-signing-key-files={new}", f"--trusted-namespaces={world.namespace}"]
-    with restarted(world.lab, gateway=gateway, worker=worker):
+    with socket.create_server(("127.0.0.2", 0)) as listener, restarted(world.lab, gateway=gateway, worker=worker):
+        address = "{}:{}".format(*listener.getsockname())
         world.lab.fault(host, "no-boot", clear=True)
         other = new_world()
         server = other.new_server()
         denied = other.manifest("Host", server)
-        denied["spec"]["bmc"]["address"] = denied["spec"]["bmc"]["address"].replace("127.0.0.1", "127.0.0.2")
+        denied["spec"]["bmc"]["address"] = f"https://{address}"
         other.apply(denied)
         other.add_class()
-        image = {"url": "http://127.0.0.2:1/image", "checksum": f"sha256:{'0' * 64}"}
+        image = {"url": f"http://{address}/image", "checksum": f"sha256:{'0' * 64}"}
         other.add_class("denied", image=image, kubernetes=None)
         try:
             other.until_warned("Host", server, "AddressDenied", "127.0.0.2: it is in --deny-hosts")
@@ -79,3 +82,4 @@ def test_an_install_outlasts_a_rotation_and_each_guard_says_why_it_refuses(world
         world.until_running(machine)
         world.until_converged()
         other.until_converged()
+        assert select.select([listener], [], [], 0)[0] == [], "the denied address was called"

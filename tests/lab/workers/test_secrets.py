@@ -7,7 +7,9 @@ import psutil
 import pytest
 import yaml
 
+from temper.agent.stamp import first_boot_offset
 from temper.lab.parts import parts_of
+from tests.lab.images.test_images import read
 from tests.lab.world import secret
 from tests.support import eventually
 
@@ -62,7 +64,8 @@ def test_markers_planted_in_every_secret_turn_up_nowhere(world):
     world.until("MetalMachine", machine, reason="ClusterUnreachable", says="HTTP 401")
     world.apply(secret("workload", value=kubeconfig))
     world.until_running(machine)
-    assert b"MARKER-join" in world.disk(host).read_bytes()
+    size = world.disk(host).stat().st_size
+    assert b"MARKER-join" in read(world.disk(host), first_boot_offset(size), size)
 
     seen = {"resources": json.dumps([world.all(kind) for kind in ("Host", "MachineClass", "MetalMachine", "Record")])}
     world.delete("MetalMachine", machine)

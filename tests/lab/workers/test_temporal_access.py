@@ -46,7 +46,7 @@ def configured(lab, file):
     try:
         for process in processes:
             lab.stop(process.name, kill=True)
-            process.environment |= {"TEMPER_CONFIG": str(file), "OTEL_BSP_SCHEDULE_DELAY": "500"}
+            process.environment |= {"TEMPER_CONFIG": str(file)}
             del process.environment["TEMPORAL_ADDRESS"]
             process.start()
         until_logged(processes, "ready")
