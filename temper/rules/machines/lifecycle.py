@@ -11,7 +11,7 @@ from temper.api.node_set import NodeSet
 from temper.api.problems import Problem, Reason, unreadable_spec
 from temper.api.reports import CachedImage
 from temper.rules import trail
-from temper.rules.hosts.booting import is_ours
+from temper.rules.hosts.booting import is_ours, needs_agent
 from temper.rules.hosts.identity import holds_claim, lifting_commands, namespace_flag
 from temper.rules.hosts.registration import new_request, released
 from temper.rules.machines.cloud_init import errors_of, is_last_call
@@ -55,7 +55,8 @@ def came_up_late(host: HostFacts, *, node_ready: bool) -> bool:
         return False
     if operation.failure and operation.failure.problem.reason != Reason.JOIN_TIMEOUT:
         return False
-    if install.state == InstallState.WRITING:
+    # After a board swap too, when its first boot and its Node are still those of the old board.
+    if needs_agent(install, operation):
         if operation.order is None:
             return operation.agent is not None
         return operation.result is not None and operation.result.error is None

@@ -68,6 +68,7 @@ def test_a_replaced_server_whose_agent_never_comes_is_booted_once_and_left_to_a_
     world.decide("replace", host)
     world.until("MetalMachine", machine, phase="Failed", says="temper machine retry")
     world.until_converged()
+    assert world.runner.called.count("give_up") == 1  # though its Node still looks Ready
     assert world.account(host) == ("On", 3, 1, 0)
 
 

@@ -14,7 +14,7 @@ from temper.rules.machines.status import machine_status
 from temper.rules.verdicts import Moment
 from temper.state.operation import Boot, Failure, Operation
 from temper.state.record import Hold
-from tests.unit.builders import CLAIM, MACHINE, UUID, class_spec, facts, host, install, machine
+from tests.unit.builders import CLAIM, MACHINE, UUID, class_spec, facts, host, install, machine, report
 
 ADOPT = Request(id="1", action="adopt", uid="uid")
 FIRST_BOOT = {"bootId": "b", "systemUuid": UUID, "addresses": [], "sshHostKeys": []}
@@ -72,6 +72,14 @@ def test_a_failed_machine_goes_on_only_if_that_can_help():
     assert not came_up_late(failed("JoinTimeout", adopted=True), node_ready=False)
     assert not came_up_late(failed("JoinTimeout"), node_ready=True)
     assert not came_up_late(failed("TooManyBoots", first_boot=FIRST_BOOT), node_ready=True)
+
+
+def test_a_replaced_server_is_waited_for_as_an_agent_whatever_its_old_node_shows():
+    replaced = failed("JoinTimeout", first_boot=FIRST_BOOT, unconfirmed=True)
+    replaced.operation.type = "Maintenance"
+    assert not came_up_late(replaced, node_ready=True)
+    replaced.operation.agent = report()
+    assert came_up_late(replaced, node_ready=False)
 
 
 def test_a_failed_machine_that_was_adopted_is_not_told_to_start_over():
