@@ -28,13 +28,13 @@ def running_set(world, replicas=1):
 
 
 @contextlib.contextmanager
-def without_types(world, *what):
+def without_types(world, path):
     try:
-        world.kubectl("delete", "--timeout=90s", *what)
+        world.kubectl("delete", "--timeout=90s", f"-f={path}")
         yield
     finally:
-        world.kubectl("apply", "--server-side", "--force-conflicts", f"-f={CRDS}")
-        world.kubectl("wait", "--for=condition=Established", f"-f={CRDS}")
+        world.kubectl("apply", "--server-side", "--force-conflicts", f"-f={path}")
+        world.kubectl("wait", "--for=condition=Established", f"-f={path}")
 
 
 @pytest.mark.core
@@ -59,20 +59,19 @@ def test_orphaning_keeps_the_members_though_temper_never_sees_the_finalizer(worl
 def test_machines_outlast_the_removal_of_each_type_and_of_all(world):
     fleet = running_set(world)
     (host,), lone_host = fleet.hosts, world.add_host()
-    lone = world.add_machine()
-    world.until_running(lone)
+    (lone,) = world.running_machines("web")
     hosts, machines = [host, lone_host], [fleet[0], lone]
     manifests = [obj for (kind, _), obj in world.applied.items() if kind not in ("Namespace", "Secret")]
 
     for plural in ("metalmachines", "nodesets", "hosts"):
-        with without_types(world, "crd", f"{plural}.temper.metal"):
+        with without_types(world, CRDS / f"{plural}.yaml"):
             assert_untouched(world, hosts, machines)
         eventually(lambda: all(world.try_apply(obj).ok for obj in manifests))
         fleet.until(reason="Ready", running=1)
         world.until("MetalMachine", lone, phase="Running", host=lone_host)
         world.until("Host", host, state="Claimed", machine=fleet[0])
 
-    with without_types(world, f"-f={CRDS}"):
+    with without_types(world, CRDS):
         assert_untouched(world, hosts, machines)
     eventually(lambda: all(world.try_apply(obj).ok for obj in manifests))
     for server, machine in zip(hosts, machines, strict=True):

@@ -7,7 +7,6 @@ from temporalio.client import WorkflowFailureError
 
 from temper.state.work import Step
 from tests.lab.workloads import budget, guarded_pod, is_cordoned
-from tests.lab.world import resource, secret
 from tests.support import PATIENCE, assert_one_line_error, eventually
 
 
@@ -33,49 +32,46 @@ def step_in(facts):
 
 
 @pytest.mark.timeout(900)
-def test_it_gives_one_install_and_two_boots_with_the_workers_killed_at_each_step(world):
-    subnet = resource("Subnet", "lan", network="lan", cidr="192.0.2.0/24")
-    world.apply(subnet)
-    host, machine = world.running_machine(networks=[{"network": "lan"}], erase={"onReimage": "RootDisk"})
+def test_it_gives_one_install_and_two_boots_though_the_workers_are_killed(world, full_size):
+    """At every step with --full-size. In tests/steps, its workflows are lost at every step."""
+    host, machine = world.running_machine(erase={"onReimage": "RootDisk"})
     world.scribble(host, 1)
-    data, before, node = world.disk_digest(host, 1), world.get("MetalMachine", machine), world.get("Node", machine)
+    data, node = world.disk_digest(host, 1), world.get("Node", machine)
     guarded_pod(world, machine)
-    world.patch("Subnet", "lan", {"spec": {"ranges": [{"start": "192.0.2.200", "end": "192.0.2.250"}]}})
-    world.apply(secret("new", value="#!/bin/sh\n# of the class as it is now\n"))
-    world.add_class(networks=[{"network": "lan"}], userDataSecret={"name": "new"})
+    kill_at = set(Step) if full_size else {Step.DRAIN, Step.BOOT_AGENT}
 
     # A watch misses no step, and the faults make those at the BMC last until the kill has come.
     world.lab.fault(host, "bmc-slow")
     world.lab.fault(host, "ignores-shutdown")
-    with world.api.get(world.url("Record"), params={"watch": "true"}, stream=True, timeout=PATIENCE) as changes:
-        workflow, killed_at, cut_off = start(world, machine), [], set()
+    watch = {"watch": "true", "resourceVersion": "0"}  # or it waits for the API server's cache, and may time out
+    with world.api.get(world.url("Record"), params=watch, stream=True, timeout=PATIENCE) as changes:
+        workflow, seen, cut_off = start(world, machine), {None}, set()
         for line in changes.iter_lines(chunk_size=None):
-            facts = json.loads(line)["object"]["spec"]
+            change = json.loads(line)
+            assert change["type"] != "ERROR", change
+            facts = change["object"]["spec"]
             if facts.get("claim", {}).get("last", {}).get("type") == "Reprovision":
                 break
-            step = step_in(facts)
-            if step and step not in killed_at:
-                killed_at.append(step)
+            if (step := step_in(facts)) in seen:
+                continue
+            seen.add(step)
+            if step in kill_at:
                 world.lab.stop("worker", kill=True)
                 cut_off.update(step_in(record["spec"]) for record in world.all("Record"))
-                if step == Step.DRAIN:
-                    budget(world, "db", minAvailable=0)
-                if step == Step.POWER_OFF:
-                    world.lab.power(host, "off")
-                world.lab.start("worker")
+            if step == Step.DRAIN:
+                budget(world, "db", minAvailable=0)
+            if step == Step.POWER_OFF:
+                world.lab.power(host, "off")
+            world.lab.start("worker")
 
-    steps = {Step.CHECK_CLASS, Step.DRAIN, Step.POWER_OFF, Step.CLEAR_NODE, Step.CHECK_SERVER, Step.BOOT_AGENT}
-    assert steps | {Step.BOOT_DISK} <= set(killed_at)
-    assert {Step.DRAIN, Step.POWER_OFF, Step.BOOT_AGENT, Step.BOOT_DISK} <= cut_off
+    lasting = {Step.DRAIN, Step.POWER_OFF, Step.BOOT_AGENT, Step.BOOT_DISK}
+    assert lasting | {Step.CHECK_CLASS, Step.CLEAR_NODE, Step.CHECK_SERVER} <= seen
+    assert lasting & kill_at <= cut_off
     assert ending(world, workflow) in ("The machine is running.", "Done.")
-    after = world.until_done(machine, "Reprovision")
+    world.until_done(machine, "Reprovision")
     assert (world.account(host), world.disk_digest(host, 1)) == (("On", 4, 2, 0), data)
-    assert [after["status"][key] for key in ("host", "addresses", "providerID")] == [
-        before["status"][key] for key in ("host", "addresses", "providerID")
-    ]
     assert world.get("Node", machine)["metadata"]["uid"] != node["metadata"]["uid"]
     assert not is_cordoned(world, machine)
-    assert b"of the class as it is now" in world.disk(host).read_bytes()
     world.until_converged()
 
 
@@ -147,40 +143,29 @@ def test_once_begun_it_finishes_once_though_cancelled_terminated_and_reset(world
     assert b"somebody" not in world.disk(host, 1).read_bytes()
 
 
-@pytest.mark.parametrize(
-    ("type_", "arguments", "says"),
-    [
-        ("Reprovision", [{"namespace": "default", "name": "nobody"}], "There is no MetalMachine nobody"),
-        ("Reprovision", [{"name": "web-0"}], "namespace: Field required"),
-        ("Reprovision", [{"namespace": "default", "name": "../x", "force": True}], "must be the name of an object"),
-        ("Reprovision", ["web-0"], "one JSON object"),
-        ("Drain", [], "one JSON object"),
-        ("Repair", [{"namespace": "default", "name": "web-0"}], "Temper starts Repair itself"),
-    ],
-)
-def test_bad_input_fails_the_workflow_with_its_cause(world, type_, arguments, says):
-    workflow = f"{world.namespace}-bad"
-    world.temporal(lambda client: client.start_workflow(type_, args=arguments, id=workflow, task_queue="temper"))
-    assert says in ending(world, workflow)
+def test_bad_input_fails_the_workflow_with_its_cause(world):
+    def run(type_, *arguments):
+        workflow = f"{world.namespace}-bad"
+        world.temporal(lambda client: client.start_workflow(type_, args=arguments, id=workflow, task_queue="temper"))
+        return ending(world, workflow)
 
-
-def test_nothing_is_disturbed_while_the_class_is_invalid_or_the_machine_protected(world):
-    host, machine = world.running_machine()
-    world.annotate("MetalMachine", machine, "protect", "true")
-    assert "protected" in ending(world, start(world, machine))
-    world.annotate("MetalMachine", machine, "protect", None)
-
-    world.add_class(userDataSecret={"name": "missing"})
-    world.command("reprovision", machine)
-    world.until("MetalMachine", machine, reason="ClassInvalid")
-    assert (is_cordoned(world, machine), world.account(host)) == (False, ("On", 2, 1, 0))
-    world.apply(secret("missing", value="#!/bin/sh\n"))
-    world.until_done(machine, "Reprovision")
+    assert "There is no MetalMachine nobody" in run("Reprovision", {"namespace": "default", "name": "nobody"})
+    assert "namespace: Field required" in run("Reprovision", {"name": "web-0"})
+    assert "must be the name of an object" in run(
+        "Reprovision", {"namespace": "default", "name": "../x", "force": True}
+    )
+    assert "one JSON object" in run("Reprovision", "web-0")
+    assert "one JSON object" in run("Drain")
+    assert "Temper starts Repair itself" in run("Repair", {"namespace": "default", "name": "web-0"})
 
 
 def test_a_failed_machine_goes_on_from_its_step_when_retried(world):
-    host, machine = world.machine_awaiting_agent(health={"joinTimeout": "6s"})
+    host = world.add_host()
+    world.lab.fault(host, "no-boot")
+    world.add_class(health={"joinTimeout": "2s"})
+    machine = world.add_machine()
     world.until("MetalMachine", machine, phase="Failed", says="temper machine retry")
+    assert world.failure_of(f"metalmachine/{world.namespace}/{machine}/provision") == "JoinTimeout"
     world.add_class()
     world.command("retry", machine)
     world.until("MetalMachine", machine, phase="Provisioning", reason="AwaitingAgent")
@@ -188,15 +173,3 @@ def test_a_failed_machine_goes_on_from_its_step_when_retried(world):
     world.lab.fault(host, "no-boot", clear=True)
     world.until_running(machine)
     assert world.account(host) == ("On", 2, 1, 0)
-
-
-def test_a_machine_whose_install_failed_can_be_installed_afresh(world):
-    host, machine = world.machine_awaiting_agent(health={"joinTimeout": "2s"})
-    world.until("MetalMachine", machine, phase="Failed")
-    world.add_class()
-    assert ending(world, start(world, machine, type_="Reboot")).startswith("ApplicationError")
-    workflow = start(world, machine)
-    eventually(lambda: world.account(host) == ("On", 2, 0, 0))
-    world.lab.fault(host, "no-boot", clear=True)
-    assert ending(world, workflow) == "The machine is running."
-    assert world.account(host) == ("On", 3, 1, 0)

@@ -172,20 +172,18 @@ def test_a_class_that_changes_during_the_prompt_erases_no_more_than_the_prompt_s
 
 def test_what_changes_while_a_deletion_waits_does_not_widen_it(world):
     names = ("edited-after", "edited-before", "stale", "protected")
-    hosts = dict(zip(names, world.add_hosts(len(names)), strict=True))
-    for name in names:
-        world.add_class(name)
-    machines = {name: world.add_machine(name, name, host=hosts[name]) for name in names}
-    for name in names:
-        world.until_running(machines[name])
-        world.scribble(hosts[name], 1)
+    world.add_class()
+    world.add_hosts(len(names))
+    machines = dict(zip(names, world.running_machines(*names), strict=True))
+    hosts = {name: world.get("MetalMachine", machines[name])["status"]["host"] for name in names}
+    for host in hosts.values():
+        world.scribble(host, 1)
     world.annotate("MetalMachine", machines["protected"], "protect", "true")
     world.until_converged()
 
     world.lab.stop("worker", kill=True)
     world.delete("MetalMachine", machines["edited-after"], wait=False)
-    for name in names:
-        world.add_class(name, erase=WIDE)
+    world.add_class(erase=WIDE)
     prompt = succeeds(world, "machine", "delete", machines["stale"], "--yes")
     assert "left as it is" in succeeds(world, "machine", "delete", machines["protected"], "--yes")
     world.annotate("MetalMachine", machines["protected"], "protect", None)

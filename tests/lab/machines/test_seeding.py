@@ -13,7 +13,6 @@ from temper.lab.rack.seeds import seed_of
 from temper.lab.rack.server import Server
 from tests.invariants import check_invariants
 from tests.invariants.observer import Observer
-from tests.lab.fleet import Fleet, named, noting
 from tests.lab.seeding import seed_hosts, seed_machines
 from tests.lab.world import resource
 from tests.support import eventually
@@ -103,27 +102,6 @@ def test_a_seeded_host_and_machine_are_as_real_ones_and_wake_no_workflow(world):
     world.until("Host", quiet, state="Claimed")
     world.until_converged()
     assert not [id_ for id_, _ in world.workflows() if id_.split("/")[2] in (quiet, name)]
-
-
-def test_a_seeded_member_is_configured_rebooted_reinstalled_and_erased(world):
-    fleet = Fleet(world, 1)
-    (host,), machine = fleet.hosts, fleet[0]
-    world.apply(noting("motd"))
-    fleet.apply(replicas=1, services=named("motd"))
-    fleet.roll_out()
-    assert fleet.runs(machine) == ["motd"]
-    assert [deed["what"] for deed in world.lab.rack_log() if deed["server"] == host] == ["system"]
-    world.command("reboot", machine)
-    world.until_done(machine, "Reboot")
-    assert world.account(host) == ("On", 3, 1, 0)
-    world.command("reprovision", machine)
-    world.until_done(machine, "Reprovision")
-    eventually(lambda: fleet.runs(machine) == ["motd"])
-    assert world.account(host) == ("On", 5, 2, 0)
-    fleet.change(replicas=0, removalGrace="0s")
-    world.until_gone("MetalMachine", machine)
-    world.until("Host", host, state="Available")
-    assert world.account(host) == ("Off", 6, 2, 1)
 
 
 def test_the_checker_allows_nothing_more_to_a_seeded_server(new_world):

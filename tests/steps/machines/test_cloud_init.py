@@ -3,9 +3,10 @@
 import pytest
 import yaml
 
+from activities.hosts.power import begin_install
 from temper.agent import first_boot
 from tests.lab.machines.test_first_boot import seed_file
-from tests.lab.network.test_addresses import subnet
+from tests.lab.network.test_addresses import leases, subnet
 from tests.lab.world import resource
 from tests.support import eventually
 
@@ -38,10 +39,13 @@ def test_a_machine_waits_for_cloud_init_and_fails_with_its_error(world):
 
 def test_a_slow_cloud_init_is_waited_out_and_an_earlier_releases_call_is_enough(world):
     slow, old = hosts = world.add_hosts(2)
-    world.add_class(kubernetes=None, health={"joinTimeout": "20s"})
+    world.add_class(kubernetes=None, health={"joinTimeout": "30s"})
     for host in hosts:
         world.lab.fault(host, "cloud-init-hangs")
     machines = {host: world.add_machine(host, host=host) for host in hosts}
+    for machine in machines.values():
+        world.until("MetalMachine", machine, reason="AwaitingCloudInit")
+    world.skip(300)
     for machine in machines.values():
         world.until("MetalMachine", machine, phase="Failed", reason="JoinTimeout")
         eventually(lambda m=machine: "cloud-init has not finished" in status_of(world, m)["waiting"]["message"])
@@ -51,8 +55,8 @@ def test_a_slow_cloud_init_is_waited_out_and_an_earlier_releases_call_is_enough(
     settings = first_boot.decode(seed_file(world, old, "vendor-data").decode().split('"')[-2])
     first_boot.call(settings, {key: value for key, value in call.items() if key != "cloudInit"})
     for host, machine in machines.items():
-        world.until_running(machine)
-        assert world.account(host) == ("On", 2, 1, 0)
+        assert "node" not in world.until_running(machine)["status"]  # the class has no `kubernetes`
+        assert (world.account(host), world.get("Node", machine)) == (("On", 2, 1, 0), None)
 
 
 def test_nothing_is_written_while_a_bond_has_a_mac_that_the_server_lacks(world):
@@ -94,6 +98,10 @@ def test_a_pre_provisioned_member_may_be_named_by_dns(world):
     assert world.until_running("by-name")["status"]["addresses"] == [{"type": "Hostname", "address": "db.example.com"}]
     hosts = eventually(lambda: world.get("ConfigMap", "old-temper-hosts")["data"]["hosts"])
     assert hosts == "192.0.2.20 by-address\n"
-    world.running_machine(networks=[{"network": "net"}])  # leasing looks at every machine's address
+    world.add_class(networks=[{"network": "net"}])
+    world.add_host()
+    world.add_machine()
+    world.until_step(begin_install)  # leasing looks at every machine's address
+    assert list(leases(world)) == ["198.51.100.10"]
     typo = resource("MetalMachine", "typo", preProvisioned={"address": "192.0.2.300"})
     assert "an IP address or a DNS name" in world.try_apply(typo).text

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from tests.lab.images.test_images import INSTALLED
+from tests.lab.machines.test_provision import INSTALLED
 from tests.unit.images.test_image_cache import NOISE, ok, origin
 
 
@@ -35,9 +35,7 @@ def test_a_bios_server_is_installed_once_its_host_says_so_and_never_gets_an_imag
 
 
 def test_a_reinstall_leaves_the_system_running_on_a_dell_that_is_set_to_the_other_mode(world):
-    host = world.add_host()
-    world.add_class()
-    world.until_running(machine := world.add_machine())
+    host, machine = world.running_machine()
     world.lab.fault(host, "dell-no-boot-mode")
     world.patch("Host", host, {"spec": {"boot": {"mode": "Legacy"}}})
     world.command("reprovision", machine)
