@@ -67,6 +67,21 @@ def test_two_hosts_never_both_own_a_server(world, new_world):
     loser.until("Host", name, state="Available")
 
 
+@pytest.mark.two_workers
+def test_a_password_that_stops_working_costs_one_failed_login(world):
+    """Neither Temporal's retries, nor a cache that lags, nor another worker may try it again."""
+    name = world.add_host(real=True)
+    world.add_class()
+    machine = world.add_machine_with_fault(name, "bad-password")
+    world.until_warned("Host", name, "LoginRefused")
+    world.until_warned("MetalMachine", machine, "LoginRefused", f"Secret {name}-bmc")
+
+    world.lab.fault(name, "bad-password", clear=True)
+    world.patch("Secret", f"{name}-bmc", {"metadata": {"labels": {"checked": "yes"}}})
+    world.until_running(machine)
+    assert world.server(name)["failedLogins"] == 1
+
+
 def test_a_worker_that_stops_logs_out_of_its_bmcs(world):
     host = world.new_server()
     for fault in VENDORS["HPE"].split():

@@ -36,7 +36,7 @@ def test_an_inspection_writes_nothing_lifts_no_hold_and_leaves_none(world):
 
 
 def test_a_host_that_fails_its_burn_in_is_held_with_the_findings(world):
-    host = world.add_host()
+    host = world.add_host(real=True)
     assert [disk["model"] for disk in hardware(world, host)["disks"]] == ["Lab disk"] * 2  # by its BMC
     for fault in ("bad-memory", "disk-fails", "psu-fails"):
         world.lab.fault(host, fault)

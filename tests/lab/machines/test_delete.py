@@ -3,6 +3,7 @@
 import pytest
 
 from tests.lab.world import secret
+from tests.support import eventually
 
 
 @pytest.mark.core
@@ -20,6 +21,23 @@ def test_a_running_machine_is_powered_off_and_erased_though_its_class_is_gone(wo
     assert b"EFI PART" not in root
     assert b"only-for-this-tenant" not in root
     assert world.disk_digest(host, 1) == data_disk
+    world.assert_nothing_left(host, machine)
+
+
+def test_a_deletion_ends_the_reinstall_that_it_meets_and_lets_go_of_a_host_that_is_to_go_too(world):
+    host, machine = world.running_machine()
+    world.lab.fault(host, "no-boot")
+    world.command("reprovision", machine)
+    world.until("MetalMachine", machine, reason="AwaitingAgent")
+    world.delete("Host", host, wait=False)
+    world.until("Host", host, reason="HostInUse", says=machine)
+
+    world.delete("MetalMachine", machine, wait=False)
+    eventually(lambda: world.server(host)["boots"] == 4)  # for the erase
+    world.lab.fault(host, "no-boot", clear=True)
+    world.until_gone("MetalMachine", machine)
+    world.until_gone("Host", host)
+    assert world.account(host) == ("Off", 4, 1, 1)
     world.assert_nothing_left(host, machine)
 
 

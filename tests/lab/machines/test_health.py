@@ -78,7 +78,24 @@ def test_a_cluster_that_is_out_of_reach_causes_no_power_command_and_stops_the_cl
     world.until("MetalMachine", sick, phase="Unknown", reason="NodeNotReady")  # its clock has started again
     assert power_commands(world, hosts) == before
     world.until("MetalMachine", sick, phase="Failed", reason="AwaitingNode")
+    world.lab.fault(hosts[0], "node-not-ready", clear=True)
+    world.until_done(sick, "Repair")
+    world.until_converged()
     assert [world.account(host) for host in hosts] == [("On", 3, 1, 0), ("On", 2, 1, 0)]
+    assert not is_cordoned(world, sick)
+
+    # An outage is judged by that cluster's Nodes too.
+    before = power_commands(world, hosts)
+    set_timeout("1h")
+    for host in hosts:
+        world.lab.fault(host, "node-not-ready")
+    for machine in machines:
+        world.until("MetalMachine", machine, reason="NodeNotReady")
+    set_timeout("1s")
+    for machine in machines:
+        world.until("MetalMachine", machine, reason="Outage", says="2 of the 2 machines in the cluster")
+    world.until_converged()
+    assert power_commands(world, hosts) == before
 
 
 @pytest.mark.core
@@ -99,6 +116,18 @@ def test_a_server_that_someone_powered_off_is_reported_and_left_unless_its_class
     world.until_done(machine, "Repair")
     world.until_converged()
     assert world.account(host) == ("On", 4, 1, 0)
+
+
+def test_an_edit_of_the_template_or_of_the_node_wakes_a_machine_that_is_at_rest(world):
+    def until_labelled():
+        eventually(lambda: world.get("Node", machine)["metadata"]["labels"]["pool"] == "a")
+        world.until_converged()
+
+    _, machine = world.running_machine()
+    world.add_class(kubernetes={"cluster": {"local": True}, "nodeTemplate": {"labels": {"pool": "a"}}})
+    until_labelled()
+    world.patch("Node", machine, {"metadata": {"labels": {"pool": "edited"}}})
+    until_labelled()
 
 
 def test_a_repair_that_dies_with_the_server_off_still_powers_it_on(world):

@@ -71,19 +71,6 @@ def test_a_wrong_password_costs_one_failed_login_until_the_secret_changes(world)
     assert world.server(name)["failedLogins"] == 1
 
 
-def test_a_password_that_stops_working_costs_one_failed_login_too(world):
-    name = world.add_host(real=True)
-    world.add_class()
-    machine = world.add_machine_with_fault(name, "bad-password")
-    world.until_warned("Host", name, "LoginRefused")
-    world.until_warned("MetalMachine", machine, "LoginRefused", f"Secret {name}-bmc")
-
-    world.lab.fault(name, "bad-password", clear=True)
-    world.patch("Secret", f"{name}-bmc", {"metadata": {"labels": {"checked": "yes"}}})
-    world.until_running(machine)
-    assert world.server(name)["failedLogins"] == 1
-
-
 def test_certificates_are_verified_unless_the_host_says_otherwise(world):
     name = world.new_server()
     host = world.manifest("Host", name)

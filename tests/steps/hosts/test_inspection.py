@@ -1,12 +1,16 @@
 """The hold that a burn-in leaves, and the health that a BMC reports."""
 
-from activities.hosts.orders import order_write
-
 
 def test_a_host_that_fails_its_burn_in_is_held_until_it_passes_one(world):
     host = world.add_host()
-    for fault in ("psu-fails", "stress-hangs"):
+    for fault in ("psu-fails", "bad-memory"):
         world.lab.fault(host, fault)
+    world.decide("burn-in", host)
+    world.until("Host", host, state="Held", reason="BurnInFailed", power="Off", says="3 bit errors")
+
+    world.lab.fault(host, "bad-memory", clear=True)
+    world.lab.fault(host, "stress-hangs")
+    world.until_converged()
     world.decide("burn-in", host)
     world.until("Host", host, reason="AwaitingFindings")
     world.lab.power(host, "off")
@@ -17,11 +21,10 @@ def test_a_host_that_fails_its_burn_in_is_held_until_it_passes_one(world):
     world.until_converged()
     world.decide("burn-in", host)
     world.until("Host", host, state="Available", power="Off", says="It passed a burn-in of 1h")
-    assert world.account(host) == ("Off", 2, 0, 0)
+    assert world.account(host) == ("Off", 3, 0, 0)
 
     world.add_class()
-    world.add_machine()
-    world.until_step(order_write)  # its failed power supply keeps no machine away
+    world.until_running(world.add_machine())  # its failed power supply keeps no machine away
 
 
 def test_the_health_that_a_bmc_reports_follows_its_readings(world):

@@ -1,7 +1,5 @@
 """A profile's rules spare the typing for each Host."""
 
-import re
-
 from tests.lab.hosts.scenes import until_matches
 from tests.lab.world import resource
 
@@ -29,8 +27,7 @@ def test_a_rack_list_of_names_and_bmcs_is_enough_for_a_bonded_machine_on_a_two_d
         assert network["bonds"]["bond0"]["interfaces"] == ["left", "right"]
         assert [network["ethernets"][name]["match"]["macaddress"] for name in ("left", "right")] == [left, right]
         written = world.disk(host, 1).read_bytes()
-        assert all(text.encode() in written for text in (left, right, "802.3ad"))
-        assert re.search(rb'"198\.51\.100\.1[01]/24"', written)
+        assert all(text.encode() in written for text in (left, right, "802.3ad", '"198.51.100.10/24"'))
 
     world.until_running(machine)
     assert world.account(host) == ("On", 2, 1, 0)

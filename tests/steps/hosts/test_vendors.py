@@ -1,6 +1,5 @@
 """Servers with the quirks of real BMCs."""
 
-from activities.hosts.power import boot_from_disk
 from tests.lab.hosts.scenes import add_host
 from tests.vendors import VENDORS
 
@@ -36,6 +35,5 @@ def test_a_host_says_which_target_is_its_virtual_cd_and_one_that_could_never_ins
     world.lab.fault(host, "no-media-licence", clear=True)
     world.lab.fault(host, "supermicro-plain-cd")
     world.add_class()
-    world.add_machine()
-    world.until_step(boot_from_disk)
-    assert world.account(host) == ("On", 1, 1, 0)
+    world.until_running(world.add_machine())
+    assert world.account(host) == ("On", 2, 1, 0)

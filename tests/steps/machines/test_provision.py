@@ -32,8 +32,7 @@ def test_a_machine_says_why_no_host_fits_and_goes_on_when_one_does(world):
     world.until("MetalMachine", machine, reason="NoHostFits", observedGeneration=2)
 
     world.add_class(hostSelector={"matchLabels": {"role": "compute"}}, hardware={"minMemory": "64Gi"})
-    assert world.until_step(begin_install).host == first
-    world.until("MetalMachine", machine, host=first)
+    assert world.until_running(machine)["status"]["host"] == first
     assert world.account(second) == ("Off", 0, 0, 0)
 
 
