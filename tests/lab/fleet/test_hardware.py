@@ -68,3 +68,14 @@ def test_an_install_brings_its_server_to_the_profile(world):
     assert (world.account(host), flashes(world, host)) == (("On", 2, 1, 0), ["2.0", "1.1.0"])
     assert (set_up(world, host), world.server(host)["secureBoot"]) == (("Enabled", "1.1.0"), True)
     until_matching(world, host, "True")
+
+
+def test_a_command_brings_a_free_server_to_the_profile_and_leaves_it_off(world):
+    host = world.add_host()
+    world.apply(resource("HostProfile", "lab", bios=VIRTUALISED, firmware=[firmware(world, "BIOS", "1.1.0")]))
+    until_matching(world, host, "False", "BIOS firmware is 1.0.0, and not 1.1.0")
+    world.decide("configure", host, "--yes")
+    world.until("Host", host, state="Available", says="was brought to")
+    assert (world.account(host), flashes(world, host)) == (("Off", 1, 0, 0), ["1.1.0"])
+    assert set_up(world, host) == ("Enabled", "1.1.0")
+    until_matching(world, host, "True")

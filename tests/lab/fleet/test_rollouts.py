@@ -79,7 +79,7 @@ def test_a_killed_worker_leaves_no_ansible_and_repeats_no_finished_service_and_i
     )
     rollout = fleet.start()
     playing = until_held(world, tmp_path, 2)
-    assert says(world, "NodeSet", fleet.name, "Deployed") == ("False", "RollingOut")
+    eventually(lambda: says(world, "NodeSet", fleet.name, "Deployed") == ("False", "RollingOut"))
     assert_one_line_error(world.temper("machine", "reboot", fleet[0], "-n", world.namespace), f"the rollout {rollout}")
     world.apply(config_map("site", colour="blue"))
     rival = fleet.start(services=["last"], limit=[fleet[1]])
@@ -184,6 +184,8 @@ def test_a_rollout_says_that_its_site_has_no_worker_and_can_be_deleted_all_the_s
     world.apply(resource("NodeSet", "far", services=named("base"), ansible=SSH, **far))
     world.apply(resource("NodeRollout", "stranded", nodeSets=["far"]))
     world.until("NodeRollout", "stranded", reason="NoWorker", says="temper-ansible-nowhere")
+    eventually(lambda: world.get("Record", "machine.far")["spec"]["reservation"])
     world.delete("NodeRollout", "stranded")
     world.until_converged()
-    assert "Budget" not in record_kinds(world)
+    assert world.get("Record", "machine.far")["spec"].get("reservation") is None
+    assert record_kinds(world) == {"NodeSet", "MetalMachine"}

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from temper.api.base import now
-from tests.lab.nodes.scenes import is_untouched
+from tests.lab.nodes.scenes import RUNNING, is_untouched
 from tests.lab.workloads import (
     attach,
     attachments,
@@ -75,6 +75,21 @@ def test_a_forced_deletion_takes_nothing_until_the_bmc_reports_off(world):
     world.lab.fault(host, "no-boot", clear=True)
     world.until_gone("MetalMachine", machine)
     world.assert_nothing_left(host, machine)
+
+
+def test_an_abandoned_server_keeps_its_node_until_a_person_says_it_is_off(world):
+    host, machine = world.running_machine()
+    world.lab.fault(host, "bmc-down")
+    world.command("delete", machine, "--force")
+    world.until("MetalMachine", machine, reason="BMCUnreachable")
+    world.command("delete", machine, "--abandon")
+    world.until_gone("MetalMachine", machine)
+    world.until("Host", host, state="Held", machine=None)
+    assert world.get("Node", machine)
+
+    world.decide("confirm-off", host)
+    world.until_gone("Node", machine)
+    assert world.account(host) == RUNNING
 
 
 def test_a_reboot_uncordons_only_what_temper_cordoned(world):

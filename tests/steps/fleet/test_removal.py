@@ -98,6 +98,7 @@ def test_the_member_that_was_never_configured_goes_first_and_no_rollout_misses_i
     until_removed(world, fleet[0])
     fleet.until(reason="Ready", replicas=1, upToDate=1, deployedVersion="1")
     assert fleet.roll_out(force=True)["total"] == 1
+    assert fleet.runs(fleet[1]) == ["base", "base"]
     assert world.account(fleet.host_of(fleet[1])) == RUNNING
 
 
