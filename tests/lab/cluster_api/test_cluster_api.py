@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from temper.api.base import PAUSED, ZONE
-from temper.api.cluster_api import CLUSTER_NAME, WATCH_FILTER
+from temper.api.cluster_api import CLUSTER_NAME, IPAM, SKIP_REMEDIATION, WATCH_FILTER
 from temper.api.infrastructure import API_VERSION
 from temper.lab.parts import kubectl, parts_of
 from temper.manifests import provider
@@ -14,7 +14,8 @@ from tests.lab.cluster_api.objects import BOOTSTRAP_DATA, ClusterApi, crds
 from tests.lab.elsewhere import create_as_clusterctl, delete_as_clusterctl
 from tests.lab.machines.test_first_boot import meta_data_on, seed_file
 from tests.lab.network.test_addresses import NETWORKS, subnet
-from tests.lab.world import admin_session, condition, secret
+from tests.lab.workloads import guarded_pod
+from tests.lab.world import admin_session, condition, resource, secret
 from tests.support import ROOT, eventually
 
 KIND = "TemperMachine"
@@ -121,6 +122,75 @@ def live_a_machine_s_life(core):
 def test_a_machine_s_life_under_the_older_contract(world):
     """For which the watcher must fall back. tests/steps/cluster_api has the newer one."""
     live_a_machine_s_life(ClusterApi(world, "v1beta1"))
+
+
+def test_a_pool_a_cloud_provider_a_namesake_a_pause_and_the_commands(world):
+    """Under the newer contract. The Cluster's pause must reach a drain that is under way, through Temporal."""
+    core, name = ClusterApi(world, "v1beta2"), f"{world.namespace}-node"
+    host, spare = sorted(world.add_hosts(2))
+    world.add_class(networks=NETWORKS, kubernetes=None)
+    world.add_class("plain")
+    core.add_cluster(cloudProviderEnabled=True)
+    core.set_infrastructure(True)
+    # The watcher takes some seconds to follow a change of contract. Only the newer one has a list here.
+    eventually(lambda: isinstance(world.get("TemperCluster", "c")["status"]["failureDomains"], list))
+    pool = {"apiGroup": IPAM, "kind": "InClusterIPPool", "name": "nodes"}
+    core.create(KIND, name, machineClass="lab", addressPools=[{"network": "net", "poolRef": pool}])
+    core.add_owner(name)
+
+    world.until(KIND, name, reason="AwaitingAddress")
+    assert "has not given an address" in world.temper("why", f"tm/{name}", "-n", world.namespace).stdout
+    (claim,) = world.all("IPAddressClaim")
+    assert claim["spec"] == {"clusterName": "c", "poolRef": pool}
+    assert "clusterctl.cluster.x-k8s.io/move-hierarchy" in claim["metadata"]["labels"]
+    core.create("IPAddress", "given", address="203.0.113.9", prefix=25, gateway="203.0.113.1")
+    world.patch("IPAddressClaim", claim["metadata"]["name"], {"status": {"addressRef": {"name": "given"}}})
+
+    world.apply(resource("MetalMachine", name, machineClass="plain"))
+    world.until_warned("MetalMachine", name, "NameTaken")
+    assert "both named" in world.temper("machine", "reboot", name, "-n", world.namespace).stderr
+    world.delete("MetalMachine", name)
+
+    world.until(KIND, name, says="cloud provider has not given", ready=False)
+    world.patch("Node", name, {"spec": {"providerID": "cloud://7"}})
+    assert core.until_provisioned(KIND, name)["spec"]["providerID"] == "cloud://7"
+    world.until(KIND, name, reason="Running", host=host)
+    (device,) = yaml.safe_load(seed_file(world, host, "network-config"))["ethernets"].values()
+    assert (device["addresses"], device["routes"][0]["via"]) == (["203.0.113.9/25"], "203.0.113.1")
+
+    guarded_pod(world, name)
+    world.apply(secret(name, value="#cloud-config\nruncmd: [kubeadm init --config /run/kubeadm/kubeadm.yaml]\n"))
+    world.command("reprovision", name, "--yes")
+    world.until(KIND, name, reason="AwaitingBootstrapData", says="would create a new one")
+    world.apply(secret(name, value="#cloud-config\nruncmd: [kubeadm join]\n# token: abcdef.0123456789abcdef\n"))
+    world.until(KIND, name, reason="AwaitingBootstrapData", says="has expired")
+    world.apply(secret(name, value=BOOTSTRAP_DATA))
+    world.until(KIND, name, reason="DrainBlocked")
+    assert SKIP_REMEDIATION in annotations(world, "Machine", name)
+    world.patch("Cluster", "c", {"spec": {"paused": True}})
+    assert conditions(world.until(KIND, name, reason="Paused", says="spec.paused"), "Paused") == ["True"]
+    eventually(lambda: conditions(world.get("Host", host), "Paused") == ["True"])
+    world.kubectl("delete", "pdb,deployment", "db")
+    world.until_converged()
+    assert world.account(host) == ("On", 2, 1, 0)
+    world.patch("Cluster", "c", {"spec": {"paused": False}})
+    world.until(KIND, name, says="cloud provider has not given", ready=True)
+    world.patch("Node", name, {"spec": {"providerID": "cloud://7"}})
+    world.until(KIND, name, reason="Running")
+    eventually(lambda: SKIP_REMEDIATION not in annotations(world, "Machine", name))
+    assert PAUSED not in annotations(world, "Host", host)
+    assert world.account(host) == ("On", 4, 2, 0)
+
+    world.command("delete", name, "--abandon")
+    world.until_gone(KIND, name)
+    assert world.get("Machine", name) is None
+    (claim,) = world.all("IPAddressClaim")
+    assert "ownerReferences" not in claim["metadata"]  # its server still has the address
+    world.lab.power(host, "off")
+    world.decide("confirm-off", host, "--yes")
+    eventually(lambda: world.all("IPAddressClaim") == [])
+    assert world.account(spare) == ("Off", 0, 0, 0)
+    world.delete("Node", name)
 
 
 def test_the_watcher_keeps_to_its_namespace_and_its_filter(world, new_world):

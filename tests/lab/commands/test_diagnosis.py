@@ -103,7 +103,7 @@ def test_the_doctor_names_a_temporal_namespace_that_forgets_soon_and_has_no_room
 
 
 def test_the_doctor_names_a_refused_login_before_the_host_s_workflow_has_noted_it(world):
-    host = world.add_host()
+    host = world.add_host(real=True)  # so the worker has a session, which the new password ends
     world.until_converged()
     world.lab.stop("watcher", kill=True)
     world.lab.fault(host, "bad-password")
@@ -149,10 +149,12 @@ def test_history_tells_who_asked_and_each_step_and_nothing_is_destroyed_unasked(
     assert list(dict.fromkeys(it["step"] for run in installs for it in run["steps"] if it["step"] in steps)) == steps
     assert finished(machine, "Reboot")[0]["askedBy"] == "admin"
 
-    of_server = manuals_queries()[2].replace("default", world.namespace).replace("r1-u07", host)
+    for_a_person, waiting, of_server = manuals_queries()
+    of_server = of_server.replace("default", world.namespace).replace("r1-u07", host)
     own = f"metalmachine/{world.namespace}/{machine}"
     expected = {f"host/{world.namespace}/{host}", f"{own}/provision", f"{own}/reboot"}
     eventually(lambda: found_by(world, of_server) >= expected, every=1)
+    eventually(lambda: found_by(world, for_a_person) | found_by(world, waiting) == set(), every=1)
 
     remembered = world.ask("history", machine, env={"TEMPORAL_ADDRESS": ""}).stdout
     assert "only what the Records know" in remembered

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.lab.world import condition, resource
 from tests.support import assert_one_line_error, eventually
 
 FLUX = "kustomize-controller"
@@ -71,3 +72,17 @@ def test_a_pause_and_a_protection_outlast_flux_and_say_when_git_would_undo_them(
     assert world.ask("resume", target, "--yes").returncode == 0
     world.until_gone("Host", name)
     assert_one_line_error(world.ask("pause", target), "There is no")
+
+
+@pytest.mark.core
+def test_what_may_pass_is_reconciling_and_what_needs_a_person_is_stalled(world):
+    """Only the watcher's own reporter can show this: tests/steps adds these conditions in its place."""
+    machine = world.add_machine()
+    world.apply(resource("Subnet", "bad", network="net", cidr="198.51.100.0/24", gateway="203.0.113.1"))
+    assert progress(world.until("MetalMachine", machine, reason="ClassMissing")) == [("Reconciling", "ClassMissing")]
+    stalled = world.until("Subnet", "bad", reason="SubnetInvalid", observedGeneration=1)
+    assert progress(stalled) == [("Stalled", "SubnetInvalid")]
+    assert condition(stalled, "Stalled")["message"] == condition(stalled)["message"]
+    world.patch("Subnet", "bad", {"spec": {"gateway": "198.51.100.1"}})
+    assert progress(world.until("Subnet", "bad", reason="Valid", observedGeneration=2)) == []
+    assert_one_line_error(world.ask("protect", "subnet/bad"), "Only a Host or a machine")

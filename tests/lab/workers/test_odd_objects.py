@@ -69,7 +69,9 @@ def test_impossible_times_and_the_greatest_numbers_stop_nothing(world):
     number = {"key": "n", "number": {"offset": 2**63 - 1, "step": 2**63 - 1}}
     text = {"key": "t", "value": "\x00\x1b[2J\u2028\u202e\ufeff"}
     world.add_class("odd", metaData=[number, text], hardware={"minCPUs": 2**63 - 1, "minMemory": f"{'9' * 19}Pi"})
-    host, machine = world.running_machine(health=dict.fromkeys(health, LONGEST), drain=dict.fromkeys(drain, LONGEST))
+    host, machine = world.running_machine(
+        real=True, health=dict.fromkeys(health, LONGEST), drain=dict.fromkeys(drain, LONGEST)
+    )
     world.until("MetalMachine", world.add_machine("1", machineClass="odd"), reason="NoHostFits")
     world.apply({"apiVersion": "v1", "kind": "Node", "metadata": {"name": (node := f"{world.namespace}-odd")}})
     write_status(
@@ -107,8 +109,7 @@ def test_deep_variables_stop_only_their_own_object(world, tmp_path, depths):
     host, sound = world.add_host(), f"{world.namespace}-0"
     world.apply(resource("NodeSet", world.namespace, machineClass="lab", replicas=1))
     world.until_running(sound)
-    assert world.account(host) == RUNNING
-    assert world.ask("doctor").returncode == 0
+    eventually(lambda: world.ask("doctor").returncode == 0, every=1)  # a worker that is starved of CPU is a fault
     assert world.ask("support-bundle", str(tmp_path / "bundle")).returncode == 0
     status, inventory, saved = (
         world.ask("status"),
@@ -131,6 +132,8 @@ def test_deep_variables_stop_only_their_own_object(world, tmp_path, depths):
         until_unreadable(world, "NodeSet", name, "spec.ansible.vars")
         send_nested(world, resource("NodeSet", name, ansible={"vars": None}), levels)
         eventually(lambda name=name: condition(world.get("NodeSet", name))["status"] == "True")
+    world.until_running(sound)
+    assert world.account(host) == RUNNING
 
 
 def test_a_set_that_is_deleted_while_it_cannot_be_read_leaves_its_machines(world, depths):

@@ -97,6 +97,7 @@ def test_an_install_goes_on_under_mtls_through_a_renewal_and_its_traces_hold_no_
                 wanted = {
                     ("temper-watcher", "SignalWithStartWorkflow:Host"),
                     ("temper-worker", "RunWorkflow:Provision"),
+                    ("temper-worker", "CompleteWorkflow:Provision"),  # spans come in batches, and this one is last
                 }
                 return wanted <= spans.keys() and any(name.startswith("RunActivity:") for _, name in spans)
 

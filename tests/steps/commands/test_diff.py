@@ -140,3 +140,11 @@ def is_at_rest(world):
         (ready,) = (entry for entry in machine["status"]["conditions"] if entry["type"] == "Ready")
         assert ready["reason"] in ("Running", "Removed", "NoHostFits")
     return True
+
+
+def test_pruning_leaves_the_members_that_a_set_has_made(world, tmp_path):
+    world.add_class()
+    node_set = resource("NodeSet", world.namespace, machineClass="lab", replicas=1)
+    world.kubectl("apply", "-f", write(tmp_path, [node_set, world.applied["MachineClass", "lab"]]))
+    world.until("MetalMachine", f"{world.namespace}-0", reason="NoHostFits")
+    assert (done := world.ask("diff", "-f", tmp_path, "--prune")).stdout == "Nothing would change.\n", done.stderr

@@ -1,7 +1,6 @@
-"""What lifting a restraint asks first, and the conditions that a GitOps controller reads."""
+"""What lifting a restraint asks first."""
 
-from tests.lab.commands.test_gitops import PAUSED, PROTECT, progress, restraints
-from tests.lab.world import condition, resource
+from tests.lab.commands.test_gitops import PAUSED, PROTECT, restraints
 from tests.support import assert_one_line_error
 
 
@@ -16,15 +15,3 @@ def test_lifting_a_host_s_annotation_asks_before_it_lets_its_machine_be_installe
     assert restraints(world.get("Host", host)) == {PAUSED, PROTECT}
     assert world.ask("resume", host, "--yes").returncode == 0
     world.until_gone("MetalMachine", machine)
-
-
-def test_what_may_pass_is_reconciling_and_what_needs_a_person_is_stalled(world):
-    machine = world.add_machine()
-    world.apply(resource("Subnet", "bad", network="net", cidr="198.51.100.0/24", gateway="203.0.113.1"))
-    assert progress(world.until("MetalMachine", machine, reason="ClassMissing")) == [("Reconciling", "ClassMissing")]
-    stalled = world.until("Subnet", "bad", reason="SubnetInvalid", observedGeneration=1)
-    assert progress(stalled) == [("Stalled", "SubnetInvalid")]
-    assert condition(stalled, "Stalled")["message"] == condition(stalled)["message"]
-    world.patch("Subnet", "bad", {"spec": {"gateway": "198.51.100.1"}})
-    assert progress(world.until("Subnet", "bad", reason="Valid", observedGeneration=2)) == []
-    assert_one_line_error(world.ask("protect", "subnet/bad"), "Only a Host or a machine")
