@@ -46,6 +46,7 @@ def portrait(world, host, machine=None):
         obj["metadata"].pop("managedFields", None)
         if obj["kind"] == "Record":
             del obj["metadata"]["generation"]  # it counts the writes
+            obj["spec"].pop("consoleTurn", None)  # it means nothing from a minute after the boot
             assert obj["spec"].get("uid") in (None, obj["metadata"]["uid"])
     system = world.api.get(server["bmc"], auth=tuple(world.login(host).values())).json()
     rack = {key: value for key, value in server.items() if key not in OF_THE_BMC}
