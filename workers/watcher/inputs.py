@@ -33,7 +33,7 @@ from temper.state.subnet_record import SubnetRecord
 from temper.state.work import Ref, Trigger
 from workers.watcher import fleet_inputs
 from workers.watcher.cluster_api import of_owners
-from workers.watcher.outages import has_failed, outages
+from workers.watcher.outages import outage_of
 from workers.watcher.view import NotSeenYet, View
 
 
@@ -244,7 +244,7 @@ def _of_installed(view: View, namespace: str, machine: MachineFacts, host: HostF
         (host.epoch, host.hold, host.adoption, host.requests, host.power),
         _secrets_of_cluster(view, namespace, machine),
         node and _of_node(node, machine),
-        view.shared(outages, namespace).get(machine.name) if has_failed(host) else None,
+        outage_of(view, namespace, machine, host),
     )
 
 

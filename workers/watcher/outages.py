@@ -3,14 +3,25 @@
 from temper.api.base import ZONE, digest
 from temper.api.core import Node
 from temper.api.host import Host
-from temper.api.problems import Problem
+from temper.api.problems import Problem, Reason
 from temper.rules.machines.repair import Peer, cluster_of, outage, peers_of
-from temper.state.record import HostFacts, HostRecord, MachineRecord
+from temper.state.record import HostFacts, HostRecord, MachineFacts, MachineRecord
 from workers.watcher.view import View
 
 
 def has_failed(server: HostFacts) -> bool:
     return bool(server.claim and server.claim.sickness and server.claim.sickness.failed)
+
+
+def outage_of(view: View, namespace: str, machine: MachineFacts, server: HostFacts) -> object:
+    """What wakes a failed machine: an outage, or the lack of one that its check-up saw and this cache missed."""
+    if not has_failed(server):
+        return None
+    assert server.claim
+    assert server.claim.sickness
+    outlook = server.claim.sickness.outlook
+    awaits_an_end = outlook is not None and outlook.reason == Reason.OUTAGE
+    return view.shared(outages, namespace).get(machine.name) or ("over" if awaits_an_end else None)
 
 
 def outages(view: View, namespace: str) -> dict[str, Problem | None]:

@@ -1,5 +1,6 @@
 """What a repair does, when it is dropped, and what Temper keeps on a Node."""
 
+from activities.machines import health
 from tests.lab.workloads import guarded_pod, is_cordoned, set_condition
 from tests.lab.world import condition
 from tests.support import eventually
@@ -35,6 +36,25 @@ def test_a_repair_keeps_budgets_on_a_live_node_and_is_dropped_when_it_recovers(w
     assert "dropped" in world.until_running(machine)["status"]["lastOperation"]["description"]
     world.until_converged()
     assert (world.account(host), is_cordoned(world, machine)) == (("On", 2, 1, 0), False)
+
+
+def test_an_outage_that_the_watcher_never_saw_holds_up_no_repair(world, monkeypatch):
+    world.add_class(health={"conditions": [{"type": "Smoke", "timeout": "1s"}]})
+    world.add_hosts(2)
+    sick, other = world.running_machines("sick", "other")
+    host, look, seen = world.get("MetalMachine", sick)["status"]["host"], health._outage, []
+
+    async def look_while_the_other_is_down(*arguments):
+        monkeypatch.setattr(health, "_outage", look)
+        set_condition(world, other, "Smoke", "True")
+        seen.append(await look(*arguments))
+        set_condition(world, other, "Smoke", "False")
+        return seen[0]
+
+    monkeypatch.setattr(health, "_outage", look_while_the_other_is_down)
+    set_condition(world, sick, "Smoke", "True")
+    eventually(lambda: world.server(host)["boots"] == 3)
+    assert seen[0].reason == "Outage"
 
 
 def test_the_node_follows_the_template_and_keeps_what_others_set(world):
