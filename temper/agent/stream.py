@@ -19,6 +19,9 @@ _HEADER = struct.Struct(">QI")
 _LEVEL = 2
 _ZEROS = bytes(BLOCK)
 
+DAMAGED = "the image did not arrive as the gateway had verified it"
+"""The agent's error, at which the gateway checks its copy."""
+
 Block = tuple[int, bytes]
 
 

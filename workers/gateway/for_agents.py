@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from aiohttp import web
 
+from temper.agent.stream import DAMAGED
 from temper.api.base import digest, now
 from temper.api.host import Host
 from temper.api.machine_class import Image
@@ -140,7 +141,9 @@ class ForAgents:
                 inventory.note_inventory(record.spec, operation.agent, result.inventory)
             operation.result = operation.result or result
 
-        await self._records.update(record, store)
+        order = operation_of(grant, (await self._records.update(record, store)).spec).order
+        if result.error == DAMAGED and order and order.image:
+            await self._images.evict_if_damaged(order.image)
         return web.Response()
 
     async def take_log(self, request: web.Request, grant: Grant) -> web.Response:

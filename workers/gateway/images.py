@@ -7,7 +7,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -159,6 +159,14 @@ class ImageCache:
             yield entry / _STREAM
         finally:
             self._readers -= Counter([entry])
+
+    async def evict_if_damaged(self, image: CachedImage) -> None:
+        """An agent's word is not enough: the fault may be in its server, and the origin may have lost the image."""
+        async with self._examining:
+            for entry in list(self._folder.glob("*.image")):
+                with contextlib.suppress(FileNotFoundError):  # it was evicted meanwhile
+                    if await asyncio.to_thread(_is_damaged_copy, entry, image):
+                        _evict(entry)
 
     def _entry(self, url: str, checksum: str, login: str | None, *, as_is: bool = False) -> Path:
         return self._folder / f"{digest(url, checksum, login)}{'.as-is' * as_is}.image"
@@ -338,6 +346,17 @@ def _admit(built: Path, entry: Path, image: CachedImage) -> None:
 def _is_whole(entry: Path) -> bool:
     """Whoever makes room on the disk may delete the large file alone."""
     return (entry / _STREAM).exists() and (entry / _DESCRIPTION).exists()
+
+
+def _is_damaged_copy(entry: Path, image: CachedImage) -> bool:
+    if CachedImage.model_validate_json((entry / _DESCRIPTION).read_bytes()).content != image.content:
+        return False
+    with (entry / _STREAM).open("rb") as stream:
+        try:
+            deque(blocks(stream.read, image.size, image.content), maxlen=0)
+        except Damaged:
+            return True
+    return False
 
 
 def _evict(entry: Path) -> None:

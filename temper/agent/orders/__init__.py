@@ -8,7 +8,7 @@ from temper.agent.link import Link, OutOfStep
 from temper.agent.orders import add_boot_entry, erase, listen, stress, write
 from temper.agent.platform import Platform
 from temper.agent.stamp import examine
-from temper.agent.stream import Damaged
+from temper.agent.stream import DAMAGED, Damaged
 
 
 class Action(Protocol):
@@ -52,7 +52,7 @@ def carry_out(platform: Platform, link: Link, order: dict[str, Any]) -> dict[str
         rewritten = {"rewritten": list(order["seedFiles"])} if order.get("seedFiles") else {}
         return {"order": order["id"], "error": None} | done | verified | rewritten
     except Damaged:
-        cause = "the image did not arrive as the gateway had verified it"
+        cause = DAMAGED
     except (Refused, OSError) as error:
         cause = str(error)[:2000]
     except subprocess.CalledProcessError as error:

@@ -101,6 +101,25 @@ def test_a_set_is_out_of_date_once_its_class_has_pinned_another_image(world, ori
     assert world.account(fleet.hosts[0]) == INSTALLED
 
 
+def test_an_image_that_is_damaged_in_the_cache_is_fetched_again(world, origin, tmp_path):
+    (tmp_path / "image").write_bytes(content := lab_image(world) + b"to be damaged".ljust(512))
+    image = image_of(f"{origin}/image", content)
+    world.add_class(image=image.to_json())
+    world.until("MachineClass", "lab", specValid=True)
+    descriptions = (world.lab.folder / "data/gateway").glob("**/*.image/*.json")
+    (stream,) = (found.with_name("stream") for found in descriptions if image.checksum in found.read_text())
+    with stream.open("r+b") as file:
+        file.seek(100)
+        file.write(b"bit rot")
+
+    host, machine = world.add_host(), world.add_machine()
+    world.until("MetalMachine", machine, phase="Failed", reason="WriteFailed", says="did not arrive")
+    eventually(lambda: not stream.exists())
+    world.command("retry", machine)
+    world.until_running(machine)
+    assert world.server(host)["installs"] == 1
+
+
 def test_what_cannot_boot_or_would_be_ignored_never_reaches_a_running_server(world, origin, tmp_path):
     host, machine = world.running_machine()
     before = world.disk_digest(host)

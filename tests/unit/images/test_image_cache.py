@@ -283,3 +283,14 @@ def test_https_goes_through_the_proxy_s_tunnel_and_a_refusal_names_the_proxy(tmp
             fetched(tmp_path, image_of(url), ca_file=ca_file)
         assert fetched(tmp_path, image_of(url), ca_file=ca_file)[0] == DISK
     assert statuses == []
+
+
+def test_a_copy_that_an_agent_calls_damaged_stays_if_it_is_whole(tmp_path):
+    async def stays(cache):
+        cached = await cache.cache(image_of(url))
+        await cache.evict_if_damaged(cached)
+        with cache.reading(cached) as path:
+            return path.exists()
+
+    with origin(lambda _: ok(DISK)) as url:
+        assert with_cache(tmp_path, stays)
