@@ -16,7 +16,8 @@ from temper.clients.kubernetes import KubeError
 from temper.drivers.ansible import Executor, executor_for, scan_host_keys
 from temper.rules.fleet import drift, installed, inventory
 from temper.rules.fleet.members import Member
-from temper.state.record import MachineRecord, Parts, Pin
+from temper.state.install import Parts
+from temper.state.record import MachineRecord, Pin
 from temper.state.revision import FrozenService, Revision
 from temper.state.service_record import Reading
 from temper.state.work import Progress

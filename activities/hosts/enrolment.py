@@ -23,7 +23,8 @@ from temper.rules.hosts.identity import own_facts, record_missing
 from temper.rules.hosts.registration import hold_after_edit, new_request, released, remember_request
 from temper.rules.hosts.root_rule import ends_hold
 from temper.rules.operations import on_hosts
-from temper.state.record import Hold, HostFacts, HostRecord
+from temper.state.hold import Hold
+from temper.state.record import HostFacts, HostRecord
 from temper.state.work import Ref
 
 

@@ -16,7 +16,8 @@ from temper.drivers.bmc import BmcDriver
 from temper.rules.hosts import flashes, hands_on
 from temper.rules.hosts.power import UP
 from temper.rules.hosts.registration import new_request
-from temper.state.record import HostFacts, HostRecord, Refusal
+from temper.state.claim import Refusal
+from temper.state.record import HostFacts, HostRecord
 
 POWER_SECONDS = 60
 LAPSES_AFTER = timedelta(minutes=10)

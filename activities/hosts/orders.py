@@ -21,8 +21,9 @@ from temper.rules.machines import progress
 from temper.rules.network import new_board
 from temper.rules.network.nic_choice import require_settled, without_network
 from temper.rules.network.nics import require_nics
+from temper.state.install import Erasure, InstallState
 from temper.state.operation import Operation
-from temper.state.record import Erasure, HostFacts, InstallState
+from temper.state.record import HostFacts
 from temper.state.work import Job, Step
 
 _VERBS = {"Write": "write", "Erase": "erase", "AddBootEntry": "make a boot entry for"}

@@ -13,7 +13,8 @@ from temper.rules.hosts.data_disks import kept_on
 from temper.rules.hosts.identity import has_claimant, lock_is_abandoned, other_names, own_facts, owns_lock
 from temper.rules.hosts.registration import released
 from temper.rules.hosts.retirement import to_inherit
-from temper.state.record import HostRecord, KeptData, Retirement, ServerFacts, ServerRecord
+from temper.state.claim import KeptData
+from temper.state.record import HostRecord, Retirement, ServerFacts, ServerRecord
 
 
 async def lock_server(scope: Scope, record: HostRecord) -> ServerFacts:

@@ -35,8 +35,9 @@ from temper.rules.hosts.registration import may_power_off_stranger, powered_on
 from temper.rules.machines.cloud_init import is_last_call
 from temper.rules.machines.lifecycle import next_install
 from temper.rules.network import new_board
+from temper.state.install import InstallState
 from temper.state.operation import BootSource, Operation
-from temper.state.record import HostFacts, InstallState, MachineRecord
+from temper.state.record import HostFacts, MachineRecord
 from temper.state.work import Job
 
 AGENT_ANSWERS_WITHIN = timedelta(seconds=10)

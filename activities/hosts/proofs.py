@@ -15,7 +15,8 @@ from temper.clients.freshness import require_fresh
 from temper.clients.kubernetes import Kube
 from temper.drivers.ansible.host_keys import bare_keys, scan_host_keys
 from temper.rules.hosts import restores
-from temper.state.record import Hold, HostFacts, HostRecord, MachineRecord
+from temper.state.hold import Hold
+from temper.state.record import HostFacts, HostRecord, MachineRecord
 
 ADDRESSES_TRIED = 8
 

@@ -26,8 +26,10 @@ from temper.rules.hosts.data_disks import owner_of, unplaced
 from temper.rules.hosts.identity import holds_claim, own_facts
 from temper.rules.hosts.install_ids import new_install_id
 from temper.rules.images.pins import boots_on
+from temper.state.claim import Claim
+from temper.state.install import Install, InstallState
 from temper.state.operation import Note, Operation
-from temper.state.record import Claim, HostFacts, HostRecord, Install, InstallState, MachineFacts, MachineRecord
+from temper.state.record import HostFacts, HostRecord, MachineFacts, MachineRecord
 from temper.state.work import Job, Step, Task
 
 

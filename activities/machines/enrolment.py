@@ -25,7 +25,8 @@ from temper.rules.hosts.identity import holds_claim, own_facts, provider_id
 from temper.rules.hosts.registration import remember_request
 from temper.rules.machines.lifecycle import came_up_late, next_operation, phase_of
 from temper.rules.operations import transitions
-from temper.state.record import HostFacts, HostRecord, MachineFacts, MachineRecord, Refusal
+from temper.state.claim import Refusal
+from temper.state.record import HostFacts, HostRecord, MachineFacts, MachineRecord
 from temper.state.work import Ask, Ref, Task
 
 

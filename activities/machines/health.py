@@ -21,8 +21,9 @@ from temper.rules.hosts.identity import own_facts
 from temper.rules.machines import health, repair
 from temper.rules.nodes import marks
 from temper.rules.operations import transitions
+from temper.state.claim import Sickness
 from temper.state.operation import REPAIR_POLICY, Operation
-from temper.state.record import HostFacts, HostRecord, MachineRecord, Sickness
+from temper.state.record import HostFacts, HostRecord, MachineRecord
 from temper.state.work import Checkup, Ref
 
 

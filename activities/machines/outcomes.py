@@ -12,8 +12,9 @@ from temper.rules.machines.lifecycle import addresses_of
 from temper.rules.machines.progress import awaiting_first_boot, note_first_boot
 from temper.rules.nodes.boot_proof import proof_among
 from temper.rules.operations import transitions
+from temper.state.install import InstallState
 from temper.state.operation import Operation
-from temper.state.record import HostFacts, InstallState, MachineRecord
+from temper.state.record import HostFacts, MachineRecord
 from temper.state.work import Job
 
 

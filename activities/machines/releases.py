@@ -21,7 +21,8 @@ from temper.rules.hosts.registration import released
 from temper.rules.machines import lifecycle
 from temper.rules.operations import transitions
 from temper.state.fleet_record import SetRecord
-from temper.state.record import Hold, HostFacts, HostRecord, MachineRecord
+from temper.state.hold import Hold
+from temper.state.record import HostFacts, HostRecord, MachineRecord
 from temper.state.work import Job, StepFailure, Task
 
 HOST_WAS_GONE = Problem(

@@ -26,8 +26,9 @@ from temper.rules.network.addresses import AddressBook, Assignment, assign, may_
 from temper.rules.network.network_config import network_config
 from temper.rules.network.new_board import fields_of
 from temper.rules.network.nics import macs_were_corrected
+from temper.state.install import InstallState
 from temper.state.operation import Operation
-from temper.state.record import HostFacts, InstallState, MachineRecord, NamedNics
+from temper.state.record import HostFacts, MachineRecord, NamedNics
 from temper.state.subnet_record import SubnetRecord
 from temper.state.work import Job
 

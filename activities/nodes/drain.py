@@ -23,8 +23,9 @@ from temper.clients.watches import Watch, until_any_change, watch_over
 from temper.clients.workloads import Workloads
 from temper.rules.nodes import drain as rules
 from temper.rules.nodes import marks
+from temper.state.install import InstallState
 from temper.state.operation import DrainEnd, Draining, Operation
-from temper.state.record import HostFacts, InstallState
+from temper.state.record import HostFacts
 from temper.state.work import Job
 
 RETRY_SECONDS = 20

@@ -12,7 +12,7 @@ from temper.api.core import Secret
 from temper.api.problems import Polling, Reason, Transient
 from temper.clients.kubernetes import Conflict, Kube, KubeError
 from temper.clients.tokens import join_token_id
-from temper.state.record import InstallState
+from temper.state.install import InstallState
 
 NAMESPACE = "kube-system"
 INSTALL = f"{GROUP}/install"

@@ -38,7 +38,8 @@ from temper.rules.nodes.matching import (
     returned_node,
     undisputed_node,
 )
-from temper.state.record import HostFacts, InstallState, MachineFacts, MachineRecord
+from temper.state.install import InstallState
+from temper.state.record import HostFacts, MachineFacts, MachineRecord
 from temper.state.work import Job, Step
 
 

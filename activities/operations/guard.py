@@ -27,8 +27,10 @@ from temper.rules.machines.progress import note_next_step
 from temper.rules.network.nic_choice import with_named
 from temper.rules.operations.on_hosts import is_void
 from temper.rules.operations.transitions import CANCELLED, is_cancelled, withdrawal
+from temper.state.hold import Hold
+from temper.state.install import Install, InstallState
 from temper.state.operation import Operation
-from temper.state.record import Hold, HostFacts, HostRecord, Install, InstallState, MachineRecord
+from temper.state.record import HostFacts, HostRecord, MachineRecord
 from temper.state.work import HostJob, Job, Step, Task
 
 

@@ -19,8 +19,9 @@ from temper.rules.nodes import marks
 from temper.rules.operations import transitions
 from temper.rules.operations.requests import is_withdrawn
 from temper.rules.verdicts import PAUSED
+from temper.state.hold import Hold
 from temper.state.operation import Operation
-from temper.state.record import Hold, HostFacts, HostRecord, MachineRecord
+from temper.state.record import HostFacts, HostRecord, MachineRecord
 from temper.state.traits import TRAITS
 from temper.state.work import Ask, Job, StepFailure, Task
 

@@ -22,18 +22,10 @@ from temper.rules.machines.lifecycle import addresses_of, next_install
 from temper.rules.network.network_config import network_config
 from temper.rules.network.new_board import fields_of
 from temper.rules.operations import transitions
+from temper.state.claim import Claim
+from temper.state.install import Erasure, Install, InstallState
 from temper.state.operation import Operation
-from temper.state.record import (
-    Claim,
-    Erasure,
-    Facts,
-    HostFacts,
-    Install,
-    InstallState,
-    MachineFacts,
-    Record,
-    ServerFacts,
-)
+from temper.state.record import Facts, HostFacts, MachineFacts, Record, ServerFacts
 from temper.state.work import Ref
 from workers.watcher.inputs import trigger_for
 from workers.watcher.view import Store, View

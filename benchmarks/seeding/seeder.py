@@ -28,7 +28,9 @@ from temper.drivers.bmc.credentials import read_credentials
 from temper.lab.folder import Folder
 from temper.lab.rack.preinstalled import Preinstall, Sighting
 from temper.rules.nodes.marks import name_provider
-from temper.state.record import HostRecord, Install, MachineFacts, MachineRecord, Record, ServerRecord, TakeOver
+from temper.state.hold import TakeOver
+from temper.state.install import Install
+from temper.state.record import HostRecord, MachineFacts, MachineRecord, Record, ServerRecord
 from workers.gateway.contact import Contact
 from workers.gateway.seed import seed_for
 

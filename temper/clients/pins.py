@@ -6,7 +6,7 @@ from temper.clients.kubernetes import Kube
 from temper.clients.records import Records
 from temper.rules.fleet.drift import PINNED
 from temper.state.class_record import ClassRecord
-from temper.state.record import Parts
+from temper.state.install import Parts
 
 
 async def read_pins(kube: Kube, namespace: str, classes: Iterable[str]) -> dict[str, Parts]:

@@ -10,8 +10,9 @@ from temper.api.base import Fact
 from temper.api.machine_class import ErasePolicy
 from temper.api.node_rollout import FailedMachine, NodeRolloutSpec, RolloutPhase
 from temper.api.problems import Problem
+from temper.state.install import Parts
 from temper.state.operation import Note
-from temper.state.record import Facts, Parts, Record
+from temper.state.record import Facts, Record
 from temper.state.service_record import Reading
 from temper.state.setup import Changes
 

@@ -1,24 +1,22 @@
 """Record: every fact that must not be forgotten. Written by Temper alone."""
 
 from datetime import datetime
-from enum import StrEnum
 from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from temper.api.base import BLOCK_MOVE, Fact, FirstFormat, Json, Kind, Object
-from temper.api.host import BmcHealth, BootMethod, DataDisks, Hardware, Power
+from temper.api.host import BmcHealth, BootMethod, Hardware, Power
 from temper.api.machine import Address, MachineKind
 from temper.api.machine_class import Cluster, MachineClassSpec
 from temper.api.problems import Problem
-from temper.api.reports import CachedImage, EraseMethod, FirstBoot, MirrorReport
+from temper.state.claim import Claim, Conclusion, KeptData, Refusal
 from temper.state.console import ConsolePort, ConsoleTurn
+from temper.state.hold import Adoption, Hold, TakeOver
+from temper.state.install import Erasure, Install, Parts
 from temper.state.operation import Note, Operation
 from temper.state.rotation import Rotation
 from temper.state.setup import Flash, Survey
-
-Parts = dict[str, str]
-"""The digest of each input, under a name that a person can read."""
 
 
 class Entry(Fact):
@@ -54,117 +52,6 @@ class Facts(Fact):
         return False
 
 
-class Sickness(Fact):
-    problem: Problem
-    since: datetime
-    clocks: dict[str, datetime]
-    """For each ailment, from when its timeout counts."""
-    checked: datetime | None = None
-    """When it was last checked. Absent once the clocks have been stopped."""
-    failed: bool = False
-    outlook: Problem | None = None
-    """Why it is not being repaired."""
-    prospect: str | None = None
-    """Otherwise what will be done if it lasts, and when."""
-
-
-class RepairAttempt(Fact):
-    action: Literal["Reboot", "Reimage"]
-    time: datetime
-
-
-class Conclusion(Fact):
-    """How an operation ended."""
-
-    id: str
-    type: str
-    state: Literal["Successful", "Failed"]
-    description: str
-    time: datetime
-    asked_by: str | None = None
-    held: bool | None = None
-    """Whether it left a free Host Held. Absent: it did if it failed."""
-
-
-class Refusal(Fact):
-    request: str
-    problem: Problem
-
-
-class DataOwner(Fact):
-    namespace: str
-    kind: Literal["NodeSet", "Cluster", "MachineClass"]
-    name: str
-    part: str | None = None
-    """Of a Cluster: its control plane, or one MachineDeployment. Absent: the data is for any of its machines."""
-
-
-class KeptData(Fact):
-    """What earlier machines have left on a server's disks, other than the root disk."""
-
-    owner: DataOwner | None = None
-    """Absent if that is not known."""
-    machine: str | None = None
-    disks: dict[str, str] | None = None
-    """The fingerprint of each that holds data. Absent if no agent has seen them since."""
-
-
-class Claim(Fact):
-    machine: str
-    id: str
-    machine_class: str
-    owner: DataOwner | None = None
-    """Whose data the machine puts on the disks."""
-    started: bool = False
-    """Whether Temper has ever powered the server on for this machine."""
-    in_doubt: bool = False
-    """The Record was restored or moved, and nothing has confirmed its install since."""
-    rolled_back: datetime | None = None
-    """When etcd was found to have gone back, and with it perhaps the machine's Node."""
-    sickness: Sickness | None = None
-    found_off: datetime | None = None
-    """When the server was last found to have gone off."""
-    repairs: list[RepairAttempt] = Field(default_factory=list)
-    last: Conclusion | None = None
-    refusal: Refusal | None = None
-    """Of the latest request from the CLI, which waits to read it."""
-
-
-class Hold(Fact):
-    problem: Problem
-    since: datetime
-    generation: int | None = None
-    """Set where an edit of the Host is the cure: the generation that was at fault."""
-    agent_log: list[str] | None = None
-    """Taken from the deletion that left this hold behind."""
-    named: dict[str, str] = Field(default_factory=dict)
-    """The fingerprint of the root disk whose content it asks about, by the disk's key."""
-    earlier: "Hold | None" = None
-    """The hold that is back when this one is cured. A take-over or an erase lifts both."""
-
-
-class TakeOver(Fact):
-    """A person's word that what was on the server at the time may go."""
-
-    uid: str
-    running: bool
-    """Whether it was running then. If not, whoever powers it on later has not agreed to anything."""
-    twins: bool = False
-    """Given in answer to a hold that named other disks with an install, which may then be erased too."""
-    since: datetime | None = None
-    """It covers no install that was made later."""
-    contents: dict[str, str] = Field(default_factory=dict)
-    """The fingerprint that each disk was known to have then."""
-    named: dict[str, str] = Field(default_factory=dict)
-    """The same, of the root disks that holds had asked about. Under a rule it gives up no other."""
-    data_disks: DataDisks | None = None
-
-
-class Adoption(Fact):
-    machine: str | None = None
-    """Left out: the machine whose `host` names this Host."""
-
-
 class Retirement(Fact):
     id: str
     """Of the request, and so of its erase."""
@@ -174,88 +61,6 @@ class Retirement(Fact):
     erase_due: bool = True
     """The erase begins once the server is free. It does so only once, and not after a restore."""
     done: datetime | None = None
-
-
-class InstallState(StrEnum):
-    WRITING = "Writing"
-    INSTALLED = "Installed"
-    RUNNING = "Running"
-    ERASED = "Erased"
-
-
-class System(StrEnum):
-    """What reads an install's first-boot data. Its user data tells."""
-
-    CLOUD_INIT = "CloudInit"
-    IGNITION = "Ignition"
-    TALOS = "Talos"
-
-
-class Install(Fact):
-    id: str
-    state: InstallState
-    since: datetime
-    adopted: bool = False
-    image: CachedImage | None = None
-    class_digests: Parts = Field(default_factory=dict, alias="recipe")
-    """Those of the class that went onto the disk."""
-    disk: str | None = None
-    """The root disk's serial, WWN or path. It is set before the first byte may be written."""
-    replaces: str | None = None
-    """The fingerprint of what the root disk held then."""
-    mirrored: bool = False
-    """It is to lie on two disks."""
-    halves: dict[str, str] = Field(default_factory=dict)
-    """The disks of the machine's mirror, by their keys, each with the fingerprint that it had at the latest order."""
-    lost_half: str | None = None
-    """The key of one that its erase could not find or read."""
-    mirror_report: MirrorReport | None = None
-    mirror_reported: datetime | None = None
-    """The latest word of the installed system, and when it came."""
-    signing_key: str | None = None
-    """The id of the key that its join token is derived from."""
-    system: System = System.CLOUD_INIT
-    seeded: datetime | None = None
-    """When the agent last fetched the first-boot data. For cloud-init it is not noted, which spares a write."""
-    former_system: str | None = None
-    """The machine id of the system that it replaces."""
-    first_boot: FirstBoot | None = None
-    earlier: list[str] = Field(default_factory=list)
-    """The machine's installs before this one, one of which the root disk holds until the write begins."""
-    over_adopted: bool = False
-    """One of those was adopted, and so has no stamp."""
-    twins: list[str] = Field(default_factory=list)
-    """Other disks that a take-over gave up to this install."""
-    twin_contents: dict[str, str] = Field(default_factory=dict)
-    """The fingerprint that each of them had then."""
-    sanitizing: bool = False
-    """An erase of the whole root disk has been ordered. A drive that does that itself loses its stamp too."""
-    unconfirmed: bool = False
-    """The server has a new identity, and its stamp has not been read since."""
-    former_macs: list[str] = Field(default_factory=list)
-    """Those that the BMC listed for the server's earlier boards."""
-    first_macs: dict[str, str] = Field(default_factory=dict)
-    """The MAC that each interface was installed with. Empty until a new board changes one."""
-
-    @property
-    def proved_by_node(self) -> bool:
-        """Its system can make no first-boot call."""
-        return self.system == System.TALOS
-
-    @property
-    def disk_count(self) -> int:
-        return 2 if self.mirrored else 1
-
-    @property
-    def on_disk(self) -> bool:
-        """Whether a disk may hold something of the machine."""
-        return self.disk is not None or self.adopted or self.over_adopted
-
-
-class Erasure(Fact):
-    disk: str
-    method: EraseMethod
-    time: datetime
 
 
 class Reservation(Fact):

@@ -17,9 +17,10 @@ from temper.clients.reading import parse
 from temper.rules.fleet.membership import decide
 from temper.rules.hosts.choice import Candidate, Demand, choose_host
 from temper.rules.machines.classes import current_verdict
+from temper.state.claim import Claim
 from temper.state.class_record import ClassRecord
 from temper.state.fleet_record import SetFacts
-from temper.state.record import Claim, HostRecord
+from temper.state.record import HostRecord
 from tests.support import eventually
 
 HARMLESS_FAULTS = {"stores-data"}

@@ -10,8 +10,11 @@ from temper.api.host import Power
 from temper.api.machine import MetalMachine
 from temper.api.problems import Blocked, Held, Problem, Reason
 from temper.rules.fleet.members import Member
+from temper.state.claim import Sickness
+from temper.state.hold import Adoption, Hold, TakeOver
+from temper.state.install import Install, InstallState
 from temper.state.operation import Boot, BootSource, Failure, Note, Operation
-from temper.state.record import Adoption, Hold, HostFacts, Install, InstallState, Sickness, TakeOver
+from temper.state.record import HostFacts
 from temper.state.traits import TRAITS
 from tests.unit.builders import CLAIM, OTHER_UUID, UUID, facts, host
 from tests.unit.fleets import member

@@ -11,8 +11,9 @@ from temper.api.problems import Problem
 from temper.rules.hosts import console_access, console_turns, console_watch
 from temper.rules.hosts.console_redaction import LINE_LENGTH, redacted_lines, words_of
 from temper.rules.hosts.console_text import LINES, Screen, Tail
+from temper.state.claim import Claim, Conclusion
+from temper.state.hold import Hold
 from temper.state.operation import Boot, BootSource, Failure, Operation
-from temper.state.record import Claim, Conclusion, Hold
 from tests.unit.builders import facts, host
 
 PIECES = [b"\x1b", b"\x1b[", b"\x1b]", b"\x1bP", b"\x1b\\", b"\xc2", b"\x9b", b"\xe2\x80\xae", b"52;", b"?", b"1049"]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from temper.api.base import SET
 from temper.rules.hosts import data_disks, install_ids
-from temper.state.record import KeptData
+from temper.state.claim import KeptData
 from tests.unit.builders import facts, machine
 
 words = st.sampled_from(["a", "b"])

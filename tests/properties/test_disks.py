@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from temper.api.reports import CachedImage
 from temper.rules.hosts import disks
 from temper.rules.machines import lifecycle
-from temper.state.record import TakeOver
+from temper.state.hold import TakeOver
 from tests.properties.strategies import T0, decided, one
 from tests.unit.builders import OTHER_UUID, UUID, disk, facts, host, install, report
 

@@ -12,8 +12,8 @@ from temper.rules.machines import health, repair
 from temper.rules.nodes import drain
 from temper.rules.nodes.drain import MIRROR, Load
 from temper.rules.operations import transitions
+from temper.state.claim import Sickness
 from temper.state.operation import DrainEnd, Draining, Operation
-from temper.state.record import Sickness
 from tests.properties.strategies import PROBLEM, T0, assert_explained, at, hosts, machines, node, one, zones
 from tests.unit.builders import CLAIM, MACHINE, class_spec, facts, host, machine
 from tests.unit.nodes.test_drain import CLAIM as VOLUME

@@ -8,7 +8,8 @@ from temper.api.host import Hardware, Power, Request
 from temper.api.problems import Problem
 from temper.rules.hosts import choice, registration, restores
 from temper.rules.operations import on_hosts
-from temper.state.record import Hold, HostRecord
+from temper.state.hold import Hold
+from temper.state.record import HostRecord
 from tests.properties.strategies import T0, assert_explained, hosts, one, powers, servers
 from tests.unit.builders import facts, host
 

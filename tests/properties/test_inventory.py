@@ -11,7 +11,7 @@ from temper.api.problems import Failed, Problem, Reason
 from temper.api.reports import Inventory, OrderResult, SeenNic
 from temper.rules.hosts import bmc_health, inspection, inventory
 from temper.rules.operations import on_hosts
-from temper.state.record import Hold
+from temper.state.hold import Hold
 from tests.properties.strategies import one
 from tests.properties.test_bootability import reports
 from tests.unit.builders import OTHER_UUID, UUID, facts, host

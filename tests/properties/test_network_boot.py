@@ -13,8 +13,9 @@ from temper.rules.hosts import agent_supply, network_boot
 from temper.rules.hosts.booting import MAX_BOOTS, Move, next_move
 from temper.rules.network import boot_files
 from temper.rules.operations import on_hosts
+from temper.state.install import Install, InstallState
 from temper.state.operation import Boot, BootSource, NetworkStage, Operation
-from temper.state.record import HostRecord, Install, InstallState
+from temper.state.record import HostRecord
 from tests.properties.strategies import PROBLEM, T0, at, one
 from tests.unit.builders import CLAIM, OTHER_UUID, facts, host, report
 

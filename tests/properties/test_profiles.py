@@ -10,7 +10,8 @@ from temper.api.host_profile import Expectation, ExpectedDisks
 from temper.api.part_rules import NicRule, RootDiskRule
 from temper.rules.hosts import disks, expectations, profile_status, profiles, root_rule
 from temper.rules.network import nic_choice
-from temper.state.record import KeptData, TakeOver
+from temper.state.claim import KeptData
+from temper.state.hold import TakeOver
 from tests.properties.strategies import T0, decided, one
 from tests.unit.builders import UUID, disk, facts, host, install, profile, report
 

@@ -6,7 +6,9 @@ from temper.api.host_profile import HostProfile
 from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClassSpec
 from temper.api.reports import AgentReport, Content, Disk
-from temper.state.record import Claim, HostFacts, Install, MachineFacts
+from temper.state.claim import Claim
+from temper.state.install import Install
+from temper.state.record import HostFacts, MachineFacts
 
 UUID = "4c4c4544-0042-4d10-8053-b4c04f4e3732"
 OTHER_UUID = "9b2f7c1e-55aa-4d10-8053-0123456789ab"

@@ -9,7 +9,8 @@ from temper.api.node_service import NodeServiceSpec
 from temper.api.node_set import NodeSet
 from temper.rules.fleet.members import Member
 from temper.rules.fleet.revisions import Inputs, Source, freeze
-from temper.state.record import Claim, MachineFacts
+from temper.state.claim import Claim
+from temper.state.record import MachineFacts
 from tests.unit.builders import facts, host, install
 
 KEY = "-----BEGIN OPENSSH PRIVATE KEY-----\nAAAA\n-----END OPENSSH PRIVATE KEY-----\n"

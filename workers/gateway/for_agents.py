@@ -26,7 +26,8 @@ from temper.rules.hosts import inspection, inventory, network_boot
 from temper.rules.hosts.bootability import note_architecture
 from temper.rules.images.pins import public
 from temper.rules.machines.lifecycle import may_hand_over
-from temper.state.record import HostRecord, System
+from temper.state.install import System
+from temper.state.record import HostRecord
 from workers.gateway.agent_log import AgentLog
 from workers.gateway.contact import Contact
 from workers.gateway.images import ImageCache

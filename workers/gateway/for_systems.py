@@ -14,7 +14,8 @@ from temper.rules.hosts.identity import is_server
 from temper.rules.machines import mirror_health
 from temper.rules.machines.cloud_init import errors_of, is_last_call
 from temper.rules.machines.progress import note_first_boot
-from temper.state.record import HostRecord, InstallState, MachineRecord
+from temper.state.install import InstallState
+from temper.state.record import HostRecord, MachineRecord
 from workers.gateway.limits import body_of
 from workers.gateway.lookups import Lookups
 

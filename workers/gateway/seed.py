@@ -12,7 +12,8 @@ from temper.rules.cluster_api.machines import metal3_meta_data
 from temper.rules.machines import classes
 from temper.rules.machines.meta_data import added_meta_data
 from temper.rules.network.network_config import to_be_checked
-from temper.state.record import Install, MachineFacts, System
+from temper.state.install import Install, System
+from temper.state.record import MachineFacts
 
 
 async def seed_for(

@@ -26,9 +26,10 @@ from temper.rules.network.addresses import ADDRESS_WAITS, assign, is_stray
 from temper.rules.nodes.marks import follow_template, uncordon
 from temper.state.class_record import ClassRecord
 from temper.state.fleet_record import RolloutFacts, SetFacts
+from temper.state.install import InstallState
 from temper.state.kinds import RECORD_OF
 from temper.state.operation import Operation
-from temper.state.record import HostFacts, HostRecord, InstallState, MachineFacts, MachineRecord, ServerRecord
+from temper.state.record import HostFacts, HostRecord, MachineFacts, MachineRecord, ServerRecord
 from temper.state.subnet_record import SubnetRecord
 from temper.state.work import Ref, Trigger
 from workers.watcher import fleet_inputs

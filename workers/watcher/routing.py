@@ -2,8 +2,9 @@
 
 from temper.rules.hosts.identity import holds_claim
 from temper.state.fleet_record import RolloutRecord
+from temper.state.install import InstallState
 from temper.state.kinds import RECORD_OF
-from temper.state.record import HostFacts, HostRecord, InstallState, MachineRecord
+from temper.state.record import HostFacts, HostRecord, MachineRecord
 from temper.state.work import Ref, Urgency
 from workers.watcher.view import View
 

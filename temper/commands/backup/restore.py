@@ -16,8 +16,9 @@ from temper.clients.records import Records
 from temper.commands.backup.archive import Backup
 from temper.commands.backup.contents import MODELS, ORDER, label, portable, references, typed_anyhow
 from temper.rules.hosts.identity import lock_is_abandoned
+from temper.state.claim import KeptData
 from temper.state.fleet_record import RolloutFacts
-from temper.state.record import HostFacts, HostRecord, KeptData, Record, ServerFacts, ServerRecord
+from temper.state.record import HostFacts, HostRecord, Record, ServerFacts, ServerRecord
 
 NAMESPACES = "/api/v1/namespaces"
 FAULTS_SHOWN = 10

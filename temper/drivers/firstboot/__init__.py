@@ -6,7 +6,7 @@ from temper.api.base import Json
 from temper.drivers.firstboot.cloud_init import CloudInit
 from temper.drivers.firstboot.ignition import Ignition
 from temper.drivers.firstboot.talos import Talos
-from temper.state.record import System
+from temper.state.install import System
 
 
 class FirstBootFormat(Protocol):

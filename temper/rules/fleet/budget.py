@@ -10,7 +10,7 @@ from temper.api.problems import Problem, Reason
 from temper.rules.fleet.members import Member
 from temper.rules.nodes.drain import listing
 from temper.state.fleet_record import Slot
-from temper.state.record import InstallState
+from temper.state.install import InstallState
 
 HookTime = Literal["before", "verify", "after"]
 

@@ -9,7 +9,7 @@ from temper.rules.fleet.members import Member
 from temper.rules.fleet.revisions import IMAGES, VERSION
 from temper.rules.nodes.drain import listing
 from temper.state.fleet_record import Fingerprint, ServicePrint, SetFacts
-from temper.state.record import Parts
+from temper.state.install import Parts
 
 INSTALL = "install"
 PINNED = "the pinned image"

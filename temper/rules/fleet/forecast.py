@@ -24,8 +24,10 @@ from temper.rules.hosts.registration import released
 from temper.rules.machines.lifecycle import pause_of, restraint
 from temper.rules.machines.repair import ERASED
 from temper.rules.manifests import merged
+from temper.state.claim import Claim
 from temper.state.fleet_record import MemberFacts, RolloutPlan, SetFacts, ValueChange
-from temper.state.record import Claim, HostFacts, Parts
+from temper.state.install import Parts
+from temper.state.record import HostFacts
 from temper.state.revision import Revision
 
 

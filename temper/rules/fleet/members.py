@@ -10,8 +10,9 @@ from temper.api.subnet import AddressLease, Subnet
 from temper.rules.hosts.identity import holds_claim, own_facts
 from temper.rules.machines.lifecycle import phase_of
 from temper.rules.machines.progress import note_of
+from temper.state.install import InstallState
 from temper.state.operation import Grace, Note, Operation
-from temper.state.record import HostFacts, InstallState, MachineFacts
+from temper.state.record import HostFacts, MachineFacts
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from temper.api.problems import Problem, Reason
 from temper.rules.fleet.members import Member
 from temper.rules.hosts.identity import end_of_maintenance, namespace_flag
 from temper.rules.machines.lifecycle import pause_of, restraint
+from temper.state.install import InstallState
 from temper.state.operation import Grace
-from temper.state.record import InstallState
 
 READING_LASTS = timedelta(seconds=30)
 """For how long a reading of the server's power counts."""

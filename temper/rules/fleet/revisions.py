@@ -19,7 +19,7 @@ from temper.rules.fleet.registry_mirrors import MachineConfig, registries_conf
 from temper.rules.fleet.shown import Values, as_files, shown
 from temper.rules.machines.classes import as_text
 from temper.state.fleet_record import Fingerprint, Release, ServicePrint
-from temper.state.record import Parts
+from temper.state.install import Parts
 from temper.state.revision import FrozenMember, FrozenService, Revision
 from temper.state.service_record import Checkout, Reading, ServiceFacts
 

@@ -33,7 +33,7 @@ from temper.state.fleet_record import (
     ServicePrint,
     ValueChange,
 )
-from temper.state.record import Parts
+from temper.state.install import Parts
 from temper.state.revision import Revision
 
 REASONS_KEPT = 4

@@ -9,7 +9,7 @@ from temper.rules.fleet.members import Member
 from temper.rules.fleet.shown import MASK, Values, shown
 from temper.rules.images.pins import without_query
 from temper.state.fleet_record import Fingerprint, KnownValues, ValueChange
-from temper.state.record import Parts
+from temper.state.install import Parts
 
 REMEMBERED_BYTES = 64 * 1024
 """So that a set's Record stays small. A change whose old values are not remembered is named without them."""

@@ -7,8 +7,9 @@ from temper.api.host import Host, Power
 from temper.api.problems import Failed, Held, Reason
 from temper.rules.hosts import network_boot, raid_progress
 from temper.rules.hosts.registration import may_power_off_stranger, powered_on
+from temper.state.install import Install, InstallState
 from temper.state.operation import BootSource, DrainEnd, Operation
-from temper.state.record import HostFacts, Install, InstallState
+from temper.state.record import HostFacts
 
 MAX_BOOTS = 5
 """For one operation. An install needs two; the rest are for power cuts, and for network boots that were missed."""

@@ -8,7 +8,9 @@ from temper.api.infrastructure import TemperMachine
 from temper.api.machine import MetalMachine
 from temper.api.reports import AgentReport, Disk
 from temper.rules.hosts.identity import namespace_flag
-from temper.state.record import Claim, DataOwner, HostFacts, Install, InstallState, KeptData
+from temper.state.claim import Claim, DataOwner, KeptData
+from temper.state.install import Install, InstallState
+from temper.state.record import HostFacts
 
 
 def owner_of(machine: MetalMachine) -> DataOwner:

@@ -8,7 +8,9 @@ from temper.rules.hosts import data_disks
 from temper.rules.hosts.identity import lifting_commands
 from temper.rules.hosts.install_ids import made_at, predates
 from temper.rules.hosts.seen_disks import bears, describe, stamped_by
-from temper.state.record import HostFacts, Install, TakeOver
+from temper.state.hold import TakeOver
+from temper.state.install import Install
+from temper.state.record import HostFacts
 
 
 def is_empty(facts: HostFacts, disk: Disk) -> bool:

@@ -7,7 +7,8 @@ from temper.api.problems import Expecting, Failed, Problem, Reason, Waiting
 from temper.api.reports import AgentReport, CachedImage, Disk
 from temper.rules.hosts import root_rule
 from temper.rules.hosts.seen_disks import describe
-from temper.state.record import HostFacts, Install
+from temper.state.install import Install
+from temper.state.record import HostFacts
 
 MIB = 2**20
 SECTOR, LARGE_SECTOR = 512, 4096

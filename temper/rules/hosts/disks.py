@@ -27,8 +27,10 @@ from temper.rules.hosts.mirror_choice import are_one_mirror, pair
 from temper.rules.hosts.registration import take_over_of
 from temper.rules.hosts.root_choice import matching, root_disk, root_disk_by_rule
 from temper.rules.hosts.seen_disks import bears, describe, distinct, same, stamped_by
+from temper.state.claim import KeptData
+from temper.state.install import Install
 from temper.state.operation import Operation
-from temper.state.record import HostFacts, Install, KeptData
+from temper.state.record import HostFacts
 
 # Holds that an edit of the Host cures. For the others a person must vouch for the server's content.
 CURED_BY_EDIT = frozenset(

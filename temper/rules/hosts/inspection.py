@@ -11,8 +11,9 @@ from temper.api.reports import AgentReport, Order, OrderAction, OrderResult
 from temper.rules.hosts.disks import check_identity
 from temper.rules.hosts.identity import namespace_flag
 from temper.rules.operations import on_hosts
+from temper.state.hold import Hold
 from temper.state.operation import Operation
-from temper.state.record import Hold, HostFacts
+from temper.state.record import HostFacts
 
 MAX_FAULTS_NAMED = 4
 LISTEN_SECONDS, SELF_TEST_SECONDS = 120, 900

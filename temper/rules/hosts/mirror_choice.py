@@ -8,7 +8,8 @@ from temper.rules.hosts import root_rule
 from temper.rules.hosts.disk_consent import is_empty, may_be_data_disk
 from temper.rules.hosts.root_choice import in_the_kernels_order, matching, unclear_by_rule
 from temper.rules.hosts.seen_disks import bears, describe, distinct, stamped_by
-from temper.state.record import HostFacts, Install
+from temper.state.install import Install
+from temper.state.record import HostFacts
 
 
 def are_one_mirror(one: Disk, other: Disk) -> bool:

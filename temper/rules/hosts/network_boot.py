@@ -10,8 +10,9 @@ from temper.api.fields import seconds
 from temper.api.host import Host
 from temper.api.problems import Problem, Reason
 from temper.rules.hosts.identity import is_server, may_be_server, namespace_flag, pinned_serial, server_uuid
+from temper.state.hold import Hold
 from temper.state.operation import NetworkBoot, NetworkStage, Operation
-from temper.state.record import Hold, HostFacts, HostRecord
+from temper.state.record import HostFacts, HostRecord
 
 _STAGES = [None, *NetworkStage]
 

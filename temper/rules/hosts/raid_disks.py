@@ -17,9 +17,10 @@ from temper.rules.hosts.install_ids import predates
 from temper.rules.hosts.raid_layout import Controllers, is_same_name
 from temper.rules.hosts.registration import take_over_of
 from temper.rules.hosts.seen_disks import describe
+from temper.state.claim import KeptData
 from temper.state.operation import Operation
 from temper.state.raid import ANSWER, RaidWork, VolumeChange
-from temper.state.record import HostFacts, KeptData
+from temper.state.record import HostFacts
 
 
 def _local(report: AgentReport) -> list[Disk]:

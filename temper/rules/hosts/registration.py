@@ -7,8 +7,11 @@ from temper.api.problems import Problem, Reason
 from temper.rules.hosts import data_disks, raid_progress, retirement, setup_progress
 from temper.rules.hosts.identity import lifting_commands, namespace_flag
 from temper.rules.operations import on_hosts
+from temper.state.claim import KeptData
+from temper.state.hold import Adoption, Hold, TakeOver
+from temper.state.install import InstallState
 from temper.state.raid import ANSWER
-from temper.state.record import Adoption, Hold, HostFacts, InstallState, KeptData, TakeOver
+from temper.state.record import HostFacts
 
 REMEMBERED_REQUESTS = 20
 

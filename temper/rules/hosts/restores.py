@@ -14,9 +14,12 @@ from temper.rules.hosts.registration import released
 from temper.rules.hosts.retirement import to_inherit
 from temper.rules.nodes.matching import on_server, reports_from
 from temper.rules.operations import on_hosts, transitions
+from temper.state.claim import KeptData
 from temper.state.fleet_record import RolloutFacts, SetFacts
+from temper.state.hold import Hold
+from temper.state.install import InstallState
 from temper.state.operation import Grace, Operation
-from temper.state.record import Hold, HostFacts, InstallState, KeptData, MachineFacts, Record
+from temper.state.record import HostFacts, MachineFacts, Record
 
 CALLED_OFF = "A restore or a move called it off."
 ROLLED_BACK = "etcd went back at "

@@ -8,7 +8,8 @@ from temper.api.reports import AgentReport, Disk
 from temper.rules.hosts import root_rule
 from temper.rules.hosts.disk_consent import is_empty, may_be_data_disk
 from temper.rules.hosts.seen_disks import bare_wwn, describe, distinct
-from temper.state.record import HostFacts, Install
+from temper.state.install import Install
+from temper.state.record import HostFacts
 
 
 def matches(hints: RootDisk, disk: Disk) -> bool:

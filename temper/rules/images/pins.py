@@ -8,7 +8,8 @@ from temper.api.machine_class import BootPlatform, ImageStatus, MachineClass
 from temper.api.problems import Problem, Reason
 from temper.api.reports import CachedImage
 from temper.state.class_record import Verdict
-from temper.state.record import HostFacts, InstallState
+from temper.state.install import InstallState
+from temper.state.record import HostFacts
 from temper.state.work import SiteImage
 
 LOOK_AGAIN = f"{GROUP}/look-again"

@@ -13,7 +13,8 @@ from temper.api.machine_class import MachineClass, MachineClassSpec
 from temper.api.problems import Reason, Waiting
 from temper.rules.machines import cloud_init_input, ignition_input, talos_input
 from temper.state.class_record import ClassFacts, Verdict
-from temper.state.record import MachineFacts, System
+from temper.state.install import System
+from temper.state.record import MachineFacts
 
 SSH_KEYS = "authorized_keys"
 VALUE = "value"

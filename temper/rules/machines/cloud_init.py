@@ -2,7 +2,7 @@
 
 from temper.api.problems import Expecting, Failed, Problem, Reason
 from temper.api.reports import FirstBoot
-from temper.state.record import Install, System
+from temper.state.install import Install, System
 
 _LOG = "/var/log/cloud-init-output.log on the server"
 AWAITING_CLOUD_INIT = Problem(

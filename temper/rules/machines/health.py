@@ -8,7 +8,8 @@ from temper.api.fields import seconds
 from temper.api.host import Power
 from temper.api.machine_class import Health
 from temper.api.problems import Problem, Reason
-from temper.state.record import HostFacts, MachineFacts, Sickness
+from temper.state.claim import Sickness
+from temper.state.record import HostFacts, MachineFacts
 
 SLACK_SECONDS = 10
 

@@ -16,7 +16,9 @@ from temper.rules.hosts.identity import holds_claim, lifting_commands, namespace
 from temper.rules.hosts.registration import new_request, released
 from temper.rules.machines.cloud_init import errors_of, is_last_call
 from temper.rules.operations.on_hosts import is_void
-from temper.state.record import Hold, HostFacts, Install, InstallState, MachineFacts
+from temper.state.hold import Hold
+from temper.state.install import Install, InstallState
+from temper.state.record import HostFacts, MachineFacts
 from temper.state.traits import OperationType
 
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from temper.api.problems import Reason, one_line
 from temper.api.reports import MirrorReport
 from temper.rules.verdicts import Finding
-from temper.state.record import Install
+from temper.state.install import Install
 
 CONDITION = "RootMirrored"
 SILENT_AFTER = timedelta(hours=3)

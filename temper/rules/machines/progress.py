@@ -7,8 +7,9 @@ from temper.api.reports import Order
 from temper.rules.hosts.network_boot import how_far
 from temper.rules.machines.cloud_init import AWAITING_CLOUD_INIT
 from temper.rules.nodes.matching import not_joined
+from temper.state.install import Install, InstallState, System
 from temper.state.operation import BootSource, Note, Operation
-from temper.state.record import Facts, HostFacts, Install, InstallState, MachineFacts, System
+from temper.state.record import Facts, HostFacts, MachineFacts
 from temper.state.work import Step
 
 AWAITING_CD = Problem(

@@ -16,7 +16,8 @@ from temper.rules.hosts.identity import holds_claim, namespace_flag
 from temper.rules.hosts.power import is_to_stay_off, stays_off
 from temper.rules.machines.health import ailments
 from temper.rules.machines.lifecycle import restraint
-from temper.state.record import HostFacts, InstallState, MachineFacts
+from temper.state.install import InstallState
+from temper.state.record import HostFacts, MachineFacts
 from temper.state.traits import TRAITS
 
 REMEMBERED_FOR = timedelta(days=1)

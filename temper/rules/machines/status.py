@@ -17,8 +17,9 @@ from temper.rules.machines.lifecycle import addresses_of, phase_of
 from temper.rules.machines.progress import note_of
 from temper.rules.nodes.drain import stuck_note
 from temper.rules.verdicts import PAUSED, Finding, Moment, NotReady, Ready, common_status, unfinished, without_record
+from temper.state.claim import Sickness
 from temper.state.operation import Grace, Operation
-from temper.state.record import HostFacts, MachineFacts, Sickness
+from temper.state.record import HostFacts, MachineFacts
 from temper.state.work import Step
 
 MIRRORED_AT_MOST = 32

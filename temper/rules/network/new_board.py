@@ -9,8 +9,9 @@ from temper.api.problems import Failed, Held, Problem, Reason, Waiting
 from temper.api.reports import AgentReport, Order, OrderResult
 from temper.rules.hosts.identity import lifting_commands, namespace_flag
 from temper.rules.network.devices import BOOT
+from temper.state.install import Install, System
 from temper.state.operation import BootSource, Operation
-from temper.state.record import HostFacts, Install, MachineFacts, System
+from temper.state.record import HostFacts, MachineFacts
 
 BOOT_MAC = "spec.bootMAC"
 BY_HAND = "correct the MACs in the system's network configuration, at its console"

@@ -6,7 +6,8 @@ from temper.api.machine_class import MachineClassSpec
 from temper.api.problems import Held, Reason
 from temper.api.reports import AgentReport
 from temper.rules.network.new_board import macs_of
-from temper.state.record import HostFacts, InstallState
+from temper.state.install import InstallState
+from temper.state.record import HostFacts
 
 
 def macs_were_corrected(host: Host, facts: HostFacts, network: Json | None) -> bool:

@@ -10,9 +10,11 @@ from temper.api.machine_class import Health
 from temper.api.problems import Problem, Reason
 from temper.rules import trail
 from temper.rules.hosts.identity import cancelling_command, namespace_flag
+from temper.state.claim import Conclusion
+from temper.state.hold import Hold
 from temper.state.operation import Operation
 from temper.state.raid import RaidWork
-from temper.state.record import Conclusion, Hold, HostFacts
+from temper.state.record import HostFacts
 from temper.state.setup import Setup
 from temper.state.traits import TRAITS, OperationType
 from temper.state.work import HostJob, Step

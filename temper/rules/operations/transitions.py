@@ -16,8 +16,10 @@ from temper.rules.hosts.registration import remember_request, take_over_of
 from temper.rules.machines.lifecycle import restraint
 from temper.rules.machines.repair import REMEMBERED_FOR
 from temper.rules.operations.requests import is_withdrawn
+from temper.state.claim import Conclusion, RepairAttempt
+from temper.state.install import InstallState
 from temper.state.operation import Failure, Grace, Operation
-from temper.state.record import Conclusion, HostFacts, InstallState, MachineFacts, RepairAttempt
+from temper.state.record import HostFacts, MachineFacts
 from temper.state.setup import Setup
 from temper.state.traits import TRAITS, OperationType
 from temper.state.work import Ask, Asked, StepFailure

@@ -17,8 +17,8 @@ from temper.rules.cluster_api.status import temper_cluster_status, temper_machin
 from temper.rules.hosts.identity import has_claimant, own_facts
 from temper.rules.machines.status import NodeSight, machine_status
 from temper.rules.verdicts import Moment
+from temper.state.hold import Hold
 from temper.state.operation import Failure, Note, Operation
-from temper.state.record import Hold
 from tests.support import ROOT
 from tests.unit import builders
 

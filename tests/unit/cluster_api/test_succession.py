@@ -12,8 +12,9 @@ from temper.api.reports import Order
 from temper.rules.cluster_api.succession import PATIENCE, Departure, choose_as_successor, held_by_siblings
 from temper.rules.hosts import data_disks
 from temper.rules.hosts.choice import Candidate, Demand
+from temper.state.claim import Claim, KeptData
+from temper.state.hold import Hold
 from temper.state.operation import Operation
-from temper.state.record import Claim, Hold, KeptData
 from tests.unit import builders
 
 CEPH, WEB, PLANE = {DEPLOYMENT_NAME: "ceph"}, {DEPLOYMENT_NAME: "web"}, {CONTROL_PLANE: ""}

@@ -19,9 +19,11 @@ from temper.rules.machines import cascades
 from temper.rules.machines.status import machine_status
 from temper.rules.operations import transitions
 from temper.rules.verdicts import Moment
+from temper.state.claim import Sickness
 from temper.state.fleet_record import Fingerprint, MemberFacts, ServicePrint
+from temper.state.hold import Hold
 from temper.state.operation import Boot, Failure, Grace, Operation
-from temper.state.record import Hold, HostRecord, Reservation, Sickness
+from temper.state.record import HostRecord, Reservation
 from tests.unit.builders import class_spec
 from tests.unit.fleet.test_membership import changes, known, names, numbered
 from tests.unit.fleets import member, node_set

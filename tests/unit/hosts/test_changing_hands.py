@@ -10,8 +10,10 @@ from temper.api.reports import CachedImage, Order
 from temper.rules.hosts.data_disks import left_by
 from temper.rules.hosts.disks import disk_to_write, erase_targets, write_targets
 from temper.rules.hosts.install_ids import new_install_id
+from temper.state.claim import DataOwner, KeptData
+from temper.state.hold import TakeOver
+from temper.state.install import Erasure
 from temper.state.operation import Operation
-from temper.state.record import DataOwner, Erasure, KeptData, TakeOver
 from tests.unit.builders import CLAIM, disk, facts, host, install, report
 
 OLDER = new_install_id()

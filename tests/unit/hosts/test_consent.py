@@ -9,8 +9,8 @@ from temper.rules.hosts.booting import MAX_BOOTS, Move, next_move
 from temper.rules.hosts.disks import disk_to_erase, disk_to_write
 from temper.rules.hosts.identity import same_server, server_uuid
 from temper.rules.hosts.registration import grant, new_request
+from temper.state.hold import Hold, TakeOver
 from temper.state.operation import Boot, BootSource, Operation
-from temper.state.record import Hold, TakeOver
 from tests.unit.builders import CLAIM, OTHER_UUID, UUID, disk, facts, host, install, report
 
 TAKEN = TakeOver(uid="uid", running=True)

@@ -17,8 +17,8 @@ from temper.rules.hosts.disks import (
 )
 from temper.rules.hosts.install_ids import new_install_id
 from temper.rules.hosts.root_choice import root_disk
+from temper.state.hold import TakeOver
 from temper.state.operation import Operation
-from temper.state.record import TakeOver
 from tests.unit.builders import disk, facts, host, install, report
 
 IMAGE = CachedImage(url="u", digest="d", size=2**30, content="c", partitions=["p1"])

@@ -17,8 +17,8 @@ from temper.commands import inspection as command
 from temper.rules.hosts import inspection
 from temper.rules.hosts.registration import hold_after_edit, replaced
 from temper.rules.operations import on_hosts
+from temper.state.hold import Hold
 from temper.state.operation import Operation
-from temper.state.record import Hold
 from tests.unit.builders import OTHER_UUID, disk, facts, host, report
 
 

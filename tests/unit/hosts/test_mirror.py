@@ -14,7 +14,8 @@ from temper.commands.machines import loss
 from temper.rules.fleet.drift import class_parts
 from temper.rules.hosts import disk_fit, disks, root_rule
 from temper.rules.hosts.install_ids import new_install_id
-from temper.state.record import KeptData, TakeOver
+from temper.state.claim import KeptData
+from temper.state.hold import TakeOver
 from tests.properties.strategies import T0
 from tests.unit.builders import disk, facts, host, install, machine, report
 

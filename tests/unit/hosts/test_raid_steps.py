@@ -22,9 +22,11 @@ from temper.rules.hosts.install_ids import new_install_id
 from temper.rules.machines.lifecycle import after_deletion, may_hand_over
 from temper.rules.operations import transitions
 from temper.state.bmc_readings import Update, UpdateState
+from temper.state.claim import DataOwner, KeptData
+from temper.state.hold import Hold, TakeOver
 from temper.state.operation import Operation
 from temper.state.raid import RaidWork
-from temper.state.record import DataOwner, Hold, HostRecord, KeptData, TakeOver
+from temper.state.record import HostRecord
 from tests.unit import builders
 from tests.unit.builders import CLAIM, class_spec, disk, facts, host, install, profile
 from tests.unit.raid import controller, disk_of, drive, volume, wanted

@@ -12,8 +12,9 @@ from temper.commands.backup.contents import portable
 from temper.rules.fleet import membership
 from temper.rules.hosts import restores
 from temper.state.fleet_record import MemberFacts, RolloutFacts, RolloutRecord, SetFacts, SetRecord
+from temper.state.hold import Adoption, TakeOver
 from temper.state.operation import Operation
-from temper.state.record import Adoption, HostRecord, TakeOver
+from temper.state.record import HostRecord
 from tests.unit.builders import CLAIM, MACHINE, OTHER_UUID, UUID, facts, install
 from tests.unit.fleets import member, node_set
 

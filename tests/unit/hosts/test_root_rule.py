@@ -15,8 +15,9 @@ from temper.rules.hosts.disks import disk_to_write
 from temper.rules.hosts.inventory import note_report
 from temper.rules.hosts.registration import grant
 from temper.rules.hosts.root_rule import misfit, require_some_disk, rule_for
+from temper.state.claim import KeptData
+from temper.state.hold import Hold, TakeOver
 from temper.state.operation import Operation
-from temper.state.record import Hold, KeptData, TakeOver
 from tests.unit.builders import CLAIM, UUID, class_spec, disk, facts, host, install, profile, report
 
 SMALLEST = RootDiskRule(pick="Smallest")

@@ -9,7 +9,7 @@ from temper.api.core import Node
 from temper.rules.machines.health import ailments, assess
 from temper.rules.machines.repair import Peer, next_repair, outage, peers_of
 from temper.rules.operations.transitions import is_outdated
-from temper.state.record import RepairAttempt
+from temper.state.claim import RepairAttempt
 from temper.state.work import Ask
 from tests.unit.builders import CLAIM, MACHINE, class_spec, facts, host, install, machine
 

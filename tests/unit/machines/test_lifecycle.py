@@ -12,8 +12,8 @@ from temper.rules.machines.classes import class_snapshot_after_edit
 from temper.rules.machines.lifecycle import after_deletion, came_up_late, may_hand_over
 from temper.rules.machines.status import machine_status
 from temper.rules.verdicts import Moment
+from temper.state.hold import Hold
 from temper.state.operation import Boot, Failure, Operation
-from temper.state.record import Hold
 from tests.unit.builders import CLAIM, MACHINE, UUID, class_spec, facts, host, install, machine, report
 
 ADOPT = Request(id="1", action="adopt", uid="uid")

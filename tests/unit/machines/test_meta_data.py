@@ -12,7 +12,7 @@ from temper.api.meta_data import SET_BY_TEMPER
 from temper.api.problems import Blocked
 from temper.clients.tokens import Signer, join_token_id
 from temper.drivers.firstboot.cloud_init import seed_files
-from temper.state.record import Install
+from temper.state.install import Install
 from tests.support import ROOT
 from tests.unit.builders import MACHINE, class_spec, host
 from workers.gateway.seed import meta_data

@@ -4,8 +4,10 @@ from temper.api.base import now
 from temper.api.problems import Problem
 from temper.rules.hosts.power import ends_off
 from temper.rules.operations.transitions import begin, commit, end, follow_host
+from temper.state.claim import Claim
+from temper.state.hold import TakeOver
+from temper.state.install import Install
 from temper.state.operation import Failure, Operation
-from temper.state.record import Claim, Install, TakeOver
 from tests.unit.builders import class_spec, facts, host
 
 

@@ -10,9 +10,10 @@ from temper.api.problems import Problem, UserError
 from temper.commands import plans
 from temper.commands.rollouts import Planned, Preview
 from temper.rules.operations import transitions
+from temper.state.claim import Sickness
 from temper.state.fleet_record import RolloutPlan
 from temper.state.operation import Failure
-from temper.state.record import HostRecord, MachineRecord, Sickness
+from temper.state.record import HostRecord, MachineRecord
 from temper.ui.actions import ACTIONS, carry_out
 from tests.unit.builders import CLAIM, MACHINE, class_spec, facts, host, install, machine
 from tests.unit.ui.cluster import Stored, record

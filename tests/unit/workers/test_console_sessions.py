@@ -17,7 +17,8 @@ from temper.drivers.bmc import LoginRefused
 from temper.drivers.bmc.console import NoConsole
 from temper.drivers.bmc.credentials import read_credentials
 from temper.manifests import crds
-from temper.state.record import Claim, Retirement
+from temper.state.claim import Claim
+from temper.state.record import Retirement
 from tests.unit.drivers.test_console import run
 from tests.unit.workers.test_consoles import Bmc, Cluster, until
 from workers.consoles import attachments, opening

@@ -22,9 +22,10 @@ from temper.clients.tokens import Grant, Purpose
 from temper.drivers.bmc import LoginRefused
 from temper.drivers.bmc.console import ConsoleInUse, ConsoleTaken, NoConsole
 from temper.drivers.bmc.credentials import read_credentials
+from temper.state.claim import Claim
 from temper.state.console import ConsolePort
 from temper.state.operation import Boot, Failure, Operation
-from temper.state.record import Claim, HostRecord
+from temper.state.record import HostRecord
 from tests.unit.builders import facts, host, machine, report
 from tests.unit.drivers.test_console import run
 from workers.consoles import keeping, opening, watches

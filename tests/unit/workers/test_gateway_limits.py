@@ -18,8 +18,9 @@ from temper.api.host import Host
 from temper.api.problems import Blocked, Problem
 from temper.api.reports import Order
 from temper.clients.tokens import Grant, Purpose, Signer
+from temper.state.claim import Claim
 from temper.state.operation import Failure, Operation
-from temper.state.record import Claim, HostFacts, HostRecord, MachineFacts, MachineRecord
+from temper.state.record import HostFacts, HostRecord, MachineFacts, MachineRecord
 from tests.support import PATIENCE
 from tests.unit.builders import host
 from tests.unit.images.test_image_cache import DISK, image_of, ok, origin, with_cache

@@ -7,7 +7,9 @@ from temper.api.host import Host
 from temper.api.problems import Problem
 from temper.rules.machines.repair import peers_of
 from temper.runtime.settings import WatcherSettings
-from temper.state.record import Adoption, HostRecord, MachineRecord, Record, Sickness
+from temper.state.claim import Sickness
+from temper.state.hold import Adoption
+from temper.state.record import HostRecord, MachineRecord, Record
 from temper.state.work import Ref
 from tests.properties.strategies import node
 from tests.unit.builders import CLAIM, MACHINE, OTHER_UUID, class_spec, facts, host, install, machine
