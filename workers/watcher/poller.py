@@ -63,7 +63,7 @@ class Poller:
 
     async def run(self) -> None:
         """Rounds fall due by the clock, so a restart of the watcher neither adds one nor puts one off."""
-        in_use, before = set[str](), time.time()
+        in_use, before, is_first = set[str](), time.time(), True
         async with asyncio.TaskGroup() as tasks:
             while True:
                 await asyncio.sleep(SCAN_SECONDS)
@@ -72,12 +72,15 @@ class Poller:
                 present = time.time()
                 due = {one for one in {self._usual, *of_classes, *in_use} if _turn(one, before) != _turn(one, present)}
                 before = present
-                if due:  # a scan reads every Host
+                if due or is_first:  # a scan reads every Host
                     groups = self._scan()
                     in_use = {interval for _, interval in groups}
                     for (site, interval), hosts in groups.items():
                         if interval in due:
                             self._begin(tasks, site, interval, hosts)
+                        elif is_first:  # the watcher before took the rest of this interval's rounds with it
+                            self._begin(tasks, site, interval, hosts, late=present % _length(interval))
+                is_first = False
 
     def _scan(self) -> dict[tuple[str, str], list[Ref]]:
         groups, view, present = defaultdict(list), self._cache.glance(), set()
@@ -91,13 +94,15 @@ class Poller:
             self._last.pop(gone, None)
         return groups
 
-    def _begin(self, tasks: asyncio.TaskGroup, site: str, interval: str, hosts: list[Ref]) -> None:
+    def _begin(self, tasks: asyncio.TaskGroup, site: str, interval: str, hosts: list[Ref], late: float = 0) -> None:
+        """`late`: the seconds of the interval that are over. Their rounds are left out."""
         self._rounds = {id_: task for id_, task in self._rounds.items() if not task.done()}
         hosts.sort(key=lambda ref: (ref.namespace, ref.name))  # so that each keeps its place in the interval
         for first in range(0, len(hosts), HOSTS_IN_A_ROUND):
-            if (id_ := f"power/{site}/{interval}/{first // HOSTS_IN_A_ROUND}") not in self._rounds:
+            delay = seconds(interval) * first / len(hosts) - late
+            if delay >= 0 and (id_ := f"power/{site}/{interval}/{first // HOSTS_IN_A_ROUND}") not in self._rounds:
                 round_ = PowerRound(site=site, hosts=hosts[first : first + HOSTS_IN_A_ROUND])
-                self._rounds[id_] = tasks.create_task(self._read(id_, round_, seconds(interval) * first / len(hosts)))
+                self._rounds[id_] = tasks.create_task(self._read(id_, round_, delay))
 
     async def _read(self, id_: str, round_: PowerRound, delay: float) -> None:
         await asyncio.sleep(delay)
@@ -144,4 +149,8 @@ class Poller:
 
 
 def _turn(interval: str, clock: float) -> float:
-    return clock // max(seconds(interval), SCAN_SECONDS)
+    return clock // _length(interval)
+
+
+def _length(interval: str) -> float:
+    return max(seconds(interval), SCAN_SECONDS)
