@@ -193,9 +193,11 @@ def choose_host(demand: Demand, pool: list[Candidate], earlier_choice: str | Non
     """Of the Hosts that fit, one with its owner's data; then by name, in the zone with the fewest of its class."""
     wanted = demand.machine.spec
     considered = [candidate for candidate in pool if wanted.host in (None, candidate.host.name)]
-    grounds = {candidate.host.name: objection(demand, candidate) for candidate in considered}
-    fitting = [candidate for candidate in considered if grounds[candidate.host.name] is None]
+    # Most of a large fleet is claimed, which is far quicker to see than whether the hardware fits.
+    free = (candidate for candidate in considered if obstacle(candidate.host, candidate.facts) is None)
+    fitting = [candidate for candidate in free if objection(demand, candidate) is None]
     if not fitting:
+        grounds = {candidate.host.name: objection(demand, candidate) for candidate in considered}
         raise _nothing_fits(demand, considered, grounds)
     neighbours = Counter(
         candidate.zone
