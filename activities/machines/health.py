@@ -9,7 +9,7 @@ from activities.nodes.membership import change_node, keep_template, machine_node
 from activities.operations.guard import ClaimedServer
 from activities.runtime.definition import Scope, cached, defn
 from activities.runtime.marks import stop_if_paused
-from temper.api.base import now
+from temper.api.base import Object, now
 from temper.api.core import Node
 from temper.api.host import Host, Power
 from temper.api.machine import MetalMachine
@@ -121,7 +121,7 @@ async def _outage(scope: Scope, record: MachineRecord, host: Host) -> Problem | 
     machines, servers, hosts = await asyncio.gather(
         scope.records.list_all(MachineRecord, namespace),
         scope.records.list_all(HostRecord, namespace),
-        scope.kube.list_all(Host, namespace),
+        _labelled_hosts(scope, namespace),
     )
     peers = repair.peers_of(
         record.spec,
@@ -131,6 +131,11 @@ async def _outage(scope: Scope, record: MachineRecord, host: Host) -> Problem | 
         nodes,
     )
     return repair.outage(record.spec, host, peers)
+
+
+async def _labelled_hosts(scope: Scope, namespace: str) -> list[Object]:
+    pages = scope.kube.pages(Host.KIND, namespace, only_metadata=True)
+    return [Object.model_validate(raw) async for page, _ in pages for raw in page]
 
 
 async def leave_off(server: ClaimedServer) -> None:

@@ -5,8 +5,8 @@ answers in its place.
 """
 
 import asyncio
-from collections.abc import Iterable
-from typing import Any, Protocol, TypeVar, cast
+from collections.abc import AsyncIterator, Iterable
+from typing import Any, Protocol, TypeVar
 
 from kubernetes.aio.client.configuration import Configuration
 
@@ -22,7 +22,6 @@ from temper.api.subnet import AddressLease, Subnet
 from temper.clients.freshness import freshness
 from temper.clients.informer import Key
 from temper.clients.kubernetes import Kube, KubeError, version_of
-from temper.clients.reading import decode
 from temper.clients.shelf import Shelf
 from temper.clients.watches import Watch
 from temper.state.record import Record
@@ -90,16 +89,22 @@ class CachedKube(Kube):
         if shelf := await self._shelf(kind, namespace):
             if (entry := shelf.entry(namespace, name)) is None:
                 return None
-            if entry.text:
+            if entry.packed:
                 learn(freshness().seen, {key_of(kind.name, namespace): entry.version})
-                return cast(Json, decode(entry.text))
+                return entry.read()
         return await super().get_raw(kind, namespace, name)
 
-    async def list_raw(self, kind: Kind, namespace: str | None = None, **choice: Any) -> tuple[list[Json], str]:
+    async def pages(
+        self, kind: Kind, namespace: str | None = None, **choice: Any
+    ) -> AsyncIterator[tuple[list[Json], str]]:
         is_whole = kind != Secret.KIND and not any(choice.values())
         if is_whole and (shelf := await self._shelf(kind, namespace or "")) and (namespace or kind == Node.KIND):
-            return shelf.all(namespace or ""), str(shelf.informer.version)
-        return await super().list_raw(kind, namespace, **choice)
+            version = str(shelf.informer.version)
+            for page in shelf.pages(namespace or ""):
+                yield page, version
+        else:
+            async for answer in super().pages(kind, namespace, **choice):
+                yield answer
 
     async def recent(self, model: type[T], namespace: str) -> list[T]:
         """Lists from the cache in any task, since in a burst a list for each machine would cost too much.

@@ -134,14 +134,18 @@ class Informer:
         await asyncio.sleep(max(ABSENT_SECONDS, self._longest_pause))
 
     async def _list(self) -> None:
+        """Reports each page as it comes. Only the last can show what is gone."""
         self.asked = time.monotonic()
-        items, version = await self._kube.list_raw(self.kind, self._namespace, **self._choice)
-        listed = {_key(item): item for item in items}
-        self.version, self.latest = int(version), {}
-        for key in self._known | listed.keys():
-            changed = version_of(listed[key]) if key in listed else self.version
-            self.latest[key[0]] = max(self.latest.get(key[0], 0), changed)
-            self._report(key, listed.get(key))
+        gone, latest, listed_at = set(self._known), dict[str, int](), 0
+        async for page, version in self._kube.pages(self.kind, self._namespace, **self._choice):
+            listed_at = int(version)
+            for raw in page:
+                gone.discard(key := _key(raw))
+                latest[key[0]] = max(latest.get(key[0], 0), version_of(raw))
+                self._report(key, raw)
+        self.version, self.latest = listed_at, latest | {namespace: listed_at for namespace, _ in gone}
+        for key in gone:
+            self._report(key, None)
 
     async def _follow(self) -> None:
         self.asked, version = time.monotonic(), str(self.version)

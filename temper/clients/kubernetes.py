@@ -8,7 +8,7 @@ import asyncio
 import os
 import re
 import time
-from collections.abc import AsyncGenerator, Collection
+from collections.abc import AsyncGenerator, AsyncIterator, Collection
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
@@ -30,7 +30,7 @@ from temper.clients.exec_login import ExecLogin, exec_login
 from temper.clients.guarded_aiohttp import guarded_session
 from temper.clients.plain_http import LOOPBACK, is_exposed
 from temper.clients.reading import Unreadable as Unreadable
-from temper.clients.reading import decode, parse_or_stand_in, readable
+from temper.clients.reading import compact, decode, parse_or_stand_in, readable
 from temper.clients.reading import parse as parse
 from temper.rules.network.destinations import Destinations
 from temper.state.record import Record
@@ -149,12 +149,13 @@ class Kube:
 
     async def list_all(self, model: type[T], namespace: str | None = None) -> list[T]:
         """With a stand-in for each resource or lease that cannot be read."""
-        items, _ = await self.list_raw(model.KIND, namespace)
-        return [parse_or_stand_in(model, item) for item in items]
+        pages = self.pages(model.KIND, namespace)
+        return [compact(parse_or_stand_in(model, raw)) async for page, _ in pages for raw in page]
 
     async def list_readable(self, model: type[T], namespace: str, *, labels: str = "") -> list[T]:
         """Leaves out unreadable objects, so use it only where a missing one does no harm."""
-        return readable(model, (await self.list_raw(model.KIND, namespace, labels=labels))[0])
+        pages = self.pages(model.KIND, namespace, labels=labels)
+        return [compact(obj) async for page, _ in pages for obj in readable(model, page)]
 
     async def list_of(self, model: type[T], namespace: str) -> list[T]:
         """Like `list_all`, but takes a kind of Record too, and then leaves out those that cannot be read."""
@@ -162,7 +163,12 @@ class Kube:
             return await self.list_readable(model, namespace, labels=f"{RECORD_OF}={model.PREFIX}")
         return await self.list_all(model, namespace)
 
-    async def list_raw(
+    async def list_raw(self, kind: Kind, namespace: str | None = None, **choice: Any) -> tuple[list[Json], str]:
+        """The objects, and the version to watch from."""
+        pages = [page async for page in self.pages(kind, namespace, **choice)]
+        return [raw for page, _ in pages for raw in page], pages[-1][1]
+
+    async def pages(
         self,
         kind: Kind,
         namespace: str | None = None,
@@ -170,16 +176,15 @@ class Kube:
         labels: str = "",
         fields: str = "",
         only_metadata: bool = False,
-    ) -> tuple[list[Json], str]:
-        """The objects, and the version to watch from."""
-        items: list[Json] = []
+    ) -> AsyncIterator[tuple[list[Json], str]]:
+        """`list_raw` in one or more pieces. Decoded all at once, a large fleet would take hundreds of MiB."""
         query = {"limit": str(PAGE), "labelSelector": labels, "fieldSelector": fields}
         accept = _ONLY_METADATA.format("List") if only_metadata else None
         while True:
             page = await self.request("GET", path_of(kind, namespace), query=query, accept=accept)
-            items += page["items"] or []
+            yield page["items"] or [], page["metadata"]["resourceVersion"]
             if not page["metadata"].get("continue"):
-                return items, page["metadata"]["resourceVersion"]
+                return
             query["continue"] = page["metadata"]["continue"]
 
     async def create(self, obj: T) -> T:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import re
 from collections.abc import Iterable
 from ipaddress import ip_address
@@ -122,6 +123,23 @@ def parse_or_stand_in(model: type[T], raw: Json) -> T:
         if model is not AddressLease:
             raise
         return parse(model, raw | {"spec": _held_by_someone(raw["metadata"]["name"])})
+
+
+def compact(obj: T) -> T:
+    """Halves the room that one of many objects takes. Its parts then share `model_fields_set`, so do not read that."""
+    parts: list[Any] = [obj]
+    for part in parts:
+        if type(part) is list:
+            parts += part
+        elif (given := getattr(part, "__pydantic_fields_set__", None)) is not None:
+            object.__setattr__(part, "__pydantic_fields_set__", _shared_set(frozenset(given)))
+            parts += [value for value in vars(part).values() if value is not None and type(value) is not str]
+    return obj
+
+
+@functools.lru_cache(1024)
+def _shared_set(names: frozenset[str]) -> set[str]:
+    return set(names)
 
 
 def _without_faults(model: type[T], raw: Json, fault: Unreadable) -> T:

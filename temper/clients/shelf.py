@@ -4,8 +4,9 @@ import asyncio
 import contextlib
 import math
 import time
+import zlib
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar, cast
 
@@ -14,8 +15,8 @@ from pydantic_core import to_json
 from temper.api.base import Json, Kind, Object
 from temper.api.core import Secret
 from temper.clients.informer import Informer, Key
-from temper.clients.kubernetes import Kube, version_of
-from temper.clients.reading import Unreadable, decode, parse_or_stand_in
+from temper.clients.kubernetes import PAGE, Kube, version_of
+from temper.clients.reading import Unreadable, compact, decode, parse_or_stand_in
 from temper.state.record import Record
 
 T = TypeVar("T", bound=Object)
@@ -30,9 +31,18 @@ PARSED_SECONDS = 60
 @dataclass(slots=True)
 class Entry:
     version: int
-    text: bytes | None
-    """JSON, which takes a fraction of the room and gives each reader its own copy. None: a Secret yet to be read."""
+    packed: bytes | None
+    """Compressed JSON, which takes a fraction of the room. None: a Secret yet to be read."""
     parsed: Object | None = None
+
+    def read(self) -> Json:
+        """Each reader gets its own copy."""
+        assert self.packed
+        return cast(Json, decode(zlib.decompress(self.packed)))
+
+
+def _pack(raw: Json) -> bytes:
+    return zlib.compress(to_json(raw), level=1)
 
 
 class Shelf:
@@ -65,16 +75,19 @@ class Shelf:
     def keys(self) -> list[Key]:
         return [(namespace, name) for namespace, entries in self._entries.items() for name in entries]
 
-    def all(self, namespace: str) -> list[Json]:
-        return [decode(entry.text) for _, entry in sorted(self._entries.get(namespace, {}).items()) if entry.text]
+    def pages(self, namespace: str) -> Iterator[list[Json]]:
+        """At least one."""
+        entries = [entry for _, entry in sorted(self._entries.get(namespace, {}).items()) if entry.packed]
+        for first in range(0, len(entries) or 1, PAGE):
+            yield [entry.read() for entry in entries[first : first + PAGE]]
 
     def all_parsed(self, model: type[T], namespace: str) -> list[T]:
         """The objects are shared between callers, so change none. A Record that cannot be read is left out."""
         prefix, found = model.name_for("") if issubclass(model, Record) else "", []
         for name, entry in self._entries.get(namespace, {}).items():
-            if name.startswith(prefix) and entry.text:
+            if name.startswith(prefix) and entry.packed:
                 with contextlib.suppress(Unreadable):
-                    entry.parsed = entry.parsed or parse_or_stand_in(model, decode(entry.text))
+                    entry.parsed = entry.parsed or compact(parse_or_stand_in(model, entry.read()))
                     found.append(cast(T, entry.parsed))
         if self._forgetting:
             self._forgetting.cancel()
@@ -83,8 +96,8 @@ class Shelf:
 
     def fill(self, raw: Json) -> None:
         entry = self.entry(raw["metadata"].get("namespace", ""), raw["metadata"]["name"])
-        if entry and entry.text is None and entry.version == version_of(raw):
-            entry.text = to_json(raw)
+        if entry and entry.packed is None and entry.version == version_of(raw):
+            entry.packed = _pack(raw)
 
     async def has_reached(self, version: int) -> bool:
         """Waits a moment for the watch. One that has just been too slow is not waited for again."""
@@ -106,7 +119,7 @@ class Shelf:
     def _put(self, key: Key, raw: Json | None) -> None:
         namespace, name = key
         if raw is not None:
-            self._entries[namespace][name] = Entry(version_of(raw), None if self._on_demand else to_json(raw))
+            self._entries[namespace][name] = Entry(version_of(raw), None if self._on_demand else _pack(raw))
         elif self._entries[namespace].pop(name, None) and not self._entries[namespace]:
             del self._entries[namespace]
         for listener in self.listeners:

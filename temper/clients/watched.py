@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar, cast
@@ -138,11 +139,11 @@ class Watched(Kube):
         by_name = _Query(kind, namespace, fields=f"metadata.name={name}")
         return (await self._watch(whole if self._running(whole) else by_name)).items.get((namespace, name))
 
-    async def list_raw(
+    async def pages(
         self, kind: Kind, namespace: str | None = None, *, labels: str = "", fields: str = "", **_: bool
-    ) -> tuple[list[Json], str]:
+    ) -> AsyncIterator[tuple[list[Json], str]]:
         watch = await self._watch(_Query(kind, namespace or "", labels, fields))
-        return [watch.items[key] for key in _keys(watch, namespace)], str(watch.informer.version)
+        yield [watch.items[key] for key in _keys(watch, namespace)], str(watch.informer.version)
 
     async def list_all(self, model: type[T], namespace: str | None = None) -> list[T]:
         """The objects are shared between callers, so change none."""

@@ -15,7 +15,7 @@ from temper.api.problems import Blocked
 from temper.clients.freshness import MayBeStale, from_cache
 from temper.clients.informer import Key
 from temper.clients.kubernetes import KubeError, Unreadable, parse
-from temper.clients.reading import decode, parse_or_stand_in
+from temper.clients.reading import parse_or_stand_in
 from temper.drivers.bmc.console import Console, ConsoleInUse, ConsoleTaken, NoConsole
 from temper.rules.hosts import console_watch
 from temper.rules.hosts.console_text import Tail
@@ -59,8 +59,8 @@ class Watches:
         self._watches[key] = watch = _Watch(self._scope, self._opener, record, boot)
         watch.stand_back(self._wanted.get(key, 0) > 0)
         shelf = self._scope.kube.cache.shelf(HostRecord.KIND.name, record.namespace)
-        if shelf and (entry := shelf.entry(*key)) and entry.text:  # the watch may have been ahead of the step
-            self.note_record(key, decode(entry.text))
+        if shelf and (entry := shelf.entry(*key)) and entry.packed:  # the watch may have been ahead of the step
+            self.note_record(key, entry.read())
         self._tasks.start(self._run(key, watch))
 
     def note_record(self, key: Key, raw: Json | None) -> None:

@@ -17,7 +17,7 @@ from temper.clients.cache import CACHED_KINDS
 from temper.clients.informer import Informer, Key
 from temper.clients.kubernetes import Kube
 from temper.clients.profiles import NOT_INSTALLED
-from temper.clients.reading import Unreadable, parse_or_stand_in
+from temper.clients.reading import Unreadable, compact, parse_or_stand_in
 from temper.rules.fleet.registry_mirrors import MachineConfig
 from temper.runtime.settings import WatcherSettings
 from temper.state.kinds import RECORD_OF
@@ -205,7 +205,7 @@ class Cache:
         if model in _BY_VERSION:
             raw["metadata"].pop("annotations", None)  # `kubectl apply` keeps a copy of a Secret's values there
         try:
-            return parse_or_stand_in(model, raw)
+            return compact(parse_or_stand_in(model, raw))
         except Unreadable as error:
             log.error("cannot read an object", error=str(error))
             self._store.unreadable[topic] = error.problem

@@ -1,5 +1,6 @@
 """A view of the cluster as it would be, through which the workflows' own readers can look."""
 
+from collections.abc import AsyncIterator
 from typing import Any
 
 from temper.api.base import Json, Kind
@@ -19,8 +20,10 @@ class Overlay(Kube):
         key = (kind, namespace, name)
         return self._objects[key] if key in self._objects else await self._cluster.get_raw(kind, namespace, name)
 
-    async def list_raw(self, kind: Kind, namespace: str | None = None, **choice: Any) -> tuple[list[Json], str]:
+    async def pages(
+        self, kind: Kind, namespace: str | None = None, **choice: Any
+    ) -> AsyncIterator[tuple[list[Json], str]]:
         items, version = await self._cluster.list_raw(kind, namespace, **choice)
         found: dict[str, Json | None] = {item["metadata"]["name"]: item for item in items}
         found |= {key[2]: obj for key, obj in self._objects.items() if key[:2] == (kind, namespace)}
-        return [obj for obj in found.values() if obj], version
+        yield [obj for obj in found.values() if obj], version

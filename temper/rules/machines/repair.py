@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from temper.api.base import ZONE
+from temper.api.base import ZONE, Object
 from temper.api.core import Node
 from temper.api.fields import seconds
 from temper.api.host import Host, Power
@@ -47,7 +47,7 @@ def peers_of(
     machine: MachineFacts,
     machines: Iterable[MachineFacts],
     host_facts: Iterable[HostFacts],
-    hosts: Iterable[Host],
+    hosts: Iterable[Object],
     nodes: Iterable[Node],
 ) -> list[Peer]:
     """The installed machines of its cluster, itself too, but for those that someone is taking down on purpose."""

@@ -162,15 +162,15 @@ def test_a_watch_that_ends_early_is_followed_by_a_listing(world):
 
 @pytest.mark.parametrize("error", [Transient(Reason.TEMPORAL_UNREACHABLE, "No ledger."), Unreadable("store.temper")])
 def test_it_outlasts_a_failed_check_of_the_store(world, monkeypatch, error):
-    errors, list_raw = [error], Worker.list_raw
+    errors, request = [error], Worker.request
 
     async def checked_first(*arguments, **options):
         if errors:
             raise errors.pop()
-        return await list_raw(*arguments, **options)
+        return await request(*arguments, **options)
 
     async def act(kube):
         assert (errors, await sites(kube, world), kube.reads) == ([], set(), 0)
 
-    monkeypatch.setattr(Worker, "list_raw", checked_first)
+    monkeypatch.setattr(Worker, "request", checked_first)
     with_worker(world, act, [Record])

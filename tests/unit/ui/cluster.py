@@ -14,16 +14,19 @@ class Stored(Kube):
         self.raw = [one if isinstance(one, dict) else stored(one) for one in objects]
         self._only_in = only_in
 
-    async def list_raw(self, kind, namespace=None, *, labels="", fields="", **_):
+    async def pages(self, kind, namespace=None, *, labels="", fields="", **_):
         if self._only_in not in (None, namespace):
             raise KubeError(f"{kind.plural} is forbidden", 403)
-        return [
-            raw
-            for raw in self.raw
-            if raw["kind"] == kind.name
-            if fields in ("", f"metadata.name={raw['metadata']['name']}")
-            if labels in ("", *(f"{key}={value}" for key, value in raw["metadata"].get("labels", {}).items()))
-        ], "1"
+        yield (
+            [
+                raw
+                for raw in self.raw
+                if raw["kind"] == kind.name
+                if fields in ("", f"metadata.name={raw['metadata']['name']}")
+                if labels in ("", *(f"{key}={value}" for key, value in raw["metadata"].get("labels", {}).items()))
+            ],
+            "1",
+        )
 
     async def get_raw(self, kind, namespace, name):
         return next(iter((await self.list_raw(kind, namespace, fields=f"metadata.name={name}"))[0]), None)

@@ -52,7 +52,7 @@ def test_a_token_that_has_expired_is_named_with_its_cure():
 def test_a_watch_that_breaks_before_its_first_answer_keeps_no_reader_waiting():
     async def scenario():
         kube = Stored()
-        kube.list_raw = mock.AsyncMock(side_effect=KeyError("items"))
+        kube.pages = mock.Mock(side_effect=KeyError("items"))
         async with Watched(kube) as watched:
             with pytest.raises(KubeError, match="items"):
                 await asyncio.wait_for(watched.list_all(Host, "default"), 5)
