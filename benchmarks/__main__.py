@@ -12,11 +12,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from benchmarks import installs, ironic
+from benchmarks import installs, ironic, scale
 from benchmarks.fleet import fleet
 from benchmarks.meter import Burst
 from benchmarks.page import page
-from benchmarks.table import at_most, compared, delayed, figure, heading, line
+from benchmarks.scale import Load
+from benchmarks.table import Figure, at_most, compared, delayed, figure, heading, line
 from benchmarks.versus import drain, image_write, rollout, shared_image, status
 from temper.lab.folder import BmcProtocol, Delays
 
@@ -35,6 +36,8 @@ class Sizes:
     image_mib: int
     shared_mib: tuple[int, int]
     boot_seconds: int
+    scale: tuple[int, int]
+    poll_seconds: int
 
 
 FULL = Sizes(
@@ -48,6 +51,8 @@ FULL = Sizes(
     image_mib=2048,
     shared_mib=(16, 128),
     boot_seconds=300,
+    scale=(1000, 10_000),
+    poll_seconds=600,
 )
 QUICK = Sizes(
     repeats=1,
@@ -60,6 +65,8 @@ QUICK = Sizes(
     image_mib=64,
     shared_mib=(4, 16),
     boot_seconds=3,
+    scale=(2, 20),
+    poll_seconds=3,
 )
 IDLE_SERVERS, POLL_SECONDS = 3, 3
 BMC_PROTOCOLS: tuple[BmcProtocol, ...] = ("ipmi", "redfish")
@@ -221,6 +228,32 @@ class Bench:
         work = f"The gateway's memory with an image of {large.image_mib} MiB, against {small.image_mib} MiB"
         yield compared(work, figure([large.gateway_peak_mib], "MiB"), figure([small.gateway_peak_mib], "MiB"), 1.1)
 
+    def scale(self) -> Iterator[str]:
+        sizes = self._sizes
+        load, (few, many) = Load(sizes.burst, sizes.idle_seconds, sizes.poll_seconds), sizes.scale
+        with scale.best_temporal() as temporal:
+            setting = f"Two workers and {temporal}. Seeded servers' BMCs are read every {load.poll_seconds} s"
+            yield line(setting, "", "", "", "")
+            small, large = self._among(few, load), self._among(many, load)
+        for work in small:
+            yield compared(f"{many:,} servers against {few:,}: {work}", large[work], small[work], many / few)
+        for memory in (scale.AT_WORK, scale.PEAKS):
+            yield at_most(f"{many:,} servers: {memory}", large[memory], 2048)
+
+    def _among(self, servers: int, load: Load) -> dict[str, Figure]:
+        """Prints each figure at once, so that a run that is cut short leaves them."""
+        figures = {}
+
+        def show(work: str, found: Figure) -> None:
+            print(line(f"{servers:,} servers: {work}", "", found, "", ""), flush=True)
+
+        def note(work: str, found: Figure) -> None:
+            figures[work] = found
+            show(work, found)
+
+        asyncio.run(scale.measure(self._folder(), servers, load, note, show))
+        return figures
+
 
 def breakdown(bursts: dict[str, list[Burst]]) -> Iterator[str]:
     yield heading("CPU for an install, and peak memory", *bursts)
@@ -236,14 +269,17 @@ def _cost(runs: list[Burst], *groups: str) -> str:
 
 
 def main() -> None:
-    parts = ["one", "cpu", "burst", "slow", "network", "idle", "fleet", "status", "ui", "tools", "images"]
+    parts = ["one", "cpu", "burst", "slow", "network", "idle", "fleet", "status", "ui", "tools", "images", "scale"]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="small sizes and no repeats: shows that all works")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--repeats", type=int, choices=range(1, 10), metavar="N", help=f"default: {FULL.repeats}")
+    parser.add_argument("--scale", type=int, nargs=2, metavar=("FEW", "MANY"), help=f"servers; default: {FULL.scale}")
+    parser.add_argument("--poll-seconds", type=int, metavar="N", help=f"in `scale`; default: {FULL.poll_seconds}")
     flags = parser.parse_args()
     sizes = QUICK if flags.quick else FULL
     sizes = replace(sizes, repeats=flags.repeats or sizes.repeats)
+    sizes = replace(sizes, scale=flags.scale or sizes.scale, poll_seconds=flags.poll_seconds or sizes.poll_seconds)
     if flags.quick:
         print("These sizes are too small to say whether a target is met. They only show that the benchmarks work.")
     print(f"On {os.cpu_count()} cores. Medians, with the least and the most where they differ.\n")

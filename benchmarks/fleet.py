@@ -52,7 +52,7 @@ async def fleet(folder: Path, servers: int, idle_seconds: float) -> Fleet:
 
         workflows, requests = await lab.workflows(OF_OBJECTS), lab.api_requests()
         with lab.meter() as idle:
-            await _post_heartbeats(lab, names, idle_seconds)
+            await post_heartbeats(lab, names, idle_seconds)
         idle_workflows, idle_requests = await lab.workflows(OF_OBJECTS) - workflows, lab.api_requests() - requests
 
         lab.lab.stop("watcher")
@@ -79,7 +79,7 @@ async def _amid(lab: Rig, burst: list[str], name: str) -> Urgent:
     return await repair_and_delete(lab, name)
 
 
-async def _post_heartbeats(lab: Rig, nodes: list[str], seconds: float) -> None:
+async def post_heartbeats(lab: Rig, nodes: list[str], seconds: float) -> None:
     """The lab's kubelets only renew their Leases, which Temper does not watch. Real ones also post their status."""
     began, pause = time.monotonic(), STATUS_SECONDS / len(nodes)
     for number, node in enumerate(nodes[: math.ceil(seconds / pause)], 1):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.samples import Sample
 from rich.console import Console
 from temporalio.client import Client
 
@@ -19,7 +20,7 @@ from temper.api.machine import MetalMachine
 from temper.api.machine_class import MachineClass
 from temper.clients.informer import Informer, Key
 from temper.clients.kubernetes import Kube, path_of
-from temper.lab.folder import BmcProtocol, Delays, Folder
+from temper.lab.folder import BmcProtocol, Delays, Folder, worker_names
 from temper.lab.lab import Lab
 from temper.lab.parts import parts_of
 
@@ -36,12 +37,17 @@ class Rig:
         self.lab = lab
         self.kube = kube
         self.temporal = temporal
+        self.processes = [*worker_names(lab.folder.plan.workers), "watcher", "gateway"]
+        """Temper's own."""
+
+    def pids(self) -> dict[str, list[int]]:
+        processes = (process for part in parts_of(self.lab.folder).values() for process in part.processes)
+        return {process.name: [found.pid] for process in processes if (found := process.find())}
 
     def meter(self) -> Meter:
-        processes = (process for part in parts_of(self.lab.folder).values() for process in part.processes)
-        pids = {process.name: [found.pid] for process in processes if (found := process.find())}
+        pids = self.pids()
         controllers = pids.pop("kube-controller-manager") + pids.pop("kube-scheduler")
-        return Meter(pids | {"controllers": controllers, "control": [pids[name][0] for name in TEMPER]})
+        return Meter(pids | {"controllers": controllers, "control": [pids[name][0] for name in self.processes]})
 
     def manifests(self, file: str) -> list[Json]:
         return list(yaml.load_all((self.lab.folder / file).read_text(), yaml.CSafeLoader))
@@ -102,7 +108,7 @@ class Rig:
         return (await self.temporal.count_workflows(query)).count
 
     def api_requests(self) -> Counter[str]:
-        return api_requests(self.lab.folder)
+        return api_requests(self.lab.folder, self.processes)
 
     def rack_count(self, what: str) -> int:
         return sum(server[what] for server in self.lab.servers())
@@ -112,21 +118,25 @@ def api_requests(folder: Folder, processes: Iterable[str] = TEMPER) -> Counter[s
     """By method, as Temper's processes have counted them."""
     counts: Counter[str] = Counter()
     for name in processes:
-        with contextlib.closing(http.client.HTTPConnection(folder.address(f"{name}-status"))) as port:
-            port.request("GET", "/metrics")
-            families = text_string_to_metric_families(port.getresponse().read().decode())
-        for sample in (sample for family in families for sample in family.samples):
+        for sample in metrics_of(folder, name):
             if sample.name == "temper_kubernetes_requests_total":
                 counts[sample.labels["method"]] += int(sample.value)
     return counts
 
 
+def metrics_of(folder: Folder, process: str) -> list[Sample]:
+    with contextlib.closing(http.client.HTTPConnection(folder.address(f"{process}-status"))) as port:
+        port.request("GET", "/metrics")
+        families = text_string_to_metric_families(port.getresponse().read().decode())
+    return [sample for family in families for sample in family.samples]
+
+
 @contextlib.asynccontextmanager
 async def rig(
-    folder: Path, servers: int, bmc: BmcProtocol = "redfish", delays: Delays | None = None
+    folder: Path, servers: int, bmc: BmcProtocol = "redfish", delays: Delays | None = None, workers: int = 1
 ) -> AsyncIterator[Rig]:
     lab = Lab(Folder(folder))
-    lab.up(Console(), servers, instant=True, delays=delays, bmc=bmc)
+    lab.up(Console(), servers, workers, instant=True, delays=delays, bmc=bmc)
     try:
         async with await Kube.connect(lab.folder / "kubeconfig") as kube:
             yield Rig(lab, kube, await Client.connect(lab.folder.address("temporal")))

@@ -25,14 +25,18 @@ class Urgent:
 
 
 async def repair_and_delete(lab: Rig, name: str) -> Urgent:
+    return Urgent(await repair(lab, await host_of(lab, name)), await _deletion(lab, name))
+
+
+async def host_of(lab: Rig, name: str) -> str:
     machine = await lab.kube.get(MetalMachine, NAMESPACE, name)
     assert machine
     assert machine.status
     assert machine.status.host
-    return Urgent(await _repair(lab, machine.status.host), await _deletion(lab, name))
+    return machine.status.host
 
 
-async def _repair(lab: Rig, host: str) -> float:
+async def repair(lab: Rig, host: str) -> float:
     async def until(holds: Callable[[Operation | None], bool]) -> None:
         async with asyncio.timeout(PATIENCE):
             while True:

@@ -62,8 +62,8 @@ class Part(ABC):
     def _tool(self, name: str, *flags: str) -> Process:
         is_kubernetes = name.startswith("kube-")
         program = tools.kubernetes_program(name, self.folder.plan.kubernetes) if is_kubernetes else tools.program(name)
-        # They are all Go programs, and on a few cores collecting garbage less often is worth the memory.
-        return Process(self.folder, name, [str(program), *flags], {"GOGC": "400"})
+        # They are all Go programs, and on a few cores collecting garbage less often is worth the memory, up to a point.
+        return Process(self.folder, name, [str(program), *flags], {"GOGC": "400", "GOMEMLIMIT": "10GiB"})
 
 
 class Kubernetes(Part):

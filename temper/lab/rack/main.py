@@ -24,6 +24,9 @@ from temper.lab.rack.server import DISK_MIB, FAULTS, Server
 from temper.lab.rack.system import Firmware
 from temper.lab.vm import firmware as virtual
 
+CONSOLES = 5000
+"""In a larger rack only the last so many servers have a serial console, since each takes an open file."""
+
 
 class Controls:
     def __init__(self, servers: list[Server]) -> None:
@@ -98,7 +101,8 @@ async def serve(folder: Folder) -> None:
         servers = [Server(number, _blank_disks(folder, number), firmware.boot) for number in range(folder.plan.servers)]
         for server in servers:
             server.ssh_port = None if folder.plan.vm else folder.plan.ports["ssh"]
-            await IpmiBmc(server, beside_redfish=folder.plan.bmc != "ipmi").listen()
+            if folder.plan.bmc == "ipmi" or len(servers) - server.number <= CONSOLES:
+                await IpmiBmc(server, beside_redfish=folder.plan.bmc != "ipmi").listen()
             if folder.plan.bmc != "ipmi":
                 await Bmc(server, emulator, folder.plan.delays.redfish_request).listen(tls)
         manifests.write(folder, servers)

@@ -9,6 +9,8 @@ from temper.lab.images import IMAGE
 from temper.lab.rack.server import Server
 from temper.lab.vm import artifacts, joining
 
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+
 
 def write(folder: Folder, servers: list[Server]) -> None:
     hosts = [_secret("lab-bmc-ca", {"ca.crt": (folder / "pki/ca.crt").read_text()})]
@@ -21,7 +23,7 @@ def write(folder: Folder, servers: list[Server]) -> None:
         }
         spec = {"bmc": bmc, "bootMAC": server.mac, "rootDisk": {"serial": server.serial_of(server.disks[0])}}
         hosts.append(_resource("Host", server.name, spec, labels={ZONE: server.zone}))
-    folder.write_private("hosts.yaml", yaml.safe_dump_all(hosts, sort_keys=False))
+    folder.write_private("hosts.yaml", yaml.dump_all(hosts, Dumper=_DUMPER, sort_keys=False))
 
     key = asyncssh.generate_private_key("ssh-ed25519")
     keys = {"authorized_keys": key.export_public_key().decode(), "ssh-privatekey": key.export_private_key().decode()}
