@@ -14,7 +14,7 @@ debian = command -v $(1) >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-
 # Without cached bytecode, every process that a lab starts compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-long test-packages test-crashes test-outages test-upgrade chaos test-recordings test-schemas test-vm
+.PHONY: demo test test-long test-packages test-crashes test-outages test-upgrade chaos storm test-recordings test-schemas test-vm
 .PHONY: test-cluster-api test-gitops test-netbox test-prometheus test-image test-postgresql test-site-dhcp test-ssh-console test-talos test-agent-links bench bench-agent lint format crds docs
 
 demo: $(INSTALLED)
@@ -63,6 +63,11 @@ test-upgrade: $(INSTALLED)
 chaos: $(INSTALLED)
 	$(BIN)/temper lab fetch
 	$(BIN)/pytest $(if $(word 2,$(SEED)),--numprocesses=$(JOBS) -rA,--capture=no) tests/reliability/test_chaos.py $(ARGS)
+
+# SEED and FAULTS reach it through the environment.
+storm: $(INSTALLED)
+	$(BIN)/temper lab fetch
+	$(BIN)/pytest --capture=no tests/reliability/test_storm.py $(ARGS)
 
 # RECORDINGS reaches it through the environment.
 test-recordings: $(INSTALLED)

@@ -15,7 +15,7 @@ from unittest import mock
 from temper.lab import processes
 
 SCRIPTS = ("temper-worker", "temper-watcher", "temper-gateway")
-MODULES = ("tests.reliability.striking_worker",)
+MODULES = ("tests.reliability.striking_worker", "tests.reliability.storm_worker")
 NOT_FOR_IMPORTS = ("TEMPER_", "TEMPORAL_", "KUBECONFIG", "PYTEST_")
 ROOM = " " * 8192
 """An argument of the fork server's, to be overwritten with each process's command line."""

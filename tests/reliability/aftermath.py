@@ -1,5 +1,7 @@
 """What an operator does with the things that Temper has left for a person: each is what their status advises."""
 
+import time
+
 from tests.lab.world import condition
 
 GIVEN_UP_ON = ("HostHeld", "HostLost", "RecordMissing")
@@ -33,6 +35,8 @@ def clear_up_after_a_restore(world):
             world.api.delete(world.url("Node", name))
         elif reason in GIVEN_UP_ON or (name in in_doubt and reason != "Running"):
             world.api.delete(world.url("MetalMachine", name))
+        elif reason == "AwaitingNode" and world.get("Node", name) is None:
+            _restart_kubelet(world, machine["status"]["host"])
     claimed = {machine.get("status", {}).get("host") for machine in world.all("MetalMachine")}
     for host in world.all("Host"):
         if host["status"]["state"] == "Held" and (name := host["metadata"]["name"]) not in claimed:
@@ -41,6 +45,14 @@ def clear_up_after_a_restore(world):
     for node_set in world.all("NodeSet"):
         if _reason(node_set) == "AwaitingApproval":
             world.ask("set", "approve", node_set["metadata"]["name"], "--yes")
+
+
+def _restart_kubelet(world, host):
+    """A kubelet registers only as it starts, and the snapshot may be older than its Node."""
+    last = [deed for deed in world.lab.rack_log() if deed["server"] == host][-1]
+    if last["what"] == "system" and time.time() > last["at"] + 60:
+        world.lab.power(host, "off")
+        world.lab.power(host, "on")
 
 
 def retry_ruined_flashes(world):

@@ -56,11 +56,12 @@ class Chaos:
 
     def __init__(self, world, proxy, observer):
         self.world, self.lab, self._proxy, self._observer = world, world.lab, proxy, observer
+        self.parts = parts_of(self.lab.folder)
         self.snapshots = self.restores = self._wipes = self._snapshots_kept = 0
         world.apply(resource("Subnet", "lan", network="lan", cidr="192.0.2.0/24"))
         health = {"unhealthyTimeout": "20s", "repairCooldown": "1s", "maxRepairs": 100, "outagePercent": 100}
         self._class_spec = {"networks": [{"network": "lan"}], "health": health, "drain": {"shutdownTimeout": "5s"}}
-        self.fleet = Fleet(world, LONE + MEMBERS, **self._class_spec)
+        self.fleet = Fleet(world, len(self.lab.servers()), **self._class_spec)
         for host in self.fleet.hosts:
             self.lab.fault(host, "stores-data")
             self.lab.fault(host, "raid-controller")
@@ -228,10 +229,10 @@ class Chaos:
         (name,) = pick(number, PROCESSES)
         self.lab.stop(name, kill=True)
         # It is not waited for: a fault that only a later step ends may keep it from becoming ready.
-        return parts_of(self.lab.folder)[name].launch
+        return self.parts[name].launch
 
     def freeze(self, number):
-        processes = [process.find() for name in PROCESSES for process in parts_of(self.lab.folder)[name].processes]
+        processes = [process.find() for name in PROCESSES for process in self.parts[name].processes]
         for process in pick(number, [process for process in processes if process]):
             process.send_signal(signal.SIGSTOP)
             return lambda process=process: process.is_running() and process.send_signal(signal.SIGCONT)

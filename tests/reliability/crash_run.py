@@ -19,14 +19,15 @@ FAULTS = {
 }
 
 
-def start_striking_worker(lab, orders):
+def start_striking_worker(lab, orders, module="striking_worker"):
     lab.stop("worker")
     part = parts_of(lab.folder)["worker"]
-    (process,) = part.processes
-    process.command[:1] = [sys.executable, "-m", "tests.reliability.striking_worker", str(orders)]
-    process.environment["PYTHONPATH"] = str(ROOT)
+    for process in part.processes:
+        process.command = [sys.executable, "-m", f"tests.reliability.{module}", str(orders), *process.command[1:]]
+        process.environment["PYTHONPATH"] = str(ROOT)
     part.launch()
     part.wait()
+    return part
 
 
 class Run:

@@ -2,13 +2,26 @@
 
 import asyncio
 import contextlib
+import random
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import aiohttp
 
 from temper.clients.tokens import Purpose, Signer, hint_at
+from temper.lab.folder import free_ports
+from temper.lab.parts import parts_of
 from tests.reliability.proxy import Proxy
+
+
+def move_gateway(lab):
+    """Frees its port for a proxy. Returns the part, and its new port."""
+    gateway, (port,) = parts_of(lab.folder)["gateway"], free_ports(1)
+    gateway.stop(kill=True)
+    gateway.processes[0].command.append(f"--listen-port={port}")
+    gateway.launch()
+    gateway.wait()
+    return gateway, port
 
 
 class StrikingProxy(Proxy):
@@ -60,6 +73,25 @@ class StrikingProxy(Proxy):
         await retried.wait()
         with contextlib.suppress(aiohttp.ClientError):
             await self.send_unheard(request, body)
+
+
+class CuttingProxy(Proxy):
+    """Cuts a share of all calls, the workers' too."""
+
+    def __init__(self, lab, target, seed):
+        super().__init__(lab, target, lab.folder.plan.ports["gateway"])
+        self.share, self.counts, self._random = 0.0, Counter(), random.Random(seed)
+
+    async def attend(self, request, body):
+        if self._random.random() >= self.share:
+            return await self.relay(request, body)
+        fault = self._random.choice(("before", "midway", "after"))
+        if fault == "after":
+            await self.send_unheard(request, body)
+        elif fault == "midway" and not (await self.relay(request, body, _first_half)).content_length:
+            return None  # an empty answer has arrived whole
+        self.counts[fault] += 1
+        return None
 
 
 async def _first_half(answer):

@@ -50,6 +50,11 @@ class Fate:
 FATE = ContextVar("fate", default=None)
 
 
+def struck():
+    soon, benign = timedelta(milliseconds=10), ApplicationErrorCategory.BENIGN
+    return ApplicationError("struck", next_retry_delay=soon, category=benign)
+
+
 class Striker(Interceptor):
     def __init__(self, folder):
         self.folder = folder
@@ -92,8 +97,7 @@ class Strike(ActivityInboundInterceptor):
         else:
             await self._hang(run, fault, retried)
         self._striker.struck[call] = retried
-        soon, benign = timedelta(milliseconds=10), ApplicationErrorCategory.BENIGN
-        raise ApplicationError("struck", next_retry_delay=soon, category=benign)
+        raise struck()
 
     @contextlib.contextmanager
     def _noted(self):
@@ -200,8 +204,8 @@ def _tap_writes():
             setattr(driver, name, fated(getattr(driver, name)))
 
 
-def main():
-    striker, create = Striker(Path(sys.argv.pop(1))), Worker.__init__
+def main(interceptor=Striker):
+    striker, create = interceptor(Path(sys.argv.pop(1))), Worker.__init__
 
     def with_striker(self, *arguments, interceptors=(), **options):
         create(self, *arguments, interceptors=[*interceptors, striker], **options)

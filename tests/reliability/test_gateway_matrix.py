@@ -5,11 +5,9 @@ The calls are learned from one more machine, which meets no fault.
 
 import pytest
 
-from temper.lab.folder import free_ports
-from temper.lab.parts import parts_of
 from tests.reliability.scenes import INSTALLED, REINSTALLED, ask_temporal
 from tests.reliability.stage import Stage
-from tests.reliability.striking_proxy import StrikingProxy
+from tests.reliability.striking_proxy import StrikingProxy, move_gateway
 
 FAULTS = {
     "before": "is cut off before its effect",
@@ -35,11 +33,7 @@ def life(world):
 @pytest.mark.timeout(1800)
 def test_every_operation_ends_as_if_nothing_had_happened(own_lab):
     with own_lab(len(FAULTS) + 1) as lab:
-        gateway, (port,) = parts_of(lab.folder)["gateway"], free_ports(1)
-        gateway.stop(kill=True)
-        gateway.processes[0].command.append(f"--listen-port={port}")
-        gateway.launch()
-        gateway.wait()
+        _, port = move_gateway(lab)
         with StrikingProxy(lab, port, ["none", *FAULTS]) as proxy:
             stage = Stage(lab, dict.fromkeys(["none", *FAULTS], life))
             stage.advance()

@@ -78,6 +78,7 @@ class Bmc:
             answer = await asyncio.to_thread(self._quirks.around(emulate, server.faults), call)
             if luck >= FLAKY_SHARE:
                 return answer
+        server.counts["flakyBefore" if luck < FLAKY_SHARE / 2 else "flakyAfter"] += 1
         return refusal(503, "Base.1.8.GeneralError", "The BMC is busy.")
 
     def _emulate(self, loop: asyncio.AbstractEventLoop, call: Call) -> Answer:

@@ -220,7 +220,7 @@ class Server:
             "name": self.name,
             "bmc": self.bmc_url,
             "power": self.power,
-            **{name: self.counts[name] for name in COUNTS},
+            **{name: self.counts[name] for name in (*COUNTS, "flakyBefore", "flakyAfter")},
             "passwordChanges": self.counts["passwordChanges"],
             "disks": [str(disk) for disk in self.disks],
             "media": self.media is not None,

@@ -135,7 +135,10 @@ class IpmiBmc(asyncio.DatagramProtocol):
         answer = await self._chassis.serve(command, data, session.privilege) if luck >= FLAKY_SHARE / 2 else BUSY
         if command == CHASSIS_CONTROL and answer == OK and "loses-answers" in server.faults:
             return None
-        return answer if luck >= FLAKY_SHARE else BUSY
+        if luck >= FLAKY_SHARE:
+            return answer
+        self._counts["flakyBefore" if luck < FLAKY_SHARE / 2 else "flakyAfter"] += 1
+        return BUSY
 
 
 def _parsed(message: bytes) -> tuple[tuple[int, int], bytes]:
