@@ -1,5 +1,6 @@
 """BIOS settings and firmware: what differs, what is refused, and when the power may be touched."""
 
+import re
 from dataclasses import replace
 from datetime import timedelta
 
@@ -17,7 +18,7 @@ from temper.rules.hosts.flashes import Verdict
 from temper.rules.hosts.profile_status import matches_profile
 from temper.state.bmc_readings import Allowed, BiosSettings, Update, UpdateState
 from temper.state.operation import Operation
-from temper.state.record import HostRecord
+from temper.state.record import HostRecord, Retirement
 from temper.state.setup import Changes, Flash, Setup, Survey
 from tests.unit.builders import facts, host
 from tests.unit.fleets import member
@@ -43,6 +44,14 @@ def surveyed(name, of, version="1", model="R650", **found):
     one.server.hardware.firmware, one.server.hardware.model = {"BIOS": version}, model
     one.server.survey = Survey(subject=setup.subject_of(one.host, one.server, of) or "", **found)
     return one
+
+
+def test_a_retired_host_is_not_sent_to_a_command_that_refuses_it():
+    of = profile(firmware=[FILE], expect={"cpus": 4096})
+    one = surveyed("m", of)
+    one.server.claim, one.server.retirement = None, Retirement(id="r", since=NOW, host_uid="u", done=NOW)
+    message = matches_profile(one.host, one.server.hardware, [of], one.server).message
+    assert re.findall("`(.*?)`", message) == [f"temper host retire {one.host.name} --undo"]
 
 
 @given(attributes, switches, attributes, st.booleans(), st.sampled_from("12"))

@@ -1,7 +1,7 @@
 """Which profile a Host has, and how its server differs from that."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from temper.api.host import Hardware, Host
 from temper.api.host_profile import HostProfile
@@ -77,10 +77,13 @@ def differences(
     host: Host, hardware: Hardware, profile: HostProfile, facts: HostFacts | None = None
 ) -> list[Difference]:
     """All in which the server differs from its profile, or may. Only `facts` tell of its settings and firmware."""
-    return [
-        *_from_expected(host, hardware, profile),
-        *(_from_setup(host, facts, profile) if facts and setup.sets_anything(profile) else []),
-    ]
+    found = _from_expected(host, hardware, profile)
+    if facts and setup.sets_anything(profile):
+        found += _from_setup(host, facts, profile)
+    if facts and facts.retirement:
+        remedy = f"That matters only after `temper host retire {host.name}{namespace_flag(host)} --undo`."
+        return [replace(difference, remedy=remedy) for difference in found]
+    return found
 
 
 def inspect_command(host: Host) -> str:
