@@ -83,10 +83,12 @@ def root_of(situation: Situation, resource: Resource) -> Resource:
 
 
 def other_faults(situation: Situation, links: list[Resource]) -> list[Resource]:
-    """Beside that chain, what else needs a person among a set's members, and their Hosts and classes."""
+    """Beside that chain, what else needs a person among its machines, and their Hosts and classes."""
     first = links[0]
     if isinstance(first, NodeSet | NodeRollout):
         machines = situation.members(first.namespace, set(situation.sets_of(first)))
+    elif isinstance(first, Host):
+        machines = _claimants(situation, first)
     else:
         machines = [first] if isinstance(first, MetalMachine) else []
     related = [
@@ -125,8 +127,7 @@ def _suspects(situation: Situation, resource: Resource, wait: Wait) -> Iterator[
             if wait.reason == Reason.AWAITING_BUDGET:
                 yield from _in_the_way(situation, resource)
         case Host() if wait.reason in (Reason.HOST_IN_USE, Reason.RETIRING):
-            claimant = resource.status.machine if resource.status else None
-            yield from (situation.get(kind, namespace, claimant) for kind in ("MetalMachine", "TemperMachine"))
+            yield from _claimants(situation, resource)
         case NodeSet() if wait.reason in _OF_ITS_ROLLOUT:
             for past in (resource.status.rollouts or [])[:1] if resource.status else ():
                 yield situation.get("NodeRollout", namespace, past.name)
@@ -142,6 +143,13 @@ def _suspects(situation: Situation, resource: Resource, wait: Wait) -> Iterator[
             else:
                 started = resource.status and resource.status.started
                 yield from (passes_on(member) for member in members if member.name in batched or not started)
+
+
+def _claimants(situation: Situation, host: Host) -> list[MetalMachine]:
+    """Its status gives the machine's name, and not its kind."""
+    name = host.status.machine if host.status else None
+    found = (situation.get(kind, host.namespace, name) for kind in ("MetalMachine", "TemperMachine"))
+    return [machine for machine in found if isinstance(machine, MetalMachine)]
 
 
 def _would_fit(situation: Situation, machine: MetalMachine) -> Host | None:

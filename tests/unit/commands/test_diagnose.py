@@ -94,6 +94,14 @@ def test_why_gives_every_failed_member_of_a_set_and_the_faults_of_their_hosts(ca
     assert named == [["nodeset/web", "metalmachine/web-0"], ["metalmachine/web-1", "host/h"]]
 
 
+def test_why_gives_the_fault_of_a_hosts_machine():
+    host = builders.host().model_copy(update={"status": HostStatus(state="Claimed", machine="web")})
+    status = MetalMachineStatus(host="h", waiting=Wait(reason="JoinTimeout", message="", since=START))
+    machine = builders.machine().model_copy(update={"status": status})
+    situation = Situation([host, machine], [], [])
+    assert other_faults(situation, chain(situation, host)) == [machine]
+
+
 def test_a_name_that_a_machine_shares_with_its_host_means_the_machine():
     host, machine = builders.host("web"), builders.machine(host="web")
     assert Situation([host, machine], [], []).find("web", "default") is machine
