@@ -127,6 +127,8 @@ def main(arguments: list[str] | None = None) -> None:
             _fail(f"Kubernetes: {error}. Check KUBECONFIG, and that Temper's CRDs are installed there.")
         if isinstance(error, Unreadable):
             _fail(str(error.problem))
+        if isinstance(error, OSError) and error.filename:
+            _fail(f"{error.filename}: {error.strerror}.")
         if isinstance(error, UserError | OSError):
             _fail(str(error))
         raise

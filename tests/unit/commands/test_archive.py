@@ -62,6 +62,11 @@ def test_secrets_are_neither_written_nor_restored_without_a_passphrase(written, 
     assert not (tmp_path / "new").exists()
 
 
+def test_a_file_that_is_not_there_is_named_in_plain_words(written, tmp_path):
+    done = run("temper", "restore", written, "--passphrase-file", tmp_path / "lost", env={"KUBECONFIG": "none"})
+    assert_one_line_error(done, f"temper: {tmp_path / 'lost'}: No such file or directory.")
+
+
 def test_a_passphrase_that_is_not_text_is_refused(written, tmp_path):
     (file := tmp_path / "passphrase").write_bytes("correct horse café".encode("cp1252"))
     nowhere = {"KUBECONFIG": str(tmp_path / "none")}
