@@ -9,7 +9,7 @@ from selenium.common import NoSuchElementException, StaleElementReferenceExcepti
 from selenium.webdriver.common.by import By
 
 from benchmarks.browsing import chromium
-from tests.support import eventually
+from tests.support import PATIENCE, eventually
 
 needs_chromium = pytest.mark.skipif(
     not all(map(shutil.which, ("chromium", "chromedriver"))) and not os.environ.get("CI"),
@@ -21,7 +21,7 @@ class Browser:
     def __init__(self, driver):
         self.driver = driver
 
-    def find(self, selector):
+    def find(self, selector, patience=PATIENCE):
         """The first matching element that is shown, once there is one."""
 
         def shown():
@@ -32,7 +32,7 @@ class Browser:
                     if element.is_displayed()
                 ]
 
-        return eventually(shown)[0]
+        return eventually(shown, patience=patience)[0]
 
     def click(self, text):
         """The first link or button with this text, once there is one. A live page may replace it at any moment."""

@@ -7,14 +7,20 @@ from selenium.webdriver.common.by import By
 
 from tests.lab.browser import browser, needs_chromium
 from tests.lab.commands.queries import found_by, manuals_queries
-from tests.support import eventually
+from tests.support import PATIENCE, eventually
 
 
-def open_details(ui, world, workflow):
-    """Opens a workflow's details, and returns the frame that shows them."""
+def open_details(ui, world, workflow, reason):
+    """Opens a workflow's details, and returns the frame that shows them with this reason."""
     run = eventually(lambda: dict(world.workflows(running=True))[workflow])
-    ui.driver.get(f"{world.lab.ui_url}/namespaces/default/workflows/{quote(workflow, safe='')}/{run}/user-metadata")
-    return ui.find("iframe[src*=Step]")
+    page = f"{world.lab.ui_url}/namespaces/default/workflows/{quote(workflow, safe='')}/{run}/user-metadata"
+
+    def load():
+        # The page asks a worker only once, so an answer that is late or too early takes a reload.
+        ui.driver.get(page)
+        return ui.find(f"iframe[src*=Step][src*={reason}]", patience=PATIENCE / 4)
+
+    return eventually(load)
 
 
 @needs_chromium
@@ -33,7 +39,7 @@ def test_an_operator_starts_a_reprovision_and_reads_why_its_install_is_stuck(wor
         ui.until_it_reads("Workflow started successfully")
 
         world.until("MetalMachine", machine, reason="AwaitingAgent")
-        details = open_details(ui, world, workflow)
+        details = open_details(ui, world, workflow, "AwaitingAgent")
         ui.driver.switch_to.frame(details)
         ui.until_it_reads("Awaiting the agent", "AwaitingAgent", "has not reported yet", "look at its console")
         assert "AwaitingAgent" in ui.find("pre").text, "outside a code block, Markdown in a message would be rendered"
