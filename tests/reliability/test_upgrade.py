@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import tomllib
 
 import pytest
 
@@ -38,7 +39,16 @@ def old_tree(tmp_path):
     subprocess.run(["tar", "-x"], input=archive, cwd=tree, check=True)
     if "\ndef read_file(" in (source := (system := tree / "temper/lab/rack/system.py").read_text()):
         system.write_text(source + MOUNTS_FAT)
+    add_entry_points(tree)
     return tree
+
+
+def add_entry_points(tree):
+    """The installed scripts are this tree's, and look for their programs in a module that an old tree may lack."""
+    if not (module := tree / "workers/start.py").exists():
+        scripts = tomllib.loads((tree / "pyproject.toml").read_text())["project"]["scripts"]
+        imports = [f"{name} = pkgutil.resolve_name({scripts[f'temper-{name}']!r})" for name in PROCESSES]
+        module.write_text("\n".join(["import pkgutil", *imports]))
 
 
 @pytest.fixture
