@@ -111,6 +111,9 @@ class _Step:
 
         if self.rotation.sendings > (1 if stage == "TurnedDown" else 0):
             await asyncio.sleep(SETTLE_SECONDS)  # here, since the attempt that sent it may not be this one
+            self.record = await _record_of(scope, self.host)  # another attempt may have had a login refused meanwhile
+            if self.record.spec.rotation != self.rotation:
+                return None
         # The old one first, unless the BMC has said otherwise: so however often this starts over, one login fails.
         old = (credentials, *spares.values())
         # If both are refused after that, the BMC may have changed over between the two logins.

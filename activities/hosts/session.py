@@ -45,16 +45,23 @@ async def visit(scope: Scope, host: Host, record: HostRecord, credentials: Crede
     for secret in access.secrets:
         scope.conceal(secret)
     bmc = bmc_for(access, scope.redact, scope.bmc_sessions, sought_server(record.spec))
+    # With the Record's version, since any later write may be a person's request to try the login again.
+    login = credentials.spare_version if credentials.is_spare else credentials.login_version
+    refusal = f"{record.namespace}/{record.name}/{record.metadata.resource_version}/{login}"
     try:
+        if refusal in scope.unrecorded_refusals:
+            raise LoginRefused
         await _connect(scope, bmc, record, access.address)
         yield bmc
     except LoginRefused:
+        scope.unrecorded_refusals.add(refusal)
         was_cached = freshness().cached
         with afresh():  # or a lost race would start the step over, and try the login twice
             if was_cached and (await read_credentials(scope.kube, host)).login_version != credentials.login_version:
                 scope.outdated_logins.add(credentials.login_version)
                 raise MayBeStale from None  # the refusal of an old login must not hide that of the present one
             await scope.records.update(record, remember_refusal)
+        scope.unrecorded_refusals.discard(refusal)
         raise refused from None
     except Polling as error:
         if excuse := flashes.excuse(record.spec, error.problem, now()):

@@ -57,6 +57,8 @@ class Scope:
     """Shared by the whole process. They spare others needless races; no promise rests on them."""
     outdated_logins: set[str] = field(default_factory=set)
     """Shared too: versions of BMCs' logins that have been replaced, and that a lagging cache may still show."""
+    unrecorded_refusals: set[str] = field(default_factory=set)
+    """Shared too: logins that a BMC has refused, until their Record says so. Its write may hang, or keep failing."""
     worker: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
     """Tells this process from the site's other workers."""
     watch_console: Callable[[HostRecord], None] = lambda _: None

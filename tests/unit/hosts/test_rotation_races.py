@@ -14,7 +14,7 @@ from temper.api.core import Secret
 from temper.api.host import Host
 from temper.api.problems import Waiting
 from temper.cli import passwords as cli
-from temper.clients.kubernetes import Conflict
+from temper.clients.kubernetes import Conflict, KubeError
 from temper.clients.records import Records
 from temper.commands import adoption
 from temper.commands import passwords as command
@@ -44,7 +44,7 @@ class Bench:
         self.record = HostRecord(metadata={"name": "host.h", "resourceVersion": "1"}, spec=facts(rotation=rotation))
         self.secret = secret(password="old", **{NEW: FRESH} if has_new else {})
         self.works, self.coming, self.after_a_refusal = works, coming, None
-        self.scope = Mock(kube=self, records=Records(self))
+        self.scope = Mock(kube=self, records=Records(self), outdated_logins=set(), unrecorded_refusals=set())
         monkeypatch.setattr(passwords, "_new_visit", self._visit)
         monkeypatch.setattr(passwords, "asyncio", SimpleNamespace(sleep=self._sleep, to_thread=asyncio.to_thread))
 
@@ -90,7 +90,6 @@ def test_a_bmc_that_changes_over_between_two_logins_has_the_new_password(monkeyp
 def test_a_new_password_that_was_refused_while_the_old_one_worked_gets_one_more_try(monkeypatch):
     bench, bmc = Bench(monkeypatch, "Failed"), Mock(**{"connect.side_effect": LoginRefused})
     monkeypatch.setattr(session, "bmc_for", lambda *_: bmc)
-    bench.scope.outdated_logins = set()
 
     async def logins_after(*keys):
         old = await read_credentials(bench, HOST)
@@ -102,6 +101,46 @@ def test_a_new_password_that_was_refused_while_the_old_one_worked_gets_one_more_
 
     assert asyncio.run(logins_after(NEW, NEW, "password")) == 2
     assert asyncio.run(logins_after(NEW, "password", NEW, "password")) == 3
+
+
+def test_a_refused_login_is_not_tried_again_while_the_record_cannot_be_written(monkeypatch):
+    bench, bmc = Bench(monkeypatch, "Failed", has_new=False), Mock(**{"connect.side_effect": LoginRefused})
+    monkeypatch.setattr(session, "bmc_for", lambda *_: bmc)
+
+    async def visit():
+        async with session.visit(bench.scope, HOST, bench.record, await read_credentials(bench, HOST)):
+            pass
+
+    with monkeypatch.context() as while_full:
+        while_full.setattr(bench, "replace", AsyncMock(side_effect=KubeError("database space exceeded", 500)))
+        for _ in range(3):
+            with pytest.raises(KubeError):
+                asyncio.run(visit())
+    with pytest.raises(Waiting):
+        asyncio.run(visit())
+    assert bmc.connect.call_count == 1
+    assert bench.record.spec.refused_login
+
+    bench.record.spec.refused_login = None  # as a person's retry does
+    bmc.connect.side_effect = None
+    asyncio.run(visit())
+    assert bmc.connect.call_count == 2
+
+
+def test_an_attempt_heeds_a_refusal_that_another_has_recorded_during_its_pause(monkeypatch):
+    bench, known = Bench(monkeypatch, "Saved", works=FRESH), []
+
+    async def pause(_):
+        bench.record.spec.refused_login = "by another attempt"
+
+    def visit(scope, host, record, login):
+        known.append(record.spec.refused_login)
+        return bench._visit(scope, host, record, login)
+
+    monkeypatch.setattr(passwords.asyncio, "sleep", pause)
+    monkeypatch.setattr(passwords, "_new_visit", visit)
+    assert bench.outcome() == ("Successful", FRESH)
+    assert known[0] == "by another attempt"
 
 
 def test_an_attempt_that_hung_does_not_take_the_new_password_from_under_its_successor(monkeypatch):
