@@ -14,7 +14,7 @@ def check_invariants(observations) -> list[Breach]:
         *powered_off.breaches(history, asks, deeds),
         *flashes.breaches(history, asks, deeds),
         *volumes.breaches(history, deeds),
-        *budgets.breaches(history, deeds),
+        *budgets.breaches(history, asks, deeds),
         *ownership.shared(history),
         *ownership.released_early(history),
         *openness.secrets_shown(history),

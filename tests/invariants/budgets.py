@@ -3,7 +3,7 @@
 from tests.invariants.observations import MACHINES, Breach, Change, Deed, Promise
 
 
-def breaches(history, paid):
+def breaches(history, asks, paid):
     sets, hosts, machines, nodes, systems = {}, {}, {}, {}, {}
     down, well, allowed = {}, set(), {}
     for seen in history.observations:
@@ -21,6 +21,9 @@ def breaches(history, paid):
                     well.add(seen.uid)
                 elif seen.status.get("phase") in ("Unknown", "Failed"):
                     well.discard(seen.uid)
+                elif seen.status.get("phase") == "Removed" and _was_surplus(seen, asks):
+                    # It may have been off already, or another ask may have covered its power-off.
+                    down = {server: member for server, member in down.items() if member.uid != seen.uid}
             case Deed(what="system"):
                 systems[seen.server] = seen.name
                 down.pop(seen.server, None)
@@ -45,6 +48,10 @@ def _exists(member, machines):
     """A set makes a member anew, under the same name, as soon as the old one has gone. A move keeps its id."""
     latest = machines[member.key]
     return not latest.gone and (latest.uid == member.uid or latest.annotation("id") == member.annotation("id"))
+
+
+def _was_surplus(member, asks):
+    return any(ask.what == "Removal" and ask.machine == member.uid and ask.since <= member.at for ask in asks)
 
 
 def _was_well(machine, nodes):

@@ -54,6 +54,18 @@ def test_a_removed_member_takes_no_room_in_the_budget():
     assert story.verdict() == set()
 
 
+@pytest.mark.parametrize(("replicas", "verdict"), [(2, set()), (3, {Promise.BUDGET})])
+def test_a_member_that_was_off_already_leaves_the_budget_if_its_set_has_removed_it(replicas, verdict):
+    story = in_a_set()
+    story.request("MetalMachine", "set-2", "Reprovision")
+    story.deeds("c", "off")
+    story.put("NodeSet", "set", spec={"replicas": replicas})
+    story.phase("set-2", "Removed", "c")
+    story.request("MetalMachine", "set-0", "Reboot")
+    story.deeds("a", "off")
+    assert story.verdict() == verdict
+
+
 def orphan(story):
     story.put("NodeSet", "set", DELETED | {"finalizers": ["orphan"]})
     story.put("NodeSet", "set", {"finalizers": []})
