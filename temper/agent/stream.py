@@ -87,10 +87,14 @@ def _headers(read: Callable[[int], bytes]) -> Iterator[tuple[int, int]]:
 
 def _unpack(frame: Block) -> Block:
     offset, packed = frame
+    unpacker = zlib.decompressobj()
     try:
-        return offset, zlib.decompressobj().decompress(packed, BLOCK)
+        data = unpacker.decompress(packed, BLOCK + 1)
     except zlib.error:
         raise Damaged from None
+    if not unpacker.eof or len(data) > BLOCK:  # zlib compares its checksum only at the end of the data
+        raise Damaged
+    return offset, data
 
 
 def _places(file: BinaryIO) -> Iterator[tuple[int, int, int]]:

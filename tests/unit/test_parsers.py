@@ -216,6 +216,14 @@ def test_a_stream_gives_its_image_and_a_damaged_one_gives_no_other(pieces, data)
         assert unpacked(data.draw(damaged(frames)), len(image), digest) == image
 
 
+@pytest.mark.parametrize("body", [zlib.compress(bytes(MIB))[:-9], zlib.compress(bytes(MIB + 1))], ids=["short", "long"])
+def test_a_block_whose_checksum_is_never_reached_is_not_given_out(body):
+    """The agent judges the image by its first block, long before the stream's digest can show the damage."""
+    blocks = stream.blocks(io.BytesIO(struct.pack(">QI", 0, len(body)) + body + bytes(12)).read, 4 * MIB, "")
+    with pytest.raises(stream.Damaged):
+        next(blocks)
+
+
 @quick
 @given(st.integers(0, 2**64 - 1) | st.just(0), st.sampled_from([0, 1, MIB, 3 * MIB]))
 def test_no_frame_unpacks_to_more_than_a_block_or_past_the_image(offset, length):
