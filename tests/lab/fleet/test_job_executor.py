@@ -113,6 +113,7 @@ def test_each_wait_is_explained_and_stop_ends_the_task(world, fleet, runner, as_
         await until(lambda: waits[-1].reason == Reason.POD_UNSCHEDULABLE)
         runner.bind(runner.pods()[0])
         await until(lambda: waits[-1].reason == Reason.IMAGE_PULL_FAILED)
+        assert "manifest unknown" in waits[-1].message
         runner.pullable = True
         task = await asyncio.to_thread(fleet.started)
         await executor_for(SETTINGS, kube).stop(play.namespace, play.id)
@@ -122,7 +123,6 @@ def test_each_wait_is_explained_and_stop_ends_the_task(world, fleet, runner, as_
         return await running
 
     assert "was deleted" in as_worker(scenario).error
-    assert "manifest unknown" in waits[-1].message
 
 
 @pytest.mark.parametrize("words", ["was evicted", "ran out of memory"])
