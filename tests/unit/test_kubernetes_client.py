@@ -68,7 +68,11 @@ def test_retry_after_is_waited_out_for_as_long_as_a_request_may_take(tmp_path, p
         except KubeError as error:
             return error.status
 
-    with api_server(lambda _: answers.pop(0)) as url, mock.patch("asyncio.sleep") as sleep:
+    with (
+        api_server(lambda _: answers.pop(0)) as url,
+        mock.patch("asyncio.sleep") as sleep,
+        mock.patch.object(kubernetes, "time", mock.Mock(monotonic=lambda: 0)),
+    ):
         assert run(tmp_path, url, {"token": "t"}, ask) == status
     assert pauses / 2 <= sum(call.args[0] for call in sleep.await_args_list) <= pauses
     assert len(answers) == (status != 200)

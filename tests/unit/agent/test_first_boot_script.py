@@ -65,7 +65,9 @@ class System:
         self.write("proc/sys/kernel/random/boot_id", f"boot-{self.boots}")
         self.network(**network)
         self.program("systemctl", "starting")
-        (self.root / "run/cloud-init/result.json").unlink(missing_ok=True)
+        # A boot empties /run. A killed script that is no longer listed holds its lock until its `sync` returns.
+        for name in (first_boot.FINISHED.name, first_boot.LOCK.name):
+            (self.root / "run/cloud-init" / name).unlink(missing_ok=True)
         self.note_errors()
         for script in [self.root / "vendor-data"] * (self.boots == 1) + [self.copy]:
             environment = {"PATH": f"{self.root}/bin"}

@@ -22,7 +22,7 @@ from temper.commands import discovery
 from temper.commands.certificates import fingerprint_of
 from temper.commands.discovery import Cluster, Search
 from tests.ipmi_sim import ipmi_sim
-from tests.support import assert_one_line_error, in_process, serving
+from tests.support import assert_one_line_error, eventually, in_process, serving
 from tests.unit.builders import host
 
 USER, PASSWORD = "operator", "acorn-4711"
@@ -185,6 +185,7 @@ def test_where_there_is_no_redfish_ipmi_is_used(server, serve, discover):
     assert {spec["bmc"]["address"] for spec in printed.hosts.values()} == {one.bmc_url for one in servers}
     assert all(set(spec) == {"bmc", "serial", "site"} and len(spec["bmc"]) == 2 for spec in printed.hosts.values())
     assert [(one.counts["logins"], one.counts["powerCommands"]) for one in servers] == [(1, 0)] * 2
+    eventually(lambda: refusing.counts["failedLogins"])  # it learns of that from a packet that gets no answer
     assert (printed.status, refusing.counts["failedLogins"]) == (3, 1)
     assert "Booted from the network: 2 Hosts." in printed.said
 
@@ -301,21 +302,22 @@ def test_one_uuid_at_two_addresses_gives_one_host(serve, discover, serial, statu
 
 
 def test_ctrl_c_ends_the_session_and_begins_no_other(serve, discover, capsys, monkeypatch):
-    interrupted = threading.Event()
+    awaited, join = threading.Event(), discovery.ThreadPool.join
 
     def interrupt(path):
         if path == SYSTEMS:
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         elif path == f"{SYSTEMS}/0":
-            interrupted.wait()
+            awaited.wait()
 
-    def on_signal(*_):
-        interrupted.set()
-        raise KeyboardInterrupt
+    def let_the_visit_end(pool):
+        awaited.set()
+        join(pool)
 
+    monkeypatch.setattr(discovery.ThreadPool, "join", let_the_visit_end)
     monkeypatch.setattr(discovery, "LOGINS_AT_ONCE", 1)
     (first, visited), (second, spared) = serve(chassis({}), interrupt), serve(chassis({}))
-    before = signal.signal(signal.SIGINT, on_signal)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
             discover(first, second)

@@ -67,7 +67,7 @@ def start(bmc, device):
 
 def stop(bmc, server):
     bmc.power_off()
-    eventually(lambda: bmc.read_power() == "Off", every=0, patience=5)
+    eventually(lambda: bmc.read_power() == "Off", every=0)
     assert server.power == "Off"
 
 

@@ -63,7 +63,7 @@ def test_an_idle_session_is_closed_and_one_in_use_is_not(rack, sessions, monkeyp
     with rack.visit(busy, sessions) as bmc:
         monkeypatch.setattr(kept, "IDLE_SECONDS", 0)
         sessions.close_unused()
-        eventually(lambda: idle.counts["sessions"] == 0, patience=10)
+        eventually(lambda: idle.counts["sessions"] == 0)
         bmc.read_power()
     assert (busy.counts["logins"], busy.counts["sessions"]) == (1, 1)
 
@@ -73,7 +73,7 @@ def test_new_credentials_end_the_old_session_and_are_really_tried(rack, sessions
     read_state(rack, server, sessions)
     with pytest.raises(LoginRefused):
         read_state(rack, server, sessions, password=b"wrong")
-    eventually(lambda: server.counts["sessions"] == 0, patience=10)
+    eventually(lambda: server.counts["sessions"] == 0)
 
 
 def test_a_command_that_meets_an_ended_session_is_carried_out_once(rack, sessions):
@@ -129,7 +129,7 @@ def test_a_cancelled_visit_holds_the_lock_and_sends_nothing_more(rack, sessions,
     # Another Host on that BMC, with other settings and so a session of its own.
     other = threads.submit(read_state, rack, server, sessions, address=origin(server), ca=None, verify=False)
     try:
-        eventually(lambda: sessions.stalled() == 3, patience=10)
+        eventually(lambda: sessions.stalled() == 3)
         assert server.counts["requests"] == before + 1
     finally:
         rack.fault(server, "bmc-silent", present=False)
@@ -145,7 +145,7 @@ def test_silent_bmcs_do_not_hold_up_visits_to_others(rack, sessions, threads, mo
     assert [site.try_reserve_slot(None) is not None for _ in range(4)] == [True, True, True, False]
     waits = [threads.submit(read_state, rack, server, sessions) for server in silent]
     try:
-        eventually(lambda: site.try_reserve_slot(None), patience=10)
+        eventually(lambda: site.try_reserve_slot(None))
         assert read_state(rack, rack.server(), sessions)[1] == "Off"
         assert not any(wait.done() for wait in waits)
     finally:

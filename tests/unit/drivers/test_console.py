@@ -129,6 +129,7 @@ def test_ipmitool_reads_the_labs_console_and_keeps_it(rack):
 
 def test_lost_packets_lose_and_repeat_nothing(rack, monkeypatch):
     monkeypatch.setattr(sol, "RESEND_SECONDS", 0.05)
+    monkeypatch.setattr(sol, "RESENDS", int(PATIENCE / sol.RESEND_SECONDS))
     server = rack.server(ipmi=True)
 
     async def prompt():

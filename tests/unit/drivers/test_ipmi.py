@@ -1,5 +1,6 @@
 """The IPMI driver against each of the lab BMC's faults, judged by what the server then does."""
 
+import asyncio
 import contextlib
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from temper.drivers.bmc import BootDevice, LoginRefused, Sessions, bmc_for
 from temper.drivers.bmc.ipmi import fru, line, login
 from temper.drivers.bmc.ipmi.commands import GET_CAPABILITIES
 from temper.drivers.bmc.ipmi.packets import Packets
+from temper.drivers.bmc.ipmi.wire import Wire
 from temper.lab.rack.ipmi import fru as lab_fru
 from temper.lab.rack.ipmi.faults import IPMI_FAULTS
 from temper.rules.hosts.identity import is_server, spellings
@@ -39,8 +41,21 @@ HANDLED = [
 
 
 @pytest.fixture
-def impatient(monkeypatch):
-    """For a test in which packets are lost."""
+def impatient(rack, monkeypatch):
+    """For a test in which packets are lost. A wait ends soon, but not before the BMC has had its turn to answer."""
+    receive = Wire.receive
+
+    async def catch_up():
+        for _ in range(20):
+            await asyncio.sleep(0)
+
+    def receive_all_that_was_sent(wire, seconds):
+        if answer := receive(wire, seconds / 2):
+            return answer
+        rack.run(catch_up())
+        return receive(wire, seconds / 2)
+
+    monkeypatch.setattr(Wire, "receive", receive_all_that_was_sent)
     monkeypatch.setattr(login, "WAITS", (0.2, 0.4, 1))
     monkeypatch.setattr(login, "BUSY_PAUSE", 0)
     monkeypatch.setattr(line, "COMMAND_SECONDS", 0.3)

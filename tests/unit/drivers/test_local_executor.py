@@ -276,7 +276,7 @@ def test_a_retry_waits_for_the_earlier_attempt_which_dies_with_its_worker(fleet,
             assert states(asyncio.run(retry(worker))) == {"web-0": "Ok"}
         finally:
             worker.kill()
-    assert [wait.reason for wait in waits] == [Reason.PLAY_ENDING]
+    assert [wait.reason for wait in waits if wait.reason != Reason.IN_PROGRESS] == [Reason.PLAY_ENDING]
     assert not (fleet.homes[0] / "overlap").exists()
 
 

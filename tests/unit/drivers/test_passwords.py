@@ -10,6 +10,7 @@ from temper.drivers.bmc import LoginRefused
 from temper.drivers.bmc.ipmi import line
 from temper.drivers.bmc.protocol import PasswordRefused
 from tests.ipmi_sim import ipmi_sim, needs_ipmi_sim
+from tests.support import eventually
 from tests.unit.drivers.test_ipmi_peers import UUID, ipmitool, needs_ipmitool, visit
 
 NEW = "kT7-mQ2_xB9vLz4R"
@@ -56,7 +57,8 @@ def test_a_lost_answer_is_not_taken_for_a_refusal(rack, ipmi, monkeypatch):
     server = rack.server("password-answer-lost", ipmi=ipmi)
     with rack.visit(server) as bmc, pytest.raises(Transient):
         bmc.set_password(NEW.encode())
-    assert (server.password, server.counts["failedLogins"]) == (NEW, 0)
+    eventually(lambda: server.password == NEW)
+    assert server.counts["failedLogins"] == 0
 
 
 @needs_ipmi_sim

@@ -2,8 +2,10 @@
 
 import contextlib
 import http.server
+import itertools
 import json
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -202,8 +204,8 @@ def without_end(piece):
     ],
 )
 def test_an_answer_that_is_no_use_ends_in_a_reason(respond, says, monkeypatch):
-    monkeypatch.setattr(wire, "CONNECT_SECONDS", 1)
-    monkeypatch.setattr(wire, "ANSWER_SECONDS", 1)
+    if says == "does not end":  # each piece takes a second
+        monkeypatch.setattr(wire, "time", SimpleNamespace(monotonic=itertools.count().__next__))
     with answering(respond) as url, pytest.raises(Blocked, match=says):
         power_at(url)
 

@@ -52,7 +52,7 @@ class Site:
         boot_iso.write(folder / "agent.iso")
         ports = dict(zip(("dhcp_port", "pxe_port", "tftp_port", "network_boot_port"), free_ports(4), strict=True))
         self.settings = SimpleNamespace(network_boot="proxy", network_boot_address=ADDRESS, **ports)
-        self.records, self.reads = {}, 0
+        self.records, self.reads, self.lines = {}, 0, contextlib.ExitStack()
         self.invitations = invitations.Invitations(self, SIGNER)
         isos = {"amd64": BootIso(folder / "agent.iso")}
         self.files = Files(origin_of(self.settings), isos, self.invitations, self, SIGNER, self.slot_for)
@@ -84,23 +84,26 @@ class Site:
         return asked and self.files.offer(asked)
 
     async def exchange(self, port, *datagrams, own=("127.0.0.1", 0)):
-        """The first answer to any of them."""
-        with socket.socket(type=socket.SOCK_DGRAM) as line:
-            line.setblocking(False)
-            line.bind(own)
-            for datagram in datagrams:
-                line.sendto(datagram, ("127.0.0.1", getattr(self.settings, port)))
-            return await asyncio.get_running_loop().sock_recv(line, 2000)
+        """The first answer to any of them. The port stays taken, or its next user would be mistaken for this one."""
+        line = self.lines.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        line.setblocking(False)
+        line.bind(own)
+        for datagram in datagrams:
+            line.sendto(datagram, ("127.0.0.1", getattr(self.settings, port)))
+        return await asyncio.get_running_loop().sock_recv(line, 2000)
 
 
 @pytest.fixture
-def site(tmp_path):
+def site(tmp_path, monkeypatch):
+    monkeypatch.setattr(tftp, "RESENDS", int(PATIENCE / tftp.RESEND_SECONDS))  # curl may stall
+
     def run(act):
         async def acted():
             site, errors = Site(tmp_path), []
             asyncio.get_running_loop().set_exception_handler(lambda _, error: errors.append(error))
             async with asyncio.timeout(PATIENCE), serving(site.settings, site.files):
-                await act(site)
+                with site.lines:
+                    await act(site)
             assert errors == []
 
         asyncio.run(acted())
