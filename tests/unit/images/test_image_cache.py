@@ -14,6 +14,7 @@ import socket
 import subprocess
 import threading
 from selectors import EVENT_READ, DefaultSelector
+from unittest import mock
 from urllib.parse import urlsplit
 
 import pytest
@@ -23,7 +24,7 @@ from temper.api.machine_class import Image
 from temper.api.problems import Blocked
 from tests.disk_images import MIB, WITH_EFI, partitioned
 from tests.small_disk import leave_free, small_disk
-from tests.support import needs_qemu_img, serving, to_qcow2
+from tests.support import PATIENCE, needs_qemu_img, serving, to_qcow2
 from workers.gateway import convert, images
 from workers.gateway.convert import zstd
 from workers.gateway.images import ImageCache
@@ -57,12 +58,13 @@ def origin(answer, tls=None):
     return serving(Handler, tls)
 
 
-def with_cache(folder, act, limit=2**30, ca_file=None):
+def with_cache(folder, act, limit=2**30, ca_file=None, patience=PATIENCE):
     async def acted():
         async with Origin(ca_file) as source:
             return await act(ImageCache(folder / "cache", limit, source))
 
-    return asyncio.run(acted())
+    with mock.patch.object(images, "PATIENCE_SECONDS", patience):
+        return asyncio.run(acted())
 
 
 def fetched(folder, image, **options):
@@ -168,8 +170,7 @@ def test_the_cache_evicts_only_what_is_not_in_use(tmp_path):
         assert with_cache(tmp_path, crowd, limit=13 * MIB) == (True, False)
 
 
-def test_a_failure_that_comes_after_the_asker_has_left_is_reported_to_the_next(tmp_path, monkeypatch):
-    monkeypatch.setattr(images, "PATIENCE_SECONDS", 0.01)
+def test_a_failure_that_comes_after_the_asker_has_left_is_reported_to_the_next(tmp_path):
     may_answer = threading.Semaphore(0)
 
     def slow_refusal(_):
@@ -185,7 +186,7 @@ def test_a_failure_that_comes_after_the_asker_has_left_is_reported_to_the_next(t
             await cache.cache(image_of(url))
 
     with origin(slow_refusal) as url:
-        with_cache(tmp_path, ask_twice)
+        with_cache(tmp_path, ask_twice, patience=0.01)
 
 
 def test_an_xz_of_several_padded_streams_is_read_to_its_end(tmp_path):

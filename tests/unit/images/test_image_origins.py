@@ -5,8 +5,10 @@ import contextlib
 import gzip
 import hashlib
 import http.server
+import tempfile
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -155,6 +157,10 @@ def test_a_checksum_file_is_read_as_distributions_serve_it(tmp_path, sums):
         assert fetched(tmp_path, Image(url=f"{url}/a", checksum=f"{url}/a.sha256"))[0] == DISK
 
 
+def size_of(folder):
+    return sum(file.stat().st_blocks * 512 for file in folder.rglob("*") if file.is_file())
+
+
 @contextlib.contextmanager
 def watching(folder):
     """Yields the sizes that the folder has had."""
@@ -163,7 +169,7 @@ def watching(folder):
     def watch():
         while not done.wait(0.002):
             with contextlib.suppress(FileNotFoundError):
-                sizes.append(sum(file.stat().st_blocks * 512 for file in folder.rglob("*") if file.is_file()))
+                sizes.append(size_of(folder))
 
     threading.Thread(target=watch, daemon=True).start()
     try:
@@ -180,8 +186,7 @@ def watching(folder):
         pytest.param(to_qcow2, marks=needs_qemu_img, id="qcow2"),
     ],
 )
-def test_no_step_of_a_fetch_outgrows_the_cache(tmp_path, monkeypatch, pack):
-    monkeypatch.setattr(images, "PATIENCE_SECONDS", 60)
+def test_no_step_of_a_fetch_outgrows_the_cache(tmp_path, pack):
     content = pack(TEXT * 10, tmp_path)
     with (
         recording(lambda *_: (200, content, {})) as (url, _),
@@ -193,7 +198,14 @@ def test_no_step_of_a_fetch_outgrows_the_cache(tmp_path, monkeypatch, pack):
     assert list((tmp_path / "cache").iterdir()) == []
 
 
-def test_fetches_share_the_cache_s_limit(tmp_path):
+def test_fetches_share_the_cache_s_limit(tmp_path, monkeypatch):
+    sizes, clear = [], tempfile.TemporaryDirectory.cleanup
+
+    def measure_and_clear(scratch):
+        """Downloads only grow, so the cache is at its fullest just before one goes."""
+        sizes.append(size_of(tmp_path / "cache"))
+        clear(scratch)
+
     def endless():
         while True:
             yield b"x" * 2**16
@@ -202,7 +214,8 @@ def test_fetches_share_the_cache_s_limit(tmp_path):
     async def several(cache):
         return await asyncio.gather(*(cache.cache(image_of(f"{url}/{n}")) for n in range(4)), return_exceptions=True)
 
-    with recording(lambda *_: (200, endless(), {})) as (url, _), watching(tmp_path / "cache") as sizes:
+    monkeypatch.setattr(tempfile.TemporaryDirectory, "cleanup", measure_and_clear)
+    with recording(lambda *_: (200, endless(), {})) as (url, _):
         ends = with_cache(tmp_path, several, limit=8 * MIB)
     assert [end.problem.reason for end in ends] == ["CacheFull"] * 4
     assert 4 * MIB < max(sizes) <= 8 * MIB
@@ -216,9 +229,19 @@ def dripping():
 
 @pytest.mark.parametrize("step", ["Fetching", "Converting"])
 def test_a_fetch_stops_once_nobody_asks_for_it(tmp_path, monkeypatch, step):
-    for name, seconds in {"PATIENCE_SECONDS": 0.2, "WANTED_SECONDS": 1, "REVIEW_SECONDS": 0.05}.items():
-        monkeypatch.setattr(images, name, seconds, raising=False)
-    zeros = gzip.compress(bytes(16 * MIB)) * 1000
+    zeros, convert = gzip.compress(bytes(16 * MIB)) * 1000, images.convert
+    clock, cut_short = SimpleNamespace(now=0), []
+
+    def noted(*arguments):
+        try:
+            return convert(*arguments)
+        except asyncio.CancelledError:
+            cut_short.append("Converting")
+            raise
+
+    monkeypatch.setattr(images, "convert", noted)
+    monkeypatch.setattr(images, "time", SimpleNamespace(monotonic=lambda: clock.now, time=time.time))
+    monkeypatch.setattr(images, "REVIEW_SECONDS", 0.05)
 
     async def ask_and_leave(cache):
         said = []
@@ -226,8 +249,10 @@ def test_a_fetch_stops_once_nobody_asks_for_it(tmp_path, monkeypatch, step):
             with pytest.raises(Blocked) as raised:
                 await cache.cache(image_of(url, zeros))
             said.append(str(raised.value))
-        await asyncio.to_thread(eventually, lambda: not list((tmp_path / "cache").iterdir()), patience=6)
+            clock.now += images.WANTED_SECONDS / 5
+        clock.now += images.WANTED_SECONDS
+        await asyncio.to_thread(eventually, lambda: not list((tmp_path / "cache").iterdir()))
 
     with recording(lambda *_: (200, dripping() if step == "Fetching" else zeros, {})) as (url, asked):
-        with_cache(tmp_path, ask_and_leave)
-    assert len(asked) == 1
+        with_cache(tmp_path, ask_and_leave, patience=0.2)
+    assert (len(asked), cut_short) == (1, [step] * (step == "Converting"))

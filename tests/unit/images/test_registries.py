@@ -19,6 +19,7 @@ from temper.lab.folder import Folder
 from temper.rules.network.destinations import USUAL, Destinations
 from tests.disk_images import MIB
 from tests.registry import PASSWORD, basic, registry, token_service
+from tests.support import PATIENCE
 from tests.unit.images.test_image_cache import DISK, PACKERS, ok
 from tests.unit.images.test_image_origins import recording, redirect
 from workers.gateway.images import ImageCache
@@ -92,7 +93,8 @@ def gateway(tmp_path, pki):
     return Gateway(tmp_path, pki / "ca.crt")
 
 
-def test_a_compressed_disk_is_cached_by_its_tag_and_a_pin_outlasts_a_new_push(real, gateway):
+def test_a_compressed_disk_is_cached_by_its_tag_and_a_pin_outlasts_a_new_push(real, gateway, monkeypatch):
+    monkeypatch.setattr("workers.gateway.images.PATIENCE_SECONDS", PATIENCE)
     packed = PACKERS["zst"](DISK)
     real.push("os/debian:13", {"debian.raw.zst:application/zstd": packed})
     image = Image(url=real.url("os/debian:13"))
