@@ -71,7 +71,7 @@ def test_why_says_how_far_a_boot_got_and_one_that_was_missed_is_made_again(world
         assert [word for word in words if word not in said] == [], said
 
     why(silent, "has seen no request", "spec.bootMAC")
-    eventually(lambda: world.server(silent)["boots"] == 2)
+    eventually(lambda: world.server(silent)["boots"] > 1)  # it is started again at the end of each window
     world.patch("Host", silent, {"spec": {"boot": {"window": "10m"}}})
     world.lab.fault(silent, "no-boot", clear=True)
     why(unleased, "has offered the server a network boot", "the site's DHCP server")

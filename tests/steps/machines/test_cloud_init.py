@@ -22,8 +22,8 @@ def test_a_machine_waits_for_cloud_init_and_fails_with_its_error(world):
     for fault in ("cloud-init-hangs", "cloud-init-fails"):
         world.lab.fault(host, fault)
     machine = world.add_machine()
+    eventually(lambda: world.get("Node", machine))
     world.until("MetalMachine", machine, phase="Joining", reason="AwaitingCloudInit")
-    assert world.get("Node", machine)
 
     world.lab.fault(host, "cloud-init-hangs", clear=True)
     world.until("MetalMachine", machine, phase="Failed", reason="CloudInitFailed")

@@ -1,6 +1,9 @@
 """Volumes, timeouts and dead Nodes in a drain, and what an abandoned server keeps."""
 
+from datetime import timedelta
+
 from activities.nodes.fencing import power_off_machine
+from temper.api.base import now
 from temper.api.problems import Stop
 from tests.lab.nodes.scenes import NETWORK, RUNNING, add_subnet, is_untouched
 from tests.lab.workloads import (
@@ -103,9 +106,11 @@ def test_a_timeout_waits_by_default_and_with_force_powers_off_before_it_takes_th
     world.until("MetalMachine", machine, phase="Draining", says="longer than its timeout")
     assert world.server(host)["shutdowns"] == 0
 
-    world.add_class(drain={"timeout": "1s", "onTimeout": "Force", "shutdownTimeout": "12s"})
+    world.add_class(drain={"timeout": "1s", "onTimeout": "Force", "shutdownTimeout": "10m"})
     world.until("MetalMachine", machine, reason="AwaitingShutdown")
     assert (is_untouched(world, pod), world.server(host)["power"]) == (True, "On")
+    asked = now() - timedelta(minutes=10)
+    world.patch("Record", f"host.{host}", {"spec": {"operation": {"shutdown": f"{asked:%FT%TZ}"}}})
     world.until_gone("MetalMachine", machine)
     assert (world.get("Pod", pod), world.server(host)["shutdowns"]) == (None, 1)
 
