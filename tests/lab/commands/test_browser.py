@@ -65,8 +65,8 @@ def test_the_manuals_queries_find_what_is_stuck(world):
     world.delete("MetalMachine", homeless)
     world.lab.power(held := world.new_server(), "on")
     world.apply(world.manifest("Host", held))
-    reason = world.until("Host", held, state="Held")["status"]["waiting"]["reason"]
-    reminder = f"needs-person/temper-watcher/host/{world.namespace}/{held}/{reason}"
+    world.until("Host", held, state="Held", reason="PoweredOn")
+    reminder = f"needs-person/temper-watcher/host/{world.namespace}/{held}/PoweredOn"
     eventually(lambda: found_by(world, for_a_person) == {reminder}, every=1)
 
     async def details(client):

@@ -18,7 +18,7 @@ def until_removed(world, name):
 
 
 def identity(world, name):
-    machine = world.get("MetalMachine", name)
+    machine = world.until_running(name)  # its set's status may say so first
     return machine["metadata"]["uid"], machine["status"]["host"], machine["status"]["addresses"]
 
 

@@ -107,7 +107,7 @@ def test_a_person_with_only_that_right_attaches_even_while_temper_reads_a_boot(w
     world.add_class()
     host = world.add_host()
     world.lab.fault(host, "cloud-init-hangs")
-    world.until("MetalMachine", world.add_machine(), reason="AwaitingFirstBoot")
+    world.until("MetalMachine", world.add_machine(), reason="AwaitingCloudInit")
     alice, bob = account(world, tmp_path, "alice", "temper-console"), account(world, tmp_path, "bob")
     assert_one_line_error(world.ask("host", "console", host, env=bob), "You may not attach", "temper-console")
     world.other_apis["ConsoleRequest"] = ("temper.metal/v1alpha1", "consolerequests")

@@ -1,10 +1,12 @@
 """Servers that have only IPMI, in a lab of their own."""
 
+import contextlib
 import itertools
 from uuid import UUID
 
 import pytest
 
+from temper.drivers.bmc import Access, BootDevice, Sessions, bmc_for
 from tests.invariants import check_invariants
 from tests.invariants.observer import Observer
 from tests.lab.world import World, resource, secret
@@ -53,10 +55,18 @@ def test_a_server_without_a_uuid_is_known_by_its_board_all_its_life(world):
     assert world.server(host)["failedLogins"] == 0
 
 
+def send_to_network(world, server):
+    """It then keeps asking for a minute. With the fault `network-first` it would give the gateway half a second."""
+    address, login = world.manifest("Host", server)["spec"]["bmc"]["address"], world.login(server)
+    access = Access(address, login["username"].encode(), login["password"].encode(), ca=None, verify=True)
+    with contextlib.closing(bmc_for(access, str, Sessions())) as bmc:
+        bmc.boot_once_from(BootDevice.NETWORK)
+
+
 def test_a_mistyped_mac_gets_no_other_server_written_even_if_neither_has_a_uuid(world):
     host, other = world.new_server(), world.new_server()
-    for server, fault in ((host, "no-uuid"), (other, "no-uuid"), (other, "network-first")):
-        world.lab.fault(server, fault)
+    for server in (host, other):
+        world.lab.fault(server, "no-uuid")
     manifest = world.manifest("Host", host)
     manifest["spec"] |= {key: world.manifest("Host", other)["spec"][key] for key in ("bootMAC", "rootDisk")}
     world.apply(manifest)
@@ -64,6 +74,7 @@ def test_a_mistyped_mac_gets_no_other_server_written_even_if_neither_has_a_uuid(
     before = world.disk_digest(other)
     world.add_machine()
     eventually(lambda: world.account(host)[0] == "On")
+    send_to_network(world, other)
     world.lab.power(other, "on")
     world.until("Host", host, state="Held", reason="WrongServer", says="Check spec.bootMAC")
     assert (world.account(other), world.disk_digest(other)) == (("On", 1, 0, 0), before)

@@ -25,7 +25,7 @@ def test_every_bmc_is_read_within_about_a_minute(world):
     world.until("Host", parked, state="Maintenance", says="drained and off")
     dead, refusing, started, quiet = world.add_hosts(4, real=True)
     world.until_converged()
-    before = world.get("Host", quiet), world.get("Record", f"host.{quiet}")
+    before = world.until("Host", quiet, observedGeneration=1), world.get("Record", f"host.{quiet}")
     world.lab.power(parked, "on")
     world.lab.power(started, "on")
     world.lab.fault(dead, "bmc-down")

@@ -20,7 +20,8 @@ def test_a_host_that_falls_short_is_not_claimed_and_an_edit_disturbs_no_machine(
     assert "ShortOfProfile" in why
     assert "has no history" in world.ask("history", "profile/lab").stderr
 
-    world.apply(resource("HostProfile", "lab", expect={"memory": "16Gi"}), resource("HostProfile", "other"))
+    world.apply(resource("HostProfile", "other"))  # first, or the machine could claim the Host in between
+    world.apply(resource("HostProfile", "lab", expect={"memory": "16Gi"}))
     until_matches(world, host, "False", "The profiles lab and other select")
     world.until("MetalMachine", machine, reason="NoHostFits", says="selected by the profiles lab and other")
     assert world.account(host) == ("Off", 0, 0, 0)

@@ -52,7 +52,7 @@ def test_a_stuck_machine_is_explained_and_mended_by_keyboard(world, ui, page):
 
     tab_to(ui, f"host/{host}")
     assert "NeedsPerson" not in ui.until_it_reads(f"metalmachine/{machine}", "HostHeld", "Awaiting the agent", "After ")
-    assert f"%2F{world.namespace}%2F" in ui.find("#workflow").get_attribute("href")
+    ui.find(f"#workflow[href*='%2F{world.namespace}%2F']")
     tab_to(ui, "Take over…")
     ui.until_it_reads("its root disk overwritten", f"To go on, type {host}")
     ui.find("[name=name]").send_keys("yes", Keys.ENTER)

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import socket
 
 from tests.lab.fleet import Fleet, named, noting
 from tests.lab.ui.visitor import visiting
@@ -10,7 +11,7 @@ from tests.support import eventually
 
 
 class Counting(Proxy):
-    def __init__(self, lab, port=0):
+    def __init__(self, lab, port):
         super().__init__(lab, lab.folder.plan.ports["kubernetes"], port)
         self.not_watches = []
 
@@ -34,8 +35,10 @@ def test_open_pages_ask_nothing_but_their_watches_and_say_when_the_cluster_is_lo
     def all_screens():
         return {screen: visitor.poll(path, f"{screen}.html") for path, screen in screens.items()}
 
-    with contextlib.ExitStack() as connected:
-        proxy = connected.enter_context(Counting(world.lab))
+    with socket.socket() as reserved, contextlib.ExitStack() as connected:
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))  # so that nothing else is given the port while the proxy is away
+        proxy = connected.enter_context(Counting(world.lab, reserved.getsockname()[1]))
         with visiting(world, tmp_path, port=proxy.port) as visitor:
             for path in screens:
                 visitor.open(path)
