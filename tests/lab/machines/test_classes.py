@@ -14,7 +14,8 @@ def test_all_faults_come_at_once_and_each_heals(world, origin, tmp_path):
     world.apply(secret("keys", authorized_keys="not a key"))
     image = {"url": f"{origin}/disk.raw", "checksum": f"{origin}/SHA512SUMS"}
     world.add_class(image=image, sshKeySecret={"name": "keys"}, userDataSecret={"name": "join", "key": "data"})
-    faults = world.until_warned("MachineClass", "lab", "SecretInvalid")["status"]["failureMessage"]
+    # While the gateway is still fetching, a verdict has only the Secrets' faults.
+    faults = world.until_warned("MachineClass", "lab", "SecretInvalid", "HTTP 404")["status"]["failureMessage"]
     assert "Secret keys: the key authorized_keys has no OpenSSH public key on line 1" in faults
     assert "Secret join does not exist" in faults
     assert f"Site default: Cannot fetch {origin}/disk.raw: HTTP 404" in faults

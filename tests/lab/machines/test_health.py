@@ -1,7 +1,12 @@
 """One broken server is repaired. An outage is not."""
 
+import contextlib
+from datetime import datetime
+
 import pytest
 
+from temper.api.base import now
+from temper.lab.parts import parts_of
 from tests.lab.workloads import Uplink, is_cordoned, set_condition
 from tests.lab.world import condition, secret
 from tests.support import eventually
@@ -20,21 +25,31 @@ def power_commands(world, hosts):
     return [world.server(host)["powerCommands"] for host in hosts]
 
 
+def set_ready_at_once(world, machines, *, ready):
+    """`machines`: by their Hosts. The workers are frozen meanwhile, so that none is ever seen unhealthy alone."""
+    with contextlib.ExitStack() as frozen:
+        for process in parts_of(world.lab.folder)["worker"].processes:
+            (worker := process.find()).suspend()
+            frozen.callback(worker.resume)
+        for host in machines:
+            world.lab.fault(host, "node-not-ready", clear=ready)
+        eventually(lambda: {condition(world.get("Node", name))["status"] for name in machines.values()} == {str(ready)})
+
+
 def test_a_zone_s_outage_causes_no_power_command_and_one_dead_machine_of_six_is_rebooted_once(world):
     world.add_class(health={"unhealthyTimeout": "5s"})
     hosts = world.add_hosts(6)
     machines = world.running_machines(*"abcdef")
     machine_on = {world.get("MetalMachine", name)["status"]["host"]: name for name in machines}
-    zone, dead, before = [hosts[0], hosts[3]], hosts[1], power_commands(world, hosts)
+    zone = {host: machine_on[host] for host in (hosts[0], hosts[3])}
+    dead, before = hosts[1], power_commands(world, hosts)
     assert len({world.get("Host", host)["metadata"]["labels"][ZONE] for host in zone}) == 1
 
-    for host in zone:
-        world.lab.fault(host, "node-not-ready")
+    set_ready_at_once(world, zone, ready=False)
     for host in zone:
         world.until_warned("MetalMachine", machine_on[host], "Outage", "2 of the 2 machines in zone")
     world.until_converged()
-    for host in zone:
-        world.lab.fault(host, "node-not-ready", clear=True)
+    set_ready_at_once(world, zone, ready=True)
     for host in zone:
         world.until_running(machine_on[host])
     assert power_commands(world, hosts) == before
@@ -52,6 +67,9 @@ def test_a_cluster_that_is_out_of_reach_causes_no_power_command_and_stops_the_cl
     def set_timeout(timeout):
         cluster = {"cluster": {"kubeconfigSecret": {"name": "cluster"}}}
         world.add_class(kubernetes=cluster, health={"unhealthyTimeout": timeout})
+
+    def facts(record):
+        return world.get("Record", record)["spec"]
 
     set_timeout("1h")
     hosts = world.add_hosts(2)
@@ -74,9 +92,16 @@ def test_a_cluster_that_is_out_of_reach_causes_no_power_command_and_stops_the_cl
 
     world.temporal_cli("workflow", "cancel", "-w", f"metalmachine/{world.namespace}/{well}/reprovision")
     world.until_running(well)
+    set_timeout("1h")  # which holds it in the state that it comes back to
+    eventually(lambda: facts(f"machine.{sick}")["recipe"]["health"]["unhealthyTimeout"] == "1h")
+    back = now()
     uplink.set(up=True)
-    world.until("MetalMachine", sick, phase="Unknown", reason="NodeNotReady")  # its clock has started again
+    world.until("MetalMachine", sick, phase="Unknown", reason="NodeNotReady")
+    eventually(
+        lambda: datetime.fromisoformat(facts(f"host.{hosts[0]}")["claim"]["sickness"]["clocks"]["Ready"]) >= back
+    )
     assert power_commands(world, hosts) == before
+    set_timeout("8s")
     world.until("MetalMachine", sick, phase="Failed", reason="AwaitingNode")
     world.lab.fault(hosts[0], "node-not-ready", clear=True)
     world.until_done(sick, "Repair")

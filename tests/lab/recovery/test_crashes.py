@@ -1,7 +1,7 @@
 """Any process may die at any moment, and anything but the Records may be lost."""
 
 import json
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -97,15 +97,19 @@ def test_a_restarted_watcher_sends_only_what_changed_while_it_was_down(world):
     world.running_machine()
     edited = world.add_host()
     world.until_converged()
-    runs = set(world.workflows())
 
     world.lab.stop("watcher", kill=True)
+    # Temporal's listing lags, so a run that is new in it may have started long before.
+    since_the_kill = f"WorkflowType != 'NeedsPerson' AND StartTime >= '{datetime.now(UTC).isoformat()}'"
+
+    async def started(client):
+        return [run.id async for run in client.list_workflows(since_the_kill) if f"/{world.namespace}/" in run.id]
+
     world.patch("Host", edited, {"spec": {"maintenance": True}})
     world.lab.start("watcher")
     world.until("Host", edited, state="Maintenance", observedGeneration=2)
     world.until_converged()
-    started = eventually(lambda: set(world.workflows()) - runs)  # Temporal's listing lags
-    assert [id_ for id_, _ in started] == [f"host/{world.namespace}/{edited}"]
+    assert eventually(lambda: world.temporal(started)) == [f"host/{world.namespace}/{edited}"]
 
 
 def test_join_timeout_does_not_run_while_the_gateway_is_down(world):

@@ -46,12 +46,14 @@ def succeed(world, *arguments):
     return done.stdout + done.stderr
 
 
-def reprovision(world, machine):
+def reprovision(world, machine, lab_of_the_rack):
     host = world.get("MetalMachine", machine)["status"]["host"]
     _, boots, installs, _ = world.account(host)
     world.told.append(AskedElsewhere(time.time(), "Reprovision", host))
+    lab_of_the_rack.fault(host, "no-boot")
     world.command("reprovision", machine)
     eventually(lambda: f"host.{host}" in blocks_move(world))
+    lab_of_the_rack.fault(host, "no-boot", clear=True)
     world.until_done(machine, "Reprovision")
     world.until("MetalMachine", machine, reason="Running")  # which needs the set's frozen inputs
     assert world.account(host) == ("On", boots + 2, installs + 1, 0)
@@ -86,7 +88,7 @@ def test_machines_are_moved_and_then_restored_with_no_boot(world, tmp_path):
         assert converged(there, fleet, machines) == before
         there.until("NodeSet", fleet.name, upToDate=2)
         assert (rack(world, fleet.hosts), world.all("MetalMachine"), world.all("Host")) == (counts, [], [])
-        reprovision(there, machines[0])
+        reprovision(there, machines[0], world.lab)
         before, counts = converged(there, fleet, machines), rack(world, fleet.hosts)
 
         archive, passphrase = tmp_path / "backup", tmp_path / "passphrase"
@@ -107,7 +109,7 @@ def test_machines_are_moved_and_then_restored_with_no_boot(world, tmp_path):
         there.until("NodeSet", fleet.name, upToDate=2)
         there.until("NodeRollout", rollout, phase="Succeeded")
         assert (rack(world, fleet.hosts), there.get("Secret", "unrelated")) == (counts, None)
-        reprovision(there, machines[1])
+        reprovision(there, machines[1], world.lab)
 
 
 def test_an_archive_that_is_out_of_date_ends_in_held_and_not_in_a_power_command(world, tmp_path):

@@ -149,9 +149,9 @@ def test_a_watch_that_ends_early_is_followed_by_a_listing(world):
     """A watch that took up where it ended would not notice that etcd was restored in between."""
 
     async def act(kube):
-        kube.cuts = True
-        kube.hears.set()
         await add_site(kube, world, "site")
+        kube.cuts = True
+        kube.hears.set()  # only now, or the listing might be over before the wait for the watch's end begins
         informer = kube.cache.shelf("Record", world.namespace).informer
         await kube.cache.shelf("Record", world.namespace).until(lambda: False, PATIENCE)
         await informer.current.wait()
