@@ -4,6 +4,7 @@ The stamp is the last block of the first-boot partition, which ends 1 MiB before
 found with no partition table, and a root partition that grows stops short of it.
 """
 
+import functools
 import hashlib
 import json
 import uuid
@@ -52,8 +53,14 @@ def samples(device: Device) -> Iterator[tuple[int, bytes]]:
         yield offset, device.read(offset, min(SAMPLE_BYTES, device.size - offset))
 
 
+@functools.lru_cache(4)
+def zeros(length: int) -> bytes:
+    """Kept, since making them anew for each sample would cost more than comparing them does."""
+    return bytes(length)
+
+
 def is_zero(data: bytes) -> bool:
-    return data == bytes(len(data))
+    return data == zeros(len(data))
 
 
 def partition_ids(head: bytes) -> list[str]:

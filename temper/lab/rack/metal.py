@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from temper.agent.link import Link
-from temper.agent.stamp import MIB, STAMP_BYTES, first_boot_offset, stamp_offset
+from temper.agent.stamp import MIB, STAMP_BYTES, first_boot_offset, stamp_offset, zeros
 from temper.lab import tools
 from temper.lab.rack import stress
 from temper.lab.rack.bmc import CURVE
@@ -137,7 +137,7 @@ class Disk:
     def read(self, offset: int, length: int) -> bytes:
         length = min(length, self.size - offset)
         return (
-            bytes(length) if self._next_data(offset) >= offset + length else os.pread(self._descriptor, length, offset)
+            zeros(length) if self._next_data(offset) >= offset + length else os.pread(self._descriptor, length, offset)
         )
 
     def _next_data(self, offset: int) -> int:
@@ -177,12 +177,12 @@ class Disk:
             raise OSError(errno.EIO, os.strerror(errno.EIO))
         at, end = offset, min(offset + length, self.size)
         while at < end:
-            zeros = bytes(min(MIB, end - at))
+            blank = zeros(min(MIB, end - at))
             with self._metal.powered():
                 self._metal.note_write(self._path, stamp=False)
-                if self.read(at, len(zeros)) != zeros:  # keeps the file sparse
-                    os.pwrite(self._descriptor, zeros, at)
-            at = self._next_data(at + len(zeros))
+                if self.read(at, len(blank)) != blank:  # keeps the file sparse
+                    os.pwrite(self._descriptor, blank, at)
+            at = self._next_data(at + len(blank))
 
     def sync(self) -> None:
         """A simulated power cut loses no cached write, so there is nothing to flush."""
