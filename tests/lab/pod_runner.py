@@ -104,9 +104,10 @@ class PodRunner:
         (container,) = pod["spec"]["containers"]
         told = {"name": container["name"], "image": container["image"], "containerID": "test://1", "state": state}
         url = self.world.url("Pod", pod["metadata"]["name"]) + "/status"
-        response = self.world.api.patch(
-            url, json={"status": {"phase": phase, "containerStatuses": [told]}}, headers=MERGE
-        )
+        # As a kubelet does. The scheduler may still report that it found no Node, after the test has bound the pod.
+        scheduled = {"type": "PodScheduled", "status": "True"}
+        status = {"phase": phase, "containerStatuses": [told], "conditions": [scheduled]}
+        response = self.world.api.patch(url, json={"status": status}, headers=MERGE)
         assert response.ok, response.text
 
     def kill(self, reason):

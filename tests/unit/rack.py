@@ -17,6 +17,7 @@ from temper.lab.rack.bmc import CURVE
 from temper.lab.rack.emulator import create_app
 from temper.lab.rack.ipmi.bmc import IpmiBmc
 from temper.lab.rack.server import FAULTS, Server
+from tests.support import PATIENCE
 
 
 class Rack:
@@ -90,3 +91,5 @@ def brisk(monkeypatch):
     """The lab's delays are counted in requests, so the client need not pause between them."""
     monkeypatch.setattr(line, "PAUSES", (0,) * len(line.PAUSES))
     monkeypatch.setattr(tasks, "POLL_SECONDS", 0)
+    # The BMCs' thread may stall on a busy machine, and many tests count the sessions that a logout has left.
+    monkeypatch.setattr("temper.drivers.bmc.redfish.sessions.LOGOUT_SECONDS", PATIENCE)
