@@ -17,6 +17,7 @@ SLOWEST = (
     "tests/unit/drivers",
     "tests/unit/agent",
 )
+IN_THE_SHARED_LAB = ("tests/lab/", "tests/steps/", "tests/workflows/")
 
 
 def rank(item):
@@ -25,11 +26,18 @@ def rank(item):
 
 
 class Scheduling(LoadFileScheduling):
-    """Hands out whole files, but lab tests one by one, since a file of them can take minutes."""
+    """Hands out whole files, but the shared lab's tests one by one, since a file of them can take minutes."""
 
     def _split_scope(self, nodeid):
         file = super()._split_scope(nodeid)
-        return nodeid if file.startswith("tests/lab/") and not _shares_a_fixture(file) else file
+        return nodeid if file.startswith(IN_THE_SHARED_LAB) and not _shares_a_fixture(file) else file
+
+    def _assign_work_unit(self, node):
+        """One job begins with the tests that need no lab, and so uses the processors while the labs wait."""
+        others = (scope for scope in self.workqueue if not scope.startswith(IN_THE_SHARED_LAB))
+        if node.gateway.id == "gw0" and (scope := next(others, None)):
+            self.workqueue.move_to_end(scope, last=False)
+        super()._assign_work_unit(node)
 
 
 @functools.cache

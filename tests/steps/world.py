@@ -9,13 +9,14 @@ from temporalio.exceptions import ApplicationError
 
 from activities.runtime.definition import SCOPE, Scope
 from temper.api.problems import Problem, Stop
-from temper.clients.cache import NAMESPACED, CachedKube
+from temper.clients.cache import NAMESPACED
 from temper.clients.gateway import Gateway
 from temper.clients.kubernetes import Kube
 from temper.drivers.bmc import Sessions
 from temper.runtime.settings import WorkerSettings
 from temper.state.work import LOOK_AGAIN, Outcome, PowerRound, Ref
 from tests.lab.world import World
+from tests.steps.reads import StepKube
 from tests.steps.runner import Runner
 from tests.steps.watching import Watching
 from tests.support import PATIENCE, Background, eventually
@@ -59,8 +60,10 @@ class StepWorld(World):
             allow_local_cluster=True,
             ansible_executor="local",
         )
-        kube = await clients.enter_async_context(await CachedKube.connect(pki / "worker.kubeconfig"))
+        kube = await clients.enter_async_context(await StepKube.connect(pki / "worker.kubeconfig"))
         kube.cache.follow(kube, NAMESPACED, [self.namespace])  # it is never run, so the API server answers
+        self.api.hooks["response"].append(lambda answer, **_: None if answer.request.method == "GET" else kube.forget())
+        self._kube = kube
         gateway = await clients.enter_async_context(Gateway(settings.gateway_url, pki / "ca.crt", settings.signer()))
         sessions = clients.enter_context(contextlib.closing(Sessions(settings.destinations())))
         self.scope = Scope(settings, kube, gateway, sessions)
@@ -95,7 +98,9 @@ class StepWorld(World):
             await self.watching.read(everything=everything and round_ == 0)
             for trigger in self.watching.triggers():
                 await self._wake(trigger)
-            if not await self.runner.settle():
+            with self._kube.round():
+                has_worked = await self.runner.settle()
+            if not has_worked:
                 await self.watching.write_status()
                 return
         raise RuntimeError(f"Temper never comes to rest: {self.runner.called[-20:]}")
