@@ -21,13 +21,10 @@ demo: $(INSTALLED)
 	@$(BIN)/temper demo
 
 # With ARGS, the choice of tests is theirs. With ALL=1, `make test` runs the long ones too.
-test: CHOICE = $(or $(ARGS),-m 'not alone$(if $(ALL),, and not long)')
-test: ALONE = $(if $(ARGS),true,$(BIN)/pytest -m alone tests/lab/workers)
+test: CHOICE = $(or $(ARGS),$(if $(ALL),,-m 'not long'))
 test-long: CHOICE = -m long $(ARGS)
-test-long: ALONE = true
 test test-long: $(INSTALLED) test-packages
 	$(BIN)/temper lab fetch
-	$(ALONE)
 	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile --no-loadscope-reorder $(CHOICE)
 
 test-packages:
@@ -84,7 +81,8 @@ test-cluster-api test-gitops test-netbox test-prometheus test-image test-site-dh
 
 # TEMPORAL_SERVER reaches it through the environment.
 test-postgresql: $(INSTALLED)
-	$(BIN)/pytest -p tests.peers.postgresql --two-workers --numprocesses=2 --dist=loadfile -m 'not long and not alone' \
+	$(BIN)/pytest -p tests.peers.postgresql --two-workers --numprocesses=2 --dist=loadfile -m 'not long' \
+		--deselect=tests/lab/workers/test_costs.py \
 		$(or $(ARGS),tests/peers/test_postgresql.py tests/lab)
 
 test-vm: $(INSTALLED)

@@ -3,15 +3,18 @@ import gc
 import os
 import ssl
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 from rich.console import Console
 
+from temper.drivers.bmc.redfish import trust
 from temper.lab import credentials
 from temper.lab.folder import Folder
 from temper.lab.lab import Lab
+from temper.lab.rack.bmc import CURVE
 from temper.lab.tools import NEWEST_KUBERNETES
 from tests import scheduling
 from tests.forking import forking
@@ -68,6 +71,19 @@ def pytest_addoption(parser):
 @pytest.fixture(scope="session", autouse=True)
 def quick_restarts():
     with forking():
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_handshakes():
+    """The lab's BMCs take only one curve, so a key that this process made for any other would be wasted."""
+    usual = trust._context
+
+    def on_their_curve(mode):
+        (tls := usual(mode)).set_ecdh_curve(CURVE)
+        return tls
+
+    with mock.patch.object(trust, "_context", on_their_curve):
         yield
 
 

@@ -91,8 +91,8 @@ def install_slowly(world, host, name):
 
 
 @pytest.mark.core
-@pytest.mark.alone
 def test_the_requests_of_an_install_and_of_an_idle_fleet(own_world):
+    """tests/scheduling.py has its name."""
     world = own_world
     world.apply(resource("Subnet", "main", network="net", cidr="198.51.100.0/24"))
     world.add_class(networks=[{"network": "net"}])
