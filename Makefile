@@ -1,6 +1,6 @@
 PYTHON ?= python3
-# Each job but one has a lab of its own. Tests spend much of their time waiting, so seven pay off on two cores.
-JOBS ?= 7
+# Each job but one has a lab of its own. Tests spend much of their time waiting, so six pay off on two cores.
+JOBS ?= 6
 BIN := .venv/bin
 INSTALLED := .venv/installed
 VM_PACKAGES := dnsmasq-base iproute2 ipxe-qemu openipmi \
@@ -126,6 +126,8 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@# Another Python that made it anew over the first would leave it with parts of both.
 	@$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv .venv >/dev/null 2>&1 \
 		|| $(MAKE) --no-print-directory venv-without-ensurepip
+	@# The pip that comes with Python 3.11 takes half as long again over what follows.
+	@$(BIN)/python -m pip install --quiet --constraint constraints.txt --upgrade pip
 	@$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[lab,otel,dev]'
 	@touch $@
 
