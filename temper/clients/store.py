@@ -153,7 +153,10 @@ class Store:
         """Concurrent callers share one check, which goes on even if the step that began it times out."""
         if self._checking is None or (self._checking.done() and time.monotonic() >= self._retry_at):
             self._checking = asyncio.create_task(self._check_or_back_off(), context=contextvars.Context())
-        return await asyncio.shield(self._checking)
+            # Its callers may all be gone when it fails, and asyncio would then log the error as a bug.
+            self._checking.add_done_callback(lambda check: check.cancelled() or check.exception())
+        await asyncio.wait([checking := self._checking])
+        return checking.result()
 
     async def _check_or_back_off(self) -> StoreRecord | None:
         try:
