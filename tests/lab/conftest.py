@@ -6,6 +6,7 @@ import pytest
 
 from temper.lab.parts import parts_of
 from tests.lab.shared import checked
+from tests.support import PATIENCE
 
 PARTS = ("kubernetes", "temporal", "gateway", "worker", "watcher")
 
@@ -43,3 +44,10 @@ def world(lab, new_world, workers):
 def bare_world(new_world):
     """For a test that gives Temper's processes no work: nothing is observed, checked or cleared away."""
     return new_world()
+
+
+@pytest.fixture
+def patient_commands(monkeypatch):
+    """For a test that builds on a command's answer, which a busy lab may give later than it usually waits."""
+    for module in ("temper.commands.hosts", "temper.commands.machines", "temper.clients.commands"):
+        monkeypatch.setattr(f"{module}.ANSWER_SECONDS", PATIENCE)

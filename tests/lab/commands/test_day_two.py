@@ -11,14 +11,9 @@ from temper.api.signatures import annotation_value, key_for
 from tests.lab.fleet import Fleet
 from tests.lab.pages import Page
 from tests.lab.workloads import is_cordoned
-from tests.support import PATIENCE, assert_one_line_error, eventually
+from tests.support import assert_one_line_error, eventually
 
-
-@pytest.fixture(autouse=True)
-def patient_commands(monkeypatch):
-    """These tests build on each command's answer, which a busy lab may give later than the command usually waits."""
-    for module in ("temper.commands.hosts", "temper.commands.machines", "temper.clients.commands"):
-        monkeypatch.setattr(f"{module}.ANSWER_SECONDS", PATIENCE)
+pytestmark = pytest.mark.usefixtures("patient_commands")
 
 
 def led_of(world, host):

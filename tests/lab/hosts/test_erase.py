@@ -3,12 +3,10 @@
 import pytest
 
 from tests.lab.hosts.scenes import erasing_but_stuck, is_blank
-from tests.support import PATIENCE
 
 
 @pytest.mark.core
-def test_an_erase_frees_a_server_of_its_last_owners_data(world, monkeypatch):
-    monkeypatch.setattr("temper.commands.hosts.ANSWER_SECONDS", PATIENCE)
+def test_an_erase_frees_a_server_of_its_last_owners_data(world, patient_commands):
     world.add_class()
     world.add_class("other")
     host = world.add_host()

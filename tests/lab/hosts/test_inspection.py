@@ -1,11 +1,10 @@
 """`temper host inspect` and `temper host burn-in`."""
 
 from tests.lab.hosts.scenes import hardware
-from tests.support import PATIENCE, eventually
+from tests.support import eventually
 
 
-def test_an_inspection_writes_nothing_lifts_no_hold_and_leaves_none(world, monkeypatch):
-    monkeypatch.setattr("temper.commands.hosts.ANSWER_SECONDS", PATIENCE)
+def test_an_inspection_writes_nothing_lifts_no_hold_and_leaves_none(world, patient_commands):
     free, held = world.add_hosts(2)
     world.scribble(free, 0)
     world.lab.power(held, "on")
