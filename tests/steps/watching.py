@@ -1,6 +1,7 @@
-"""What the watcher would make of one namespace, from a listing: whose workflow is due, and each status."""
+"""What the watcher would make of one namespace, from listings: whose workflow is due, and each status."""
 
 import asyncio
+import contextlib
 import functools
 
 from temper.api.base import now
@@ -8,7 +9,7 @@ from temper.api.core import ConfigMap, Node, Secret
 from temper.api.problems import Blocked
 from temper.api.subnet import AddressLease
 from temper.clients.kubeconfig import connect_with
-from temper.clients.kubernetes import KubeError
+from temper.clients.kubernetes import KubeError, path_of, version_of
 from temper.clients.secrets import read_value
 from temper.rules.kstatus import with_progress
 from temper.rules.machines.classes import VALUE
@@ -28,16 +29,18 @@ from workers.watcher.waker import Waker
 
 
 class Watching:
-    def __init__(self, kube, namespace):
+    def __init__(self, kube, namespace, note_listing):
         self.kinds = [*RESOURCES.values(), Record, AddressLease, Secret, ConfigMap, Node]
         """A test of Cluster API adds its kinds."""
-        self._kube, self._namespace = kube, namespace
+        self._kube, self._namespace, self._note_listing = kube, namespace, note_listing
         self._settings = WatcherSettings(namespace=namespace, allow_loopback=True)
         self._cache = cache = Cache(kube, self._settings)
         self._poller = Poller(cache, None, self._settings.power_poll_interval)
         waker = Waker(cache, None, self._settings.own_namespace)
         self._reporter = Reporter(cache, kube, waker, self._poller, StartedByHand(cache, None))
-        self._refs, self._versions, self._written = {}, {}, set()
+        self._refs, self._versions, self._watches = {}, {}, {}
+        self._listed_at = {}
+        """The version of each kind and namespace that is not known to have changed since it was listed."""
         self.note_writes_of(kube)
         cache.listeners[:] = [lambda ref: self._refs.setdefault(ref)]
 
@@ -45,19 +48,33 @@ class Watching:
         request = kube.request
 
         async def noted(method, path, *arguments, **options):
-            if method != "GET":
-                self._written.update(path.split("/"))
-            return await request(method, path, *arguments, **options)
+            try:
+                return await request(method, path, *arguments, **options)
+            finally:
+                if method != "GET":
+                    self.note_write(path)
 
         kube.request = noted
 
-    async def read(self, *, everything=False):
-        """Otherwise only what the gateway and the kubelets write, and what this process has written."""
-        written, self._written = self._written | {Record.KIND.plural, Node.KIND.plural}, set()
-        kinds = [model for model in self.kinds if everything or model.KIND.plural in written]
-        places = [(model, None if model is Node else self._namespace) for model in kinds]
-        places += [(Record, self._settings.own_namespace)] * (everything or self._settings.own_namespace in written)
-        await asyncio.gather(*(self._list(*place) for place in places))
+    def note_write(self, path):
+        """Its watch would tell of it too, but perhaps only after the next round."""
+        for model, namespace in list(self._listed_at):
+            if path.startswith(path_of(model.KIND, namespace)):
+                self._listed_at.pop((model, namespace), None)
+
+    def doubt_everything(self):
+        self._listed_at.clear()
+
+    async def close(self):
+        for watch in self._watches.values():
+            watch.cancel()
+        await asyncio.gather(*self._watches.values(), return_exceptions=True)
+
+    async def read(self):
+        """Lists each kind that has changed."""
+        places = [(model, None if model is Node else self._namespace) for model in self.kinds]
+        places.append((Record, self._settings.own_namespace))
+        await asyncio.gather(*(self._list(*place) for place in places if place not in self._listed_at))
         destinations = self._settings.destinations()
         for (key, _), (namespace, secret) in Clusters(self._cache, self._kube, destinations)._wanted().items():
             self._cache.forget_cluster(key)
@@ -71,13 +88,28 @@ class Watching:
                 self._cache.note_reach(key, False)
 
     async def _list(self, model, namespace):
-        items, _ = await self._kube.list_raw(model.KIND, namespace)
+        place = model, namespace
+        self._listed_at[place] = 0  # a change while it is being listed takes this away
+        items, version = await self._kube.list_raw(model.KIND, namespace)
+        if place in self._listed_at:
+            self._listed_at[place] = int(version)
+        if place not in self._watches or self._watches[place].done():
+            self._watches[place] = asyncio.create_task(self._watch(model, namespace, version))
         found = {(namespace or "", raw["metadata"]["name"]): raw for raw in items}
         versions = {key: raw["metadata"]["resourceVersion"] for key, raw in found.items()}
-        before, self._versions[model, namespace] = self._versions.get((model, namespace), {}), versions
+        before, self._versions[place] = self._versions.get(place, {}), versions
+        self._note_listing(path_of(model.KIND, namespace), {name: version for (_, name), version in versions.items()})
         for key in before | versions:
             if before.get(key) != versions.get(key):
                 self._cache._put(model, key, found.get(key))
+
+    async def _watch(self, model, namespace, version):
+        place = model, namespace
+        with contextlib.suppress(KubeError):
+            async for type_, raw in self._kube.watch(model.KIND, version, namespace=namespace, only_metadata=True):
+                if type_ != "BOOKMARK" and version_of(raw) > self._listed_at.get(place, 0):
+                    self._listed_at.pop(place, None)
+        self._listed_at.pop(place, None)  # the next listing starts another watch
 
     def triggers(self):
         """Of each object that has not converged. One that is gone has the inputs "gone"."""

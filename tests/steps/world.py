@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from urllib.parse import urlsplit
 from uuid import uuid4
 
 from temporalio.exceptions import ApplicationError
@@ -22,7 +23,7 @@ from tests.steps.watching import Watching
 from tests.support import PATIENCE, Background, eventually
 
 ROUNDS = 50
-RELIST_SECONDS = 3
+DRAIN_LOOK_SECONDS = 3
 
 
 class _Meanwhile(Background):
@@ -34,14 +35,18 @@ class _Meanwhile(Background):
 
     def run(self):
         while not self._ending.wait(0.4):
-            self._world.reconcile()
+            self._world.before_each_check(first=True)
+
+    def __exit__(self, *_):
+        super().__exit__()
+        self._world.watching.doubt_everything()
 
 
 class StepWorld(World):
     @contextlib.contextmanager
     def working(self, monkeypatch):
         """In place of the lab's worker and watcher, each with its own rights."""
-        self.runner, self._signalled, self._listed_at = Runner(monkeypatch), {}, 0
+        self.runner, self._signalled, self._drains_looked_at = Runner(monkeypatch), {}, 0
         with asyncio.Runner(loop_factory=asyncio.new_event_loop) as self._loop:
             self._loop.run(self._connect(clients := contextlib.AsyncExitStack()))
             try:
@@ -62,14 +67,20 @@ class StepWorld(World):
         )
         kube = await clients.enter_async_context(await StepKube.connect(pki / "worker.kubeconfig"))
         kube.cache.follow(kube, NAMESPACED, [self.namespace])  # it is never run, so the API server answers
-        self.api.hooks["response"].append(lambda answer, **_: None if answer.request.method == "GET" else kube.forget())
         self._kube = kube
         gateway = await clients.enter_async_context(Gateway(settings.gateway_url, pki / "ca.crt", settings.signer()))
         sessions = clients.enter_context(contextlib.closing(Sessions(settings.destinations())))
         self.scope = Scope(settings, kube, gateway, sessions)
         watcher = await clients.enter_async_context(await Kube.connect(pki / "watcher.kubeconfig"))
-        self.watching = Watching(watcher, self.namespace)
+        self.watching = Watching(watcher, self.namespace, kube.note_listing)
+        clients.push_async_callback(self.watching.close)
         self.watching.note_writes_of(kube)
+        self.api.hooks["response"].append(self._note_write)
+
+    def _note_write(self, answer, **_):
+        if answer.request.method != "GET":
+            for reader in (self.watching, self._kube):
+                reader.note_write(urlsplit(answer.url).path)
 
     def run(self, awaitable):
         """Awaits something that uses `scope`."""
@@ -82,20 +93,25 @@ class StepWorld(World):
 
     # Letting Temper work
 
-    def reconcile(self, *, everything=True):
+    def reconcile(self):
         """Does all that Temper would do now, and then writes status."""
-        self.run(asyncio.wait_for(self._reconcile(everything), PATIENCE))
+        self.watching.doubt_everything()
+        self.before_each_check(first=True)
 
     def before_each_check(self, *, first):
-        """While a test waits it writes nothing, so most kinds need listing only now and then, for the controllers."""
-        self.reconcile(everything=first or time.monotonic() - self._listed_at > RELIST_SECONDS)
-
-    async def _reconcile(self, everything):
-        if everything:
-            self._listed_at = time.monotonic()
+        """The same, but a change by another process may be left to the next check."""
+        if first or time.monotonic() - self._drains_looked_at > DRAIN_LOOK_SECONDS:
+            self._drains_looked_at = time.monotonic()
             self.runner.changes += 1
-        for round_ in range(ROUNDS):
-            await self.watching.read(everything=everything and round_ == 0)
+        self.run(asyncio.wait_for(self._reconcile(), PATIENCE))
+
+    def until_converged(self):
+        self.watching.doubt_everything()
+        super().until_converged()
+
+    async def _reconcile(self):
+        for _ in range(ROUNDS):
+            await self.watching.read()
             for trigger in self.watching.triggers():
                 await self._wake(trigger)
             with self._kube.round():
@@ -127,14 +143,17 @@ class StepWorld(World):
     def kubectl(self, *arguments, stdin=None):
         """`kubectl delete` waits for the finalizers."""
         with _Meanwhile(self) if "delete" in arguments else contextlib.nullcontext():
-            return super().kubectl(*arguments, stdin=stdin)
+            printed = super().kubectl(*arguments, stdin=stdin)
+        self.watching.doubt_everything()
+        return printed
 
     def skip(self, seconds):
         """Sets the workflows' clock forward, in strides of a poll. Records and the rack keep the real time."""
+        self.watching.doubt_everything()
         while seconds > 0:
             stride = min(seconds, 60)
             self.runner.skipped, seconds = self.runner.skipped + stride, seconds - stride
-            self.reconcile()
+            self.before_each_check(first=True)
 
     def start(self, type_, *arguments):
         """Starts a workflow as a person would, and returns its run."""
