@@ -18,7 +18,7 @@ from temper.lab.rack.bmc import CURVE
 from temper.lab.tools import NEWEST_KUBERNETES
 from tests import scheduling
 from tests.forking import forking
-from tests.lab.shared import full_size, lab, lab_without_temper, new_world, origin  # noqa: F401
+from tests.lab.shared import full_size, lab, lab_without_temper, new_world, origin, supply  # noqa: F401
 from tests.support import assert_no_traceback
 
 settings.register_profile(

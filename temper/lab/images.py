@@ -5,6 +5,7 @@ import hashlib
 import random
 import subprocess
 from collections.abc import Callable
+from pathlib import Path
 
 from temper.agent.disks import EFI_SYSTEM, LINUX_DATA
 from temper.agent.gpt import SECTOR
@@ -24,7 +25,19 @@ _BOOT_CODE = b"Stands for code that starts the partition which is marked LegacyB
 def build(folder: Folder, *, tiny: bool = False) -> None:
     boot_iso.write(folder / "images/agent.iso")
 
-    path, partitions = folder / f"images/{IMAGE}", _TINY if tiny else _USUAL
+    path = folder / f"images/{IMAGE}"
+    contents = {IMAGE: write(path, tiny=tiny)}
+    if not tiny:
+        with contextlib.suppress(FileNotFoundError):  # without mkfs.ext4, the lab does without this image
+            contents[MIRRORABLE] = _with_real_root(contents[IMAGE])
+            path.with_name(MIRRORABLE).write_bytes(contents[MIRRORABLE])
+    sums = (f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content in contents.items())
+    (folder / "images/SHA256SUMS").write_text("".join(sums))
+
+
+def write(path: Path, *, tiny: bool) -> bytes:
+    """Returns the image too."""
+    partitions = _TINY if tiny else _USUAL
     with path.open("wb") as image:
         image.truncate((2 if tiny else 16) * MIB)
         for partition in partitions:
@@ -44,13 +57,7 @@ def build(folder: Folder, *, tiny: bool = False) -> None:
     )
     with path.open("r+b") as image:
         image.write(_BOOT_CODE)
-    contents = {IMAGE: path.read_bytes()}
-    if not tiny:
-        with contextlib.suppress(FileNotFoundError):  # without mkfs.ext4, the lab does without this image
-            contents[MIRRORABLE] = _with_real_root(contents[IMAGE])
-            path.with_name(MIRRORABLE).write_bytes(contents[MIRRORABLE])
-    sums = (f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content in contents.items())
-    (folder / "images/SHA256SUMS").write_text("".join(sums))
+    return path.read_bytes()
 
 
 def _with_real_root(image: bytes) -> bytes:

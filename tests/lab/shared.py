@@ -1,11 +1,13 @@
 """The lab that a job's tests share, whether they are in tests/lab, tests/steps or tests/workflows."""
 
 import contextlib
+import hashlib
 import itertools
 
 import pytest
 from rich.console import Console
 
+from temper.lab import images
 from temper.lab.folder import Folder, free_ports
 from temper.lab.lab import Lab
 from tests.invariants import check_invariants
@@ -14,6 +16,7 @@ from tests.lab.world import World
 from tests.support import serving_folder
 
 SERVERS = 250
+TINY_IMAGE = "tiny.raw"
 
 
 @pytest.fixture(scope="session")
@@ -27,15 +30,30 @@ def lab(tmp_path_factory, pytestconfig, full_size):
     lab.up(Console(), SERVERS + (100 if full_size else 0), workers=1, kubernetes=pytestconfig.getoption("--kubernetes"))
     (lab.folder.plan.ports["worker-2-status"],) = free_ports(1)
     try:
+        _publish_tiny_image(lab)
         yield lab
     finally:
         lab.down()
 
 
+def _publish_tiny_image(lab):
+    content = images.write(lab.folder / f"images/{TINY_IMAGE}", tiny=True)
+    with (lab.folder / "images/SHA256SUMS").open("a") as sums:
+        print(f"{hashlib.sha256(content).hexdigest()}  {TINY_IMAGE}", file=sums)
+
+
 @pytest.fixture(scope="session")
-def new_world(lab):
-    unused, numbers = [server["name"] for server in lab.servers()], itertools.count()
-    return lambda kind=World: kind(lab, f"t{next(numbers):03}", unused, seeds=True)
+def supply(lab):
+    """The servers and namespaces that no test has used."""
+    return [server["name"] for server in lab.servers()], (f"t{number:03}" for number in itertools.count())
+
+
+@pytest.fixture
+def new_world(lab, supply, full_size, request):
+    """The usual image takes a second to write, which a test needs if it is to strike in the middle of that."""
+    unused, namespaces = supply
+    image = images.IMAGE if full_size or request.node.get_closest_marker("usual_image") else TINY_IMAGE
+    return lambda kind=World: kind(lab, next(namespaces), unused, seeds=True, image=image)
 
 
 @pytest.fixture

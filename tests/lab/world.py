@@ -26,6 +26,7 @@ from temporalio.service import RPCError
 from temper.agent.stamp import STAMP_BYTES, stamp_offset
 from temper.api.base import now
 from temper.clients.kubernetes import Kube
+from temper.lab.images import IMAGE
 from temper.lab.parts import kubectl
 from tests.invariants.observations import ByHand
 from tests.lab.seeding import seed_hosts, seed_machines
@@ -94,10 +95,12 @@ def _by_name(*files):
 
 
 class World:
-    def __init__(self, lab, namespace, unused_servers, *, seeds=False):
+    def __init__(self, lab, namespace, unused_servers, *, seeds=False, image=IMAGE):
         self.seeds, self.seeded_hosts = seeds, set()
         """Whether Hosts and Running machines are seeded, unless a test asks for `real` ones."""
         self.lab = lab
+        self.image = lab.folder / f"images/{image}"
+        """The file that its classes install, unless they name another."""
         self.namespace = namespace
         self._unused, self._made = unused_servers, now()
         self._manifests = _by_name(*((lab.folder / file).read_text() for file in ("hosts.yaml", "class.yaml")))
@@ -278,6 +281,8 @@ class World:
     def manifest(self, kind, name):
         obj = copy.deepcopy(self._manifests[kind, name])
         del obj["metadata"]["namespace"]
+        if kind == "MachineClass":
+            obj["spec"]["image"]["url"] = obj["spec"]["image"]["url"].replace(IMAGE, self.image.name)
         if values := obj.pop("stringData", None):
             return secret(name, **values)
         return obj

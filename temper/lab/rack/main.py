@@ -13,7 +13,6 @@ from temper.agent.stamp import MIB
 from temper.api.reports import CachedImage
 from temper.clients.kubernetes import Kube
 from temper.lab.folder import LOOPBACK, Folder
-from temper.lab.images import IMAGE
 from temper.lab.rack import manifests
 from temper.lab.rack.bmc import CURVE, Bmc
 from temper.lab.rack.emulator import create_app
@@ -62,10 +61,10 @@ class Controls:
 class Shortcuts(Controls):
     """For seeding: what a registration would read of a simulated server, and what an install would do to it."""
 
-    def __init__(self, servers: list[Server], firmware: Firmware, image: Path) -> None:
+    def __init__(self, servers: list[Server], firmware: Firmware, images: Path) -> None:
         super().__init__(servers)
         self._firmware = firmware
-        self._image = image
+        self._images = images
 
     async def sighting(self, request: web.Request) -> web.Response:
         return web.json_response(sighting_of(self._server(request)).to_json())
@@ -76,7 +75,8 @@ class Shortcuts(Controls):
         if server.counts["boots"]:
             raise web.HTTPConflict(text="Only a server that has never been on can be preinstalled.")
         image = CachedImage.model_validate_json(request.query["image"])
-        told = await preinstall(self._firmware, server, request.match_info["install"], image, self._image, seed)
+        file = self._images / image.url.rpartition("/")[2]
+        told = await preinstall(self._firmware, server, request.match_info["install"], image, file, seed)
         return web.json_response(told.to_json())
 
 
@@ -119,7 +119,7 @@ async def serve(folder: Folder) -> None:
             ]
         )
         if isinstance(firmware, Firmware):
-            shortcuts = Shortcuts(servers, firmware, folder / f"images/{IMAGE}")
+            shortcuts = Shortcuts(servers, firmware, folder / "images")
             app.router.add_get("/servers/{server}/sighting", shortcuts.sighting)
             app.router.add_put("/servers/{server}/installs/{install}", shortcuts.install)
         runner = web.AppRunner(app, access_log=None)

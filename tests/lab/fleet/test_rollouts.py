@@ -120,6 +120,7 @@ def test_a_rollout_that_is_resumed_and_then_cancelled_in_mid_play_leaves_no_ansi
 
 @pytest.mark.timeout(1200)  # at full size it installs ten times
 @pytest.mark.two_workers
+@pytest.mark.usual_image
 def test_a_reimage_keeps_to_the_budget_beside_a_repair_a_reprovision_and_two_crashes(world, full_size):
     layout = "aaabbbccc" if full_size else "aaab"
     fleet = Fleet(world, count := len(layout))

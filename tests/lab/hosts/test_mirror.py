@@ -1,6 +1,6 @@
 """A mirrored root, on disks with 4096-byte sectors."""
 
-from temper.lab.images import IMAGE, MIRRORABLE
+from temper.lab.images import MIRRORABLE
 from tests.lab.hosts.scenes import is_blank
 from tests.lab.world import condition
 from tests.support import eventually
@@ -13,7 +13,7 @@ def test_a_mirror_runs_on_either_half_says_so_and_is_erased_as_far_as_it_is_ther
     world.add_class(rootMirror=True)
     world.until("MachineClass", "lab", reason="ImageUnsupported", says="no known file system in partition 2")
     image = world.get("MachineClass", "lab")["spec"]["image"]
-    world.add_class(rootMirror=True, image=image | {"url": image["url"].replace(IMAGE, MIRRORABLE)})
+    world.add_class(rootMirror=True, image=image | {"url": image["url"].replace(world.image.name, MIRRORABLE)})
     machine = world.add_machine()
 
     def until_mirror(reason):

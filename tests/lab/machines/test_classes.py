@@ -6,7 +6,7 @@ from tests.lab.world import secret
 
 
 def test_all_faults_come_at_once_and_each_heals(world, origin, tmp_path):
-    host, content = world.add_host(), (world.lab.folder / "images/lab.raw").read_bytes()
+    host, content = world.add_host(), world.image.read_bytes()
     machine = world.add_machine()
     world.until_warned("MetalMachine", machine, "ClassMissing", "MachineClass lab does not exist")
 

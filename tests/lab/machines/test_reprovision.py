@@ -32,6 +32,7 @@ def step_in(facts):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.usual_image
 def test_it_gives_one_install_and_two_boots_though_the_workers_are_killed(world, full_size):
     """At every step with --full-size. In tests/steps, its workflows are lost at every step."""
     host, machine = world.running_machine(erase={"onReimage": "RootDisk"})

@@ -57,6 +57,7 @@ def test_a_machine_gets_its_addresses_and_gives_them_back_once_it_is_off(world):
 
 @pytest.mark.timeout(3600)  # for --full-size; each wait has its own, shorter limit
 @pytest.mark.two_workers
+@pytest.mark.usual_image
 def test_machines_race_for_too_few_addresses_while_the_workers_are_killed(world, full_size):
     count, room = (100, 60) if full_size else (5, 2)
     soon = functools.partial(eventually, patience=PATIENCE * (5 if full_size else 1), every=count / 60)

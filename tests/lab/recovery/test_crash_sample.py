@@ -22,6 +22,7 @@ def draw(seed, size):
 
 
 @pytest.mark.timeout(1200)
+@pytest.mark.usual_image
 def test_a_seeded_sample_of_the_crash_matrix(world, tmp_path, full_size):
     faults = draw(int(os.environ.get("SEED", "8")), len(SCENARIOS if full_size else FAULTS))
     print(faults)

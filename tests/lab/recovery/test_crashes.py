@@ -14,6 +14,7 @@ INSTALLED = ("On", 2, 1, 0)
 
 
 @pytest.mark.parametrize("part", ["worker", "watcher", "gateway", "temporal", "kubernetes"])
+@pytest.mark.usual_image
 def test_installs_finish_unaided_after_sigkill(world, part):
     writing, booting = hosts = world.add_hosts(2)
     world.add_class()

@@ -5,7 +5,7 @@ import copy
 import pytest
 import yaml
 
-from tests.lab.world import resource
+from tests.lab.world import World, resource
 from tests.support import ROOT
 
 GOOD = {
@@ -21,8 +21,9 @@ pytestmark = pytest.mark.core
 
 
 @pytest.fixture(scope="module")
-def world(new_world):
-    return new_world()
+def world(lab, supply):
+    unused, namespaces = supply
+    return World(lab, next(namespaces), unused)
 
 
 def bonded(mode, **options):

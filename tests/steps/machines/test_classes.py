@@ -4,7 +4,7 @@ import hashlib
 
 
 def test_a_url_is_checked_even_if_its_content_is_cached_and_no_host_matches(world, origin):
-    digest = hashlib.sha256((world.lab.folder / "images/lab.raw").read_bytes()).hexdigest()
+    digest = hashlib.sha256(world.image.read_bytes()).hexdigest()
     world.add_class()
     world.until("MachineClass", "lab", specValid=True)
     world.add_class("moved", image={"url": f"{origin}/gone.raw", "checksum": f"sha256:{digest}"})

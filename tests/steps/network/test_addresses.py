@@ -34,7 +34,7 @@ def test_a_lease_that_was_reserved_for_nobody_is_removed(world):
 
 
 def test_what_changes_while_a_machine_waits_for_its_bmc_still_reaches_its_install(world, origin, tmp_path):
-    (tmp_path / "disk.raw").write_bytes(content := (world.lab.folder / "images/lab.raw").read_bytes())
+    (tmp_path / "disk.raw").write_bytes(content := world.image.read_bytes())
     image = {"url": f"{origin}/disk.raw", "checksum": f"sha256:{hashlib.sha256(content).hexdigest()}"}
     host = world.add_host()
     world.add_class(image=image)
