@@ -8,7 +8,7 @@ from tests.lab.world import condition
 def test_a_second_copy_of_the_image_holds_the_install_until_a_person_gives_it_up(world):
     host = world.add_host()
     with world.disk(host, 1).open("r+b") as disk:
-        disk.write((world.lab.folder / "images/lab.raw").read_bytes())
+        disk.write(world.image.read_bytes())
     before = [world.disk_digest(host, index) for index in (0, 1)]
     world.decide("take-over", host)  # in advance, so with no word about that disk
     world.add_class()
