@@ -69,8 +69,8 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def quick_restarts():
-    with forking():
+def quick_restarts(tmp_path_factory):
+    with forking(tmp_path_factory.getbasetemp()):
         yield
 
 

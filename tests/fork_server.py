@@ -1,11 +1,13 @@
-"""Imports one program, and then forks it for each request on its input. tests/forking.py runs it."""
+"""Imports one program, and forks it for each request to the socket that is its input. tests/forking.py runs it."""
 
 import contextlib
 import ctypes
 import json
 import os
 import runpy
+import socket
 import sys
+import tempfile
 from pathlib import Path
 
 
@@ -27,30 +29,41 @@ def become(command, environment, folder, log):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
+    tempfile.tempdir = None  # it remembers TMPDIR
     show_as(command)
     with Path(os.devnull).open() as nothing, Path(log).open("ab") as output:
-        print(os.getpid(), flush=True)
         for number, file in enumerate((nothing, output, output)):
             os.dup2(file.fileno(), number)
 
 
-def main(program):
+def connections(test_run):
+    """Until the process with that pid has ended."""
+    listener = socket.fromfd(0, socket.AF_UNIX, socket.SOCK_STREAM)
+    listener.settimeout(1)
+    with listener:
+        while Path("/proc", test_run).exists():
+            with contextlib.suppress(ChildProcessError):
+                while os.waitpid(-1, os.WNOHANG)[0]:
+                    pass
+            with contextlib.suppress(TimeoutError):
+                yield listener.accept()[0]
+
+
+def main(program, test_run):
     run(program, "preloaded")
-    for line in sys.stdin:
-        with contextlib.suppress(ChildProcessError):
-            while os.waitpid(-1, os.WNOHANG)[0]:
-                pass
-        if os.fork() == 0:
-            request = json.loads(line)
+    for connection in connections(test_run):
+        with connection, connection.makefile("rw") as job:
+            if os.fork():
+                continue
+            request = json.loads(job.readline())
             sys.argv[:] = [program, *request.pop("arguments")]
-            try:
-                become(**request)
-            except BaseException:
-                print("failed", flush=True)
-                raise
-            return run(program, "__main__")
-    return None
+            become(**request)
+            print(os.getpid(), file=job)
+        break
+    else:
+        return
+    run(program, "__main__")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:3])

@@ -1,29 +1,35 @@
-"""Starts Temper's processes without their imports, which take longer than the rest of a restart.
+"""Starts a lab's Python processes without their imports, which take longer than the rest of a restart.
 
-Each is forked from a process that has only imported it, and has its own pid, session, environment and log.
-tests/test_programs.py starts them in the usual way.
+Each is forked from a process that has only imported it, and has its own pid, session, environment and log. All jobs of
+a run share those fork servers. tests/test_programs.py starts the programs in the usual way.
 """
 
-import contextlib
 import json
+import os
+import socket
 import subprocess
 import sys
-import threading
 from pathlib import Path
 from unittest import mock
 
+from filelock import FileLock
+
+from temper.api.base import digest
 from temper.lab import processes
 
 SCRIPTS = ("temper-worker", "temper-watcher", "temper-gateway")
-MODULES = ("tests.reliability.striking_worker", "tests.reliability.storm_worker")
+RACK = "temper.lab.rack.main"
+MODULES = (RACK, "tests.reliability.striking_worker", "tests.reliability.storm_worker")
 NOT_FOR_IMPORTS = ("TEMPER_", "TEMPORAL_", "KUBECONFIG", "PYTEST_")
+OF_EACH_RACK = ("TMPDIR", "SSL_CERT_FILE")
 ROOM = " " * 8192
 """An argument of the fork server's, to be overwritten with each process's command line."""
 
 
 class Forks:
-    def __init__(self, spawn):
-        self._spawn, self._servers, self._lock = spawn, {}, threading.Lock()
+    def __init__(self, spawn, sockets, run):
+        """`sockets`: a folder that the jobs share. `run`: the pid of the process with which the fork servers end."""
+        self._spawn, self._sockets, self._run = spawn, sockets, run
 
     def spawn(self, command, environment, folder, log):
         if Path(command[0]).name in SCRIPTS:
@@ -34,27 +40,29 @@ class Forks:
         else:
             return self._spawn(command, environment, folder, log)
         request = {"command": command, "arguments": arguments, "environment": environment, "folder": folder, "log": log}
-        with self._lock:
-            server = self._server(program, environment)
-            print(json.dumps(request, default=str), file=server.stdin, flush=True)
-            return int(server.stdout.readline())
+        with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rw") as server:
+            connection.connect(self._server(program, environment))
+            print(json.dumps(request, default=str), file=server, flush=True)
+            return int(server.readline())
 
     def _server(self, program, environment):
-        """Python and its libraries read the environment as they load, so only Temper's own settings may differ."""
-        common = {key: value for key, value in environment.items() if not key.startswith(NOT_FOR_IMPORTS)}
-        key = (program, *sorted(common.items()))
-        if key not in self._servers:
-            command = [sys.executable, "-P", Path(__file__).with_name("fork_server.py"), program, ROOM]
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-            self._servers[key] = subprocess.Popen(command, env=common, start_new_session=True, **pipes)
-        return self._servers[key]
+        """Its address. Libraries read the environment as they load, so only Temper's own settings may differ."""
+        own = NOT_FOR_IMPORTS + (OF_EACH_RACK if program == RACK else ())
+        common = {key: value for key, value in sorted(environment.items()) if not key.startswith(own)}
+        address = self._sockets / f"fork-{digest(program, common)[:8]}"
+        with FileLock(self._sockets / "fork.lock"), socket.socket(socket.AF_UNIX) as listener:
+            if not address.exists():
+                listener.bind(str(address))
+                listener.listen()
+                script = Path(__file__).with_name("fork_server.py")
+                command = [sys.executable, "-P", script, program, str(self._run), ROOM]
+                with address.with_suffix(".log").open("w") as log:
+                    streams = {"stdin": listener, "stdout": log, "stderr": log}
+                    subprocess.Popen(command, env=common, start_new_session=True, **streams)
+        return str(address)
 
-    def close(self):
-        for server in self._servers.values():
-            server.communicate()
 
-
-@contextlib.contextmanager
-def forking():
-    with contextlib.closing(Forks(processes.spawn)) as forks, mock.patch.object(processes, "spawn", forks.spawn):
-        yield
+def forking(base_temp):
+    is_job = "PYTEST_XDIST_WORKER" in os.environ
+    sockets, run = (base_temp.parent, os.getppid()) if is_job else (base_temp, os.getpid())
+    return mock.patch.object(processes, "spawn", Forks(processes.spawn, sockets, run).spawn)
