@@ -31,6 +31,9 @@ TEMPORAL_CONFIG = {
     "system.persistenceHealthSignalAggregationEnabled": "false",
 }
 
+_WITHOUT_PROGRESS = "--feature-gates=SizeBasedListCostEstimate=false,DetectCacheInconsistency=false"
+"""These ask etcd how far a watch has come. The lab's is too old to say, so they would only time out."""
+
 
 class Part(ABC):
     def __init__(self, folder: Folder, name: str) -> None:
@@ -102,6 +105,7 @@ class Kubernetes(Part):
                 "--service-cluster-ip-range=10.96.0.0/16",
                 "--enable-priority-and-fairness=false",  # a tenth of each request's cost, and the lab has one tenant
                 "--shutdown-watch-termination-grace-period=1s",
+                *([_WITHOUT_PROGRESS] if folder.plan.kubernetes == tools.NEWEST_KUBERNETES else []),
             ),
             self._tool(
                 "kube-controller-manager",
