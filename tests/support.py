@@ -77,6 +77,18 @@ class Background(threading.Thread):
         self.join()
 
 
+@contextmanager
+def suspended(process):
+    """One of a lab's processes, if it runs."""
+    if found := process.find():
+        found.suspend()
+    try:
+        yield
+    finally:
+        if found:
+            found.resume()
+
+
 def run(program, *arguments, env=None):
     command = [Path(sys.executable).with_name(program), *arguments]
     inherited = {key: value for key, value in os.environ.items() if not key.startswith(("TEMPER_LAB", "KUBE"))}

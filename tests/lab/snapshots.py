@@ -4,6 +4,7 @@ import shutil
 import subprocess
 
 from temper.lab.parts import parts_of
+from tests.support import suspended
 
 PROCESSES = ("gateway", "worker", "watcher")
 
@@ -12,13 +13,9 @@ def take_snapshot(lab, name="snapshot"):
     """etcd stands still meanwhile, so the copy is what a crash would have left."""
     kubernetes, copy = parts_of(lab.folder)["kubernetes"], lab.folder / name
     shutil.rmtree(copy, ignore_errors=True)
-    etcd = kubernetes.processes[0].find()
-    etcd.suspend()
-    try:
+    with suspended(kubernetes.processes[0]):
         _copy(kubernetes.data, copy)
         copy.touch()
-    finally:
-        etcd.resume()
     return copy
 
 

@@ -27,10 +27,10 @@ from temper.agent.stamp import STAMP_BYTES, stamp_offset
 from temper.api.base import now
 from temper.clients.kubernetes import Kube
 from temper.lab.images import IMAGE
-from temper.lab.parts import kubectl
+from temper.lab.parts import kubectl, parts_of
 from tests.invariants.observations import ByHand
 from tests.lab.seeding import seed_hosts, seed_machines
-from tests.support import eventually, in_process
+from tests.support import eventually, in_process, suspended
 
 API_VERSION = "temper.metal/v1alpha1"
 ZEROS = bytes(2**20)
@@ -171,8 +171,8 @@ class World:
         self._tell_of_command(*arguments)
         return kubectl(self.lab.folder, "-n", self.namespace, *arguments, stdin=stdin)
 
-    def clear_away(self):
-        """Takes away what would burden later tests. Without their Records, the objects wake no workflow as they go."""
+    def _remove_objects(self):
+        """Without their Records, the objects leave no work behind."""
         for path in ("records", "addressleases"):
             self.api.delete(self.url("Record").removesuffix("records") + path)
         merge = {"Content-Type": "application/merge-patch+json"}
@@ -183,6 +183,11 @@ class World:
                 url = self.url(kind, obj["metadata"]["name"])
                 self.api.patch(url, json=inert, headers=merge)
                 self.api.delete(url)
+
+    def clear_away(self):
+        """Takes away what would burden later tests. The watcher would start a workflow for each object half gone."""
+        with suspended(parts_of(self.lab.folder)["watcher"].processes[0]):
+            self._remove_objects()
 
         async def end_workflows(client):
             query = f"TemperNamespace = '{self.namespace}' AND ExecutionStatus = 'Running'"
@@ -341,14 +346,14 @@ class World:
         return names
 
     def running_machine(self, *, real=False, **class_changes):
-        self.add_class(**class_changes)
         host = self.add_host(real=real)
+        self.add_class(**class_changes)  # second, or it would be checked again for the Host's site
         return host, self.running_machines("web", real=real)[0]
 
     def machine_awaiting_agent(self, **class_changes):
         """Its server is on, and hangs until the fault `no-boot` is cleared."""
-        self.add_class(**class_changes)
         host = self.add_host()
+        self.add_class(**class_changes)
         self.lab.fault(host, "no-boot")
         machine = self.add_machine()
         self.until("MetalMachine", machine, reason="AwaitingAgent")

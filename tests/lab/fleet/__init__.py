@@ -58,8 +58,8 @@ class Fleet:
 
     def __init__(self, world, hosts, *, suffix="", real=False, **class_changes):
         self.world, self.name, self._rollouts = world, world.namespace + suffix, 0
-        world.add_class(**class_changes)
         self.hosts, self._seeds = world.add_hosts(hosts, real=real), world.seeds and not real
+        world.add_class(**class_changes)
 
     def __getitem__(self, number):
         return f"{self.name}-{number}"
