@@ -76,14 +76,19 @@ def quick_restarts(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def quick_handshakes():
-    """The lab's BMCs take only one curve, so a key that this process made for any other would be wasted."""
-    usual = trust._context
+    """This process makes thousands of connections. The lab's BMCs take only this curve, and larger ones cost more."""
 
-    def on_their_curve(mode):
-        (tls := usual(mode)).set_ecdh_curve(CURVE)
-        return tls
+    def on_the_curve(make):
+        def context(*arguments, **options):
+            (tls := make(*arguments, **options)).set_ecdh_curve(CURVE)
+            return tls
 
-    with mock.patch.object(trust, "_context", on_their_curve):
+        return context
+
+    with (
+        mock.patch.object(trust, "_context", on_the_curve(trust._context)),
+        mock.patch.object(ssl, "create_default_context", on_the_curve(ssl.create_default_context)),
+    ):
         yield
 
 

@@ -121,9 +121,7 @@ class Observer:
 
     async def _watch_all(self):
         api = self._world.api
-        tls = ssl.create_default_context(cafile=api.verify)
-        tls.set_ecdh_curve("prime256v1")  # each watch is a handshake, and larger curves cost several times as much
-        connector = aiohttp.TCPConnector(ssl=tls)
+        connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=api.verify))
         options = {"headers": {"Authorization": api.headers["Authorization"]}, "timeout": aiohttp.ClientTimeout()}
         session = aiohttp.ClientSession(connector=connector, read_bufsize=2**22, **options)
         async with session, asyncio.TaskGroup() as group:
