@@ -15,6 +15,9 @@ SLOWEST = (
     "tests/lab/recovery",
     "tests/lab/fleet",
     "tests/lab",
+    "tests/steps/commands",
+    "tests/steps/fleet",
+    "tests/steps/cluster_api",
     "tests/steps",
     "tests/workflows",
     "tests/test_programs",
@@ -52,7 +55,9 @@ class Scheduling(LoadFileScheduling):
         if any(work.get(UNDISTURBED) == {UNDISTURBED: False} for work in self.assigned_work.values()):
             return lightest if job in FIRST_JOBS else None
         if job == "gw0" and first != UNDISTURBED:  # it uses the processors while the other jobs' labs wait
-            return next((scope for scope in self.workqueue if not scope.startswith(IN_THE_SHARED_LAB)), first)
+            return min(
+                self.workqueue, key=lambda scope: (scope.startswith("tests/lab/"), scope.startswith(IN_THE_SHARED_LAB))
+            )
         return first
 
 

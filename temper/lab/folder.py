@@ -27,9 +27,9 @@ _CONTENTS = ("bin", "data", "disks", "images", "logs", "pids", "pki", "kubeconfi
 
 
 class Delays(Model):
-    """Seconds that each simulated server adds, to be as slow as a real one."""
+    """Seconds that each simulated server takes."""
 
-    boot: float = 0
+    boot: float = 1
     redfish_request: float = 0
 
 
@@ -105,7 +105,7 @@ class Folder:
             ports=ports,
             vm=vm,
             instant=instant,
-            delays=delays or Delays(),
+            delays=delays or (Delays(boot=0) if instant else Delays()),
             kubernetes=kubernetes,
             bmc=bmc,
             network_boot=bmc == "ipmi",

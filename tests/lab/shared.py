@@ -8,7 +8,7 @@ import pytest
 from rich.console import Console
 
 from temper.lab import images
-from temper.lab.folder import Folder, free_ports
+from temper.lab.folder import Delays, Folder, free_ports
 from temper.lab.lab import Lab
 from tests.invariants import check_invariants
 from tests.invariants.observer import Observer
@@ -27,7 +27,8 @@ def full_size(pytestconfig):
 @pytest.fixture(scope="session")
 def lab(tmp_path_factory, pytestconfig, full_size):
     lab = Lab(Folder(tmp_path_factory.mktemp("lab")))
-    lab.up(Console(), SERVERS + (100 if full_size else 0), workers=1, kubernetes=pytestconfig.getoption("--kubernetes"))
+    servers, delays = (SERVERS + 100, Delays()) if full_size else (SERVERS, Delays(boot=0.2))
+    lab.up(Console(), servers, workers=1, delays=delays, kubernetes=pytestconfig.getoption("--kubernetes"))
     (lab.folder.plan.ports["worker-2-status"],) = free_ports(1)
     try:
         _publish_tiny_image(lab)

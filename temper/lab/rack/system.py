@@ -37,7 +37,6 @@ log = structlog.get_logger()
 
 T = TypeVar("T")
 
-FIRMWARE_SECONDS = 1.0
 _ERROR = "('scripts-user', RuntimeError('Runparts: 1 failures (runcmd) in 1 attempted commands'))"
 FAILED_RUNCMD = {"v1": {"modules-final": {"errors": [_ERROR]}}}
 """cloud-init's status.json."""
@@ -61,7 +60,7 @@ class Firmware:
     async def boot(self, server: Server, iso: Path | None) -> None:
         metal = Metal(server, instant=self._folder.plan.instant)
         try:
-            await asyncio.sleep(self._folder.plan.delays.boot + (0 if metal.instant else FIRMWARE_SECONDS))
+            await asyncio.sleep(self._folder.plan.delays.boot)
             await server.until_fault("no-boot", present=False)
             if iso:
                 _in_background(_run_agent_from_iso, metal, iso)
