@@ -50,6 +50,8 @@ class Ask:
     """When the machine returned to Running."""
     standing: bool = False
     """The ask stays open until its work begins, whatever other operations the machine goes through first."""
+    seen: float = -math.inf
+    """When a command was seen. It was given between `since`, which is rounded down, and then."""
     withdrawn: float = math.inf
     """From this time on, the work may be finished, but not begun."""
     until: float = math.inf
@@ -176,7 +178,7 @@ class _Reader:
 
     def _command(self, machine, action, since, **more):
         if action in ALLOWS and not (action == "Reprovision" and machine.flag("protect")):
-            self._ask(action, machine, since, **more)
+            self._ask(action, machine, since, seen=machine.at, **more)
         if action == "Retry":
             self._repairs.pop(machine.uid, None)
 
@@ -255,7 +257,7 @@ class _Reader:
         request = host.request
         if request.get("action") in ALLOWS and self._first_time("request", request.get("id")):
             agrees = bool(request.get("raid"))
-            self.asks.append(Ask(request["action"], servers, host.written, raid=agrees))
+            self.asks.append(Ask(request["action"], servers, host.written, seen=host.at, raid=agrees))
         was, is_now = (
             bool(version and (version.spec.get("maintenance") or version.flag("maintenance")))
             for version in (before, host)

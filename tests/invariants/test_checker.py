@@ -4,6 +4,7 @@ import ast
 import base64
 import itertools
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -129,6 +130,21 @@ def test_an_ask_allows_its_deeds_once(case):
             ask(story)
         story.deeds("a", f"{deeds} " * times)
         assert story.verdict() == verdict
+
+
+def test_a_deed_is_not_put_down_to_a_later_request_whose_time_was_rounded_down():
+    story = Story().install("a")
+    story.request("MetalMachine", "a", "Reboot")
+    same_second = datetime.fromtimestamp(story.seen[-1].at + 1, UTC).isoformat()
+    story.deeds("a", "off boot")
+    story.phase("a", "Rebooting")
+    story.comes_up("a")
+    story.request("MetalMachine", "a", "Reprovision")
+    story.seen[-1].obj["metadata"]["managedFields"] = [{"time": same_second}]
+    story.deeds("a", "off agent write install off boot")
+    assert story.verdict() == set()
+    story.deeds("a", "off")
+    assert story.verdict() == {Promise.ASKED}
 
 
 NO_ASKS = {

@@ -65,7 +65,8 @@ def _order(history, ask, begun, deed):
     # After a restore a machine may get a server that was another's before.
     came = history.came_to.get((ask.machine, deed.server), -math.inf)
     is_yet_to_come = any(deed.at < restore.at < came for restore in history.of(Restored))
-    return is_yet_to_come, ask.what != "Delete", ask not in begun, ask.standing, precedence
+    doubt = max(ask.seen - deed.at, 0)  # the command may have come only after the deed
+    return is_yet_to_come, ask.what != "Delete", ask not in begun, ask.standing, doubt, precedence
 
 
 def breaches(history, paid):

@@ -82,7 +82,8 @@ def checked(world):
         yield world
         observations = observer.finish()
         world.clear_away()
-    assert check_invariants(observations) == []
+    breaches = check_invariants(observations)
+    assert not breaches, breaches  # pytest shows the values only of assertions in tests
 
 
 @pytest.fixture
