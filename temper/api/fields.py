@@ -169,13 +169,15 @@ Amount = Annotated[
     WithJsonSchema({"x-kubernetes-int-or-string": True, "minimum": 1, "pattern": _PERCENT}),
 ]
 
+_NESTING = (dict, list)
+
 
 def nests_deeper(value: object, levels: int) -> bool:
     """Iterative, since the value may be deep enough to overflow the stack."""
     level = [value]
     for _ in range(levels):
-        members = (part.values() if isinstance(part, dict) else part for part in level if isinstance(part, dict | list))
-        if not (level := [member for listed in members for member in listed if isinstance(member, dict | list)]):
+        members = (part.values() if isinstance(part, dict) else part for part in level if isinstance(part, _NESTING))
+        if not (level := [member for listed in members for member in listed if isinstance(member, _NESTING)]):
             return False
     return True
 
