@@ -23,6 +23,7 @@ import yaml
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.service import RPCError
 
+from benchmarks.seeding.facts import HOME
 from temper.agent.stamp import STAMP_BYTES, stamp_offset
 from temper.api.base import now
 from temper.clients.kubernetes import Kube
@@ -183,6 +184,10 @@ class World:
                 url = self.url(kind, obj["metadata"]["name"])
                 self.api.patch(url, json=inert, headers=merge)
                 self.api.delete(url)
+        locks = self.url("Record").replace(f"/{self.namespace}/", f"/{HOME}/")
+        for lock in self.api.get(locks).json()["items"]:
+            if lock["spec"].get("hostNamespace") == self.namespace:
+                self.api.delete(f"{locks}/{lock['metadata']['name']}")
 
     def clear_away(self):
         """Takes away what would burden later tests. The watcher would start a workflow for each object half gone."""
