@@ -1,6 +1,6 @@
 PYTHON ?= python3
-# Each job but one has a lab of its own. Tests spend much of their time waiting, so five pay off on two cores.
-JOBS ?= 5
+# Each job has a lab of its own. Tests spend much of their time waiting, so six pay off on two cores.
+JOBS ?= 6
 BIN := .venv/bin
 INSTALLED := .venv/installed
 VM_PACKAGES := dnsmasq-base iproute2 ipxe-qemu openipmi \
