@@ -10,6 +10,8 @@ from temper.agent.disks import EFI_SYSTEM
 from temper.lab import tools
 
 MIB = 2**20
+ON_A_FILE = "--no-tell-kernel"
+"""Without it, sfdisk ends each change with a pause and a sync of all file systems."""
 WITH_EFI = f"label: gpt\nstart=1MiB,size=1MiB,type={EFI_SYSTEM}\n"
 
 

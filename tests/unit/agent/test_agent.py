@@ -20,6 +20,7 @@ from temper.agent.partitions import partitions
 from temper.agent.stamp import MIB, examine, stamp_offset
 from temper.lab import images, tools
 from temper.lab.folder import Folder
+from tests.disk_images import ON_A_FILE
 
 INSTALL = str(uuid.uuid4())
 
@@ -68,7 +69,7 @@ class Machine:
         self._spend()
         if command[0] == "hdparm":
             return ""
-        arguments = [tools.program(command[0]), *command[1:]]
+        arguments = [tools.program(command[0]), ON_A_FILE, *command[1:]]
         return subprocess.run(arguments, input=stdin, capture_output=True, text=True, check=True).stdout
 
     def inventory(self):

@@ -19,7 +19,7 @@ from temper.agent.partitions import partitions
 from temper.agent.stamp import MIB, examine, first_boot_offset
 from temper.drivers.firstboot.cloud_init import CloudInit
 from temper.lab import mirrorable, tools
-from tests.disk_images import partitioned, with_boot_code, with_efi_files, with_mbr
+from tests.disk_images import ON_A_FILE, partitioned, with_boot_code, with_efi_files, with_mbr
 from tests.unit.agent.test_agent import INSTALL
 
 ROOT_BYTES = 2 * MIB
@@ -65,7 +65,9 @@ class Server:
         return [{"path": path, "sectorSize": self.sector, "rotational": True} for path in self.paths]
 
     def run(self, program, *arguments, stdin=""):
-        start = [tools.program(program), f"--sector-size={self.sector}"] if program == "sfdisk" else [program]
+        start = (
+            [tools.program(program), ON_A_FILE, f"--sector-size={self.sector}"] if program == "sfdisk" else [program]
+        )
         return subprocess.run([*start, *arguments], input=stdin, capture_output=True, text=True, check=True).stdout
 
     def set_boot_entries(self, partitions):
