@@ -13,7 +13,6 @@ from tests.lab.fleet import (
     record_kinds,
     service,
 )
-from tests.lab.images.test_images import lab_image
 from tests.lab.pages import Page
 from tests.lab.workloads import is_cordoned
 from tests.lab.world import secret
@@ -176,7 +175,7 @@ def test_after_a_class_is_put_back_an_undo_takes_only_the_machine_that_had_the_c
     fleet.apply(replicas=2, services=named("hello"))
     fleet.roll_out()
     old, new = world.get("MachineClass", "lab")["spec"]["image"], f"{origin}/new.raw"
-    (tmp_path / "new.raw").write_bytes(raw := lab_image(world))
+    (tmp_path / "new.raw").write_bytes(raw := world.image.read_bytes())
     world.add_class(image={"url": f"{new}?sig=MARKER", "checksum": f"sha256:{hashlib.sha256(raw).hexdigest()}"})
     world.until("MachineClass", "lab", observedGeneration=2, specValid=True)
     fleet.until(reason="OutOfDate", upToDate=0)
