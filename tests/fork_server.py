@@ -49,20 +49,23 @@ def connections(test_run):
                 yield listener.accept()[0]
 
 
-def main(program, test_run):
-    run(program, "preloaded")
+def fork_for_each_request(program, test_run):
+    """Returns True in each child, and False in this process once the tests have ended."""
     for connection in connections(test_run):
         with connection, connection.makefile("rw") as job:
-            if os.fork():
-                continue
-            request = json.loads(job.readline())
-            sys.argv[:] = [program, *request.pop("arguments")]
-            become(**request)
-            print(os.getpid(), file=job)
-        break
-    else:
-        return
-    run(program, "__main__")
+            if os.fork() == 0:
+                request = json.loads(job.readline())
+                sys.argv[:] = [program, *request.pop("arguments")]
+                become(**request)
+                print(os.getpid(), file=job)
+                return True
+    return False
+
+
+def main(program, test_run):
+    run(program, "preloaded")
+    if fork_for_each_request(program, test_run):
+        run(program, "__main__")
 
 
 if __name__ == "__main__":
