@@ -23,7 +23,7 @@ def partitioned(content, table=WITH_EFI):
     tools.fetch(Console(stderr=True))
     with tempfile.NamedTemporaryFile() as disk:
         disk.truncate(len(content))
-        sfdisk = [tools.program("sfdisk"), "--quiet", "--no-reread", "--no-tell-kernel", disk.name]
+        sfdisk = [tools.program("sfdisk"), "--quiet", "--no-reread", ON_A_FILE, disk.name]
         subprocess.run(sfdisk, input=table.replace("\ndisk", f"\n{disk.name}p"), text=True, check=True)
         head = disk.read(34 * 512)
     return head + content[len(head) :]

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest import mock
 
@@ -78,15 +78,13 @@ class Background(threading.Thread):
 
 
 @contextmanager
-def suspended(process):
-    """One of a lab's processes, if it runs."""
-    if found := process.find():
-        found.suspend()
-    try:
+def suspended(*processes):
+    """Those of a lab's processes that run."""
+    with ExitStack() as afterwards:
+        for found in filter(None, (process.find() for process in processes)):
+            found.suspend()
+            afterwards.callback(found.resume)
         yield
-    finally:
-        if found:
-            found.resume()
 
 
 def run(program, *arguments, env=None):

@@ -191,7 +191,7 @@ class World:
 
     def clear_away(self):
         """Takes away what would burden later tests. The watcher would start a workflow for each object half gone."""
-        with suspended(parts_of(self.lab.folder)["watcher"].processes[0]):
+        with suspended(*parts_of(self.lab.folder)["watcher"].processes):
             self._remove_objects()
 
         async def end_workflows(client):

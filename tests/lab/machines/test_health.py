@@ -1,6 +1,5 @@
 """One broken server is repaired. An outage is not."""
 
-import contextlib
 from datetime import datetime
 
 import pytest
@@ -9,7 +8,7 @@ from temper.api.base import now
 from temper.lab.parts import parts_of
 from tests.lab.workloads import Uplink, is_cordoned, set_condition
 from tests.lab.world import condition, secret
-from tests.support import eventually
+from tests.support import eventually, suspended
 
 ZONE = "topology.kubernetes.io/zone"
 
@@ -27,10 +26,7 @@ def power_commands(world, hosts):
 
 def set_ready_at_once(world, machines, *, ready):
     """`machines`: by their Hosts. The workers are frozen meanwhile, so that none is ever seen unhealthy alone."""
-    with contextlib.ExitStack() as frozen:
-        for process in parts_of(world.lab.folder)["worker"].processes:
-            (worker := process.find()).suspend()
-            frozen.callback(worker.resume)
+    with suspended(*parts_of(world.lab.folder)["worker"].processes):
         for host in machines:
             world.lab.fault(host, "node-not-ready", clear=ready)
         eventually(lambda: {condition(world.get("Node", name))["status"] for name in machines.values()} == {str(ready)})

@@ -1,6 +1,5 @@
 """A request shows, and can be withdrawn, as soon as it is made. What was confirmed is the most that happens."""
 
-import contextlib
 import io
 
 from temper.lab.parts import parts_of
@@ -8,7 +7,7 @@ from tests.lab.fleet import Fleet
 from tests.lab.machines.test_reprovision import ending, start
 from tests.lab.workloads import budget, guarded_pod
 from tests.lab.world import condition
-from tests.support import assert_one_line_error, eventually, in_process
+from tests.support import assert_one_line_error, eventually, in_process, suspended
 
 WIDE = {"onRelease": "AllDisks", "onReimage": "AllDisks"}
 
@@ -66,10 +65,7 @@ def test_a_workflow_that_no_worker_has_seen_shows_and_is_withdrawn(world):
 
     # However soon a worker sees the request.
     world.add_class()
-    with contextlib.ExitStack() as frozen:
-        for process in parts_of(world.lab.folder)["worker"].processes:
-            (worker := process.find()).suspend()
-            frozen.callback(worker.resume)
+    with suspended(*parts_of(world.lab.folder)["worker"].processes):
         last = start(world, machine)
         world.add_class(erase=WIDE)
     assert "edited since" in ending(world, last)
