@@ -34,6 +34,9 @@ TEMPORAL_CONFIG = {
 _WITHOUT_PROGRESS = "--feature-gates=SizeBasedListCostEstimate=false,DetectCacheInconsistency=false"
 """These ask etcd how far a watch has come. The lab's is too old to say, so they would only time out."""
 
+_LOADER = "/lib64/ld-linux-x86-64.so.2"
+"""The dynamic loader that conda-forge's programs name, and so need in any case."""
+
 
 class Part(ABC):
     def __init__(self, folder: Folder, name: str) -> None:
@@ -157,6 +160,8 @@ class Temporal(Part):
             "--sqlite-pragma=temp_store=MEMORY",
             *(f"--dynamic-config-value={key}={value}" for key, value in TEMPORAL_CONFIG.items()),
         )
+        # At each start it hashes the program that was run, which takes a second for its own 600 MB.
+        server.command.insert(0, _LOADER)
         server.environment |= {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}
         return [server]
 

@@ -72,12 +72,13 @@ class Process:
         return any(text in recent for text in texts)
 
     def wait_until(self, ready: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + START_SECONDS
+        began = time.monotonic()
         while not ready():
-            if not self.find() or time.monotonic() > deadline:
+            waited = time.monotonic() - began
+            if not self.find() or waited > START_SECONDS:
                 last_words = self._log.read_text(errors="replace").strip().rpartition("\n")[2][:300]
                 raise UserError(f"The lab's {self.name} did not start: {last_words} (see {self._log}).")
-            time.sleep(0.05)
+            time.sleep(min(0.05 + waited / 20, 0.5))  # each look takes time from a process that is slow to start
 
     def stop(self, *, kill: bool) -> None:
         deadline = time.monotonic() + (0 if kill else STOP_SECONDS)
