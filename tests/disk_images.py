@@ -15,6 +15,10 @@ ON_A_FILE = "--no-tell-kernel"
 WITH_EFI = f"label: gpt\nstart=1MiB,size=1MiB,type={EFI_SYSTEM}\n"
 
 
+def is_blank(content):
+    return content == bytes(len(content))  # many times as fast as a search for another byte
+
+
 def partitioned(content, table=WITH_EFI):
     """`content` with `table` in its first sectors. The backup GPT is left out, so that the image's end stays zeros.
 
