@@ -30,16 +30,18 @@ settings.load_profile("seeded")
 providers._get_local_constants = lambda: providers._local_constants
 
 
-def pytest_configure():
+def pytest_configure(config):
     gc.set_threshold(20_000, 20, 20)  # as in Temper's processes
     # While a Go program works, its runtime wakes every 20 microseconds. Every process that a test starts inherits this
     # leave for the kernel to end a sleep 2 ms late, which halves a lab's context switches.
     with contextlib.suppress(OSError):
         Path("/proc/self/timerslack_ns").write_text("2000000")
-    if "PYTEST_XDIST_WORKER" in os.environ:
+    if job := os.environ.get("PYTEST_XDIST_WORKER"):
         os.environ["GOMAXPROCS"] = "1"  # with many labs on few cores, Go's idle threads only spin
         # Inherited too: a process that wakes does not displace the one that runs, which spares the processors' caches.
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        if scheduling.is_filler(job):
+            config.pluginmanager.register(scheduling.GivingWay())
 
 
 @pytest.hookimpl(wrapper=True)
