@@ -1,5 +1,5 @@
 PYTHON ?= python3
-# Each job has a lab of its own. Tests spend much of their time waiting, so six pay off on two cores.
+# Labs spend much of their time waiting, so on two cores four jobs run one each, and two more fill the gaps.
 JOBS ?= 6
 BIN := .venv/bin
 INSTALLED := .venv/installed
