@@ -1,5 +1,5 @@
 PYTHON ?= python3
-# Labs spend much of their time waiting, so on two cores four jobs run one each, and two more fill the gaps.
+# Labs spend much of their time waiting, so two cores bear four jobs with a lab, and two more that fill the gaps.
 JOBS ?= 6
 BIN := .venv/bin
 INSTALLED := .venv/installed

@@ -48,14 +48,17 @@ def is_filler(job):
 
 
 class GivingWay:
-    """A filler's plugin. Too many jobs at once evict each other from the processors' caches, and all get slower."""
+    """Has a filler pause between its tests while all processors are busy.
+
+    Too many jobs at once evict each other from the processors' caches, and each test then costs more.
+    """
 
     def __init__(self):
         self._worked = 0
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)  # so that a pause does not count towards the test's timeout
-    def pytest_runtest_protocol(self):
-        if self._worked > LOOK_SECONDS:
+    def pytest_runtest_protocol(self, item):
+        if self._worked > LOOK_SECONDS and not item.nodeid.startswith((*IN_THE_SHARED_LAB, "tests/reliability/")):
             _until_a_processor_is_idle(at_most=self._worked * MOST_PAUSE_PER_SECOND_OF_WORK)
             self._worked = 0
         began = time.monotonic()
@@ -92,7 +95,8 @@ class Scheduling(LoadFileScheduling):
     def _next_for(self, node):
         job, first, lightest = node.gateway.id, next(iter(self.workqueue)), next(reversed(self.workqueue))
         if any(work.get(UNDISTURBED) == {UNDISTURBED: False} for work in self.assigned_work.values()):
-            return lightest if is_filler(job) or UNDISTURBED in self.assigned_work.get(node, {}) else None
+            has_it = UNDISTURBED in self.assigned_work.get(node, {})  # and needs a next test before it can begin
+            return lightest if has_it or (is_filler(job) and not lightest.startswith(IN_THE_SHARED_LAB)) else None
         if is_filler(job) and first != UNDISTURBED:
             return min(
                 self.workqueue, key=lambda scope: (scope.startswith("tests/lab/"), scope.startswith(IN_THE_SHARED_LAB))

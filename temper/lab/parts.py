@@ -160,7 +160,7 @@ class Temporal(Part):
             "--sqlite-pragma=temp_store=MEMORY",
             *(f"--dynamic-config-value={key}={value}" for key, value in TEMPORAL_CONFIG.items()),
         )
-        # At each start it hashes the program that was run, which takes a second for its own 600 MB.
+        # Temporal hashes its executable at each start, a second for 600 MB. This way it hashes the loader instead.
         server.command.insert(0, _LOADER)
         server.environment |= {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}
         return [server]
