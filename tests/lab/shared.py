@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import itertools
+import shutil
 
 import pytest
 from rich.console import Console
@@ -53,6 +54,7 @@ def supply(lab):
 def new_world(lab, supply, full_size, request):
     """The usual image takes a second to write, which a test needs if it is to strike in the middle of that."""
     unused, namespaces = supply
+    shutil.rmtree(lab.folder / "data/kubectl", ignore_errors=True)  # it may name kinds that an earlier test has removed
     image = images.IMAGE if full_size or request.node.get_closest_marker("usual_image") else TINY_IMAGE
     return lambda kind=World: kind(lab, next(namespaces), unused, seeds=True, image=image)
 
