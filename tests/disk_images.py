@@ -15,7 +15,7 @@ ON_A_FILE = "--no-tell-kernel"
 WITH_EFI = f"label: gpt\nstart=1MiB,size=1MiB,type={EFI_SYSTEM}\n"
 
 
-def is_blank(content):
+def is_all_zero(content):
     return content == bytes(len(content))  # many times as fast as a search for another byte
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from activities.hosts.power import boot_from_disk
-from tests.disk_images import is_blank
+from tests.disk_images import is_all_zero
 from tests.lab.workloads import budget, guarded_pod
 from tests.lab.world import World, resource
 
@@ -224,7 +224,7 @@ def test_a_wider_erase_takes_the_data_disk_too_and_the_record_says_how(world, po
     world.until("Host", host, state="Available")
     erased = world.get("Record", f"host.{host}")["spec"]["erased"]
     assert [(entry["disk"][-2:], entry["method"]) for entry in erased] == [("D0", method), ("D1", method)]
-    assert all(is_blank(world.disk(host, index).read_bytes()) for index in (0, 1))
+    assert all(is_all_zero(world.disk(host, index).read_bytes()) for index in (0, 1))
 
 
 @pytest.mark.parametrize("start", [World.running_machine, World.machine_awaiting_agent])

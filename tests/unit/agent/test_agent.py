@@ -20,7 +20,7 @@ from temper.agent.partitions import partitions
 from temper.agent.stamp import MIB, examine, stamp_offset
 from temper.lab import images, tools
 from temper.lab.folder import Folder
-from tests.disk_images import ON_A_FILE, is_blank
+from tests.disk_images import ON_A_FILE, is_all_zero
 
 INSTALL = str(uuid.uuid4())
 
@@ -139,7 +139,7 @@ def test_an_erase_cut_short_anywhere_can_be_repeated(disk, image):
         assert stamp(disk) == ("Erasing", INSTALL)
     assert lasts > 3
     assert stamp(disk) == ("Blank", None)
-    assert is_blank(disk.read_bytes())
+    assert is_all_zero(disk.read_bytes())
 
 
 @pytest.mark.parametrize(

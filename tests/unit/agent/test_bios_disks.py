@@ -12,7 +12,7 @@ from temper.agent.disks import BIOS_BOOT, Refused
 from temper.agent.erase import erase as erase_disk
 from temper.agent.partitions import partitions
 from temper.agent.stamp import FIRST_BOOT_BYTES, MIB, examine, first_boot_offset
-from tests.disk_images import WITH_EFI, is_blank, partitioned, with_mbr
+from tests.disk_images import WITH_EFI, is_all_zero, partitioned, with_mbr
 from tests.unit.agent.test_agent import INSTALL, Machine, PowerCut, disk, erase, stamp, write  # noqa: F401  (a fixture)
 from tests.unit.images.test_image_cache import NOISE
 
@@ -59,7 +59,7 @@ def test_a_write_may_be_cut_short_anywhere_and_keeps_all_that_a_bios_needs(disk,
     assert len(found) == len(own) + 1
     assert (seed.size, written[seed.offset : seed.offset + 8]) == (FIRST_BOOT_BYTES, b"a secret")
     erase(by_bios(disk))
-    assert is_blank(disk.read_bytes())
+    assert is_all_zero(disk.read_bytes())
 
 
 def test_the_stamp_under_an_mbr_outlasts_a_root_that_grows(disk):

@@ -19,7 +19,7 @@ from temper.agent.partitions import partitions
 from temper.agent.stamp import MIB, examine, first_boot_offset
 from temper.drivers.firstboot.cloud_init import CloudInit
 from temper.lab import mirrorable, tools
-from tests.disk_images import ON_A_FILE, is_blank, partitioned, with_boot_code, with_efi_files, with_mbr
+from tests.disk_images import ON_A_FILE, is_all_zero, partitioned, with_boot_code, with_efi_files, with_mbr
 from tests.unit.agent.test_agent import INSTALL
 
 ROOT_BYTES = 2 * MIB
@@ -52,7 +52,7 @@ class Server:
                 server.after_each_write()
 
             def zero(self, offset, length):
-                if not is_blank(self.read(offset, length)):
+                if not is_all_zero(self.read(offset, length)):
                     self.write(offset, bytes(length))
 
             def sync(self):
